@@ -11,10 +11,11 @@ from threading import Event, Thread
 from scripts.sandbox import Failure, Run, Sandbox, read_topic
 
 
-def mysql_command(database: str) -> list[str]:
+def mysql_command(database: str, port: str = "") -> list[str]:
     """The command line of a client that connects as root."""
     client = Path(os.environ["TEST_MYSQL_BIN"]) / "mysql"
-    address = ["--host=127.0.0.1", f"--port={os.environ['TEST_MYSQL_PORT']}", "--user=root"]
+    port = port or os.environ["TEST_MYSQL_PORT"]
+    address = ["--host=127.0.0.1", f"--port={port}", "--user=root"]
     return [str(client), "--no-defaults", *address, "--default-character-set=utf8mb4", database]
 
 

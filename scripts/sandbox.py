@@ -35,24 +35,24 @@ class Failure(Exception):
     """Something that was promised did not happen."""
 
 
-def wait_until(what: str, holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + DEADLINE_SECONDS
+def wait_until(what: str, holds: Callable[[], bool], seconds: float = DEADLINE_SECONDS) -> None:
+    deadline = time.monotonic() + seconds
     while not holds():
         if time.monotonic() > deadline:
             raise Failure(f"gave up waiting for {what}")
         time.sleep(POLL_SECONDS)
 
 
-def client_command(program: str, *arguments: str) -> list[str]:
+def client_command(program: str, *arguments: str, port: str = POSTGRES_PORT) -> list[str]:
     """The command line of a PostgreSQL client that connects as the superuser."""
-    address = ["--host=127.0.0.1", f"--port={POSTGRES_PORT}", "--username=postgres"]
+    address = ["--host=127.0.0.1", f"--port={port}", "--username=postgres"]
     return [str(POSTGRES_BIN / program), *address, *arguments]
 
 
-def psql_command(database: str, *statements: str) -> list[str]:
+def psql_command(database: str, *statements: str, port: str = POSTGRES_PORT) -> list[str]:
     options = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1"]
     commands = [f"--command={statement}" for statement in statements]
-    return client_command("psql", *options, *commands, database)
+    return client_command("psql", *options, *commands, database, port=port)
 
 
 def psql(database: str, *statements: str) -> str:

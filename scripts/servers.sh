@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Starts and stops this checkout's databases, Kafka and schema registry.
-# Each server has a folder $STACK/NAME, with its data, `log`, `port` and `pid`.
+# Each server has a folder $STACK/NAME, with its data, `command`, `log`, `port` and `pid`.
 
 SERVERS=(postgres kafka registry)
 START_SECONDS=240
+KAFKA_JAVA_OPTIONS=(-Xms256m -Xmx768m)
 # The servers that this run started, and so has to stop.
 STARTED=()
 
@@ -42,6 +43,7 @@ is_running() {
 launch() {
     local dir=$STACK/$1
     shift
+    printf '%s\0' "$@" >"$dir/command"
     # Job control gives it a process group of its own, out of the reach of Ctrl-C.
     (
         set -m
@@ -101,22 +103,25 @@ mysql_is_ready() {
     grep -q 'mysqld: ready for connections' "$STACK/mysql/log"
 }
 
-start_kafka() {
-    local dir=$STACK/kafka port controller
+# launch_kafka NAME PORT CONTROLLER_PORT SETTING...: a later setting overrides an earlier one.
+launch_kafka() {
+    local dir=$STACK/$1
     local java=(java -XX:+UseSerialGC -XX:-UsePerfData -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
     need_kafka
-    port=$(port_of kafka)
-    while controller=$(free_port) && ((controller == port)); do :; done
-    cat scripts/kafka.properties - >"$dir/server.properties" <<PROPERTIES
-log.dirs=$dir/data
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller
-controller.quorum.voters=1@127.0.0.1:$controller
-PROPERTIES
+    printf '%s\n' "log.dirs=$dir/data" "listeners=PLAINTEXT://127.0.0.1:$2,CONTROLLER://127.0.0.1:$3" "${@:4}" |
+        cat scripts/kafka.properties - >"$dir/server.properties"
     "${java[@]}" -XX:TieredStopAtLevel=1 -cp "$KAFKA_CLASSPATH" kafka.tools.StorageTool format \
         --cluster-id cm93ZmVycnktZGV2LWthZg --config "$dir/server.properties" >"$dir/log" 2>&1 ||
-        server_failed kafka
-    launch kafka "${java[@]}" -Xms256m -Xmx768m -cp "$KAFKA_CLASSPATH" \
+        server_failed "$1"
+    launch "$1" "${java[@]}" "${KAFKA_JAVA_OPTIONS[@]}" -cp "$KAFKA_CLASSPATH" \
         -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info kafka.Kafka "$dir/server.properties"
+}
+
+start_kafka() {
+    local port controller
+    port=$(port_of kafka)
+    while controller=$(free_port) && ((controller == port)); do :; done
+    launch_kafka kafka "$port" "$controller" "controller.quorum.voters=1@127.0.0.1:$controller"
 }
 
 kafka_is_ready() {

@@ -1,0 +1,247 @@
+"""Judges a history by the database's own tables and by Kafka's own account of its transactions.
+
+It believes nothing that rowferry says of itself: no position, transaction id or stored state. Each
+row of the ledger says which other changes its transaction made, so the ledger at the end of a run
+lists every change that ever committed.
+"""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from statistics import median
+
+from .history import ACCOUNT_BASE, CANARY, OPENING_BALANCE, History, Partition, Record, Row
+
+PROGRESS_SECONDS = 30
+FOOTPRINTS_MIN = 8
+GROWTH_MAX = {"resident_bytes": 16 << 20, "descriptors": 4, "threads": 4}
+CANARY_FORMS = re.compile(
+    "|".join(
+        [
+            CANARY,
+            CANARY.encode().hex(),
+            ", ".join(map(str, CANARY.encode())),
+            str(ACCOUNT_BASE // 1000),
+        ]
+    ),
+    re.IGNORECASE,
+)
+
+# A table, a key, an operation, and for an account the version that it gets.
+Change = tuple[str, int, str, int]
+
+
+def change_of(record: Record) -> Change:
+    return record.table, record.key, record.op, (record.row or {}).get("version", 0)
+
+
+def committed_changes(history: History) -> dict[Change, int]:
+    """Every change that the database committed, with its transaction."""
+    changes: dict[Change, int] = {}
+    for key, entry in history.tables["ledger"].items():
+        transaction = entry["txn"]
+        if transaction is None:
+            continue
+        changes["ledger", key, "c", 0] = transaction
+        if entry["payer"] is not None:
+            changes["accounts", entry["payer"], "u", entry["payer_version"]] = transaction
+            changes["accounts", entry["payee"], "u", entry["payee_version"]] = transaction
+            changes["cards", entry["old_card"], "d", 0] = transaction
+            changes["cards", entry["old_card"], "tombstone", 0] = transaction
+            changes["cards", transaction, "c", 0] = transaction
+    return changes
+
+
+def streamed(history: History) -> Counter[Change]:
+    return Counter(change_of(record) for record in history.records if record.op != "r")
+
+
+class UnknownBoundaries(Exception):
+    pass
+
+
+def kafka_transactions(history: History) -> list[list[Record]]:
+    """The records of each committed Kafka transaction.
+
+    A transaction ends with a marker in each of its partitions. A marker takes up an offset, so a
+    partition's records fall into one gapless run for each transaction that the coordinator lists
+    the partition in.
+    """
+    runs: dict[Partition, deque[list[Record]]] = defaultdict(deque)
+    for record in history.records:
+        found = runs[record.table, record.partition]
+        if not found or found[-1][-1].offset + 1 != record.offset:
+            found.append([])
+        found[-1].append(record)
+    listed = Counter(partition for commit in history.commits for partition in commit)
+    for partition in sorted({*runs, *listed}):
+        if len(runs[partition]) != listed[partition]:
+            raise UnknownBoundaries(
+                f"{partition} has {len(runs[partition])} runs of records "
+                f"for {listed[partition]} commits"
+            )
+    return [
+        [record for partition in sorted(commit) for record in runs[partition].popleft()]
+        for commit in history.commits
+    ]
+
+
+def nothing_lost(history: History) -> Iterator[str]:
+    for change in sorted(committed_changes(history).keys() - streamed(history).keys()):
+        yield f"{change} is in no topic"
+
+
+def nothing_doubled(history: History) -> Iterator[str]:
+    for change, times in streamed(history).items():
+        if times > 1:
+            yield f"{change} came {times} times"
+    reads = Counter((record.table, record.key) for record in history.records if record.op == "r")
+    for (table, key), times in reads.items():
+        if times > (backfills := 1 + history.requests.get(table, 0)):
+            yield f"{table} {key} was read {times} times in {backfills} backfills"
+
+
+def nothing_invented(history: History) -> Iterator[str]:
+    for change in sorted(streamed(history).keys() - committed_changes(history).keys()):
+        yield f"{change} never committed"
+
+
+def order_per_key(history: History) -> Iterator[str]:
+    def age(record: Record) -> tuple[int, int]:
+        return {"d": 1, "tombstone": 2}.get(record.op, 0), change_of(record)[3]
+
+    latest: dict[tuple[str, int], Record] = {}
+    for record in history.records:
+        if before := latest.get((record.table, record.key)):
+            if before.partition != record.partition:
+                yield f"{record.table} {record.key} is in two partitions"
+            # A backfill may repeat the latest state, and nothing else may.
+            elif age(record) < age(before) or (age(record) == age(before) and record.op != "r"):
+                yield f"{change_of(record)} follows {change_of(before)} at offset {record.offset}"
+        latest[record.table, record.key] = record
+
+
+def no_split_transaction(history: History) -> Iterator[str]:
+    changes = committed_changes(history)
+    homes: dict[int, set[int]] = defaultdict(set)
+    for number, records in enumerate(kafka_transactions(history)):
+        for record in records:
+            if (transaction := changes.get(change_of(record))) is not None:
+                homes[transaction].add(number)
+    for transaction, numbers in homes.items():
+        if len(numbers) > 1:
+            yield f"transaction {transaction} is in the Kafka transactions {sorted(numbers)}"
+
+
+def balances_sum(history: History) -> Iterator[str]:
+    """An account that the backfill has yet to deliver counts with what the ledger gives it."""
+    booked = dict.fromkeys(history.tables["accounts"], OPENING_BALANCE)
+    balances: dict[int, int] = {}
+    for number, records in enumerate(kafka_transactions(history)):
+        for record in records:
+            if record.row and record.table == "accounts":
+                balances[record.key] = record.row["balance"]
+            elif record.row and record.op == "c" and record.row.get("payer") is not None:
+                booked[record.row["payer"]] -= record.row["amount"]
+                booked[record.row["payee"]] += record.row["amount"]
+        if excess := sum((booked | balances).values()) - OPENING_BALANCE * len(booked):
+            yield f"the balances are off by {excess} after Kafka transaction {number}"
+        elif not balances.items() <= booked.items():
+            yield f"the balances and the ledger disagree after Kafka transaction {number}"
+
+
+def topic_equals_table(history: History) -> Iterator[str]:
+    folded: dict[tuple[str, int], Row | None] = {
+        (record.table, record.key): record.row for record in history.records
+    }
+    for table, rows in history.tables.items():
+        for key, row in rows.items():
+            copy = folded.pop((table, key), None)
+            # A record lacks the columns that were added since, and has those that were dropped.
+            if copy is None or any(copy.get(name) != value for name, value in row.items()):
+                yield f"{table} {key} is {row}, and its topic has {copy}"
+    for (table, key), copy in folded.items():
+        if copy is not None:
+            yield f"{table} {key} is only in its topic"
+
+
+def no_canary(history: History) -> Iterator[str]:
+    for name, text in history.logs.items():
+        for number, line in enumerate(text.splitlines(), 1):
+            if CANARY_FORMS.search(line):
+                yield f"line {number} of {name}: {line[:200]}"
+
+
+def progress(history: History) -> Iterator[str]:
+    for what, seconds in history.waits:
+        if seconds > PROGRESS_SECONDS:
+            yield f"waited {seconds:.0f} s after the last fault for {what}"
+
+
+def no_halt(history: History) -> Iterator[str]:
+    return iter(history.exits)
+
+
+def footprint_levels(history: History) -> dict[str, tuple[float, float]]:
+    """The medians of the second and the last quarter of the run. The first is for warming up."""
+    samples = history.footprints or []
+    quarter = len(samples) // 4
+    return {
+        name: (
+            median(getattr(sample, name) for sample in samples[quarter : 2 * quarter]),
+            median(getattr(sample, name) for sample in samples[-quarter:]),
+        )
+        for name in (GROWTH_MAX if len(samples) >= FOOTPRINTS_MIN else ())
+    }
+
+
+def flat_footprint(history: History) -> Iterator[str]:
+    for name, (early, late) in footprint_levels(history).items():
+        if late - early > GROWTH_MAX[name]:
+            yield f"{name} grew from {early:.0f} to {late:.0f}"
+
+
+def enough_evidence(history: History) -> Iterator[str]:
+    """A run must not pass for want of anything to judge."""
+    ledger = history.tables["ledger"].values()
+    shapes = {tuple(r.row) for r in history.records if r.row and r.table == "accounts"}
+    evidence = {
+        "a fault": history.faults,
+        "a wait for progress": history.waits,
+        "a log": any(history.logs.values()),
+        "a transfer": any(entry["payer"] is not None for entry in ledger),
+        "a large transaction": any(entry["txn"] and entry["payer"] is None for entry in ledger),
+        "a backfilled row": any(record.op == "r" for record in history.records),
+        "a schema change": len(shapes) > 1,
+        "enough footprints": history.footprints is None or footprint_levels(history),
+    }
+    return (f"the run lacks {what}" for what, found in evidence.items() if not found)
+
+
+ASSERTIONS: tuple[Callable[[History], Iterator[str]], ...] = (
+    nothing_lost,
+    nothing_doubled,
+    nothing_invented,
+    order_per_key,
+    no_split_transaction,
+    balances_sum,
+    topic_equals_table,
+    no_canary,
+    progress,
+    no_halt,
+    flat_footprint,
+    enough_evidence,
+)
+
+
+def check(history: History) -> dict[str, list[str]]:
+    """The complaints of each assertion that does not hold."""
+    failed = {}
+    for assertion in ASSERTIONS:
+        try:
+            complaints = list(assertion(history))
+        except UnknownBoundaries as error:
+            complaints = [str(error)]
+        if complaints:
+            failed[assertion.__name__] = complaints
+    return failed

@@ -1,0 +1,191 @@
+"""One database with its load, its proxies and its connector."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event, Lock
+from typing import Any
+
+from scripts.sandbox import REGISTRY, Failure, wait_until
+
+from .bank import TABLES, Bank
+from .checker import PROGRESS_SECONDS
+from .connector import Connector
+from .databases import Database, Mysql, Postgres
+from .follower import Follower
+from .history import History
+from .kafka_proxy import KafkaLink
+from .plan import STEADY
+from .proxy import HOST, Link
+from .servers import START_SECONDS, Broker, Registry
+from .tasks import Task
+
+PARTITIONS = {"accounts": 2, "cards": 1, "ledger": 1}
+BACKFILLED_AGAIN = ("accounts", "cards")
+BACKFILL_ROWS_PER_TRANSFER = 20
+# A wait goes on past what the checker allows, to tell a slow recovery from none.
+GIVE_UP_SECONDS = 5 * PROGRESS_SECONDS
+
+
+class Stuck(Exception):
+    """The history has the wait that did not end."""
+
+
+class Lane:
+    def __init__(
+        self,
+        folder: Path,
+        logs: Path,
+        brokers: list[Broker],
+        registry: Registry,
+        seed: int,
+        rate: float,
+    ) -> None:
+        self.name = folder.name
+        self.history = History(footprints=[] if self.name.endswith(STEADY) else None)
+        kind = self.name.removesuffix(STEADY)
+        self.database: Database = {"postgres": Postgres, "mysql": Mysql}[kind](folder / kind)
+        self.topics = {f"{self.name}.{self.database.schema}.{table}": table for table in TABLES}
+        self.kafka = KafkaLink([broker.port for broker in brokers], self.topics)
+        self.links = {
+            "database link": Link([self.database.port]),
+            "Kafka link": self.kafka,
+            "registry link": Link([registry.port]),
+        }
+        logs.mkdir()
+        self.database.await_service()
+        self.bank = Bank(self.database, f"{seed} {self.name}", rate, logs / "bank.log")
+        self._backfill_rate = round(rate * BACKFILL_ROWS_PER_TRANSFER)
+        proxied = REGISTRY.replace(f":{registry.port}/", f":{self.links['registry link'].port}/")
+        self.connector = Connector(
+            folder,
+            logs,
+            direct=self._definition(self.database.port, REGISTRY),
+            proxied=self._definition(self.links["database link"].port, proxied),
+            kafka=",".join(f"{HOST}:{port}" for port in self.kafka.ports.values()),
+        )
+        self._lock = Lock()
+        self._outages = 0
+        self._calm_since = time.monotonic()
+        self._closing = Event()
+        self._backfills_awaited = 1
+
+    def partitions(self) -> dict[str, int]:
+        counts = {topic: PARTITIONS[table] for topic, table in self.topics.items()}
+        return counts | {f"{self.name}.notifications": 1}
+
+    def _definition(self, database_port: int, registry: str) -> dict[str, Any]:
+        definition: dict[str, Any] = json.loads(self.database.template.read_text())
+        definition["name"] = self.name
+        definition["config"] |= self.database.settings() | {
+            "database.hostname": HOST,
+            "database.port": database_port,
+            "topic.prefix": self.name,
+            "key.converter.schema.registry.url": registry,
+            "value.converter.schema.registry.url": registry,
+            "schema.change.policy": "evolve",
+            "incremental.snapshot.chunk.size": 25,
+            "snapshot.max.threads": 2,
+            "snapshot.max.rows.per.second": self._backfill_rate,
+            "notification.enabled.channels": "sink",
+            "notification.sink.topic.name": f"{self.name}.notifications",
+        }
+        return definition
+
+    def start(self) -> None:
+        """Returns once every later write must reach Kafka as a change."""
+        instance = self.connector.start()
+
+        def is_streaming() -> bool:
+            if instance.process.poll() is not None:
+                raise Failure(instance.last_words())
+            return instance.has_streamed()
+
+        wait_until(f"{self.name} to stream", is_streaming, START_SECONDS)
+
+    def open(self, follower: Follower) -> None:
+        self._follower = follower
+        self._feed = follower.feeds[self.name]
+        self._requester = Task(self._request_backfills)
+        self.bank.open()
+
+    def _request_backfills(self) -> None:
+        """Asks for the next as soon as the last has completed."""
+        tables = rf"{self.database.schema}\.({'|'.join(BACKFILLED_AGAIN)})"
+        while not self._closing.wait(0.5):
+            completed = self._feed.backfills_completed
+            if completed >= self._backfills_awaited:
+                for table in BACKFILLED_AGAIN:
+                    self.history.requests[table] = self.history.requests.get(table, 0) + 1
+                if self.connector.request_backfill(tables):
+                    self._backfills_awaited = completed + 1
+
+    @contextmanager
+    def outage(self) -> Iterator[None]:
+        """While this lasts, rowferry is not expected to get anywhere."""
+        with self._lock:
+            self._outages += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._outages -= 1
+                self._calm_since = time.monotonic()
+
+    def expect(self, what: str, holds: Callable[[], bool]) -> float:
+        """Waits for something, and notes for how long it did so without a fault to excuse it."""
+        began = time.monotonic()
+        longest = 0.0
+        while not holds() and longest < GIVE_UP_SECONDS:
+            time.sleep(0.05)
+            self._follower.task.check()
+            self.connector.supervise()
+            with self._lock:
+                if not self._outages:
+                    longest = max(longest, time.monotonic() - max(began, self._calm_since))
+        self.history.waits.append((f"{what}, until {time.strftime('%T')}", longest))
+        if longest >= GIVE_UP_SECONDS:
+            raise Stuck
+        return longest
+
+    def recover(self) -> float:
+        """Waits until a consumer has a transaction that begins after this call."""
+        newest = self.bank.next_id()
+        seconds = self.expect("a new transfer", lambda: self._feed.newest_transaction > newest)
+        if self.history.footprints is not None:
+            self.history.footprints.append(self.connector.supervise()[0].footprint())
+        return seconds
+
+    def close(self) -> None:
+        """Ends the load, and lets the stream and the backfill finish."""
+        self._closing.set()
+        self.bank.close()
+        self._requester.join()
+        last = self.bank.last_transfer()
+        self.expect("the last transfer", lambda: self._feed.newest_transaction >= last)
+        while self._feed.backfills_completed < self._backfills_awaited:
+            self._expect_backfill_to_move()
+
+    def _expect_backfill_to_move(self) -> None:
+        def done() -> tuple[int, int]:
+            return len(self._feed.records), self._feed.backfills_completed
+
+        before = done()
+        self.expect(
+            "the backfill to move", lambda: done() != before or done()[1] >= self._backfills_awaited
+        )
+
+    def complete_history(self) -> History:
+        """Once the connector has stopped, and the follower has finished."""
+        history = self.history
+        history.records = self._feed.records
+        history.commits = [
+            {(self.topics[topic], index) for topic, index in commit if topic in self.topics}
+            for commit in self._follower.coordinator.commits(f"rowferry.{self.name}.state")
+        ]
+        history.tables = {table: self.database.rows(table) for table in TABLES}
+        history.logs = self.connector.logs()
+        history.exits = self.connector.exits
+        return history
