@@ -15,7 +15,7 @@ from .compare import compare, matches, show
 from .databases import Mysql, Postgres
 from .java_reader import JavaReader
 from .records import Record, decode
-from .runs import INTERRUPTED, Runs, connect
+from .runs import CONNECT, INTERRUPTED, Runs
 
 CONNECTORS_AT_ONCE = 4
 # The names of the differences and of the options.
@@ -76,7 +76,7 @@ def report(case: Case, trials: list[tuple[Trial, Future[list[str]]]]) -> bool:
 def report_options() -> bool:
     """Whether the docs list every option that the connectors declare."""
     paths = [f"/connector-plugins/{database.connector}/config" for database in (Postgres, Mysql)]
-    declared = {option["name"] for path in paths for option in connect("GET", path)}
+    declared = {option["name"] for path in paths for option in CONNECT.call("GET", path)}
     # A family of options is declared as a regular expression, and documented with <placeholders>.
     listed = {re.sub(r"<.*?>", "*", name) for name in DOCUMENTED}
     missing = sorted(name for name in declared if re.sub(r"\(.*?\)", "*", name) not in listed)

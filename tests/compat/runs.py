@@ -12,17 +12,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 from scripts.sandbox import REGISTRY, Failure, Run
+from scripts.workers import Api
 
 from .case import AVRO, Settings, Trial
 from .databases import Mysql, database_for
 from .records import Record, Topics
 
-CONNECT = os.environ["TEST_CONNECT"]
+CONNECT = Api(os.environ["TEST_CONNECT"])
 DEADLINE_SECONDS = 240
 INTERRUPTED = threading.Event()
 
@@ -43,16 +41,6 @@ def wait_until(what: str, holds: Callable[[], bool]) -> None:
     while not holds():
         if INTERRUPTED.wait(0.3) or time.monotonic() > deadline:
             raise Failure(f"gave up waiting for {what}")
-
-
-def connect(method: str, path: str, body: object = None) -> Any:
-    data = None if body is None else json.dumps(body).encode()
-    request = Request(CONNECT + path, data, {"Content-Type": "application/json"}, method=method)
-    try:
-        with urlopen(request, timeout=DEADLINE_SECONDS) as answer:
-            return json.loads(answer.read() or "null")
-    except HTTPError as error:
-        raise Failure(f"Connect answered {error.read().decode()}") from None
 
 
 class Runs:
@@ -86,7 +74,7 @@ class Runs:
 
     def debezium(self) -> list[Record]:
         with self._database():
-            connect("PUT", f"/connectors/{self.name}/config", self._debezium_settings())
+            CONNECT.call("PUT", f"/connectors/{self.name}/config", self._debezium_settings())
             try:
                 self._await_mark("mark-0")
                 for step, script in enumerate(self.case.changes, 1):
@@ -94,7 +82,7 @@ class Runs:
                     self._await_mark(f"mark-{step}")
             finally:
                 # It returns once the task's producer has sent everything.
-                connect("DELETE", f"/connectors/{self.name}")
+                CONNECT.call("DELETE", f"/connectors/{self.name}")
         return self.topics.read_on()
 
     def _debezium_settings(self) -> Settings:
@@ -114,7 +102,7 @@ class Runs:
         def has_passed() -> bool:
             if (self.folder / mark).exists():
                 return True
-            status = connect("GET", f"/connectors/{self.name}/status")
+            status = CONNECT.call("GET", f"/connectors/{self.name}/status")
             for part in [status["connector"], *status["tasks"]]:
                 if trace := part.get("trace"):
                     causes = [line for line in trace.splitlines() if not line.startswith("\t")]

@@ -13,7 +13,7 @@ from typing import Any
 from scripts.sandbox import BINARY, KAFKA, POSTGRES_PORT, REGISTRY, Failure, Run, Sandbox
 from tests.compat.case import AVRO
 from tests.compat.records import Topics, decode
-from tests.compat.runs import APICURIO, CONNECT, connect, wait_until
+from tests.compat.runs import APICURIO, CONNECT, wait_until
 
 SCHEMA = """
     CREATE TABLE ledger (id int PRIMARY KEY);
@@ -85,7 +85,7 @@ class Shop:
         return self.box.sql(slot) == "t"
 
     def connect(self, method: str, resource: str, body: object = None) -> Any:
-        return connect(method, f"/connectors/{self.name}{resource}", body)
+        return CONNECT.call(method, f"/connectors/{self.name}{resource}", body)
 
     def start_debezium(self) -> None:
         self.connect("PUT", "/config", self.settings)
@@ -124,7 +124,7 @@ class Shop:
         return subprocess.run(command, capture_output=True, text=True)
 
     def try_import(self, *options: str) -> subprocess.CompletedProcess[str]:
-        return self.rowferry("import", self.name, "--from", CONNECT, *self.options, *options)
+        return self.rowferry("import", self.name, "--from", CONNECT.url, *self.options, *options)
 
     def take_over(self, *options: str) -> str:
         """Gives the log of `import`."""
