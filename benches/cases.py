@@ -1,4 +1,4 @@
-"""The benchmarks, each with the bars that it has to meet."""
+"""The benchmarks of what only rowferry does, each with the bars that it has to meet."""
 
 import json
 import statistics
@@ -10,20 +10,16 @@ from confluent_kafka import Message
 
 from benches import cluster
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
-from benches.versus import Versus
 from scripts.sandbox import (
     REGISTRY,
     Failure,
     Run,
     Sandbox,
-    client_command,
     consumer,
     decode,
     psql_command,
 )
 
-DRAIN_RATIO_MIN = 0.7
-BACKFILL_RATIO_MIN = 0.2
 AUDIT_RATIO_MIN = 0.25
 PEAK_MIB_MAX = 128
 AUDIT_PEAK_MIB_MAX = 256
@@ -34,12 +30,14 @@ PROBES_PER_SECOND = 50
 
 
 class Bench:
-    def __init__(self, sandbox: Sandbox, scale: float, runs: int, settings: dict[str, str]) -> None:
+    def __init__(
+        self, sandbox: Sandbox, scale: float, runs: int, settings: dict[str, str], report: Report
+    ) -> None:
         self.sandbox = sandbox
         self.scale = scale
         self.runs = runs
         self.settings = settings
-        self.report = Report()
+        self.report = report
 
     def scaled(self, rows: int) -> int:
         return max(1, round(rows * self.scale))
@@ -81,35 +79,6 @@ class Bench:
         else:
             self.report.bar(name, text, f">= {least}", ratio >= least)
 
-    def drain_backlog(self, rows: int, per_transaction: int, least_ratio: float | None) -> None:
-        sandbox, settings = self.sandbox, self.settings_for("backlog", "no_data")
-        self.reset()
-        TimedRun(sandbox, settings).run.stop()
-        sandbox.sql("SELECT pg_create_logical_replication_slot('bench_reference', 'pgoutput')")
-        sandbox.sql(f"CALL fill_backlog({rows}, {per_transaction})")
-        end = sandbox.sql("INSERT INTO probe DEFAULT VALUES", "SELECT pg_current_wal_flush_lsn()")
-        sandbox.sql("CHECKPOINT")
-
-        reference = seconds_to_nowhere(
-            client_command(
-                "pg_recvlogical",
-                *[f"--dbname={sandbox.name}", "--slot=bench_reference", f"--endpos={end}"],
-                *["--start", "--no-loop", "--file=-", "--fsync-interval=0"],
-                *["--option=proto_version=1", f"--option=publication_names={sandbox.name}"],
-            )
-        )
-        with closing(consumer(sandbox.topic("probe"))) as probes:
-            timed = TimedRun(sandbox, settings)
-            while (probe := probes.poll(1)) is None or probe.error():
-                timed.run.check_alive()
-            usage = timed.usage()
-        timed.run.stop()
-
-        check_records(sandbox.topic("backlog"), rows)
-        self.report.rate("pg_recvlogical", rows, reference)
-        self.report_usage(rows, usage)
-        self.report_ratio("pg_recvlogical", reference / usage.seconds, least_ratio)
-
     def backfill_quietly(self, rows: int, more: dict[str, str] | None = None) -> Usage:
         table = self.table_with(rows)
         self.reset()
@@ -123,26 +92,6 @@ class Bench:
     def warm_up(self) -> None:
         """Lets the broker's and the registry's JVMs compile their hot code."""
         self.backfill_quietly(self.scaled(500_000))
-
-    def drain(self) -> None:
-        rows = self.scaled(1_000_000)
-        self.report.case("drain", f"a backlog of {rows:,} inserts, 1,000 to a transaction")
-        self.drain_backlog(rows, 1000, DRAIN_RATIO_MIN)
-
-    def small(self) -> None:
-        rows = self.scaled(300_000)
-        self.report.case("small", f"a backlog of {rows:,} one-row transactions")
-        self.drain_backlog(rows, 1, None)
-
-    def backfill(self) -> None:
-        rows = self.scaled(1_000_000)
-        self.report.case("backfill", f"{rows:,} existing rows")
-        usage = self.backfill_quietly(rows)
-        copy = psql_command(self.sandbox.name, f"COPY {self.table_with(rows)} TO STDOUT")
-        reference = seconds_to_nowhere(copy)
-        self.report.rate("COPY", rows, reference)
-        self.report_usage(rows, usage)
-        self.report_ratio("COPY", reference / usage.seconds, BACKFILL_RATIO_MIN)
 
     def linear(self) -> None:
         rows = self.scaled(500_000)
@@ -234,12 +183,6 @@ class Bench:
         self.reset()
         cluster.failover(self.sandbox, self.report, self.settings_for("probe", "no_data"))
 
-    def mysql(self) -> None:
-        rows = self.scaled(1_000_000)
-        self.report.case("mysql", f"{rows:,} rows in MySQL, beside Debezium")
-        self.reset()
-        Versus(self.sandbox.connector.parent, self.report, self.settings).compare(rows, self.runs)
-
     def backfill_with_probes(
         self, settings: dict[str, str], load: AbstractContextManager[None]
     ) -> tuple[Usage, list[float]]:
@@ -280,9 +223,6 @@ class Bench:
 CASES = {
     case.__name__: case
     for case in [
-        Bench.drain,
-        Bench.small,
-        Bench.backfill,
         Bench.linear,
         Bench.verify,
         Bench.replay,
@@ -290,6 +230,5 @@ CASES = {
         Bench.idle,
         Bench.failover,
         Bench.tables,
-        Bench.mysql,
     ]
 }

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benches.debezium import Debezium
+from benches.tool import Tool
 from scripts.sandbox import BINARY, KAFKA, POLL_SECONDS, Failure, Run, Sandbox, read_topic
 
 
@@ -40,12 +40,12 @@ class TimedRun:
         )
 
 
-def cpu_seconds_of(run: Run | Debezium) -> float:
+def cpu_seconds_of(run: Run | Tool) -> float:
     stat = Path(f"/proc/{run.process.pid}/stat").read_text()
     return sum(map(int, stat.rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_mib_of(run: Run | Debezium) -> float:
+def peak_mib_of(run: Run | Tool) -> float:
     status = Path(f"/proc/{run.process.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
@@ -102,10 +102,10 @@ class Report:
         print(f"\n{name}: {title}")
 
     def figure(self, name: str, text: str) -> None:
-        print(f"  {name:<28}{text}")
+        print(f"  {name:<37}{text}")
 
     def bar(self, name: str, text: str, bar: str, is_met: bool) -> None:
-        self.figure(name, f"{text:<20}{'ok' if is_met else 'MISSED'} ({bar})")
+        self.figure(name, f"{text:<19} {'ok' if is_met else 'MISSED'} ({bar})")
         if not is_met:
             self.missed.append(f"{self._case}: {name}")
 

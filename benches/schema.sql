@@ -46,3 +46,87 @@ CREATE TABLE probe (
     id serial PRIMARY KEY,
     written float8 NOT NULL DEFAULT extract(epoch FROM clock_timestamp())
 );
+
+-- The usual row, with the time of its insert.
+CREATE TABLE ticks (
+    LIKE template INCLUDING ALL,
+    written float8 NOT NULL DEFAULT extract(epoch FROM clock_timestamp())
+) WITH (autovacuum_enabled = false);
+CREATE SEQUENCE tick_ids;
+
+CREATE PROCEDURE update_backlog(total bigint, per_transaction bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR low IN 1..total BY per_transaction LOOP
+        UPDATE backlog SET version = version + 1, amount = amount + 1
+        WHERE id BETWEEN low AND low + per_transaction - 1;
+        COMMIT;
+    END LOOP;
+END
+$$;
+
+-- The template's columns, ten times over.
+CREATE PROCEDURE create_wide() LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE (
+        SELECT format('CREATE TABLE wide (%s, PRIMARY KEY (id_0)) WITH (autovacuum_enabled = false, toast_tuple_target = 8160)',
+                      string_agg(format('%s_%s %s', attname, n, format_type(atttypid, atttypmod)), ', ' ORDER BY n, attnum))
+        FROM pg_attribute, generate_series(0, 9) n
+        WHERE attrelid = 'template'::regclass AND attnum > 0
+    );
+END
+$$;
+
+CREATE PROCEDURE fill_wide(total bigint, per_transaction bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    ten_samples text := (
+        SELECT string_agg(format('sample_rows(g + %1$s, g + %1$s) s%2$s', n * total, n), ', ' ORDER BY n)
+        FROM generate_series(0, 9) n
+    );
+BEGIN
+    FOR low IN 1..total BY per_transaction LOOP
+        EXECUTE format('INSERT INTO wide SELECT s.* FROM generate_series($1, $2) g, LATERAL (SELECT * FROM %s) s', ten_samples)
+        USING low, least(low + per_transaction - 1, total);
+        COMMIT;
+    END LOOP;
+END
+$$;
+
+-- Each note has 100 kB of hexadecimal digits. They repeat from row to row, but further apart
+-- than lz4 looks.
+CREATE PROCEDURE fill_heavy(total bigint, per_transaction bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    digits text := (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 3125) n);
+BEGIN
+    FOR low IN 1..total BY per_transaction LOOP
+        INSERT INTO backlog
+        SELECT id, version, account, name, digits, amount, score, active, created, details
+        FROM sample_rows(low, least(low + per_transaction - 1, total));
+        COMMIT;
+    END LOOP;
+END
+$$;
+
+CREATE PROCEDURE create_spread(count int) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR n IN 1..count LOOP
+        EXECUTE format('CREATE TABLE spread_%s (LIKE template INCLUDING ALL) WITH (autovacuum_enabled = false)', n);
+        COMMIT;
+    END LOOP;
+END
+$$;
+
+CREATE PROCEDURE fill_spread(count int, visits int, per_visit int, tables_per_transaction int) LANGUAGE plpgsql AS $$
+DECLARE
+    low bigint := 1;
+BEGIN
+    FOR visit IN 1..visits LOOP
+        FOR n IN 1..count LOOP
+            EXECUTE format('INSERT INTO spread_%s SELECT * FROM sample_rows($1, $2)', n) USING low, low + per_visit - 1;
+            low := low + per_visit;
+            IF n % tables_per_transaction = 0 OR n = count THEN
+                COMMIT;
+            END IF;
+        END LOOP;
+    END LOOP;
+END
+$$;

@@ -1,155 +1,198 @@
-"""rowferry with its defaults beside a tuned, exactly-once Debezium, on the same rows."""
+"""Rates: rowferry with its defaults beside a tuned, exactly-once Debezium, on the same rows."""
 
-import json
-import statistics
-import time
-from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
 
-from benches.debezium import Debezium
-from benches.measure import Report, check_records, cpu_seconds_of, peak_mib_of
+from benches import backlogs
+from benches.arena import Arena, Feed, Trial
+from benches.backlogs import Recipe
+from benches.relay import Relay
+from benches.results import OURS, TENTH, THEIRS, Figures, Measured
+from benches.tool import Connector, Settings, Tool
 from scripts.mysql_sandbox import MysqlSandbox
-from scripts.sandbox import Run, Sandbox, consumer, end_offset, wait_until
+from scripts.sandbox import Failure
 
-MYSQL_RATIO_MIN = 3
-PEAK_MIB_MAX = 128
-# The JVM is still compiling during these.
-UNTIMED_SHARE = 0.2
-SETTLED_SECONDS = 2
+ROWS = 1_000_000
+MYSQL_ROWS = 600_000
+# Debezium needs some 8 s for these, as for each of the further cases.
+FEWER_ROWS = 300_000
+ROUND_TRIP_SECONDS = 0.02
 
-
-@dataclass
-class Result:
-    rows_per_second: float
-    cpu_seconds_per_million: float
-    peak_mib: float
-
-
-def watch(sandbox: Sandbox, rows: int, tool: Run | Debezium) -> Result:
-    """Times the committed end of the topic, and then counts its records."""
-    topic, cpu_before = sandbox.topic("backlog"), cpu_seconds_of(tool)
-    with closing(consumer(topic)) as client:
-
-        def reach(offset: float) -> tuple[float, int]:
-            def has_reached() -> bool:
-                tool.check_alive()
-                return end_offset(client, topic) >= offset
-
-            wait_until(f"offset {offset} of {topic}", has_reached)
-            return time.monotonic(), end_offset(client, topic)
-
-        (start, first), (end, last) = reach(UNTIMED_SHARE * rows), reach(rows)
-        cpu_seconds = cpu_seconds_of(tool) - cpu_before
-        rate = (last - first) / (end - start)
-        result = Result(rate, cpu_seconds / rows * 1e6, peak_mib_of(tool))
-        # Commit markers have offsets too, so a few rows may be left.
-        while True:
-            time.sleep(SETTLED_SECONDS)
-            earlier, last = last, end_offset(client, topic)
-            if last == earlier:
-                break
-    check_records(topic, rows)
-    return result
+JSON = {
+    f"{side}.converter{key}": value
+    for side in ("key", "value")
+    for key, value in [
+        ("", "org.apache.kafka.connect.json.JsonConverter"),
+        (".schemas.enable", "false"),
+        (".schema.registry.url", ""),
+    ]
+}
+FLATTEN = {
+    "transforms": "unwrap",
+    "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
+}
 
 
-class Versus:
-    def __init__(self, folder: Path, report: Report, settings: dict[str, str]) -> None:
-        self.folder, self.report, self.settings = folder, report, settings
-        self.sandbox = MysqlSandbox("versus", folder)
-        self.sandbox.sql(Path("benches/mysql-schema.sql").read_text())
+def batches_of(rows: int) -> dict[str, Settings]:
+    """Debezium's queue counts rows, so its usual size would fill the heap with large ones."""
+    return {THEIRS: {"max.batch.size": str(rows), "max.queue.size": str(4 * rows)}}
 
-    def compare(self, rows: int, runs: int) -> None:
-        """A drain leaves the rows that the backfill after it reads."""
-        works: dict[str, Callable[[int], Result]] = {
-            "drain, Debezium": self.drain_by_debezium,
-            "drain, rowferry": self.drain_by_rowferry,
-            "backfill, Debezium": self.backfill_by_debezium,
-            "backfill, rowferry": self.backfill_by_rowferry,
+
+def drain_of(
+    arena: Arena, recipe: Recipe, only: dict[str, Settings] | None = None, limit: bool = False
+) -> Measured:
+    tools, (backlog,) = arena.tools(), arena.backlogs(recipe)
+    limits: dict[str, Trial] = {"pg_recvlogical": backlog.receive_to_nowhere} if limit else {}
+    runs = arena.compare(tools, lambda tool: arena.drain(tool, backlog, only=only), limits)
+    return Measured(recipe.rows, runs)
+
+
+def drain(arena: Arena) -> Measured:
+    """a backlog of inserts, 1,000 to a transaction"""
+    return drain_of(arena, backlogs.inserts(arena.scaled(ROWS)), limit=True)
+
+
+def small(arena: Arena) -> Measured:
+    """a backlog of one-row transactions"""
+    return drain_of(arena, backlogs.single_inserts(arena.scaled(200_000)), limit=True)
+
+
+def backfill(arena: Arena) -> Measured:
+    """the existing rows of one table"""
+    rows = arena.scaled(ROWS)
+    tools, (backlog,) = arena.tools(), arena.backlogs(backlogs.inserts(rows))
+
+    def trial(tool: Tool) -> Figures:
+        with arena.connector(backlog, create_slot=None) as (connector, feed):
+            return feed.time(tool, connector, rows)
+
+    return Measured(rows, arena.compare(tools, trial, {"COPY": backlog.copy_to_nowhere}))
+
+
+def json(arena: Arena) -> Measured:
+    """a backlog, which both tools write as JSON"""
+    return drain_of(arena, backlogs.inserts(arena.scaled(FEWER_ROWS)), {OURS: JSON})
+
+
+def flatten(arena: Arena) -> Measured:
+    """a backlog, through ExtractNewRecordState"""
+    recipe = backlogs.inserts(arena.scaled(FEWER_ROWS))
+    return drain_of(arena, recipe, {OURS: FLATTEN, THEIRS: FLATTEN})
+
+
+def distant(arena: Arena) -> Measured:
+    """a backlog, with 20 ms of round trip to Kafka"""
+    rows = arena.scaled(FEWER_ROWS)
+    tools, (backlog,) = arena.tools(), arena.backlogs(backlogs.inserts(rows))
+    with closing(Relay(ROUND_TRIP_SECONDS)) as relay:
+        clients = {OURS: ["producer"], THEIRS: ["producer", "consumer", "admin"]}
+        only = {
+            name: {f"{kind}.override.bootstrap.servers": relay.address for kind in kinds}
+            for name, kinds in clients.items()
         }
-        results: dict[str, list[Result]] = {name: [] for name in works}
-        try:
-            for _ in range(runs):
-                for name, work in works.items():
-                    self.sandbox.remove_connector()
-                    self.sandbox.create_topic("backlog")
-                    results[name].append(work(rows))
-        finally:
-            self.sandbox.remove()
-        for kind in ("drain", "backfill"):
-            self.judge(kind, results[f"{kind}, rowferry"], results[f"{kind}, Debezium"])
 
-    def judge(self, kind: str, ours: list[Result], theirs: list[Result]) -> None:
-        rates = []
-        for name, results in (("rowferry", ours), ("Debezium", theirs)):
-            each = sorted(result.rows_per_second for result in results)
-            cpu = statistics.median(result.cpu_seconds_per_million for result in results)
-            peak = max(result.peak_mib for result in results)
-            rates.append(statistics.median(each))
-            self.report.figure(
-                f"{kind}, {name}",
-                f"{rates[-1]:,.0f} rows/s ({each[0]:,.0f} to {each[-1]:,.0f}),"
-                f" {cpu:.1f} CPU s per million, {peak:.0f} MiB",
-            )
-        ratio, peak = rates[0] / rates[1], max(result.peak_mib for result in ours)
-        is_fast, is_small = ratio >= MYSQL_RATIO_MIN, peak < PEAK_MIB_MAX
-        self.report.bar(f"{kind}, ratio", f"{ratio:.1f}", f">= {MYSQL_RATIO_MIN}", is_fast)
-        self.report.bar(f"{kind}, peak resident", f"{peak:.0f} MiB", f"< {PEAK_MIB_MAX}", is_small)
+        def trial(tool: Tool) -> Figures:
+            relayed_before = relay.request_bytes
+            with arena.shared_feed(backlog) as feed:
+                figures = arena.drain(tool, backlog, feed, only)
+            if relay.request_bytes - relayed_before < feed.all.bytes:
+                raise Failure(f"{tool.name}'s records went round the relay")
+            return figures
 
-    def selection(self, mode: str) -> dict[str, str]:
-        return {"table.include.list": f"{self.sandbox.name}.backlog", "snapshot.mode": mode}
+        return Measured(rows, arena.compare(tools, trial))
 
-    def run_rowferry(self, mode: str) -> Run:
-        return self.sandbox.start(self.selection(mode) | self.settings)
 
-    def run_debezium(self, mode: str) -> Debezium:
-        ready_made = json.loads(self.sandbox.template.read_text())["config"]
-        own = {
-            "database.hostname": "127.0.0.1",
-            "database.connectionTimeZone": "UTC",
-            "topic.prefix": self.sandbox.name,
-            "schema.history.internal": "io.debezium.storage.file.history.FileSchemaHistory",
-            "schema.history.internal.file.filename": str(self.folder / "history"),
-            "schema.history.internal.store.only.captured.tables.ddl": "true",
-        }
-        (self.folder / "history").unlink(missing_ok=True)
-        settings = {key: value for key, value in ready_made.items() if "converter" not in key}
-        debezium = Debezium(self.sandbox.name, self.folder)
-        debezium.start(settings | self.sandbox.database_settings() | own | self.selection(mode))
-        return debezium
+def updates(arena: Arena) -> Measured:
+    """a backlog of updates under REPLICA IDENTITY FULL"""
+    return drain_of(arena, backlogs.updates(arena.scaled(200_000)))
 
-    def fill(self, rows: int) -> None:
-        self.sandbox.sql(f"CALL fill_backlog({rows}, 1000)")
 
-    def drain_by_rowferry(self, rows: int) -> Result:
-        self.sandbox.sql("TRUNCATE backlog")
-        first = self.run_rowferry("no_data")
-        first.wait_for_log("streaming")
-        first.stop()
-        self.fill(rows)
-        return self.measure(self.run_rowferry("no_data"), rows)
+def wide(arena: Arena) -> Measured:
+    """a backlog of rows with 100 columns"""
+    return drain_of(arena, backlogs.wide_rows(arena.scaled(50_000)), batches_of(2048))
 
-    def drain_by_debezium(self, rows: int) -> Result:
-        self.sandbox.sql("TRUNCATE backlog")
-        debezium = self.run_debezium("no_data")
-        try:
-            wait_until("Debezium to store an offset", debezium.has_offset)
-            debezium.stop()
-            self.fill(rows)
-            debezium.resume()
-            return watch(self.sandbox, rows, debezium)
-        finally:
-            debezium.kill()
 
-    def backfill_by_rowferry(self, rows: int) -> Result:
-        return self.measure(self.run_rowferry("initial"), rows)
+def heavy(arena: Arena) -> Measured:
+    """a backlog of rows of 100 kB"""
+    return drain_of(arena, backlogs.heavy_rows(arena.scaled(5000)), batches_of(128))
 
-    def backfill_by_debezium(self, rows: int) -> Result:
-        return self.measure(self.run_debezium("initial"), rows)
 
-    def measure(self, tool: Run | Debezium, rows: int) -> Result:
-        try:
-            return watch(self.sandbox, rows, tool)
-        finally:
-            tool.kill()
+def spread(arena: Arena) -> Measured:
+    """a backlog over 1,000 tables"""
+    recipe = backlogs.many_tables(min(1000, arena.scaled(1000, 2)), arena.scaled(15, 5))
+    tools, (backlog,) = arena.tools(), arena.backlogs(recipe)
+    # Java's producer sets a whole batch aside for each partition, and stalls when it cannot.
+    room = {"producer.override.batch.size": "32768", "producer.override.buffer.memory": "134217728"}
+    # To create the topics for each run would take longer than the runs.
+    with arena.shared_feed(backlog) as feed:
+        runs = arena.compare(tools, lambda tool: arena.drain(tool, backlog, feed, {THEIRS: room}))
+    return Measured(recipe.rows, runs)
+
+
+def tenfold(arena: Arena) -> Measured:
+    """rowferry alone, with a backlog and with a tenth of it"""
+    rows = arena.scaled(200_000)
+    arena.warm_broker()
+    tenth, whole = arena.backlogs(backlogs.inserts(rows), backlogs.inserts(10 * rows))
+
+    def trial(backlog: backlogs.Backlog) -> Figures:
+        figures = arena.drain(arena.rowferry, backlog)
+        return figures | {"seconds": backlog.recipe.rows / figures["rate"]}
+
+    runs = arena.interleave({TENTH: lambda: trial(tenth), OURS: lambda: trial(whole)})
+    return Measured(10 * rows, runs)
+
+
+def mysql_connector(arena: Arena, sandbox: MysqlSandbox, mode: str) -> Connector:
+    name = arena.new_name(sandbox)
+    settings = {
+        "topic.prefix": name,
+        "table.include.list": f"{sandbox.name}.backlog",
+        "snapshot.mode": mode,
+        # The server may still list the last run's connector under its id.
+        "database.server.id": str(5400 + int(name.rpartition("r")[2])),
+    }
+    return Connector(name, sandbox.definition(settings)["config"])
+
+
+def time_mysql(tool: Tool, sandbox: MysqlSandbox, connector: Connector, rows: int) -> Figures:
+    with closing(Feed(sandbox, connector.name, ["backlog"])) as feed:
+        return feed.time(tool, connector, rows)
+
+
+def fill_mysql(sandbox: MysqlSandbox, rows: int) -> None:
+    # The export writes the table's dirty pages, which the server would do while a clock runs.
+    flush = ["FLUSH TABLES backlog FOR EXPORT", "UNLOCK TABLES"]
+    sandbox.sql(f"CALL fill_backlog({rows}, 1000)", "ANALYZE TABLE backlog", *flush)
+
+
+def mysql_drain(arena: Arena) -> Measured:
+    """a backlog of inserts in MySQL, 1,000 to a transaction"""
+    rows = arena.scaled(MYSQL_ROWS)
+    tools, sandbox = arena.tools(), arena.mysql(afresh=True)
+    # MySQL has no slot to copy, so each run's connector stores its position before the load.
+    waiting: dict[str, list[Connector]] = {tool.name: [] for tool in tools}
+    for tool in tools * arena.options.runs:
+        waiting[tool.name].append(connector := mysql_connector(arena, sandbox, "no_data"))
+        with tool.turn():
+            tool.start(connector)
+            tool.await_stored_position()
+            tool.stop()
+    fill_mysql(sandbox, rows)
+
+    def trial(tool: Tool) -> Figures:
+        return time_mysql(tool, sandbox, waiting[tool.name].pop(), rows)
+
+    return Measured(rows, arena.compare(tools, trial))
+
+
+def mysql_backfill(arena: Arena) -> Measured:
+    """the existing rows of one table in MySQL"""
+    rows = arena.scaled(MYSQL_ROWS)
+    tools, sandbox = arena.tools(), arena.mysql(afresh=False)
+    if not sandbox.sql("SELECT 1 FROM backlog LIMIT 1"):
+        fill_mysql(sandbox, rows)
+
+    def trial(tool: Tool) -> Figures:
+        return time_mysql(tool, sandbox, mysql_connector(arena, sandbox, "initial"), rows)
+
+    return Measured(rows, arena.compare(tools, trial))

@@ -165,12 +165,13 @@ class Sandbox:
 
     template = Path("connectors/postgres-avro.json")
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, afresh: bool = True) -> None:
         self.name = name
         self.connector = folder / "connector.json"
         self.admin = AdminClient({"bootstrap.servers": KAFKA})
-        self.remove()
-        self.create()
+        if afresh:
+            self.remove()
+            self.create()
 
     def create(self) -> None:
         psql("postgres", f"CREATE DATABASE {self.name}")
