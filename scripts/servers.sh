@@ -90,6 +90,16 @@ postgres_extended_is_ready() {
     cluster_is_ready postgres_extended
 }
 
+start_postgres_other() {
+    local bin
+    bin=$(postgres_bin "$POSTGRES_OTHER_VERSION") || exit
+    start_cluster postgres_other "$bin"
+}
+
+postgres_other_is_ready() {
+    cluster_is_ready postgres_other
+}
+
 start_mysql() {
     local dir=$STACK/mysql bin template
     bin=$(mysql_bin) && template=$(mysql_template "$bin") || exit
@@ -281,9 +291,10 @@ keep_servers() {
     STARTED=()
 }
 
+# export_postgres NAME
 export_postgres() {
-    TEST_POSTGRES_PORT=$(port_of postgres)
-    TEST_POSTGRES_BIN=$(<"$STACK/postgres/bin")
+    TEST_POSTGRES_PORT=$(port_of "$1")
+    TEST_POSTGRES_BIN=$(<"$STACK/$1/bin")
     export TEST_POSTGRES_PORT TEST_POSTGRES_BIN
 }
 
@@ -294,7 +305,7 @@ export_servers() {
         is_running "$server" || die "$server is not running; run ./dev up"
     done
     if is_running postgres; then
-        export_postgres
+        export_postgres postgres
     fi
     if is_running mysql; then
         TEST_MYSQL_PORT=$(port_of mysql)

@@ -51,6 +51,22 @@ groups:
           summary: "The slot of {{ $labels.connector }} will be lost after {{ $value | humanize1024 }}B more of log"
           description: "Get the connector streaming, or raise max_slot_wal_keep_size."
 
+      - alert: RowferryLogExpiring
+        expr: rowferry_log_room_seconds < 6 * 3600 and rowferry_log_at_risk == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The log that {{ $labels.connector }} needs can expire in {{ $value | humanizeDuration }}"
+          description: "Get the connector streaming, or raise binlog_expire_logs_seconds or idle_replication_slot_timeout."
+
+      - alert: RowferryLogAtRisk
+        expr: rowferry_log_at_risk == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Connector {{ $labels.connector }} has used over half of the log that its database will keep"
+          description: "Its status names the limit."
+
       - alert: RowferryRetainingLog
         expr: rowferry_retained_log_bytes > 10 * 1024^3
         for: 10m

@@ -76,6 +76,7 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
         rows.push(("Binlog", kept.unwrap_or_else(|| "does not expire".to_owned())));
         problem = binlog.problem.as_ref();
     }
+    rows.extend(report.log_warning.clone().map(|warning| ("Warning", warning)));
     let problem = problem.filter(|&problem| Some(problem) != report.halt.as_ref());
     rows.extend(problem.into_iter().flat_map(|halt| halt_rows("Problem", halt)));
     let left: Vec<_> =

@@ -11,8 +11,8 @@ use super::reader::{Reader, is_topic_character};
 use super::setting::{Setting, choices};
 use super::tls::PostgresTls;
 use super::{
-    ClientSettings, ConfigError, MysqlConfig, RecordConfig, Secret, TableFilter, TopicCreation,
-    declared, file,
+    ClientSettings, ConfigError, Host, MysqlConfig, RecordConfig, Secret, TableFilter,
+    TopicCreation, declared, file,
 };
 use crate::model::{Retry, TableName};
 
@@ -86,8 +86,8 @@ pub(crate) enum DatabaseConfig {
 
 #[derive(Clone, Debug)]
 pub(crate) struct PostgresConfig {
-    pub host: String,
-    pub port: u16,
+    /// Never empty.
+    pub hosts: Vec<Host>,
     pub user: String,
     /// Empty if none was given.
     pub password: Secret,
@@ -98,6 +98,8 @@ pub(crate) struct PostgresConfig {
     pub publications: Vec<String>,
     pub autocreate: Autocreate,
     pub adopt_slot: bool,
+    /// Whether standbys are to keep a copy of the slot.
+    pub failover: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -253,15 +255,6 @@ fn read_notification_topic(reader: &mut Reader) -> Option<String> {
     topic.filter(|_| wanted)
 }
 
-pub(super) fn read_host(reader: &mut Reader) -> String {
-    let host = reader.text(declared::HOSTNAME);
-    if host.contains("://") || host.matches(':').count() == 1 {
-        let fault = "must be a host alone; the port and the rest have settings of their own";
-        reader.reject(declared::HOSTNAME, fault);
-    }
-    host
-}
-
 impl DatabaseConfig {
     pub fn postgres(&self) -> Option<&PostgresConfig> {
         match self {
@@ -288,7 +281,7 @@ impl TableFilter {
 impl PostgresConfig {
     fn read(reader: &mut Reader) -> Self {
         let Plugin::Pgoutput = reader.choice(declared::PLUGIN);
-        let host = read_host(reader);
+        let hosts = Host::read_all(reader, declared::PORT);
         let slot = reader.text(declared::SLOT);
         let in_slot_name = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
         if slot.len() > IDENTIFIER_BYTES_MAX || !slot.bytes().all(in_slot_name) {
@@ -303,8 +296,7 @@ impl PostgresConfig {
             reader.reject(declared::PUBLICATION, fault);
         }
         Self {
-            host,
-            port: reader.integer(declared::PORT),
+            hosts,
             user: reader.text(declared::USER),
             password: reader.secret(declared::PASSWORD).unwrap_or_default(),
             database: reader.text(declared::DBNAME),
@@ -313,6 +305,7 @@ impl PostgresConfig {
             publications,
             autocreate: Autocreate::read(reader),
             adopt_slot: reader.boolean(declared::SLOT_ADOPT),
+            failover: reader.boolean(declared::SLOT_FAILOVER),
         }
     }
 }

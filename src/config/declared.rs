@@ -35,12 +35,13 @@ settings! {
             "How often to retry an error that a server answers with";
     }
     "Database" {
-        HOSTNAME = "database.hostname": Text, Required, "The server's host name or address";
+        HOSTNAME = "database.hostname": Text, Required,
+            "The server's host name or address; or [several](failover.md#several-hosts), of which the primary is used";
         USER = "database.user": Text, Required, "A user that may replicate and read the tables";
         PASSWORD = "database.password": Secret, Unset, "The user's password";
     }
     "PostgreSQL" {
-        PORT = "database.port": Integer(1, 65535), Value("5432"), "The server's port";
+        PORT = "database.port": Integer(1, 65535), Value("5432"), "The port of each host that names none";
         DBNAME = "database.dbname": Text, Required, "The database to capture";
         SSLMODE = "database.sslmode": OneOf(SslMode::SPELLINGS), Value("prefer"),
             "Whether connections are [encrypted](security.md#postgresql), and how far the server's certificate is checked";
@@ -57,6 +58,8 @@ settings! {
         SLOT = "slot.name": Text, Value("debezium"), "The replication slot, one for each connector";
         SLOT_ADOPT = "slot.adopt": Boolean, Value("false"),
             "Start from an existing slot although there is no stored state";
+        SLOT_FAILOVER = "slot.failover": Boolean, Value("false"),
+            "Have standbys keep a copy of the slot, so that it [outlives a promotion](failover.md#postgresql)";
         PUBLICATION = "publication.name": List, Value("dbz_publication"),
             "The publications to read; missing tables are added to the first";
         AUTOCREATE = "publication.autocreate.mode": OneOf(PublicationMode::SPELLINGS),
@@ -64,7 +67,7 @@ settings! {
             "What a missing publication is created with; `all_tables` is treated as `filtered`";
     }
     "MySQL" {
-        MYSQL_PORT = "database.port": Integer(1, 65535), Value("3306"), "The server's port";
+        MYSQL_PORT = "database.port": Integer(1, 65535), Value("3306"), "The port of each host that names none";
         SERVER_ID = "database.server.id": Integer(1, u32::MAX as i64), Required,
             "A number that no server, replica or other connector has";
         MYSQL_SSL_MODE = "database.ssl.mode": OneOf(MysqlSslMode::SPELLINGS), Value("preferred"),

@@ -120,7 +120,6 @@ pub(super) const REFUSED: &[(&str, &[&str])] = &[
     ("replica.identity.autoset.values", &[]),
     ("skip.messages.without.change", &["false"]),
     ("slot.drop.on.stop", &["false"]),
-    ("slot.failover", &["false"]),
     ("slot.stream.params", &[]),
     ("snapshot.query.mode", &["select_all"]),
     ("sourceinfo.struct.maker", &[]),

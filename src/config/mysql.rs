@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::connector::read_host;
 use super::reader::Reader;
 use super::setting::choices;
-use super::{Secret, declared};
+use super::{Host, Secret, declared};
 use crate::model::TableName;
 
 choices! {
@@ -21,8 +20,8 @@ choices! {
 
 #[derive(Clone, Debug)]
 pub(crate) struct MysqlConfig {
-    pub host: String,
-    pub port: u16,
+    /// Never empty.
+    pub hosts: Vec<Host>,
     pub user: String,
     /// Empty if none was given.
     pub password: Secret,
@@ -45,8 +44,7 @@ pub(crate) struct MysqlTls {
 impl MysqlConfig {
     pub(super) fn read(reader: &mut Reader) -> Self {
         Self {
-            host: read_host(reader),
-            port: reader.integer(declared::MYSQL_PORT),
+            hosts: Host::read_all(reader, declared::MYSQL_PORT),
             user: reader.text(declared::USER),
             password: reader.secret(declared::PASSWORD).unwrap_or_default(),
             server_id: reader.integer(declared::SERVER_ID),

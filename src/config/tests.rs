@@ -34,7 +34,7 @@ fn from_bytes(name: &str, bytes: &[u8]) -> Result<ConnectorConfig, ConfigError> 
 fn defaults_are_debeziums() {
     let config = accepted(&[]);
     let postgres = config.database.postgres().unwrap();
-    assert_eq!((postgres.port, &*postgres.slot), (5432, "debezium"));
+    assert_eq!((postgres.hosts[0].port, &*postgres.slot), (5432, "debezium"));
     assert_eq!(postgres.publications, ["dbz_publication"]);
     assert_eq!(config.state_topic, "rowferry.shop.state");
     assert_eq!(config.signals.topic, "rowferry.shop.signals");
@@ -212,9 +212,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
         ] {
             let config = from_bytes("connector", &bytes).unwrap();
             assert!(config.warnings().is_empty());
-            let PostgresConfig { host, port, user, publications, adopt_slot, .. } =
+            let PostgresConfig { hosts, user, publications, adopt_slot, .. } =
                 config.database.postgres().unwrap().clone();
-            assert_eq!((&*host, port, &*user, adopt_slot), ("db", 6432, "zoë", true));
+            assert_eq!((&*hosts[0].to_string(), &*user, adopt_slot), ("db:6432", "zoë", true));
             assert_eq!(publications, ["a", "b"]);
         }
     }

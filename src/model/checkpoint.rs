@@ -18,6 +18,9 @@ pub struct Checkpoint {
     /// The end of the last transaction delivered, which records name in `source.sequence`.
     #[serde(default)]
     pub(crate) last_commit: Option<Position>,
+    /// For PostgreSQL, what the log before `position` looks like.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) waymark: Option<Waymark>,
     /// Transactions that were delivered, but that no query has been seen to see yet.
     #[serde(default, skip_serializing_if = "TransactionSet::is_empty")]
     pub(crate) unseen: TransactionSet,
@@ -68,6 +71,23 @@ pub(crate) struct PartlyDelivered {
     pub records: u64,
 }
 
+/// Tells the log that we have read from another that has the same positions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Waymark {
+    /// The start of the server that we read it from. Until the next, its log cannot change.
+    pub server_started_micros: i64,
+    /// Changes before this may have been skipped on purpose.
+    pub since: Position,
+    /// The last one that had a captured change.
+    pub transaction: Option<CommitMark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CommitMark {
+    pub commit: Position,
+    pub committed_at_micros: i64,
+}
+
 /// The database and slot that a position is meaningful in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SourceIdentity {
@@ -83,6 +103,9 @@ pub(crate) struct SourceIdentity {
     pub slot_predates_publication: bool,
     /// The publications that are older than the position, and so can be decoded from it.
     pub publications: Vec<String>,
+    /// Their ids, once known. One that is dropped and created again has another.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub publication_ids: Vec<u32>,
     /// A standby's snapshots know transactions by other ids than a primary's.
     pub standby: bool,
     /// The newest table at the first start. Any newer one was created while we were capturing.

@@ -56,7 +56,7 @@ halt_codes! {
     GtidsMissing = "gtids-missing",
     /// A server, a replica or another connector has this connector's MySQL server id.
     ServerIdInUse = "server-id-in-use",
-    /// One address leads to several MySQL servers.
+    /// One address leads to several servers.
     ServersDiffer = "servers-differ",
     /// A write to a captured table is in the binlog as a statement, without its rows.
     StatementLogged = "statement-logged",

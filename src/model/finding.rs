@@ -35,6 +35,7 @@ pub(crate) enum Subject {
     Privileges,
     Slot,
     Binlog,
+    Failover,
     Retention,
     Patterns,
     Tables,

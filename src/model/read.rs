@@ -103,14 +103,6 @@ pub(crate) struct Probe {
     pub head: Position,
 }
 
-/// The log that a server holds for us.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct LogUse {
-    pub retained_bytes: Option<u64>,
-    /// How much more it can write before it gives that log up; `None` with no limit.
-    pub room_bytes: Option<u64>,
-}
-
 /// The captured tables, as the catalog had them when the log had grown to `head`.
 #[derive(Clone, Debug)]
 pub(crate) struct Survey {

@@ -149,9 +149,10 @@ fn feed(
     loop {
         match inbox.recv_timeout(wake_at.saturating_sub(started.elapsed())) {
             Ok(Message::Source(SourceEvent::Stream(events, _lease))) => {
-                events
-                    .into_iter()
-                    .try_for_each(|event| engine.handle(Input::Stream(event), effects))?;
+                for event in events {
+                    effects.waymarks.follow(&event);
+                    engine.handle(Input::Stream(event), effects)?;
+                }
             }
             Ok(Message::Source(SourceEvent::Reply(reply))) => {
                 engine.handle(Input::Reply(reply), effects)?

@@ -7,6 +7,7 @@ use super::committer::Parcel;
 use super::freshness::{Freshness, now_millis};
 use super::monitor::{Counts, Monitor};
 use super::overlap::Overlap;
+use super::waymarks::Waymarks;
 use crate::engine::{Commit, Output, Report, Request};
 use crate::format::Encoder;
 use crate::model::{Aside, Event, EventKind, Fault, Notice, NoticeStep, Records, RecordsMark};
@@ -26,6 +27,7 @@ pub(super) struct Effects<'a> {
     /// Whether a backfill has begun whose end has not been logged.
     pub is_backfilling: bool,
     pub freshness: Freshness,
+    pub waymarks: Waymarks,
     pub overlap: Overlap,
 }
 
@@ -50,6 +52,7 @@ impl<'a> Effects<'a> {
             sealed_rows: [0; 2],
             is_backfilling: false,
             freshness: Freshness::default(),
+            waymarks: Waymarks::default(),
             overlap: Overlap(None),
         }
     }
@@ -70,6 +73,7 @@ impl Output for Effects<'_> {
         let is_change = matches!(event.kind, EventKind::Change { .. });
         if is_change {
             self.freshness.open_micros = Some(event.source_time_micros);
+            self.waymarks.saw_change();
         }
         let mark = self.records.mark();
         let is_emitted = self.encoder.encode(event, &mut self.records)?;
@@ -117,6 +121,7 @@ impl Output for Effects<'_> {
     fn seal(&mut self) {
         (self.sealed, self.sealed_rows) = (self.records.mark(), self.rows);
         self.freshness.seal();
+        self.waymarks.seal();
     }
 
     fn release(&mut self) -> Result<(), Fault> {
@@ -125,6 +130,7 @@ impl Output for Effects<'_> {
 
     fn commit(&mut self, mut commit: Commit) -> Result<(), Fault> {
         self.source.stamp(&mut commit.checkpoint);
+        self.waymarks.stamp(&mut commit.checkpoint);
         self.overlap.settle(&mut commit.checkpoint);
         self.freshness.stamp(&mut commit.checkpoint, now_millis());
         let [streamed_rows, backfilled_rows] = mem::take(&mut self.sealed_rows);

@@ -28,6 +28,7 @@ mod requests;
 mod signals;
 mod start;
 mod status;
+mod waymarks;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -134,6 +135,7 @@ impl Pipeline {
     /// A [`Halt`], when going on could lose or corrupt data.
     pub fn run(mut self) -> Result<(), Halt> {
         self.monitor.adopt_thread();
+        self.monitor.locate_state(&self.kafka);
         self.monitor.starting();
         let outcome = self.run_with_retries();
         match &outcome {
@@ -145,6 +147,8 @@ impl Pipeline {
 
     fn run_with_retries(&mut self) -> Result<(), Halt> {
         let runtime = query_runtime()?;
+        // A worker asks for each connector's health by itself.
+        let _patrol = self.lease.is_none().then(|| self.monitor.patrol()).transpose()?;
         let mut retry = self.config.retry.clone();
         let mut reporter = Reporter::start(self.config.clone(), self.kafka.clone())?;
         loop {

@@ -103,6 +103,7 @@ fn advance(stored: &Checkpoint, wanted: &Checkpoint) -> Result<Option<Checkpoint
             last_commit: wanted.last_commit.max(stored.last_commit),
             binlog: wanted.binlog.clone(),
             partly_delivered: None,
+            waymark: None,
             ..stored.clone()
         }));
     };

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::advice::{self, Findings};
-use super::query_runtime;
 use super::start::check_first_start;
-use super::status::position_text;
+use super::status::{lag_seconds, position_text};
+use super::{now_millis, query_runtime};
 use crate::config::{ConnectorConfig, Converter, DatabaseConfig, KafkaConfig};
 use crate::format::Encoder;
 use crate::kafka::{Cluster, StoredState};
@@ -111,6 +111,8 @@ fn check_start(
     if let Some((checkpoint, position)) =
         checkpoint.and_then(|stored| Some((stored, position_text(stored)?)))
     {
+        let lag_seconds = lag_seconds(checkpoint, Some(log.head()), now_millis());
+        findings.0.extend(log.log_use().warning(lag_seconds));
         let resumes = source.check_same(checkpoint).and_then(|()| {
             database.check_covers(log, checkpoint)?;
             database.check_publications(checkpoint)

@@ -8,7 +8,7 @@ use super::freshness::{PULSE, now_millis};
 use super::query_runtime;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::kafka::{Cluster, StoredState};
-use crate::model::{Checkpoint, Fault, Halt, State, StopHandle, StoredHalt};
+use crate::model::{Checkpoint, Fault, Halt, Position, State, StopHandle, StoredHalt};
 use crate::source::{LogReport, Observer};
 
 const PULSE_MILLIS: i64 = PULSE.as_millis() as i64;
@@ -33,6 +33,10 @@ pub(crate) struct StatusReport {
     pub slot: Option<SlotStatus>,
     pub binlog: Option<BinlogStatus>,
     pub database_error: Option<String>,
+    /// For how much longer the server is sure to keep our log, if it has a limit in time.
+    pub room_seconds: Option<u64>,
+    /// Set once over half of a limit on that log is used.
+    pub log_warning: Option<String>,
     pub backfill_paused: bool,
     pub tables: Vec<TableStatus>,
     pub drift: Vec<DriftStatus>,
@@ -120,6 +124,19 @@ pub(super) fn position_text(checkpoint: &Checkpoint) -> Option<String> {
     checkpoint.position.map(|position| gtids.unwrap_or_else(|| position.to_string()))
 }
 
+/// No change that is still to be delivered is older than this.
+pub(super) fn lag_seconds(
+    checkpoint: &Checkpoint,
+    head: Option<Position>,
+    now: i64,
+) -> Option<u64> {
+    let position = checkpoint.position.filter(|_| !checkpoint.retired)?;
+    if head.is_some_and(|head| head <= position) {
+        return Some(0);
+    }
+    checkpoint.caught_up_at_millis.map(|at| u64::try_from((now - at) / 1000).unwrap_or(0))
+}
+
 /// `log` comes with the halt that the next start will meet.
 fn report(
     config: &ConnectorConfig,
@@ -138,6 +155,8 @@ fn report(
     let lag_bytes = slot.zip(position).map(|(slot, position)| slot.head.bytes_since(position));
     let lag_transactions =
         binlog.zip(position).map(|(binlog, position)| binlog.head.lsn.saturating_sub(position.lsn));
+    let lag_seconds = lag_seconds(&checkpoint, log.map(LogReport::head), now);
+    let log_use = log.map(LogReport::log_use).unwrap_or_default();
     let drift = stored.status.drift.iter().map(|(table, drift)| DriftStatus {
         table: table.to_string(),
         cause: drift.cause.clone(),
@@ -151,10 +170,9 @@ fn report(
         position: position_text(&checkpoint),
         lag_bytes,
         lag_transactions,
-        lag_seconds: match lag_bytes.or(lag_transactions) {
-            Some(0) => Some(0),
-            _ => position.and(checkpoint.caught_up_at_millis).map(seconds_since),
-        },
+        lag_seconds,
+        room_seconds: log_use.room_seconds(lag_seconds),
+        log_warning: log_use.warning(lag_seconds).map(|warning| warning.to_string()),
         slot: slot.map(|slot| SlotStatus {
             name: slot.name.clone(),
             exists: slot.exists(),
@@ -226,7 +244,7 @@ pub(super) fn tables(state: &State) -> Vec<TableStatus> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Position, Trouble};
+    use crate::model::Trouble;
 
     const NOW: i64 = 1_000_000;
 

@@ -1,6 +1,7 @@
 //! Runs a source's work in the background. Whatever happens to it, the applier hears of it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use futures_util::FutureExt;
@@ -8,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use super::election::{self, Candidate};
 use super::{Deliver, SourceEvent};
 use crate::model::{Fault, Halt, in_current_span};
 
@@ -36,6 +38,11 @@ impl Answers {
             deliver(answer.unwrap_or_else(SourceEvent::Failed));
         };
         self.tasks.spawn_on(task.in_current_span(), &self.runtime);
+    }
+
+    /// Has the source fail once another host is the primary.
+    pub fn watch_for_successor(&mut self, elected: Arc<impl Candidate + 'static>) {
+        self.spawn(async move { Err(election::await_successor(elected).await) });
     }
 }
 

@@ -4,6 +4,7 @@
 mod answers;
 mod budget;
 mod contract;
+mod election;
 mod inspector;
 mod mysql;
 mod observer;
@@ -47,7 +48,7 @@ pub(crate) enum SourceEvent {
     Reply(ReadReply),
     Probe(Probe),
     Survey(Survey),
-    /// Comes with a probe now and then, from a server that holds log for us.
+    /// Comes with a probe now and then, to say how long the server will keep our log.
     Log(LogUse),
     /// The source can go no further. Whatever the stream had before the fault came first.
     Failed(Fault),

@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 use super::mysql::{self, BinlogReport};
 use super::postgres::{self, Removal, SlotReport};
 use crate::config::{ConnectorConfig, DatabaseConfig};
-use crate::model::{Checkpoint, Fault, Finding, Position, Row, StopHandle, Table};
+use crate::model::{Checkpoint, Fault, Finding, LogUse, Position, Row, StopHandle, Table};
 
 pub(crate) enum Observer {
     Postgres(Box<postgres::Observer>),
@@ -132,6 +132,21 @@ impl LogReport {
         match self {
             Self::Slot(_) => None,
             Self::Binlog(binlog) => Some(binlog),
+        }
+    }
+
+    /// The end of the log.
+    pub fn head(&self) -> Position {
+        match self {
+            Self::Slot(slot) => slot.head,
+            Self::Binlog(binlog) => binlog.head,
+        }
+    }
+
+    pub fn log_use(&self) -> LogUse {
+        match self {
+            Self::Slot(slot) => slot.log_use(),
+            Self::Binlog(binlog) => binlog.log_use(),
         }
     }
 

@@ -22,24 +22,29 @@ pub(crate) struct Proposal {
 impl Proposal {
     /// `config` is what `settings` give.
     pub fn new(config: &ConnectorConfig, settings: Settings) -> Self {
-        let log = match &config.database {
-            DatabaseConfig::Postgres(it) => {
-                ("slot.name", format!("{} {} {}", it.host, it.port, it.slot))
-            }
+        let (setting, hosts, reader) = match &config.database {
+            DatabaseConfig::Postgres(it) => ("slot.name", &it.hosts, it.slot.clone()),
             DatabaseConfig::Mysql(it) => {
-                ("database.server.id", format!("{} {} {}", it.host, it.port, it.server_id))
+                ("database.server.id", &it.hosts, it.server_id.to_string())
             }
         };
-        let claims = [
-            (log.0, log.1.to_lowercase()),
-            ("state.topic", config.state_topic.clone()),
-            ("signal.topic", config.signals.topic.clone()),
-        ];
+        // One claim for each host, as two lists may have only one in common.
+        let logs = hosts.iter().enumerate().map(|(index, host)| {
+            let setting = match index {
+                0 => setting.to_owned(),
+                _ => format!("{setting}, on host {} of database.hostname,", index + 1),
+            };
+            (setting, format!("{} {} {reader}", host.name, host.port).to_lowercase())
+        });
+        let claims = logs.chain([
+            ("state.topic".to_owned(), config.state_topic.clone()),
+            ("signal.topic".to_owned(), config.signals.topic.clone()),
+        ]);
         // Digests, as references may have given the values.
-        let digest = |(setting, what): (&str, String)| {
-            (setting.to_owned(), BASE64_STANDARD.encode(Sha256::digest(what)))
+        let digest = |(setting, what): (String, String)| {
+            (setting, BASE64_STANDARD.encode(Sha256::digest(what)))
         };
-        Self { name: config.name.clone(), settings, claims: claims.map(digest).into() }
+        Self { name: config.name.clone(), settings, claims: claims.map(digest).collect() }
     }
 
     /// A connector that shared a slot would acknowledge the other's changes while that is paused.

@@ -106,6 +106,7 @@ impl Task {
         let Some(monitor) = self.with_duty(adopt) else { return Ok(()) };
         monitor.reconfigure(&config);
         if self.connector.target != Target::Running {
+            monitor.locate_state(&kafka);
             monitor.stopped();
             return Ok(());
         }

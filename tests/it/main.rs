@@ -12,6 +12,7 @@ mod bad_input;
 mod behaviour;
 mod command_line;
 mod connectors;
+mod failover;
 mod hard_values;
 mod layering;
 mod library;

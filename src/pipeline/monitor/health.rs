@@ -38,6 +38,10 @@ pub(crate) struct Health {
     /// The log that the server holds for us, and how much more it will.
     pub retained_bytes: Option<u64>,
     pub room_bytes: Option<u64>,
+    /// For how much longer it is sure to, if it has a limit in time.
+    pub room_seconds: Option<u64>,
+    /// Set once over half of either limit is used.
+    pub log_warning: Option<String>,
     /// How long the last commit took.
     pub commit_millis: Option<u64>,
     pub backfill: BackfillHealth,
@@ -121,7 +125,8 @@ impl Health {
     /// Whether to publish it: a new state at once, moving figures soon, and the rest now and then.
     pub fn is_news(&self, published: &Self) -> bool {
         let is_new_state = (self.state, &self.cause, &self.halt, &self.concerns)
-            != (published.state, &published.cause, &published.halt, &published.concerns);
+            != (published.state, &published.cause, &published.halt, &published.concerns)
+            || self.log_warning != published.log_warning;
         let lags = self.state != Condition::Halted
             && self.state != Condition::Stopped
             && self.lag_millis.max(published.lag_millis) >= Some(NOTABLE_LAG_MILLIS);

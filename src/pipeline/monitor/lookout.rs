@@ -10,9 +10,9 @@ use crate::pipeline::query_runtime;
 use crate::source::{LogReport, Observer};
 
 /// Longer than a pipeline that streams takes between its probes.
-const INTERVAL_MILLIS: i64 = 20_000;
+pub(super) const INTERVAL_MILLIS: i64 = 20_000;
 
-/// It looks only when asked, so a connector that nobody watches costs the database nothing.
+/// It looks only when the health is asked for, and the pipeline has not looked lately.
 #[derive(Default)]
 pub(super) struct Lookout {
     pub looked_at: i64,
@@ -28,7 +28,7 @@ impl Lookout {
         &mut self,
         config: &Arc<ConnectorConfig>,
         now: i64,
-        report: impl FnOnce(Result<LogReport, Fault>) + Send + 'static,
+        report: impl FnOnce(Result<LogReport, Fault>, &StopHandle) + Send + 'static,
     ) {
         if self.is_refused || (0..INTERVAL_MILLIS).contains(&(now - self.looked_at)) {
             return;
@@ -39,7 +39,7 @@ impl Lookout {
             let log = query_runtime()
                 .map_err(Fault::from)
                 .and_then(|runtime| Observer::connect(&config, runtime.handle(), &stop)?.log());
-            report(log.inspect_err(|fault| tracing::debug!("no look at the log: {fault}")));
+            report(log.inspect_err(|fault| tracing::debug!("no look at the log: {fault}")), &stop);
         };
         // With no thread to be had, the figures stay as they are until the next time.
         let _ = thread::Builder::new().name("lookout".to_owned()).spawn(look);

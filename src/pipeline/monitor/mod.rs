@@ -2,6 +2,7 @@
 //!
 //! The pipeline reports once for each commit, probe or fault, and never for a row.
 
+mod alarm;
 mod health;
 mod lookout;
 mod reports;
@@ -10,7 +11,9 @@ mod tests;
 mod vitals;
 
 use std::collections::BTreeMap;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::Duration;
 
 use prometheus_client::metrics::histogram::Histogram;
@@ -19,9 +22,11 @@ pub(crate) use health::{Condition, Health, TableBackfill};
 pub(super) use reports::Outcome;
 
 use super::freshness::now_millis;
-use crate::config::{ConnectorConfig, DatabaseConfig, conceal};
-use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StoredHalt, Waits};
+use crate::config::{ConnectorConfig, DatabaseConfig, KafkaConfig, conceal};
+use crate::kafka::Cluster;
+use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StopHandle, StoredHalt, Waits};
 use crate::source::{LogReport, SlotReport};
+use alarm::Alarm;
 use health::{BackfillHealth, Concerns};
 use lookout::Lookout;
 use vitals::{Blocked, Phase, Vitals};
@@ -38,6 +43,7 @@ pub(crate) struct Monitor {
 
 struct Record {
     config: Arc<ConnectorConfig>,
+    kafka: Option<KafkaConfig>,
     vitals: Vitals,
     totals: Totals,
     halt: Option<Halt>,
@@ -45,6 +51,7 @@ struct Record {
     position: Option<String>,
     log: LogUse,
     lookout: Lookout,
+    alarm: Alarm,
     last_commit: Option<Duration>,
     backfill: BackfillHealth,
     backfill_moved_at: i64,
@@ -76,6 +83,7 @@ impl Monitor {
     pub fn new(config: &ConnectorConfig) -> Self {
         let mut record = Record {
             config: Arc::new(config.clone()),
+            kafka: None,
             vitals: Vitals::default(),
             totals: Totals {
                 committed: Counts::default(),
@@ -87,6 +95,7 @@ impl Monitor {
             position: None,
             log: LogUse::default(),
             lookout: Lookout::default(),
+            alarm: Alarm::default(),
             last_commit: None,
             backfill: BackfillHealth::default(),
             backfill_moved_at: 0,
@@ -99,6 +108,11 @@ impl Monitor {
     pub fn reconfigure(&self, config: &ConnectorConfig) {
         let mut record = self.lock();
         (record.config, record.lookout.is_refused) = (Arc::new(config.clone()), false);
+    }
+
+    /// Says where the connector's state is, for when no run has told its position.
+    pub fn locate_state(&self, kafka: &KafkaConfig) {
+        self.lock().kafka = Some(kafka.clone());
     }
 
     pub fn name(&self) -> String {
@@ -119,7 +133,10 @@ impl Monitor {
             (record.log, record.vitals.head) = Default::default();
         } else {
             let Record { lookout, config, .. } = &mut *record;
-            lookout.look_if_due(config, now_millis(), move |log| monitor.looked(log));
+            lookout.look_if_due(config, now_millis(), move |log, stop| {
+                monitor.recall_position(stop);
+                monitor.looked(log);
+            });
         }
         drop(record);
         self.progress()
@@ -154,6 +171,8 @@ impl Monitor {
             lag_millis: vitals.lag_millis(verdict.condition, now),
             retained_bytes: record.log.retained_bytes,
             room_bytes: record.log.room_bytes,
+            room_seconds: record.log.room_seconds(vitals.backlog_seconds(now)),
+            log_warning: record.log_warning(now),
             commit_millis: record.last_commit.and_then(|took| took.as_millis().try_into().ok()),
             backfill: BackfillHealth {
                 moved_at_millis: should_move.then_some(record.backfill_moved_at),
@@ -161,6 +180,20 @@ impl Monitor {
             },
             concerns: record.concerns.clone(),
         }
+    }
+
+    /// Asks for the health now and then, until the result is dropped. So the log is looked at, and
+    /// warned of, even if the pipeline is stuck and nobody watches.
+    pub(super) fn patrol(&self) -> Result<Sender<()>, Halt> {
+        let (monitor, (guard, dropped)) = (self.clone(), mpsc::channel());
+        let interval = Duration::from_millis(lookout::INTERVAL_MILLIS.unsigned_abs() / 2);
+        let patrol = move || {
+            while dropped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                monitor.health();
+            }
+        };
+        thread::Builder::new().name("patrol".to_owned()).spawn(patrol).map_err(Halt::no_thread)?;
+        Ok(guard)
     }
 
     pub fn halted(&self, halt: &Halt) {
@@ -177,16 +210,43 @@ impl Monitor {
         record.halt = None;
     }
 
+    /// A slot tells how far it has been read, but a binlog does not.
+    fn recall_position(&self, stop: &StopHandle) {
+        let record = self.lock();
+        let is_needed = record.vitals.position.is_none() && !record.counts_bytes();
+        let Some(kafka) = record.kafka.clone().filter(|_| is_needed) else { return };
+        let config = record.config.clone();
+        drop(record);
+        match Cluster::connect(&kafka, &config, stop).and_then(|cluster| cluster.read_state()) {
+            Ok(stored) => {
+                let checkpoint = stored.checkpoint.unwrap_or_default();
+                self.lock().vitals.recalled(checkpoint.position, checkpoint.caught_up_at_millis);
+            }
+            Err(fault) => tracing::debug!("no look at the stored position: {fault}"),
+        }
+    }
+
     fn looked(&self, log: Result<LogReport, Fault>) {
-        let (record, slot) = (&mut *self.lock(), log.as_ref().ok().and_then(LogReport::slot));
+        let (mut record, slot) = (self.lock(), log.as_ref().ok().and_then(LogReport::slot));
         record.lookout.is_refused =
             matches!(&log, Err(Fault::Halt(halt)) if halt.code() == HaltCode::AuthFailed);
-        record.log = slot.map(SlotReport::log_use).unwrap_or_default();
+        record.log = log.as_ref().map(LogReport::log_use).unwrap_or_default();
         record.vitals.position = record.vitals.position.or(slot.and_then(SlotReport::confirmed));
         match &log {
-            Ok(LogReport::Slot(slot)) => record.vitals.saw_head(slot.head, now_millis()),
-            Ok(LogReport::Binlog(binlog)) => record.vitals.saw_head(binlog.head, now_millis()),
+            Ok(log) => record.vitals.saw_head(log.head(), now_millis()),
             Err(_) => record.vitals.head = None,
+        }
+        drop(record);
+        self.raise_alarm();
+    }
+
+    fn raise_alarm(&self) {
+        let (now, mut record) = (now_millis(), self.lock());
+        let warning = record.log_warning(now).filter(|warning| record.alarm.is_due(warning, now));
+        let name = record.config.name.clone();
+        drop(record);
+        if let Some(warning) = warning {
+            tracing::warn!("connector {name} is at risk of losing log: {warning}");
         }
     }
 
@@ -201,6 +261,10 @@ impl Monitor {
 }
 
 impl Record {
+    fn log_warning(&self, now: i64) -> Option<String> {
+        self.log.warning(self.vitals.backlog_seconds(now)).map(|warning| warning.to_string())
+    }
+
     /// MySQL's positions count transactions.
     fn counts_bytes(&self) -> bool {
         matches!(self.config.database, DatabaseConfig::Postgres(_))

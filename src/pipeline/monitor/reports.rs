@@ -82,6 +82,7 @@ impl Monitor {
 
     pub(in crate::pipeline) fn saw_log(&self, log: LogUse) {
         self.lock().log = log;
+        self.raise_alarm();
     }
 
     pub(in crate::pipeline) fn saw_status(&self, status: &Status) {

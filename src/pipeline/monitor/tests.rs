@@ -15,7 +15,7 @@ fn config() -> ConnectorConfig {
 fn monitor() -> Monitor {
     let monitor = Monitor::new(&config());
     monitor.starting();
-    monitor.saw_log(LogUse { retained_bytes: Some(1), room_bytes: None });
+    monitor.saw_log(LogUse { retained_bytes: Some(1), ..LogUse::default() });
     monitor
 }
 

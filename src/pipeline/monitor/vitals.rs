@@ -103,6 +103,19 @@ impl Vitals {
         }
     }
 
+    pub fn recalled(&mut self, position: Option<Position>, caught_up_at: Option<i64>) {
+        self.position = self.position.or(position);
+        self.caught_up_at = self.caught_up_at.max(caught_up_at);
+    }
+
+    /// No change that is still to be delivered is older than this.
+    pub fn backlog_seconds(&self, now: i64) -> Option<u64> {
+        if self.head.is_some() && self.position >= self.head {
+            return Some(0);
+        }
+        self.caught_up_at.map(|at| u64::try_from((now - at) / 1000).unwrap_or(0))
+    }
+
     pub fn probing(&mut self, now: i64) {
         self.probed_at = Some(now);
     }
@@ -186,7 +199,8 @@ impl Vitals {
             _ => "making no progress, and waiting for no server: it may be short of CPU or memory",
         };
         let unsent = "waiting for the database to send log that it has: it may be reading a very \
-                      large transaction, or the replication connection may hang";
+                      large transaction or waiting for a standby, or the replication connection \
+                      may hang";
         let streams = self.phase == Phase::Streaming;
         [
             (self.probed_at.filter(|_| streams), PROBE_MAX, "waiting for the database to answer"),

@@ -39,8 +39,8 @@ impl Client {
     async fn open(target: &Arc<Target>) -> Result<Self, Fault> {
         let settings = &target.config;
         let options = OptsBuilder::default()
-            .ip_or_hostname(&settings.host)
-            .tcp_port(settings.port)
+            .ip_or_hostname(&target.host.name)
+            .tcp_port(target.host.port)
             .user(Some(&settings.user))
             .pass(Some(settings.password.expose()))
             // The client would otherwise move to whatever local socket the server names.

@@ -31,9 +31,9 @@ impl Inspector {
         runtime: &Handle,
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
-        let target = Arc::new(Target::new(config, settings)?);
-        let queries = Queries::new(Arc::new(config.clone()), target);
         let waiter = Waiter::new(runtime, stop);
+        let target = waiter.wait(Target::find(config, settings))?;
+        let queries = Queries::new(Arc::new(config.clone()), target);
         waiter.wait(
             queries
                 .pool

@@ -24,6 +24,7 @@ mod plan;
 mod pool;
 mod queries;
 mod reader;
+mod retention;
 mod running;
 mod select;
 mod sequencer;
@@ -75,8 +76,8 @@ impl Mysql {
         runtime: &Handle,
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
-        let (target, waiter) =
-            (Arc::new(Target::new(config, settings)?), Waiter::new(runtime, stop));
+        let waiter = Waiter::new(runtime, stop);
+        let target = waiter.wait(Target::find(config, settings))?;
         let mut client = waiter.wait(Client::connect(&target))?;
         let server = Arc::new(waiter.wait(Server::check(&mut client))?);
         let queries = Arc::new(Queries::new(config.clone(), target));

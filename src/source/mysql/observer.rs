@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use tokio::runtime::Handle;
 
 use super::cascades::Cascades;
@@ -10,17 +11,14 @@ use super::client::{Client, Target};
 use super::pool::{Pool, QueryResult};
 use super::select::Select;
 use super::server::{self, Server};
-use super::{filter, history, sql, surveyor, watermarks};
+use super::{filter, history, retention, sql, surveyor, watermarks};
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
-    Checkpoint, Fault, Finding, Halt, HaltCode, Position, Row, StopHandle, Subject, Table,
+    Checkpoint, Fault, Finding, Halt, HaltCode, LogUse, Position, Row, StopHandle, Subject, Table,
 };
+use crate::source::election::{Candidate, Role};
 use crate::source::waiter::Waiter;
 use crate::source::{Outlook, selection};
-
-const HOUR_SECONDS: u64 = 3600;
-/// Less than this does not last over a weekend.
-const RETENTION_ADVISED_HOURS: u64 = 72;
 
 pub(crate) struct Observer {
     config: Arc<ConnectorConfig>,
@@ -36,6 +34,12 @@ pub(crate) struct BinlogReport {
     pub retention_seconds: Option<u64>,
 }
 
+impl BinlogReport {
+    pub fn log_use(&self) -> LogUse {
+        retention::log_use(self.retention_seconds)
+    }
+}
+
 impl Observer {
     pub fn connect(
         config: &Arc<ConnectorConfig>,
@@ -43,8 +47,9 @@ impl Observer {
         runtime: &Handle,
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
-        let pool = Pool::new(Arc::new(Target::new(config, settings)?));
-        let observer = Self { config: config.clone(), waiter: Waiter::new(runtime, stop), pool };
+        let waiter = Waiter::new(runtime, stop);
+        let pool = Pool::new(waiter.wait(Target::find(config, settings))?);
+        let observer = Self { config: config.clone(), waiter, pool };
         observer.ask(async |_| Ok(()))?;
         Ok(observer)
     }
@@ -57,7 +62,7 @@ impl Observer {
         self.ask(async |client| {
             Ok(BinlogReport {
                 is_read_by_us: server::is_streaming(client).await?,
-                retention_seconds: retention_seconds(client).await?,
+                retention_seconds: retention::seconds(client).await?,
                 head: watermarks::low(client).await?,
             })
         })
@@ -69,7 +74,8 @@ impl Observer {
 
     pub fn server_findings(&self) -> Result<Vec<Finding>, Fault> {
         self.ask(async |client| {
-            let mut findings = vec![retention_finding(retention_seconds(client).await?)];
+            let mut findings = vec![retention::finding(retention::seconds(client).await?)];
+            findings.extend(join_all(client.target.others().iter().map(successor_finding)).await);
             if client.row::<u64>("SELECT @@GLOBAL.sync_binlog").await? != 1 {
                 findings.push(Finding::warn(
                     Subject::Retention,
@@ -80,7 +86,7 @@ impl Observer {
             findings.extend(Server::check(client).await.ok().and_then(|it| it.filter_warning()));
             let (_, cipher): (String, String) =
                 client.row("SHOW SESSION STATUS LIKE 'Ssl_cipher'").await?;
-            let host = client.target.config.host.as_str();
+            let host = client.target.host.name.as_str();
             let is_local =
                 host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
             findings.push(match (cipher.is_empty(), is_local) {
@@ -144,25 +150,22 @@ impl Observer {
     }
 }
 
-async fn retention_seconds(client: &mut Client) -> Result<Option<u64>, Fault> {
-    let seconds = client.row("SELECT @@GLOBAL.binlog_expire_logs_seconds").await?;
-    Ok(Some(seconds).filter(|&seconds| seconds > 0))
-}
-
-fn retention_finding(seconds: Option<u64>) -> Finding {
-    match seconds.map(|seconds| seconds / HOUR_SECONDS) {
-        None => Finding::pass(Subject::Retention, "the binlog does not expire"),
-        Some(hours @ RETENTION_ADVISED_HOURS..) => {
-            Finding::pass(Subject::Retention, format!("the binlog is kept for {} days", hours / 24))
+/// Whether the connector could go on from another of its hosts.
+async fn successor_finding(other: &Arc<Target>) -> Finding {
+    let checked = async {
+        Server::check(&mut Client::connect(other).await?).await?;
+        other.role().await
+    };
+    match checked.await.map_err(Fault::into_halt) {
+        Ok(Role::Replica) => {
+            Finding::pass(Subject::Failover, format!("the settings of {other} allow capture too"))
         }
-        Some(_) => Finding::warn(
-            Subject::Retention,
-            format!(
-                "the binlog is kept for {} s, and a connector that is stopped for longer has to start afresh",
-                seconds.unwrap_or_default()
-            ),
-            "run: SET PERSIST binlog_expire_logs_seconds = 604800",
+        Ok(Role::Primary { .. }) => Finding::warn(
+            Subject::Failover,
+            format!("{other} is writable too, so only its GTIDs tell that it is not the primary"),
+            "run there: SET PERSIST super_read_only = ON",
         ),
+        Err(halt) => Finding::warn(Subject::Failover, halt.cause(), halt.remedy()),
     }
 }
 

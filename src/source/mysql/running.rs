@@ -3,6 +3,7 @@
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use super::asker::Asker;
 use super::decoder::Decoder;
@@ -13,17 +14,20 @@ use super::server::Server;
 use super::stream::Stream;
 use super::tables::Tables;
 use super::wire::Wire;
-use super::{Mysql, history};
+use super::{Mysql, history, retention};
 use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, StopHandle, Table};
 use crate::source::answers::{Answers, spawn_stream};
 use crate::source::waiter::Waiter;
 use crate::source::{Acknowledger, Deliver, Running, SourceEvent};
+
+const RETENTION_LOOK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Streaming {
     answers: Answers,
     queries: Arc<Queries>,
     server: Arc<Server>,
     trail: SharedTrail,
+    retention_look_due: Instant,
     closing: StopHandle,
     socket: TcpStream,
     stream: Option<JoinHandle<()>>,
@@ -59,8 +63,19 @@ impl Streaming {
                 stream_deliver(SourceEvent::Failed(fault));
             }
         })?;
-        let answers = Answers::new(waiter.runtime, deliver);
-        Ok(Self { answers, queries, server, trail, closing, socket, stream: Some(stream) })
+        let mut answers = Answers::new(waiter.runtime, deliver);
+        answers.watch_for_successor(target);
+        let retention_look_due = Instant::now();
+        Ok(Self {
+            answers,
+            queries,
+            server,
+            trail,
+            retention_look_due,
+            closing,
+            socket,
+            stream: Some(stream),
+        })
     }
 }
 
@@ -82,6 +97,16 @@ impl Running for Streaming {
     fn probe(&mut self) {
         let queries = self.queries.clone();
         self.answers.spawn(async move { Ok(SourceEvent::Probe(queries.probe().await?)) });
+        if self.retention_look_due <= Instant::now() {
+            self.retention_look_due = Instant::now() + RETENTION_LOOK_INTERVAL;
+            let pool = self.queries.pool.clone();
+            self.answers.spawn(async move {
+                let mut client = pool.take().await?;
+                let seconds = retention::seconds(&mut client).await?;
+                pool.give_back(client);
+                Ok(SourceEvent::Log(retention::log_use(seconds)))
+            });
+        }
     }
 
     fn survey(&mut self) {

@@ -1,33 +1,43 @@
 //! The server that we connect to, and what its errors mean for the pipeline.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use mysql_async::{DriverError, Error, IoError};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
+use super::client::Client;
 use super::sql;
 use super::tls::Tls;
-use crate::config::{ConnectorConfig, MysqlConfig};
+use crate::config::{ConnectorConfig, Host, MysqlConfig};
 use crate::model::{Fault, Halt, HaltCode};
+use crate::source::election::{self, Candidate, Role};
 
 /// One is made for each attempt, all of whose connections must reach the same server.
 pub(super) struct Target {
     pub config: MysqlConfig,
     pub connector: String,
-    pub tls: Tls,
+    pub host: Host,
+    pub tls: Arc<Tls>,
     server_uuid: OnceLock<String>,
 }
 
 impl Target {
-    pub fn new(connector: &ConnectorConfig, settings: &MysqlConfig) -> Result<Self, Halt> {
-        Ok(Self {
+    /// Of several hosts, the primary.
+    pub async fn find(
+        connector: &ConnectorConfig,
+        settings: &MysqlConfig,
+    ) -> Result<Arc<Self>, Fault> {
+        let first = Self {
             config: settings.clone(),
             connector: connector.name.clone(),
-            tls: Tls::load(&settings.tls)?,
+            host: settings.hosts[0].clone(),
+            tls: Arc::new(Tls::load(&settings.tls)?),
             server_uuid: OnceLock::new(),
-        })
+        };
+        election::elect(first).await
     }
 
     /// What our stream calls itself. The server ends an older stream that has the same, which is
@@ -52,7 +62,7 @@ impl Target {
         Err(Fault::Passing(Halt::new(
             HaltCode::ServersDiffer,
             format!("connections to {self} reach different servers, {first} and {server_uuid}"),
-            "set database.hostname to an address that leads to one server at a time",
+            "list each server in database.hostname, or give an address that leads to one at a time",
         )))
     }
 
@@ -124,9 +134,41 @@ impl Target {
     }
 }
 
+impl Candidate for Target {
+    fn host(&self) -> &Host {
+        &self.host
+    }
+
+    fn hosts(&self) -> &[Host] {
+        &self.config.hosts
+    }
+
+    fn at(&self, host: &Host) -> Self {
+        Self {
+            config: self.config.clone(),
+            connector: self.connector.clone(),
+            host: host.clone(),
+            tls: self.tls.clone(),
+            server_uuid: OnceLock::new(),
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        self.config.connect_timeout
+    }
+
+    async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
+        let mut client = Client::connect(self).await?;
+        if client.row("SELECT @@GLOBAL.read_only OR @@GLOBAL.innodb_read_only").await? {
+            return Ok(Role::Replica);
+        }
+        Ok(Role::Primary { history: client.executed().await?.count() })
+    }
+}
+
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "MySQL at {}:{}", self.config.host, self.config.port)
+        write!(f, "MySQL at {}", self.host)
     }
 }
 

@@ -40,8 +40,8 @@ pub(super) struct Wire {
 
 impl Wire {
     pub fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
-        let settings = &target.config;
-        let socket = Socket::open(&settings.host, settings.port, settings.connect_timeout);
+        let socket =
+            Socket::open(&target.host.name, target.host.port, target.config.connect_timeout);
         let socket = socket.map_err(|error| target.unreachable(error))?;
         let mut wire = Self { target: target.clone(), packets: Packets::new(socket, 0) };
         let greeting = wire.receive()?;
@@ -68,7 +68,7 @@ impl Wire {
         let collation = CollationId::UTF8MB4_GENERAL_CI as u8;
         self.send(&serialized(&SslRequest::new(capabilities, PACKET_BYTES_MAX, collation)))?;
         let Self { target, packets } = self;
-        let session = target.tls.stream_session(&target.config.host);
+        let session = target.tls.stream_session(&target.host.name);
         let session = session.map_err(|error| target.io_fault(&error))?;
         let socket = packets.transport.secure(session).map_err(|error| target.io_fault(&error))?;
         // The greeting and the request were the first two packets.

@@ -9,7 +9,7 @@ use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::types::{FromSqlOwned, ToSql};
 use tokio_postgres::{CopyOutStream, Row, Statement};
 
-use super::target::{CONNECT_TIMEOUT, Target};
+use super::target::{CONNECT_TIMEOUT, SERVER_STARTED, Target};
 use super::tls::{Encryption, Failure, Handshake};
 use crate::config::ChannelBindingMode;
 use crate::model::{ColumnType, Fault, Halt};
@@ -79,8 +79,10 @@ impl Client {
             (outcome, _) => outcome?,
         };
         client.execute(CLEAR_TIMEOUTS).await?;
-        client.version =
-            client.value("SELECT current_setting('server_version_num')::int", &[]).await?;
+        let server = format!("SELECT current_setting('server_version_num')::int, {SERVER_STARTED}");
+        let server = client.row(&server, &[]).await?;
+        client.version = server.get(0);
+        target.check_same_server(server.get(1))?;
         if client.version < VERSION_MIN {
             let cause = format!("{target} is version {}", client.version / 1_0000);
             let remedy = "upgrade it to 14 or later";
@@ -93,8 +95,8 @@ impl Client {
         let settings = &target.config;
         let mut config = tokio_postgres::Config::new();
         config
-            .host(&settings.host)
-            .port(settings.port)
+            .host(&target.host.name)
+            .port(target.host.port)
             .user(&settings.user)
             .dbname(&settings.database)
             .application_name(target.application_name())

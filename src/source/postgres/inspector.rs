@@ -35,8 +35,8 @@ impl Inspector {
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
         let connector = format!("{} verify", config.name);
-        let target = Arc::new(Target { config: settings.clone(), connector });
         let waiter = Waiter::new(runtime, stop);
+        let target = waiter.wait(async { Ok(Target::find(settings, &connector).await?) })?;
         let (client, watermarks, system) = waiter.wait(async {
             let mut client = Client::connect(&target).await?;
             let watermarks = Arc::new(Watermarks::new(&mut client).await?);

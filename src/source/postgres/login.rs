@@ -12,7 +12,7 @@ use postgres_protocol::message::frontend;
 use super::client::CLEAR_TIMEOUTS;
 use super::cursor::{Cursor, Malformed};
 use super::socket::Socket;
-use super::target::Target;
+use super::target::{SERVER_STARTED, Target};
 use super::tls::{Encryption, Failure};
 use super::wire::{Message, Wire};
 use crate::config::ChannelBindingMode;
@@ -34,6 +34,9 @@ impl Wire {
         while wire.answer()?.tag != b'Z' {}
         wire.command(CLEAR_TIMEOUTS)?;
         wire.command(CAP_SENDER_TIMEOUT)?;
+        let started = wire.command(&format!("SELECT {SERVER_STARTED}"))?.pop();
+        let started = started.and_then(|text| text.parse().ok());
+        target.check_same_server(started.ok_or_else(|| wire.malformed())?)?;
         Ok(wire)
     }
 

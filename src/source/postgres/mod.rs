@@ -24,6 +24,7 @@ mod recent;
 mod relations;
 mod removal;
 mod reread;
+mod retrace;
 mod running;
 mod select;
 mod server;
@@ -31,6 +32,7 @@ mod setup;
 mod slot;
 mod socket;
 mod sql;
+mod standbys;
 mod stream;
 mod surveyor;
 mod target;
@@ -53,7 +55,7 @@ use super::{Deliver, Prospect, Running, Source};
 use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{
     Checkpoint, Fault, Halt, HaltCode, SourceIdentity, StopHandle, Survey, Table, TableName,
-    Waiting,
+    Waiting, Waymark,
 };
 use client::Client;
 use server::System;
@@ -81,8 +83,8 @@ impl Postgres {
         runtime: &Handle,
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
-        let target = Arc::new(Target { config: settings.clone(), connector: config.name.clone() });
         let waiter = Waiter::new(runtime, stop);
+        let target = waiter.wait(async { Ok(Target::find(settings, &config.name).await?) })?;
         let (client, watermarks) = waiter.wait(async {
             let mut client = Client::connect(&target).await?;
             server::check_settings(&mut client).await?;
@@ -97,6 +99,14 @@ impl Postgres {
 
     fn settings(&self) -> &PostgresConfig {
         &self.client.target.config
+    }
+
+    /// Stores that this server's log is the one that the checkpoint is of.
+    fn note_server(&self, checkpoint: &mut Checkpoint) {
+        let first =
+            Waymark { since: checkpoint.position.unwrap_or_default(), ..Waymark::default() };
+        checkpoint.waymark.get_or_insert(first).server_started_micros =
+            self.client.target.server_started_micros();
     }
 }
 
@@ -124,6 +134,7 @@ impl Source for Postgres {
                 && (!prospect.creates.is_empty()
                     || earlier.is_some_and(|earlier| earlier.slot_predates_publication)),
             publications: prospect.publications.clone(),
+            publication_ids: Vec::new(),
             standby: self.watermarks.standby,
             newest_table: prospect.newest_table,
         }
@@ -135,15 +146,15 @@ impl Source for Postgres {
         checkpoint: &mut Checkpoint,
     ) -> Result<Survey, Fault> {
         let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
-        self.surveyor.follow(&checkpoint.source.publications);
         let (position, survey) = self.waiter.wait(setup::create(
             &mut self.client,
             prospect,
-            &checkpoint.source,
+            &mut checkpoint.source,
             &mut self.surveyor,
             &self.watermarks,
         ))?;
         checkpoint.position = Some(position);
+        self.note_server(checkpoint);
         Ok(survey)
     }
 
@@ -185,9 +196,30 @@ impl Source for Postgres {
         self.check_same(checkpoint)?;
         let (position, standby) =
             (checkpoint.position.unwrap_or_default(), self.watermarks.standby);
-        let stored = &mut checkpoint.source;
         let slot = self.waiter.wait(slot::claim(&mut self.client))?;
-        slot::check_covers(slot.as_ref(), &stored.slot, position)?;
+        slot::check_covers(slot.as_ref(), &checkpoint.source.slot, position)?;
+        self.waiter.wait(publications::identify(&mut self.client, &mut checkpoint.source))?;
+        if let Some(slot) = &slot {
+            let started = self.client.target.server_started_micros();
+            if let Some(waymark) =
+                checkpoint.waymark.filter(|it| it.server_started_micros != started)
+            {
+                if slot.is_for_failover && !standby {
+                    self.waiter.wait(standbys::warn_of_absent(&mut self.client))?;
+                }
+                self.retrace(checkpoint, &waymark, slot.confirmed.unwrap_or_default())?;
+                self.waiter.wait(slot::claim(&mut self.client))?;
+            }
+            slot::enable_failover(slot, &self.client, &mut self.wire, standby)?;
+        }
+        self.note_server(checkpoint);
+        let stored = &mut checkpoint.source;
+        if stored.timeline != self.system.timeline {
+            let (target, timeline) = (&self.client.target, self.system.timeline);
+            tracing::info!(
+                "going on from {target}, whose timeline {timeline} has all that was delivered"
+            );
+        }
         if standby || stored.standby {
             // A standby has shown all that it sent, unless it has restarted and is replaying it again.
             checkpoint.unseen = Default::default();
@@ -196,7 +228,7 @@ impl Source for Postgres {
             }
         }
         (stored.timeline, stored.standby) = (self.system.timeline, standby);
-        self.surveyor.follow(&stored.publications);
+        self.surveyor.follow(stored);
         Ok(())
     }
 

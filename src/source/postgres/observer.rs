@@ -12,7 +12,7 @@ use super::published::Published;
 use super::select::Select;
 use super::slot::{self, SlotReport};
 use super::target::Target;
-use super::{Waiter, publications, server, sql};
+use super::{Waiter, publications, server, sql, standbys};
 use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{Fault, Finding, Position, Row, SourceIdentity, StopHandle, TableName};
 use crate::source::Outlook;
@@ -32,9 +32,10 @@ impl Observer {
         runtime: &Handle,
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
-        let target = Arc::new(Target { config: settings.clone(), connector: config.name.clone() });
         let waiter = Waiter::new(runtime, stop);
-        let client = waiter.wait(async { Ok(Client::connect(&target).await?) })?;
+        let client = waiter.wait(async {
+            Ok(Client::connect(&Target::find(settings, &config.name).await?).await?)
+        })?;
         Ok(Self { config: config.clone(), waiter, client, published: Vec::new() })
     }
 
@@ -49,11 +50,15 @@ impl Observer {
 
     /// Whether the publications that the stream reads are still there.
     pub fn check_publications(&mut self, stored: &SourceIdentity) -> Result<(), Fault> {
-        self.waiter.wait(publications::load_all(&mut self.client, &stored.publications)).map(drop)
+        self.waiter.wait(publications::load_all(&mut self.client, stored)).map(drop)
     }
 
     pub fn server_findings(&mut self) -> Result<Vec<Finding>, Fault> {
-        self.waiter.wait(server::findings(&mut self.client))
+        self.waiter.wait(async {
+            let mut findings = server::findings(&mut self.client).await?;
+            findings.extend(standbys::findings(&mut self.client).await?);
+            Ok(findings)
+        })
     }
 
     /// What would be captured. If the publication is missing, that is what ours would have.

@@ -8,12 +8,13 @@ use std::collections::HashMap;
 use super::client::{Client, QueryResult};
 use super::inventory::Entry;
 use super::sql;
-use crate::model::{Halt, HaltCode};
+use crate::model::{Halt, HaltCode, SourceIdentity};
 
 /// Changing a publication waits for a vacuum or an index build, though it holds up no write.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '5s'";
 
 pub(super) struct Publication {
+    pub id: u32,
     pub name: String,
     pub all_tables: bool,
     pub publishes_inserts: bool,
@@ -44,6 +45,7 @@ impl Publication {
     /// What [`create`] makes.
     pub fn empty(name: &str, inserts_only: bool, version: i32) -> Self {
         Self {
+            id: 0,
             name: name.to_owned(),
             all_tables: false,
             publishes_inserts: true,
@@ -88,7 +90,8 @@ pub(super) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
                 coalesce(listed.tables, '{{}}'), coalesce(listed.memberships, '{{}}'),
                 array(SELECT relid FROM pg_catalog.pg_get_publication_tables(p.pubname::text)),
                 coalesce(listed.restricted, '{{}}'), p.xmin::text::int8,
-                array(SELECT name FROM ({schemas}) s ORDER BY oid), array(SELECT oid FROM ({schemas}) s ORDER BY oid)
+                array(SELECT name FROM ({schemas}) s ORDER BY oid), array(SELECT oid FROM ({schemas}) s ORDER BY oid),
+                p.oid
          FROM pg_catalog.pg_publication p, LATERAL (
             SELECT array_agg(prrelid) AS tables, array_agg(oid) AS memberships,
                    array_agg(prrelid) FILTER (WHERE {is_restricted}) AS restricted
@@ -96,6 +99,7 @@ pub(super) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
          WHERE p.pubname::text = ANY ($1) ORDER BY array_position($1, p.pubname::text)"
     );
     let publication = |row: &tokio_postgres::Row| Publication {
+        id: row.get(13),
         name: row.get(0),
         all_tables: row.get(1),
         publishes_inserts: row.get(2),
@@ -115,18 +119,33 @@ pub(super) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
     Ok(client.rows(&query, &[&names]).await?.iter().map(publication).collect())
 }
 
-/// The publications that a stream reads, none of which may be missing.
+/// The publications that a stream reads, none of which may have been missing for a moment: from
+/// version 18 on, the server passes over the changes of that time with only a warning.
 pub(super) async fn load_all(
     client: &mut Client,
-    names: &[String],
+    source: &SourceIdentity,
 ) -> QueryResult<Vec<Publication>> {
-    let publications = load(client, names).await?;
-    let is_missing = |name: &&String| !publications.iter().any(|found| found.name == **name);
-    let Some(name) = names.iter().find(is_missing) else { return Ok(publications) };
-    let cause = format!(
-        "publication {name} has been dropped, and changes made since then cannot be decoded"
-    );
-    Err(Halt::new(HaltCode::Publication, cause, super::slot::START_AFRESH).into())
+    let publications = load(client, &source.publications).await?;
+    for (index, name) in source.publications.iter().enumerate() {
+        let fate = match publications.iter().find(|found| found.name == *name) {
+            None => "dropped, and changes made since then",
+            Some(found) if source.publication_ids.get(index).is_some_and(|&id| id != found.id) => {
+                "dropped and created again, and changes made in between"
+            }
+            Some(_) => continue,
+        };
+        let cause = format!("publication {name} has been {fate} cannot be decoded");
+        return Err(Halt::new(HaltCode::Publication, cause, super::slot::START_AFRESH).into());
+    }
+    Ok(publications)
+}
+
+/// Checks them as [`load_all`] does, and keeps their ids for its next time.
+pub(super) async fn identify(client: &mut Client, source: &mut SourceIdentity) -> QueryResult<()> {
+    let publications = load_all(client, source).await?;
+    let id = |name: &String| publications.iter().find(|found| found.name == *name).map(|it| it.id);
+    source.publication_ids = source.publications.iter().filter_map(id).collect();
+    Ok(())
 }
 
 pub(super) fn create(name: &str, inserts_only: bool, version: i32) -> String {

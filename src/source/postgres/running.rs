@@ -97,6 +97,8 @@ impl Postgres {
             deliver: deliver.clone(),
         };
         let stream = spawn_stream(deliver.clone(), || stream.run())?;
+        let mut answers = Answers::new(waiter.runtime, deliver.clone());
+        answers.watch_for_successor(target.clone());
         let readers = Readers::new(
             target,
             config.backfill.clone(),
@@ -104,7 +106,7 @@ impl Postgres {
             watermarks.clone(),
         );
         Ok(Streaming {
-            answers: Answers::new(waiter.runtime, deliver.clone()),
+            answers,
             deliver,
             watermarks,
             readers: Arc::new(readers),

@@ -112,11 +112,18 @@ impl System {
                 "the server is cluster {}, and the stored state is of cluster {}",
                 self.id, stored.system
             )
-        } else if self.timeline != stored.timeline
-            && !self.fork(wire, stored.timeline)?.is_some_and(is_ours)
-        {
+        } else if self.timeline < stored.timeline {
             format!(
-                "the server is on timeline {}, which left timeline {} before the stored position {position}",
+                "the server is on timeline {}, and the stored state is of the later timeline {}",
+                self.timeline, stored.timeline
+            )
+        } else if self.timeline != stored.timeline
+            && let fork = self.fork(wire, stored.timeline)?
+            && !fork.is_some_and(is_ours)
+        {
+            let at = fork.map(|fork| format!(" at {fork},")).unwrap_or_default();
+            format!(
+                "the server is on timeline {}, which left timeline {}{at} before the stored position {position}",
                 self.timeline, stored.timeline
             )
         } else if self.head < position && !standby {
@@ -126,14 +133,14 @@ impl System {
         };
         let remedy =
             format!("point the connector at its own server; if that is gone, {START_AFRESH}");
-        Err(Halt::new(HaltCode::SourceChanged, cause, remedy).into())
+        let halt = Halt::new(HaltCode::SourceChanged, cause, remedy);
+        // An old primary may answer for a moment in which its successor does not.
+        let is_replaced = self.id == stored.system && self.timeline < stored.timeline;
+        Err(if is_replaced { Fault::Passing(halt) } else { halt.into() })
     }
 
     /// Where this server's history leaves `timeline`, if that is part of it.
     fn fork(&self, wire: &mut Wire, timeline: u32) -> Result<Option<Position>, Fault> {
-        if self.timeline < timeline {
-            return Ok(None);
-        }
         let history =
             wire.command(&format!("TIMELINE_HISTORY {}", self.timeline))?.pop().unwrap_or_default();
         let prefix = format!("{timeline}\t");

@@ -57,13 +57,15 @@ pub(super) async fn prospect(
 pub(super) async fn create(
     client: &mut Client,
     prospect: &Prospect,
-    identity: &SourceIdentity,
+    identity: &mut SourceIdentity,
     surveyor: &mut Surveyor,
     watermarks: &Watermarks,
 ) -> QueryResult<(Position, Survey)> {
     if !prospect.creates.is_empty() {
         publications::change(client, &prospect.creates, "COMMIT").await?;
     }
+    publications::identify(client, identity).await?;
+    surveyor.follow(identity);
     let survey = surveyor.survey(client, watermarks).await?;
     Ok((first_position(client, identity, watermarks).await?, survey))
 }
@@ -73,7 +75,9 @@ async fn first_position(
     identity: &SourceIdentity,
     watermarks: &Watermarks,
 ) -> QueryResult<Position> {
-    let Some(slot) = slot::claim(client).await? else { return slot::create(client).await };
+    let Some(slot) = slot::claim(client).await? else {
+        return slot::create(client, watermarks.standby).await;
+    };
     let mut position = slot.confirmed.unwrap_or_default();
     slot::check_covers(Some(&slot), &identity.slot, position)?;
     if watermarks.standby {

@@ -3,17 +3,24 @@
 use std::time::Duration;
 
 use super::client::{Client, QueryResult};
+use super::sql;
 use super::watermarks::parse_position;
-use crate::model::{Fault, Halt, HaltCode, LogUse, Position};
+use super::wire::Wire;
+use crate::model::{Expiry, Fault, Halt, HaltCode, LogUse, Position};
 
 pub(super) const START_AFRESH: &str =
     "changes have been missed, so start afresh with `rowferry reset FILE`";
+
+pub(super) const FAILOVER_VERSION_MIN: i32 = 17_0000;
 
 const SLOT: &str = "
     SELECT s.plugin::text = 'pgoutput' AND s.database = current_database(), s.confirmed_flush_lsn::text,
            s.wal_status = 'lost' OR (to_jsonb(s) ->> 'conflicting')::bool
                OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
-           s.active_pid, a.application_name, s.restart_lsn::text, s.safe_wal_size
+           s.active_pid, a.application_name, s.restart_lsn::text, s.safe_wal_size,
+           (to_jsonb(s) ->> 'failover')::bool, (to_jsonb(s) ->> 'synced')::bool AND pg_catalog.pg_is_in_recovery(),
+           extract(epoch FROM nullif(current_setting('idle_replication_slot_timeout', true), '0')::interval)::int8,
+           floor(extract(epoch FROM pg_catalog.clock_timestamp() - (to_jsonb(s) ->> 'inactive_since')::timestamptz))::int8
     FROM pg_catalog.pg_replication_slots s LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = s.active_pid
     WHERE s.slot_name::text = $1";
 
@@ -25,6 +32,10 @@ pub(super) struct Slot {
     /// The oldest log that it keeps.
     restart: Option<Position>,
     room_bytes: Option<i64>,
+    expiry: Option<Expiry>,
+    pub is_for_failover: bool,
+    /// A standby's copy of the primary's slot, which cannot be read until a promotion.
+    is_copy: bool,
 }
 
 impl Slot {
@@ -32,6 +43,7 @@ impl Slot {
         LogUse {
             retained_bytes: self.restart.map(|restart| head.bytes_since(restart)),
             room_bytes: self.room_bytes.map(|bytes| u64::try_from(bytes).unwrap_or(0)),
+            expiry: self.expiry.filter(|_| !self.is_lost && !self.is_copy),
         }
     }
 }
@@ -109,14 +121,20 @@ pub(super) async fn find(client: &mut Client) -> QueryResult<Option<Slot>> {
         let cause = format!("slot {name} belongs to another database, or does not use pgoutput");
         return Err(Halt::new(HaltCode::BadConfig, cause, "choose another slot.name").into());
     }
+    let flag = |column: usize| row.get::<_, Option<bool>>(column).unwrap_or_default();
+    let seconds = |column: usize| u64::try_from(row.get::<_, Option<i64>>(column)?).ok();
+    let idle_seconds = seconds(10).unwrap_or(0);
     Ok(Some(Slot {
         confirmed: row.get::<_, Option<&str>>(1).map(parse_position).transpose()?,
-        is_lost: row.get::<_, Option<bool>>(2).unwrap_or_default(),
+        is_lost: flag(2),
         holder: row
             .get::<_, Option<i32>>(3)
             .map(|pid| (pid, row.get::<_, Option<String>>(4).unwrap_or_default())),
         restart: row.get::<_, Option<&str>>(5).map(parse_position).transpose()?,
         room_bytes: row.get(6),
+        is_for_failover: flag(7),
+        is_copy: flag(8),
+        expiry: seconds(9).map(|limit_seconds| Expiry::IdleSlot { limit_seconds, idle_seconds }),
     }))
 }
 
@@ -126,6 +144,11 @@ pub(super) async fn claim(client: &mut Client) -> QueryResult<Option<Slot>> {
     let (name, ours) = (client.target.config.slot.clone(), client.target.application_name());
     for _ in 0..500 {
         match find(client).await? {
+            Some(Slot { is_copy: true, .. }) => {
+                let cause =
+                    format!("it is a standby, whose copy of slot {name} awaits a promotion");
+                return Err(client.target.unreachable(cause).into());
+            }
             Some(Slot { holder: Some((pid, holder)), .. }) if holder == ours => {
                 client.rows("SELECT pg_catalog.pg_terminate_backend($1)", &[&pid]).await?;
                 tokio::time::sleep(Duration::from_millis(10)).await;
@@ -154,11 +177,34 @@ pub(super) async fn check_room(client: &mut Client) -> QueryResult<()> {
 }
 
 /// Creates the slot. Every transaction before the position that it gives is visible to queries.
-pub(super) async fn create(client: &mut Client) -> QueryResult<Position> {
+pub(super) async fn create(client: &mut Client, standby: bool) -> QueryResult<Position> {
     let name = client.target.config.slot.clone();
     tracing::info!("creating slot {name}, which waits for the transactions that are open");
-    let create = "SELECT lsn::text FROM pg_catalog.pg_create_logical_replication_slot($1::text::name, 'pgoutput')";
-    Ok(parse_position(&client.value::<String>(create, &[&name]).await?)?)
+    let failover = if wants_failover(client, standby) { ", failover => true" } else { "" };
+    let create = format!(
+        "SELECT lsn::text FROM pg_catalog.pg_create_logical_replication_slot($1::text::name, 'pgoutput'{failover})"
+    );
+    Ok(parse_position(&client.value::<String>(&create, &[&name]).await?)?)
+}
+
+/// Brings a slot that is older than `slot.failover` in step with it. It is never turned off, as
+/// whoever runs the cluster may have turned it on.
+pub(super) fn enable_failover(
+    slot: &Slot,
+    client: &Client,
+    wire: &mut Wire,
+    standby: bool,
+) -> Result<(), Fault> {
+    if wants_failover(client, standby) && !slot.is_for_failover {
+        let name = &client.target.config.slot;
+        wire.command(&format!("ALTER_REPLICATION_SLOT {} (FAILOVER true)", sql::identifier(name)))?;
+        tracing::info!("slot {name} is now a failover slot");
+    }
+    Ok(())
+}
+
+fn wants_failover(client: &Client, standby: bool) -> bool {
+    client.target.config.failover && client.version >= FAILOVER_VERSION_MIN && !standby
 }
 
 /// A slot of this name that is past `position` is someone else's by now, and is left.

@@ -36,7 +36,7 @@ impl Socket {
     fn encrypt(target: &Target, tcp: TcpStream) -> Result<Self, Failure> {
         let inlet =
             Inlet { tcp, buffer: vec![0; READ_BYTES].into(), start: 0, end: 0, may_wait: true };
-        let session = target.tls_session().map_err(Fault::Halt)?.into_ssl(&target.config.host);
+        let session = target.tls_session().map_err(Fault::Halt)?.into_ssl(&target.host.name);
         let stream = session.and_then(|session| SslStream::new(session, inlet));
         let mut stream = stream.map_err(|error| target.unreachable(error))?;
         match stream.connect() {
@@ -147,7 +147,7 @@ fn ask_for_tls(tcp: &mut TcpStream) -> io::Result<u8> {
 
 fn dial(target: &Target) -> io::Result<TcpStream> {
     let mut opened = Err(ErrorKind::AddrNotAvailable.into());
-    for address in (target.config.host.as_str(), target.config.port).to_socket_addrs()? {
+    for address in (target.host.name.as_str(), target.host.port).to_socket_addrs()? {
         opened =
             opened.or_else(|_: io::Error| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
     }

@@ -9,13 +9,13 @@ use super::publications::{self, Publication};
 use super::watermarks::Watermarks;
 use super::{published, sql};
 use crate::config::{Autocreate, ConnectorConfig};
-use crate::model::{Fault, Finding, Sighting, Subject, Survey, TableName};
+use crate::model::{Fault, Finding, Sighting, SourceIdentity, Subject, Survey, TableName};
 
 pub(super) struct Surveyor {
     config: Arc<ConnectorConfig>,
     autocreate: Autocreate,
-    /// The publications that the stream reads.
-    names: Vec<String>,
+    /// Has the publications that the stream reads.
+    source: SourceIdentity,
     standby: bool,
     /// The tables that have been examined, each with its membership.
     examined: HashSet<(u32, u64)>,
@@ -36,7 +36,7 @@ impl Surveyor {
         Self {
             config,
             autocreate,
-            names: Vec::new(),
+            source: SourceIdentity::default(),
             standby,
             examined: HashSet::new(),
             warned: HashSet::new(),
@@ -49,8 +49,8 @@ impl Surveyor {
         Self { withheld: Some(Vec::new()), ..Self::new(config, autocreate, standby) }
     }
 
-    pub fn follow(&mut self, publications: &[String]) {
-        self.names = publications.to_vec();
+    pub fn follow(&mut self, source: &SourceIdentity) {
+        self.source = source.clone();
     }
 
     pub async fn survey(
@@ -87,7 +87,7 @@ impl Surveyor {
     }
 
     async fn look(&self, client: &mut Client) -> QueryResult<(Vec<Publication>, Inventory)> {
-        let publications = publications::load_all(client, &self.names).await?;
+        let publications = publications::load_all(client, &self.source).await?;
         let generated = publications.first().is_some_and(|main| main.publishes_generated);
         Ok((publications, Inventory::take(client, generated).await?))
     }
@@ -247,7 +247,7 @@ impl Surveyor {
             unusual = client.value(generated, &[]).await?;
             let shared = "SELECT array(SELECT relid FROM unnest($1::text[]) name, pg_catalog.pg_get_publication_tables(name) \
                           GROUP BY relid HAVING count(*) > 1)";
-            unusual.extend(client.value::<Vec<u32>>(shared, &[&self.names]).await?);
+            unusual.extend(client.value::<Vec<u32>>(shared, &[&self.source.publications]).await?);
         }
         for Sighting { name, lineage, .. } in new {
             if lineage.unpublished_writes.is_some() {
@@ -256,7 +256,8 @@ impl Surveyor {
             if !unusual.contains(&lineage.table) {
                 continue;
             }
-            let published = published::describe(client, &self.names, name, lineage.table).await?;
+            let published =
+                published::describe(client, &self.source.publications, name, lineage.table).await?;
             for column in published.into_iter().flat_map(|published| published.left_out) {
                 self.warn(left_out(name, &column));
             }

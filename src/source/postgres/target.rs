@@ -2,10 +2,13 @@
 
 use std::error::Error as _;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::config::PostgresConfig;
+use super::client::Client;
+use crate::config::{Host, PostgresConfig};
 use crate::model::{Fault, Halt, HaltCode};
+use crate::source::election::{self, Candidate, Role};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -26,13 +29,51 @@ const SETTINGS: &[(&str, &str)] = &[
     ("row_security", "off"),
 ];
 
-#[derive(Clone)]
+/// Tells a server from its standbys, which have its system identifier, and from itself before a restart.
+pub(super) const SERVER_STARTED: &str =
+    "(extract(epoch FROM pg_catalog.pg_postmaster_start_time()) * 1e6)::int8";
+
+/// One is made for each attempt, all of whose connections must reach the same server.
 pub(super) struct Target {
     pub config: PostgresConfig,
     pub connector: String,
+    pub host: Host,
+    server_started_micros: OnceLock<i64>,
 }
 
 impl Target {
+    /// Of several hosts, the primary.
+    pub async fn find(settings: &PostgresConfig, connector: &str) -> Result<Arc<Self>, Fault> {
+        election::elect(Self::new(settings, connector, &settings.hosts[0])).await
+    }
+
+    fn new(settings: &PostgresConfig, connector: &str, host: &Host) -> Self {
+        Self {
+            config: settings.clone(),
+            connector: connector.to_owned(),
+            host: host.clone(),
+            server_started_micros: OnceLock::new(),
+        }
+    }
+
+    /// Zero until a connection has been made.
+    pub fn server_started_micros(&self) -> i64 {
+        self.server_started_micros.get().copied().unwrap_or_default()
+    }
+
+    /// One server's snapshots say nothing of another's log. A failover can come between two
+    /// connections, so the first sight of this is no reason to halt.
+    pub fn check_same_server(&self, started_micros: i64) -> Result<(), Fault> {
+        if *self.server_started_micros.get_or_init(|| started_micros) == started_micros {
+            return Ok(());
+        }
+        Err(Fault::Passing(Halt::new(
+            HaltCode::ServersDiffer,
+            format!("connections to {self} reach different servers, or it has restarted"),
+            "list each server in database.hostname, or give an address that leads to one at a time",
+        )))
+    }
+
     /// How the server, and our successors, know this connector's connections.
     pub fn application_name(&self) -> String {
         // The server keeps 63 bytes of printable ASCII.
@@ -113,9 +154,35 @@ impl Target {
     }
 }
 
+impl Candidate for Target {
+    fn host(&self) -> &Host {
+        &self.host
+    }
+
+    fn hosts(&self) -> &[Host] {
+        &self.config.hosts
+    }
+
+    fn at(&self, host: &Host) -> Self {
+        Self::new(&self.config, &self.connector, host)
+    }
+
+    fn patience(&self) -> Duration {
+        CONNECT_TIMEOUT
+    }
+
+    /// Each promotion begins a higher timeline, which a log file's name starts with.
+    async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
+        let timeline = "SELECT CASE WHEN NOT pg_catalog.pg_is_in_recovery() THEN
+            ('x' || left(pg_catalog.pg_walfile_name(pg_catalog.pg_current_wal_lsn()), 8))::bit(32)::int8 END";
+        let timeline: Option<i64> = Client::connect(self).await?.value(timeline, &[]).await?;
+        Ok(timeline.map_or(Role::Replica, |it| Role::Primary { history: it.unsigned_abs() }))
+    }
+}
+
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PostgreSQL at {}:{}", self.config.host, self.config.port)
+        write!(f, "PostgreSQL at {}", self.host)
     }
 }
 

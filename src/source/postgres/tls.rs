@@ -142,7 +142,7 @@ impl TlsConnect<Socket> for Handshake {
 
     fn connect(self, socket: Socket) -> Self::Future {
         Box::pin(async move {
-            let connector = TlsConnector::new(self.0.tls_session()?, &self.0.config.host);
+            let connector = TlsConnector::new(self.0.tls_session()?, &self.0.host.name);
             connector.connect(socket).await
         })
     }

@@ -63,6 +63,12 @@ const METRICS: &[Metric] = &[
     ("rowferry_log_room_bytes", Gauge, "Log that can be written before the slot is lost", |r| {
         one(r.health.room_bytes)
     }),
+    ("rowferry_log_room_seconds", Gauge, "Time before undelivered log can expire", |r| {
+        one(r.health.room_seconds)
+    }),
+    ("rowferry_log_at_risk", Gauge, "1 once over half of a limit on the log is used", |r| {
+        one(u64::from(r.health.log_warning.is_some()))
+    }),
     ("rowferry_backfill_tables_left", Gauge, "Tables that are being read, or wait to be", |r| {
         one(r.health.backfill.tables_left as u64)
     }),

@@ -187,10 +187,13 @@ fn keyless_rows_are_counted_and_cannot_be_repaired() {
 
 #[test]
 fn masks_filters_routing_and_flat_rows_are_respected() {
-    let mut s = Scenario::new(&format!(
-        "{ROWS} CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u SELECT * FROM t;
+    let mut s = Scenario::on(
+        Cluster::at_least(15, &[]),
+        &format!(
+            "{ROWS} CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u SELECT * FROM t;
          CREATE PUBLICATION chosen FOR TABLE t WHERE (id < 100), u"
-    ));
+        ),
+    );
     s.set("publication.name", "chosen").set("column.mask.with.3.chars", r"public\..*\.v");
     s.set("transforms", "merge,flat");
     s.set("transforms.merge.type", "io.debezium.transforms.ByLogicalTableRouter");

@@ -44,14 +44,71 @@ impl Cluster {
         Self::create(variable("TEST_POSTGRES_NEWEST_BIN").into(), settings)
     }
 
+    /// Like [`private`](Self::private), unless that would be older than version `major`.
+    pub fn at_least(major: u32, settings: &[&str]) -> Self {
+        let version = Self::shared().connect("postgres").value("SHOW server_version_num");
+        match version.parse::<u32>().unwrap() / 1_0000 >= major {
+            true => Self::private(settings),
+            false => Self::newest(settings),
+        }
+    }
+
     /// A streaming standby of this server.
     pub fn standby(&self) -> Self {
+        self.standby_with(&[], &[])
+    }
+
+    /// A standby that reads from a new physical slot, and copies failover slots.
+    pub fn syncing_standby(&self, slot: &str) -> Self {
+        let settings = ["sync_replication_slots = on", "hot_standby_feedback = on"];
+        self.standby_with(&["--create-slot", "--slot", slot], &settings)
+    }
+
+    fn standby_with(&self, options: &[&str], settings: &[&str]) -> Self {
         let mut standby = Self::empty(self.bin.clone());
-        let primary = format!("--dbname=host=127.0.0.1 port={} user=postgres", self.port);
-        let options = [&primary, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"];
-        standby.run_on_data("pg_basebackup", &options);
+        let primary =
+            format!("--dbname=host=127.0.0.1 port={} user=postgres dbname=postgres", self.port);
+        let usual = [&primary, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"];
+        standby.run_on_data("pg_basebackup", &[&usual, options].concat());
+        standby.configure(&settings.join("\n"));
         standby.start();
         standby
+    }
+
+    /// Waits until this standby has replayed all that `primary` has now.
+    pub fn await_replication(&self, primary: &Self) {
+        let end = primary.connect("postgres").value("SELECT pg_current_wal_flush_lsn()");
+        let (session, has) =
+            (self.connect("postgres"), format!("SELECT pg_last_wal_replay_lsn() >= '{end}'"));
+        wait_until("the standby to catch up", || session.holds(&has));
+    }
+
+    pub fn promote(&self) {
+        assert!(self.connect("postgres").holds("SELECT pg_promote(wait_seconds => 180)"));
+    }
+
+    /// A copy of this stopped server's disk, with its slots. It has not been started.
+    pub fn disk_snapshot(&self) -> Self {
+        let copy = Self::empty(self.bin.clone());
+        let status =
+            Command::new("cp").arg("-a").arg(self.path("data")).arg(copy.path("")).status();
+        assert!(status.unwrap().success());
+        copy
+    }
+
+    /// Changes a setting of the running server.
+    pub fn alter(&self, setting: &str, value: &str) {
+        let admin = self.connect("postgres");
+        admin.sql(&format!("ALTER SYSTEM SET {setting} = '{value}'"));
+        admin.sql("SELECT pg_reload_conf()");
+        wait_until("the setting to be in force", || {
+            admin.value(&format!("SHOW {setting}")) == value
+        });
+    }
+
+    fn configure(&self, lines: &str) {
+        let file = File::options().append(true).open(self.path("data/postgresql.conf"));
+        writeln!(file.unwrap(), "{lines}").unwrap();
     }
 
     fn empty(bin: PathBuf) -> Self {
@@ -70,8 +127,7 @@ impl Cluster {
         let access = include_str!("../../../scripts/pg_hba.conf");
         fs::write(cluster.path("data/pg_hba.conf"), access).unwrap();
         let defaults = include_str!("../../../scripts/postgresql.conf");
-        let file = File::options().append(true).open(cluster.path("data/postgresql.conf"));
-        writeln!(file.unwrap(), "{defaults}{}", settings.join("\n")).unwrap();
+        cluster.configure(&format!("{defaults}{}", settings.join("\n")));
         cluster.start();
         cluster
     }

@@ -67,6 +67,19 @@ fn a_wrong_authority_or_host_name_is_refused_as_far_as_the_mode_checks_it() {
 }
 
 #[test]
+fn of_several_hosts_each_is_verified_under_its_own_name() {
+    let authority = Authority::new();
+    let mut s = verifying(&authority);
+    s.set("database.hostname", "localhost,127.0.0.1");
+    s.start_and_backfill().stop();
+    s.assert_topic_equals_table("t");
+
+    let _down = s.closed_proxy(Server::Postgres);
+    s.set("database.hostname", format!("127.0.0.1,localhost:{}", s.cluster.port));
+    assert_refused(&s, "auth-failed", &["localhost", "issued for another host"]);
+}
+
+#[test]
 fn the_weak_modes_take_what_the_server_allows_and_the_others_insist() {
     let mut s = Scenario::on(tls_cluster(&Authority::new()), TABLE);
     s.set("database.sslmode", "disable");

@@ -2,6 +2,7 @@
 
 mod health;
 mod metrics;
+mod retention;
 mod server;
 
 use std::io::{Read, Write};

@@ -65,6 +65,7 @@ function* problemsOf({ state, tone, trace, health }, now) {
     const cause = "it may be waiting for a lock, a long transaction or the stream, or be reading a keyless table";
     yield { tone: "warn", title: "The backfill is not moving", cause, since: movedAt };
   }
+  if (health.log_warning) yield { tone: "warn", title: "Log at risk", cause: health.log_warning };
   for (const { table, cause } of health.drift) {
     yield { tone: "warn", title: `Drift in ${table}`, cause, remedy: "run `rowferry verify --repair`" };
   }

@@ -1,0 +1,89 @@
+//! How near a server is to dropping log that we still need.
+
+use super::{Finding, Subject};
+
+/// The shares of a limit at which the warning begins, and then grows louder.
+const STAGES: [(u64, &str); 3] = [(50, "half"), (75, "three quarters"), (90, "nine tenths")];
+
+/// The log that a server holds for us.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LogUse {
+    pub retained_bytes: Option<u64>,
+    /// How much more it can write before it gives that log up; `None` with no limit.
+    pub room_bytes: Option<u64>,
+    pub expiry: Option<Expiry>,
+}
+
+/// A limit in time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Expiry {
+    IdleSlot { limit_seconds: u64, idle_seconds: u64 },
+    Binlog { limit_seconds: u64 },
+}
+
+impl LogUse {
+    /// How long the log is sure to be kept, given the age of the oldest that is not delivered.
+    pub fn room_seconds(&self, lag_seconds: Option<u64>) -> Option<u64> {
+        self.time(lag_seconds).map(|(used, limit)| limit.saturating_sub(used))
+    }
+
+    /// Its text changes only from one stage to the next.
+    pub fn warning(&self, lag_seconds: Option<u64>) -> Option<Finding> {
+        let bytes = self.retained_bytes.zip(self.room_bytes);
+        let by_size = stage(bytes.map(|(used, room)| (used, used.saturating_add(room))));
+        let by_time = stage(self.time(lag_seconds));
+        let (_, share) = by_size.max(by_time)?;
+        let (state, setting, loss) = match self.expiry {
+            _ if by_size >= by_time => ("the slot holds", "max_slot_wal_keep_size", "the slot"),
+            Some(Expiry::IdleSlot { .. }) => {
+                ("the slot has been idle for", "idle_replication_slot_timeout", "the slot")
+            }
+            _ => ("the connector is behind by", "binlog_expire_logs_seconds", "its binlog"),
+        };
+        Some(Finding::warn(
+            Subject::Retention,
+            format!("{state} over {share} of {setting}, past which the server gives up {loss}"),
+            format!("get the connector streaming and caught up, or raise {setting}"),
+        ))
+    }
+
+    /// The time that is used, and its limit.
+    fn time(&self, lag_seconds: Option<u64>) -> Option<(u64, u64)> {
+        Some(match self.expiry? {
+            Expiry::IdleSlot { limit_seconds, idle_seconds } => (idle_seconds, limit_seconds),
+            Expiry::Binlog { limit_seconds } => (lag_seconds?, limit_seconds),
+        })
+    }
+}
+
+fn stage(used_and_limit: Option<(u64, u64)>) -> Option<(u64, &'static str)> {
+    let (used, limit) = used_and_limit?;
+    let is_past = |percent: u64| u128::from(used) * 100 > u128::from(limit) * u128::from(percent);
+    STAGES.into_iter().rfind(|&(percent, _)| is_past(percent))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_limit_is_named_from_half_way_on() {
+        let idle = |idle_seconds| Some(Expiry::IdleSlot { limit_seconds: 100, idle_seconds });
+        let binlog = Some(Expiry::Binlog { limit_seconds: 100 });
+        for (room_bytes, expiry, lag, room_seconds, warning) in [
+            (None, None, Some(u64::MAX), None, None),
+            (Some(60), idle(50), Some(99), Some(50), None),
+            (Some(59), None, None, None, Some("half of max_slot")),
+            (Some(0), idle(80), None, Some(20), Some("nine tenths of max_slot")),
+            (Some(59), idle(76), None, Some(24), Some("three quarters of idle_")),
+            (None, binlog, None, None, None),
+            (None, binlog, Some(101), Some(0), Some("nine tenths of binlog_")),
+        ] {
+            let log = LogUse { retained_bytes: Some(60), room_bytes, expiry };
+            assert_eq!(log.room_seconds(lag), room_seconds);
+            let found = log.warning(lag).map(|finding| finding.detail);
+            assert_eq!(found.is_some(), warning.is_some(), "{found:?}");
+            assert!(found.unwrap_or_default().contains(warning.unwrap_or_default()));
+        }
+    }
+}
