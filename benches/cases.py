@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing
 
 from confluent_kafka import Message
 
-from benches import cluster
+from benches import cluster, startup
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
 from scripts.sandbox import (
     REGISTRY,
@@ -183,6 +183,11 @@ class Bench:
         self.reset()
         cluster.failover(self.sandbox, self.report, self.settings_for("probe", "no_data"))
 
+    def startup(self) -> None:
+        self.reset()
+        settings = self.settings_for("probe", "no_data")
+        startup.startup(self.sandbox, self.report, self.scaled(1_000_000), settings)
+
     def backfill_with_probes(
         self, settings: dict[str, str], load: AbstractContextManager[None]
     ) -> tuple[Usage, list[float]]:
@@ -229,6 +234,7 @@ CASES = {
         Bench.live,
         Bench.idle,
         Bench.failover,
+        Bench.startup,
         Bench.tables,
     ]
 }

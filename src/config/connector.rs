@@ -71,6 +71,7 @@ pub struct ConnectorConfig {
     pub(crate) signals: SignalConfig,
     pub(crate) notification_topic: Option<String>,
     pub(crate) state_topic: String,
+    pub(crate) accepted_topic_changes: Vec<String>,
     pub(crate) retry: Retry,
     pub(crate) records: RecordConfig,
     pub(crate) producer_overrides: ClientSettings,
@@ -174,6 +175,7 @@ impl ConnectorConfig {
             signals: SignalConfig::read(reader),
             notification_topic: read_notification_topic(reader),
             state_topic: reader.text(declared::STATE_TOPIC),
+            accepted_topic_changes: reader.list(declared::ACCEPTED_TOPIC_CHANGES),
             retry: Retry::new(
                 u32::try_from(reader.integer::<i64>(declared::ERRORS_MAX_RETRIES)).ok(),
                 reader.integer(declared::STATE_MAX_RETRIES),

@@ -29,6 +29,8 @@ settings! {
             "The first part of every table's topic name";
         STATE_TOPIC = "state.topic": Topic, Template("rowferry.<name>.state"),
             "The compacted topic that holds the connector's progress";
+        ACCEPTED_TOPIC_CHANGES = "topic.changes.accepted": List, Unset,
+            "The deleted, replaced or grown data topics to go on with, as their halt or warning names them; or `all`";
         ERRORS_MAX_RETRIES = "errors.max.retries": Integer(-1, INT_MAX), Value("-1"),
             "How often to retry a server that cannot be reached; -1 for no limit";
         STATE_MAX_RETRIES = "state.max.retries": Integer(0, INT_MAX), Value("5"),

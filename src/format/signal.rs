@@ -177,6 +177,11 @@ mod tests {
     }
 
     #[test]
+    fn the_format_of_requests_is_frozen() {
+        crate::model::assert_frozen::<StoredRequest>();
+    }
+
+    #[test]
     fn a_condition_applies_to_its_own_table_among_those_listed() {
         let SignalAction::Backfill(selectors) = parse(
             r#"{"type": "execute-snapshot", "data": {"data-collections": ["shop\\..*", "\"a.b\".\"My T\""],

@@ -3,24 +3,28 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::data_topics::{DataTopics, TopicRules};
 use super::endpoint::Endpoint;
+use super::journal::Journal;
+use super::latest::Writer;
 use super::link::Link;
+use super::lookout::Lookout;
 use super::native::{Edge, Topic};
 use super::producer::{Producer, await_delivery};
 use super::signals::{SignalOffsets, SignalReader};
 use super::sink::Sink;
-use super::state::{self, StateKey, StoredState, Writer};
+use super::state::{self, Contents, Owner, StateKey, StoredState};
 use super::wait::Wait;
-use crate::config::{ConnectorConfig, KafkaConfig, TopicCreation, TopicSettings};
+use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::{Fault, Halt, HaltCode, Stamp, StopHandle, Stored, Trouble};
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
     pub(super) admin: Link,
-    state_topic: String,
+    pub(super) state_topic: String,
     signal_topic: String,
     debezium_signal_topic: Option<String>,
-    pub(super) topic_creation: TopicCreation,
+    pub(super) topic_rules: TopicRules,
 }
 
 impl Cluster {
@@ -46,7 +50,7 @@ impl Cluster {
             state_topic: connector.state_topic.clone(),
             signal_topic: connector.signals.topic.clone(),
             debezium_signal_topic: connector.signals.debezium_topic.clone(),
-            topic_creation: connector.topic_creation.clone(),
+            topic_rules: TopicRules::of(connector),
         })
     }
 
@@ -55,8 +59,8 @@ impl Cluster {
     /// An instance can be writing meanwhile, so this says who owns the connector and how it is
     /// doing. Only what [`Self::fence`] reads can be resumed from.
     pub fn read_state(&self) -> Result<StoredState, Fault> {
-        Ok(state::read(&self.admin.endpoint, &self.state_topic, Writer::Unfenced)?
-            .unwrap_or_default())
+        let contents = state::read(&self.admin.endpoint, &self.state_topic, Writer::Unfenced)?;
+        Ok(contents.map(|contents| contents.stored).unwrap_or_default())
     }
 
     /// The first of `topics` that exists and has ever held a record.
@@ -81,12 +85,48 @@ impl Cluster {
         let (endpoint, topic) = (&self.admin.endpoint, &self.state_topic);
         self.prepare_own_topics()?;
         // The id is the state topic's name, so whoever shares the state shares the fence.
-        let producer = Producer::fence(endpoint, topic, topic)?;
-        // A broker that has yet to hear of a new topic must not pass for one with no state.
-        let stored = state::read(endpoint, topic, Writer::Fenced)?;
-        let stored =
-            stored.ok_or_else(|| self.admin.unreachable(&format!("find topic {topic}")))?;
-        Ok((Sink::new(producer, topic, self.topic_creation.clone(), &stored)?, stored))
+        let mut producer = Producer::fence(endpoint, topic, topic)?;
+        let mut journal = Journal::open(&mut producer, topic)?;
+        // A broker that has lost the lead without knowing it would give an earlier end, and we
+        // would resume from an old checkpoint. A read that finds this token has all before it.
+        let fence = Owner { token: uuid::Uuid::new_v4().to_string() };
+        journal.commit_alone(&mut producer, &StateKey::Fence, &fence.encode())?;
+        let contents = state::read(endpoint, topic, Writer::Fenced)?;
+        let Some(Contents { topic_id, values, mut stored }) =
+            contents.filter(|contents| contents.stored.fence.as_ref() == Some(&fence.token))
+        else {
+            return Err(Fault::ProducerLost(format!(
+                "the state topic {topic} does not show this instance's fence: a broker is behind, \
+                 or another instance is starting"
+            )));
+        };
+        journal.inherit(values);
+        if stored.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.afresh) {
+            self.forget_lost_topics(&mut stored, &mut journal, &mut producer)?;
+        }
+        let data_topics = DataTopics::new(self.topic_rules.clone(), stored.topics.clone());
+        Ok((Sink::new(producer, journal, data_topics, Lookout::new(topic, topic_id)), stored))
+    }
+
+    /// A reset sends every row again, so a topic that has gone is no loss to it.
+    fn forget_lost_topics(
+        &self,
+        stored: &mut StoredState,
+        journal: &mut Journal,
+        producer: &mut Producer,
+    ) -> Result<(), Fault> {
+        if stored.topics.is_empty() {
+            return Ok(());
+        }
+        let found = self.admin.describe(&stored.data_topics())?;
+        for (name, marker) in std::mem::take(&mut stored.topics) {
+            if found.get(&name).is_some_and(|found| marker.is_of(found)) {
+                stored.topics.insert(name, marker);
+            } else {
+                journal.put(producer, &StateKey::Topic(name), None)?;
+            }
+        }
+        Ok(())
     }
 
     fn prepare_own_topics(&self) -> Result<(), Fault> {
@@ -102,18 +142,19 @@ impl Cluster {
 
     /// Checks the state topic if it exists, and gives the topics that are yet to be created.
     pub(super) fn missing_own_topics(&self) -> Result<Vec<(&str, TopicSettings)>, Fault> {
-        let replication_factor = self.topic_creation.replication_factor();
+        let replication_factor = self.topic_rules.creation.replication_factor();
         let for_state = state::topic_settings(replication_factor);
         let configs = BTreeMap::from([("cleanup.policy".to_owned(), "delete".to_owned())]);
         let for_signals = TopicSettings { partitions: 1, replication_factor, configs };
         let found = self.admin.describe(&[&self.state_topic, &self.signal_topic])?;
-        if let Some(description) = found.get(&self.state_topic) {
-            state::check_partitions(&self.state_topic, description)?;
+        if found.contains_key(&self.state_topic) {
+            state::check_partitions(&self.admin, &self.state_topic, &found)?;
             state::check_policy(&self.admin, &self.state_topic)?;
         }
         let mut missing = vec![(&*self.state_topic, for_state), (&*self.signal_topic, for_signals)];
         missing.retain(|&(name, _)| !found.contains_key(name));
-        Ok(missing)
+        let durable = |(name, settings)| Ok((name, self.admin.made_durable(settings)?));
+        missing.into_iter().map(durable).collect()
     }
 
     fn signal_topics(&self) -> Vec<&str> {
@@ -151,11 +192,12 @@ impl Cluster {
     }
 }
 
-/// Writes one record outside any transaction, and waits until it is stored.
+/// Writes one record to the first partition, outside any transaction, and waits until it is stored.
 fn store(link: &Link, name: &str, what: &str, key: &str, value: &[u8]) -> Result<(), Fault> {
     let goal = format!("store {what} in topic {name}");
-    let queued = Topic::new(&link.client, name)
-        .and_then(|topic| topic.produce(Some(key.as_bytes()), Some(value), &[], Stamp::default()));
+    let queued = Topic::new(&link.client, name).and_then(|topic| {
+        topic.keyed_over(1).produce(Some(key.as_bytes()), Some(value), &[], Stamp::default())
+    });
     queued.map_err(|error| link.fault(&goal, &error))?;
     await_delivery(Wait::new(link, &goal), || link.describe_one(name).map(drop))?;
     match (link.client.fatal_error(), link.client.rejection()) {

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::latest::{self, Writer};
 use super::native::{Message, Topic};
 use super::producer::Producer;
 use super::reader::Browser;
-use super::state::{self, Writer};
+use super::state;
 use crate::config::TopicSettings;
 use crate::model::{Fault, Halt, HaltCode, Stamp, Stored};
 
 #[derive(Default, Serialize, Deserialize)]
-struct Progress {
+pub(super) struct Progress {
     /// The next offset to copy, by partition.
     next: BTreeMap<i32, i64>,
 }
@@ -41,7 +42,8 @@ impl Copier {
     ) -> Result<Self, Fault> {
         let (admin, ledger) = (&browser.admin, format!("rowferry.{target}.replays"));
         let for_target = TopicSettings { partitions, ..TopicSettings::default() };
-        let for_ledger = state::topic_settings(for_target.replication_factor);
+        let for_ledger =
+            admin.made_durable(state::topic_settings(for_target.replication_factor))?;
         let found = admin.describe(&[target, &ledger])?;
         if found.contains_key(&ledger) && !found.contains_key(target) {
             let cause =
@@ -57,14 +59,16 @@ impl Copier {
         state::check_policy(admin, &ledger)?;
         let mut producer = Producer::fence(&admin.endpoint, &ledger, &ledger)?;
         let link = admin.endpoint.consumer(super::endpoint::Reading::ToEnd)?;
+        let has_job = |values: &latest::LastValues| values.contains_key(job.as_bytes());
         let stored =
-            state::last_values(&link, &ledger, &link.describe(&[&ledger])?, Writer::Fenced)?;
+            latest::read(&link, &ledger, &link.describe(&[&ledger])?, Writer::Fenced, has_job)?
+                .values;
         let progress = stored.get(job.as_bytes()).and_then(Option::as_deref).map(Progress::decode);
         let mut open = |name: &str| {
             let cause = format!("topic {name} has been deleted");
             producer.open(name, Halt::new(HaltCode::TopicMissing, cause, "run the command again"))
         };
-        let (target, ledger) = (open(target)?, open(&ledger)?);
+        let (target, ledger) = (open(target)?, open(&ledger)?.keyed_over(1));
         let progress = progress.transpose()?.unwrap_or_default();
         Ok(Self { target, ledger, producer, job, progress })
     }

@@ -1,31 +1,133 @@
-//! The topics that rows go to: each is created once, and never again after it has held a record.
+//! The topics that rows go to. Each is created once, and is then held to what it was: the same
+//! topic, with each key in the same partition.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::native::Topic;
+use serde::{Deserialize, Serialize};
+
+use super::native::{Topic, TopicDescription};
 use super::producer::Producer;
-use super::state::TopicMarker;
-use crate::config::TopicCreation;
-use crate::model::{Fault, Halt, HaltCode};
+use crate::config::{ConnectorConfig, TopicCreation};
+use crate::model::{Fault, Halt, HaltCode, Stored};
+
+const ACCEPTED: &str = "topic.changes.accepted";
+
+/// Says that a data topic holds committed records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct TopicMarker {
+    /// The cluster's id for the topic; empty if it gives none.
+    pub id: String,
+    /// How many partitions its keys are spread over. The first release did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<i32>,
+}
+
+impl Stored for TopicMarker {
+    const NAME: &'static str = "topic marker";
+}
+
+impl TopicMarker {
+    /// Whether `found` is the topic that this was stored for. Partitions cannot be taken away.
+    pub fn is_of(&self, found: &TopicDescription) -> bool {
+        let may_be_same = self.id == found.id || self.id.is_empty() || found.id.is_empty();
+        may_be_same && self.partitions <= Some(found.partitions)
+    }
+
+    /// What accepts a change. It names what the topic was, so it never accepts a second one.
+    fn token(&self, name: &str) -> String {
+        let id = self.id.get(..8).unwrap_or_default();
+        format!("{name}@{id}/{}", self.partitions.unwrap_or_default())
+    }
+
+    fn lost(&self, name: &str, how: &str) -> Halt {
+        Halt::new(
+            HaltCode::TopicMissing,
+            format!("topic {name} held this connector's records, and has been {how}"),
+            format!(
+                "add {} to {ACCEPTED}, start the connector, and refill the topic with `rowferry backfill`",
+                self.token(name)
+            ),
+        )
+    }
+
+    fn deleted(&self, name: &str) -> Halt {
+        self.lost(name, "deleted")
+    }
+
+    fn replaced(&self, name: &str) -> Halt {
+        self.lost(name, "deleted and created again")
+    }
+
+    /// The cause and the remedy of a warning, if the topic has partitions that get no keys.
+    pub fn unused_partitions(&self, name: &str, found: i32) -> Option<(String, String)> {
+        let used = self.partitions.filter(|&used| used < found)?;
+        let cause = format!(
+            "topic {name} has grown from {used} to {found} partitions, and keys stay in the first {used} to keep their order"
+        );
+        let token = self.token(name);
+        Some((cause, format!("add {token} to {ACCEPTED}, if consumers can bear keys that move")))
+    }
+}
+
+/// How a connector makes its data topics, and which changes of them it lets through.
+#[derive(Clone)]
+pub(super) struct TopicRules {
+    pub creation: TopicCreation,
+    accepted_changes: Vec<String>,
+}
+
+impl TopicRules {
+    pub fn of(connector: &ConnectorConfig) -> Self {
+        Self {
+            creation: connector.topic_creation.clone(),
+            accepted_changes: connector.accepted_topic_changes.clone(),
+        }
+    }
+
+    /// The marker that still binds a topic, which is as `found` now.
+    pub fn binding<'a>(
+        &self,
+        name: &str,
+        marker: Option<&'a TopicMarker>,
+        found: Option<&TopicDescription>,
+    ) -> Result<Option<&'a TopicMarker>, Halt> {
+        let Some(marker) = marker else { return Ok(None) };
+        let token = marker.token(name);
+        match found {
+            _ if self.accepted_changes.iter().any(|it| *it == token || it == "all") => Ok(None),
+            Some(found) if marker.is_of(found) => Ok(Some(marker)),
+            Some(_) => Err(marker.replaced(name)),
+            None => Err(marker.deleted(name)),
+        }
+    }
+}
 
 pub(super) struct DataTopics {
-    creation: TopicCreation,
+    rules: TopicRules,
     /// Those that this producer has found, and that are marked or about to be.
     open: HashMap<Arc<str>, Topic>,
     /// Those that hold committed records.
     marked: BTreeMap<String, TopicMarker>,
     /// Those that the open transaction is the first to write to.
     unmarked: BTreeMap<String, TopicMarker>,
+    /// The partitions that each has been seen to have, once it has grown.
+    grown: BTreeMap<String, i32>,
 }
 
 impl DataTopics {
-    pub fn new(creation: TopicCreation, marked: BTreeMap<String, TopicMarker>) -> Self {
-        Self { creation, open: HashMap::new(), marked, unmarked: BTreeMap::new() }
+    pub fn new(rules: TopicRules, marked: BTreeMap<String, TopicMarker>) -> Self {
+        let (open, unmarked, grown) = Default::default();
+        Self { rules, open, marked, unmarked, grown }
     }
 
     pub fn get(&self, name: &str) -> Option<&Topic> {
         self.open.get(name)
+    }
+
+    /// Of those that are open.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.open.keys().map(|name| &**name)
     }
 
     /// Opens those of `names` that are not open yet, creating the new ones in one request.
@@ -37,27 +139,47 @@ impl DataTopics {
         let names: BTreeSet<_> = names.filter(|&name| !self.open.contains_key(name)).collect();
         let names = Vec::from_iter(names);
         let mut found = producer.link.describe(&names)?;
-        let missing: Vec<_> = (names.iter().filter(|&&name| !found.contains_key(name)))
-            .map(|&name| (name, self.creation.settings_for(name)))
-            .collect();
-        if let Some((name, _)) = missing.iter().find(|(name, _)| self.marked.contains_key(*name)) {
-            return Err(deleted(name).into());
+        let (mut missing, mut spreads) = (Vec::new(), BTreeMap::new());
+        for name in names {
+            let binding = self.rules.binding(name, self.marked.get(name), found.get(name))?;
+            spreads.extend(binding.and_then(|marker| Some((name, marker.partitions?))));
+            if !found.contains_key(name) {
+                missing.push((name, self.rules.creation.settings_for(name)));
+            }
         }
         if !missing.is_empty() {
             found.extend(producer.link.create(&missing)?);
         }
-        for (name, description) in found {
-            self.open.insert(name.as_str().into(), producer.open(&name, deleted(&name))?);
-            let marker = TopicMarker { id: description.id };
-            match self.marked.get(&name) {
-                Some(stored) if *stored == marker => continue,
-                Some(stored) if !stored.id.is_empty() => tracing::warn!(
+        for (name, found) in found {
+            let partitions = spreads.get(&*name).copied().unwrap_or(found.partitions);
+            let marker = TopicMarker { id: found.id.clone(), partitions: Some(partitions) };
+            let topic = producer.open(&name, marker.deleted(&name))?.keyed_over(partitions);
+            self.open.insert(name.as_str().into(), topic);
+            let earlier = self.marked.get(&name);
+            if earlier.is_some_and(|earlier| !earlier.is_of(&found)) {
+                tracing::warn!(
                     "topic {name} is not the one that earlier records went to: unless it is a \
                      copy, it lacks rows until its table is backfilled"
-                ),
-                _ => {}
+                );
             }
-            self.unmarked.insert(name, marker);
+            if earlier != Some(&marker) {
+                self.unmarked.insert(name.clone(), marker);
+            }
+            self.check_open(&name, &found)?;
+        }
+        Ok(())
+    }
+
+    /// Compares an open topic with what the cluster now says of it.
+    pub fn check_open(&mut self, name: &str, found: &TopicDescription) -> Result<(), Halt> {
+        let Some(marker) = self.unmarked.get(name).or(self.marked.get(name)) else { return Ok(()) };
+        if !marker.is_of(found) {
+            return Err(marker.replaced(name));
+        }
+        if let Some((cause, remedy)) = marker.unused_partitions(name, found.partitions)
+            && self.grown.insert(name.to_owned(), found.partitions) != Some(found.partitions)
+        {
+            tracing::warn!("{cause}. To use them all, {remedy}");
         }
         Ok(())
     }
@@ -78,12 +200,4 @@ impl DataTopics {
             self.open.remove(name.as_str());
         }
     }
-}
-
-pub(super) fn deleted(topic: &str) -> Halt {
-    Halt::new(
-        HaltCode::TopicMissing,
-        format!("topic {topic} held this connector's records, and has been deleted"),
-        "create the topic again, start the connector, and refill it with `rowferry backfill`",
-    )
 }

@@ -90,16 +90,26 @@ impl Cluster {
         if topics.is_empty() {
             return Ok(Vec::new());
         }
-        let found = self.admin.describe(&topics.keys().map(String::as_str).collect::<Vec<_>>())?;
-        let (mut findings, mut new) = (Vec::new(), Vec::new());
+        let names = topics.keys().chain([&self.state_topic]).map(String::as_str);
+        let found = self.admin.describe(&names.collect::<Vec<_>>())?;
+        let (mut findings, mut new) = (self.admin.durability_findings(&found)?, Vec::new());
         for (name, &is_keyless) in topics {
-            let settings = self.topic_creation.settings_for(name);
-            let policy = match found.contains_key(name) {
-                false if stored.topics.contains_key(name) => {
-                    findings
-                        .push(Finding::fail(Subject::Topics, super::data_topics::deleted(name)));
-                    None
+            match self.topic_rules.binding(name, stored.topics.get(name), found.get(name)) {
+                Ok(marker) => {
+                    let marked = marker.zip(found.get(name));
+                    let unused =
+                        marked.and_then(|(it, now)| it.unused_partitions(name, now.partitions));
+                    findings.extend(
+                        unused.map(|(cause, remedy)| Finding::warn(Subject::Topics, cause, remedy)),
+                    );
                 }
+                Err(halt) => {
+                    findings.push(Finding::fail(Subject::Topics, halt));
+                    continue;
+                }
+            }
+            let settings = self.topic_rules.creation.settings_for(name);
+            let policy = match found.contains_key(name) {
                 false => {
                     new.push((name.as_str(), settings));
                     settings.configs.get("cleanup.policy").cloned()
@@ -125,7 +135,7 @@ impl Cluster {
         if findings.is_empty() {
             findings.push(Finding::pass(
                 Subject::Topics,
-                format!("{} exist, and {} can be created", found.len(), new.len()),
+                format!("{} exist, and {} can be created", topics.len() - new.len(), new.len()),
             ));
         }
         Ok(findings)

@@ -3,14 +3,12 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::data_topics::DataTopics;
-use super::native::Topic;
+use super::journal::Journal;
+use super::lookout::Lookout;
 use super::producer::Producer;
 use super::state::{Owner, StateKey, StoredState};
 use super::stores::{Slot, TopicCheckpointStore, TopicSnapshotStore};
-use crate::config::TopicCreation;
-use crate::model::{
-    AcceptedTable, Fault, Halt, HaltCode, Records, Stamp, Status, Stored, TableName,
-};
+use crate::model::{AcceptedTable, Fault, Halt, Records, Status, Stored, TableName};
 
 /// Writes join one open transaction, which the first of them begins.
 ///
@@ -24,7 +22,8 @@ pub(super) struct SharedWriter(Arc<Mutex<Writer>>);
 
 pub(super) struct Writer {
     producer: Producer,
-    state_topic: Topic,
+    journal: Journal,
+    lookout: Lookout,
     data_topics: DataTopics,
     pub checkpoint: Slot,
     pub state: Slot,
@@ -32,24 +31,20 @@ pub(super) struct Writer {
 
 impl Sink {
     pub(super) fn new(
-        mut producer: Producer,
-        state_topic: &str,
-        creation: TopicCreation,
-        stored: &StoredState,
-    ) -> Result<Self, Fault> {
-        let if_deleted = Halt::new(
-            HaltCode::StateMissing,
-            format!("the state topic {state_topic} has been deleted"),
-            "restore it, or start the connector to be shown the ways on without it",
-        );
+        producer: Producer,
+        journal: Journal,
+        data_topics: DataTopics,
+        lookout: Lookout,
+    ) -> Self {
         let writer = Writer {
-            state_topic: producer.open(state_topic, if_deleted)?,
             producer,
-            data_topics: DataTopics::new(creation, stored.topics.clone()),
+            journal,
+            lookout,
+            data_topics,
             checkpoint: Slot::default(),
             state: Slot::default(),
         };
-        Ok(Self(SharedWriter(Arc::new(Mutex::new(writer)))))
+        Self(SharedWriter(Arc::new(Mutex::new(writer))))
     }
 
     /// Queues `records`, creating the topics that are new. Waits while the queue is full.
@@ -115,8 +110,7 @@ impl SharedWriter {
 
 impl Writer {
     pub fn put(&mut self, key: &StateKey, value: Option<&[u8]>) -> Result<(), Fault> {
-        let key = key.to_string();
-        self.producer.produce(&self.state_topic, Some(key.as_bytes()), value, &[], Stamp::default())
+        self.journal.put(&mut self.producer, key, value)
     }
 
     fn send(&mut self, records: &Records) -> Result<(), Fault> {
@@ -144,22 +138,20 @@ impl Writer {
     }
 
     fn commit(&mut self) -> Result<(), Fault> {
+        let Self { producer, journal, lookout, data_topics, .. } = self;
+        let look = lookout.look_if_due(&producer.link, data_topics, journal);
+        look.map_err(|halt| producer.fail(halt.into()))?;
         // Written last, so that a long transaction does not hold up readers of the state topic.
-        for (name, marker) in self.data_topics.unmarked() {
-            let (key, value) = (StateKey::Topic(name.clone()).to_string(), marker.encode());
-            self.producer.produce(
-                &self.state_topic,
-                Some(key.as_bytes()),
-                Some(&value),
-                &[],
-                Stamp::default(),
-            )?;
+        for (name, marker) in data_topics.unmarked() {
+            journal.put(producer, &StateKey::Topic(name.clone()), Some(&marker.encode()))?;
         }
+        journal.restate_if_due(producer)?;
         if let Err(fault) = self.producer.commit() {
             self.checkpoint.commit_failed(&fault);
             self.state.commit_failed(&fault);
             return Err(fault);
         }
+        self.journal.committed();
         self.data_topics.committed();
         self.checkpoint.committed();
         self.state.committed();
@@ -168,6 +160,7 @@ impl Writer {
 
     fn abort(&mut self) {
         self.producer.abort();
+        self.journal.aborted();
         self.data_topics.aborted();
         self.checkpoint.aborted();
         self.state.aborted();

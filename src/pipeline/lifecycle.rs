@@ -32,7 +32,11 @@ impl Standing {
         let mut database = Observer::connect(&config, runtime.handle(), &stop)?;
         let (log, cluster) = (database.log()?, Cluster::connect(kafka, &config, &stop)?);
         let stored = match cluster.read_state() {
-            Err(Fault::Halt(halt)) if halt.code() == HaltCode::StateFormat => None,
+            Err(Fault::Halt(halt))
+                if matches!(halt.code(), HaltCode::StateFormat | HaltCode::StateTopic) =>
+            {
+                None
+            }
             stored => Some(stored?),
         };
         Ok(Self { config, database, log, cluster, stored, runtime })

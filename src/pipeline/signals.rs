@@ -80,6 +80,8 @@ impl Feed {
         let signal = if topic == self.config.signals.topic {
             Some(match StoredRequest::decode(&value) {
                 Ok(request) => request.into(),
+                // To refuse it would lose a request that the release which sent it can carry out.
+                Err(halt) if StoredRequest::is_newer(&value) => return Err(halt.into()),
                 Err(halt) => {
                     Signal { id: place, action: SignalAction::Invalid(halt.cause().to_owned()) }
                 }

@@ -10,7 +10,7 @@ use super::placement::moves;
 use super::records::{Connector, Record, Target};
 use crate::config::{ConnectorConfig, DatabaseConfig, Settings};
 use crate::kafka::{Edits, Values};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt, HaltCode, Stored};
 
 /// Settings that have been checked.
 pub(crate) struct Proposal {
@@ -70,6 +70,9 @@ impl Node {
         let mut connector = match Connector::find(values, name) {
             Some(Ok(same)) if same.settings == settings => return Ok((Edits::new(), same)),
             Some(Ok(earlier)) => Connector { settings, ..earlier }.revised(),
+            Some(Err(halt)) if Connector::is_newer(&values[&Connector::key(name)]) => {
+                return Err(halt.into());
+            }
             // Placed in the same edit, so that the steward need not compete with the next request.
             _ => {
                 let (mut connectors, members) = (Connector::all(values), self.call_roll()?);

@@ -22,11 +22,15 @@ pub(super) trait Record: Stored {
     }
 
     fn find(values: &Values, name: &str) -> Option<Result<Self, Halt>> {
+        let value = values.get(&Self::key(name))?;
         let unreadable = |halt: Halt| {
-            let remedy = "run the release that wrote it, or put the connector's config again";
+            let remedy = match Self::is_newer(value) {
+                true => "run the release that wrote it, or delete the connector",
+                false => "put the connector's config again",
+            };
             Halt::new(HaltCode::StateFormat, halt.cause(), remedy)
         };
-        Some(Self::decode(values.get(&Self::key(name))?).map_err(unreadable))
+        Some(Self::decode(value).map_err(unreadable))
     }
 
     /// Those that can be read.
@@ -140,25 +144,15 @@ impl Record for Verification {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
-
     use super::*;
-    use crate::model::keeps;
-
-    /// Users have such records in their topics, so the file must never be edited.
-    fn assert_opens_whole<T: Record>() {
-        let records: BTreeMap<String, Value> =
-            serde_json::from_str(include_str!("records/version-1.json")).unwrap();
-        let values = records.iter().map(|(key, value)| (key.clone(), value.to_string().into()));
-        let record = T::find(&values.collect(), "shop").unwrap().unwrap();
-        let written = serde_json::from_slice(&record.encode()).unwrap();
-        assert!(keeps(&written, &records[&T::key("shop")]), "{written}");
-    }
+    use crate::model::assert_frozen;
 
     #[test]
-    fn records_of_the_first_format_open_whole() {
-        assert_opens_whole::<Connector>();
-        assert_opens_whole::<Status>();
-        assert_opens_whole::<Verification>();
+    fn the_formats_and_their_keys_are_frozen() {
+        assert_frozen::<Connector>();
+        assert_frozen::<Status>();
+        assert_frozen::<Verification>();
+        let keys = [Connector::key, Status::key, Verification::key].map(|key| key("shop"));
+        assert_eq!(keys, ["connector:shop", "status:shop", "verification:shop"]);
     }
 }

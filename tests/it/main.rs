@@ -29,6 +29,7 @@ mod slots;
 mod snapshots;
 mod stored_state;
 mod streaming;
+mod topic_changes;
 mod topics;
 mod transforms;
 mod types;

@@ -21,11 +21,11 @@ settings! {
         CONFIG_TOPIC = "config.storage.topic": Topic, Template("rowferry.<group.id>.configs"),
             "Holds each connector's settings and worker; compacted, with one partition";
         CONFIG_REPLICAS = "config.storage.replication.factor": Integer(-1, 32767), Value("-1"),
-            "What it is created with; -1 for the brokers' default";
+            "What it is created with; -1 for the brokers' default, raised to 3 if there are as many";
         STATUS_TOPIC = "status.storage.topic": Topic, Template("rowferry.<group.id>.statuses"),
             "Holds each connector's status; compacted";
         STATUS_REPLICAS = "status.storage.replication.factor": Integer(-1, 32767), Value("-1"),
-            "What it is created with; -1 for the brokers' default";
+            "What it is created with; -1 for the brokers' default, raised to 3 if there are as many";
         STATUS_PARTITIONS = "status.storage.partitions": Integer(-1, 1000), Value("1"),
             "What it is created with; -1 for the brokers' default";
     }

@@ -27,6 +27,8 @@ pub(in crate::kafka) struct TopicDescription {
     /// Differs when a topic has been deleted and created again. Empty from a broker before 2.8.
     pub id: String,
     pub partitions: i32,
+    /// The fewest that any partition has.
+    pub replicas: usize,
     /// Whether every partition has a leader.
     pub led: bool,
 }
@@ -36,6 +38,8 @@ pub(in crate::kafka) enum Edge {
     Start,
     /// The high watermark, which open transactions do not hold back.
     End,
+    /// Where the first open transaction begins, or with none, the end.
+    Stable,
     /// The first record from this time on, in milliseconds since 1970; -1 if there is none.
     Time(i64),
 }
@@ -189,7 +193,7 @@ impl Client {
     ) -> Result<Request<'_, OffsetAnswers>, Error> {
         let offset = match edge {
             Edge::Start => Offset::Beginning,
-            Edge::End => Offset::End,
+            Edge::End | Edge::Stable => Offset::End,
             Edge::Time(millis) => Offset::Offset(millis.max(0)),
         };
         let mut list = TopicPartitionList::new();
@@ -200,11 +204,18 @@ impl Client {
         }
         // An admin request's isolation level is read_uncommitted, whatever the client's is.
         let request = match edge {
-            Edge::Start | Edge::End => self.request(timeout, read_offsets::<0>),
+            Edge::Start | Edge::End | Edge::Stable => self.request(timeout, read_offsets::<0>),
             Edge::Time(_) => self.request(timeout, read_offsets::<-1>),
         };
         // SAFETY: every pointer is live for the call, which copies what it keeps.
         unsafe {
+            if matches!(edge, Edge::Stable) {
+                let level = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED;
+                Error::check_owned(sys::rd_kafka_AdminOptions_set_isolation_level(
+                    request.options.0,
+                    level,
+                ))?;
+            }
             sys::rd_kafka_ListOffsets(self.ptr(), list.ptr(), request.options.0, request.queue.0)
         };
         Ok(request)
@@ -264,6 +275,10 @@ unsafe fn read_descriptions(
                     (high, low) => format!("{high:016x}{low:016x}"),
                 },
                 partitions: i32::try_from(partitions.len()).unwrap_or(i32::MAX),
+                replicas: (partitions.iter())
+                    .map(|&it| array(|n| sys::rd_kafka_TopicPartitionInfo_replicas(it, n)).len())
+                    .min()
+                    .unwrap_or_default(),
                 led: partitions.iter().all(|&partition| {
                     let leader = sys::rd_kafka_TopicPartitionInfo_leader(partition);
                     !leader.is_null() && sys::rd_kafka_Node_id(leader) >= 0

@@ -16,6 +16,8 @@ pub(in crate::kafka) struct Topic {
     // Declared before `client`, as it must be freed first.
     pub(super) handle: Owned<sys::rd_kafka_topic_t>,
     client: Arc<Client>,
+    /// How many partitions keys hash to, if not however many the topic has at the time.
+    spread: Option<i32>,
 }
 
 /// A batch of records that was not stored.
@@ -36,7 +38,33 @@ impl Topic {
         if handle.is_null() {
             return Err(Error::last());
         }
-        Ok(Self { handle: Owned(handle, sys::rd_kafka_topic_destroy), client: Arc::clone(client) })
+        Ok(Self {
+            handle: Owned(handle, sys::rd_kafka_topic_destroy),
+            client: Arc::clone(client),
+            spread: None,
+        })
+    }
+
+    /// Keeps each key in its place, even if the topic is given more partitions.
+    pub fn keyed_over(self, partitions: i32) -> Self {
+        Self { spread: Some(partitions.max(1)), ..self }
+    }
+
+    #[inline]
+    fn partition_of(&self, key: Option<&[u8]>) -> i32 {
+        let Some((key, spread)) = key.zip(self.spread) else { return BY_KEY };
+        let (topic, none) = (self.handle.0, ptr::null_mut());
+        // SAFETY: it reads the key alone, and divides by a number that is above zero.
+        unsafe {
+            sys::rd_kafka_msg_partitioner_murmur2(
+                topic,
+                key.as_ptr().cast(),
+                key.len(),
+                spread,
+                none,
+                none,
+            )
+        }
     }
 
     pub fn name(&self) -> String {
@@ -61,6 +89,7 @@ impl Topic {
                 size: bytes.map_or(0, <[u8]>::len),
             },
         };
+        let partition = stamp.partition.unwrap_or_else(|| self.partition_of(key));
         let mut headers = native_headers(headers);
         let fields = [
             (RD_KAFKA_VTYPE_RKT, Field { rkt: self.handle.0 }),
@@ -72,7 +101,7 @@ impl Topic {
                 RD_KAFKA_VTYPE_TIMESTAMP,
                 Field { i64_: stamp.timestamp_millis.map_or(NOW, i64::from) },
             ),
-            (RD_KAFKA_VTYPE_PARTITION, Field { i32_: stamp.partition.unwrap_or(BY_KEY) }),
+            (RD_KAFKA_VTYPE_PARTITION, Field { i32_: partition }),
         ]
         .map(|(vtype, u)| sys::rd_kafka_vu_t { vtype, u });
         // SAFETY: each field holds what its type says; the key and value are only read and copied.

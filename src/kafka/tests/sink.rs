@@ -156,25 +156,6 @@ fn a_record_larger_than_the_queue_passes_if_the_topic_allows() {
 }
 
 #[test]
-fn a_deleted_topic_halts_now_and_at_each_start_until_someone_creates_it() {
-    let fixture = Fixture::new();
-    let topic = fixture.topic("t");
-    let row = records(&topic, &["1"], b"v");
-    let mut sink = fixture.sink();
-    deliver(&mut sink, &row).unwrap();
-    fixture.delete(&topic);
-    assert_eq!(halt(deliver(&mut sink, &row)).code(), HaltCode::TopicMissing);
-    assert_eq!(halt(deliver(&mut fixture.sink(), &row)).code(), HaltCode::TopicMissing);
-    assert!(!fixture.exists(&topic));
-
-    let marker = || fixture.cluster.read_state().unwrap().topics[&topic].clone();
-    let first = marker();
-    fixture.create(&topic, 1, &[]);
-    deliver(&mut fixture.sink(), &row).unwrap();
-    assert_ne!(marker(), first);
-}
-
-#[test]
 fn a_reader_gives_only_what_is_committed_and_ends() {
     let fixture = Fixture::with(&[("producer.override.buffer.memory", "1024")]);
     let topic = fixture.topic("t");

@@ -1,8 +1,87 @@
+use super::super::copier::Progress;
+use super::super::data_topics::TopicMarker;
+use super::super::journal::Index;
+use super::super::latest::Writer;
+use super::super::state::{Contents, Owner, StateKey};
 use super::*;
 
 fn accepted(name: &TableName) -> AcceptedTable {
     let table = Table { name: name.clone(), columns: Vec::new(), key: Vec::new() };
     AcceptedTable { table, as_of: Position::new(1) }
+}
+
+#[test]
+fn the_formats_are_frozen() {
+    assert_frozen::<Owner>();
+    assert_frozen::<Index>();
+    assert_frozen::<TopicMarker>();
+    assert_frozen::<Progress>();
+}
+
+#[test]
+fn the_keys_are_frozen() {
+    use StateKey::*;
+    let (table, topic) = (Table(TableName::new("a.b", "c")), Topic("t".to_owned()));
+    let keys = [Checkpoint, Backfill, Owner, Status, Trouble, Fence, Index, table, topic];
+    let frozen = r#"checkpoint state owner status trouble fence index table:["a.b","c"] topic:t"#;
+    assert_eq!(keys.map(|key| key.to_string()).join(" "), frozen);
+    for key in frozen.split(' ') {
+        assert_eq!(StateKey::parse(key.as_bytes()).unwrap().to_string(), key);
+    }
+}
+
+#[test]
+fn a_long_topic_is_read_only_as_far_back_as_its_last_index() {
+    let fixture = Fixture::new();
+    let (topic, name) = (&fixture.connector.state_topic, TableName::new("a", "b"));
+    let mut sink = fixture.sink();
+    sink.put_table(&name, Some(&accepted(&name))).unwrap();
+    sink.commit().unwrap();
+    write_raw(topic, 0, "from-a-later-release", "kept");
+    let mut sink = fixture.sink();
+    // No index lists it, so only a reader that goes back this far finds it.
+    write_raw(topic, 0, "unlisted", "?");
+    for commit in 0..40 {
+        (0..500).for_each(|_| sink.put_owner(&commit.to_string()).unwrap());
+        sink.commit().unwrap();
+    }
+    let read = super::super::state::read(&fixture.cluster.admin.endpoint, topic, Writer::Unfenced);
+    let Contents { values, stored, .. } = read.unwrap().unwrap();
+    assert_eq!((stored.owner.as_deref(), stored.tables), (Some("39"), vec![accepted(&name)]));
+    assert_eq!(values[&b"from-a-later-release"[..]].as_deref(), Some(&b"kept"[..]));
+    assert!(!values.contains_key(&b"unlisted"[..]));
+}
+
+#[test]
+fn what_an_earlier_release_wrote_after_the_last_index_counts() {
+    let fixture = Fixture::new();
+    let (topic, name) = (&fixture.connector.state_topic, TableName::new("a", "b"));
+    let mut sink = fixture.sink();
+    sink.put_table(&name, Some(&accepted(&name))).unwrap();
+    sink.commit().unwrap();
+    write_raw(topic, 0, "owner", r#"{"version":1,"token":"earlier"}"#);
+    let earlier: BaseProducer = client_config().create().unwrap();
+    for lsn in 1..=3000 {
+        let value = checkpoint(lsn).to_bytes();
+        earlier.send(BaseRecord::to(topic).key("checkpoint").payload(&value)).unwrap();
+    }
+    earlier.flush(LONG).unwrap();
+    let stored = fixture.cluster.fence().unwrap().1;
+    assert_eq!((stored.checkpoint, stored.tables), (Some(checkpoint(3000)), vec![accepted(&name)]));
+    assert_eq!(stored.owner.as_deref(), Some("earlier"));
+}
+
+#[test]
+fn an_aborted_value_is_never_written_again() {
+    let fixture = Fixture::new();
+    let mut sink = fixture.sink();
+    sink.put_owner("committed").unwrap();
+    sink.commit().unwrap();
+    sink.put_owner("aborted").unwrap();
+    sink.abort();
+    sink.put_status(&Status::default()).unwrap();
+    sink.commit().unwrap();
+    assert_eq!(fixture.cluster.read_state().unwrap().owner.as_deref(), Some("committed"));
 }
 
 #[test]
@@ -33,7 +112,6 @@ fn tables_keep_keys_of_their_own_and_can_be_forgotten() {
     let stored = fixture.cluster.read_state().unwrap();
     assert_eq!(stored.tables, [accepted(&names[1]), accepted(&names[0])]);
     assert_eq!(stored.status, status);
-    assert_eq!(fixture.committed_keys(&fixture.connector.state_topic)[0], r#"table:["a.b","c"]"#);
 }
 
 #[test]
@@ -67,7 +145,8 @@ fn state_behind_a_strangers_open_transaction_is_an_error_until_it_ends() {
     write_with(&stranger, &fixture.connector.state_topic, 0, "status", "never committed");
     sink.put_owner("beyond the stable offset").unwrap();
     sink.commit().unwrap();
-    eventually(|| fixture.ends(&fixture.connector.state_topic)[&0] == 3);
+    // The fence and its marker, the stranger's record, then the owner, an index and their marker.
+    eventually(|| fixture.ends(&fixture.connector.state_topic)[&0] == 6);
 
     let cluster = fixture.impatient();
     for outcome in [cluster.read_state().map(drop), cluster.fence().map(drop)] {
@@ -86,9 +165,10 @@ fn our_own_abandoned_transaction_does_not_hide_the_owner() {
     let mut sink = fixture.sink();
     sink.put_owner("committed").unwrap();
     sink.commit().unwrap();
-    sink.put_owner("abandoned").unwrap();
-    // A record, its marker, and the record that is never committed.
-    eventually(|| fixture.ends(&fixture.connector.state_topic)[&0] == 3);
+    // More than the first stretch that a reader takes.
+    (0..500).for_each(|_| sink.put_owner("abandoned").unwrap());
+    // After the fence, the owner, an index and two markers.
+    eventually(|| fixture.ends(&fixture.connector.state_topic)[&0] == 505);
     assert_eq!(fixture.cluster.read_state().unwrap().owner.as_deref(), Some("committed"));
 }
 

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -120,7 +123,7 @@ fn read_with(consumer: &BaseConsumer, topic: &str, decode: Decode) -> Vec<Record
     let mut assignment = TopicPartitionList::new();
     let mut unfinished: Vec<i32> = (0..).take(ends(consumer, topic).len()).collect();
     for &partition in &unfinished {
-        assignment.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();
+        assignment.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
     }
     consumer.assign(&assignment).unwrap();
     let mut records = Vec::new();
@@ -161,6 +164,27 @@ pub fn create_topic(topic: &str, partitions: i32, settings: &[(&str, &str)]) {
     wait_until("the topic to appear", || topics(topic).contains_key(topic));
 }
 
+pub fn grow_topic(topic: &str, partitions: usize) {
+    let grown = NewPartitions::new(topic, partitions);
+    block_on(admin().create_partitions([&grown], &options())).unwrap().remove(0).unwrap();
+    wait_until("the partitions to appear", || topics(topic)[topic] == partitions);
+}
+
+/// Its other settings go back to the broker's.
+pub fn configure_topic(topic: &str, name: &str, value: &str) {
+    let settings = AlterConfig::new(ResourceSpecifier::Topic(topic)).set(name, value);
+    block_on(admin().alter_configs([&settings], &options())).unwrap().remove(0).unwrap();
+    wait_until("the setting to show", || topic_setting(topic, name) == value);
+}
+
+/// The broker that leads partition 0, and how many replicas it has and are in sync.
+#[allow(dead_code, reason = "tests/brokers uses it")]
+pub fn leadership(topic: &str) -> Option<(i32, usize, usize)> {
+    let metadata = admin().inner().fetch_metadata(Some(topic), Duration::from_secs(5)).ok()?;
+    let partition = metadata.topics()[0].partitions().first()?;
+    Some((partition.leader(), partition.replicas().len(), partition.isr().len()))
+}
+
 pub fn delete_topic(topic: &str) {
     block_on(admin().delete_topics(&[topic], &options())).unwrap().remove(0).unwrap();
     wait_until("the topic to go", || !topics(topic).contains_key(topic));
@@ -191,7 +215,11 @@ pub fn topic_setting(topic: &str, name: &str) -> String {
 
 /// Writes one record, outside any transaction.
 pub fn produce(topic: &str, key: &[u8], value: &[u8]) {
+    produce_to(topic, 0, key, value);
+}
+
+pub fn produce_to(topic: &str, partition: i32, key: &[u8], value: &[u8]) {
     let producer: BaseProducer = client_config().create().unwrap();
-    producer.send(BaseRecord::to(topic).key(key).payload(value)).unwrap();
+    producer.send(BaseRecord::to(topic).partition(partition).key(key).payload(value)).unwrap();
     producer.flush(DEADLINE).unwrap();
 }

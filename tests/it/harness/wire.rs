@@ -37,6 +37,7 @@ impl Kind {
     pub const BINLOG_DUMP: Self = Self::Command(0x1E);
     pub const PRODUCE: Self = Self::Kafka(0);
     pub const FETCH: Self = Self::Kafka(1);
+    pub const LIST_OFFSETS: Self = Self::Kafka(2);
     pub const ADD_PARTITIONS: Self = Self::Kafka(24);
     pub const END_TRANSACTION: Self = Self::Kafka(26);
 }

@@ -68,6 +68,15 @@ fn a_record_of_a_later_release_fails_only_its_own_connector() {
     assert_eq!(later["state"], "FAILED");
     assert!(later["trace"].as_str().unwrap().contains("format version 2"), "{later}");
     w.refusal(500, "PUT", "/connectors/later/pause", json!(null));
+    let mut replacement = config_with(&s, "name", "later");
+    replacement["slot.name"] = json!(format!("{}_later", s.name));
+    assert!(
+        w.refusal(500, "PUT", "/connectors/later/config", replacement.clone())
+            .contains("version 2")
+    );
+    Worker::spawn(&s, "", &[&s.file(&replacement.to_string())]).expect_halt("state-format");
+    let stored = kafka::read_text(&config_topic(&s));
+    assert_eq!(stored.iter().filter(|record| record.key == "rowferry:connector:later").count(), 1);
     w.expect(204, "DELETE", "/connectors/later", json!(null));
     assert_eq!(w.get("/connectors"), json!([s.name]));
 

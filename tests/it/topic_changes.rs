@@ -1,0 +1,116 @@
+//! A data topic that is deleted, replaced or given more partitions never loses rows or order unsaid.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::harness::*;
+
+const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)";
+
+fn after_a_first_run() -> Scenario {
+    let s = Scenario::new(TABLE);
+    s.start_and_backfill().stop();
+    s
+}
+
+fn replace_topic(s: &Scenario) {
+    kafka::delete_topic(&s.topic("t"));
+    kafka::create_topic(&s.topic("t"), 1, &[]);
+}
+
+/// Does to the settings what a halt or a warning says.
+#[track_caller]
+fn accept(s: &mut Scenario, message: &str) {
+    let (before, _) = message.split_once(" to topic.changes.accepted").unwrap();
+    s.set("topic.changes.accepted", before.rsplit(' ').next().unwrap());
+}
+
+#[track_caller]
+fn assert_remedy_refills(s: &mut Scenario, halt: &str) {
+    accept(s, halt);
+    let run = s.start();
+    s.command("backfill", &["--table", "public.t"]).expect_exit(0);
+    run.wait_until("the first row", || column(&s.records("t"), "id").contains(&1));
+    s.catch_up(&run);
+    s.assert_topic_equals_table("t");
+}
+
+#[test]
+fn a_topic_deleted_between_runs_halts_until_that_is_accepted() {
+    let mut s = after_a_first_run();
+    kafka::delete_topic(&s.topic("t"));
+    s.sql("INSERT INTO t VALUES (2)");
+    let halt = s.spawn().expect_halt("topic-missing");
+    assert!(kafka::topics(&s.topic("t")).is_empty());
+    assert_remedy_refills(&mut s, &halt);
+}
+
+#[test]
+fn a_topic_deleted_under_a_run_halts_and_a_reset_makes_it_anew() {
+    let s = Scenario::new(TABLE);
+    let run = s.start_and_backfill();
+    kafka::delete_topic(&s.topic("t"));
+    s.sql("INSERT INTO t VALUES (2)");
+    let position = s.position();
+
+    assert!(run.expect_halt("topic-missing").contains(&s.topic("t")));
+    assert!(kafka::topics(&s.topic("t")).is_empty());
+    assert!(!s.slot_has_reached(&position));
+    s.command("reset", &["--yes"]).expect_exit(0);
+    s.assert_topic_equals_table("t");
+}
+
+#[test]
+fn a_topic_replaced_between_runs_halts_and_accepting_that_accepts_nothing_later() {
+    let mut s = after_a_first_run();
+    replace_topic(&s);
+    let check = s.command("check", &[]);
+    check.wait_until("the finding", || check.output().contains("deleted and created again"));
+    s.sql("INSERT INTO t VALUES (2)");
+    let halt = s.spawn().expect_halt("topic-missing");
+    assert_eq!(s.records("t"), []);
+    assert_remedy_refills(&mut s, &halt);
+
+    replace_topic(&s);
+    s.sql("INSERT INTO t VALUES (3)");
+    s.spawn().expect_halt("topic-missing");
+    s.set("topic.changes.accepted", "all");
+    s.catch_up(&s.start());
+    assert_eq!(column(&s.records("t"), "id"), [3]);
+}
+
+#[test]
+fn a_topic_replaced_under_a_run_halts() {
+    let mut s = Scenario::new(TABLE);
+    let run = s.start_and_backfill();
+    replace_topic(&s);
+    let halt = run.expect_halt("topic-missing");
+    assert!(halt.contains("deleted and created again"), "{halt}");
+    assert_remedy_refills(&mut s, &halt);
+}
+
+#[test]
+fn keys_stay_in_their_partitions_until_a_topics_growth_is_accepted() {
+    let mut s = Scenario::new(TABLE);
+    s.sql("INSERT INTO t SELECT g, 0 FROM generate_series(2, 50) g");
+    s.set("topic.creation.default.partitions", 2);
+    let places_after_an_update = |s: &Scenario, run: &Process| {
+        s.sql("UPDATE t SET n = n + 1");
+        s.catch_up(run);
+        let mut places = BTreeMap::<_, BTreeSet<_>>::new();
+        for record in s.records("t") {
+            places.entry(record.key_bytes).or_default().insert(record.partition);
+        }
+        places.values().map(BTreeSet::len).max().unwrap()
+    };
+    let run = s.start_and_backfill();
+    kafka::grow_topic(&s.topic("t"), 5);
+    // By then the producer has heard of the new partitions too.
+    let warning = run.wait_for_log("has grown from 2 to 5 partitions");
+    assert_eq!(places_after_an_update(&s, &run), 1);
+    run.stop();
+    assert_eq!(places_after_an_update(&s, &s.start()), 1);
+    s.assert_topic_equals_table("t");
+
+    accept(&mut s, &warning);
+    assert_eq!(places_after_an_update(&s, &s.start()), 2);
+}
