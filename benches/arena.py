@@ -1,6 +1,7 @@
 """Where the tools take turns: the data, the topics, and the one way in which all are timed."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -62,7 +63,7 @@ class Feed:
         """From the commit that completes the first fifth of the rows to the last commit."""
         watched, earlier = self._watched, self.all.records
         rows_per_record = len(self.topics) / len(self._watched_topics)
-        last = watched.records + round(rows / rows_per_record)
+        first, count = watched.records, round(rows / rows_per_record)
 
         def mark() -> tuple[float, float, int]:
             return time.monotonic(), cpu_seconds_of(tool), watched.records
@@ -70,13 +71,11 @@ class Feed:
         with tool.turn():
             tool.start(connector)
             start = mark()
-            watched.reach(
-                start[2] + max(1, int(UNTIMED_SHARE * (last - start[2]))), tool.check_alive
-            )
-            # A few rows can all be in one commit, and are then timed from the start.
-            if watched.records < last:
+            watched.reach(first + math.ceil(UNTIMED_SHARE * count), tool.check_alive)
+            # At a small scale one commit can hold most rows, which are then timed from the start.
+            if watched.records <= first + count / 2:
                 start = mark()
-            watched.reach(last, tool.check_alive)
+            watched.reach(first + count, tool.check_alive)
             seconds, cpu_seconds, records = (b - a for a, b in zip(start, mark(), strict=True))
             peak_mib = peak_mib_of(tool)
             tool.stop()
@@ -87,6 +86,7 @@ class Feed:
             "rate": timed_rows / seconds,
             "cpu": cpu_seconds / timed_rows * 1e6,
             "peak": peak_mib,
+            "timed": 100 * records / count,
         }
 
 

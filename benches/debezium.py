@@ -32,7 +32,7 @@ WORKER = {
 # It must not take the time between its turns for a failure.
 PATIENT = dict.fromkeys(
     ["session.timeout.ms", "rebalance.timeout.ms", "worker.sync.timeout.ms"], "1800000"
-)
+) | {"connections.max.idle.ms": "1800000"}
 # A killed worker holds up its successor for a session. Brokers allow none shorter than this.
 QUICK_TO_RESTART = {"session.timeout.ms": "6000", "heartbeat.interval.ms": "2000"}
 
@@ -75,7 +75,7 @@ class Debezium(Tool):
         self._file = folder / f"{group}.properties"
         self._file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         self._log = self._file.with_suffix(".log")
-        self._known: set[str] = set()
+        self._parked: set[str] = set()
         self._connector = ""
         self.revive()
         self._suspend()
@@ -90,19 +90,18 @@ class Debezium(Tool):
         self._connector = connector.name
         # The peak of resident memory starts again from what the JVM holds now.
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
-        if connector.name in self._known:
-            self._put("resume")
+        if connector.name in self._parked:
+            self._call("PUT", "/resume")
             return
-        self._known.add(connector.name)
         config = {key: value for key, value in connector.config.items() if "converter" not in key}
         if "MySql" in config["connector.class"]:
             history = self._file.with_suffix(f".{connector.name}.history")
             config |= MYSQL | {"schema.history.internal.file.filename": str(history)}
         else:
             config |= POSTGRES
-        self._put("config", config | TUNING | connector.only.get(self.name, {}))
+        self._call("PUT", "/config", config | TUNING | connector.only.get(self.name, {}))
 
-    def await_stored_position(self) -> None:
+    def park(self) -> None:
         def has_one() -> bool:
             self.check_alive()
             offsets = self._api.call("GET", f"/connectors/{self._connector}/offsets")["offsets"]
@@ -110,6 +109,8 @@ class Debezium(Tool):
 
         self._api.await_state(self._connector, "RUNNING")
         wait_until("Debezium to store an offset", has_one)
+        self._stop_task()
+        self._parked.add(self._connector)
 
     def check_alive(self) -> None:
         log = self._log.read_text()
@@ -118,8 +119,9 @@ class Debezium(Tool):
             raise Failure("\n".join(["Debezium has failed:", *causes[-20:]]))
 
     def stop(self) -> None:
-        self._put("stop")
-        self._api.await_state(self._connector, "STOPPED")
+        self._stop_task()
+        # A connector that is only stopped keeps clients and threads.
+        self._call("DELETE", "")
 
     def kill(self) -> None:
         self.process.kill()
@@ -127,13 +129,18 @@ class Debezium(Tool):
 
     def revive(self) -> None:
         command = [
-            # A suspended JVM would outlive any signal to the benchmark's process group.
+            # Else a suspended JVM would outlive a benchmark that is killed.
             *["setpriv", "--pdeathsig", "KILL", *JAVA],
             *["-cp", os.environ["CONNECT_CLASSPATH"]],
             *["org.apache.kafka.connect.cli.ConnectDistributed", str(self._file)],
         ]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+            # Linux may share the CPU out by session, and rowferry has one of its own too.
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+
+    def _stop_task(self) -> None:
+        self._call("PUT", "/stop")
+        self._api.await_state(self._connector, "STOPPED")
 
     def _suspend(self) -> None:
         wait_until("Connect to be ready", self._is_healthy)
@@ -150,12 +157,12 @@ class Debezium(Tool):
         time.sleep(0.2)
         return False
 
-    def _put(self, resource: str, body: object = None) -> None:
+    def _call(self, method: str, resource: str, body: object = None) -> None:
         def is_accepted() -> bool:
-            path = f"/connectors/{self._connector}/{resource}"
-            status, answer = self._api.ask("PUT", path, body)
+            path = f"/connectors/{self._connector}{resource}"
+            status, answer = self._api.ask(method, path, body)
             if status >= 300 and status != REBALANCING:
-                raise Failure(f"PUT {path} was answered with {answer}")
+                raise Failure(f"{method} {path} was answered with {answer}")
             return status != REBALANCING
 
         wait_until("Connect to end its rebalance", is_accepted)

@@ -10,6 +10,7 @@ UNITS = {
     "rate": "rows/s",
     "cpu": "CPU s per million",
     "peak": "MiB",
+    "timed": "% of the rows timed",
     "p50": "ms",
     "p99": "ms",
     "seconds": "s",

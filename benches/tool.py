@@ -39,14 +39,15 @@ class Tool(ABC):
         """Goes on from the connector's stored position, if it has one."""
 
     @abstractmethod
-    def await_stored_position(self) -> None: ...
+    def park(self) -> None:
+        """Stops a new connector once it has stored a position."""
 
     @abstractmethod
     def check_alive(self) -> None: ...
 
     @abstractmethod
     def stop(self) -> None:
-        """Stops the connector cleanly."""
+        """Stops the connector cleanly, and for good."""
 
     @abstractmethod
     def kill(self) -> None:
@@ -75,8 +76,9 @@ class Rowferry(Tool):
         self._file.write_text(json.dumps({"name": connector.name, "config": config}, indent=2))
         self.revive()
 
-    def await_stored_position(self) -> None:
+    def park(self) -> None:
         self.run.wait_for_log("streaming")
+        self.stop()
 
     def check_alive(self) -> None:
         self.run.check_alive()

@@ -118,7 +118,7 @@ def heavy(arena: Arena) -> Measured:
 
 def spread(arena: Arena) -> Measured:
     """a backlog over 1,000 tables"""
-    recipe = backlogs.many_tables(min(1000, arena.scaled(1000, 2)), arena.scaled(15, 5))
+    recipe = backlogs.many_tables(min(1000, arena.scaled(1000, 2)), arena.scaled(20, 5))
     tools, (backlog,) = arena.tools(), arena.backlogs(recipe)
     # Java's producer sets a whole batch aside for each partition, and stalls when it cannot.
     room = {"producer.override.batch.size": "32768", "producer.override.buffer.memory": "134217728"}
@@ -175,8 +175,7 @@ def mysql_drain(arena: Arena) -> Measured:
         waiting[tool.name].append(connector := mysql_connector(arena, sandbox, "no_data"))
         with tool.turn():
             tool.start(connector)
-            tool.await_stored_position()
-            tool.stop()
+            tool.park()
     fill_mysql(sandbox, rows)
 
     def trial(tool: Tool) -> Figures:
