@@ -28,10 +28,13 @@ impl Stored for TopicMarker {
 }
 
 impl TopicMarker {
-    /// Whether `found` is the topic that this was stored for. Partitions cannot be taken away.
+    /// Whether `found` is the topic that this was stored for.
     pub fn is_of(&self, found: &TopicDescription) -> bool {
-        let may_be_same = self.id == found.id || self.id.is_empty() || found.id.is_empty();
-        may_be_same && self.partitions <= Some(found.partitions)
+        if self.id.is_empty() || found.id.is_empty() {
+            // All that shows without ids, as partitions cannot be taken away.
+            return self.partitions <= Some(found.partitions);
+        }
+        self.id == found.id
     }
 
     /// What accepts a change. It names what the topic was, so it never accepts a second one.

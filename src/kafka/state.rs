@@ -135,8 +135,14 @@ pub(super) fn check_partitions(link: &Link, topic: &str, found: &Topics) -> Resu
     let ends = link.offsets(found, Edge::End)?.remove(topic).unwrap_or_default();
     let (detail, remedy) = match ends.iter().rfind(|&(_, &end)| end > 0) {
         Some((0, _)) => return Ok(()),
-        Some(_) => (", and records beyond the first", RESTORE),
-        None => ("", "delete it, so that the connector creates it with one"),
+        Some(_) => (
+            ", and records beyond the first",
+            "check that state.topic names this connector's own topic; if so, restore it, or start afresh with `rowferry reset FILE`",
+        ),
+        None => (
+            "",
+            "give state.topic a topic of one partition, or delete this one so that it is created with one",
+        ),
     };
     let cause = format!("the state topic {topic} has {count} partitions{detail}");
     Err(Halt::new(HaltCode::StateTopic, cause, remedy).into())
