@@ -35,7 +35,7 @@ def report(name: str, history: History) -> dict[str, list[str]]:
     print(
         f"{name}: {'FAILED' if failed else 'ok'}: {len(history.faults)} faults, "
         f"{len(history.records)} records in {len(history.commits)} Kafka transactions, "
-        f"{1 + max(history.requests.values(), default=0)} backfills, "
+        f"{sum(record.op == 'r' for record in history.records)} rows backfilled, "
         f"longest wait {max((seconds for _, seconds in history.waits), default=0):.1f} s"
     )
     for measure, (early, late) in checker.footprint_levels(history).items():

@@ -13,7 +13,7 @@ from scripts.sandbox import BINARY, KAFKA
 
 from .history import Footprint
 
-COMMAND_SECONDS = 120
+COMMAND_SECONDS = 300
 HALTED = 3
 
 
@@ -106,7 +106,11 @@ class Connector:
         command = [BINARY, "backfill", str(self._direct), "--bootstrap-servers", KAFKA]
         with (self._logs / "rowferry-backfill.log").open("a") as log:
             done = subprocess.run(
-                [*command, "--table", tables], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [*command, "--table", tables],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                timeout=COMMAND_SECONDS,
             )
         return done.returncode == 0
 

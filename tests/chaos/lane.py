@@ -1,9 +1,11 @@
 """One database with its load, its proxies and its connector."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Event, Lock
 from typing import Any
@@ -114,7 +116,7 @@ class Lane:
     def _request_backfills(self) -> None:
         """Asks for the next as soon as the last has completed."""
         tables = rf"{self.database.schema}\.({'|'.join(BACKFILLED_AGAIN)})"
-        while not self._closing.wait(0.5):
+        while not self._closing.wait(1):
             completed = self._feed.backfills_completed
             if completed >= self._backfills_awaited:
                 for table in BACKFILLED_AGAIN:
@@ -145,7 +147,9 @@ class Lane:
             with self._lock:
                 if not self._outages:
                     longest = max(longest, time.monotonic() - max(began, self._calm_since))
-        self.history.waits.append((f"{what}, until {time.strftime('%T')}", longest))
+        # Enough to find the wait in the logs, and to suspect a starved machine.
+        end = f"until {time.strftime('%T', time.gmtime())} at load {os.getloadavg()[0]:.1f}"
+        self.history.waits.append((f"{what}, {end}", longest))
         if longest >= GIVE_UP_SECONDS:
             raise Stuck
         return longest
@@ -159,23 +163,25 @@ class Lane:
         return seconds
 
     def close(self) -> None:
-        """Ends the load, and lets the stream and the backfill finish."""
-        self._closing.set()
-        self.bank.close()
-        self._requester.join()
-        last = self.bank.last_transfer()
-        self.expect("the last transfer", lambda: self._feed.newest_transaction >= last)
-        while self._feed.backfills_completed < self._backfills_awaited:
-            self._expect_backfill_to_move()
+        """Ends the load, and lets the stream finish, and the backfills, one of them on request."""
+        try:
+            self.bank.close()
+            last = self.bank.last_transfer()
+            self.expect("the last transfer", lambda: self._feed.newest_transaction >= last)
+            self._await_backfills(2)
+        finally:
+            self._closing.set()
+            self._requester.join()
+        self._await_backfills(self._backfills_awaited)
 
-    def _expect_backfill_to_move(self) -> None:
-        def done() -> tuple[int, int]:
-            return len(self._feed.records), self._feed.backfills_completed
+    def _await_backfills(self, count: int) -> None:
+        feed = self._feed
 
-        before = done()
-        self.expect(
-            "the backfill to move", lambda: done() != before or done()[1] >= self._backfills_awaited
-        )
+        def has_moved(records: int) -> bool:
+            return len(feed.records) > records or feed.backfills_completed >= count
+
+        while feed.backfills_completed < count:
+            self.expect("the backfill to move", partial(has_moved, len(feed.records)))
 
     def complete_history(self) -> History:
         """Once the connector has stopped, and the follower has finished."""
