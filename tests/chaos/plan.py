@@ -54,7 +54,7 @@ STEADY = "-steady"
 # The first rounds have every fault once. Servers are killed together in the last of them, so that
 # their slow restarts overlap.
 OPENING_ROUNDS = 3
-FAULTS_PER_LANE_MAX = 4
+FAULTS_PER_LANE = (2, 6)
 ROUND_SPREAD_SECONDS = 4
 # Most outages are short. A few outlast rowferry's timeouts of 10 and 30 s.
 OUTAGE_SECONDS = {(0.1, 1.0): 60, (1.0, 3.0): 36, (10.5, 13.0): 3, (31.0, 35.0): 0.5}
@@ -101,7 +101,7 @@ def _rounds_of(seed: int, lane: str) -> Iterator[list[Strike]]:
             chosen = [fault for fault in faults if random.random() < fault.weight]
         else:
             weights = [fault.weight for fault in faults]
-            chosen = random.choices(faults, weights, k=random.randint(1, FAULTS_PER_LANE_MAX))
+            chosen = random.choices(faults, weights, k=random.randint(*FAULTS_PER_LANE))
         span_weights = [OUTAGE_SECONDS[span] for span in spans]
         yield [
             Strike(
