@@ -5,11 +5,19 @@
 //! [`KafkaConfig`]. It keeps its progress in Kafka, unless it is given a [`SnapshotStore`] and a
 //! [`CheckpointStore`].
 
+// The fuzzers' build leaves the pipeline out, and with it most of the code to instrument.
+#![cfg_attr(parsers_only, allow(dead_code, unused_imports))]
+
 mod audit;
 mod cli;
 mod config;
 mod engine;
 mod format;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 mod kafka;
 mod model;
 mod pipeline;
@@ -17,6 +25,7 @@ mod source;
 mod transform;
 mod worker;
 
+#[cfg(not(parsers_only))]
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use config::{ConfigError, ConnectorConfig, KafkaConfig};
@@ -24,4 +33,5 @@ pub use model::{
     Checkpoint, CheckpointStore, Halt, HaltCode, MemoryCheckpointStore, MemorySnapshotStore,
     SnapshotStore, State, StopHandle, StoreError,
 };
+#[cfg(not(parsers_only))]
 pub use pipeline::Pipeline;

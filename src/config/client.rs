@@ -258,11 +258,8 @@ pub(super) fn suggestion<'a>(
     prefix: &str,
     known: impl Iterator<Item = &'a str>,
 ) -> String {
-    let nearest = known.map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
-    match nearest {
-        Some((..=3, known)) => format!(" (did you mean {prefix}{known}?)"),
-        _ => String::new(),
-    }
+    let near = known.filter_map(|known| Some((super::foreign::distance(name, known, 3)?, known)));
+    near.min().map_or_else(String::new, |(_, known)| format!(" (did you mean {prefix}{known}?)"))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The settings that leave columns out, conceal them, or make them the key.
 
 use super::connector::read_filter;
-use super::pattern::{NameFilter, Pattern, split_patterns};
+use super::pattern::{NameFilter, Pattern, compile_patterns};
 use super::reader::Reader;
 use super::setting::{Choice, choices};
 use super::{Secret, declared};
@@ -52,7 +52,8 @@ impl ColumnRules {
         for prefix in ["column.mask.", "column.truncate."] {
             for (rest, list) in reader.family(prefix) {
                 let key = format!("{prefix}{rest}");
-                match parse_treatment(&key).and_then(|found| Ok((found, patterns(&list)?))) {
+                match parse_treatment(&key).and_then(|found| Ok((found, compile_patterns(&list)?)))
+                {
                     Ok(rule) => treatments.push(rule),
                     Err(fault) => reader.errors.push(format!("{} {fault}", without_salt(&key))),
                 }
@@ -102,11 +103,6 @@ fn without_salt(key: &str) -> String {
     start.map_or_else(|| key.to_owned(), |start| format!("{}salt.<salt>", &key[..start]))
 }
 
-fn patterns(list: &str) -> Result<Vec<Pattern>, String> {
-    let compiled = split_patterns(list).into_iter().map(|source| Pattern::new(&source));
-    compiled.collect::<Result<_, _>>().map_err(|fault| format!("cannot be used: {fault}"))
-}
-
 fn parse_treatment(key: &str) -> Result<Treatment, String> {
     let count = |prefix| key.strip_prefix(prefix)?.strip_suffix(".chars")?.parse().ok();
     if let Some(characters) = count("column.truncate.to.") {
@@ -136,7 +132,7 @@ fn parse_keys(text: &str) -> Result<Vec<(Pattern, Vec<Pattern>)>, String> {
     let rules = text.split(';').map(str::trim).filter(|rule| !rule.is_empty());
     let parse = |rule: &str| {
         let (tables, columns) = rule.rsplit_once(':').ok_or(FORM)?;
-        match (patterns(tables)?.as_slice(), patterns(columns)?) {
+        match (compile_patterns(tables)?.as_slice(), compile_patterns(columns)?) {
             ([tables], columns) if !columns.is_empty() => Ok((tables.clone(), columns)),
             _ => Err(FORM.to_owned()),
         }

@@ -1,9 +1,15 @@
 //! Reads a configuration file, in whichever form and encoding it was saved.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::{ConfigError, json, properties};
+
+pub(super) const FILE_BYTES_MAX: usize = 16 << 20;
+/// More than Kafka Connect could store for a connector.
+const SETTINGS_MAX: usize = 20_000;
 
 /// Keys and values in the order of the file, duplicates included.
 pub(super) type Pairs = Vec<(String, String)>;
@@ -12,7 +18,7 @@ pub(super) type Pairs = Vec<(String, String)>;
 pub(crate) fn read_properties(
     path: impl AsRef<Path>,
 ) -> Result<BTreeMap<String, String>, ConfigError> {
-    let pairs = read(path.as_ref(), |bytes| properties::parse(&decode(bytes, false)?))?;
+    let pairs = read(path.as_ref(), parse_properties)?;
     let (entries, errors) = merge(pairs);
     if errors.is_empty() { Ok(entries) } else { Err(ConfigError::new(errors, Vec::new())) }
 }
@@ -20,14 +26,31 @@ pub(crate) fn read_properties(
 /// Reads connector JSON or `.properties`.
 pub(super) fn read_connector(path: &Path) -> Result<Pairs, ConfigError> {
     let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-    read(path, |bytes| {
-        let lenient = decode(bytes, false)?;
-        if named_json || lenient.trim_start().starts_with(['{', '[']) {
-            json::parse(&decode(bytes, true)?)
-        } else {
-            properties::parse(&lenient)
-        }
-    })
+    read(path, |bytes| parse_connector(bytes, named_json))
+}
+
+pub(super) fn parse_properties(bytes: &[u8]) -> Result<Pairs, String> {
+    properties::parse(&decode(bytes, false)?)
+}
+
+pub(super) fn parse_connector(bytes: &[u8], named_json: bool) -> Result<Pairs, String> {
+    let lenient = decode(bytes, false)?;
+    if named_json || lenient.trim_start().starts_with(['{', '[']) {
+        json::parse(&decode(bytes, true)?)
+    } else {
+        properties::parse(&lenient)
+    }
+}
+
+/// It may be a pipe, so its size is known only by reading it.
+pub(super) fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > FILE_BYTES_MAX {
+        Err(io::Error::other("it is over 16 MiB"))
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// Drops comment keys and repetitions. A key that is given two values is an error.
@@ -44,6 +67,10 @@ pub(super) fn merge(pairs: Pairs) -> (BTreeMap<String, String>, Vec<String>) {
                 errors.push(format!("{key} is given twice, with different values; keep one"))
             }
         }
+        if entries.len() > SETTINGS_MAX {
+            errors.push(format!("there are over {SETTINGS_MAX} settings; remove some"));
+            return (BTreeMap::new(), errors);
+        }
     }
     (entries, errors)
 }
@@ -57,7 +84,7 @@ fn read(
     path: &Path,
     parse: impl FnOnce(&[u8]) -> Result<Pairs, String>,
 ) -> Result<Pairs, ConfigError> {
-    std::fs::read(path)
+    read_bounded(path)
         .map_err(|error| format!("cannot be read: {error}"))
         .and_then(|bytes| parse(&bytes))
         .map_err(|fault| ConfigError::new(vec![format!("{}: {fault}", path.display())], Vec::new()))

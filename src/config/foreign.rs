@@ -230,6 +230,14 @@ pub(super) fn covers(name: &str, key: &str) -> bool {
     })
 }
 
+/// The edits between two names, if there are at most `edits_max`. Counting them takes the product
+/// of the lengths, so those are compared first.
+pub(super) fn distance(given: &str, known: &str, edits_max: usize) -> Option<usize> {
+    let length = given.chars().take(known.len() + edits_max + 1).count();
+    let is_near = length.abs_diff(known.len()) <= edits_max;
+    is_near.then(|| strsim::damerau_levenshtein(given, known)).filter(|&edits| edits <= edits_max)
+}
+
 fn nearest(key: &str) -> Option<String> {
     let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
     let declared = GROUPS.iter().flat_map(|group| group.settings).map(|setting| setting.name);
@@ -237,8 +245,7 @@ fn nearest(key: &str) -> Option<String> {
         .chain(REFUSED.iter().map(|(name, _)| *name))
         .filter(|name| !name.ends_with('*'))
         .flat_map(|name| SIDES.map(|side| name.replace("{side}", side)))
-        .map(|name| (strsim::damerau_levenshtein(&key, &name), name))
-        .filter(|(distance, name)| *distance <= name.len() / 3)
+        .filter_map(|name| Some((distance(&key, &name, name.len() / 3)?, name)))
         .min()
         .map(|(_, name)| name)
 }

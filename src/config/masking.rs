@@ -100,14 +100,14 @@ fn mask_value(key: &str, value: &str) -> String {
         return value.to_owned();
     }
     let lower = value.to_ascii_lowercase();
-    let assigns = |word: &&str| {
-        let mut places = lower.match_indices(*word).map(|(start, _)| &lower[start..]);
-        places.any(|rest| rest.trim_start_matches(is_in_name).trim_start().starts_with('='))
+    let assigns_secret = |before: &str| {
+        let name = before.trim_end().rsplit(|character| !is_in_name(character)).next();
+        name.is_some_and(|name| SECRET_WORDS.iter().any(|word| name.contains(word)))
     };
     let is_free_text = declared_kind(key).is_none() || value.contains("://");
     if is_secret_key(key)
         || lower.contains("private key")
-        || (is_free_text && SECRET_WORDS.iter().any(assigns))
+        || (is_free_text && lower.rsplit('=').skip(1).any(assigns_secret))
     {
         return MASK.to_owned();
     }

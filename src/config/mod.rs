@@ -13,9 +13,13 @@ mod declared;
 mod error;
 mod file;
 mod foreign;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod hosts;
 mod http;
 mod json;
+#[cfg(test)]
+mod limits_tests;
 mod masking;
 mod mysql;
 mod mysql_modes;

@@ -5,6 +5,9 @@ use fancy_regex::Regex;
 use super::connector::ConnectorClass;
 use crate::model::TableName;
 
+/// In one list. Each takes some kilobytes.
+const PATTERNS_MAX: usize = 50_000;
+
 /// A pattern that must match a whole name, in any case, as Debezium's do.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern(Regex, String);
@@ -83,8 +86,18 @@ fn ascii_class(name: &str, escape: char) -> String {
 fn posix_class(text: &str) -> Option<(&str, &str)> {
     const NAMES: &str =
         "Alnum Alpha ASCII Blank Cntrl Digit Graph Lower Print Punct Space Upper XDigit";
-    let (name, rest) = text.strip_prefix('{')?.split_once('}')?;
-    NAMES.split(' ').any(|known| known == name).then_some((name, rest))
+    let text = text.strip_prefix('{')?;
+    NAMES.split(' ').find_map(|name| Some((name, text.strip_prefix(name)?.strip_prefix('}')?)))
+}
+
+/// Compiles a list. The error goes on from the setting's name.
+pub(super) fn compile_patterns(list: &str) -> Result<Vec<Pattern>, String> {
+    let sources = split_patterns(list);
+    if sources.len() > PATTERNS_MAX {
+        return Err(format!("has over {PATTERNS_MAX} patterns; let one pattern match many names"));
+    }
+    let compiled: Result<_, _> = sources.iter().map(|source| Pattern::new(source)).collect();
+    compiled.map_err(|fault| format!("cannot be used: {fault}"))
 }
 
 /// Splits at commas, except `\,` and those inside brackets, where no pattern could end.

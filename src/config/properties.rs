@@ -11,12 +11,13 @@ pub(super) fn parse(text: &str) -> Result<Pairs, String> {
         if first.is_empty() || first.starts_with(['#', '!']) {
             continue;
         }
-        let mut line = first.to_owned();
-        while ends_in_escape(&line) {
+        let (mut line, mut last) = (first.to_owned(), first);
+        while ends_in_escape(last) {
             line.pop();
-            line.push_str(lines.next().map_or("", |(next, _)| next));
+            last = lines.next().map_or("", |(next, _)| next);
+            line.push_str(last);
         }
-        let (key, value) = split(&line).ok_or(format!("line {number} is not key=value"))?;
+        let (key, value) = split(&line).ok_or_else(|| format!("line {number} is not key=value"))?;
         let pair = unescape(key).zip(unescape(value));
         pairs.push(pair.ok_or(format!(
             "line {number} has a malformed \\u escape; write a backslash as \\\\"

@@ -7,10 +7,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use super::declared::GROUPS;
-use super::file::read_properties;
+use super::file::{FILE_BYTES_MAX, read_bounded, read_properties};
 use super::rewrite::ExactPattern;
 use super::setting::SIDES;
 
@@ -144,6 +144,9 @@ fn substitute(text: &str, providers: &Providers) -> Result<Option<String>, Strin
         let value = providers.look_up(reference)?;
         remember(&value, &format!("${{{reference}}}"), providers.is_confined);
         resolved.extend([before, &value]);
+        if resolved.len() > FILE_BYTES_MAX {
+            return Err("has references that give over 16 MiB".into());
+        }
         rest = after;
     }
     Ok((rest.len() < text.len()).then(|| resolved + rest))
@@ -151,10 +154,12 @@ fn substitute(text: &str, providers: &Providers) -> Result<Option<String>, Strin
 
 /// Without a colon, as in `${topic}`, it is a transform's own placeholder.
 fn next_reference(text: &str) -> Option<(&str, &str, &str)> {
-    text.match_indices("${").find_map(|(start, _)| {
-        let (before, rest) = text.split_at(start);
-        let (reference, after) = rest.strip_prefix("${")?.split_once('}')?;
-        (reference.contains(':') && !reference.contains("${")).then_some((before, reference, after))
+    let mut searched = 0;
+    text.match_indices('}').find_map(|(end, _)| {
+        let from = std::mem::replace(&mut searched, end);
+        let start = from + text[from..end].rfind("${")?;
+        let reference = &text[start + "${".len()..end];
+        reference.contains(':').then(|| (&text[..start], reference, &text[end + 1..]))
     })
 }
 
@@ -200,7 +205,8 @@ impl Providers {
             }
             (Some(Provider::Directory(reach)), Some((path, name))) => {
                 let path = Path::new(path).join(name);
-                fs::read_to_string(reach.file(&path)?).map_err(|error| {
+                let bytes = read_bounded(&reach.file(&path)?);
+                bytes.and_then(|bytes| io::read_to_string(&bytes[..])).map_err(|error| {
                     format!("refers to {}, which cannot be read: {error}", path.display())
                 })
             }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::foreign::{Verdict, judge};
-use super::pattern::{Pattern, split_patterns};
+use super::pattern::{Pattern, compile_patterns};
 use super::providers::{Providers, References};
 use super::setting::{Choice, Fallback, Kind, Setting, Spellings};
 use super::{ConfigError, Secret};
@@ -104,8 +104,7 @@ impl Reader {
     }
 
     pub fn patterns(&mut self, setting: &Setting) -> Vec<Pattern> {
-        let sources = split_patterns(&self.text(setting));
-        sources.iter().filter_map(|source| Pattern::new(source).ok()).collect()
+        compile_patterns(&self.text(setting)).unwrap_or_default()
     }
 
     pub fn choice<T: Choice>(&mut self, setting: &Setting) -> T {
@@ -206,12 +205,7 @@ fn check(kind: &Kind, text: &str) -> Result<(), String> {
             text.len() <= TOPIC_BYTES_MAX && text.chars().all(is_topic_character),
             "at most 249 letters, digits, dots, underscores and hyphens",
         ),
-        Kind::Patterns => {
-            let sources = split_patterns(text);
-            require(!sources.is_empty(), "a list of patterns")?;
-            let fault = sources.iter().find_map(|source| Pattern::new(source).err());
-            fault.map_or(Ok(()), |fault| Err(format!("cannot be used: {fault}")))
-        }
+        Kind::Patterns => require(!compile_patterns(text)?.is_empty(), "a list of patterns"),
         Kind::OneOf(spellings) => index_of(spellings, text).map(drop),
         Kind::AnyOf(spellings) => {
             items(text).try_for_each(|item| index_of(spellings, item).map(drop))

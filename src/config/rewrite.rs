@@ -4,6 +4,9 @@ use fancy_regex::Regex;
 
 use super::pattern::translate;
 
+/// A replacement can repeat a name, and so a chain of them could multiply it without end.
+const RESULT_BYTES_MAX: usize = 1 << 20;
+
 /// A pattern that must match a whole name, in the same case.
 #[derive(Clone, Debug)]
 pub(crate) struct ExactPattern {
@@ -11,7 +14,7 @@ pub(crate) struct ExactPattern {
     anywhere: Regex,
 }
 
-/// Matching gave up, as the pattern backtracks too much.
+/// Matching gave up, as the pattern backtracks too much, or its replacement grew too long.
 #[derive(Debug)]
 pub(crate) struct TooCostly;
 
@@ -70,17 +73,20 @@ impl Rewrite {
             return Ok(None);
         }
         let groups = self.pattern.anywhere.captures(name).map_err(|_| TooCostly)?;
-        Ok(groups.and_then(|groups| {
-            let found = groups.get(0)?;
-            let mut result = name[..found.start()].to_owned();
-            for part in &self.replacement {
-                match *part {
-                    Part::Character(character) => result.push(character),
-                    Part::Group(index) => result.extend(groups.get(index).map(|it| it.as_str())),
-                }
+        let Some((found, groups)) = groups.and_then(|groups| Some((groups.get(0)?, groups))) else {
+            return Ok(None);
+        };
+        let mut result = name[..found.start()].to_owned();
+        for part in &self.replacement {
+            match *part {
+                Part::Character(character) => result.push(character),
+                Part::Group(index) => result.extend(groups.get(index).map(|it| it.as_str())),
             }
-            Some(result + &name[found.end()..])
-        }))
+            if result.len() > RESULT_BYTES_MAX {
+                return Err(TooCostly);
+            }
+        }
+        Ok(Some(result + &name[found.end()..]))
     }
 }
 
@@ -89,11 +95,11 @@ fn split_group<'a>(regex: &Regex, text: &'a str) -> Option<(usize, &'a str)> {
     if let Some((name, rest)) = text.strip_prefix('{').and_then(|text| text.split_once('}')) {
         return Some((regex.capture_names().position(|other| other == Some(name))?, rest));
     }
-    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    (1..=digits).rev().find_map(|length| {
-        let group = text[..length].parse().ok().filter(|&group| group < regex.captures_len())?;
-        Some((group, &text[length..]))
-    })
+    let numbers = text.bytes().take_while(u8::is_ascii_digit).scan(0, |group, digit| {
+        *group = *group * 10 + usize::from(digit - b'0');
+        Some(*group).filter(|&group| group < regex.captures_len())
+    });
+    numbers.zip(1..).last().map(|(group, length)| (group, &text[length..]))
 }
 
 #[cfg(test)]
@@ -124,5 +130,11 @@ mod tests {
         for replacement in ["$2", "${other}", "$", "$x", "a\\"] {
             assert!(rewrite("(a)", replacement).is_err(), "{replacement}");
         }
+    }
+
+    #[test]
+    fn a_replacement_that_grows_past_its_limit_is_too_costly() {
+        let apply = |copies| rewrite(".*", &"$0".repeat(copies)).unwrap().apply(&"a".repeat(1024));
+        assert!(apply(1024).is_ok() && apply(1025).is_err());
     }
 }

@@ -17,6 +17,8 @@ mod drafts;
 mod encoder;
 mod envelope;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod http;
 mod json;
 mod mysql_types;

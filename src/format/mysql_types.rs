@@ -25,7 +25,7 @@ pub(super) fn map_column(column: &Column, kind: &MysqlType, modes: TypeModes) ->
             }
         },
         Integer { bytes, unsigned } => {
-            let kind = match bytes + u8::from(unsigned) {
+            let kind = match bytes.saturating_add(unsigned.into()) {
                 1 => Kind::Int8,
                 2 => Kind::Int16,
                 3..=4 => Kind::Int32,

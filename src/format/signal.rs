@@ -8,6 +8,11 @@ use serde_json::Value as Json;
 use crate::config::table_pattern;
 use crate::model::{Drift, Key, Row, Selector, Signal, SignalAction, Stored, TableName, Value};
 
+/// More than a Kafka record of the usual size has room for.
+const SELECTORS_MAX: usize = 50_000;
+/// Each table gets its own copy of a filter.
+const FILTERS_BYTES_MAX: usize = 64 << 20;
+
 /// A record of our own signal topic.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredRequest {
@@ -52,7 +57,12 @@ impl From<StoredRequest> for Signal {
             tables.into_iter().map(|name| Selector::exactly(name, filter.clone())).collect()
         };
         let action = match request {
-            Request::Backfill { tables, filter } => SignalAction::Backfill(exactly(tables, filter)),
+            Request::Backfill { tables, filter } => {
+                match check_size(tables.len(), filter.as_deref()) {
+                    Ok(()) => SignalAction::Backfill(exactly(tables, filter)),
+                    Err(cause) => SignalAction::Invalid(cause),
+                }
+            }
             Request::Cancel { tables } => SignalAction::Cancel(exactly(tables, None)),
             Request::Pause => SignalAction::Pause,
             Request::Resume => SignalAction::Resume,
@@ -62,6 +72,20 @@ impl From<StoredRequest> for Signal {
         };
         Self { id, action }
     }
+}
+
+fn check_size(selectors: usize, filter: Option<&str>) -> Result<(), String> {
+    if selectors > SELECTORS_MAX {
+        return Err(format!(
+            "it lists over {SELECTORS_MAX} tables and conditions; send several signals"
+        ));
+    }
+    if selectors * filter.map_or(0, str::len) > FILTERS_BYTES_MAX {
+        return Err(
+            "its filter, taken once for each table, is over 64 MiB; send several signals".into()
+        );
+    }
+    Ok(())
 }
 
 /// A record of Debezium's signal topic. `fallback_id` names it if it has no id of its own.
@@ -126,12 +150,13 @@ fn selectors(data: &Json) -> Result<Vec<Selector>, String> {
     let data = Option::<Data>::deserialize(data)
         .map_err(|_| "its data-collections or additional-conditions are not in Debezium's form")?
         .unwrap_or_default();
-    let mut collections = Vec::new();
-    for text in data.data_collections.unwrap_or_default() {
-        collections.push(table_selector(&text, data.additional_condition.clone())?);
-    }
+    let listed = data.data_collections.unwrap_or_default();
+    let conditions = data.additional_conditions.unwrap_or_default();
+    check_size(listed.len() + conditions.len(), data.additional_condition.as_deref())?;
+    let selector = |text: &String| table_selector(text, data.additional_condition.clone());
+    let collections: Arc<[_]> = listed.iter().map(selector).collect::<Result<_, _>>()?;
     let mut selectors = Vec::new();
-    for condition in data.additional_conditions.unwrap_or_default() {
+    for condition in conditions {
         // A condition narrows the tables that were listed, and adds none.
         let named = table_selector(&condition.data_collection, Some(condition.filter))?;
         let (listed, is_named) = (collections.clone(), named.matches.clone());
@@ -140,7 +165,7 @@ fn selectors(data: &Json) -> Result<Vec<Selector>, String> {
         };
         selectors.push(Selector { matches: Arc::new(matches), ..named });
     }
-    selectors.extend(collections);
+    selectors.extend_from_slice(&collections);
     Ok(selectors)
 }
 
@@ -212,6 +237,23 @@ mod tests {
         ] {
             let SignalAction::Invalid(cause) = parse(json) else { panic!("accepted: {json}") };
             assert!(!cause.contains("canary"), "{cause}");
+        }
+    }
+
+    #[test]
+    fn a_signal_with_too_many_tables_or_too_much_filter_is_refused() {
+        for (tables, filter_bytes, is_taken) in
+            [(SELECTORS_MAX, 9, true), (SELECTORS_MAX + 1, 9, false), (1025, 1 << 16, false)]
+        {
+            let filter = "x".repeat(filter_bytes);
+            let data = serde_json::json!({"data-collections": vec![r#""s".t"#; tables], "additional-condition": filter});
+            assert_eq!(selectors(&data).is_ok(), is_taken, "{tables}");
+            let request = Request::Backfill {
+                tables: vec![TableName::new("s", "t"); tables],
+                filter: Some(filter),
+            };
+            let own = Signal::from(StoredRequest { id: String::new(), request });
+            assert_eq!(matches!(own.action, SignalAction::Backfill(_)), is_taken, "{tables}");
         }
     }
 }

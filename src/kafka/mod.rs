@@ -16,6 +16,8 @@ mod data_topics;
 mod durability;
 mod endpoint;
 mod faults;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod group;
 mod inspection;
 mod journal;

@@ -11,6 +11,8 @@ use uuid::Uuid;
 const TAG_BYTES_MAX: usize = 32;
 /// The server's numbers are signed, and start at one.
 const NUMBERS: Range<u64> = 1..i64::MAX as u64;
+/// A position counts a set's transactions in 64 bits, and must have room to grow.
+const COUNT_MAX: u64 = 3 << 62;
 
 /// What numbers a run of transactions: a server, and since MySQL 8.3 a tag.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,8 +94,19 @@ impl GtidSet {
     }
 
     pub fn without(&self, other: &Self) -> Self {
-        let mut rest = self.clone();
-        other.ranges().for_each(|(source, range)| rest.remove_range(source, range));
+        let mut rest = Self::default();
+        for (source, range) in self.ranges() {
+            let gone = other.0.get(source).map_or(&[][..], Vec::as_slice);
+            let gone = gone[gone.partition_point(|gone| gone.end <= range.start)..].iter();
+            let gone = gone.take_while(|gone| gone.start < range.end).cloned();
+            let mut start = range.start;
+            for gap in gone.chain(std::iter::once(range.end..range.end)) {
+                if start < gap.start {
+                    rest.insert_range(*source, start..gap.start);
+                }
+                start = gap.end;
+            }
+        }
         rest
     }
 
@@ -174,31 +187,33 @@ impl FromStr for GtidSet {
     type Err = NotGtids;
 
     fn from_str(text: &str) -> Result<Self, NotGtids> {
-        let mut set = Self::default();
+        let mut ranges = Vec::new();
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
-            set.add_part(part).ok_or(NotGtids)?;
+            read_part(part, &mut ranges).ok_or(NotGtids)?;
         }
-        Ok(set)
+        // In any other order, each insertion would move those before it.
+        ranges.sort_unstable_by_key(|(_, range)| range.start);
+        let mut set = Self::default();
+        ranges.into_iter().for_each(|(source, range)| set.insert_range(source, range));
+        if set.count() <= COUNT_MAX { Ok(set) } else { Err(NotGtids) }
     }
 }
 
-impl GtidSet {
-    /// Adds `uuid:1-5:7:tag:1-3`, in which a tag holds for the ranges after it.
-    fn add_part(&mut self, part: &str) -> Option<()> {
-        let mut fields = part.split(':').map(str::trim);
-        let mut source = GtidSource::new(Uuid::try_parse(fields.next()?).ok()?, b"")?;
-        for field in fields {
-            if !field.as_bytes().first()?.is_ascii_digit() {
-                source = GtidSource::new(source.uuid, field.as_bytes())?;
-                continue;
-            }
-            let number = |text: &str| text.trim().parse().ok().filter(|n| NUMBERS.contains(n));
-            let (first, last) = field.split_once('-').unwrap_or((field, field));
-            let range = number(first)?..number(last)? + 1;
-            self.insert_range(source, Some(range).filter(|range| !range.is_empty())?);
+/// Reads `uuid:1-5:7:tag:1-3`, in which a tag holds for the ranges after it.
+fn read_part(part: &str, ranges: &mut Vec<(GtidSource, Range<u64>)>) -> Option<()> {
+    let mut fields = part.split(':').map(str::trim);
+    let mut source = GtidSource::new(Uuid::try_parse(fields.next()?).ok()?, b"")?;
+    for field in fields {
+        if !field.as_bytes().first()?.is_ascii_digit() {
+            source = GtidSource::new(source.uuid, field.as_bytes())?;
+            continue;
         }
-        Some(())
+        let number = |text: &str| text.trim().parse().ok().filter(|n| NUMBERS.contains(n));
+        let (first, last) = field.split_once('-').unwrap_or((field, field));
+        let range = number(first)?..number(last)? + 1;
+        ranges.push((source, Some(range).filter(|range| !range.is_empty())?));
     }
+    Some(())
 }
 
 impl FromStr for Gtid {
@@ -296,5 +311,19 @@ pub(super) mod tests {
             assert_eq!(Ok(one.without(&other)), parse(&plain_one - &plain_other), "{seed}");
             assert_eq!(one.to_string().parse(), Ok(one), "{seed}");
         }
+    }
+
+    #[test]
+    fn a_set_that_a_position_could_not_count_on_from_is_refused() {
+        let full = |uuid| format!("{uuid}:1-{}", i64::MAX - 1);
+        assert!(full(A).parse::<GtidSet>().is_ok());
+        assert_eq!(format!("{},{}", full(A), full(B)).parse::<GtidSet>(), Err(NotGtids));
+    }
+
+    #[test]
+    fn a_set_with_very_many_gaps_is_read_in_any_order() {
+        let falling: String = (0..100_000).rev().map(|n| format!(":{}", 2 * n + 1)).collect();
+        let set: GtidSet = format!("{A}{falling}").parse().unwrap();
+        assert_eq!((set.count(), set.without(&set).count()), (100_000, 0));
     }
 }

@@ -6,6 +6,8 @@ mod change;
 mod checkpoint;
 mod fault;
 mod finding;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod gtid;
 mod gtid_trail;
 mod mysql_type;

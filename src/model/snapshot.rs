@@ -30,8 +30,17 @@ impl Snapshot {
 /// A set of transactions, kept small enough to store with every checkpoint. Past its bound it
 /// takes in neighbouring ids too, so it may hold more than was inserted, but never less.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(try_from = "Vec<(TransactionId, TransactionId)>")]
 pub(crate) struct TransactionSet(Vec<(TransactionId, TransactionId)>);
+
+impl TryFrom<Vec<(TransactionId, TransactionId)>> for TransactionSet {
+    type Error = &'static str;
+
+    fn try_from(ranges: Vec<(TransactionId, TransactionId)>) -> Result<Self, Self::Error> {
+        let is_rising = ranges.iter().flat_map(|&(start, end)| [start, end]).is_sorted();
+        if is_rising { Ok(Self(ranges)) } else { Err("the ranges are out of order") }
+    }
+}
 
 impl TransactionSet {
     const RANGES_MAX: usize = 128;
@@ -104,5 +113,12 @@ mod tests {
         }
         set.remove_seen(&Snapshot { upper: 5000, running: vec![] });
         assert!(set.is_empty());
+    }
+
+    #[test]
+    fn stored_ranges_that_are_out_of_order_are_refused() {
+        let read = |text| serde_json::from_str::<TransactionSet>(text).map(|set| set.0.len()).ok();
+        assert_eq!(read("[[1,2],[2,3]]"), Some(2));
+        assert_eq!([read("[[2,1]]"), read("[[5,6],[1,2]]"), read("[[1,4],[3,5]]")], [None; 3]);
     }
 }

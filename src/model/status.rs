@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::state::as_pairs;
 use super::{Halt, Position, Stored, Table, TableName};
@@ -10,9 +11,16 @@ use super::{Halt, Position, Stored, Table, TableName};
 /// The shape under which a table's records were last written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct AcceptedTable {
+    #[serde(deserialize_with = "table_with_its_key")]
     pub table: Table,
     /// The frontier that it was stored with.
     pub as_of: Position,
+}
+
+fn table_with_its_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Table, D::Error> {
+    let table = Table::deserialize(deserializer)?;
+    let has_key = table.key.iter().all(|&index| index < table.columns.len());
+    if has_key { Ok(table) } else { Err(Error::custom("the key is not among the columns")) }
 }
 
 impl Stored for AcceptedTable {
@@ -67,5 +75,20 @@ impl From<&Halt> for StoredHalt {
             cause: halt.cause().to_owned(),
             remedy: halt.remedy().to_owned(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_shape_whose_key_is_no_column_is_damaged() {
+        let opens = |key| {
+            let table = Table { name: TableName::new("s", "t"), columns: Vec::new(), key };
+            AcceptedTable::decode(&AcceptedTable { table, as_of: Position::new(1) }.encode())
+                .is_ok()
+        };
+        assert!(opens(vec![]) && !opens(vec![0]));
     }
 }

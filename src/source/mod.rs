@@ -5,6 +5,8 @@ mod answers;
 mod budget;
 mod contract;
 mod election;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod inspector;
 mod mysql;
 mod observer;

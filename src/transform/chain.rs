@@ -142,6 +142,10 @@ pub(super) fn as_struct(node: Node, what: &str) -> Result<Group, Halt> {
 
 impl From<TooCostly> for Halt {
     fn from(_: TooCostly) -> Self {
-        Self::new(HaltCode::BadConfig, "a pattern takes too long to match", "simplify the pattern")
+        Self::new(
+            HaltCode::BadConfig,
+            "a pattern takes too long to match, or its replacement gives over 1 MiB",
+            "simplify it",
+        )
     }
 }

@@ -10,11 +10,26 @@ use crate::config::Expansion;
 
 /// A double holds no more.
 const SIGNIFICANT_DIGITS_MAX: usize = 17;
+/// Each struct is named by its whole path, so a long key over many objects would fill the memory.
+const NAMES_BYTES_MAX: usize = 16 << 20;
 
 /// `None` unless `text` is an object that a struct can hold without loss.
 pub(crate) fn outline_payload(text: &str, expansion: Expansion) -> Option<String> {
     let payload = serde_json::from_str(text).ok().filter(Value::is_object)?;
-    numbers_fit(text).then(|| Some(settle(outline(&payload)?, expansion)?.to_string()))?
+    let outline = numbers_fit(text).then(|| settle(outline(&payload)?, expansion))??;
+    (names_bytes(&outline, 0) <= NAMES_BYTES_MAX).then(|| outline.to_string())
+}
+
+fn names_bytes(outline: &Value, path_bytes: usize) -> usize {
+    match outline {
+        Value::Object(members) => {
+            let inner =
+                members.iter().map(|(name, it)| names_bytes(it, path_bytes + 1 + name.len()));
+            path_bytes + inner.sum::<usize>()
+        }
+        Value::Array(_) => names_bytes(&outline[0], path_bytes),
+        _ => 0,
+    }
 }
 
 /// Null and `[]` stay as they are, as a sibling in an array may tell their type.
@@ -124,5 +139,23 @@ fn schema(outline: &Value, name: &str) -> Schema {
             _ => Kind::String,
         }
         .optional(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_payload_whose_schema_would_be_out_of_all_proportion_is_not_expanded() {
+        let expansion = Expansion { keeps_nulls: false, keeps_empty_arrays: false };
+        let expands = |text: String| outline_payload(&text, expansion).is_some();
+        let wide = |count: usize| {
+            let objects: Map<_, _> = (0..count).map(|n| (n.to_string(), json!({}))).collect();
+            json!({ "k".repeat(1 << 16): objects }).to_string()
+        };
+        assert!(expands(wide(250)) && !expands(wide(260)));
+        let deep = |depth| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
+        assert!(expands(deep(127)) && !expands(deep(128)));
     }
 }

@@ -14,6 +14,8 @@
 mod api;
 mod bell;
 mod changes;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(crate) mod http;
 mod life;
 mod node;

@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// From the top down. Folders on one line do not use each other.
 const LAYERS: &[&[&str]] = &[
-    &["cli"],
+    &["cli", "fuzzing"],
     &["worker", "audit"],
     &["pipeline"],
     &["source", "kafka"],

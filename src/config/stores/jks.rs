@@ -10,7 +10,7 @@ pub(super) const MAGIC: &[u8] = &[0xFE, 0xED, 0xFE, 0xED];
 
 const DIGEST_BYTES: usize = 20;
 /// Hashed between the password and the content, to make the digest that ends the file.
-const WHITENER: &[u8] = b"Mighty Aphrodite";
+pub(super) const WHITENER: &[u8] = b"Mighty Aphrodite";
 const KEY_ENTRY: u32 = 1;
 const CERTIFICATE_ENTRY: u32 = 2;
 const DAMAGED: &str = "is a damaged JKS store: copy it again, as a binary file";
@@ -63,11 +63,11 @@ fn decrypt(data: &[u8], password: &str) -> Option<Vec<u8>> {
     (sha1(&[&password, &plain]) == *check).then_some(plain)
 }
 
-fn sha1(parts: &[&[u8]]) -> [u8; DIGEST_BYTES] {
+pub(super) fn sha1(parts: &[&[u8]]) -> [u8; DIGEST_BYTES] {
     parts.iter().fold(Sha1::new(), |digest, part| digest.chain_update(part)).finalize().into()
 }
 
-fn utf16(password: &str) -> Vec<u8> {
+pub(super) fn utf16(password: &str) -> Vec<u8> {
     password.encode_utf16().flat_map(u16::to_be_bytes).collect()
 }
 

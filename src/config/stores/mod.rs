@@ -4,6 +4,8 @@
 //! An error continues a sentence that begins with the setting's name. It never quotes the file.
 
 mod contents;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod jks;
 
 use std::fmt;

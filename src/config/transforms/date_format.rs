@@ -1,6 +1,8 @@
 //! The patterns of Java's `SimpleDateFormat`.
 
 const LETTERS: &str = "y M d D E H k h K a m s S X Z z";
+/// The widest that Rust can pad a number.
+const WIDTH_MAX: usize = u16::MAX as usize;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DateFormat(pub Vec<DatePart>);
@@ -28,6 +30,11 @@ impl DateFormat {
                 }
                 _ if LETTERS.contains(character) => {
                     let repeats = std::iter::from_fn(|| characters.next_if_eq(&character)).count();
+                    if repeats >= WIDTH_MAX {
+                        return Err(format!(
+                            "has the letter {character} over {WIDTH_MAX} times in a row"
+                        ));
+                    }
                     parts.push(DatePart::Field(character, repeats + 1));
                 }
                 _ => {

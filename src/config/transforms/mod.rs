@@ -15,13 +15,19 @@ pub(crate) use date_format::{DateFormat, DatePart};
 pub(crate) use debezium::*;
 pub(crate) use fields::*;
 
+#[cfg(any(test, fuzzing))]
+pub(super) const GROUPS: &[super::setting::Group] = declared::GROUPS;
+
 use super::ConnectorConfig;
+use super::foreign::distance;
 use super::reader::Reader;
 use super::rewrite::{ExactPattern, Rewrite};
 use super::setting::Setting;
 use crate::model::TableName;
 
 const CONNECT: &str = "org.apache.kafka.connect.transforms.";
+/// Each takes a pass over the settings.
+const ALIASES_MAX: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Transform {
@@ -52,11 +58,11 @@ pub(crate) enum Predicate {
 
 pub(super) fn read(reader: &mut Reader) -> Vec<Transform> {
     let mut predicates = HashMap::new();
-    for alias in reader.list(super::declared::PREDICATES) {
+    for alias in read_aliases(reader, super::declared::PREDICATES) {
         let predicate = within(reader, &format!("predicates.{alias}."), read_predicate);
         predicates.insert(alias, predicate);
     }
-    let aliases = reader.list(super::declared::TRANSFORMS);
+    let aliases = read_aliases(reader, super::declared::TRANSFORMS);
     let read_one = |alias: String| {
         within(reader, &format!("transforms.{alias}."), |reader| {
             let predicate = reader.optional(declared::PREDICATE).and_then(|name| {
@@ -72,13 +78,22 @@ pub(super) fn read(reader: &mut Reader) -> Vec<Transform> {
     aliases.into_iter().filter_map(read_one).collect()
 }
 
+fn read_aliases(reader: &mut Reader, setting: &Setting) -> Vec<String> {
+    let aliases = reader.list(setting);
+    if aliases.len() > ALIASES_MAX {
+        reader.reject(setting, format!("lists over {ALIASES_MAX} aliases; remove some"));
+        return Vec::new();
+    }
+    aliases
+}
+
 /// Reads the settings under `prefix` as if they had none.
 fn within<T>(reader: &mut Reader, prefix: &str, read: impl FnOnce(&mut Reader) -> T) -> T {
     let mut own = Reader::nested(reader.family(prefix));
     let result = read(&mut own);
     for (key, value) in own.family("") {
         let known = declared::GROUPS.iter().flat_map(|group| group.settings);
-        let mut near = known.filter(|it| strsim::damerau_levenshtein(it.name, &key) == 1);
+        let mut near = known.filter(|it| distance(&key, it.name, 1) == Some(1));
         match near.next() {
             // Null is never replaced.
             _ if key == "replace.null.with.default" && value.eq_ignore_ascii_case("false") => {}

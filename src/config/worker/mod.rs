@@ -75,7 +75,7 @@ impl WorkerConfig {
         Ok(Self { warnings: reader.finish()?, ..config })
     }
 
-    fn read(reader: &mut Reader) -> Self {
+    pub(super) fn read(reader: &mut Reader) -> Self {
         let (servers, group) = (reader.text(declared::BOOTSTRAP), reader.text(declared::GROUP));
         reader.placeholders = vec![("<group.id>", name_in_topic(&group))];
         let config_topic = StorageTopic {

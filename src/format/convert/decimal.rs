@@ -12,6 +12,9 @@ use crate::format::writer::{Nullability, Writer};
 /// So many digits always fit an `i64`.
 const SMALL_DIGITS_MAX: usize = 18;
 const MEDIUM_DIGITS_MAX: usize = 38;
+/// PostgreSQL's own limits. The time that a conversion takes is the square of the length.
+const WHOLE_DIGITS_MAX: usize = 131_072;
+const SCALE_MAX: usize = 16_383;
 
 /// The number times ten to the `scale`, as Java's `BigInteger.toByteArray` gives it.
 pub(super) fn unscaled<'a>(
@@ -37,6 +40,9 @@ pub(super) fn unscaled<'a>(
         }
         count if count <= MEDIUM_DIGITS_MAX => {
             digits.try_fold(0, |sum, digit| Ok(sum * 10 + i128::from(digit?)))?
+        }
+        _ if whole.len() > WHOLE_DIGITS_MAX || scale > SCALE_MAX => {
+            return Err(Unfit::NumberOutOfRange);
         }
         _ => {
             let sign = if negative { Sign::Minus } else { Sign::Plus };
@@ -138,5 +144,19 @@ pub(in crate::format) fn append_decimal(out: &mut Vec<u8>, unscaled: &[u8], scal
             let _ = write!(out, "E-{exponent}");
         }
         _ => append_plain(out, negative, &digits, scale.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_that_is_longer_than_the_servers_longest_is_refused() {
+        let read =
+            |zeros, scale| unscaled("0".repeat(zeros).as_bytes(), scale, &mut Vec::new()).map(drop);
+        assert_eq!(read(WHOLE_DIGITS_MAX, SCALE_MAX), Ok(()));
+        assert_eq!(read(WHOLE_DIGITS_MAX + 1, 0), Err(Unfit::NumberOutOfRange));
+        assert_eq!(read(1, SCALE_MAX + 1), Err(Unfit::NumberOutOfRange));
     }
 }

@@ -13,6 +13,8 @@ const HEADER_BYTES: usize = 19;
 const CHECKSUM_BYTES: usize = 4;
 /// A length is not believed until its bytes have come, and no more than this is kept for reuse.
 const STEP_BYTES: usize = 1 << 20;
+/// A server sends no event over 1 GiB, but a few compressed bytes could claim four, and give them.
+const BODY_BYTES_MAX: usize = (1 << 30) + STEP_BYTES;
 
 pub(super) struct Framer {
     /// Each file's first event says whether its others have one.
@@ -168,7 +170,10 @@ fn read_body(
     input: &mut (impl Read + ?Sized),
     length: usize,
     body: &mut Vec<u8>,
-) -> io::Result<()> {
+) -> Result<(), FrameError> {
+    if length > BODY_BYTES_MAX {
+        return Err(FrameError::Damaged("is larger than the 1 GiB that a server allows"));
+    }
     body.clear();
     body.shrink_to(STEP_BYTES);
     while body.len() < length {
@@ -180,7 +185,7 @@ fn read_body(
 }
 
 /// Reads the fields before a compressed transaction's content: each a kind, a length and a value.
-fn read_algorithm(body: &mut impl Read) -> io::Result<Option<u64>> {
+fn read_algorithm(body: &mut impl Read) -> Result<Option<u64>, FrameError> {
     const LAST_FIELD: u8 = 0;
     const ALGORITHM: u8 = 2;
     let (mut algorithm, mut byte, mut value) = (None, [0], Vec::new());

@@ -13,6 +13,8 @@ mod events;
 mod fields;
 mod filter;
 mod framing;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod held;
 mod history;
 mod inspector;

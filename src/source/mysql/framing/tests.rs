@@ -121,3 +121,13 @@ fn each_file_says_whether_it_has_checksums() {
     let (seen, _) = read_all(&packets(&events), 0);
     assert_eq!([&seen[1].1[..], &seen[3].1[..]], [&b"bare"[..], b"summed"]);
 }
+
+#[test]
+fn an_event_that_is_larger_than_a_server_sends_is_refused_before_it_is_read() {
+    let mut claim = event(30, &[], false);
+    claim[9..13].copy_from_slice(&u32::MAX.to_le_bytes());
+    for event in [compressed(&zstd::encode_all(&claim[..], 1).unwrap()), claim] {
+        let (_, error) = read_all(&packets(&[event]), 0);
+        assert!(matches!(error, FrameError::Damaged(what) if what.contains("1 GiB")), "{error:?}");
+    }
+}

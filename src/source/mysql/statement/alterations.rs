@@ -20,6 +20,7 @@ const NO_COLUMN: &[&str] = &[
 impl Reader<'_> {
     pub(super) fn alterations(&mut self) -> Option<Vec<Alteration>> {
         let mut found = Vec::from_iter(self.rewrite());
+        let mut is_reorganized = false;
         // Each of these is told by a reserved word, which no name can be without quotes.
         while let Some(token) = self.outside_brackets() {
             found.extend(if token == Token::Symbol(',') {
@@ -37,7 +38,9 @@ impl Reader<'_> {
                 Some(Alteration::Import(None))
             } else if token.is("WITH") && self.takes("TABLE") {
                 Some(Alteration::Import(Some(self.table()?)))
-            } else if token.is("REORGANIZE") && self.takes("PARTITION") {
+            } else if !is_reorganized && token.is("REORGANIZE") && self.takes("PARTITION") {
+                // This reads all the rest, so once is enough.
+                is_reorganized = true;
                 // Rows that no new list has a place for are deleted. Ranges must cover the old ones.
                 self.tokens.clone().any(|token| token.is("IN")).then_some(Alteration::DropRows)
             } else {

@@ -135,7 +135,7 @@ pub(super) fn as_in_catalog(label: &str) -> String {
 }
 
 /// Reads a `COLUMN_TYPE`, such as `decimal(10,2) unsigned zerofill`.
-fn parse_type(declared: &str) -> Option<MysqlType> {
+pub(super) fn parse_type(declared: &str) -> Option<MysqlType> {
     use MysqlType::*;
     let (name, rest) = declared.split_at(declared.find(['(', ' ']).unwrap_or(declared.len()));
     let (inside, flags) =

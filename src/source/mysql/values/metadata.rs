@@ -98,10 +98,19 @@ impl<'a> Logged<'a> {
             let nullable = nullable.has(index);
             logged.columns.push(LoggedColumn { code, size, nullable, ..LoggedColumn::default() });
         }
-        while !input.is_empty() {
-            logged.read_field(input.byte()?, Input(input.packed_string()?))?;
+        // Each takes a pass over the columns, and the server writes none twice.
+        let mut unread = Vec::from_iter(field::SIGNEDNESS..=field::LABEL_COLLATIONS);
+        while let Some(kind) = input.byte() {
+            let content = Input(input.packed_string()?);
+            // No other field, such as which columns are invisible, bears on the rows.
+            if (field::SIGNEDNESS..=field::LABEL_COLLATIONS).contains(&kind) {
+                unread.swap_remove(unread.iter().position(|&other| other == kind)?);
+                logged.read_field(kind, content)?;
+            }
         }
-        (sizes.is_empty() && logged.key.iter().all(|&index| index < codes.len())).then_some(logged)
+        let has_key =
+            logged.key.len() <= COLUMNS_MAX && logged.key.iter().all(|&index| index < codes.len());
+        (sizes.is_empty() && has_key).then_some(logged)
     }
 
     /// Each field lists something for the columns of certain types alone.
@@ -166,8 +175,7 @@ impl<'a> Logged<'a> {
                 let parts = input.all(|part| Some((part.packed()?, part.packed()?).0));
                 return parts.map(|key| self.key = key);
             }
-            // No other field, such as which columns are invisible, bears on the rows.
-            _ => return Some(()),
+            _ => return None,
         }
         // Anything left over means that the server concerns other columns than we do.
         input.is_empty().then_some(())
@@ -194,4 +202,23 @@ fn real_type(size: u16) -> Option<(u8, u16)> {
     let (code, high) = (first | 0x30, (!first & 0x30) >> 4);
     matches!(code, code::STRING | code::ENUM | code::SET)
         .then_some((code, u16::from_le_bytes([low, high])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_map_with_too_many_columns_or_a_field_twice_is_malformed() {
+        let is_read = |columns: u16, fields: &[u8]| {
+            let (codes, nulls) =
+                (vec![code::DATE; columns.into()], vec![0; columns.div_ceil(8).into()]);
+            let event = [&[252][..], &columns.to_le_bytes(), &codes, &[0], &nulls, fields].concat();
+            Logged::read(Input(&event)).is_ok()
+        };
+        assert!(is_read(4096, &[field::KEY, 1, 0, 99, 0, 99, 0]));
+        assert!(!is_read(4097, &[]));
+        assert!(!is_read(1, &[field::KEY, 1, 0, field::KEY, 1, 0]));
+        assert!(!is_read(1, &[&[field::KEY, 252, 1, 16][..], &[0; 4097]].concat()));
+    }
 }

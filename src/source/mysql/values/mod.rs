@@ -14,6 +14,8 @@ mod catalog;
 mod cell;
 mod charset;
 mod defaults;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod input;
 mod json;
 mod literal;

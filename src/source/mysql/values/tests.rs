@@ -4,29 +4,10 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::charset::Charset;
+use super::fuzz::{decoder, events};
 use super::input::Input;
-use super::{RowDecoder, RowsKind, TableMap, json, key_literal, numbers, times};
+use super::{RowsKind, json, key_literal, numbers, times};
 use crate::model::{ChangedRows, Column, Halt, HaltCode, MysqlType, Row, Value};
-
-/// A table map, an insert, and a partial update of that row.
-fn events() -> [Vec<u8>; 3] {
-    let bytes = |line: &str| {
-        let byte = |at| u8::from_str_radix(&line[at..at + 2], 16).unwrap();
-        (0..line.len()).step_by(2).map(byte).collect()
-    };
-    include_str!("events.hex").lines().map(bytes).collect::<Vec<_>>().try_into().unwrap()
-}
-
-fn decoder(table_map: &[u8]) -> Result<RowDecoder, Halt> {
-    let map = TableMap::parse(table_map)?;
-    let logged = map.logged()?;
-    let (table, cells) = map.lay_out(&logged, |index| match logged.columns[index].collation? {
-        54 => Some((Charset::Utf16 { is_big_endian: true }, 4)),
-        _ => Some((Charset::Utf8, 4)),
-    })?;
-    Ok(RowDecoder::new(table, cells))
-}
 
 fn decode(table_map: &[u8], kind: RowsKind, event: &[u8]) -> Result<Vec<ChangedRows>, Halt> {
     let mut rows = Vec::new();

@@ -1,0 +1,25 @@
+//! The targets of `fuzz/`, which the tests also run on seeded mutations. No other build has them.
+
+mod gtids;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub use crate::model::fuzz::Target;
+use crate::{config, format, source};
+
+/// GTID sets, and the positions that are counted from them.
+pub const GTIDS: Target = gtids::TARGET;
+/// Every stored record, and signals.
+pub const STATE: Target = state::TARGET;
+/// Each type's text, on its way to Avro and JSON.
+pub const VALUES: Target = format::fuzz::TARGET;
+/// MySQL's packets, events, statements and rows.
+pub const BINLOG: Target = source::fuzz::BINLOG;
+/// Connector and worker files, patterns and key stores.
+pub const CONFIG: Target = Target {
+    name: "config",
+    run: |input| config::fuzz::run(input, format::fuzz::encode_samples),
+    seeds: config::fuzz::seeds,
+    words: config::fuzz::words,
+};
