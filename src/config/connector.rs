@@ -11,7 +11,7 @@ use super::reader::{Reader, is_topic_character};
 use super::setting::{Setting, choices};
 use super::tls::PostgresTls;
 use super::{
-    ClientSettings, ConfigError, Host, MysqlConfig, RecordConfig, Secret, TableFilter,
+    ClientSettings, ConfigError, Host, MysqlConfig, RecordConfig, Secret, SpillConfig, TableFilter,
     TopicCreation, declared, file,
 };
 use crate::model::{Retry, TableName};
@@ -65,6 +65,7 @@ pub struct ConnectorConfig {
     pub(crate) tables: TableFilter,
     pub(crate) discovery_interval: Duration,
     pub(crate) backfill: BackfillConfig,
+    pub(crate) spill: SpillConfig,
     pub(crate) schema_changes: SchemaChangePolicy,
     pub(crate) unchanged_values: UnchangedValues,
     pub(crate) asides: AsideConfig,
@@ -101,6 +102,8 @@ pub(crate) struct PostgresConfig {
     pub adopt_slot: bool,
     /// Whether standbys are to keep a copy of the slot.
     pub failover: bool,
+    /// Whether the server may send a large transaction before it ends.
+    pub streaming: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,6 +173,7 @@ impl ConnectorConfig {
             tables: TableFilter::read(reader, class),
             discovery_interval: Duration::from_millis(reader.integer(declared::DISCOVERY_INTERVAL)),
             backfill: BackfillConfig::read(reader),
+            spill: SpillConfig::read(reader),
             schema_changes: reader.choice(declared::SCHEMA_CHANGES),
             unchanged_values: reader.choice(declared::UNCHANGED_VALUES),
             signals: SignalConfig::read(reader),
@@ -203,6 +207,13 @@ impl ConnectorConfig {
             ));
         }
         config
+    }
+
+    /// Has PostgreSQL send each transaction whole, at its commit.
+    pub(crate) fn stop_streaming(&mut self) {
+        if let DatabaseConfig::Postgres(settings) = &mut self.database {
+            settings.streaming = false;
+        }
     }
 
     /// The topics that the connector uses for other things than rows.
@@ -308,6 +319,7 @@ impl PostgresConfig {
             autocreate: Autocreate::read(reader),
             adopt_slot: reader.boolean(declared::SLOT_ADOPT),
             failover: reader.boolean(declared::SLOT_FAILOVER),
+            streaming: reader.boolean(declared::SLOT_STREAMING),
         }
     }
 }

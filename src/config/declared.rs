@@ -35,6 +35,10 @@ settings! {
             "How often to retry a server that cannot be reached; -1 for no limit";
         STATE_MAX_RETRIES = "state.max.retries": Integer(0, INT_MAX), Value("5"),
             "How often to retry an error that a server answers with";
+        SPILL_DIRECTORY = "spill.dir": Text, Unset,
+            "Where [large transactions](operations.md#large-transactions) and keyless tables wait; `TMPDIR` if unset";
+        SPILL_BYTES = "spill.max.bytes": Integer(1 << 20, i64::MAX), Value("107374182400"),
+            "The most disk that they may take together";
     }
     "Database" {
         HOSTNAME = "database.hostname": Text, Required,
@@ -62,6 +66,8 @@ settings! {
             "Start from an existing slot although there is no stored state";
         SLOT_FAILOVER = "slot.failover": Boolean, Value("false"),
             "Have standbys keep a copy of the slot, so that it [outlives a promotion](failover.md#postgresql)";
+        SLOT_STREAMING = "slot.streaming": Boolean, Value("true"),
+            "Receive a large transaction while it runs, and keep it on rowferry's disk rather than the server's";
         PUBLICATION = "publication.name": List, Value("dbz_publication"),
             "The publications to read; missing tables are added to the first";
         AUTOCREATE = "publication.autocreate.mode": OneOf(PublicationMode::SPELLINGS),

@@ -33,6 +33,7 @@ mod reference;
 mod rewrite;
 mod secret;
 mod setting;
+mod spill;
 mod stores;
 #[cfg(test)]
 mod tests;
@@ -63,6 +64,7 @@ pub(crate) use reader::{TOPIC_BYTES_MAX, is_topic_character};
 pub(crate) use records::*;
 pub(crate) use rewrite::TooCostly;
 pub(crate) use secret::Secret;
+pub(crate) use spill::SpillConfig;
 pub(crate) use stores::{Identity, Stores, Trust};
 pub(crate) use tls::{
     ChannelBindingMode, PostgresTls, SslMode, TlsClient, TlsRefusal, TlsSettings, is_loopback,

@@ -102,6 +102,8 @@ halt_codes! {
     NotCaughtUp = "not-caught-up",
     /// A temporary file cannot be written or read.
     Disk = "disk",
+    /// What waits on disk needs more than `spill.max.bytes`.
+    SpillLimit = "spill-limit",
     /// A server stayed out of reach for longer than `errors.max.retries` allows.
     RetriesExhausted = "retries-exhausted",
     /// A fault in rowferry itself.
@@ -177,6 +179,9 @@ pub(crate) enum Fault {
     /// Only the stored owner and state can say which.
     #[error("{0}")]
     ProducerLost(String),
+    /// A transaction that PostgreSQL sent before its end must be asked for again, whole.
+    #[error("{0}")]
+    Unstreamable(String),
     /// Trying again would give the same result.
     #[error(transparent)]
     Halt(#[from] Halt),

@@ -31,6 +31,8 @@ impl Retry {
     pub fn after(&mut self, fault: &Fault) -> Result<Duration, Fault> {
         match fault {
             Fault::Halt(_) | Fault::Stopped => return Err(fault.clone()),
+            // Nothing has failed, and it cannot come twice.
+            Fault::Unstreamable(_) => return Ok(Duration::ZERO),
             Fault::Passing(halt) if self.passing >= self.passing_max => {
                 return Err(halt.clone().into());
             }

@@ -79,6 +79,7 @@ impl<'a> Applier<'a> {
         let source = source.start(&recovered.checkpoint, accepted, deliver)?;
         let position = recovered.checkpoint.position.unwrap_or_default();
         pipeline.monitor.streaming(&recovered);
+        pipeline.monitor.watch_spill(source.spill_area());
         let slot = config.database.postgres().map(|postgres| format!(" in slot {}", postgres.slot));
         tracing::info!(
             "streaming from {position}{}, {} tables captured",

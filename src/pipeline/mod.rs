@@ -179,6 +179,12 @@ impl Pipeline {
                 }
                 Err(_) => return Ok(()),
             };
+            if let Fault::Unstreamable(cause) = &fault {
+                tracing::info!("{cause}; going on as with slot.streaming=false");
+                Arc::make_mut(&mut self.config).stop_streaming();
+                self.monitor.starting();
+                continue;
+            }
             self.monitor.retrying(&fault);
             drop(attempt);
             if self.is_owner && matches!(fault, Fault::ProducerLost(_)) {

@@ -25,6 +25,7 @@ pub(crate) fn check(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<Vec
     let mut findings = Findings::default();
     let warnings = config.warnings().iter().map(|warning| Finding::pass(Subject::Config, warning));
     findings.0.extend(warnings.map(|finding| Finding { verdict: Verdict::Warn, ..finding }));
+    findings.step(Subject::Config, source::SpillArea::check(&config.spill).map_err(Fault::from));
 
     let mut database =
         findings.step(Subject::Database, Observer::connect(&config, runtime.handle(), &stop));

@@ -18,7 +18,7 @@ use crate::model::{
     AcceptedTable, Checkpoint, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
     SignalAction, State, Status, Table,
 };
-use crate::source::{self, Prospect, Source};
+use crate::source::{self, Prospect, Source, SpillArea};
 
 /// How long an instance that has fenced us is given to store its token.
 pub(super) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
@@ -107,6 +107,7 @@ impl Pipeline {
     /// All that can be checked before fencing, so that a wrong setting creates nothing and does
     /// not disturb an instance that is running well.
     fn check(&self, runtime: &Handle) -> Result<(Servers, Option<Prospect>), Fault> {
+        SpillArea::check(&self.config.spill)?;
         let source = source::connect(&self.config, runtime, &self.stop)?;
         let encoder = Encoder::new(&self.config);
         encoder.check_registry()?;

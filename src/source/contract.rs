@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Deliver;
+use super::{Deliver, SpillArea};
 use crate::model::{
     Checkpoint, Fault, Position, ReadRequest, SourceIdentity, Survey, Table, TableName,
 };
@@ -61,6 +61,8 @@ pub(crate) trait Source {
 /// A source at work, until it is dropped. No call blocks, and each request gets one event.
 pub(crate) trait Running {
     fn acknowledger(&self) -> Acknowledger;
+
+    fn spill_area(&self) -> SpillArea;
 
     fn read(&mut self, request: ReadRequest);
 

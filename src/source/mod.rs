@@ -24,6 +24,7 @@ pub(crate) use contract::{Acknowledger, Prospect, Running, Source};
 pub(crate) use inspector::{Inspector, inspect};
 pub(crate) use observer::{LogReport, Observer, Outlook};
 pub(crate) use postgres::{Removal, SlotReport};
+pub(crate) use spill::SpillArea;
 
 use crate::config::{ConnectorConfig, DatabaseConfig};
 use crate::model::{Fault, LogUse, Probe, ReadReply, StopHandle, StreamEvent, Survey};

@@ -14,6 +14,7 @@ mod command_line;
 mod connectors;
 mod failover;
 mod hard_values;
+mod large;
 mod layering;
 mod library;
 mod mysql;

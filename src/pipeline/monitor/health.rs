@@ -42,6 +42,8 @@ pub(crate) struct Health {
     pub room_seconds: Option<u64>,
     /// Set once over half of either limit is used.
     pub log_warning: Option<String>,
+    /// The disk that large transactions and keyless tables take.
+    pub spilled_bytes: u64,
     /// How long the last commit took.
     pub commit_millis: Option<u64>,
     pub backfill: BackfillHealth,

@@ -25,7 +25,7 @@ use super::freshness::now_millis;
 use crate::config::{ConnectorConfig, DatabaseConfig, KafkaConfig, conceal};
 use crate::kafka::Cluster;
 use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StopHandle, StoredHalt, Waits};
-use crate::source::{LogReport, SlotReport};
+use crate::source::{LogReport, SlotReport, SpillArea};
 use alarm::Alarm;
 use health::{BackfillHealth, Concerns};
 use lookout::Lookout;
@@ -50,6 +50,7 @@ struct Record {
     /// As the database writes it.
     position: Option<String>,
     log: LogUse,
+    spill: Option<SpillArea>,
     lookout: Lookout,
     alarm: Alarm,
     last_commit: Option<Duration>,
@@ -94,6 +95,7 @@ impl Monitor {
             halt: None,
             position: None,
             log: LogUse::default(),
+            spill: None,
             lookout: Lookout::default(),
             alarm: Alarm::default(),
             last_commit: None,
@@ -173,6 +175,7 @@ impl Monitor {
             room_bytes: record.log.room_bytes,
             room_seconds: record.log.room_seconds(vitals.backlog_seconds(now)),
             log_warning: record.log_warning(now),
+            spilled_bytes: record.spill.as_ref().map_or(0, SpillArea::used_bytes),
             commit_millis: record.last_commit.and_then(|took| took.as_millis().try_into().ok()),
             backfill: BackfillHealth {
                 moved_at_millis: should_move.then_some(record.backfill_moved_at),

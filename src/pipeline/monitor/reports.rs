@@ -9,6 +9,7 @@ use crate::engine::{Commit, Recovered};
 use crate::model::{Fault, LogUse, Position, Status};
 use crate::pipeline::freshness::now_millis;
 use crate::pipeline::status::position_text;
+use crate::source::SpillArea;
 
 /// What a commit will mean, once it is through.
 pub(in crate::pipeline) struct Outcome {
@@ -83,6 +84,10 @@ impl Monitor {
     pub(in crate::pipeline) fn saw_log(&self, log: LogUse) {
         self.lock().log = log;
         self.raise_alarm();
+    }
+
+    pub(in crate::pipeline) fn watch_spill(&self, area: SpillArea) {
+        self.lock().spill = Some(area);
     }
 
     pub(in crate::pipeline) fn saw_status(&self, status: &Status) {

@@ -17,11 +17,13 @@ use super::tables::{Mapped, Tables};
 use super::values::{self, RowsKind};
 use super::work::{Origin, Work};
 use crate::model::{BinlogPosition, Fault, Halt, HaltCode};
+use crate::source::SpillArea;
 
 pub(super) struct Decoder {
     pub tables: Tables,
     /// Where the stream was asked to start.
     resumed_at: BinlogPosition,
+    area: SpillArea,
     file: Arc<str>,
     open: Option<Open>,
     /// The open transaction's tables, by id.
@@ -53,9 +55,9 @@ pub(super) enum Ending {
 }
 
 impl Decoder {
-    pub fn new(tables: Tables, resumed_at: BinlogPosition) -> Self {
+    pub fn new(tables: Tables, resumed_at: BinlogPosition, area: SpillArea) -> Self {
         let (file, mapped) = ("".into(), HashMap::default());
-        Self { tables, resumed_at, file, open: None, mapped, ended: None }
+        Self { tables, resumed_at, area, file, open: None, mapped, ended: None }
     }
 
     pub fn file(&self) -> &str {
@@ -120,7 +122,8 @@ impl Decoder {
         if self.open.is_some() || self.ended.is_some() {
             return Err(broken("a transaction began inside another"));
         }
-        let (start, work) = (event.start().ok_or_else(malformed)?, Work::new(self.file.clone()));
+        let (start, work) =
+            (event.start().ok_or_else(malformed)?, Work::new(self.file.clone(), &self.area));
         let wants_rows = history::wants_rows(&self.resumed_at, &start)?;
         self.open = Some(Open { start, work, wants_rows, has_begun: false, xa_name: None });
         self.mapped.clear();

@@ -15,7 +15,6 @@ mod filter;
 mod framing;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod held;
 mod history;
 mod inspector;
 mod observer;

@@ -10,6 +10,7 @@ use super::surveyor::Surveyor;
 use super::{filter, outlook, watermarks};
 use crate::config::ConnectorConfig;
 use crate::model::{Fault, Probe, ReadOutcome, ReadRequest, Survey, Table, TableName};
+use crate::source::SpillArea;
 
 /// A probe takes no lock, so one that takes this long means that the server has stopped answering.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -17,6 +18,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Queries {
     config: Arc<ConnectorConfig>,
     pub pool: Arc<Pool>,
+    pub area: SpillArea,
     readers: Readers,
     surveyor: Surveyor,
 }
@@ -24,8 +26,9 @@ pub(super) struct Queries {
 impl Queries {
     pub fn new(config: Arc<ConnectorConfig>, target: Arc<Target>) -> Self {
         let pool = Arc::new(Pool::new(target));
-        let readers = Readers::new(pool.clone(), config.backfill.clone());
-        Self { surveyor: Surveyor::new(config.clone()), config, pool, readers }
+        let area = SpillArea::new(&config.spill);
+        let readers = Readers::new(pool.clone(), config.backfill.clone(), area.clone());
+        Self { surveyor: Surveyor::new(config.clone()), config, pool, area, readers }
     }
 
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {

@@ -16,7 +16,7 @@ use crate::model::{
     Chunk, ChunkRows, Fault, Key, Position, ReadOutcome, ReadRequest, Row, Scope, TableName,
 };
 use crate::source::selection;
-use crate::source::spill::KeylessRows;
+use crate::source::spill::{KeylessRows, SpillArea};
 
 /// The table is locked, or it or its database is gone, or it is newer than the snapshot.
 const BUSY_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, 1049, 1146, 1412];
@@ -33,6 +33,7 @@ const AWAITS_QUIET: &str = "a moment in which nothing commits on the server; wit
 pub(super) struct Readers {
     pool: Arc<Pool>,
     config: BackfillConfig,
+    area: SpillArea,
     /// The waits that the log has told of.
     told: Mutex<HashSet<(TableName, &'static str)>>,
 }
@@ -46,8 +47,8 @@ struct Page {
 }
 
 impl Readers {
-    pub fn new(pool: Arc<Pool>, config: BackfillConfig) -> Self {
-        Self { pool, config, told: Mutex::default() }
+    pub fn new(pool: Arc<Pool>, config: BackfillConfig, area: SpillArea) -> Self {
+        Self { pool, config, area, told: Mutex::default() }
     }
 
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
@@ -212,7 +213,7 @@ impl Readers {
     /// It keeps to no rate: a DDL statement waits for this transaction, and the table's every
     /// reader and writer then waits for that.
     async fn spill(&self, client: &mut Client, select: &Select) -> QueryResult<ChunkRows> {
-        let mut rows = KeylessRows::new(&select.table().name, &self.config)?;
+        let mut rows = KeylessRows::new(&select.table().name, &self.config, &self.area);
         let mut result = client.conn.query_iter(select.whole()).await?;
         while let Some(row) = result.next().await? {
             rows.push(&select.description.row(&row)?)?;

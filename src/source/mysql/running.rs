@@ -18,7 +18,7 @@ use super::{Mysql, history, retention};
 use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, StopHandle, Table};
 use crate::source::answers::{Answers, spawn_stream};
 use crate::source::waiter::Waiter;
-use crate::source::{Acknowledger, Deliver, Running, SourceEvent};
+use crate::source::{Acknowledger, Deliver, Running, SourceEvent, SpillArea};
 
 const RETENTION_LOOK_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -53,9 +53,10 @@ impl Streaming {
         let asker = Asker { client, waiter: Waiter::new(&waiter.runtime, &closing) };
         let (stream_server, stream_trail) = (server.clone(), trail.clone());
         let (stream_closing, stream_deliver) = (closing.clone(), deliver.clone());
+        let area = queries.area.clone();
         let stream = spawn_stream(deliver.clone(), move || {
             let decoder =
-                Decoder::new(Tables::new(config, asker, &stream_server, accepted), position);
+                Decoder::new(Tables::new(config, asker, &stream_server, accepted), position, area);
             let outbox = Outbox::new(stream_deliver.clone(), stream_closing.clone());
             let fault =
                 Stream { wire, decoder, sequencer: Sequencer::new(stream_trail, outbox) }.run();
@@ -83,6 +84,10 @@ impl Running for Streaming {
     /// The server keeps its binlog by age, whoever has read it.
     fn acknowledger(&self) -> Acknowledger {
         Acknowledger::default()
+    }
+
+    fn spill_area(&self) -> SpillArea {
+        self.queries.area.clone()
     }
 
     fn read(&mut self, request: ReadRequest) {

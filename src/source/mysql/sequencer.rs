@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::decoder::{Ended, Ending};
 use super::events::Start;
-use super::held::MEMORY_BYTES;
 use super::outbox::Outbox;
-use super::work::Work;
+use super::work::{MEMORY_BYTES, Work};
 use crate::model::{
     BinlogPosition, Effect, Fault, GtidTrail, Halt, HaltCode, Position, PreparedXa, Reach,
     StreamEvent, Transaction, Unlogged, XaStep,
@@ -101,7 +100,7 @@ impl Sequencer {
     fn keep(&mut self, name: String, mut work: Work) -> Result<(), Halt> {
         self.take(&name);
         if self.prepared_bytes + work.held.memory_bytes() > MEMORY_BYTES {
-            work.held.spill()?;
+            work.held.write_out()?;
         }
         self.prepared_bytes += work.held.memory_bytes();
         self.prepared.insert(name, work);

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use super::events::Event;
 use super::fields::Fields;
-use super::held::Held;
 use super::outbox::Outbox;
 use super::tables::Mapped;
 use super::values::{RowDecoder, RowsKind};
@@ -18,7 +17,10 @@ use crate::model::{
     BinlogEvent, BinlogPlace, Change, ChangedRows, Effect, Fault, Gtid, Halt, Position, Reach,
     StreamEvent, Table, TableName, Unlogged,
 };
+use crate::source::spill::{Spill, SpillArea};
 
+/// What the open transaction may keep in memory, and so may the prepared ones together.
+pub(super) const MEMORY_BYTES: usize = 4 << 20;
 /// Starts a held record in place of an event's kind.
 const SAVEPOINT: u8 = 0;
 const NO_SAVEPOINT: u64 = u64::MAX;
@@ -27,7 +29,7 @@ pub(super) struct Work {
     file: Arc<str>,
     /// The session, server and offset of its first statement.
     pub origin: Origin,
-    pub held: Held,
+    pub held: Spill,
     /// Held rows name their table by its index here.
     tables: Vec<(Rc<Mapped>, Rc<RowDecoder>)>,
     /// Each savepoint's record points to the one before, so that they take no memory.
@@ -47,11 +49,11 @@ pub(super) struct Origin {
 }
 
 impl Work {
-    pub fn new(file: Arc<str>) -> Self {
+    pub fn new(file: Arc<str>, area: &SpillArea) -> Self {
         Self {
             file,
             origin: Origin::default(),
-            held: Held::default(),
+            held: Spill::new(area, MEMORY_BYTES),
             tables: Vec::new(),
             last_savepoint: NO_SAVEPOINT,
             unlogged: Vec::new(),
@@ -121,8 +123,11 @@ impl Work {
 
     /// What is left after a rollback. Rows of a table that has no transactions are logged apart,
     /// but a statement may have written to one.
-    pub fn rolled_back(self) -> Self {
-        Self { unlogged: self.unlogged, ..Self::new(self.file) }
+    pub fn rolled_back(mut self) -> Self {
+        self.held.truncate(0);
+        self.tables.clear();
+        self.cascaded.clear();
+        Self { truncated: None, last_savepoint: NO_SAVEPOINT, ..self }
     }
 
     /// Sends all but the transaction's beginning and end.

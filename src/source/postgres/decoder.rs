@@ -15,6 +15,8 @@ pub(super) struct Decoder {
     config: Arc<ConnectorConfig>,
     ids: Ids,
     relations: HashMap<u32, Entry>,
+    /// Announcements that a replay has replaced with older ones.
+    displaced: Vec<Relation>,
 }
 
 /// How a transaction gets the id that snapshots know it by.
@@ -35,7 +37,7 @@ struct Entry {
 
 impl Decoder {
     pub fn new(config: Arc<ConnectorConfig>, ids: Ids) -> Self {
-        Self { config, ids, relations: HashMap::new() }
+        Self { config, ids, relations: HashMap::new(), displaced: Vec::new() }
     }
 
     /// A relation that must be resolved before `message` can be decoded. Many are announced
@@ -77,20 +79,7 @@ impl Decoder {
                 }));
             }
             Message::Commit { end } => events.push(StreamEvent::Commit { end }),
-            Message::Relation(relation) => {
-                let is_captured = self.config.tables.matches(&relation.name);
-                let is_signal_table = self.config.signals.table.as_ref() == Some(&relation.name);
-                self.relations.insert(
-                    relation.id,
-                    Entry {
-                        relation,
-                        is_captured,
-                        is_signal_table,
-                        has_had_change: false,
-                        resolved: None,
-                    },
-                );
-            }
+            Message::Relation(relation) => self.announce(relation),
             Message::Change { relation, columns, rows } => {
                 if let Some(entry) =
                     self.relations.get_mut(&relation).filter(|entry| !entry.has_had_change)
@@ -131,9 +120,32 @@ impl Decoder {
             Message::Logged(message) if self.config.asides.wants_message(&message.prefix) => {
                 events.push(StreamEvent::Message(message));
             }
-            Message::Logged(_) | Message::Type { .. } | Message::Other => {}
+            Message::Logged(_) | Message::Type { .. } | Message::Streaming(_) | Message::Other => {}
         }
         Ok(())
+    }
+
+    /// The server takes us to have the last announcement that it sent, whichever was applied last.
+    pub fn end_replay(&mut self) {
+        for relation in std::mem::take(&mut self.displaced) {
+            let current = self.relations.get(&relation.id);
+            if current.is_none_or(|current| current.relation.arrival < relation.arrival) {
+                self.announce(relation);
+            }
+        }
+    }
+
+    fn announce(&mut self, relation: Relation) {
+        let (id, arrival) = (relation.id, relation.arrival);
+        let entry = Entry {
+            is_captured: self.config.tables.matches(&relation.name),
+            is_signal_table: self.config.signals.table.as_ref() == Some(&relation.name),
+            relation,
+            has_had_change: false,
+            resolved: None,
+        };
+        let replaced = self.relations.insert(id, entry).map(|entry| entry.relation);
+        self.displaced.extend(replaced.filter(|replaced| replaced.arrival > arrival));
     }
 
     fn entry(&self, relation: u32, position: Position) -> Result<&Entry, Halt> {
@@ -191,6 +203,27 @@ impl Ids {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn after_a_replay_the_announcement_that_arrived_last_holds() {
+        let mut decoder =
+            Decoder::new(super::super::streamed::tests::config(true), Ids::CommitPosition);
+        for (replayed, expected) in [(&[5][..], 5), (&[3, 4], 5), (&[2, 7], 7)] {
+            for &arrival in replayed {
+                let name = crate::model::TableName::new("public", "t");
+                decoder.announce(Relation {
+                    id: 1,
+                    name,
+                    identity: b'd',
+                    columns: Vec::new(),
+                    arrival,
+                });
+                assert_eq!(decoder.relations[&1].relation.arrival, arrival);
+            }
+            decoder.end_replay();
+            assert_eq!(decoder.relations[&1].relation.arrival, expected);
+        }
+    }
 
     #[test]
     fn ids_are_completed_across_a_wraparound() {

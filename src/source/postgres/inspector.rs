@@ -14,6 +14,7 @@ use crate::model::{
     Checkpoint, Fault, Halt, HaltCode, Position, Probe, ReadOutcome, ReadRequest, StopHandle,
     Table, TableName, TransactionSet,
 };
+use crate::source::SpillArea;
 
 /// Everyone may read it, and no one locks it.
 const ANY_RELATION: &str = "pg_catalog.pg_am";
@@ -54,8 +55,13 @@ impl Inspector {
             return Err(Halt::new(HaltCode::SourceChanged, cause, remedy).into());
         }
         let publications = stored.publications.clone();
-        let readers =
-            Readers::new(target, config.backfill.clone(), publications.clone(), watermarks.clone());
+        let readers = Readers::new(
+            target,
+            config.backfill.clone(),
+            SpillArea::new(&config.spill),
+            publications.clone(),
+            watermarks.clone(),
+        );
         Ok(Self { waiter, client, publications, watermarks, readers })
     }
 }

@@ -34,6 +34,8 @@ mod socket;
 mod sql;
 mod standbys;
 mod stream;
+mod streamed;
+mod subtransactions;
 mod surveyor;
 mod target;
 mod tls;

@@ -1,4 +1,4 @@
-//! The messages of a logical replication stream: pgoutput, protocol version 1.
+//! The messages of a logical replication stream: pgoutput, protocol versions 1 and 2.
 
 use bytes::Bytes;
 
@@ -35,8 +35,50 @@ pub(super) enum Message {
     },
     /// From `pg_logical_emit_message`.
     Logged(LogMessage),
+    Streaming(Streaming),
     /// A message that carries no rows.
     Other,
+}
+
+/// What is said, between blocks, of a transaction that is sent in blocks before it ends.
+#[derive(Clone, Copy)]
+pub(super) enum Streaming {
+    Start {
+        xid: u32,
+        is_first: bool,
+    },
+    Commit(StreamCommit),
+    /// Of the whole transaction, if the two are equal.
+    Abort {
+        xid: u32,
+        subtransaction: u32,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct StreamCommit {
+    pub xid: u32,
+    pub commit: Position,
+    pub end: Position,
+    pub committed_at_micros: i64,
+}
+
+/// A frame between the start of a block and its stop.
+pub(super) enum InBlock {
+    /// Outside a block, this message would be `tag` and then `rest`.
+    Part {
+        position: Position,
+        xid: u32,
+        tag: u8,
+        rest: Bytes,
+    },
+    Logged(LogMessage),
+    Origin,
+    Stop,
+    /// As inside any transaction, its position is no progress.
+    Keepalive {
+        wants_reply: bool,
+    },
 }
 
 /// A table as it was when the changes that follow were made.
@@ -47,6 +89,8 @@ pub(super) struct Relation {
     /// `pg_class.relreplident`.
     pub identity: u8,
     pub columns: Vec<RelationColumn>,
+    /// Orders the announcements of one connection, as a streamed one is applied late.
+    pub arrival: u64,
 }
 
 #[derive(Clone)]
@@ -77,7 +121,27 @@ pub(super) fn parse(body: Bytes) -> Result<Frame, Malformed> {
     }
 }
 
-fn message(mut body: Cursor) -> Result<Message, Malformed> {
+pub(super) fn parse_in_block(body: Bytes) -> Result<InBlock, Malformed> {
+    if body.first() != Some(&b'w') {
+        let Frame::Keepalive { wants_reply, .. } = parse(body)? else { return Err(Malformed) };
+        return Ok(InBlock::Keepalive { wants_reply });
+    }
+    let mut body = Cursor(body);
+    let (_kind, position, _end, _time) = (body.u8()?, body.u64()?, body.u64()?, body.u64()?);
+    let frame = match body.u8()? {
+        tag @ (b'R' | b'Y' | b'I' | b'U' | b'D' | b'T') => {
+            let (position, xid) = (Position::new(position), body.u32()?);
+            return Ok(InBlock::Part { position, xid, tag, rest: body.0 });
+        }
+        b'M' => InBlock::Logged(body.u32().and_then(|_xid| logged(&mut body))?),
+        b'O' => return Ok(InBlock::Origin),
+        b'E' => InBlock::Stop,
+        _ => return Err(Malformed),
+    };
+    if body.0.is_empty() { Ok(frame) } else { Err(Malformed) }
+}
+
+pub(super) fn message(mut body: Cursor) -> Result<Message, Malformed> {
     let message = match body.u8()? {
         b'B' => Message::Begin {
             commit: Position::new(body.u64()?),
@@ -100,17 +164,34 @@ fn message(mut body: Cursor) -> Result<Message, Malformed> {
                 relations: (0..count).map(|_| body.u32()).collect::<Result<_, _>>()?,
             }
         }
-        b'M' => {
-            let (_flags, position) = (body.u8()?, Position::new(body.u64()?));
-            let prefix = body.text()?;
-            let length = usize::try_from(body.u32()?).map_err(|_| Malformed)?;
-            Message::Logged(LogMessage { prefix, content: body.bytes(length)?, position })
+        b'M' => Message::Logged(logged(&mut body)?),
+        b'S' => {
+            Message::Streaming(Streaming::Start { xid: body.u32()?, is_first: body.u8()? != 0 })
+        }
+        b'c' => {
+            let (xid, _flags) = (body.u32()?, body.u8()?);
+            Message::Streaming(Streaming::Commit(StreamCommit {
+                xid,
+                commit: Position::new(body.u64()?),
+                end: Position::new(body.u64()?),
+                committed_at_micros: body.time_micros()?,
+            }))
+        }
+        b'A' => {
+            Message::Streaming(Streaming::Abort { xid: body.u32()?, subtransaction: body.u32()? })
         }
         b'O' => return Ok(Message::Other),
         // It might carry rows, so it must not be skipped.
         _ => return Err(Malformed),
     };
     if body.0.is_empty() { Ok(message) } else { Err(Malformed) }
+}
+
+fn logged(body: &mut Cursor) -> Result<LogMessage, Malformed> {
+    let (_flags, position) = (body.u8()?, Position::new(body.u64()?));
+    let prefix = body.text()?;
+    let length = usize::try_from(body.u32()?).map_err(|_| Malformed)?;
+    Ok(LogMessage { prefix, content: body.bytes(length)?, position })
 }
 
 fn relation(body: &mut Cursor) -> Result<Relation, Malformed> {
@@ -125,7 +206,7 @@ fn relation(body: &mut Cursor) -> Result<Relation, Malformed> {
         })
     };
     let columns = (0..body.u16()?).map(|_| column(body)).collect::<Result<_, Malformed>>()?;
-    Ok(Relation { id, name, identity, columns })
+    Ok(Relation { id, name, identity, columns, arrival: 0 })
 }
 
 fn change(kind: u8, body: &mut Cursor) -> Result<Message, Malformed> {

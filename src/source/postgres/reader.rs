@@ -14,7 +14,7 @@ use super::{filter, sql};
 use crate::config::BackfillConfig;
 use crate::model::{Chunk, ChunkRows, Fault, Key, ReadOutcome, ReadRequest, Scope};
 use crate::source::selection;
-use crate::source::spill::KeylessRows;
+use crate::source::spill::{KeylessRows, SpillArea};
 
 /// The table is locked, or has been dropped or renamed, or a standby's replay needed it.
 const BUSY_CODES: &[&str] = &["55P03", "42P01", "3F000", "40001", "40P01"];
@@ -26,6 +26,7 @@ const CONNECTION_IDLE_MAX: Duration = Duration::from_secs(30);
 pub(super) struct Readers {
     target: Arc<Target>,
     config: BackfillConfig,
+    area: SpillArea,
     publications: Vec<String>,
     watermarks: Arc<Watermarks>,
     early_writers: EarlyWriters,
@@ -48,12 +49,14 @@ impl Readers {
     pub fn new(
         target: Arc<Target>,
         config: BackfillConfig,
+        area: SpillArea,
         publications: Vec<String>,
         watermarks: Arc<Watermarks>,
     ) -> Self {
         Self {
             target,
             config,
+            area,
             publications,
             watermarks,
             early_writers: EarlyWriters::default(),
@@ -190,7 +193,7 @@ impl Readers {
         select: &Select,
     ) -> QueryResult<ChunkRows> {
         let mut copy = Copy::start(client, &select.whole(), published.table.columns.len()).await?;
-        let mut spill = KeylessRows::new(&published.table.name, &self.config)?;
+        let mut spill = KeylessRows::new(&published.table.name, &self.config, &self.area);
         while !copy.is_finished() {
             let rows = copy.read(self.config.chunk_bytes).await?;
             rows.iter().try_for_each(|row| spill.push(row))?;

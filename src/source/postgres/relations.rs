@@ -21,7 +21,7 @@ pub(super) struct Resolved {
 }
 
 pub(super) struct Resolver {
-    client: Client,
+    pub client: Client,
     last_seen: HashMap<TableName, Arc<Table>>,
     type_names: HashMap<u32, String>,
 }

@@ -13,6 +13,7 @@ use super::reader::Readers;
 use super::relations::Resolver;
 use super::reread::Rereader;
 use super::stream::{Flags, Link, POLL, Stream};
+use super::streamed::Streams;
 use super::surveyor::Surveyor;
 use super::unchanged::Completer;
 use super::watermarks::Watermarks;
@@ -20,7 +21,7 @@ use super::{Postgres, slot, sql};
 use crate::config::UnchangedValues;
 use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, Table};
 use crate::source::answers::{Answers, spawn_stream};
-use crate::source::{Acknowledger, Deliver, Running, SourceEvent};
+use crate::source::{Acknowledger, Deliver, Running, SourceEvent, SpillArea};
 
 /// A probe takes no lock, so one that takes this long means that the server has stopped answering.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,6 +36,7 @@ pub(super) struct Streaming {
     slot_look_due: Instant,
     surveyor: Arc<Mutex<(Surveyor, Client)>>,
     acknowledger: Acknowledger,
+    area: SpillArea,
     flags: Arc<Flags>,
     stream: Option<JoinHandle<()>>,
 }
@@ -55,8 +57,9 @@ impl Postgres {
             .map(|name| sql::identifier(name))
             .collect::<Vec<_>>()
             .join(",");
+        let protocol = if target.config.streaming { "'2', streaming 'on'" } else { "'1'" };
         let command = format!(
-            "START_REPLICATION SLOT {} LOGICAL {position} (proto_version '1', messages 'true', publication_names {})",
+            "START_REPLICATION SLOT {} LOGICAL {position} (proto_version {protocol}, messages 'true', publication_names {})",
             sql::identifier(&identity.slot),
             sql::command_literal(&publications)
         );
@@ -81,6 +84,7 @@ impl Postgres {
             watermarks: watermarks.clone(),
             client: None,
         };
+        let area = SpillArea::new(&config.spill);
         let stream = Stream {
             unchanged: (config.unchanged_values == UnchangedValues::Reread)
                 .then(|| (Completer::default(), rereader)),
@@ -91,6 +95,7 @@ impl Postgres {
                 flags.clone(),
                 catalog.watch(),
             ),
+            streams: Streams::new(config.clone(), area.clone()),
             decoder: Decoder::new(config.clone(), ids),
             resolver: Resolver::new(catalog, accepted),
             runtime: waiter.runtime.clone(),
@@ -102,6 +107,7 @@ impl Postgres {
         let readers = Readers::new(
             target,
             config.backfill.clone(),
+            area.clone(),
             identity.publications.clone(),
             watermarks.clone(),
         );
@@ -114,6 +120,7 @@ impl Postgres {
             slot_look_due: Instant::now(),
             surveyor: Arc::new(Mutex::new((surveyor, client))),
             acknowledger,
+            area,
             flags,
             stream: Some(stream),
         })
@@ -123,6 +130,10 @@ impl Postgres {
 impl Running for Streaming {
     fn acknowledger(&self) -> Acknowledger {
         self.acknowledger.clone()
+    }
+
+    fn spill_area(&self) -> SpillArea {
+        self.area.clone()
     }
 
     fn read(&mut self, request: ReadRequest) {

@@ -5,19 +5,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
-use super::cursor::{EPOCH_MICROS, Malformed};
+use super::cursor::EPOCH_MICROS;
 use super::decoder::Decoder;
-use super::pgoutput::{self, Frame, Message};
+use super::pgoutput::{Frame, Message, StreamCommit};
 use super::relations::Resolver;
 use super::reread::Rereader;
+use super::streamed::{Refusal, Replay, Spilled, Step, Streams};
+use super::subtransactions;
 use super::target::Target;
 use super::unchanged::Completer;
 use super::wire::{READ_BYTES, Wire};
-use crate::model::{Fault, StreamEvent};
+use crate::model::{Fault, Position, StreamEvent};
 use crate::source::budget::Budget;
 use crate::source::{Acknowledger, Deliver, SourceEvent};
 
@@ -38,6 +40,7 @@ const BACKLOG_PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) struct Stream {
     pub link: Link,
+    pub streams: Streams,
     pub decoder: Decoder,
     pub resolver: Resolver,
     /// `None` if values that the log leaves out are not wanted.
@@ -83,15 +86,17 @@ impl Stream {
         let mut read_bytes = 0;
         loop {
             let mut events = Vec::new();
-            let decoded = self.decode(&mut events, &mut is_backlog);
-            let should_pause = is_backlog && !events.is_empty() && read_bytes < READ_BYTES / 2;
+            let decoded = self.decode(&mut events, &mut is_backlog, &budget);
+            let should_pause = (is_backlog || self.streams.is_in_block())
+                && matches!(decoded, Ok(true))
+                && read_bytes < READ_BYTES / 2;
             let has_changes =
                 events.iter().any(|event| !matches!(event, StreamEvent::Keepalive(_)));
             let handed = self.hand_over(events, read_bytes, &budget);
             if should_pause {
                 std::thread::sleep(BACKLOG_PAUSE);
             }
-            match handed.and(decoded).and_then(|()| self.link.fill(&budget, has_changes)) {
+            match handed.and(decoded).and_then(|_| self.link.fill(&budget, has_changes)) {
                 Ok(count) => read_bytes = count,
                 Err(fault) => return fault,
             }
@@ -129,41 +134,99 @@ impl Stream {
         }
     }
 
+    /// Goes through the frames that have been read, and says whether there was any.
     fn decode(
         &mut self,
         events: &mut Vec<StreamEvent>,
         is_backlog: &mut bool,
-    ) -> Result<(), Fault> {
-        while let Some(frame) = self.link.next_frame()? {
-            let (position, sent_at_micros, message) = match frame {
-                Frame::Data { position, sent_at_micros, message } => {
-                    (position, sent_at_micros, message)
+        budget: &Budget,
+    ) -> Result<bool, Fault> {
+        let mut has_frames = false;
+        while let Some(body) = self.link.next_frame()? {
+            has_frames = true;
+            match self.streams.accept(body).map_err(|refusal| self.link.fault(refusal))? {
+                Step::Apply(Frame::Data { position, sent_at_micros, message }) => {
+                    if let Message::Begin { committed_at_micros, .. } = &message {
+                        *is_backlog =
+                            sent_at_micros.saturating_sub(*committed_at_micros) > BACKLOG_MICROS;
+                    }
+                    self.apply(position, message, events)?;
                 }
-                Frame::Keepalive { position, wants_reply } => {
+                Step::Apply(Frame::Keepalive { position, wants_reply }) => {
                     // It takes the same queue as the commits before it, or it would overtake them.
                     events.push(StreamEvent::Keepalive(position));
                     if wants_reply {
                         self.link.report(false)?;
                     }
-                    continue;
                 }
-            };
-            match &message {
-                Message::Begin { committed_at_micros, .. } => {
-                    *is_backlog =
-                        sent_at_micros.saturating_sub(*committed_at_micros) > BACKLOG_MICROS;
-                }
-                Message::Type { id, name } => self.resolver.name_type(*id, name.clone()),
-                _ => {}
+                Step::Replay(replay) => self.replay(*replay, events, budget)?,
+                Step::Answer => self.link.report(false)?,
+                Step::Nothing => {}
             }
-            while let Some(relation) = self.decoder.unresolved(&message) {
-                let resolved =
-                    self.link.wait_for(&self.runtime, self.resolver.resolve(&relation))??;
-                self.decoder.resolved(relation.id, resolved);
-            }
-            self.decoder.decode(position, message, events)?;
         }
+        Ok(has_frames)
+    }
+
+    #[inline]
+    fn apply(
+        &mut self,
+        position: Position,
+        message: Message,
+        events: &mut Vec<StreamEvent>,
+    ) -> Result<(), Fault> {
+        if let Message::Type { id, name } = &message {
+            self.resolver.name_type(*id, name.clone());
+        }
+        while let Some(relation) = self.decoder.unresolved(&message) {
+            let resolved =
+                self.link.wait_for(&self.runtime, self.resolver.resolve(&relation))??;
+            self.decoder.resolved(relation.id, resolved);
+        }
+        Ok(self.decoder.decode(position, message, events)?)
+    }
+
+    /// Gives the events that the transaction would have given, had it been sent whole.
+    fn replay(
+        &mut self,
+        mut replay: Replay,
+        events: &mut Vec<StreamEvent>,
+        budget: &Budget,
+    ) -> Result<(), Fault> {
+        let StreamCommit { xid, commit, end, committed_at_micros } = replay.commit;
+        let mut begin = Some(Message::Begin { commit, committed_at_micros, xid });
+        while let Some((run, run_bytes)) = replay.next_run().map_err(|it| self.link.fault(it))? {
+            let rolled_back = self.rolled_back(xid, &run)?;
+            for Spilled { xid, position, message } in run {
+                // An announcement holds even so, or else the server makes another.
+                if matches!(message, Message::Change { .. } | Message::Truncate { .. }) {
+                    if rolled_back.binary_search(&xid).is_ok() {
+                        continue;
+                    }
+                    if let Some(begin) = begin.take() {
+                        self.apply(commit, begin, events)?;
+                    }
+                }
+                self.apply(position, message, events)?;
+            }
+            self.hand_over(std::mem::take(events), run_bytes, budget)?;
+            self.link.wait_for_room(budget)?;
+        }
+        self.decoder.end_replay();
+        self.link.heard_at = Instant::now();
+        events.push(match begin {
+            None => StreamEvent::Commit { end },
+            Some(_) => StreamEvent::Keepalive(end),
+        });
         Ok(())
+    }
+
+    fn rolled_back(&mut self, transaction: u32, run: &[Spilled]) -> Result<Vec<u32>, Fault> {
+        let asked = subtransactions::among(run, transaction);
+        if asked.is_empty() {
+            return Ok(asked);
+        }
+        let query = subtransactions::rolled_back(&mut self.resolver.client, transaction, &asked);
+        Ok(self.link.wait_for(&self.runtime, query)??)
     }
 }
 
@@ -190,20 +253,23 @@ impl Link {
         }
     }
 
-    fn next_frame(&mut self) -> Result<Option<Frame>, Fault> {
+    fn next_frame(&mut self) -> Result<Option<Bytes>, Fault> {
         while let Some(message) = self.wire.take()? {
             match message.tag {
-                b'd' => {
-                    return pgoutput::parse(message.body)
-                        .map(Some)
-                        .map_err(|Malformed| self.wire.malformed());
-                }
+                b'd' => return Ok(Some(message.body)),
                 b'c' | b'C' => return Err(self.target.unreachable("it ended the stream")),
                 b'N' | b'S' => {}
                 _ => return Err(self.wire.malformed()),
             }
         }
         Ok(None)
+    }
+
+    fn fault(&self, refusal: Refusal) -> Fault {
+        match refusal {
+            Refusal::Malformed => self.wire.malformed(),
+            Refusal::Fault(fault) => fault,
+        }
     }
 
     /// Reads once there is room in the queue, and says how many bytes came.

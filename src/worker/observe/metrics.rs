@@ -69,6 +69,9 @@ const METRICS: &[Metric] = &[
     ("rowferry_log_at_risk", Gauge, "1 once over half of a limit on the log is used", |r| {
         one(u64::from(r.health.log_warning.is_some()))
     }),
+    ("rowferry_spilled_bytes", Gauge, "Disk that transactions and keyless tables wait on", |r| {
+        one(r.health.spilled_bytes)
+    }),
     ("rowferry_backfill_tables_left", Gauge, "Tables that are being read, or wait to be", |r| {
         one(r.health.backfill.tables_left as u64)
     }),

@@ -41,6 +41,10 @@ impl Process {
         Self { child: RefCell::new(command.spawn().unwrap()), stdout, stderr }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.borrow().id()
+    }
+
     /// Standard error so far.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()

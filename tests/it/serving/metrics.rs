@@ -49,6 +49,17 @@ fn rows_backfill_progress_and_drift_are_counted() {
 }
 
 #[test]
+fn an_open_transaction_shows_as_spilled_bytes_until_it_ends() {
+    let s = Scenario::on(Cluster::private(&["logical_decoding_work_mem = 64kB"]), TABLE);
+    let (served, open) = (Served::start(&s, ""), s.connect());
+    served.run.wait_for_log("backfill complete");
+    open.sql("BEGIN; INSERT INTO t SELECT generate_series(2, 20000)");
+    served.wait_for_metric("spilled_bytes", "", |bytes| bytes > 300_000.0);
+    open.sql("ROLLBACK");
+    served.wait_for_metric("spilled_bytes", "", |bytes| bytes == 0.0);
+}
+
+#[test]
 fn only_values_that_lost_something_are_counted_as_altered() {
     let mut s = Scenario::new(
         "CREATE TABLE t (id int PRIMARY KEY, n numeric, f float8, m money, at timestamp[], i interval,
