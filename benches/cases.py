@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing
 
 from confluent_kafka import Message
 
-from benches import cluster, startup
+from benches import cluster, huge, startup
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
 from scripts.sandbox import (
     REGISTRY,
@@ -236,5 +236,6 @@ CASES = {
         Bench.failover,
         Bench.startup,
         Bench.tables,
+        huge.huge,
     ]
 }
