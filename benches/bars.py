@@ -48,7 +48,7 @@ FURTHER = [
     Bar("Updates with full old rows", "updates", "rate", "1"),
     Bar("Rows of 100 columns", "wide", "rate", "1"),
     Bar("Rows of 100 kB", "heavy", "rate", "1"),
-    Bar("1,000 tables", "spread", "rate", "1"),
+    Bar("1,000 tables, as JSON", "spread", "rate", "1"),
 ]
 # What is above ten, and above one, is room for noise.
 ALONE = [

@@ -122,9 +122,11 @@ def spread(arena: Arena) -> Measured:
     tools, (backlog,) = arena.tools(), arena.backlogs(recipe)
     # Java's producer sets a whole batch aside for each partition, and stalls when it cannot.
     room = {"producer.override.batch.size": "32768", "producer.override.buffer.memory": "134217728"}
+    # The development registry would need a minute for so many schemas, all before the clock starts.
+    only = {OURS: JSON, THEIRS: room}
     # To create the topics for each run would take longer than the runs.
     with arena.shared_feed(backlog) as feed:
-        runs = arena.compare(tools, lambda tool: arena.drain(tool, backlog, feed, {THEIRS: room}))
+        runs = arena.compare(tools, lambda tool: arena.drain(tool, backlog, feed, only))
     return Measured(recipe.rows, runs)
 
 
