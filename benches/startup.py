@@ -38,7 +38,9 @@ class Broker:
         with socket.socket() as first, socket.socket() as second:
             first.bind(("127.0.0.1", 0))
             second.bind(("127.0.0.1", 0))
-            self.address, controller = (f"127.0.0.1:{it.getsockname()[1]}" for it in (first, second))
+            self.address, controller = (
+                f"127.0.0.1:{it.getsockname()[1]}" for it in (first, second)
+            )
         self.folder, self._properties = folder, folder / "server.properties"
         folder.mkdir()
         self._properties.write_text(
