@@ -15,6 +15,7 @@ mod inventory;
 mod login;
 mod observer;
 mod outlook;
+mod pacing;
 mod pgoutput;
 mod plan;
 mod publications;

@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 
 use super::cursor::EPOCH_MICROS;
 use super::decoder::Decoder;
+use super::pacing::Pacing;
 use super::pgoutput::{Frame, Message, StreamCommit};
 use super::relations::Resolver;
 use super::reread::Rereader;
@@ -33,10 +34,6 @@ const STATUS_INTERVAL: Duration = Duration::from_millis(400);
 /// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
 const SILENCE_MAX: Duration = Duration::from_secs(90);
 const QUEUE_BYTES: usize = 8 << 20;
-/// A transaction that is sent this long after its commit is part of a backlog.
-const BACKLOG_MICROS: i64 = 20_000;
-/// The server sends one packet per row. Letting them pile up costs a tenth of the CPU.
-const BACKLOG_PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) struct Stream {
     pub link: Link,
@@ -82,19 +79,22 @@ impl Stream {
 
     fn read(&mut self) -> Fault {
         let budget = Budget::new(QUEUE_BYTES);
-        let mut is_backlog = false;
+        let mut pacing = Pacing::default();
         let mut read_bytes = 0;
         loop {
             let mut events = Vec::new();
-            let decoded = self.decode(&mut events, &mut is_backlog, &budget);
-            let should_pause = (is_backlog || self.streams.is_in_block())
-                && matches!(decoded, Ok(true))
-                && read_bytes < READ_BYTES / 2;
+            let decoded = self.decode(&mut events, &mut pacing, &budget);
+            if self.streams.is_in_block() {
+                pacing.saw_streamed_block();
+            }
+            let has_emptied_socket = matches!(decoded, Ok(true)) && read_bytes < READ_BYTES / 2;
             let has_changes =
                 events.iter().any(|event| !matches!(event, StreamEvent::Keepalive(_)));
             let handed = self.hand_over(events, read_bytes, &budget);
-            if should_pause {
-                std::thread::sleep(BACKLOG_PAUSE);
+            if has_emptied_socket
+                && let Some(pause) = pacing.pause(|| self.link.wire.buffer_bytes())
+            {
+                std::thread::sleep(pause);
             }
             match handed.and(decoded).and_then(|_| self.link.fill(&budget, has_changes)) {
                 Ok(count) => read_bytes = count,
@@ -138,7 +138,7 @@ impl Stream {
     fn decode(
         &mut self,
         events: &mut Vec<StreamEvent>,
-        is_backlog: &mut bool,
+        pacing: &mut Pacing,
         budget: &Budget,
     ) -> Result<bool, Fault> {
         let mut has_frames = false;
@@ -147,14 +147,14 @@ impl Stream {
             match self.streams.accept(body).map_err(|refusal| self.link.fault(refusal))? {
                 Step::Apply(Frame::Data { position, sent_at_micros, message }) => {
                     if let Message::Begin { committed_at_micros, .. } = &message {
-                        *is_backlog =
-                            sent_at_micros.saturating_sub(*committed_at_micros) > BACKLOG_MICROS;
+                        pacing.saw_transaction(sent_at_micros.saturating_sub(*committed_at_micros));
                     }
                     self.apply(position, message, events)?;
                 }
                 Step::Apply(Frame::Keepalive { position, wants_reply }) => {
                     // It takes the same queue as the commits before it, or it would overtake them.
                     events.push(StreamEvent::Keepalive(position));
+                    pacing.saw_keepalive();
                     if wants_reply {
                         self.link.report(false)?;
                     }

@@ -80,6 +80,11 @@ impl Wire {
             .map_err(|error| self.target.unreachable(error))
     }
 
+    /// How much the kernel holds for us while we do not read. It grows with the traffic.
+    pub fn buffer_bytes(&self) -> usize {
+        socket2::SockRef::from(self.socket.tcp()).recv_buffer_size().unwrap_or_default()
+    }
+
     pub fn send_copy_data(&mut self, data: &[u8]) -> Result<(), Fault> {
         self.send(|buffer| frontend::CopyData::new(data).map(|message| message.write(buffer)))
     }

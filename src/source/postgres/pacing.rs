@@ -1,0 +1,69 @@
+//! How long to leave the replication socket unread while there is a backlog.
+//!
+//! The server writes each row by itself. While we keep up, each write becomes a packet, which costs
+//! the server more than decoding the row does. While we do not read, its kernel gathers the writes
+//! into large packets, and it sends over half as many rows again in the same time.
+
+use std::time::Duration;
+
+/// A transaction that is sent this long after its commit is part of a backlog.
+const BACKLOG_AGE: Duration = Duration::from_millis(20);
+/// A pause adds no more than this share to the delay that a transaction already has.
+const AGE_SHARE: u32 = 20;
+const PAUSE_MAX: Duration = Duration::from_millis(20);
+/// More than a server sends. With a pause no longer than the socket's buffer takes to fill at this
+/// rate, a small buffer never limits the stream.
+const BYTES_PER_MILLI_MAX: usize = 128 << 10;
+
+#[derive(Default)]
+pub(super) struct Pacing {
+    /// How long after its commit the latest transaction was sent.
+    age: Duration,
+}
+
+impl Pacing {
+    pub fn saw_transaction(&mut self, age_micros: i64) {
+        self.age = Duration::from_micros(age_micros.try_into().unwrap_or_default());
+    }
+
+    /// Its transaction has not committed, so no one waits for it.
+    pub fn saw_streamed_block(&mut self) {
+        self.age = Duration::MAX;
+    }
+
+    /// The server sends one when it has nothing else to send.
+    pub fn saw_keepalive(&mut self) {
+        self.age = Duration::ZERO;
+    }
+
+    /// The pause after a read that has emptied the socket.
+    pub fn pause(&self, buffer_bytes: impl FnOnce() -> usize) -> Option<Duration> {
+        (self.age > BACKLOG_AGE).then(|| {
+            let filling =
+                Duration::from_millis((buffer_bytes() / BYTES_PER_MILLI_MAX).max(1) as u64);
+            (self.age / AGE_SHARE).min(filling).min(PAUSE_MAX)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pause_millis(age_millis: i64, buffer_bytes: usize) -> Option<u128> {
+        let mut pacing = Pacing::default();
+        pacing.saw_transaction(age_millis * 1000);
+        pacing.pause(|| buffer_bytes).map(|pause| pause.as_millis())
+    }
+
+    #[test]
+    fn a_live_stream_is_read_at_once_and_a_backlog_in_gulps() {
+        let pauses = [-5, 0, 20, 21, 100, 60_000].map(|age| pause_millis(age, 6 << 20));
+        assert_eq!(pauses, [None, None, None, Some(1), Some(5), Some(20)]);
+    }
+
+    #[test]
+    fn a_small_buffer_is_not_left_to_fill() {
+        assert_eq!([0, 512 << 10].map(|bytes| pause_millis(60_000, bytes)), [Some(1), Some(4)]);
+    }
+}
