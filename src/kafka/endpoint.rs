@@ -16,6 +16,10 @@ type Settings = BTreeMap<&'static str, String>;
 const PATIENCE: Duration = Duration::from_secs(30);
 const QUEUE_BYTES_DEFAULT: usize = 16 << 20;
 
+/// A partition may have five batches under way. When it has, and the connection could take a
+/// sixth, librdkafka's thread spins until the broker answers.
+const IN_FLIGHT_MAX: u32 = 4;
+
 const CONNECTION_DEFAULTS: &[(&str, &str)] = &[
     ("client.id", "rowferry"),
     ("allow.auto.create.topics", "false"),
@@ -190,6 +194,8 @@ impl Endpoint {
     fn producer_settings(&self) -> Settings {
         let mut settings = owned(PRODUCER_DEFAULTS);
         settings.extend(self.settings.producer.clone());
+        let in_flight = self.producer_number("max.in.flight").unwrap_or(IN_FLIGHT_MAX);
+        settings.insert("max.in.flight", in_flight.min(IN_FLIGHT_MAX).to_string());
         // The producer bounds its queue itself, as librdkafka's bound shuts out any larger record.
         settings.insert("queue.buffering.max.kbytes", i32::MAX.to_string());
         settings.insert("queue.buffering.max.messages", "0".to_owned());

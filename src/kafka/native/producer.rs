@@ -91,19 +91,17 @@ impl Topic {
         };
         let partition = stamp.partition.unwrap_or_else(|| self.partition_of(key));
         let mut headers = native_headers(headers);
+        let field = |vtype, u| sys::rd_kafka_vu_t { vtype, u };
+        let millis = stamp.timestamp_millis.map_or(NOW, i64::from);
         let fields = [
-            (RD_KAFKA_VTYPE_RKT, Field { rkt: self.handle.0 }),
-            (RD_KAFKA_VTYPE_MSGFLAGS, Field { i: sys::RD_KAFKA_MSG_F_COPY }),
-            (RD_KAFKA_VTYPE_KEY, bytes(key)),
-            (RD_KAFKA_VTYPE_VALUE, bytes(value)),
-            (RD_KAFKA_VTYPE_HEADERS, Field { headers: headers.0 }),
-            (
-                RD_KAFKA_VTYPE_TIMESTAMP,
-                Field { i64_: stamp.timestamp_millis.map_or(NOW, i64::from) },
-            ),
-            (RD_KAFKA_VTYPE_PARTITION, Field { i32_: partition }),
-        ]
-        .map(|(vtype, u)| sys::rd_kafka_vu_t { vtype, u });
+            field(RD_KAFKA_VTYPE_RKT, Field { rkt: self.handle.0 }),
+            field(RD_KAFKA_VTYPE_MSGFLAGS, Field { i: sys::RD_KAFKA_MSG_F_COPY }),
+            field(RD_KAFKA_VTYPE_KEY, bytes(key)),
+            field(RD_KAFKA_VTYPE_VALUE, bytes(value)),
+            field(RD_KAFKA_VTYPE_HEADERS, Field { headers: headers.0 }),
+            field(RD_KAFKA_VTYPE_TIMESTAMP, Field { i64_: millis }),
+            field(RD_KAFKA_VTYPE_PARTITION, Field { i32_: partition }),
+        ];
         // SAFETY: each field holds what its type says; the key and value are only read and copied.
         unsafe {
             Error::check_owned(sys::rd_kafka_produceva(
