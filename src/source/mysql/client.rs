@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, DriverError, Error, OptsBuilder, Row};
+use mysql_async::{Conn, DriverError, Error, Row};
 
 pub(super) use super::target::Target;
 use crate::config::MysqlSslMode;
@@ -38,7 +38,7 @@ impl Client {
 
     async fn open(target: &Arc<Target>) -> Result<Self, Fault> {
         let settings = &target.config;
-        let options = OptsBuilder::default()
+        let options = (target.tls.query_options.clone())
             .ip_or_hostname(&target.host.name)
             .tcp_port(target.host.port)
             .user(Some(&settings.user))
@@ -48,11 +48,11 @@ impl Client {
             .tcp_keepalive(Some(KEEPALIVE_AFTER))
             .max_allowed_packet(Some(PACKET_BYTES_MAX))
             .connect_attribute("program_name", format!("rowferry {}", target.connector));
-        let conn = match Conn::new(options.clone().ssl_opts(target.tls.query_options())).await {
+        let conn = match Conn::new(options.clone()).await {
             Err(Error::Driver(DriverError::NoClientSslFlagFromServer))
                 if target.tls.mode == MysqlSslMode::Preferred =>
             {
-                Conn::new(options).await
+                Conn::new(options.ssl_opts(None)).await
             }
             opened => opened,
         };

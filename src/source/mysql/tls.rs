@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use mysql_async::{ClientIdentity, SslOpts};
+use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
 use openssl::error::ErrorStack;
 use openssl::ssl::{Ssl, SslConnector, SslMethod, SslVerifyMode};
 
@@ -15,8 +15,8 @@ pub(super) struct Tls {
     pub mode: MysqlSslMode,
     trust: Option<Trust>,
     identity: Option<Identity>,
-    /// The identity again, as the query client takes it.
-    pkcs12: Option<Vec<u8>>,
+    /// Clones share one TLS context, which takes longer to set up than a chunk takes to read.
+    pub query_options: OptsBuilder,
 }
 
 impl Tls {
@@ -39,15 +39,18 @@ impl Tls {
         let pkcs12 = identity.as_ref().map(Identity::pkcs12).transpose();
         let pkcs12 = pkcs12.map_err(|error| format!("cannot be used: {error}"));
         let pkcs12 = pkcs12.map_err(unusable("database.ssl.keystore"))?;
-        Ok(Self { mode: settings.mode, trust, identity, pkcs12 })
+        let tls =
+            Self { mode: settings.mode, trust, identity, query_options: OptsBuilder::default() };
+        Ok(Self { query_options: OptsBuilder::default().ssl_opts(tls.for_queries(pkcs12)), ..tls })
     }
 
-    pub fn query_options(&self) -> Option<SslOpts> {
+    /// `pkcs12` is the identity again, as the query client takes it.
+    fn for_queries(&self, pkcs12: Option<Vec<u8>>) -> Option<SslOpts> {
         let roots = self.trust.iter().map(|trust| trust.pem().as_bytes().to_vec().into());
         let options = SslOpts::default()
             .with_root_certs(roots.collect())
             .with_disable_built_in_roots(self.trust.is_some())
-            .with_client_identity(self.pkcs12.clone().map(|der| ClientIdentity::new(der.into())))
+            .with_client_identity(pkcs12.map(|der| ClientIdentity::new(der.into())))
             .with_danger_accept_invalid_certs(!self.verifies_chain())
             .with_danger_skip_domain_validation(self.mode != MysqlSslMode::VerifyIdentity);
         (self.mode != MysqlSslMode::Disabled).then_some(options)
