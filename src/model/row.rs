@@ -146,6 +146,36 @@ impl fmt::Debug for Row {
     }
 }
 
+/// Rows under construction that will share one buffer.
+#[derive(Default)]
+pub(crate) struct RowPage {
+    /// Where [`Value::pack`] appends the next row's values.
+    pub packed: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl RowPage {
+    pub fn end_row(&mut self) {
+        self.ends.push(self.packed.len());
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// The memory that its rows will take.
+    pub fn size_bytes(&self) -> usize {
+        self.packed.len() + self.ends.len() * size_of::<Row>()
+    }
+
+    pub fn into_rows(mut self) -> Vec<Row> {
+        self.packed.shrink_to_fit();
+        let (packed, mut start) = (Bytes::from(self.packed), 0);
+        let row = |end| Row(packed.slice(std::mem::replace(&mut start, end)..end));
+        self.ends.into_iter().map(row).collect()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Values<'a>(&'a [u8]);
 

@@ -13,7 +13,8 @@ use super::watermarks::{self, ReadLock};
 use super::{filter, plan};
 use crate::config::BackfillConfig;
 use crate::model::{
-    Chunk, ChunkRows, Fault, Key, Position, ReadOutcome, ReadRequest, Row, Scope, TableName,
+    Chunk, ChunkRows, Fault, Key, Position, ReadOutcome, ReadRequest, Row, RowPage, Scope,
+    TableName,
 };
 use crate::source::selection;
 use crate::source::spill::{KeylessRows, SpillArea};
@@ -154,19 +155,17 @@ impl Readers {
         rows_max: usize,
     ) -> QueryResult<Page> {
         let mut result = client.conn.query_iter(statement).await?;
-        let (mut rows, mut bytes, mut surplus) = (Vec::new(), 0, 0);
-        while let Some(row) = result.next().await? {
-            if rows.len() < rows_max && bytes < self.config.chunk_bytes {
-                let row = select.description.row(&row)?;
-                bytes += row.size_bytes();
-                rows.push(row);
-            } else if surplus == 1 {
-                return Ok(Page { rows, is_last: false, is_cut: true });
+        let (mut page, mut surplus) = (RowPage::default(), 0);
+        while surplus < 2
+            && let Some(row) = result.next().await?
+        {
+            if page.len() < rows_max && page.packed.len() < self.config.chunk_bytes {
+                select.description.append(&row, &mut page)?;
             } else {
                 surplus += 1;
             }
         }
-        Ok(Page { rows, is_last: surplus == 0, is_cut: false })
+        Ok(Page { rows: page.into_rows(), is_last: surplus == 0, is_cut: surplus == 2 })
     }
 
     /// With no key to drop a row by, the read must say exactly which transactions it sees.
@@ -216,7 +215,9 @@ impl Readers {
         let mut rows = KeylessRows::new(&select.table().name, &self.config, &self.area);
         let mut result = client.conn.query_iter(select.whole()).await?;
         while let Some(row) = result.next().await? {
-            rows.push(&select.description.row(&row)?)?;
+            let mut page = RowPage::default();
+            select.description.append(&row, &mut page)?;
+            page.into_rows().iter().try_for_each(|row| rows.push(row))?;
         }
         Ok(rows.finish()?)
     }

@@ -8,7 +8,9 @@ use super::client::Client;
 use super::pool::QueryResult;
 use super::sql;
 use super::values::{self, Description};
-use crate::model::{Column, Halt, HaltCode, Key, KeyRange, MysqlType, Row, Table, TableName};
+use crate::model::{
+    Column, Halt, HaltCode, Key, KeyRange, MysqlType, Row, RowPage, Table, TableName,
+};
 
 const ENGINE: &str =
     "SELECT engine FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
@@ -160,7 +162,9 @@ impl Select {
     /// Runs a statement that gives few rows.
     pub async fn all(&self, client: &mut Client, statement: &str) -> QueryResult<Vec<Row>> {
         let rows: Vec<mysql_async::Row> = client.conn.query(statement).await?;
-        Ok(rows.iter().map(|row| self.description.row(row)).collect::<Result<_, _>>()?)
+        let mut page = RowPage::default();
+        rows.iter().try_for_each(|row| self.description.append(row, &mut page))?;
+        Ok(page.into_rows())
     }
 
     fn rows(&self, conditions: impl IntoIterator<Item = String>) -> String {

@@ -2,12 +2,11 @@
 
 use std::pin::Pin;
 
-use bytes::Bytes;
 use futures_util::TryStreamExt;
 use tokio_postgres::CopyOutStream;
 
 use super::client::{Client, QueryResult};
-use crate::model::{Halt, HaltCode, Row, Value};
+use crate::model::{Halt, HaltCode, Row, RowPage, Value};
 
 pub(super) struct Copy<'a> {
     client: &'a Client,
@@ -33,15 +32,16 @@ impl<'a> Copy<'a> {
 
     /// The next rows, up to the one that takes them past `bytes_max`. They share one buffer.
     pub async fn read(&mut self, bytes_max: usize) -> QueryResult<Vec<Row>> {
-        let (mut packed, mut ends, mut unescaped) = (Vec::new(), Vec::new(), Vec::new());
-        while !self.is_finished && packed.len() + ends.len() * size_of::<Row>() <= bytes_max {
+        let (mut page, mut unescaped) = (RowPage::default(), Vec::new());
+        while !self.is_finished && page.size_bytes() <= bytes_max {
             // The server sends each row as a message of its own.
             match self.lines.try_next().await.map_err(|error| self.client.error(error))? {
+                // Such a line would otherwise read as one empty value.
+                Some(line) if self.columns == 0 && *line == *b"\n" => page.end_row(),
                 Some(line)
-                    if pack_line(&line, &mut packed, &mut unescaped)
-                        == Some(self.columns.max(1)) =>
+                    if pack_line(&line, &mut page.packed, &mut unescaped) == Some(self.columns) =>
                 {
-                    ends.push(packed.len());
+                    page.end_row()
                 }
                 Some(_) => {
                     let cause = format!("{} sent a malformed row", self.client.target);
@@ -51,19 +51,7 @@ impl<'a> Copy<'a> {
                 None => self.is_finished = true,
             }
         }
-        // A row of no columns is an empty line, which reads as one empty value.
-        let is_empty = self.columns == 0;
-        packed.shrink_to_fit();
-        let packed = Bytes::from(packed);
-        let mut start = 0;
-        let row = |end| {
-            Row::from_packed(if is_empty {
-                Bytes::new()
-            } else {
-                packed.slice(std::mem::replace(&mut start, end)..end)
-            })
-        };
-        Ok(ends.into_iter().map(row).collect())
+        Ok(page.into_rows())
     }
 }
 

@@ -7,7 +7,7 @@ use super::cell::append_text;
 use super::charset::Charset;
 use super::input::malformed;
 use super::numbers::{append_bits, append_bytes, append_float, append_vector, without_padding};
-use crate::model::{Column, Fault, Halt, MysqlType, Row, Table, TableName, Value};
+use crate::model::{Column, Fault, Halt, MysqlType, RowPage, Table, TableName, Value};
 use crate::source::mysql::client::Client;
 use crate::source::mysql::sql;
 
@@ -93,19 +93,19 @@ impl Description {
     }
 
     /// `row` is an answer to [`select_list`](Self::select_list) in the text protocol.
-    pub fn row(&self, row: &mysql_async::Row) -> Result<Row, Halt> {
+    pub fn append(&self, row: &mysql_async::Row, page: &mut RowPage) -> Result<(), Halt> {
         let text = |index| match row.as_ref(index)? {
             mysql_async::Value::NULL => Some(None),
             mysql_async::Value::Bytes(text) => Some(Some(text.as_slice())),
             _ => None,
         };
-        let room = |index| 8 + text(index).flatten().map_or(0, <[u8]>::len);
-        let mut packed = Vec::with_capacity((0..self.readings.len()).map(room).sum());
         for (index, reading) in self.readings.iter().enumerate() {
             let is_read = text(index).and_then(|text| match text {
-                Some(text) => Value::pack_written(&mut packed, |out| reading.append(out, text)),
+                Some(text) => {
+                    Value::pack_written(&mut page.packed, |out| reading.append(out, text))
+                }
                 None => {
-                    Value::Null.pack(&mut packed);
+                    Value::Null.pack(&mut page.packed);
                     Some(())
                 }
             });
@@ -114,7 +114,8 @@ impl Description {
                 malformed(format_args!("a value in column {} of {name}", columns[index].name))
             })?;
         }
-        Ok(Row::from_packed(packed.into_boxed_slice().into()))
+        page.end_row();
+        Ok(())
     }
 }
 
