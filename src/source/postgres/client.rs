@@ -2,20 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::task::AbortHandle;
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::types::{FromSqlOwned, ToSql};
 use tokio_postgres::{CopyOutStream, Row, Statement};
 
+use super::query_socket::QuerySocket;
 use super::target::{CONNECT_TIMEOUT, SERVER_STARTED, Target};
 use super::tls::{Encryption, Failure, Handshake};
 use crate::config::ChannelBindingMode;
 use crate::model::{ColumnType, Fault, Halt};
 
 const VERSION_MIN: i32 = 14_0000;
-const DEAD_AFTER: Duration = Duration::from_secs(30);
 
 /// Our own statements must not wait for a synchronous standby, and must page by index.
 const QUERY_SETTINGS: &str = "-c synchronous_commit=local -c enable_sort=off -c jit=off \
@@ -95,14 +94,10 @@ impl Client {
         let settings = &target.config;
         let mut config = tokio_postgres::Config::new();
         config
-            .host(&target.host.name)
-            .port(target.host.port)
             .user(&settings.user)
             .dbname(&settings.database)
             .application_name(target.application_name())
-            .options(format!("{} {QUERY_SETTINGS}", target.options()))
-            .keepalives_idle(DEAD_AFTER / 3)
-            .tcp_user_timeout(DEAD_AFTER);
+            .options(format!("{} {QUERY_SETTINGS}", target.options()));
         if !settings.password.expose().is_empty() {
             config.password(settings.password.expose());
         }
@@ -116,10 +111,14 @@ impl Client {
             ChannelBindingMode::Prefer => ChannelBinding::Prefer,
             ChannelBindingMode::Require => ChannelBinding::Require,
         });
-        let connecting = config.connect(Handshake(target.clone()));
+        let connecting = async {
+            let socket = QuerySocket::dial(&target.host).await;
+            let socket = socket.map_err(|error| target.unreachable(error))?;
+            let login = config.connect_raw(socket, Handshake(target.clone())).await;
+            login.map_err(|error| target.login_failure(&error))
+        };
         let (inner, connection) = (tokio::time::timeout(CONNECT_TIMEOUT, connecting).await)
-            .map_err(|_| target.unreachable("it does not answer"))?
-            .map_err(|error| target.login_failure(&error))?;
+            .map_err(|_| target.unreachable("it does not answer"))??;
         Ok(Self {
             target: target.clone(),
             version: 0,

@@ -20,6 +20,7 @@ mod pgoutput;
 mod plan;
 mod publications;
 mod published;
+mod query_socket;
 mod reader;
 mod recent;
 mod relations;

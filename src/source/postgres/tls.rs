@@ -1,6 +1,5 @@
 //! What `database.sslmode` means, for query and replication connections alike.
 
-use std::convert::Infallible;
 use std::error::Error;
 use std::fmt::Display;
 use std::pin::Pin;
@@ -8,9 +7,9 @@ use std::sync::Arc;
 
 use openssl::ssl::ConnectConfiguration;
 use postgres_openssl::{TlsConnector, TlsStream};
-use tokio_postgres::Socket;
-use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
+use tokio_postgres::tls::TlsConnect;
 
+use super::query_socket::QuerySocket;
 use super::target::Target;
 use crate::config::{ChannelBindingMode, PostgresTls, SslMode, TlsRefusal};
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject};
@@ -122,25 +121,14 @@ impl Target {
 }
 
 /// Sets TLS up only once the server has agreed to it, so that a plain server costs nothing.
-#[derive(Clone)]
 pub(super) struct Handshake(pub Arc<Target>);
 
-impl MakeTlsConnect<Socket> for Handshake {
-    type Stream = TlsStream<Socket>;
-    type TlsConnect = Self;
-    type Error = Infallible;
-
-    fn make_tls_connect(&mut self, _host: &str) -> Result<Self, Infallible> {
-        Ok(self.clone())
-    }
-}
-
-impl TlsConnect<Socket> for Handshake {
-    type Stream = TlsStream<Socket>;
+impl TlsConnect<QuerySocket> for Handshake {
+    type Stream = TlsStream<QuerySocket>;
     type Error = Box<dyn Error + Send + Sync>;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Stream, Self::Error>> + Send>>;
 
-    fn connect(self, socket: Socket) -> Self::Future {
+    fn connect(self, socket: QuerySocket) -> Self::Future {
         Box::pin(async move {
             let connector = TlsConnector::new(self.0.tls_session()?, &self.0.host.name);
             connector.connect(socket).await
