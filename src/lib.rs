@@ -35,3 +35,13 @@ pub use model::{
 };
 #[cfg(not(parsers_only))]
 pub use pipeline::Pipeline;
+
+/// Runs each `#[divan::bench]` once, so that none rots, or times them all for `./dev micro`.
+#[test]
+fn micro_benchmarks() {
+    let divan = divan::Divan::default().min_time(std::time::Duration::from_millis(500));
+    match std::env::var_os("TIME_BENCHMARKS") {
+        Some(_) => divan.run_benches(),
+        None => divan.test_benches(),
+    }
+}

@@ -1,6 +1,7 @@
 //! The `debezium_*` files hold what Debezium 3.7.1.Final wrote through Connect's JSON converter.
 
 mod avro;
+mod benchmarks;
 mod columns;
 mod events;
 mod registry;

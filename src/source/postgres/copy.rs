@@ -113,6 +113,16 @@ mod tests {
         );
     }
 
+    #[divan::bench]
+    fn line_of_ten_values(bencher: divan::Bencher) {
+        let line = ["twenty-two characters."; 10].join("\t") + "\n";
+        let (mut packed, mut unescaped) = Default::default();
+        bencher.bench_local(|| {
+            Vec::clear(&mut packed);
+            assert_eq!(pack_line(line.as_bytes(), &mut packed, &mut unescaped), Some(10));
+        });
+    }
+
     #[test]
     fn a_line_that_the_server_would_not_write_is_refused() {
         for line in [b"no newline".as_slice(), b"ends in\\\n", b"\\q\n"] {

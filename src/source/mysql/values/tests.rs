@@ -48,6 +48,17 @@ fn every_type_is_read_and_a_partial_update_is_applied() {
     assert_eq!(texts(updated.new_row().unwrap()).join("|"), row(document("2", r#", "new": true"#)));
 }
 
+#[divan::bench]
+fn binlog_row_of_every_type(bencher: divan::Bencher) {
+    let [map, insert, _] = events();
+    let (decoder, mut rows) = (decoder(&map).unwrap(), Vec::new());
+    bencher.bench_local(|| {
+        rows.clear();
+        decoder.rows(RowsKind::Write, &insert, &mut rows).unwrap();
+    });
+    assert_eq!(rows.len(), 1);
+}
+
 #[test]
 fn an_event_that_is_cut_short_gives_no_row() {
     let [map, insert, update] = events();
