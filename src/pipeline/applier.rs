@@ -76,6 +76,7 @@ impl<'a> Applier<'a> {
             }
             drop(to_inbox.send(Message::Source(event)));
         });
+        let lag_max = source.distance(config.backfill.lag_bytes_max);
         let source = source.start(&recovered.checkpoint, accepted, deliver)?;
         let position = recovered.checkpoint.position.unwrap_or_default();
         pipeline.monitor.streaming(&recovered);
@@ -89,7 +90,7 @@ impl<'a> Applier<'a> {
         let overlap = Overlap(recovered.checkpoint.partly_delivered);
         let columns = config.records.columns.clone();
         let engine = Engine::new(
-            engine_settings(config),
+            engine_settings(config, lag_max),
             recovered,
             |table| config.tables.matches(table),
             move |table, column| columns.includes(table, column),

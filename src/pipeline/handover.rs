@@ -44,7 +44,7 @@ impl Handover {
         let prospect = source.prospect()?;
         let source = source.identity(&prospect, None);
         if let DatabaseConfig::Postgres(settings) = &config.database
-            && (!prospect.has_slot || source.slot_predates_publication)
+            && (source.own_slot || source.slot_predates_publication)
         {
             let (slot, publication) = (&settings.slot, settings.publications.join(","));
             let cause = format!(

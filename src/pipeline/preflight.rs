@@ -137,11 +137,11 @@ fn check_start(
         None => source.prospect(),
     };
     match first.map_err(Fault::into_halt) {
-        Ok(prospect) => match slot {
+        Ok(_) => match slot {
             Some(slot) => {
                 let privileges = "the tables can be read, and the publications set up";
                 findings.pass(Subject::Privileges, privileges);
-                let plan = if prospect.has_slot { "exists" } else { "can be created" };
+                let plan = if slot.exists() { "exists" } else { "can be created" };
                 findings.pass(subject, format!("slot {} {plan}", slot.name));
             }
             None => findings.pass(Subject::Privileges, "the tables can be read"),

@@ -8,9 +8,7 @@ use tokio::runtime::Handle;
 use super::applier::{Applier, Ending};
 use super::ledger::Ledger;
 use super::{Attempt, Pipeline, advice};
-use crate::config::{
-    ConnectorConfig, DatabaseConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues,
-};
+use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
 use crate::engine::{self, BackfillSettings, Commit, Recovered};
 use crate::format::Encoder;
 use crate::kafka::Cluster;
@@ -18,13 +16,10 @@ use crate::model::{
     AcceptedTable, Checkpoint, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
     SignalAction, State, Status, Table,
 };
-use crate::source::{self, Prospect, Source, SpillArea};
+use crate::source::{self, EarlierRun, Prospect, Source, SpillArea};
 
 /// How long an instance that has fenced us is given to store its token.
 pub(super) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
-
-/// MySQL's positions count transactions, each of which stands for this much log.
-const MYSQL_TRANSACTION_BYTES: u64 = 1024;
 
 /// The servers, connected and checked. Nothing has been created on any of them.
 pub(super) struct Servers {
@@ -220,6 +215,7 @@ impl Pipeline {
     /// Ends a pipeline that was only to backfill. A slot would hold log for ever.
     fn retire(&self, source: &mut dyn Source, checkpoint: &Checkpoint) -> Result<(), Fault> {
         source.release_log(checkpoint)?;
+        self.monitor.finished();
         if self.config.backfill.mode == SnapshotMode::InitialOnly {
             tracing::info!(
                 "the backfill is done, and snapshot.mode=initial_only asks for nothing more"
@@ -245,7 +241,7 @@ pub(super) fn check_first_start(
     let prospect = source.prospect()?;
     encoder.check_tables(&prospect.tables)?;
     if !was_interrupted {
-        check_never_ran(config, &prospect, encoder, cluster)?;
+        check_never_ran(config, source, &prospect, encoder, cluster)?;
     }
     Ok(prospect)
 }
@@ -253,6 +249,7 @@ pub(super) fn check_first_start(
 /// With its state lost, a connector would repeat changes, or miss the deletes since.
 fn check_never_ran(
     config: &ConnectorConfig,
+    source: &dyn Source,
     prospect: &Prospect,
     encoder: &Encoder,
     cluster: &Cluster,
@@ -262,29 +259,15 @@ fn check_never_ran(
         let filled = cluster.has_records(&topics.collect::<Vec<_>>())?;
         Ok::<_, Fault>(filled.map(|topic| format!("topic {topic} has records")))
     };
-    let (evidence, remedy) = match &config.database {
-        DatabaseConfig::Postgres(settings) if prospect.has_slot && !settings.adopt_slot => {
-            let comment = "a publication's comment shows that a connector has used it";
-            let evidence = filled_topic()?.or(prospect.has_run_before.then(|| comment.to_owned()));
-            (
-                evidence.map(|evidence| format!("slot {} exists and {evidence}", settings.slot)),
-                "check the bootstrap servers and the connector's name, and that no other connector has this slot.name. If the state is gone, set slot.adopt=true to \
-                 start from the slot, which may repeat changes, or start afresh with `rowferry reset FILE`",
-            )
-        }
-        DatabaseConfig::Postgres(_) => return Ok(()),
-        DatabaseConfig::Mysql(_) => (
-            filled_topic()?,
-            "check the bootstrap servers and the connector's name. If Debezium wrote the records, take over with `rowferry import`; \
-             if the state is gone, start afresh with `rowferry reset FILE`",
-        ),
+    let Some(EarlierRun { evidence, remedy }) = source.earlier_run(prospect, &filled_topic)? else {
+        return Ok(());
     };
-    let Some(evidence) = evidence else { return Ok(()) };
     let cause = format!("no state is stored in {}, but {evidence}", config.state_topic);
     Err(Halt::new(HaltCode::StateMissing, cause, remedy).into())
 }
 
-pub(super) fn engine_settings(config: &ConnectorConfig) -> engine::Settings {
+/// `lag_bytes_max` is in the source's own measure.
+pub(super) fn engine_settings(config: &ConnectorConfig, lag_bytes_max: u64) -> engine::Settings {
     let backfill = &config.backfill;
     engine::Settings {
         backfill: BackfillSettings {
@@ -294,12 +277,7 @@ pub(super) fn engine_settings(config: &ConnectorConfig) -> engine::Settings {
             chunk_bytes: backfill.chunk_bytes,
             readers: backfill.readers,
             pending_per_reader: backfill.pending_per_reader,
-            lag_bytes_max: match config.database {
-                DatabaseConfig::Postgres(_) => backfill.lag_bytes_max,
-                DatabaseConfig::Mysql(_) => {
-                    backfill.lag_bytes_max.div_ceil(MYSQL_TRANSACTION_BYTES)
-                }
-            },
+            lag_bytes_max,
             rows_per_second_max: backfill.rows_per_second_max,
             tracked_bytes_max: 16 << 20,
             mend_keys_max: 4096,

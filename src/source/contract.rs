@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Deliver, SpillArea};
+use super::{Deliver, SpillArea, postgres};
 use crate::model::{
     Checkpoint, Fault, Position, ReadRequest, SourceIdentity, Survey, Table, TableName,
 };
@@ -13,6 +13,17 @@ use crate::model::{
 pub(crate) trait Source {
     /// Checks what a first start needs, and changes nothing.
     fn prospect(&mut self) -> Result<Prospect, Fault>;
+
+    /// Signs that a connector with no stored state has run before. `filled_topic` names a topic of
+    /// the prospect's tables that has records, if one does.
+    fn earlier_run(
+        &self,
+        prospect: &Prospect,
+        filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
+    ) -> Result<Option<EarlierRun>, Fault>;
+
+    /// How far apart two positions are that have about this much log between them.
+    fn distance(&self, log_bytes: u64) -> u64;
 
     /// `interrupted` is what an earlier try at the first start stored before it created anything.
     fn identity(&self, prospect: &Prospect, interrupted: Option<&SourceIdentity>)
@@ -81,13 +92,12 @@ pub(crate) struct Prospect {
     pub tables: Vec<Arc<Table>>,
     /// Those of them that are in a publication already.
     pub streamed: HashSet<TableName>,
-    pub has_slot: bool,
-    /// Whether a publication says that a connector, this or another, has streamed from this slot.
-    pub has_run_before: bool,
-    pub(super) newest_table: u32,
-    /// The publications to stream from, and the statements that create those that are missing.
-    pub(super) publications: Vec<String>,
-    pub(super) creates: Vec<String>,
+    pub(super) plan: postgres::SetupPlan,
+}
+
+pub(crate) struct EarlierRun {
+    pub evidence: String,
+    pub remedy: &'static str,
 }
 
 /// Tells the server which log it may drop. Only a position that Kafka has committed may be given.

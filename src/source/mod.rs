@@ -20,7 +20,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 pub(crate) use budget::Lease;
-pub(crate) use contract::{Acknowledger, Prospect, Running, Source};
+pub(crate) use contract::{Acknowledger, EarlierRun, Prospect, Running, Source};
 pub(crate) use inspector::{Inspector, inspect};
 pub(crate) use observer::{LogReport, Observer, Outlook};
 pub(crate) use postgres::{Removal, SlotReport};

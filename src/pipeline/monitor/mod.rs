@@ -53,6 +53,8 @@ struct Record {
     spill: Option<SpillArea>,
     lookout: Lookout,
     alarm: Alarm,
+    /// It was only to backfill, so it needs no more log.
+    is_finished: bool,
     last_commit: Option<Duration>,
     backfill: BackfillHealth,
     backfill_moved_at: i64,
@@ -98,6 +100,7 @@ impl Monitor {
             spill: None,
             lookout: Lookout::default(),
             alarm: Alarm::default(),
+            is_finished: false,
             last_commit: None,
             backfill: BackfillHealth::default(),
             backfill_moved_at: 0,
@@ -173,7 +176,7 @@ impl Monitor {
             lag_millis: vitals.lag_millis(verdict.condition, now),
             retained_bytes: record.log.retained_bytes,
             room_bytes: record.log.room_bytes,
-            room_seconds: record.log.room_seconds(vitals.backlog_seconds(now)),
+            room_seconds: record.log.room_seconds(record.backlog_seconds(now)),
             log_warning: record.log_warning(now),
             spilled_bytes: record.spill.as_ref().map_or(0, SpillArea::used_bytes),
             commit_millis: record.last_commit.and_then(|took| took.as_millis().try_into().ok()),
@@ -223,7 +226,9 @@ impl Monitor {
         match Cluster::connect(&kafka, &config, stop).and_then(|cluster| cluster.read_state()) {
             Ok(stored) => {
                 let checkpoint = stored.checkpoint.unwrap_or_default();
-                self.lock().vitals.recalled(checkpoint.position, checkpoint.caught_up_at_millis);
+                let mut record = self.lock();
+                record.vitals.recalled(checkpoint.position, checkpoint.caught_up_at_millis);
+                record.is_finished = checkpoint.retired;
             }
             Err(fault) => tracing::debug!("no look at the stored position: {fault}"),
         }
@@ -264,8 +269,12 @@ impl Monitor {
 }
 
 impl Record {
+    fn backlog_seconds(&self, now: i64) -> Option<u64> {
+        self.vitals.backlog_seconds(now).filter(|_| !self.is_finished)
+    }
+
     fn log_warning(&self, now: i64) -> Option<String> {
-        self.log.warning(self.vitals.backlog_seconds(now)).map(|warning| warning.to_string())
+        self.log.warning(self.backlog_seconds(now)).map(|warning| warning.to_string())
     }
 
     /// MySQL's positions count transactions.

@@ -54,9 +54,14 @@ impl Monitor {
     ) {
         let (now, mut record) = (now_millis(), self.lock());
         let position = checkpoint.position.unwrap_or_default();
+        record.is_finished = false;
         record.vitals.resumed(position, checkpoint.caught_up_at_millis, now);
         (record.backfill, record.backfill_moved_at) = (BackfillHealth::of(state), now);
         (record.position, record.concerns) = (position_text(checkpoint), Concerns::of(status));
+    }
+
+    pub(in crate::pipeline) fn finished(&self) {
+        self.lock().is_finished = true;
     }
 
     pub(in crate::pipeline) fn retrying(&self, fault: &Fault) {

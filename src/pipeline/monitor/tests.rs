@@ -2,6 +2,7 @@ use std::net::TcpListener;
 use std::sync::LazyLock;
 
 use super::*;
+use crate::model::{Expiry, Position};
 
 static SILENT_DATABASE: LazyLock<TcpListener> =
     LazyLock::new(|| TcpListener::bind("127.0.0.1:0").unwrap());
@@ -54,4 +55,18 @@ fn a_refused_password_is_tried_again_only_with_new_settings() {
     assert_eq!(monitor.lock().lookout.looked_at, 0);
     monitor.reconfigure(&config());
     assert!(!monitor.lock().lookout.is_refused);
+}
+
+#[test]
+fn an_expiring_binlog_is_warned_of_while_halted_or_paused_but_not_once_finished() {
+    let monitor = monitor();
+    monitor.lock().vitals.recalled(Some(Position::count(1)), Some(0));
+    let expiry = Some(Expiry::Binlog { limit_seconds: 60 });
+    monitor.saw_log(LogUse { expiry, ..LogUse::default() });
+    monitor.halted(&halt(HaltCode::SchemaChange));
+    assert_eq!(monitor.progress().room_seconds, Some(0));
+    monitor.stopped();
+    assert!(monitor.progress().log_warning.unwrap().contains("binlog_expire_logs_seconds"));
+    monitor.finished();
+    assert_eq!(monitor.progress().log_warning, None);
 }

@@ -52,7 +52,7 @@ pub(super) use inspector::Inspector;
 pub(super) use observer::{BinlogReport, Observer};
 
 use super::waiter::Waiter;
-use super::{Deliver, Prospect, Running, Source};
+use super::{Deliver, EarlierRun, Prospect, Running, Source};
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
     BinlogPosition, Checkpoint, Fault, SourceIdentity, StopHandle, Survey, Table, TableName,
@@ -61,6 +61,9 @@ use client::{Client, Target};
 use queries::Queries;
 use running::Streaming;
 use server::Server;
+
+/// Positions count transactions, each of which stands for this much log.
+const TRANSACTION_BYTES: u64 = 1024;
 
 pub(super) struct Mysql {
     config: Arc<ConnectorConfig>,
@@ -92,6 +95,20 @@ impl Source for Mysql {
         self.server.check_logs(tables.iter().map(|table| &table.name))?;
         let streamed = tables.iter().map(|table| table.name.clone()).collect();
         Ok(Prospect { tables, streamed, ..Prospect::default() })
+    }
+
+    fn earlier_run(
+        &self,
+        _: &Prospect,
+        filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
+    ) -> Result<Option<EarlierRun>, Fault> {
+        let remedy = "check the bootstrap servers and the connector's name. If Debezium wrote the records, take over with `rowferry import`; \
+             if the state is gone, start afresh with `rowferry reset FILE`";
+        Ok(filled_topic()?.map(|evidence| EarlierRun { evidence, remedy }))
+    }
+
+    fn distance(&self, log_bytes: u64) -> u64 {
+        log_bytes.div_ceil(TRANSACTION_BYTES)
     }
 
     /// It is only for people to read: the GTIDs say which servers will do.

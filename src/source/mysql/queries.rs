@@ -7,9 +7,9 @@ use super::client::Target;
 use super::pool::Pool;
 use super::reader::Readers;
 use super::surveyor::Surveyor;
-use super::{filter, outlook, watermarks};
+use super::{filter, outlook, retention, watermarks};
 use crate::config::ConnectorConfig;
-use crate::model::{Fault, Probe, ReadOutcome, ReadRequest, Survey, Table, TableName};
+use crate::model::{Fault, LogUse, Probe, ReadOutcome, ReadRequest, Survey, Table, TableName};
 use crate::source::SpillArea;
 
 /// A probe takes no lock, so one that takes this long means that the server has stopped answering.
@@ -44,6 +44,16 @@ impl Queries {
         let silent = |_| Fault::Unreachable(format!("{} does not answer", self.pool.target));
         let head = probe.await.map_err(silent)??;
         Ok(Probe { snapshot: watermarks::snapshot_at(head), head })
+    }
+
+    pub async fn log_use(&self) -> Result<LogUse, Fault> {
+        let look = tokio::time::timeout(PROBE_TIMEOUT, async {
+            let mut client = self.pool.take().await?;
+            let seconds = retention::seconds(&mut client).await?;
+            self.pool.give_back(client);
+            Ok(retention::log_use(seconds))
+        });
+        look.await.map_err(|_| self.pool.target.unreachable("it does not answer"))?
     }
 
     pub async fn survey(&self) -> Result<Survey, Fault> {

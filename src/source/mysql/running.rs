@@ -14,7 +14,7 @@ use super::server::Server;
 use super::stream::Stream;
 use super::tables::Tables;
 use super::wire::Wire;
-use super::{Mysql, history, retention};
+use super::{Mysql, history};
 use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, StopHandle, Table};
 use crate::source::answers::{Answers, spawn_stream};
 use crate::source::waiter::Waiter;
@@ -24,6 +24,7 @@ const RETENTION_LOOK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Streaming {
     answers: Answers,
+    deliver: Deliver,
     queries: Arc<Queries>,
     server: Arc<Server>,
     trail: SharedTrail,
@@ -64,11 +65,12 @@ impl Streaming {
                 stream_deliver(SourceEvent::Failed(fault));
             }
         })?;
-        let mut answers = Answers::new(waiter.runtime, deliver);
+        let mut answers = Answers::new(waiter.runtime, deliver.clone());
         answers.watch_for_successor(target);
         let retention_look_due = Instant::now();
         Ok(Self {
             answers,
+            deliver,
             queries,
             server,
             trail,
@@ -100,18 +102,18 @@ impl Running for Streaming {
     }
 
     fn probe(&mut self) {
-        let queries = self.queries.clone();
-        self.answers.spawn(async move { Ok(SourceEvent::Probe(queries.probe().await?)) });
-        if self.retention_look_due <= Instant::now() {
+        let (queries, deliver) = (self.queries.clone(), self.deliver.clone());
+        let looks_at_retention = self.retention_look_due <= Instant::now();
+        if looks_at_retention {
             self.retention_look_due = Instant::now() + RETENTION_LOOK_INTERVAL;
-            let pool = self.queries.pool.clone();
-            self.answers.spawn(async move {
-                let mut client = pool.take().await?;
-                let seconds = retention::seconds(&mut client).await?;
-                pool.give_back(client);
-                Ok(SourceEvent::Log(retention::log_use(seconds)))
-            });
         }
+        self.answers.spawn(async move {
+            let probe = queries.probe().await?;
+            if looks_at_retention {
+                deliver(SourceEvent::Log(queries.log_use().await?));
+            }
+            Ok(SourceEvent::Probe(probe))
+        });
     }
 
     fn survey(&mut self) {

@@ -53,9 +53,10 @@ use tokio::runtime::Handle;
 pub(crate) use inspector::Inspector;
 pub(crate) use observer::Observer;
 pub(crate) use removal::Removal;
+pub(super) use setup::SetupPlan;
 pub(crate) use slot::SlotReport;
 
-use super::{Deliver, Prospect, Running, Source};
+use super::{Deliver, EarlierRun, Prospect, Running, Source};
 use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{
     Checkpoint, Fault, Halt, HaltCode, SourceIdentity, StopHandle, Survey, Table, TableName,
@@ -119,6 +120,27 @@ impl Source for Postgres {
         self.waiter.wait(setup::prospect(&mut self.client, &self.config, self.watermarks.standby))
     }
 
+    fn earlier_run(
+        &self,
+        Prospect { plan, .. }: &Prospect,
+        filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
+    ) -> Result<Option<EarlierRun>, Fault> {
+        if !plan.has_slot || self.settings().adopt_slot {
+            return Ok(None);
+        }
+        let comment = "a publication's comment shows that a connector has used it";
+        let evidence = filled_topic()?.or(plan.has_run_before.then(|| comment.to_owned()));
+        Ok(evidence.map(|evidence| EarlierRun {
+            evidence: format!("slot {} exists and {evidence}", self.settings().slot),
+            remedy: "check the bootstrap servers and the connector's name, and that no other connector has this slot.name. If the state is gone, set slot.adopt=true to \
+                 start from the slot, which may repeat changes, or start afresh with `rowferry reset FILE`",
+        }))
+    }
+
+    fn distance(&self, log_bytes: u64) -> u64 {
+        log_bytes
+    }
+
     fn identity(
         &self,
         prospect: &Prospect,
@@ -133,14 +155,14 @@ impl Source for Postgres {
             timeline: self.system.timeline,
             database: self.settings().database.clone(),
             slot: self.settings().slot.clone(),
-            own_slot: !prospect.has_slot || earlier.is_some_and(|earlier| earlier.own_slot),
-            slot_predates_publication: prospect.has_slot
-                && (!prospect.creates.is_empty()
+            own_slot: !prospect.plan.has_slot || earlier.is_some_and(|earlier| earlier.own_slot),
+            slot_predates_publication: prospect.plan.has_slot
+                && (prospect.plan.creates_publication()
                     || earlier.is_some_and(|earlier| earlier.slot_predates_publication)),
-            publications: prospect.publications.clone(),
+            publications: prospect.plan.publications.clone(),
             publication_ids: Vec::new(),
             standby: self.watermarks.standby,
-            newest_table: prospect.newest_table,
+            newest_table: prospect.plan.newest_table,
         }
     }
 
@@ -152,7 +174,7 @@ impl Source for Postgres {
         let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
         let (position, survey) = self.waiter.wait(setup::create(
             &mut self.client,
-            prospect,
+            &prospect.plan,
             &mut checkpoint.source,
             &mut self.surveyor,
             &self.watermarks,

@@ -14,6 +14,24 @@ use crate::source::Prospect;
 /// Each takes a place in the server's lock table, which the application needs too.
 const REHEARSED_TABLES_MAX: usize = 32;
 
+/// The part of a [`Prospect`] that only PostgreSQL has.
+#[derive(Default)]
+pub(in crate::source) struct SetupPlan {
+    pub(super) has_slot: bool,
+    /// Whether a publication says that a connector, this or another, has streamed from this slot.
+    pub(super) has_run_before: bool,
+    pub(super) newest_table: u32,
+    /// The publications to stream from, and the statements that create those that are missing.
+    pub(super) publications: Vec<String>,
+    creates: Vec<String>,
+}
+
+impl SetupPlan {
+    pub(super) fn creates_publication(&self) -> bool {
+        !self.creates.is_empty()
+    }
+}
+
 pub(super) async fn prospect(
     client: &mut Client,
     config: &Arc<ConnectorConfig>,
@@ -44,11 +62,13 @@ pub(super) async fn prospect(
     Ok(Prospect {
         tables: outlook.tables(),
         streamed: outlook.streamed,
-        has_slot,
-        has_run_before: outlook.has_run_before,
-        newest_table: outlook.newest_table,
-        publications: outlook.publications,
-        creates: outlook.creates,
+        plan: SetupPlan {
+            has_slot,
+            has_run_before: outlook.has_run_before,
+            newest_table: outlook.newest_table,
+            publications: outlook.publications,
+            creates: outlook.creates,
+        },
     })
 }
 
@@ -56,13 +76,13 @@ pub(super) async fn prospect(
 /// tables that were published in time for it.
 pub(super) async fn create(
     client: &mut Client,
-    prospect: &Prospect,
+    plan: &SetupPlan,
     identity: &mut SourceIdentity,
     surveyor: &mut Surveyor,
     watermarks: &Watermarks,
 ) -> QueryResult<(Position, Survey)> {
-    if !prospect.creates.is_empty() {
-        publications::change(client, &prospect.creates, "COMMIT").await?;
+    if plan.creates_publication() {
+        publications::change(client, &plan.creates, "COMMIT").await?;
     }
     publications::identify(client, identity).await?;
     surveyor.follow(identity);

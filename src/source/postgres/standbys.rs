@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::client::{Client, QueryResult};
 use super::slot::{self, FAILOVER_VERSION_MIN};
 use super::target::Target;
-use crate::model::{Finding, Subject};
+use crate::model::{Fault, Finding, Subject};
 use crate::source::election::Candidate;
 
 /// The slots that the primary waits for, and those of them that no standby is reading from.
@@ -49,19 +49,19 @@ pub(super) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
         None
     };
     if let Some(obstacle) = obstacle {
-        return Ok(vec![obstacle]);
+        let others = target.others();
+        let refusals = join_all(others.iter().map(Client::connect)).await.into_iter();
+        return Ok([obstacle]
+            .into_iter()
+            .chain(refusals.filter_map(Result::err).map(unusable))
+            .collect());
     }
     let (listed, absent) = awaited_slots(client).await?;
     let mut findings = vec![primary_finding(&listed, &absent)];
     let has_slot = slot::exists(client).await?;
     let others = target.others();
     let judged = join_all(others.iter().map(|other| standby_finding(other, &listed, has_slot)));
-    findings.extend(judged.await.into_iter().map(|finding| {
-        finding.unwrap_or_else(|error| {
-            let halt = error.fault.into_halt();
-            warn(halt.cause(), halt.remedy())
-        })
-    }));
+    findings.extend(judged.await.into_iter().map(|it| it.unwrap_or_else(unusable)));
     Ok(findings)
 }
 
@@ -141,6 +141,11 @@ async fn standby_finding(
         return Ok(Finding::pass(Subject::Failover, format!("{standby} {state} slot {name}")));
     };
     Ok(warn(format!("{standby} {detail}"), remedy))
+}
+
+fn unusable(fault: impl Into<Fault>) -> Finding {
+    let halt = fault.into().into_halt();
+    warn(halt.cause(), halt.remedy())
 }
 
 fn warn(detail: impl Into<String>, remedy: impl Into<String>) -> Finding {

@@ -71,6 +71,7 @@ fn of_several_hosts_each_is_verified_under_its_own_name() {
     let authority = Authority::new();
     let mut s = verifying(&authority);
     s.set("database.hostname", "localhost,127.0.0.1");
+    assert!(checked(&s).contains("issued for another host"));
     s.start_and_backfill().stop();
     s.assert_topic_equals_table("t");
 

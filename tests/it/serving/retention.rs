@@ -3,17 +3,6 @@
 use super::*;
 use crate::operating::{output_of, status};
 
-/// Leaves the pipeline unable to deliver, and unable to say so through its own looks at the log.
-fn start_without_registry(s: &mut Scenario<impl Database>) -> Served {
-    s.start_and_backfill().stop();
-    s.sql("INSERT INTO t VALUES (2)");
-    let registry = s.closed_proxy(Server::Registry);
-    let served = Served::start(s, "");
-    served.run.wait_for_log("retrying");
-    drop(registry);
-    served
-}
-
 #[track_caller]
 fn assert_warns_everywhere(s: &Scenario<impl Database>, served: &Served, setting: &str) {
     assert!(served.run.wait_for_log("at risk of losing log").contains(setting));
@@ -55,17 +44,32 @@ fn a_slot_that_nears_its_size_is_warned_of_and_once_it_is_lost_a_reset_mends_the
 }
 
 #[test]
-fn a_slot_that_nears_its_idle_timeout_is_warned_of_while_the_connector_cannot_start() {
-    let mut s = Scenario::on(Cluster::newest(&["idle_replication_slot_timeout = 30s"]), TABLE);
-    let served = start_without_registry(&mut s);
-    assert_warns_everywhere(&s, &served, "idle_replication_slot_timeout");
-    assert!(served.metric("log_room_seconds", "").unwrap() <= 15.0);
+fn a_slot_that_nears_its_idle_timeout_is_warned_of() {
+    let s = Scenario::on(Cluster::newest(&["idle_replication_slot_timeout = 1h"]), TABLE);
+    let run = s.start_and_backfill();
+    assert_eq!(
+        (&status(&s)["room_seconds"], &status(&s)["log_warning"]),
+        (&3600.into(), &Value::Null)
+    );
+    run.stop();
+    s.cluster.alter("idle_replication_slot_timeout", "1s");
+    let is_warned =
+        || status(&s)["log_warning"].to_string().contains("idle_replication_slot_timeout");
+    wait_until("the warning", is_warned);
+    wait_until("the slot to be lost", || {
+        s.cluster.connect("postgres").sql("CHECKPOINT");
+        s.slot("invalidation_reason").unwrap() == "idle_timeout"
+    });
+    s.spawn().expect_halt("slot-lost");
 }
 
 #[test]
 fn a_mysql_binlog_that_nears_its_expiry_is_warned_of_while_the_connector_cannot_start() {
     let mut s = Scenario::on(Mysql::private(&["--binlog-expire-logs-seconds=30"]), TABLE);
-    let served = start_without_registry(&mut s);
+    s.start_and_backfill().stop();
+    s.sql("INSERT INTO t VALUES (2)");
+    let _registry = s.closed_proxy(Server::Registry);
+    let served = Served::start(&s, "");
     assert_warns_everywhere(&s, &served, "binlog_expire_logs_seconds");
     assert!(served.metric("log_room_seconds", "").unwrap() <= 15.0);
 
