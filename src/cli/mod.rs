@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout; logs, progress and the reason for failing to stderr.
 
+mod allocator;
 mod arguments;
 mod audits;
 mod console;
@@ -54,6 +55,7 @@ impl Failure {
 
 /// All of the `rowferry` binary. It is not part of the library's API.
 pub fn run_command_line() -> ExitCode {
+    allocator::limit_idle_memory();
     let arguments = Arguments::parse();
     let console = Console::install(arguments.log_format, arguments.log);
     let outcome =
