@@ -139,7 +139,7 @@ class Lane:
     def expect(self, what: str, holds: Callable[[], bool]) -> float:
         """Waits for something, and notes for how long it did so without a fault to excuse it."""
         began = time.monotonic()
-        longest = 0.0
+        longest, records = 0.0, len(self._feed.records)
         while not holds() and longest < GIVE_UP_SECONDS:
             time.sleep(0.05)
             self._follower.task.check()
@@ -147,9 +147,12 @@ class Lane:
             with self._lock:
                 if not self._outages:
                     longest = max(longest, time.monotonic() - max(began, self._calm_since))
-        # Enough to find the wait in the logs, and to suspect a starved machine.
-        end = f"until {time.strftime('%T', time.gmtime())} at load {os.getloadavg()[0]:.1f}"
-        self.history.waits.append((f"{what}, {end}", longest))
+        # A stall delivers nothing, where a starved machine delivers slowly.
+        evidence = (
+            f"until {time.strftime('%T', time.gmtime())}, at load {os.getloadavg()[0]:.1f}, "
+            f"while {len(self._feed.records) - records} records arrived"
+        )
+        self.history.waits.append((f"{what}, {evidence}", longest))
         if longest >= GIVE_UP_SECONDS:
             raise Stuck
         return longest

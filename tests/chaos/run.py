@@ -52,6 +52,8 @@ class Run:
         def recover(lane: Lane) -> None:
             join_all(task for (name, _), task in tasks.items() if name in (lane.name, SHARED))
             recoveries[lane.name] = lane.recover()
+            if lane.history.footprints:
+                self._note(f"{lane.name}: {lane.history.footprints[-1]}")
 
         try:
             join_all(Task(partial(recover, lane)) for lane in self.lanes)
