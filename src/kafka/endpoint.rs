@@ -16,9 +16,10 @@ type Settings = BTreeMap<&'static str, String>;
 const PATIENCE: Duration = Duration::from_secs(30);
 const QUEUE_BYTES_DEFAULT: usize = 16 << 20;
 
-/// A partition may have five batches under way. When it has, and the connection could take a
-/// sixth, librdkafka's thread spins until the broker answers.
-const IN_FLIGHT_MAX: u32 = 4;
+/// Just under a topic's default limit, as librdkafka sends a partition one batch per round trip.
+const BATCH_BYTES_DEFAULT: usize = 1_000_000;
+/// Longer than a commit takes, as a commit sends what is waiting: see [`super::lingering`].
+pub(super) const LINGER_DEFAULT: Duration = Duration::from_secs(1);
 
 const CONNECTION_DEFAULTS: &[(&str, &str)] = &[
     ("client.id", "rowferry"),
@@ -38,9 +39,6 @@ const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     // librdkafka's default is not Java's, and keys would move when taking over from Debezium.
     ("partitioner", "murmur2_random"),
     ("compression.codec", "lz4"),
-    // Half of a topic's default limit. A commit sends what is waiting, however long the linger.
-    ("batch.size", "524288"),
-    ("linger.ms", "20"),
     // Just under a broker's limit on a request, so that the topic's limit is the one to raise.
     ("message.max.bytes", "100000000"),
     ("delivery.report.only.error", "true"),
@@ -131,6 +129,10 @@ impl Endpoint {
         kibibytes.map_or(QUEUE_BYTES_DEFAULT, |kibibytes| kibibytes.saturating_mul(1024))
     }
 
+    pub fn batch_bytes(&self) -> usize {
+        self.producer_number("batch.size").unwrap_or(BATCH_BYTES_DEFAULT)
+    }
+
     fn producer_number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
         self.settings.producer.get(name)?.parse().ok()
     }
@@ -187,15 +189,17 @@ impl Endpoint {
         settings.insert("transaction.timeout.ms", timeout_millis.to_string());
         // Java lets a delivery outlast its transaction, and librdkafka refuses to start.
         let delivery = self.producer_number("message.timeout.ms").unwrap_or(u64::MAX);
-        settings.insert("message.timeout.ms", delivery.min(timeout_millis).to_string());
+        let delivery = Duration::from_millis(delivery.min(timeout_millis));
+        settings.insert("message.timeout.ms", delivery.as_millis().to_string());
+        let linger = LINGER_DEFAULT.min(delivery / 2);
+        settings.entry("linger.ms").or_insert(linger.as_millis().to_string());
         self.link(Role::Producer, settings)
     }
 
     fn producer_settings(&self) -> Settings {
         let mut settings = owned(PRODUCER_DEFAULTS);
         settings.extend(self.settings.producer.clone());
-        let in_flight = self.producer_number("max.in.flight").unwrap_or(IN_FLIGHT_MAX);
-        settings.insert("max.in.flight", in_flight.min(IN_FLIGHT_MAX).to_string());
+        settings.insert("batch.size", self.batch_bytes().to_string());
         // The producer bounds its queue itself, as librdkafka's bound shuts out any larger record.
         settings.insert("queue.buffering.max.kbytes", i32::MAX.to_string());
         settings.insert("queue.buffering.max.messages", "0".to_owned());

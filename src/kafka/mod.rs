@@ -22,6 +22,7 @@ mod group;
 mod inspection;
 mod journal;
 mod latest;
+mod lingering;
 mod link;
 mod lookout;
 mod native;

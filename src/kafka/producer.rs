@@ -8,10 +8,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, LINGER_DEFAULT};
 use super::faults::{is_not_ready, is_unknown_topic};
+use super::lingering::Lingering;
 use super::link::Link;
 use super::native::{Code, ConfigOwner, Error, Topic};
 use super::wait::{SLICE, Wait};
@@ -22,6 +23,7 @@ const TRANSACTION_TIMEOUT_MILLIS: u64 = 600_000;
 const MODEST_TRANSACTION_TIMEOUT_MILLIS: u64 = 60_000;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(3);
+const QUEUE_POLL: Duration = Duration::from_micros(500);
 /// What librdkafka keeps for each queued record, beside its bytes.
 const RECORD_OVERHEAD_BYTES: usize = 200;
 
@@ -31,6 +33,7 @@ pub(super) struct Producer {
     /// What has been queued since the queue was last seen empty.
     queued_bytes: usize,
     queued_bytes_max: usize,
+    lingering: Lingering,
     /// Each topic that has been opened, with the halt that its deletion leads to.
     topics: BTreeMap<String, Halt>,
 }
@@ -73,6 +76,7 @@ impl Producer {
             phase: Phase::Idle,
             queued_bytes: 0,
             queued_bytes_max: endpoint.queue_bytes_max(),
+            lingering: Lingering::new(endpoint.batch_bytes()),
             topics: BTreeMap::new(),
         })
     }
@@ -111,9 +115,10 @@ impl Producer {
             self.flush()?;
         }
         self.queued_bytes += size_bytes + RECORD_OVERHEAD_BYTES;
-        topic
-            .produce(key, value, headers, stamp)
-            .map_err(|error| self.refused(topic, size_bytes, &error))
+        let lane = topic.produce(key, value, headers, stamp);
+        let lane = lane.map_err(|error| self.refused(topic, size_bytes, &error))?;
+        self.lingering.add(lane, length(key) + length(value));
+        Ok(())
     }
 
     /// Commits what is open. After an error other than a halt, only stored state can say whether
@@ -208,6 +213,7 @@ impl Producer {
     /// Waits until every queued record is stored.
     fn flush(&mut self) -> Result<(), Fault> {
         let goal = "store records";
+        self.await_full_batches();
         await_delivery(Wait::new(&self.link, goal).riding_out_stalls(), || self.check_topics())
             .map_err(|fault| self.fail(fault))?;
         if let Some(rejection) = self.link.client.rejection() {
@@ -216,6 +222,17 @@ impl Producer {
         }
         self.queued_bytes = 0;
         Ok(())
+    }
+
+    fn await_full_batches(&mut self) {
+        let (client, since) = (&self.link.client, Instant::now());
+        let lingering = i32::try_from(self.lingering.take()).unwrap_or(i32::MAX);
+        while client.queued_records() > lingering
+            && client.rejection().is_none()
+            && since.elapsed() < LINGER_DEFAULT
+        {
+            std::thread::sleep(QUEUE_POLL);
+        }
     }
 
     #[cold]

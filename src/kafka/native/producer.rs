@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Client, Code, Error, Owned, c_string, millis, sys, text};
+use crate::kafka::lingering::Lane;
 use crate::model::{Header, Stamp};
 
 /// librdkafka's own defaults for a record's timestamp and partition.
@@ -51,8 +52,7 @@ impl Topic {
     }
 
     #[inline]
-    fn partition_of(&self, key: Option<&[u8]>) -> i32 {
-        let Some((key, spread)) = key.zip(self.spread) else { return BY_KEY };
+    fn hash(&self, key: &[u8], spread: i32) -> i32 {
         let (topic, none) = (self.handle.0, ptr::null_mut());
         // SAFETY: it reads the key alone, and divides by a number that is above zero.
         unsafe {
@@ -67,12 +67,22 @@ impl Topic {
         }
     }
 
+    /// The stamp's partition, or else the one that the key hashes to. `None` if that is left to
+    /// librdkafka.
+    #[inline]
+    fn partition(&self, key: Option<&[u8]>, stamp: Stamp) -> Option<i32> {
+        stamp.partition.or_else(|| match self.spread? {
+            1 => Some(0),
+            spread => Some(self.hash(key?, spread)),
+        })
+    }
+
     pub fn name(&self) -> String {
         // SAFETY: the handle is live, and owns its name.
         unsafe { text(sys::rd_kafka_topic_name(self.handle.0)) }
     }
 
-    /// Queues a copy of one record for the stamp's partition, or else the one that its key hashes to.
+    /// Queues a copy of one record, and says where, if that is known.
     #[inline]
     pub fn produce(
         &self,
@@ -80,7 +90,7 @@ impl Topic {
         value: Option<&[u8]>,
         headers: &[Header],
         stamp: Stamp,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Lane>, Error> {
         use sys::rd_kafka_vtype_t::*;
         use sys::rd_kafka_vu_s__bindgen_ty_1 as Field;
         let bytes = |bytes: Option<&[u8]>| Field {
@@ -89,7 +99,7 @@ impl Topic {
                 size: bytes.map_or(0, <[u8]>::len),
             },
         };
-        let partition = stamp.partition.unwrap_or_else(|| self.partition_of(key));
+        let partition = self.partition(key, stamp);
         let mut headers = native_headers(headers);
         let field = |vtype, u| sys::rd_kafka_vu_t { vtype, u };
         let millis = stamp.timestamp_millis.map_or(NOW, i64::from);
@@ -100,7 +110,7 @@ impl Topic {
             field(RD_KAFKA_VTYPE_VALUE, bytes(value)),
             field(RD_KAFKA_VTYPE_HEADERS, Field { headers: headers.0 }),
             field(RD_KAFKA_VTYPE_TIMESTAMP, Field { i64_: millis }),
-            field(RD_KAFKA_VTYPE_PARTITION, Field { i32_: partition }),
+            field(RD_KAFKA_VTYPE_PARTITION, Field { i32_: partition.unwrap_or(BY_KEY) }),
         ];
         // SAFETY: each field holds what its type says; the key and value are only read and copied.
         unsafe {
@@ -112,7 +122,7 @@ impl Topic {
         }
         // The queued record owns them now.
         headers.0 = ptr::null_mut();
-        Ok(())
+        Ok(partition.map(|partition| (self.handle.0.addr(), partition)))
     }
 }
 
