@@ -128,7 +128,7 @@ settings! {
             "The size at which a chunk ends early";
         READERS = "snapshot.max.threads": Integer(1, 256), Value("4"),
             "How many connections read chunks at once";
-        PENDING_CHUNKS = "snapshot.max.pending.chunks": Integer(1, 1024), Value("4"),
+        PENDING_CHUNKS = "snapshot.max.pending.chunks": Integer(1, 1024), Value("2"),
             "How many of one reader's chunks may wait for the stream";
         LAG_BYTES = "snapshot.max.lag.bytes": Integer(1, i64::MAX), Value("67108864"),
             "No chunk is read while the stream lags by more than half of this";

@@ -7,7 +7,7 @@ use crate::model::{Fault, Position, StopHandle, StreamEvent};
 use crate::source::budget::Budget;
 use crate::source::{Deliver, SourceEvent};
 
-const QUEUE_BYTES: usize = 8 << 20;
+const QUEUE_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 256 << 10;
 const POLL: Duration = Duration::from_millis(100);
 

@@ -33,7 +33,7 @@ const QUIET_AFTER: Duration = Duration::from_secs(3);
 const STATUS_INTERVAL: Duration = Duration::from_millis(400);
 /// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
 const SILENCE_MAX: Duration = Duration::from_secs(90);
-const QUEUE_BYTES: usize = 8 << 20;
+const QUEUE_BYTES: usize = 4 << 20;
 
 pub(super) struct Stream {
     pub link: Link,
