@@ -130,9 +130,9 @@ fn nothing_commits_after_a_record_that_is_too_large_until_an_abort() {
         let topic = fixture.topic("t");
         let mut sink = fixture.sink();
         sink.send(&records(&topic, &["before"], b"v")).unwrap();
-        let halt = halt(deliver(&mut sink, &records(&topic, &["big"], &noise(600_000))));
+        let halt = halt(deliver(&mut sink, &records(&topic, &["big"], &noise(1_100_000))));
         assert_eq!(halt.code(), HaltCode::RecordTooLarge);
-        assert!(halt.cause().contains(&topic) && halt.cause().contains("600003 bytes"), "{halt}");
+        assert!(halt.cause().contains(&topic) && halt.cause().contains("1100003 bytes"), "{halt}");
         assert!(sink.commit().is_err() && sink.put_owner("me").is_err());
 
         sink.abort();
