@@ -121,6 +121,13 @@ groups:
           summary: "{{ $value }} tables of {{ $labels.connector }} may differ from their topics"
           description: "Run rowferry verify --repair."
 
+      - alert: RowferryTransactionSplit
+        expr: increase(rowferry_split_transactions_total[1h]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Connector {{ $labels.connector }} has delivered a transaction in parts"
+          description: "Nothing is lost. To keep such transactions whole, raise transaction.timeout.ms."
+
       - alert: RowferryValuesAltered
         expr: increase(rowferry_altered_values_total[1h]) > 0
         labels: {severity: info}

@@ -58,6 +58,10 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
     }
     let mut rows = vec![("Connector", report.connector.clone()), ("State", state)];
     rows.extend(report.position.clone().map(|position| ("Position", position)));
+    rows.extend(report.split.iter().map(|split| {
+        let (changes, transaction) = (HumanCount(split.changes), &split.transaction);
+        ("Split", format!("{changes} changes delivered of transaction {transaction}"))
+    }));
     let lag = [
         report.lag_bytes.map(|bytes| HumanBytes(bytes).to_string()),
         report.lag_transactions.map(|count| format!("{} transactions", HumanCount(count))),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::asides::AsideConfig;
 use super::backfill::BackfillConfig;
+use super::oversize::OversizeConfig;
 use super::pattern::NameFilter;
 use super::reader::{Reader, is_topic_character};
 use super::setting::{Setting, choices};
@@ -69,6 +70,7 @@ pub struct ConnectorConfig {
     pub(crate) schema_changes: SchemaChangePolicy,
     pub(crate) unchanged_values: UnchangedValues,
     pub(crate) asides: AsideConfig,
+    pub(crate) oversize: OversizeConfig,
     pub(crate) signals: SignalConfig,
     pub(crate) notification_topic: Option<String>,
     pub(crate) state_topic: String,
@@ -176,6 +178,7 @@ impl ConnectorConfig {
             spill: SpillConfig::read(reader),
             schema_changes: reader.choice(declared::SCHEMA_CHANGES),
             unchanged_values: reader.choice(declared::UNCHANGED_VALUES),
+            oversize: OversizeConfig::read(reader),
             signals: SignalConfig::read(reader),
             notification_topic: read_notification_topic(reader),
             state_topic: reader.text(declared::STATE_TOPIC),
@@ -202,7 +205,7 @@ impl ConnectorConfig {
         topics.sort_unstable();
         if let Some(pair) = topics.windows(2).find(|pair| pair[0] == pair[1]) {
             reader.errors.push(format!(
-                "state, signals and notifications each need a topic of their own, but two use {}",
+                "state, signals, notifications and dead letters each need a topic of their own, but two use {}",
                 pair[0]
             ));
         }
@@ -222,6 +225,7 @@ impl ConnectorConfig {
             .into_iter()
             .chain(&self.signals.debezium_topic)
             .chain(&self.notification_topic)
+            .chain(&self.oversize.dead_letter_topic)
     }
 }
 

@@ -7,6 +7,7 @@ use super::connector::{
 };
 use super::mysql::MysqlSslMode;
 use super::mysql_modes::{JsonMode, UnsignedMode, ZeroDateMode};
+use super::oversize::{Tolerance, TransactionOversize};
 use super::records::{
     ArrayMode, BinaryMode, ConverterClass, CredentialsSource, DecimalMode, HstoreMode,
     IntervalMode, NameAdjustment, Operation, SubjectStrategy, TimeMode, VarbitMode,
@@ -138,6 +139,17 @@ settings! {
             "The largest table without a key that is backfilled exactly once";
         KEYLESS_OVERSIZE = "snapshot.keyless.oversize": OneOf(Oversize::SPELLINGS), Value("halt"),
             "What to do with a larger one";
+    }
+    "Too large for Kafka" {
+        TRANSACTION_OVERSIZE = "transaction.oversize": OneOf(TransactionOversize::SPELLINGS),
+            Value("split"),
+            "What to do with a source transaction that [cannot fit](oversize.md#transactions) Kafka's transaction timeout";
+        TOLERANCE = "errors.tolerance": OneOf(Tolerance::SPELLINGS), Value("none"),
+            "With `all` and a dead-letter topic, a record that is [too large](oversize.md#records) is skipped; no other error is";
+        DEAD_LETTER_TOPIC = "errors.deadletterqueue.topic.name": Topic, Unset,
+            "The topic that gets a dead letter for each skipped record";
+        DEAD_LETTER_HEADERS = "errors.deadletterqueue.context.headers.enable": Boolean,
+            Value("false"), "Give dead letters Connect's `__connect.errors.*` headers";
     }
     "Signals and notifications" {
         SIGNAL_TOPIC = "signal.topic": Topic, Template("rowferry.<name>.signals"),

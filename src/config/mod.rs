@@ -23,6 +23,7 @@ mod limits_tests;
 mod masking;
 mod mysql;
 mod mysql_modes;
+mod oversize;
 mod pattern;
 mod properties;
 mod providers;

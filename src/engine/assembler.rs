@@ -61,6 +61,11 @@ impl Assembler {
         }
     }
 
+    /// Moves up to the open transaction, as every earlier one has been sent.
+    pub fn reach_open(&mut self) {
+        self.frontier = self.open.map_or(self.frontier, |open| open.commit.max(self.frontier));
+    }
+
     fn out_of_order(&self, what: &str) -> Halt {
         Halt::new(
             HaltCode::Protocol,

@@ -39,6 +39,10 @@ impl Batch {
         }
     }
 
+    pub fn resize(&mut self, bytes_max: usize) {
+        self.bytes_max = bytes_max;
+    }
+
     pub fn add_record(&mut self, row_bytes: usize) {
         self.open_bytes += row_bytes + RECORD_OVERHEAD_BYTES;
     }

@@ -96,35 +96,45 @@ impl Engine {
         for key in mem::take(&mut ready.gone) {
             let old = OldRow { row: key.to_row(&table), whole: false };
             let rows = ChangedRows::Delete { old };
-            let emitted = out.emit(&Event {
-                table: &table,
-                kind: EventKind::Change { xid: NO_TRANSACTION, rows: &rows },
-                position,
-                previous_commit,
-                source_time_micros: ready.read_at_micros,
-                binlog: None,
-            })?;
+            let emitted = self.emit(
+                &Event {
+                    table: &table,
+                    kind: EventKind::Change { xid: NO_TRANSACTION, rows: &rows },
+                    position,
+                    previous_commit,
+                    source_time_micros: ready.read_at_micros,
+                    binlog: None,
+                },
+                out,
+            )?;
             if emitted {
                 self.batch.add_record(rows.size_bytes());
             }
         }
         while let Some((row, mark)) = ready.next_row()? {
             self.shapes.admit_nulls(&mut table, &row);
-            out.emit(&Event {
-                table: &table,
-                kind: EventKind::Read { row: &row, mark },
-                position,
-                previous_commit,
-                source_time_micros: ready.read_at_micros,
-                binlog: None,
-            })?;
+            self.emit(
+                &Event {
+                    table: &table,
+                    kind: EventKind::Read { row: &row, mark },
+                    position,
+                    previous_commit,
+                    source_time_micros: ready.read_at_micros,
+                    binlog: None,
+                },
+                out,
+            )?;
             self.batch.add_record(row.size_bytes());
             if ready.is_spilled() && self.batch.must_release() {
-                if ready.is_oversized() { self.seal(out)? } else { self.release(out)? }
+                if ready.is_oversized() {
+                    self.seal(out)?
+                } else {
+                    self.release_rows(&table.name, out)?
+                }
             }
         }
         for (transaction, change) in mem::take(&mut ready.later_changes) {
-            self.emit_change(table.clone(), &transaction, &change, out)?;
+            self.emit_change(table.clone(), &transaction, &change, false, out)?;
         }
         self.backfill.applied(ready, &self.visibility, &mut self.journal);
         self.seal(out)

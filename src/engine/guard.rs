@@ -1,4 +1,4 @@
-//! The rules that keep a backfill right, each with a switch that only tests can reach.
+//! The rules that keep a backfill and a split right, each with a switch that only tests can reach.
 //!
 //! The simulator turns them off one at a time, to show that its checkers notice.
 
@@ -47,6 +47,10 @@ guards! {
     RepairDelete,
     /// Nothing commits after a fault that left progress apart from its records.
     Torn,
+    /// After a restart, what was delivered of a split transaction is left out.
+    SplitSkip,
+    /// A split transaction of MySQL's is known by its GTID, not by its position.
+    SplitGtid,
 }
 
 #[cfg(test)]

@@ -23,10 +23,13 @@ mod evolution;
 mod guard;
 mod journal;
 mod output;
+mod pace;
+mod parts;
 mod schedule;
 mod shapes;
 #[cfg(test)]
 mod simulator;
+mod splits;
 #[cfg(test)]
 mod tests;
 mod transactions;
@@ -43,17 +46,20 @@ use backfill::Backfill;
 use batch::Batch;
 use guard::Guard;
 use journal::Journal;
+use pace::Pace;
 use schedule::Recurring;
 use shapes::Shapes;
+use splits::Splits;
 use visibility::Visibility;
 
 pub(crate) use backfill::{BackfillSettings, first_state};
 pub(crate) use evolution::evolve;
-pub(crate) use output::{Commit, Output, Report, Request};
+pub(crate) use output::{Commit, Emitted, Output, Report, Request};
+pub(crate) use pace::PaceSettings;
 
 use crate::model::{
-    AcceptedTable, Checkpoint, Fault, Halt, Position, Probe, ReadReply, Signal, State, Status,
-    StreamEvent, Survey, Table, TableName,
+    AcceptedTable, Checkpoint, Event, Fault, Halt, Position, Probe, ReadReply, Signal, State,
+    Status, StreamEvent, Survey, Table, TableName,
 };
 
 #[derive(Clone, Debug)]
@@ -61,6 +67,7 @@ pub(crate) struct Settings {
     pub backfill: BackfillSettings,
     /// A batch commits once it is this large, and a larger transaction is sent in parts this large.
     pub batch_bytes: usize,
+    pub pace: PaceSettings,
     pub survey_interval: Duration,
     /// Whether destructive schema changes flow rather than halt.
     pub evolve_schemas: bool,
@@ -102,6 +109,9 @@ pub(crate) struct Engine {
     visibility: Visibility,
     backfill: Backfill,
     batch: Batch,
+    batch_bytes: usize,
+    pace: Pace,
+    splits: Splits,
     journal: Journal,
     /// The last checkpoint handed over, but for signal offsets, which are ahead if `signals_moved`.
     checkpoint: Checkpoint,
@@ -130,13 +140,17 @@ impl Engine {
         let mut journal = Journal::new(status, frontier);
         let mut backfill = Backfill::new(settings.backfill, state, checkpoint.source.newest_table);
         backfill.retain_tables(captures, &mut journal);
+        let pace = Pace::new(settings.pace);
         Self {
             now: Duration::ZERO,
             assembler: Assembler::new(frontier, checkpoint.last_commit),
             shapes: Shapes::new(tables, frontier, settings.evolve_schemas, Box::new(shows)),
             visibility: Visibility::new(checkpoint.unseen.clone()),
             backfill,
-            batch: Batch::new(settings.batch_bytes),
+            batch: Batch::new(pace.batch_bytes(settings.batch_bytes)),
+            batch_bytes: settings.batch_bytes,
+            pace,
+            splits: Splits::new(checkpoint.split.clone()),
             journal,
             checkpoint,
             signals_moved: false,
@@ -153,7 +167,13 @@ impl Engine {
     pub fn handle(&mut self, input: Input, out: &mut impl Output) -> Result<(), Fault> {
         match input {
             Input::Stream(event) => return self.handle_stream(event, out),
-            Input::Committed => self.batch.committed(),
+            Input::Committed => {
+                self.batch.committed();
+                if !self.batch.is_committing() {
+                    self.pace.committed(self.now);
+                    self.batch.resize(self.pace.batch_bytes(self.batch_bytes));
+                }
+            }
             Input::Probe(probe) => {
                 self.probe = Recurring::AnsweredAt(self.now);
                 self.visibility.observe(&probe.snapshot);
@@ -198,8 +218,16 @@ impl Engine {
         if (self.torn && Guard::Torn.holds()) || !self.batch.may_commit() || !pending {
             return Ok(());
         }
+        if self.batch.is_full() {
+            self.pace.committing_full_batch(self.now);
+        }
+        self.commit(out)
+    }
+
+    fn commit(&mut self, out: &mut impl Output) -> Result<(), Fault> {
         let frontier = self.assembler.frontier();
         self.checkpoint.position = Some(frontier);
+        self.checkpoint.split = self.splits.unfinished().to_vec();
         self.checkpoint.last_commit = self.assembler.last_commit();
         if Guard::StoredUnseen.holds() {
             self.checkpoint.unseen.clone_from(self.visibility.unseen());
@@ -217,6 +245,11 @@ impl Engine {
     /// Has the checkpoint stored even if it has not moved.
     pub fn touch(&mut self) {
         self.signals_moved = true;
+    }
+
+    /// The expired Kafka transactions that have yet to be made up for.
+    pub fn expiries(&self) -> u32 {
+        self.pace.settings.expiries
     }
 
     /// Ends the engine, giving its status if that has changed since the last commit.
@@ -272,13 +305,19 @@ impl Engine {
         Ok(resolved.table)
     }
 
-    fn release(&mut self, out: &mut impl Output) -> Result<(), Fault> {
-        self.batch.release();
-        out.release()
+    /// False if the configuration leaves the event out.
+    #[inline]
+    fn emit(&mut self, event: &Event<'_>, out: &mut impl Output) -> Result<bool, Fault> {
+        let emitted = out.emit(event)?;
+        if emitted == Emitted::DeadLetter {
+            let cause = "a record was too large for Kafka, and a dead letter went in its place";
+            self.journal.drift_again(&event.table.name, cause);
+        }
+        Ok(emitted != Emitted::Nothing)
     }
 
-    /// Ends a source transaction, a chunk or a signal: from here on it may commit.
-    fn seal(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+    /// Gives out the journal's reports and notices.
+    fn tell(&mut self, out: &mut impl Output) -> Result<(), Fault> {
         self.journal.reports.drain(..).for_each(|report| out.report(report));
         self.torn = true;
         for notice in self.journal.notices.drain(..) {
@@ -286,6 +325,13 @@ impl Engine {
             self.batch.add_record(0);
         }
         self.torn = false;
+        Ok(())
+    }
+
+    /// Ends a source transaction, a chunk or a signal: from here on it may commit.
+    fn seal(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+        self.tell(out)?;
+        self.pace.seal();
         self.backfill.seal();
         self.shapes.seal();
         self.journal.seal();

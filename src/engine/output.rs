@@ -1,5 +1,7 @@
 //! What the engine asks of the world.
 
+use std::time::Duration;
+
 use crate::model::{
     AcceptedTable, Aside, Checkpoint, Event, Fault, Notice, ReadRequest, State, Status, TableName,
 };
@@ -9,19 +11,29 @@ use crate::model::{
 /// Records pass through three stages: *open* when emitted, *sealed* once the source transaction
 /// or chunk that they belong to is whole, and then committed.
 pub(crate) trait Output {
-    /// Adds an event's records; false if the configuration leaves the event out.
-    fn emit(&mut self, event: &Event<'_>) -> Result<bool, Fault>;
+    /// Adds an event's records.
+    fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault>;
 
     /// Adds the records, if the configuration wants any, and says whether it did.
     fn emit_aside(&mut self, aside: Aside<'_>) -> Result<bool, Fault>;
+
+    /// Goes through an event whose records Kafka has, as those of later ones count on it. False if
+    /// the configuration leaves the event out.
+    fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault>;
+
+    fn rehearse_aside(&mut self, aside: Aside<'_>) -> Result<(), Fault>;
 
     fn notify(&mut self, notice: &Notice) -> Result<(), Fault>;
 
     /// Seals every open record.
     fn seal(&mut self);
 
-    /// Sends the open records ahead of their commit, to bound memory. None is sealed.
-    fn release(&mut self) -> Result<(), Fault>;
+    /// The same in the middle of a source transaction, which is being split.
+    fn seal_part(&mut self);
+
+    /// Sends the open records ahead of their commit, to bound memory. None is sealed. Gives the
+    /// time once the part before is in Kafka, by a clock that need not be the one of `poll`.
+    fn release(&mut self) -> Result<Duration, Fault>;
 
     /// Commits the released and sealed records with `commit`, in one Kafka transaction.
     /// [`Input::Committed`](super::Input::Committed) reports it done.
@@ -31,6 +43,15 @@ pub(crate) trait Output {
     fn request(&mut self, request: Request);
 
     fn report(&mut self, report: Report);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Emitted {
+    /// The configuration leaves the event out.
+    Nothing,
+    Records,
+    /// One of its records was too large, and a dead letter went in its place.
+    DeadLetter,
 }
 
 /// The stored values that go with a batch of records. Those that have not changed are left out.
@@ -64,6 +85,16 @@ pub(crate) enum Report {
     SchemaChanged {
         table: TableName,
         description: String,
+    },
+    /// The next commit ends inside this transaction, after so many of its changes.
+    Split {
+        transaction: String,
+        changes: u64,
+        is_first: bool,
+    },
+    /// The next commit ends inside this table's rows.
+    KeylessInParts {
+        table: TableName,
     },
     SignalRefused {
         id: String,

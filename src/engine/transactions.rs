@@ -19,6 +19,7 @@ impl Engine {
                 self.assembler.begin(transaction)?;
                 self.journal.position = transaction.commit;
                 if self.assembler.current()?.is_some() {
+                    self.splits.begin(&transaction)?;
                     self.emit_aside(Aside::Begin(&transaction), 0, out)?;
                 }
             }
@@ -30,6 +31,8 @@ impl Engine {
             StreamEvent::Truncate { table, position, shape, binlog } => {
                 if let Some(transaction) = &self.assembler.current()? {
                     self.visibility.delivered(transaction.id);
+                    let is_delivered =
+                        self.splits.count(transaction, &table, position, binlog.as_ref())?;
                     if let Some(shape) = shape {
                         // The binlog has no columns for a truncate, so that shape may be stale.
                         let accepted = self.shapes.accepted(&table).filter(|_| binlog.is_some());
@@ -37,7 +40,7 @@ impl Engine {
                         let (table, previous_commit) =
                             (&self.resolve(&shape)?, self.assembler.last_commit());
                         let binlog = binlog.as_ref();
-                        self.emit_aside(
+                        self.emit_step(
                             Aside::Truncate {
                                 table,
                                 transaction,
@@ -46,6 +49,7 @@ impl Engine {
                                 binlog,
                             },
                             0,
+                            is_delivered,
                             out,
                         )?;
                     }
@@ -79,9 +83,11 @@ impl Engine {
             StreamEvent::Message(message) => self.apply_message(&message, out)?,
             StreamEvent::Commit { end } => {
                 if self.assembler.current()?.is_some() {
+                    self.splits.check_whole()?;
                     self.emit_aside(Aside::End, 0, out)?;
                 }
                 self.assembler.commit(end)?;
+                self.splits.commit();
                 self.journal.position = self.assembler.frontier();
                 for signal in mem::take(&mut self.open_signals) {
                     self.apply_signal(signal);
@@ -90,6 +96,9 @@ impl Engine {
                 self.settle(out)?;
             }
             StreamEvent::Keepalive(position) => {
+                if self.assembler.is_between_transactions() {
+                    self.splits.check_not_passed(position)?;
+                }
                 self.assembler.keepalive(position);
                 self.settle(out)?;
             }
@@ -103,18 +112,23 @@ impl Engine {
         change: &Change,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
+        let binlog = change.binlog.as_ref();
+        let is_delivered =
+            self.splits.count(transaction, &change.table.name, change.position, binlog)?;
         self.visibility.delivered(transaction.id);
         let table = self.resolve(&change.table)?;
         let withheld = self.backfill.withholds(&table, &mut self.journal);
-        let emitted = !withheld && self.emit_change(table, transaction, change, out)?;
+        let emitted =
+            !withheld && self.emit_change(table, transaction, change, is_delivered, out)?;
         self.backfill.track(transaction, change, emitted, &self.visibility, &mut self.journal);
-        self.release_if_large(out)
+        self.release_if_large(transaction, binlog, out)
     }
 
     fn apply_message(&mut self, message: &LogMessage, out: &mut impl Output) -> Result<(), Fault> {
         let (previous_commit, bytes) = (self.assembler.last_commit(), message.content.len());
         if self.assembler.is_between_transactions() {
             if message.position > self.assembler.frontier() {
+                self.splits.check_not_passed(message.position)?;
                 self.emit_aside(
                     Aside::Message { message, transaction: None, previous_commit },
                     bytes,
@@ -124,14 +138,11 @@ impl Engine {
             }
             return self.seal(out);
         }
-        if let Some(transaction) = &self.assembler.current()? {
-            self.emit_aside(
-                Aside::Message { message, transaction: Some(transaction), previous_commit },
-                bytes,
-                out,
-            )?;
-        }
-        self.release_if_large(out)
+        let Some(transaction) = &self.assembler.current()? else { return Ok(()) };
+        let aside = Aside::Message { message, transaction: Some(transaction), previous_commit };
+        let is_delivered = self.splits.count_message(message.position);
+        self.emit_step(aside, bytes, is_delivered, out)?;
+        self.release_if_large(transaction, None, out)
     }
 
     pub(super) fn emit_aside(
@@ -146,13 +157,19 @@ impl Engine {
         Ok(())
     }
 
-    fn release_if_large(&mut self, out: &mut impl Output) -> Result<(), Fault> {
-        if self.batch.must_release() {
-            // The transactions before this one must not share its fate.
-            self.flush(out)?;
-            self.release(out)?;
+    /// `is_delivered` says that an earlier run committed its records, as a part of a split.
+    fn emit_step(
+        &mut self,
+        aside: Aside<'_>,
+        size_bytes: usize,
+        is_delivered: bool,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        if is_delivered {
+            out.rehearse_aside(aside)
+        } else {
+            self.emit_aside(aside, size_bytes, out)
         }
-        Ok(())
     }
 
     pub(super) fn emit_change(
@@ -160,20 +177,25 @@ impl Engine {
         mut table: Arc<Table>,
         transaction: &Transaction,
         change: &Change,
+        is_delivered: bool,
         out: &mut impl Output,
     ) -> Result<bool, Fault> {
         let whole_old = change.rows.old_row().filter(|old| old.whole).map(|old| &old.row);
         for row in whole_old.into_iter().chain(change.rows.new_row()) {
             self.shapes.admit_nulls(&mut table, row);
         }
-        let emitted = out.emit(&Event {
+        let event = Event {
             table: &table,
             kind: EventKind::Change { xid: transaction.xid, rows: &change.rows },
             position: change.position,
             previous_commit: self.assembler.last_commit(),
             source_time_micros: transaction.committed_at_micros,
             binlog: change.binlog.as_ref(),
-        })?;
+        };
+        if is_delivered {
+            return out.rehearse(&event);
+        }
+        let emitted = self.emit(&event, out)?;
         if emitted {
             self.batch.add_record(change.rows.size_bytes());
         }

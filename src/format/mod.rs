@@ -12,6 +12,7 @@ mod aside;
 mod avro;
 mod constant;
 mod convert;
+mod dead_letter;
 mod derive;
 mod drafts;
 mod encoder;
@@ -40,6 +41,7 @@ mod tests;
 mod types;
 mod writer;
 
+pub(crate) use dead_letter::{DeadLetter, Origin};
 pub(crate) use drafts::{Draft, Drafts};
 pub(crate) use encoder::Encoder;
 pub(crate) use http::HttpClient;

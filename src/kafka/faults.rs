@@ -116,7 +116,7 @@ impl Link {
     }
 
     pub fn rejected(&self, rejection: &Rejection) -> Fault {
-        let Rejection { code, topic, records, size_bytes } = rejection;
+        let Rejection { code, topic, records, size_bytes, .. } = rejection;
         if !matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) {
             return self
                 .fault(&format!("store records in topic {topic}"), &Error::from_code(*code));

@@ -29,6 +29,8 @@ const RECORD_OVERHEAD_BYTES: usize = 200;
 
 pub(super) struct Producer {
     pub link: Link,
+    /// The one that the brokers have agreed to.
+    pub transaction_timeout: Duration,
     phase: Phase,
     /// What has been queued since the queue was last seen empty.
     queued_bytes: usize,
@@ -57,13 +59,14 @@ impl Producer {
             link.describe_one(topic)?;
             Ok(link)
         };
-        let mut link = start(chosen.unwrap_or(TRANSACTION_TIMEOUT_MILLIS))?;
+        let mut millis = chosen.unwrap_or(TRANSACTION_TIMEOUT_MILLIS);
+        let mut link = start(millis)?;
         let mut outcome = initialize(&link, &goal)?;
         let too_long = outcome.as_ref().is_err_and(|e| e.code == Code::InvalidTransactionTimeout);
         if too_long && chosen.is_none() {
             let ceiling = link.setting(ConfigOwner::AnyBroker, "transaction.max.timeout.ms");
             let ceiling = ceiling.ok().flatten().and_then(|millis| millis.parse().ok());
-            let millis = ceiling.unwrap_or(MODEST_TRANSACTION_TIMEOUT_MILLIS);
+            millis = ceiling.unwrap_or(MODEST_TRANSACTION_TIMEOUT_MILLIS);
             tracing::info!(
                 "using transaction.timeout.ms={millis}, as the brokers refuse the default"
             );
@@ -73,6 +76,7 @@ impl Producer {
         outcome.map_err(|error| link.fault(&goal, &error))?;
         Ok(Self {
             link,
+            transaction_timeout: Duration::from_millis(millis),
             phase: Phase::Idle,
             queued_bytes: 0,
             queued_bytes_max: endpoint.queue_bytes_max(),
@@ -211,7 +215,7 @@ impl Producer {
     }
 
     /// Waits until every queued record is stored.
-    fn flush(&mut self) -> Result<(), Fault> {
+    pub fn flush(&mut self) -> Result<(), Fault> {
         let goal = "store records";
         self.await_full_batches();
         await_delivery(Wait::new(&self.link, goal).riding_out_stalls(), || self.check_topics())
@@ -302,7 +306,7 @@ fn initialize(link: &Link, goal: &str) -> Result<Result<(), Error>, Fault> {
     }
 }
 
-/// Waits until every queued record has been stored or rejected. While none is, `diagnose` is
+/// Waits until every queued record has been stored, or one rejected. While none is, `diagnose` is
 /// called now and then, and can end the wait.
 pub(super) fn await_delivery(
     mut wait: Wait<'_>,
@@ -310,7 +314,8 @@ pub(super) fn await_delivery(
 ) -> Result<(), Fault> {
     let (link, goal) = (wait.link, wait.goal);
     let (mut fewest, mut diagnose_at) = (i32::MAX, DIAGNOSIS_INTERVAL);
-    while !link.client.flush(SLICE) {
+    // The records behind a rejected one can stay queued until the transaction is aborted.
+    while !link.client.flush(SLICE) && link.client.rejection().is_none() {
         let queued = link.client.queued_records();
         if queued < fewest {
             (fewest, diagnose_at) = (queued, DIAGNOSIS_INTERVAL);

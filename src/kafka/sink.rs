@@ -1,14 +1,18 @@
 //! The sink: rows and everything that is stored about them, in one Kafka transaction.
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use super::data_topics::DataTopics;
 use super::journal::Journal;
 use super::lookout::Lookout;
+use super::oversize::Oversize;
 use super::producer::Producer;
 use super::state::{Owner, StateKey, StoredState};
 use super::stores::{Slot, TopicCheckpointStore, TopicSnapshotStore};
-use crate::model::{AcceptedTable, Fault, Halt, Records, Status, Stored, TableName};
+use crate::model::{
+    AcceptedTable, Fault, Halt, HaltCode, Record, Records, Status, Stored, TableName,
+};
 
 /// Writes join one open transaction, which the first of them begins.
 ///
@@ -25,6 +29,8 @@ pub(super) struct Writer {
     journal: Journal,
     lookout: Lookout,
     data_topics: DataTopics,
+    /// The record that the producer has refused as too large.
+    oversize: Option<Oversize>,
     pub checkpoint: Slot,
     pub state: Slot,
 }
@@ -41,6 +47,7 @@ impl Sink {
             journal,
             lookout,
             data_topics,
+            oversize: None,
             checkpoint: Slot::default(),
             state: Slot::default(),
         };
@@ -51,6 +58,24 @@ impl Sink {
     pub fn send(&mut self, records: &Records) -> Result<(), Fault> {
         let mut writer = self.0.lock()?;
         writer.send(records).map_err(|fault| writer.producer.fail(fault))
+    }
+
+    /// Waits until Kafka has stored all that has been sent.
+    pub fn drain(&mut self) -> Result<(), Fault> {
+        self.0.lock()?.producer.flush()
+    }
+
+    pub fn transaction_timeout(&self) -> Result<Duration, Fault> {
+        Ok(self.0.lock()?.producer.transaction_timeout)
+    }
+
+    /// The cause of a failure, if it was a record's or a batch's size.
+    pub fn oversize(&self) -> Option<Oversize> {
+        let writer = self.0.lock().ok()?;
+        match writer.producer.link.client.rejection() {
+            Some(rejection) => Oversize::for_topic(rejection),
+            None => writer.oversize.clone(),
+        }
     }
 
     pub fn put_owner(&mut self, token: &str) -> Result<(), Fault> {
@@ -125,13 +150,13 @@ impl Writer {
             let topic =
                 topic.ok_or_else(|| Halt::internal(format!("topic {name} did not open")))?;
             while let Some(record) = rest.next_if(|record| Arc::ptr_eq(record.topic, name)) {
-                self.producer.produce(
-                    topic,
-                    record.key,
-                    record.value,
-                    record.headers,
-                    record.stamp,
-                )?;
+                let Record { key, value, headers, stamp, .. } = record;
+                self.producer.produce(topic, key, value, headers, stamp).inspect_err(|fault| {
+                    if matches!(fault, Fault::Halt(halt) if halt.code() == HaltCode::RecordTooLarge)
+                    {
+                        self.oversize = Some(Oversize::for_producer(record));
+                    }
+                })?;
             }
         }
         Ok(())
@@ -161,6 +186,7 @@ impl Writer {
     fn abort(&mut self) {
         self.producer.abort();
         self.journal.aborted();
+        self.oversize = None;
         self.data_topics.aborted();
         self.checkpoint.aborted();
         self.state.aborted();

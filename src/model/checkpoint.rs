@@ -1,10 +1,12 @@
 //! How far the log and the signal topics have been read.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinlogPosition, Fault, Position, StoreError, Stored, TransactionSet};
+use super::state::as_pairs;
+use super::{BinlogPosition, Fault, Gtid, Position, StoreError, Stored, TableName, TransactionSet};
 
 /// A pipeline's only replication position, with the identity of the source it belongs to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +38,9 @@ pub struct Checkpoint {
     /// The part of the next transaction that Debezium delivered before it was taken over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) partly_delivered: Option<PartlyDelivered>,
+    /// The transactions after `position` of which a first part has been delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) split: Vec<SplitTransaction>,
     /// When this was stored, since 1970.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stored_at_millis: Option<i64>,
@@ -54,10 +59,63 @@ impl Checkpoint {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, StoreError> {
         Ok(Self::decode(bytes).map_err(Fault::Halt)?)
     }
+
+    /// Forgets the split transactions that the position has passed.
+    pub(crate) fn forget_passed_splits(&mut self) {
+        self.split.retain(|split| match split.gtid.zip(self.binlog.as_ref()) {
+            Some((gtid, binlog)) => !binlog.gtids.contains(gtid),
+            None => Some(split.commit) >= self.position,
+        });
+    }
 }
 
 impl Stored for Checkpoint {
     const NAME: &'static str = "checkpoint";
+    const VERSION: u32 = 2;
+
+    /// A release that knows nothing of splits would send their first parts again.
+    fn version(&self) -> u32 {
+        if self.split.is_empty() { 1 } else { 2 }
+    }
+}
+
+/// A transaction that could not fit one Kafka transaction, and how much of it has been delivered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SplitTransaction {
+    pub commit: Position,
+    /// What MySQL's is known by, as a replica may have it at another position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gtid: Option<Gtid>,
+    /// Tells it from another that a restored server has logged in its place.
+    pub committed_at_micros: i64,
+    #[serde(with = "as_pairs")]
+    pub tables: BTreeMap<TableName, Reached>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_message: Option<Position>,
+}
+
+/// The first so many of a transaction's changes to one table, truncates among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Reached {
+    pub changes: u64,
+    /// Where PostgreSQL logged the last of them, which shows that the count still means the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+}
+
+impl SplitTransaction {
+    pub fn changes(&self) -> u64 {
+        self.tables.values().map(|reached| reached.changes).sum()
+    }
+}
+
+impl fmt::Display for SplitTransaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.gtid {
+            Some(gtid) => write!(f, "transaction {gtid}"),
+            None => write!(f, "the transaction that commits at {}", self.commit),
+        }
+    }
 }
 
 /// A place inside a transaction, whose changes never go back in the log.

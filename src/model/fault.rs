@@ -80,6 +80,8 @@ halt_codes! {
     TopicMissing = "topic-missing",
     /// A record is larger than the producer or the topic allows.
     RecordTooLarge = "record-too-large",
+    /// A source transaction cannot fit Kafka's transaction timeout, and may not be split.
+    TransactionTooLarge = "transaction-too-large",
     /// Kafka keeps answering with an error.
     KafkaFailed = "kafka-failed",
     /// The schema registry refused a schema, or keeps answering with an error.

@@ -84,7 +84,6 @@ impl GtidSet {
         other.ranges().all(|(source, range)| self.covers(source, range))
     }
 
-    #[cfg(test)]
     pub fn insert(&mut self, gtid: Gtid) {
         self.insert_range(gtid.source, gtid.number..gtid.number + 1);
     }

@@ -1,6 +1,7 @@
 //! Encoded Kafka records on their way to the sink.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::num::NonZeroI64;
 use std::sync::Arc;
 
@@ -42,6 +43,20 @@ pub(crate) struct Record<'a> {
     pub stamp: Stamp,
 }
 
+impl Record<'_> {
+    /// Of its key, value and headers.
+    pub fn size_bytes(&self) -> usize {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers = self.headers.iter().map(|h| h.name.len() + length(h.value.as_deref()));
+        length(self.key) + length(self.value) + headers.sum::<usize>()
+    }
+}
+
+/// Tells which record Kafka has refused. It means nothing outside this process.
+pub(crate) fn digest(key: &[u8], value: &[u8]) -> u64 {
+    foldhash::quality::FixedState::default().hash_one((key, value))
+}
+
 /// The end of a [`Records`] at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RecordsMark {
@@ -63,8 +78,12 @@ impl Records {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
-        let mut rest = self.bytes.as_slice();
-        self.entries.iter().map(move |entry| {
+        self.since(RecordsMark::default())
+    }
+
+    pub fn since(&self, mark: RecordsMark) -> impl Iterator<Item = Record<'_>> {
+        let mut rest = &self.bytes[mark.bytes..];
+        self.entries[mark.entries..].iter().map(move |entry| {
             let mut take = |length: usize| {
                 let (taken, left) = rest.split_at(length);
                 rest = left;
@@ -87,6 +106,10 @@ impl Records {
     /// Of all keys and values.
     pub fn size_bytes(&self) -> usize {
         self.bytes.len()
+    }
+
+    pub fn bytes_since(&self, mark: RecordsMark) -> usize {
+        self.bytes.len() - mark.bytes
     }
 
     #[cfg(test)]

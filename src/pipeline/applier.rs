@@ -6,11 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Pipeline;
-use super::committer::Committer;
+use super::committer::{Committer, OpenTransaction};
 use super::effects::Effects;
 use super::freshness::now_millis;
 use super::ledger::Ledger;
 use super::overlap::Overlap;
+use super::screen::Screen;
 use super::signals::SignalFeed;
 use super::start::{Servers, engine_settings};
 use crate::config::SnapshotMode;
@@ -43,6 +44,9 @@ pub(super) struct Applier<'a> {
     engine: Engine,
     encoder: Encoder,
     overlap: Overlap,
+    screen: Screen,
+    transaction_timeout: Duration,
+    is_split: bool,
     source: Box<dyn Running>,
     _signals: SignalFeed,
     sender: Sender<Message>,
@@ -56,6 +60,7 @@ impl<'a> Applier<'a> {
         recovered: Recovered,
         survey: Survey,
         first_signal: Option<Signal>,
+        transaction_timeout: Duration,
     ) -> Result<Self, Fault> {
         let (config, Servers { source, encoder, cluster }) = (&pipeline.config, servers);
         let (sender, inbox) = mpsc::channel();
@@ -88,17 +93,35 @@ impl<'a> Applier<'a> {
             recovered.state.tables.len()
         );
         let overlap = Overlap(recovered.checkpoint.partly_delivered);
+        let screen = Screen::new(config.clone(), cluster, pipeline.refusals.clone());
+        for split in &recovered.checkpoint.split {
+            tracing::info!("{} changes of {split} are in Kafka already", split.changes());
+        }
+        let is_split = !recovered.checkpoint.split.is_empty();
         let columns = config.records.columns.clone();
         let engine = Engine::new(
-            engine_settings(config, lag_max),
+            engine_settings(config, lag_max, transaction_timeout, pipeline.expiries),
             recovered,
             |table| config.tables.matches(table),
             move |table, column| columns.includes(table, column),
         );
-        Ok(Self { pipeline, engine, encoder, overlap, source, _signals: signals, sender, inbox })
+        Ok(Self {
+            pipeline,
+            engine,
+            encoder,
+            overlap,
+            screen,
+            transaction_timeout,
+            is_split,
+            source,
+            _signals: signals,
+            sender,
+            inbox,
+        })
     }
 
-    pub fn run(mut self, ledger: &mut Ledger) -> Result<Ending, Fault> {
+    /// Sets `expiries` to what the next engine is to start with.
+    pub fn run(mut self, ledger: &mut Ledger, expiries: &mut u32) -> Result<Ending, Fault> {
         // No parcel waits: one is being sent while the next is being filled.
         let ((to_committer, parcels), (spares, from_committer)) =
             (mpsc::sync_channel(0), mpsc::channel());
@@ -109,6 +132,8 @@ impl<'a> Applier<'a> {
             acknowledger: self.source.acknowledger(),
             inbox: self.sender,
             monitor: &self.pipeline.monitor,
+            refusals: &self.pipeline.refusals,
+            open: OpenTransaction::default(),
         };
         let outcome = thread::scope(|scope| {
             let committer = thread::Builder::new()
@@ -118,16 +143,21 @@ impl<'a> Applier<'a> {
             let mut effects = Effects::new(
                 &mut *self.source,
                 self.encoder,
+                self.screen,
                 to_committer,
                 from_committer,
                 &self.pipeline.monitor,
             );
-            effects.overlap = self.overlap;
+            (effects.overlap, effects.is_split) = (self.overlap, self.is_split);
             let outcome = feed(self.pipeline, &mut self.engine, &self.inbox, &mut effects);
             // Whatever ended the run, the whole transactions before it are delivered.
             let flushed = self.engine.flush(&mut effects);
             drop(effects);
-            committer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            let (delivered, open_for) =
+                committer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let has_expired = delivered.is_err() && open_for >= self.transaction_timeout;
+            *expiries = self.engine.expiries().saturating_add(has_expired.into());
+            delivered?;
             outcome.and_then(|ending| flushed.map(|()| ending))
         });
         if let Some(status) = self.engine.into_unstored_status() {
@@ -177,7 +207,7 @@ fn feed(
             if std::mem::take(&mut effects.is_backfilling) {
                 tracing::info!("backfill complete");
             }
-            if config.backfill.mode == SnapshotMode::InitialOnly {
+            if config.backfill.mode == SnapshotMode::InitialOnly && !effects.is_split {
                 return Ok(Ending::Backfilled);
             }
         }

@@ -2,28 +2,34 @@
 
 use std::mem;
 use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::{Duration, Instant};
 
 use super::committer::Parcel;
 use super::freshness::{Freshness, now_millis};
 use super::monitor::{Counts, Monitor};
 use super::overlap::Overlap;
+use super::screen::Screen;
 use super::waymarks::Waymarks;
-use crate::engine::{Commit, Output, Report, Request};
-use crate::format::Encoder;
+use crate::engine::{Commit, Emitted, Output, Report, Request};
+use crate::format::{Encoder, Origin};
 use crate::model::{Aside, Event, EventKind, Fault, Notice, NoticeStep, Records, RecordsMark};
 use crate::source::Running;
 
 pub(super) struct Effects<'a> {
     source: &'a mut dyn Running,
     encoder: Encoder,
+    screen: Screen,
+    started: Instant,
     records: Records,
     sealed: RecordsMark,
     parcels: SyncSender<Parcel>,
     spares: Receiver<Records>,
     monitor: &'a Monitor,
-    /// The streamed and backfilled rows since the last commit: all, and those that are sealed.
-    rows: [u64; 2],
-    sealed_rows: [u64; 2],
+    /// What has been emitted since the last commit.
+    open_counts: Counts,
+    sealed_counts: Counts,
+    /// Whether the last checkpoint stands inside a transaction.
+    pub is_split: bool,
     /// Whether a backfill has begun whose end has not been logged.
     pub is_backfilling: bool,
     pub freshness: Freshness,
@@ -35,6 +41,7 @@ impl<'a> Effects<'a> {
     pub fn new(
         source: &'a mut dyn Running,
         encoder: Encoder,
+        screen: Screen,
         parcels: SyncSender<Parcel>,
         spares: Receiver<Records>,
         monitor: &'a Monitor,
@@ -43,13 +50,16 @@ impl<'a> Effects<'a> {
         Self {
             source,
             encoder,
+            screen,
+            started: Instant::now(),
             records,
             sealed,
             parcels,
             spares,
             monitor,
-            rows: [0; 2],
-            sealed_rows: [0; 2],
+            open_counts: Counts::default(),
+            sealed_counts: Counts::default(),
+            is_split: false,
             is_backfilling: false,
             freshness: Freshness::default(),
             waymarks: Waymarks::default(),
@@ -63,27 +73,23 @@ impl<'a> Effects<'a> {
         self.records.move_tail(end, &mut rest);
         self.sealed = RecordsMark::default();
         let records = mem::replace(&mut self.records, rest);
+        let suspects = self.screen.take_sealed();
         // The committer hangs up only on a fault of its own, which is the one that gets reported.
-        self.parcels.send(Parcel { records, commit }).map_err(|_| Fault::Stopped)
+        self.parcels.send(Parcel { records, suspects, commit }).map_err(|_| Fault::Stopped)
     }
-}
 
-impl Output for Effects<'_> {
-    fn emit(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
-        let is_change = matches!(event.kind, EventKind::Change { .. });
-        if is_change {
+    #[inline]
+    fn encode(&mut self, event: &Event<'_>, mark: RecordsMark) -> Result<bool, Fault> {
+        if matches!(event.kind, EventKind::Change { .. }) {
             self.freshness.open_micros = Some(event.source_time_micros);
             self.waymarks.saw_change();
         }
-        let mark = self.records.mark();
         let is_emitted = self.encoder.encode(event, &mut self.records)?;
         self.overlap.trim(event, &mut self.records, mark);
-        self.rows[usize::from(!is_change)] += u64::from(is_emitted);
         Ok(is_emitted)
     }
 
-    fn emit_aside(&mut self, aside: Aside<'_>) -> Result<bool, Fault> {
-        let mark = self.records.mark();
+    fn encode_aside(&mut self, aside: Aside<'_>, mark: RecordsMark) -> Result<bool, Fault> {
         let is_emitted = self.encoder.encode_aside(aside, &mut self.records)?;
         self.overlap.trim_aside(aside, &mut self.records, mark);
         if matches!(aside, Aside::Begin(transaction) if self.overlap.is_in(transaction)) {
@@ -91,6 +97,52 @@ impl Output for Effects<'_> {
             self.encoder.begin_transaction(&mut Records::default())?;
         }
         Ok(is_emitted)
+    }
+}
+
+impl Output for Effects<'_> {
+    fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
+        let mark = self.records.mark();
+        if !self.encode(event, mark)? {
+            return Ok(Emitted::Nothing);
+        }
+        let dead_letters = self.screen.judge(Origin::Row(event), &mut self.records, mark)?;
+        if dead_letters > 0 {
+            self.open_counts.dead_letters += dead_letters;
+            return Ok(Emitted::DeadLetter);
+        }
+        match event.kind {
+            EventKind::Change { .. } => self.open_counts.streamed_rows += 1,
+            EventKind::Read { .. } => self.open_counts.backfilled_rows += 1,
+        }
+        Ok(Emitted::Records)
+    }
+
+    fn emit_aside(&mut self, aside: Aside<'_>) -> Result<bool, Fault> {
+        let mark = self.records.mark();
+        let is_emitted = self.encode_aside(aside, mark)?;
+        if let Aside::Message { message, .. } = aside {
+            self.open_counts.dead_letters +=
+                self.screen.judge(Origin::Message(message), &mut self.records, mark)?;
+        }
+        Ok(is_emitted)
+    }
+
+    fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
+        let mark = self.records.mark();
+        self.sealed_counts.altered.add(self.encoder.take_altered());
+        let is_emitted = self.encode(event, mark)?;
+        // The run that delivered its values has counted them.
+        self.encoder.take_altered();
+        self.records.truncate(mark);
+        Ok(is_emitted)
+    }
+
+    fn rehearse_aside(&mut self, aside: Aside<'_>) -> Result<(), Fault> {
+        let mark = self.records.mark();
+        self.encode_aside(aside, mark)?;
+        self.records.truncate(mark);
+        Ok(())
     }
 
     fn notify(&mut self, notice: &Notice) -> Result<(), Fault> {
@@ -119,24 +171,33 @@ impl Output for Effects<'_> {
     }
 
     fn seal(&mut self) {
-        (self.sealed, self.sealed_rows) = (self.records.mark(), self.rows);
+        self.seal_part();
         self.freshness.seal();
+    }
+
+    fn seal_part(&mut self) {
+        self.sealed = self.records.mark();
+        self.sealed_counts.add(mem::take(&mut self.open_counts));
+        self.screen.seal();
         self.waymarks.seal();
     }
 
-    fn release(&mut self) -> Result<(), Fault> {
-        self.ship(self.records.mark(), None)
+    fn release(&mut self) -> Result<Duration, Fault> {
+        self.screen.seal();
+        self.ship(self.records.mark(), None)?;
+        Ok(self.started.elapsed())
     }
 
     fn commit(&mut self, mut commit: Commit) -> Result<(), Fault> {
         self.source.stamp(&mut commit.checkpoint);
         self.waymarks.stamp(&mut commit.checkpoint);
+        // With none of its tables captured any more, the engine does not see MySQL's go by.
+        commit.checkpoint.forget_passed_splits();
+        self.is_split = !commit.checkpoint.split.is_empty();
         self.overlap.settle(&mut commit.checkpoint);
         self.freshness.stamp(&mut commit.checkpoint, now_millis());
-        let [streamed_rows, backfilled_rows] = mem::take(&mut self.sealed_rows);
-        self.rows = [self.rows[0] - streamed_rows, self.rows[1] - backfilled_rows];
-        let altered = self.encoder.take_altered();
-        let counts = Counts { streamed_rows, backfilled_rows, altered, ..Counts::default() };
+        let mut counts = mem::take(&mut self.sealed_counts);
+        counts.altered.add(self.encoder.take_altered());
         self.ship(self.sealed, Some((commit, counts)))
     }
 
@@ -160,6 +221,17 @@ impl Output for Effects<'_> {
             Report::SchemaChanged { table, description } => {
                 tracing::info!("table {table} changed: {description}")
             }
+            Report::Split { transaction, changes, is_first } => {
+                self.open_counts.split_transactions += u64::from(is_first);
+                tracing::warn!(
+                    "{transaction} cannot fit transaction.timeout.ms, and is split after {changes} \
+                     changes: consumers will see those before the rest"
+                );
+            }
+            Report::KeylessInParts { table } => tracing::warn!(
+                "table {table} has no key and cannot fit transaction.timeout.ms, so a crash now \
+                 would repeat some of its rows"
+            ),
             Report::SignalRefused { id, cause } => {
                 tracing::error!("signal {id:?} was refused: {cause}")
             }

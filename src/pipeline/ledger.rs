@@ -53,7 +53,7 @@ impl Stores {
 }
 
 pub(super) struct Ledger {
-    sink: Sink,
+    pub sink: Sink,
     pub stores: Stores,
     stores_join_transaction: bool,
     /// The latest status, stored or not.

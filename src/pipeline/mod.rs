@@ -23,8 +23,10 @@ mod offsets;
 mod overlap;
 mod preflight;
 mod preview;
+mod refusals;
 mod reporter;
 mod requests;
+mod screen;
 mod signals;
 mod start;
 mod status;
@@ -48,6 +50,7 @@ pub(crate) use status::{BackfillPhase, SlotStatus, StatusReport, status};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore, StopHandle};
 use ledger::{Ledger, Stores};
+use refusals::Refusals;
 use reporter::Reporter;
 
 /// A fault that returns within this time of a start has not passed.
@@ -73,6 +76,9 @@ pub struct Pipeline {
     lease: Option<Lease>,
     is_owner: bool,
     has_streamed: bool,
+    refusals: Refusals,
+    /// The Kafka transactions that have run out of time lately.
+    expiries: u32,
 }
 
 /// What one try leaves behind for the decision on the next.
@@ -95,6 +101,8 @@ impl Pipeline {
             lease: None,
             is_owner: false,
             has_streamed: false,
+            refusals: Refusals::default(),
+            expiries: 0,
         }
     }
 
@@ -164,6 +172,17 @@ impl Pipeline {
                 }
                 Some(_) => retry.reconnected(),
                 None => {}
+            }
+            if self.refusals.take_news() {
+                tracing::info!("Kafka refused a batch as too large; starting again");
+                if let Some(bytes) = self.refusals.batch_bytes() {
+                    let producer = &mut Arc::make_mut(&mut self.config).producer_overrides.producer;
+                    producer.insert("batch.size", bytes.to_string());
+                }
+                if self.stop.is_stopped() {
+                    return Ok(());
+                }
+                continue;
             }
             let mut delay = match retry.after(&fault) {
                 Ok(delay) => delay,

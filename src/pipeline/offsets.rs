@@ -98,14 +98,16 @@ fn advance(stored: &Checkpoint, wanted: &Checkpoint) -> Result<Option<Checkpoint
     } else if binlogs.is_some_and(|(stored, _)| !stored.prepared.is_empty()) {
         ("the connector is waiting for a prepared XA transaction", "let it run until that ends")
     } else {
-        return Ok(Some(Checkpoint {
+        let mut advanced = Checkpoint {
             position: wanted.position,
             last_commit: wanted.last_commit.max(stored.last_commit),
             binlog: wanted.binlog.clone(),
             partly_delivered: None,
             waymark: None,
             ..stored.clone()
-        }));
+        };
+        advanced.forget_passed_splits();
+        return Ok(Some(advanced));
     };
     Err(refusal(cause.to_owned(), remedy))
 }

@@ -9,7 +9,7 @@ use super::applier::{Applier, Ending};
 use super::ledger::Ledger;
 use super::{Attempt, Pipeline, advice};
 use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
-use crate::engine::{self, BackfillSettings, Commit, Recovered};
+use crate::engine::{self, BackfillSettings, Commit, PaceSettings, Recovered};
 use crate::format::Encoder;
 use crate::kafka::Cluster;
 use crate::model::{
@@ -80,7 +80,8 @@ impl Pipeline {
         let recovered =
             Recovered { checkpoint, state, tables: stored.tables, status: ledger.status.clone() };
         let signal = reads_again.then(|| self.read_again(&recovered.state));
-        let applier = Applier::start(self, servers, recovered, survey, signal)?;
+        let timeout = ledger.sink.transaction_timeout()?;
+        let applier = Applier::start(self, servers, recovered, survey, signal, timeout)?;
         attempt.streaming_since = Some(Instant::now());
         if let Some(stored) = for_advice {
             advice::log_in_background(
@@ -90,7 +91,10 @@ impl Pipeline {
                 self.stop.clone(),
             )?;
         }
-        if applier.run(ledger)? == Ending::Stopped {
+        let mut expiries = self.expiries;
+        let ending = applier.run(ledger, &mut expiries);
+        self.expiries = expiries;
+        if ending? == Ending::Stopped {
             return Ok(());
         }
         let checkpoint =
@@ -267,7 +271,12 @@ fn check_never_ran(
 }
 
 /// `lag_bytes_max` is in the source's own measure.
-pub(super) fn engine_settings(config: &ConnectorConfig, lag_bytes_max: u64) -> engine::Settings {
+pub(super) fn engine_settings(
+    config: &ConnectorConfig,
+    lag_bytes_max: u64,
+    timeout: Duration,
+    expiries: u32,
+) -> engine::Settings {
     let backfill = &config.backfill;
     engine::Settings {
         backfill: BackfillSettings {
@@ -283,6 +292,12 @@ pub(super) fn engine_settings(config: &ConnectorConfig, lag_bytes_max: u64) -> e
             mend_keys_max: 4096,
         },
         batch_bytes: 6 << 20,
+        pace: PaceSettings {
+            timeout,
+            expiries,
+            splits_transactions: config.oversize.splits_transactions,
+            splits_keyless: backfill.keyless_at_least_once,
+        },
         survey_interval: config.discovery_interval,
         evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
     }

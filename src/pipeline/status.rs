@@ -26,6 +26,8 @@ pub(crate) struct StatusReport {
     /// For how long it has been so.
     pub cause_seconds: Option<u64>,
     pub position: Option<String>,
+    /// The transactions after it of which a first part has been delivered.
+    pub split: Vec<SplitStatus>,
     pub lag_bytes: Option<u64>,
     pub lag_transactions: Option<u64>,
     pub lag_seconds: Option<u64>,
@@ -89,6 +91,12 @@ pub(crate) enum BackfillPhase {
     Waiting,
     Reading,
     Done,
+}
+
+#[derive(Serialize)]
+pub(crate) struct SplitStatus {
+    pub transaction: String,
+    pub changes: u64,
 }
 
 #[derive(Serialize)]
@@ -162,12 +170,17 @@ fn report(
         cause: drift.cause.clone(),
         position: drift.position.to_string(),
     });
+    let split = checkpoint.split.iter().map(|split| SplitStatus {
+        transaction: split.gtid.map_or(split.commit.to_string(), |gtid| gtid.to_string()),
+        changes: split.changes(),
+    });
     StatusReport {
         connector: config.name.clone(),
         state: phase,
         cause_seconds: cause.as_ref().map(|(_, since)| seconds_since(*since)),
         cause: cause.map(|(cause, _)| cause),
         position: position_text(&checkpoint),
+        split: split.collect(),
         lag_bytes,
         lag_transactions,
         lag_seconds,

@@ -42,7 +42,11 @@ impl<'a> Pipeline<'a> {
     pub fn catch_up(&self, source: &mut dyn Inspector) -> Result<StoredState, Fault> {
         let watermark = source.watermark()?;
         let position = |stored: &StoredState| stored.checkpoint.as_ref()?.position;
-        self.wait(&format!("reach position {watermark}"), position, |stored| {
+        // The position stands still while a split transaction is delivered.
+        let progress = |stored: &StoredState| {
+            stored.checkpoint.as_ref().map(|own| (own.position, own.split.clone()))
+        };
+        self.wait(&format!("reach position {watermark}"), progress, |stored| {
             source.probe()?;
             Ok(position(stored) >= Some(watermark))
         })

@@ -2,15 +2,16 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::time::Duration;
 
 use super::database::Tuple;
 use super::readers::Readers;
-use super::setup::{Operation, TableSetup};
+use super::setup::{Operation, Setup, TIMEOUT, TableSetup};
 use super::tally::Tally;
 use super::wire;
 use crate::engine::between::NO_TRANSACTION;
-use crate::engine::{Commit, Output, Report, Request};
-use crate::model::{ChangedRows, Event, EventKind, Fault, Halt, Notice};
+use crate::engine::{Commit, Emitted, Output, Report, Request};
+use crate::model::{Aside, ChangedRows, Event, EventKind, Fault, Halt, Notice};
 
 #[derive(Debug)]
 pub(super) enum Record {
@@ -41,6 +42,11 @@ pub(super) struct Broker {
     pub stream_sent: u64,
     /// How many more calls succeed before one fails.
     pub fails_after: Option<u32>,
+    part_takes: Duration,
+    now: Duration,
+    /// When the first of the released parts was.
+    opened_at: Option<Duration>,
+    is_splitting: bool,
     open: Vec<Entry>,
     sealed: Vec<Entry>,
     released: Vec<Entry>,
@@ -50,8 +56,8 @@ pub(super) struct Broker {
 }
 
 impl Broker {
-    pub fn new(tables: &[TableSetup]) -> Self {
-        Self { tables: tables.to_vec(), ..Self::default() }
+    pub fn new(setup: &Setup) -> Self {
+        Self { tables: setup.tables.clone(), part_takes: setup.part_takes, ..Self::default() }
     }
 
     fn attempt(&mut self) -> Result<(), Fault> {
@@ -62,7 +68,7 @@ impl Broker {
 }
 
 impl Output for Broker {
-    fn emit(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
+    fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
         let table = wire::index(&event.table.name);
         let (record, row) = match event.kind {
             EventKind::Read { row, .. } => {
@@ -81,7 +87,7 @@ impl Output for Broker {
                 };
                 if self.tables[table].left_out == Some(operation) {
                     self.tally.count("change left out");
-                    return Ok(false);
+                    return Ok(Emitted::Nothing);
                 }
                 (Record::Change { table, position: event.position.lsn, old, new }, rows.new_row())
             }
@@ -90,11 +96,23 @@ impl Output for Broker {
             return Err(Halt::internal("a row does not have its table's shape").into());
         }
         self.open.push((self.stream_sent, record));
-        self.attempt().map(|()| true)
+        self.attempt().map(|()| Emitted::Records)
     }
 
-    fn emit_aside(&mut self, _: crate::model::Aside<'_>) -> Result<bool, Fault> {
+    fn emit_aside(&mut self, _: Aside<'_>) -> Result<bool, Fault> {
         Ok(false)
+    }
+
+    fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
+        self.tally.count("delivered change left out");
+        let length = self.open.len();
+        let emitted = self.emit(event)?;
+        self.open.truncate(length);
+        Ok(emitted == Emitted::Records)
+    }
+
+    fn rehearse_aside(&mut self, _: Aside<'_>) -> Result<(), Fault> {
+        Ok(())
     }
 
     fn notify(&mut self, notice: &Notice) -> Result<(), Fault> {
@@ -106,16 +124,30 @@ impl Output for Broker {
         self.sealed.append(&mut self.open);
     }
 
-    fn release(&mut self) -> Result<(), Fault> {
+    fn seal_part(&mut self) {
+        self.seal();
+    }
+
+    fn release(&mut self) -> Result<Duration, Fault> {
         assert!(self.sealed.is_empty(), "released records overtook sealed ones");
         self.tally.count("released records");
         self.attempt()?;
+        // A keyless table's rows could only halt or repeat, so they are given time enough.
+        if !self.open.iter().any(|(_, record)| matches!(record, Record::Read { .. })) {
+            self.now += self.part_takes;
+        }
+        self.opened_at.get_or_insert(self.now);
         self.released.append(&mut self.open);
-        Ok(())
+        Ok(self.now)
     }
 
     /// One that fails is lost here. The world can also lose one in flight, or its answer.
     fn commit(&mut self, commit: Commit) -> Result<(), Fault> {
+        let age = self.opened_at.take().map_or(Duration::ZERO, |since| self.now - since);
+        assert!(age + self.part_takes <= TIMEOUT, "a Kafka transaction took {age:?}");
+        let is_split = mem::take(&mut self.is_splitting);
+        let could_go_on = age + 3 * self.part_takes < TIMEOUT;
+        assert!(!(is_split && could_go_on), "a transaction was split after only {age:?}");
         let mut records = mem::take(&mut self.released);
         records.append(&mut self.sealed);
         self.attempt()?;
@@ -128,8 +160,13 @@ impl Output for Broker {
     }
 
     fn report(&mut self, report: Report) {
-        if let Report::Discarded { cause, .. } = report {
-            self.tally.count(cause);
+        match report {
+            Report::Discarded { cause, .. } => self.tally.count(cause),
+            Report::Split { is_first, .. } => {
+                self.is_splitting = true;
+                self.tally.count(if is_first { "split" } else { "split again" });
+            }
+            _ => {}
         }
     }
 }

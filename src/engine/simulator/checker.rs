@@ -2,7 +2,8 @@
 //!
 //! A cursor walks the log. A change record must be the next write that the topic is owed, and a
 //! commit must leave the cursor between transactions, exactly at its checkpoint. So each change
-//! comes once and in order, no transaction is split, and no checkpoint is ahead of its records.
+//! comes once and in order, and no checkpoint is ahead of its records. Only a checkpoint that says
+//! that a transaction is split may leave the cursor inside it, after just the changes that it counts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,12 +16,14 @@ use super::tally::Tally;
 use super::topic::Topic;
 use super::wire;
 use crate::engine::Recovered;
-use crate::model::{Notice, NoticeStep, Reason};
+use crate::model::{Notice, NoticeStep, Reason, SplitTransaction};
 
 pub(super) struct Checker {
     topics: Vec<Topic>,
     transaction: usize,
     step: usize,
+    /// The next step of each split transaction, by its name, as a failover can move it in the log.
+    parked: BTreeMap<String, usize>,
     /// The positions of changes that were withheld, and have not been forwarded.
     withheld: BTreeSet<u64>,
     truncated: BTreeSet<usize>,
@@ -46,6 +49,7 @@ impl Checker {
             topics: topics.collect(),
             transaction: 0,
             step: 0,
+            parked: BTreeMap::new(),
             withheld: BTreeSet::new(),
             truncated: BTreeSet::new(),
             found_empty_at: vec![0; setup.tables.len()],
@@ -98,12 +102,17 @@ impl Checker {
                     self.topics[table].gone(key)?;
                 }
                 Record::Notice(ref notice) => {
-                    self.stand_at(*stream_sent, log)?;
+                    match stored.checkpoint.split.is_empty() {
+                        true => self.stand_at(*stream_sent, log)?,
+                        false => self.pass_through(*stream_sent, log)?,
+                    }
                     self.notice(notice, signals)?;
                 }
             }
         }
         let position = stored.checkpoint.position.unwrap().lsn;
+        self.pass_through(position, log)?;
+        self.park(&stored.checkpoint.split, log)?;
         self.stand_at(position, log)?;
         self.check_signals(stored, signals)?;
         for (name, progress) in &stored.state.tables {
@@ -184,6 +193,33 @@ impl Checker {
         Ok(())
     }
 
+    /// If the transaction at the cursor is split, goes to its stored place and sets it aside.
+    fn park(&mut self, splits: &[SplitTransaction], log: &[Logged]) -> Result<(), Violation> {
+        let Some(logged) = log.get(self.transaction) else { return Ok(()) };
+        let is_own = |split: &&SplitTransaction| {
+            split.gtid == logged.gtid && (split.gtid.is_some() || split.commit.lsn == logged.commit)
+        };
+        let Some(split) = splits.iter().find(is_own) else { return Ok(()) };
+        let is_change = |step: &&Step| {
+            matches!(step, Step::Truncate(_) | Step::Write(Write { published: true, .. }))
+        };
+        let changes = |steps: usize| logged.steps[..steps].iter().filter(is_change).count() as u64;
+        self.unpark(logged);
+        ensure!(changes(self.step) <= split.changes(), "records go beyond {split:?}");
+        while changes(self.step) < split.changes() {
+            let lost = self.take_step(logged);
+            ensure!(lost.is_none(), "{split:?} was reached without {lost:?}");
+        }
+        self.parked.insert(name(logged), std::mem::take(&mut self.step));
+        Ok(())
+    }
+
+    fn unpark(&mut self, logged: &Logged) {
+        if self.step == 0 && !self.parked.is_empty() {
+            self.step = self.parked.remove(&name(logged)).unwrap_or(0);
+        }
+    }
+
     fn pass_through(&mut self, position: u64, log: &[Logged]) -> Result<(), Violation> {
         let lost = self.next_owed(position, log);
         ensure!(lost.is_none(), "position {position} was reached without {lost:?}");
@@ -194,28 +230,43 @@ impl Checker {
     fn next_owed(&mut self, position: u64, log: &[Logged]) -> Option<Write> {
         loop {
             let logged = log.get(self.transaction).filter(|logged| logged.commit < position)?;
-            let Some(&step) = logged.steps.get(self.step) else {
+            self.unpark(logged);
+            if self.step == logged.steps.len() {
+                self.logged_signals.extend(logged.steps.iter().filter_map(|step| match step {
+                    Step::Signal(id) => Some(id),
+                    _ => None,
+                }));
                 (self.transaction, self.step) = (self.transaction + 1, 0);
-                continue;
-            };
-            self.step += 1;
-            match step {
-                Step::Signal(id) => self.logged_signals.push(id),
-                Step::Truncate(table) => {
-                    self.topics[table].truncated();
-                    self.truncated.insert(table);
-                }
-                Step::Write(write) => {
-                    let topic = &mut self.topics[write.table];
-                    topic.written(&write);
-                    if write.published && topic.withholds() {
-                        self.tally.count("change withheld");
-                        self.withheld.insert(write.position);
-                    } else if write.published && !topic.leaves_out(&write) {
-                        return Some(write);
-                    }
-                }
+            } else if let Some(write) = self.take_step(logged) {
+                return Some(write);
             }
         }
     }
+
+    /// Gives the step if it is a write that needs a record.
+    fn take_step(&mut self, logged: &Logged) -> Option<Write> {
+        self.step += 1;
+        match logged.steps[self.step - 1] {
+            Step::Signal(_) => {}
+            Step::Truncate(table) => {
+                self.topics[table].truncated();
+                self.truncated.insert(table);
+            }
+            Step::Write(write) => {
+                let topic = &mut self.topics[write.table];
+                topic.written(&write);
+                if write.published && topic.withholds() {
+                    self.tally.count("change withheld");
+                    self.withheld.insert(write.position);
+                } else if write.published && !topic.leaves_out(&write) {
+                    return Some(write);
+                }
+            }
+        }
+        None
+    }
+}
+
+fn name(logged: &Logged) -> String {
+    logged.gtid.map_or(logged.commit.to_string(), |gtid| gtid.to_string())
 }

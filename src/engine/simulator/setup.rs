@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::engine::{BackfillSettings, Settings};
+use crate::engine::{BackfillSettings, PaceSettings, Settings};
+
+/// Kafka's, for a transaction.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(100);
 
 #[derive(Debug)]
 pub(super) struct Setup {
@@ -20,6 +23,8 @@ pub(super) struct Setup {
     pub partial_percent: u8,
     /// How many in a hundred commits are slow to become visible.
     pub slow_percent: u8,
+    /// How long Kafka takes over each part of a source transaction.
+    pub part_takes: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +87,7 @@ impl Setup {
             settings: Settings {
                 backfill,
                 batch_bytes: pick(random, &[1, 600, 2000, 1 << 20]),
+                pace: PaceSettings::of(TIMEOUT),
                 survey_interval: Duration::from_millis(pick(random, &[100, 1000])),
                 evolve_schemas: false,
             },
@@ -91,6 +97,7 @@ impl Setup {
             keys: pick(random, &[3, 6, 12, 24]),
             partial_percent: pick(random, &[0, 50, 95]),
             slow_percent: pick(random, &[0, 10, 40]),
+            part_takes: Duration::from_secs(pick(random, &[0, 10, 25, 25])),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! One replication connection: the flushed log, one event at a time.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 
 use super::binlog::Dump;
@@ -8,7 +10,9 @@ use super::setup::chance;
 use super::signals::Signals;
 use super::tally::Tally;
 use super::wire::{self, Catalog};
-use crate::model::{Change, Checkpoint, Position, StreamEvent, Transaction};
+use crate::model::{
+    BinlogEvent, BinlogPlace, Change, Checkpoint, Position, StreamEvent, Transaction,
+};
 
 pub(super) struct Stream {
     transaction: usize,
@@ -63,6 +67,11 @@ impl Stream {
             let transaction = Transaction { id: logged.id, xid: 1, commit, committed_at_micros: 0 };
             return Some(StreamEvent::Begin(transaction));
         };
+        let binlog = logged.gtid.map(|gtid| {
+            let (gtid, file) = (gtid.to_string().into(), "binlog".into());
+            let event = BinlogEvent { server_id: 1, gtid, file, offset: 0, thread: None };
+            BinlogPlace { event: Arc::new(event), row: 0 }
+        });
         while let Some(next) = logged.steps.get(*step) {
             *step += 1;
             return Some(match next {
@@ -71,13 +80,13 @@ impl Stream {
                     table: catalog.shape(write.table, write.wide),
                     position: Position::new(write.position),
                     rows: wire::changed_rows(write, database.tables[write.table].setup.identity),
-                    binlog: None,
+                    binlog,
                 }),
                 Step::Truncate(table) => StreamEvent::Truncate {
                     table: wire::name(*table),
                     position: Position::new(logged.commit),
                     shape: None,
-                    binlog: None,
+                    binlog,
                 },
                 Step::Signal(id) => StreamEvent::Signal(signals.signal(*id)),
             });

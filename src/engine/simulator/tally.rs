@@ -37,6 +37,10 @@ const PATHS: &[&str] = &[
     "prepared transaction read again",
     "restart with a gap in the GTIDs",
     "reordered by a failover",
+    "split",
+    "split again",
+    "restart inside a split",
+    "delivered change left out",
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -244,7 +244,14 @@ impl World {
                 process.unannounced_commits -= 1;
                 return self.handle(Input::Committed);
             }
-            Action::Land => return self.land(),
+            Action::Land => {
+                self.land()?;
+                // Few of the storm's crashes would fall inside a split.
+                let is_inside = !self.stored.checkpoint.split.is_empty();
+                if is_inside && self.patience > 1 && chance(&mut self.random, 10) {
+                    return self.restart(false);
+                }
+            }
             Action::Poll if process.poll_at.is_none_or(|time| time > process.now) => {}
             Action::Poll => match process.engine.poll(process.now, &mut process.broker) {
                 Ok(time) => process.poll_at = time,
@@ -309,6 +316,7 @@ impl World {
         let mut jobs = stored.state.tables.values().flat_map(|table| &table.jobs);
         tally.count_if(jobs.any(|job| job.rows_sent > 0), "restart in mid-table");
         tally.count_if(!stored.checkpoint.unseen.is_empty(), "restart with unseen transactions");
+        tally.count_if(!stored.checkpoint.split.is_empty(), "restart inside a split");
         tally.count_if(!process.broker.in_flight.is_empty(), "commit lost");
         tally.add(&process.broker.tally);
         if let Some(binlog) = &stored.checkpoint.binlog {
@@ -341,7 +349,7 @@ impl Process {
             status: stored.status.clone(),
         };
         let stream = Stream::new(&recovered.checkpoint, database, random);
-        let mut broker = Broker::new(&setup.tables);
+        let mut broker = Broker::new(setup);
         broker.stream_sent = stream.sent;
         Self {
             engine: Engine::new(setup.settings.clone(), recovered, |_| true, |_, _| true),

@@ -4,6 +4,7 @@
 mod lifecycle;
 mod mending;
 mod repairs;
+mod splits;
 mod window;
 
 use std::collections::VecDeque;
@@ -67,6 +68,9 @@ fn delete(old: &str) -> ChangedRows {
 #[derive(Default)]
 struct Recorder {
     leaves_changes_out: bool,
+    /// How long each released part takes.
+    part_takes: Duration,
+    now: Duration,
     open: Vec<String>,
     sealed: Vec<String>,
     /// A change shows as its new row or as `delete`, and a backfilled row with `read` before it.
@@ -81,20 +85,30 @@ struct Recorder {
 }
 
 impl Output for Recorder {
-    fn emit(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
+    fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
         self.open.push(match event.kind {
-            EventKind::Change { .. } if self.leaves_changes_out => return Ok(false),
+            EventKind::Change { .. } if self.leaves_changes_out => return Ok(Emitted::Nothing),
             EventKind::Change { rows, .. } => rows.new_row().map_or("delete".into(), text),
             EventKind::Read { row, mark } => {
                 self.marks.push(mark);
                 format!("read {}", text(row))
             }
         });
+        Ok(Emitted::Records)
+    }
+
+    fn emit_aside(&mut self, aside: Aside<'_>) -> Result<bool, Fault> {
+        let Aside::Message { message, .. } = aside else { return Ok(false) };
+        self.open.push(message.prefix.clone());
         Ok(true)
     }
 
-    fn emit_aside(&mut self, _: crate::model::Aside<'_>) -> Result<bool, Fault> {
-        Ok(false)
+    fn rehearse(&mut self, _: &Event<'_>) -> Result<bool, Fault> {
+        Ok(!self.leaves_changes_out)
+    }
+
+    fn rehearse_aside(&mut self, _: Aside<'_>) -> Result<(), Fault> {
+        Ok(())
     }
 
     fn notify(&mut self, notice: &Notice) -> Result<(), Fault> {
@@ -106,8 +120,13 @@ impl Output for Recorder {
         self.sealed.append(&mut self.open);
     }
 
-    fn release(&mut self) -> Result<(), Fault> {
-        Ok(())
+    fn seal_part(&mut self) {
+        self.seal();
+    }
+
+    fn release(&mut self) -> Result<Duration, Fault> {
+        self.now += self.part_takes;
+        Ok(self.now)
     }
 
     fn commit(&mut self, commit: Commit) -> Result<(), Fault> {
@@ -153,6 +172,7 @@ impl Script {
         let mut settings = Settings {
             backfill,
             batch_bytes: 1 << 20,
+            pace: PaceSettings::of(Duration::from_secs(100)),
             survey_interval: Duration::from_secs(10),
             evolve_schemas: false,
         };

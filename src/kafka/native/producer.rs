@@ -1,12 +1,12 @@
 //! Producing, and the calls that frame a transaction.
 
-use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{ptr, slice};
 
 use super::{Client, Code, Error, Owned, c_string, millis, sys, text};
 use crate::kafka::lingering::Lane;
-use crate::model::{Header, Stamp};
+use crate::model::{Header, Stamp, digest};
 
 /// librdkafka's own defaults for a record's timestamp and partition.
 const NOW: i64 = 0;
@@ -28,6 +28,8 @@ pub(in crate::kafka) struct Rejection {
     pub topic: String,
     pub records: usize,
     pub size_bytes: usize,
+    /// Of the first record.
+    pub digest: u64,
 }
 
 impl Topic {
@@ -156,10 +158,19 @@ impl Rejection {
             if matches!(code, Code::NoError | Code::PurgeQueue | Code::PurgeInflight) {
                 return None;
             }
-            let mut rejection = Self { code, topic: String::new(), records: 0, size_bytes: 0 };
+            let mut rejection =
+                Self { code, topic: String::new(), records: 0, size_bytes: 0, digest: 0 };
             while let Some(message) = sys::rd_kafka_event_message_next(event).as_ref() {
                 if rejection.records == 0 {
                     rejection.topic = text(sys::rd_kafka_topic_name(message.rkt));
+                    let bytes = |start: *mut std::ffi::c_void, length| match length {
+                        0 => &[][..],
+                        _ => slice::from_raw_parts(start.cast::<u8>(), length),
+                    };
+                    rejection.digest = digest(
+                        bytes(message.key, message.key_len),
+                        bytes(message.payload, message.len),
+                    );
                 }
                 rejection.records += 1;
                 rejection.size_bytes += message.key_len + message.len;

@@ -122,7 +122,7 @@ fn only_the_last_value_must_be_sound_and_none_is_quoted() {
     for (value, expected) in [
         (r#"{"version":1,"source":"canary"}"#, "damaged"),
         ("", "damaged"),
-        (r#"{"version":2}"#, "format version 2"),
+        (r#"{"version":999}"#, "format version 999"),
     ] {
         write_raw(topic, 0, "checkpoint", value);
         let halt = halt(fixture.cluster.fence());

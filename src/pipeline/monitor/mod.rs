@@ -70,6 +70,8 @@ pub(crate) struct Counts {
     /// Of keys and values, before compression.
     pub bytes: u64,
     pub altered: Altered,
+    pub split_transactions: u64,
+    pub dead_letters: u64,
 }
 
 /// What has happened since the monitor was made.
@@ -289,6 +291,8 @@ impl Counts {
         self.backfilled_rows += other.backfilled_rows;
         self.records += other.records;
         self.bytes += other.bytes;
+        self.split_transactions += other.split_transactions;
+        self.dead_letters += other.dead_letters;
         self.altered.add(other.altered);
     }
 }

@@ -32,7 +32,9 @@ pub(super) async fn check_resumable(
 ) -> Result<GtidSet, Fault> {
     let passed = &stored(checkpoint)?.gtids;
     let (owned, executed) = (client.owned().await?, client.executed().await?);
-    let missing = passed.without(&executed);
+    let mut delivered = passed.clone();
+    checkpoint.split.iter().filter_map(|split| split.gtid).for_each(|gtid| delivered.insert(gtid));
+    let missing = delivered.without(&executed);
     if !missing.is_empty() {
         let (target, shown) = (&client.target, shown(&missing));
         let cause = format!("{target} lacks transactions that have been delivered: {shown}");

@@ -99,6 +99,12 @@ const METRICS: &[Metric] = &[
     ("rowferry_drifted_tables", Gauge, "Tables whose topic may differ from them", |r| {
         one(r.health.concerns.drifted_tables as u64)
     }),
+    ("rowferry_split_transactions", Counter, "Source transactions committed in parts", |r| {
+        one(r.totals.committed.split_transactions)
+    }),
+    ("rowferry_dead_letters", Counter, "Records that were too large, and were skipped", |r| {
+        one(r.totals.committed.dead_letters)
+    }),
     ("rowferry_altered_values", Counter, "Values that were not written exactly", |r| {
         let count = |kind: Alteration| (kind.as_str(), r.totals.committed.altered.get(kind));
         by("kind", Alteration::ALL.map(count))

@@ -2,7 +2,9 @@
 
 mod backfills;
 mod crashes;
+mod large_records;
 mod races;
 mod schema_changes;
+mod splits;
 mod streaming;
 mod value_free;

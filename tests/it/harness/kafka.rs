@@ -97,6 +97,11 @@ pub fn read_text(topic: &str) -> Vec<Record> {
     read_settled(topic, decode_text)
 }
 
+/// As [`read`], with nothing decoded.
+pub fn read_bytes(topic: &str) -> Vec<Record> {
+    read_settled(topic, |_| Value::Null)
+}
+
 fn decode_text(bytes: &[u8]) -> Value {
     serde_json::from_slice(bytes).unwrap_or_else(|_| str::from_utf8(bytes).unwrap().into())
 }

@@ -35,6 +35,6 @@ pub use proxy::{Proxy, Verdict};
 pub use router::Router;
 pub use scenario::{Scenario, Server};
 pub use session::Session;
-pub use wait::wait_until;
+pub use wait::{wait_for, wait_until};
 pub use wire::Kind;
 pub use writer::Writer;

@@ -16,8 +16,8 @@ use crate::harness::*;
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 const PATIENCE: Duration = Duration::from_secs(120);
 
-struct Served {
-    run: Process,
+pub struct Served {
+    pub run: Process,
     /// As `host:port`.
     address: String,
 }
@@ -32,7 +32,7 @@ struct Answer {
 impl Served {
     /// `settings` go into the server's file, and may override `listeners`.
     #[track_caller]
-    fn start(s: &Scenario<impl Database>, settings: &str) -> Self {
+    pub fn start(s: &Scenario<impl Database>, settings: &str) -> Self {
         let run = spawn(s, settings);
         let address = run.wait_for_log("listening on").rsplit('/').next().unwrap().to_owned();
         Self { run, address }
@@ -70,12 +70,12 @@ impl Served {
         self.run.wait_for(what, || Some(self.health()).filter(&holds))
     }
 
-    fn metrics(&self) -> String {
+    pub fn metrics(&self) -> String {
         self.ask("GET /metrics", "").body
     }
 
     /// The one sample of `name` whose labels contain `label`.
-    fn metric(&self, name: &str, label: &str) -> Option<f64> {
+    pub fn metric(&self, name: &str, label: &str) -> Option<f64> {
         let (metrics, start) = (self.metrics(), format!("rowferry_{name}{{"));
         let mut lines = metrics.lines().filter(|l| l.starts_with(&start) && l.contains(label));
         let value = lines.next()?.rsplit(' ').next().unwrap().parse().unwrap();
@@ -84,7 +84,7 @@ impl Served {
     }
 
     #[track_caller]
-    fn wait_for_metric(&self, name: &str, label: &str, holds: impl Fn(f64) -> bool) {
+    pub fn wait_for_metric(&self, name: &str, label: &str, holds: impl Fn(f64) -> bool) {
         self.run.wait_until(name, || self.metric(name, label).is_some_and(&holds));
     }
 }

@@ -1,0 +1,78 @@
+//! The record that stands for one that was too large. It has that record's key, and none of its value.
+
+use serde_json::json;
+
+use crate::config::ConnectorConfig;
+use crate::model::{
+    ChangedRows, Event, EventKind, Halt, Header, LogMessage, Record, Records, Stamp,
+};
+
+/// A longer key is left out, as it may be what made the record too large.
+const KEY_BYTES_MAX: usize = 16 << 10;
+
+/// What a record was made from.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    Row(&'a Event<'a>),
+    Message(&'a LogMessage),
+}
+
+pub(crate) struct DeadLetter<'a> {
+    pub origin: Origin<'a>,
+    pub record: Record<'a>,
+    /// What would have happened instead.
+    pub halt: &'a Halt,
+}
+
+impl DeadLetter<'_> {
+    pub fn write(self, config: &ConnectorConfig, topic: &str, records: &mut Records) {
+        let Self { origin, record, halt } = self;
+        let (table, operation, position, gtid) = match origin {
+            Origin::Message(message) => (None, "m", message.position, None),
+            Origin::Row(event) => {
+                let gtid = event.binlog.map(|place| &*place.event.gtid);
+                (Some(event.table.name.to_string()), operation(event.kind), event.position, gtid)
+            }
+        };
+        let key = record.key.filter(|key| key.len() <= KEY_BYTES_MAX);
+        let value = json!({
+            "connector": config.name,
+            "error": halt.code().as_str(),
+            "topic": record.topic,
+            "table": table,
+            "op": operation,
+            "position": gtid.map_or_else(|| position.to_string(), str::to_owned),
+            "size_bytes": record.size_bytes(),
+            "key_omitted": key.is_none() && record.key.is_some(),
+        });
+        let context = [
+            ("topic", &**record.topic),
+            ("connector.name", &config.name),
+            ("task.id", "0"),
+            ("stage", "KAFKA_PRODUCE"),
+            ("exception.class.name", "org.apache.kafka.common.errors.RecordTooLargeException"),
+            ("exception.message", halt.cause()),
+        ];
+        let context = context.into_iter().filter(|_| config.oversize.dead_letter_headers);
+        let header = |(name, value): (&str, &str)| Header {
+            name: format!("__connect.errors.{name}").into(),
+            value: Some(value.into()),
+        };
+        records.push(Record {
+            topic: &topic.into(),
+            key,
+            value: Some(value.to_string().as_bytes()),
+            headers: &context.map(header).collect::<Vec<_>>(),
+            stamp: Stamp::default(),
+        });
+    }
+}
+
+fn operation(kind: EventKind<'_>) -> &'static str {
+    match kind {
+        EventKind::Read { .. } => "r",
+        EventKind::Change { rows: ChangedRows::Insert { .. }, .. } => "c",
+        EventKind::Change { rows: ChangedRows::Update { .. }, .. } => "u",
+        EventKind::Change { rows: ChangedRows::Delete { .. }, .. } => "d",
+    }
+}
