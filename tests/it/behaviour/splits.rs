@@ -19,6 +19,8 @@ fn scenario<D: Database>(timeout_millis: u32) -> Scenario<D> {
         format!("CREATE TABLE t (id int PRIMARY KEY, v {})", D::dialect("text", "longtext"));
     let mut s = Scenario::on(D::shared(), &table);
     s.set("producer.override.transaction.timeout.ms", timeout_millis);
+    // The tests count and delay requests.
+    s.set("producer.override.batch.size", 5 * ROW_BYTES + 20_000);
     s
 }
 
