@@ -13,7 +13,8 @@ from statistics import median
 from .history import ACCOUNT_BASE, CANARY, OPENING_BALANCE, History, Partition, Record, Row
 
 PROGRESS_SECONDS = 30
-FOOTPRINTS_MIN = 8
+# Resident memory swings with each large transaction, so a median needs ten samples.
+FOOTPRINTS_MIN = 40
 GROWTH_MAX = {"resident_bytes": 16 << 20, "descriptors": 4, "threads": 4}
 CANARY_FORMS = re.compile(
     "|".join(
