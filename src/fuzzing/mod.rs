@@ -16,6 +16,10 @@ pub const STATE: Target = state::TARGET;
 pub const VALUES: Target = format::fuzz::TARGET;
 /// MySQL's packets, events, statements and rows.
 pub const BINLOG: Target = source::fuzz::BINLOG;
+/// PostgreSQL's stream, in both protocols, and `COPY`'s text.
+pub const PGOUTPUT: Target = source::fuzz::PGOUTPUT;
+/// Records that wait on disk.
+pub const SPILL: Target = source::fuzz::SPILL;
 /// Connector and worker files, patterns and key stores.
 pub const CONFIG: Target = Target {
     name: "config",

@@ -68,3 +68,13 @@ fn mutated_binlog_events_are_read_or_refused() {
 fn mutated_configurations_are_read_or_refused() {
     check(&CONFIG, 500);
 }
+
+#[test]
+fn mutated_pgoutput_messages_are_read_or_refused() {
+    check(&PGOUTPUT, 10_000);
+}
+
+#[test]
+fn mutated_spills_are_read_or_refused() {
+    check(&SPILL, 3_000);
+}

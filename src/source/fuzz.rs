@@ -1,3 +1,5 @@
 //! The fuzzers' way to the sources.
 
 pub(crate) use super::mysql::fuzz::TARGET as BINLOG;
+pub(crate) use super::postgres::fuzz::TARGET as PGOUTPUT;
+pub(crate) use super::spill::fuzz::TARGET as SPILL;

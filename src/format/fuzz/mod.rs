@@ -70,10 +70,7 @@ fn convert_for_all(column: &Column, modes: TypeModes, text: &[u8]) -> bool {
     assert_eq!(convert::<HeaderJson>(&conversion, text, &mut scratch, &mut header), converted);
     if converted.is_ok() {
         assert_is_json(&json);
-        assert_eq!(
-            avro::to_json(&schema, &avro).escape_ascii().to_string(),
-            json.escape_ascii().to_string()
-        );
+        assert!(avro::to_json(&schema, &avro) == json, "Avro differs from {}", json.escape_ascii());
     }
     converted.is_ok()
 }

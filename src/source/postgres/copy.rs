@@ -56,7 +56,11 @@ impl<'a> Copy<'a> {
 }
 
 /// Appends the line's values to `packed`, and says how many there were.
-fn pack_line(line: &[u8], packed: &mut Vec<u8>, unescaped: &mut Vec<u8>) -> Option<usize> {
+pub(super) fn pack_line(
+    line: &[u8],
+    packed: &mut Vec<u8>,
+    unescaped: &mut Vec<u8>,
+) -> Option<usize> {
     let line = line.strip_suffix(b"\n")?;
     let has_escapes = memchr::memchr(b'\\', line).is_some();
     let (mut start, mut count) = (0, 0);

@@ -10,6 +10,8 @@ mod cursor;
 mod decoder;
 mod defaults;
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod inspector;
 mod inventory;
 mod login;

@@ -113,7 +113,7 @@ impl Resolver {
 }
 
 /// The first key on record that fits the announced replica identity, or else the identity itself.
-fn key(
+pub(super) fn key(
     relation: &Relation,
     catalog: Option<&CatalogTable>,
     last_seen: Option<&Table>,

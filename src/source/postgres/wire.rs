@@ -99,10 +99,7 @@ impl Wire {
 
     /// The next message that has been read. An error from the server is a fault.
     pub fn take(&mut self) -> Result<Option<Message>, Fault> {
-        let Some(length) = message_bytes(&self.whole) else { return Ok(None) };
-        let mut body = self.whole.split_to(length);
-        let tag = body.get_u8();
-        body.advance(HEADER_BYTES - 1);
+        let Some(Message { tag, body }) = split_message(&mut self.whole) else { return Ok(None) };
         if tag == b'E' {
             let field =
                 |kind| body.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(&[kind]));
@@ -125,16 +122,7 @@ impl Wire {
         // Rows keep their buffer alive, so each read gets one that is no larger than it needs.
         self.partial.reserve(count);
         self.partial.put_slice(&self.scratch[..count]);
-        let mut end = 0;
-        while let Some(length) = message_bytes(&self.partial[end..]) {
-            if !(HEADER_BYTES..=MESSAGE_BYTES_MAX).contains(&length) {
-                return Err(self.malformed());
-            }
-            if end + length > self.partial.len() {
-                break;
-            }
-            end += length;
-        }
+        let end = whole_bytes(&self.partial).map_err(|Malformed| self.malformed())?;
         if end > 0 {
             let rest = BytesMut::from(&self.partial[end..]);
             self.partial.truncate(end);
@@ -179,6 +167,30 @@ impl Wire {
     }
 }
 
+/// How much of `bytes` is whole messages.
+pub(super) fn whole_bytes(bytes: &[u8]) -> Result<usize, Malformed> {
+    let mut end = 0;
+    while let Some(length) = message_bytes(&bytes[end..]) {
+        if !(HEADER_BYTES..=MESSAGE_BYTES_MAX).contains(&length) {
+            return Err(Malformed);
+        }
+        if end + length > bytes.len() {
+            break;
+        }
+        end += length;
+    }
+    Ok(end)
+}
+
+/// Takes the first of some whole messages.
+#[inline]
+pub(super) fn split_message(whole: &mut Bytes) -> Option<Message> {
+    let mut body = whole.split_to(message_bytes(whole)?);
+    let tag = body.get_u8();
+    body.advance(HEADER_BYTES - 1);
+    Some(Message { tag, body })
+}
+
 /// The length, with its tag, of the message that `bytes` starts with.
 fn message_bytes(bytes: &[u8]) -> Option<usize> {
     let [_, length @ ..] = *bytes.first_chunk::<HEADER_BYTES>()?;
@@ -188,11 +200,26 @@ fn message_bytes(bytes: &[u8]) -> Option<usize> {
     )
 }
 
-fn row_values(body: Bytes) -> Result<Vec<String>, Malformed> {
+pub(super) fn row_values(body: Bytes) -> Result<Vec<String>, Malformed> {
     let mut body = Cursor(body);
     let value = |body: &mut Cursor| {
         let length = usize::try_from(body.i32()?).unwrap_or_default();
         Ok(String::from_utf8_lossy(&body.bytes(length)?).into_owned())
     };
     (0..body.u16()?).map(|_| value(&mut body)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_that_the_server_could_not_send_is_refused_before_its_bytes_come() {
+        let whole =
+            |length: u32| whole_bytes(&[&b"c\0\0\0\x04d"[..], &length.to_be_bytes()].concat());
+        assert_eq!(
+            [3, 4, (1 << 30) - 1, 1 << 30].map(whole),
+            [Err(Malformed), Ok(10), Ok(5), Err(Malformed)]
+        );
+    }
 }

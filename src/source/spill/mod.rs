@@ -3,6 +3,8 @@
 //! Nothing here outlives the process. After a crash the server sends it all again.
 
 mod area;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod keyless;
 
 use bytes::{Buf, Bytes};
