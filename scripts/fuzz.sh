@@ -33,7 +33,7 @@ run_fuzz() {
         say "fuzzing $target for $seconds s"
         # The parsers are safe Rust, so the dev profile's checks do a sanitizer's job, and on stable.
         RUSTFLAGS='--cfg parsers_only' cargo fuzz run --dev --sanitizer none "$target" -- \
-            -dict="corpus/$target.dict" -max_total_time="$seconds" -max_len=4096 -timeout=30 \
-            -rss_limit_mb=1024 -print_final_stats=1
+            -dict="corpus/$target.dict" -max_total_time="$seconds" -max_len=4096 -len_control=20 \
+            -timeout=30 -rss_limit_mb=1024 -print_final_stats=1
     done
 }

@@ -176,7 +176,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
 /// Each setting's line, and each of its choices.
 pub(crate) fn words() -> Vec<String> {
     let mut words = fuzz::words(
-        r"${env:CARGO_PKG_NAME} ${file:a:b} \u00 \\p{Digit} (?i) (?<=a) $1 ++ .salt. ://",
+        r"${env:CARGO_PKG_NAME} ${file:a:b} \u00 \\p{Digit} (?i) (?<=a) {99999} $1 ++ .salt. ://",
     );
     for (prefix, groups) in [("", declared::GROUPS), ("transforms.a.", transforms::GROUPS)] {
         for setting in groups.iter().flat_map(|group| group.settings) {

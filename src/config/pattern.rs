@@ -1,12 +1,14 @@
 //! Java's regular expressions, and the filter that picks tables with them.
 
-use fancy_regex::Regex;
+use fancy_regex::{Expr, Regex};
 
 use super::connector::ConnectorClass;
 use crate::model::TableName;
 
 /// In one list. Each takes some kilobytes.
 const PATTERNS_MAX: usize = 50_000;
+/// Far longer than any name. Repeats of what matches nothing escape the limit on backtracking.
+const REPEATS_MAX: usize = 65_536;
 
 /// A pattern that must match a whole name, in any case, as Debezium's do.
 #[derive(Clone, Debug)]
@@ -21,8 +23,8 @@ impl Pattern {
     pub(super) fn new(source: &str) -> Result<Self, String> {
         let translated = translate(source);
         // Alone first: `a)|(b` would pass inside the group that anchors it.
-        Regex::new(&translated)
-            .and_then(|_| Regex::new(&format!(r"(?i)\A(?:{translated})\z")))
+        compile(&translated)
+            .and_then(|_| compile(&format!(r"(?i)\A(?:{translated})\z")))
             .map(|regex| Self(regex, source.to_owned()))
             .map_err(|error| {
                 let hint = if source.starts_with('*') { "; `.*` matches anything" } else { "" };
@@ -40,6 +42,19 @@ impl Pattern {
             false
         })
     }
+}
+
+pub(super) fn compile(translated: &str) -> Result<Regex, String> {
+    let tree = Expr::parse_tree(translated).map_err(|error| error.to_string())?;
+    if least_repeats(&tree.expr) > REPEATS_MAX {
+        return Err(format!("it repeats something over {REPEATS_MAX} times"));
+    }
+    Regex::new(translated).map_err(|error| error.to_string())
+}
+
+fn least_repeats(expr: &Expr) -> usize {
+    let own = if let Expr::Repeat { lo, .. } = *expr { lo.max(1) } else { 1 };
+    own.saturating_mul(expr.children_iter().map(least_repeats).max().unwrap_or(1))
 }
 
 /// Rewrites what Java's syntax means differently.

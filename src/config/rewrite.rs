@@ -2,7 +2,7 @@
 
 use fancy_regex::Regex;
 
-use super::pattern::translate;
+use super::pattern::{self, translate};
 
 /// A replacement can repeat a name, and so a chain of them could multiply it without end.
 const RESULT_BYTES_MAX: usize = 1 << 20;
@@ -22,7 +22,7 @@ impl ExactPattern {
     pub(super) fn new(source: &str) -> Result<Self, String> {
         let translated = translate(source);
         let compile = |text: &str| {
-            Regex::new(text).map_err(|error| format!("is not a regular expression ({error})"))
+            pattern::compile(text).map_err(|error| format!("is not a regular expression ({error})"))
         };
         let anywhere = compile(&translated)?;
         Ok(Self { whole: compile(&format!(r"\A(?:{translated})\z"))?, anywhere })
