@@ -27,7 +27,9 @@ pub(super) const TARGET: Target = Target {
     },
 };
 
-const READERS: &[fn(&[u8]) -> Option<()>] = &[
+type Reader = fn(&[u8]) -> Option<()>;
+
+const READERS: &[Reader] = &[
     checkpoint,
     state,
     table,
