@@ -164,6 +164,7 @@ impl ConnectorConfig {
         let overrides = reader.family("producer.override.");
         let topic_creation = reader.family("topic.creation.");
         let records = RecordConfig::read(reader);
+        let backfill = BackfillConfig::read(reader);
         let config = Self {
             name,
             asides: AsideConfig::read(reader, &topic_prefix, &records.topic_delimiter),
@@ -174,8 +175,8 @@ impl ConnectorConfig {
             },
             tables: TableFilter::read(reader, class),
             discovery_interval: Duration::from_millis(reader.integer(declared::DISCOVERY_INTERVAL)),
-            backfill: BackfillConfig::read(reader),
-            spill: SpillConfig::read(reader),
+            spill: SpillConfig::read(reader, backfill.keyless_bytes_max),
+            backfill,
             schema_changes: reader.choice(declared::SCHEMA_CHANGES),
             unchanged_values: reader.choice(declared::UNCHANGED_VALUES),
             oversize: OversizeConfig::read(reader),

@@ -38,8 +38,8 @@ settings! {
             "How often to retry an error that a server answers with";
         SPILL_DIRECTORY = "spill.dir": Text, Unset,
             "Where [large transactions](operations.md#large-transactions) and keyless tables wait; `TMPDIR` if unset";
-        SPILL_BYTES = "spill.max.bytes": Integer(1 << 20, i64::MAX), Value("107374182400"),
-            "The most disk that they may take together";
+        SPILL_BYTES = "spill.max.bytes": Integer(1 << 20, i64::MAX), Unset,
+            "The most disk that they may take together; if unset, 100 GiB more than `snapshot.keyless.max.bytes`";
     }
     "Database" {
         HOSTNAME = "database.hostname": Text, Required,

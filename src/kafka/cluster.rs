@@ -63,6 +63,10 @@ impl Cluster {
         Ok(contents.map(|contents| contents.stored).unwrap_or_default())
     }
 
+    pub fn check_state_topic_is_ours(&self) -> Result<(), Fault> {
+        state::check_is_ours(&self.admin.endpoint, &self.state_topic)
+    }
+
     /// The first of `topics` that exists and has ever held a record.
     pub fn has_records(&self, topics: &[String]) -> Result<Option<String>, Fault> {
         let names: Vec<_> = topics.iter().map(String::as_str).collect();

@@ -37,10 +37,13 @@ impl TopicMarker {
         self.id == found.id
     }
 
-    /// What accepts a change. It names what the topic was, so it never accepts a second one.
-    fn token(&self, name: &str) -> String {
-        let id = self.id.get(..8).unwrap_or_default();
-        format!("{name}@{id}/{}", self.partitions.unwrap_or_default())
+    /// What accepts the topic's loss. It names what the topic was, so it never accepts a second one.
+    fn loss_token(&self, name: &str) -> String {
+        format!("{name}@{}", self.id.get(..8).unwrap_or_default())
+    }
+
+    fn growth_token(&self, name: &str) -> String {
+        format!("{}/{}", self.loss_token(name), self.partitions.unwrap_or_default())
     }
 
     fn lost(&self, name: &str, how: &str) -> Halt {
@@ -49,7 +52,7 @@ impl TopicMarker {
             format!("topic {name} held this connector's records, and has been {how}"),
             format!(
                 "add {} to {ACCEPTED}, start the connector, and refill the topic with `rowferry backfill`",
-                self.token(name)
+                self.loss_token(name)
             ),
         )
     }
@@ -68,7 +71,7 @@ impl TopicMarker {
         let cause = format!(
             "topic {name} has grown from {used} to {found} partitions, and keys stay in the first {used} to keep their order"
         );
-        let token = self.token(name);
+        let token = self.growth_token(name);
         Some((cause, format!("add {token} to {ACCEPTED}, if consumers can bear keys that move")))
     }
 }
@@ -78,14 +81,23 @@ impl TopicMarker {
 pub(super) struct TopicRules {
     pub creation: TopicCreation,
     accepted_changes: Vec<String>,
+    /// They hold no table's rows, and operators empty them by deleting them.
+    expendable: Vec<String>,
 }
 
 impl TopicRules {
     pub fn of(connector: &ConnectorConfig) -> Self {
+        let optional = [&connector.oversize.dead_letter_topic, &connector.notification_topic];
+        let expendable = optional.into_iter().flatten().chain([&connector.asides.heartbeat_topic]);
         Self {
             creation: connector.topic_creation.clone(),
             accepted_changes: connector.accepted_topic_changes.clone(),
+            expendable: expendable.cloned().collect(),
         }
+    }
+
+    fn is_expendable(&self, name: &str) -> bool {
+        self.expendable.iter().any(|it| it == name)
     }
 
     /// The marker that still binds a topic, which is as `found` now.
@@ -96,10 +108,12 @@ impl TopicRules {
         found: Option<&TopicDescription>,
     ) -> Result<Option<&'a TopicMarker>, Halt> {
         let Some(marker) = marker else { return Ok(None) };
-        let token = marker.token(name);
+        let accepts = |token| self.accepted_changes.iter().any(|it| *it == token || it == "all");
         match found {
-            _ if self.accepted_changes.iter().any(|it| *it == token || it == "all") => Ok(None),
-            Some(found) if marker.is_of(found) => Ok(Some(marker)),
+            Some(found) if marker.is_of(found) => {
+                Ok((!accepts(marker.growth_token(name))).then_some(marker))
+            }
+            _ if self.is_expendable(name) || accepts(marker.loss_token(name)) => Ok(None),
             Some(_) => Err(marker.replaced(name)),
             None => Err(marker.deleted(name)),
         }
@@ -159,7 +173,14 @@ impl DataTopics {
             let topic = producer.open(&name, marker.deleted(&name))?.keyed_over(partitions);
             self.open.insert(name.as_str().into(), topic);
             let earlier = self.marked.get(&name);
-            if earlier.is_some_and(|earlier| !earlier.is_of(&found)) {
+            if let Some(before) =
+                earlier.and_then(|it| it.partitions).filter(|&it| it != partitions)
+            {
+                tracing::warn!(
+                    "keys of topic {name} move from {before} to {partitions} partitions"
+                );
+            }
+            if earlier.is_some_and(|it| !it.is_of(&found)) && !self.rules.is_expendable(&name) {
                 tracing::warn!(
                     "topic {name} is not the one that earlier records went to: unless it is a \
                      copy, it lacks rows until its table is backfilled"
@@ -176,7 +197,7 @@ impl DataTopics {
     /// Compares an open topic with what the cluster now says of it.
     pub fn check_open(&mut self, name: &str, found: &TopicDescription) -> Result<(), Halt> {
         let Some(marker) = self.unmarked.get(name).or(self.marked.get(name)) else { return Ok(()) };
-        if !marker.is_of(found) {
+        if !marker.is_of(found) && !self.rules.is_expendable(name) {
             return Err(marker.replaced(name));
         }
         if let Some((cause, remedy)) = marker.unused_partitions(name, found.partitions)

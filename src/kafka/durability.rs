@@ -3,7 +3,7 @@
 use super::link::{Link, Topics};
 use super::native::ConfigOwner;
 use crate::config::TopicSettings;
-use crate::model::{Fault, Finding, HaltCode, Subject};
+use crate::model::{Fault, Finding, Subject};
 
 const REPLICAS: i32 = 3;
 const IN_SYNC: i32 = 2;
@@ -18,9 +18,7 @@ impl Link {
             return Ok(settings);
         }
         let defaults = match self.settings(ConfigOwner::AnyBroker) {
-            Err(Fault::Halt(halt)) if halt.code() == HaltCode::PermissionDenied => {
-                return Ok(settings);
-            }
+            Err(Fault::Halt(_) | Fault::Passing(_)) => return Ok(settings),
             defaults => defaults?,
         };
         let default = |name| defaults.get(name).and_then(|value| value.parse::<i32>().ok());
@@ -46,8 +44,11 @@ impl Link {
                 single.push(name);
                 continue;
             }
-            // The account need not be allowed to see them.
-            let Ok(settings) = self.settings(ConfigOwner::Topic(name)) else { continue };
+            let settings = match self.settings(ConfigOwner::Topic(name)) {
+                // The account need not be allowed to see them.
+                Err(Fault::Halt(_) | Fault::Passing(_)) => continue,
+                settings => settings?,
+            };
             let is = |setting, value| settings.get(setting).is_some_and(|found| found == value);
             unconfirmed.extend(is(MIN_IN_SYNC, "1").then_some(name));
             unclean.extend(is("unclean.leader.election.enable", "true").then_some(name));

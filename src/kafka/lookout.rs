@@ -11,18 +11,21 @@ use super::state;
 use crate::model::Halt;
 
 const INTERVAL: Duration = Duration::from_secs(9);
-/// A commit waits for the look, so a broker that is slow to answer is left for the next one.
+/// A commit waits for the look, so a broker that is slow to answer is left for the next one,
+/// which waits twice as long.
 const PATIENCE: Duration = Duration::from_millis(250);
 
 pub(super) struct Lookout {
     state_topic: String,
     state_topic_id: String,
     looked_at: Instant,
+    patience: Duration,
 }
 
 impl Lookout {
     pub fn new(state_topic: &str, state_topic_id: String) -> Self {
-        Self { state_topic: state_topic.to_owned(), state_topic_id, looked_at: Instant::now() }
+        let state_topic = state_topic.to_owned();
+        Self { state_topic, state_topic_id, looked_at: Instant::now(), patience: PATIENCE }
     }
 
     /// A topic that is missing is left to the next write, as it may be a dropped table's.
@@ -40,7 +43,14 @@ impl Lookout {
         let names: Vec<_> = data_topics.names().filter(|&name| name != own).chain([own]).collect();
         let topics = client.describe_topics(&names, REQUEST_TIMEOUT);
         let settings = client.describe_config(ConfigOwner::Topic(own), REQUEST_TIMEOUT);
-        let topics = topics.ok().and_then(|request| request.poll(PATIENCE)?.ok());
+        let topics = topics.ok().and_then(|request| request.poll(self.patience)?.ok());
+        let settings = settings.ok().and_then(|request| request.poll(self.patience));
+        if topics.is_none() || settings.is_none() {
+            if self.patience == REQUEST_TIMEOUT {
+                tracing::warn!("Kafka does not describe the topics, so a change would go unseen");
+            }
+            self.patience = REQUEST_TIMEOUT.min(2 * self.patience);
+        }
         let Some(mut topics) = topics else { return Ok(()) };
 
         if let Some(Ok(found)) = topics.remove(own)
@@ -54,7 +64,7 @@ impl Lookout {
         for (name, found) in &topics {
             found.iter().try_for_each(|found| data_topics.check_open(name, found))?;
         }
-        match settings.ok().and_then(|request| request.poll(PATIENCE)?.ok()) {
+        match settings.and_then(Result::ok) {
             Some(settings) => state::check_settings(own, &settings),
             None => Ok(()),
         }

@@ -188,6 +188,22 @@ pub(super) fn read(
     Ok(Some(Contents { topic_id: description.id.clone(), values, stored }))
 }
 
+/// Tells a state topic that cannot be read from someone else's topic.
+pub(super) fn check_is_ours(endpoint: &Arc<Endpoint>, topic: &str) -> Result<(), Fault> {
+    let link = endpoint.consumer(Reading::ToEnd)?;
+    let topics = link.describe(&[topic])?;
+    let has_our_key = |values: &LastValues| values.keys().any(|key| StateKey::parse(key).is_some());
+    let values = latest::read(&link, topic, &topics, Writer::Unfenced, has_our_key)?.values;
+    let is_emptied = values.is_empty() && topics.get(topic).is_some_and(|it| it.partitions == 1);
+    if has_our_key(&values) || is_emptied && check_policy(&link, topic).is_ok() {
+        return Ok(());
+    }
+    let cause = format!("the state topic {topic} holds none of rowferry's records");
+    let remedy =
+        "check that state.topic names this connector's own topic; if so, delete it yourself";
+    Err(Halt::new(HaltCode::StateTopic, cause, remedy).into())
+}
+
 /// Whether `values` has every key of its index; `None` if it has no index that can be read.
 fn is_whole(values: &LastValues) -> Option<bool> {
     let index = values.get(StateKey::Index.to_string().as_bytes())?.as_deref()?;

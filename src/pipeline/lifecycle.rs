@@ -35,6 +35,8 @@ impl Standing {
             Err(Fault::Halt(halt))
                 if matches!(halt.code(), HaltCode::StateFormat | HaltCode::StateTopic) =>
             {
+                // It is about to be deleted.
+                cluster.check_state_topic_is_ours()?;
                 None
             }
             stored => Some(stored?),

@@ -6,25 +6,31 @@ use crate::model::{Checkpoint, CommitMark, StreamEvent, Transaction};
 #[derive(Default)]
 pub(super) struct Waymarks {
     begun: Option<CommitMark>,
-    /// The last transaction with a captured change, and the last that is sealed.
-    changed: Option<CommitMark>,
+    /// The last transaction that has ended or given a change, and the last that is sealed.
+    entered: Option<CommitMark>,
     sealed: Option<CommitMark>,
 }
 
 impl Waymarks {
     /// Before the engine gets the event.
     pub fn follow(&mut self, event: &StreamEvent) {
-        if let &StreamEvent::Begin(Transaction { commit, committed_at_micros, .. }) = event {
-            self.begun = Some(CommitMark { commit, committed_at_micros });
+        match *event {
+            StreamEvent::Begin(Transaction { commit, committed_at_micros, .. }) => {
+                self.begun = Some(CommitMark { commit, committed_at_micros });
+            }
+            // Even one with no captured change, as only the log after it is searched for those.
+            StreamEvent::Commit { .. } => self.entered = self.begun,
+            _ => {}
         }
     }
 
+    /// From here on, a part of the transaction can be committed.
     pub fn saw_change(&mut self) {
-        self.changed = self.begun;
+        self.entered = self.begun;
     }
 
     pub fn seal(&mut self) {
-        self.sealed = self.changed;
+        self.sealed = self.entered;
     }
 
     /// A source that has no use for one has put none in the checkpoint.

@@ -96,10 +96,15 @@ pub(super) async fn await_successor<C: Candidate>(elected: Arc<C>) -> Fault {
         return std::future::pending().await;
     }
     let mut ours = ask(&elected, WATCH_PATIENCE).await.unwrap_or(Role::Replica);
+    let mut refusing = Vec::new();
     loop {
         sleep(WATCH_INTERVAL).await;
         let ask_other = |other: Arc<C>| async move { (ask(&other, WATCH_PATIENCE).await, other) };
-        let answers = join_all(elected.others().into_iter().map(ask_other)).await;
+        let others = elected.others().into_iter().filter(|it| !refusing.contains(it.host()));
+        let answers = join_all(others.map(ask_other)).await;
+        // As in an election, a refused password is not repeated.
+        let refused = answers.iter().filter(|(role, _)| matches!(role, Err(Fault::Halt(_))));
+        refusing.extend(refused.map(|(_, other)| other.host().clone()));
         let Some((theirs, rival)) = best(&answers) else { continue };
         // Servers that replicate from each other are given the time to draw level.
         sleep(RIVAL_GRACE).await;

@@ -114,3 +114,44 @@ fn keys_stay_in_their_partitions_until_a_topics_growth_is_accepted() {
     accept(&mut s, &warning);
     assert_eq!(places_after_an_update(&s, &s.start()), 2);
 }
+
+#[test]
+fn accepting_a_topics_growth_does_not_accept_its_loss() {
+    let mut s = after_a_first_run();
+    kafka::grow_topic(&s.topic("t"), 2);
+    s.sql("INSERT INTO t VALUES (2)");
+    let run = s.start();
+    accept(&mut s, &run.wait_for_log("has grown from 1 to 2 partitions"));
+    run.stop();
+    replace_topic(&s);
+    s.sql("INSERT INTO t VALUES (3)");
+    s.spawn().expect_halt("topic-missing");
+}
+
+#[test]
+fn the_heartbeat_topic_may_be_replaced() {
+    let mut s = Scenario::new(TABLE);
+    s.set("heartbeat.interval.ms", 100);
+    let topic = format!("__debezium-heartbeat.{}", s.name);
+    s.start_and_backfill().stop();
+    kafka::delete_topic(&topic);
+    kafka::create_topic(&topic, 1, &[]);
+    s.sql("INSERT INTO t VALUES (2)");
+    s.catch_up(&s.start());
+    assert_eq!(column(&s.records("t"), "id"), [1, 2]);
+}
+
+#[test]
+fn a_reset_does_not_delete_a_topic_that_is_wrongly_named_as_the_state_topic() {
+    let mut s = Scenario::new(TABLE);
+    s.sql("INSERT INTO t SELECT g, 0 FROM generate_series(2, 50) g");
+    s.set("topic.creation.default.partitions", 3);
+    s.start_and_backfill().stop();
+    let topic = s.topic("t");
+    s.set("state.topic", &topic);
+    for command in ["reset", "retire"] {
+        let refused = s.command(command, &["--yes"]);
+        refused.wait_until("the refusal", || refused.output().contains("holds none of rowferry's"));
+    }
+    assert_eq!(s.records("t").len(), 50);
+}

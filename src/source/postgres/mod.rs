@@ -3,6 +3,8 @@
 //! [`Postgres`] is the connected source before it streams; its calls block. [`Running`] has a
 //! thread for the stream and tasks for the engine's requests, all of which end when it is dropped.
 
+#[cfg(test)]
+mod benchmarks;
 mod catalog;
 mod client;
 mod copy;

@@ -126,10 +126,14 @@ pub(super) async fn load_all(
     source: &SourceIdentity,
 ) -> QueryResult<Vec<Publication>> {
     let publications = load(client, &source.publications).await?;
+    let hides_gaps = client.version >= 18_0000;
     for (index, name) in source.publications.iter().enumerate() {
         let fate = match publications.iter().find(|found| found.name == *name) {
             None => "dropped, and changes made since then",
-            Some(found) if source.publication_ids.get(index).is_some_and(|&id| id != found.id) => {
+            Some(found)
+                if hides_gaps
+                    && source.publication_ids.get(index).is_some_and(|&id| id != found.id) =>
+            {
                 "dropped and created again, and changes made in between"
             }
             Some(_) => continue,

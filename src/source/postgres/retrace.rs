@@ -34,7 +34,7 @@ struct Route {
 impl Postgres {
     /// The slot must be free, and is not moved.
     pub(super) fn retrace(
-        &self,
+        &mut self,
         checkpoint: &Checkpoint,
         waymark: &Waymark,
         confirmed: Position,
@@ -70,26 +70,25 @@ impl Postgres {
 
     /// Gives the first commit that should not be there.
     fn follow(
-        &self,
+        &mut self,
         checkpoint: &Checkpoint,
         route: &mut Route,
     ) -> Result<Option<Position>, Fault> {
         let _waiting = Waiting::on("the database to send the log before the stored position again");
-        let (target, source) = (&self.client.target, &checkpoint.source);
+        let (target, source) = (self.client.target.clone(), &checkpoint.source);
         let Range { start, end } = route.span();
         let publications: Vec<_> =
             source.publications.iter().map(|it| sql::identifier(it)).collect();
         let command = format!(
-            "START_REPLICATION SLOT {} LOGICAL {start} (proto_version '1', publication_names {})",
+            "START_REPLICATION SLOT {} LOGICAL {start} (proto_version '1', messages 'true', publication_names {})",
             sql::identifier(&source.slot),
             sql::command_literal(&publications.join(","))
         );
-        let mut wire = Wire::connect(target)?;
-        wire.start_copy(&command, POLL)?;
+        self.wire.start_copy(&command, POLL)?;
         let (mut captured, mut open) = (HashSet::new(), Position::default());
         let mut asked_at = Instant::now();
         let stray = loop {
-            let message = match self.next_frame(&mut wire, &mut asked_at)? {
+            let message = match self.next_frame(&mut asked_at)? {
                 Frame::Keepalive { position, .. } if position >= end => break None,
                 Frame::Keepalive { .. } => continue,
                 Frame::Data { message, .. } => message,
@@ -117,12 +116,15 @@ impl Postgres {
                 break Some(open);
             }
         };
-        wire.terminate();
+        // One after the other, as the server may have room for only one of our senders.
+        self.wire.terminate();
+        self.wire.await_end();
+        self.wire = Wire::connect(&target)?;
         Ok(stray)
     }
 
-    fn next_frame(&self, wire: &mut Wire, asked_at: &mut Instant) -> Result<Frame, Fault> {
-        let (target, mut heard_at) = (&self.client.target, Instant::now());
+    fn next_frame(&mut self, asked_at: &mut Instant) -> Result<Frame, Fault> {
+        let (target, wire, mut heard_at) = (&self.client.target, &mut self.wire, Instant::now());
         loop {
             while let Some(message) = wire.take()? {
                 match message.tag {

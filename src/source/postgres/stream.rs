@@ -65,6 +65,8 @@ pub(super) struct Link {
     reported: u64,
     reported_at: Instant,
     heard_at: Instant,
+    /// Whether a streamed block has come since the last status. It tells no position.
+    has_seen_block: bool,
     busy_at: Instant,
     poll: Duration,
 }
@@ -86,6 +88,7 @@ impl Stream {
             let decoded = self.decode(&mut events, &mut pacing, &budget);
             if self.streams.is_in_block() {
                 pacing.saw_streamed_block();
+                self.link.has_seen_block = true;
             }
             let has_emptied_socket = matches!(decoded, Ok(true)) && read_bytes < READ_BYTES / 2;
             let has_changes =
@@ -248,6 +251,7 @@ impl Link {
             reported: 0,
             reported_at: now,
             heard_at: now,
+            has_seen_block: false,
             busy_at: now,
             poll: POLL,
         }
@@ -326,7 +330,9 @@ impl Link {
         let has_moved = self.acknowledger.position().lsn != self.reported;
         if self.reported_at.elapsed() >= if has_moved { POLL } else { STATUS_INTERVAL } {
             // While the server reads other tables' log, only a reply tells us how far it has got.
-            self.report(self.heard_at.elapsed() >= STATUS_INTERVAL / 2)?;
+            let is_silent = self.heard_at.elapsed() >= STATUS_INTERVAL / 2;
+            let has_seen_block = std::mem::take(&mut self.has_seen_block);
+            self.report(is_silent || has_seen_block)?;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ use bytes::Bytes;
 use super::cursor::{Cursor, Malformed};
 use super::pgoutput::{self, Frame, InBlock, Message, StreamCommit, Streaming};
 use crate::config::ConnectorConfig;
-use crate::model::{Fault, Halt, Position};
+use crate::model::{Fault, Halt, HaltCode, Position};
 use crate::source::spill::{RUN_BYTES, Spill, SpillArea};
 
 /// Each is a session or a prepared transaction on the server.
@@ -84,7 +84,7 @@ impl Streams {
     #[inline]
     pub fn accept(&mut self, body: Bytes) -> Result<Step, Refusal> {
         if self.is_in_block() {
-            return self.accept_in_block(body);
+            return self.accept_in_block(body).map_err(|refusal| self.excuse(refusal));
         }
         let mut frame = pgoutput::parse(body)?;
         match &mut frame {
@@ -96,6 +96,19 @@ impl Streams {
             _ => {}
         }
         Ok(Step::Apply(frame))
+    }
+
+    /// The server can hold a transaction too, so a directory that no one chose need not work.
+    #[cold]
+    fn excuse(&self, refusal: Refusal) -> Refusal {
+        match refusal {
+            Refusal::Fault(Fault::Halt(halt))
+                if halt.code() == HaltCode::Disk && self.config.spill.directory.is_none() =>
+            {
+                Fault::Unstreamable(halt.cause().to_owned()).into()
+            }
+            refusal => refusal,
+        }
     }
 
     fn steer(&mut self, step: Streaming) -> Result<Step, Refusal> {

@@ -5,7 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
@@ -17,6 +17,7 @@ use super::tls::Failure;
 use crate::model::{Fault, Halt, HaltCode};
 
 pub(super) const READ_BYTES: usize = 512 << 10;
+const END_PATIENCE: Duration = Duration::from_secs(5);
 const HEADER_BYTES: usize = 5;
 /// The server cannot build a larger message.
 const MESSAGE_BYTES_MAX: usize = 1 << 30;
@@ -90,11 +91,17 @@ impl Wire {
     }
 
     /// Says goodbye, so that the server frees the slot without logging an error.
-    pub fn terminate(mut self) {
+    pub fn terminate(&mut self) {
         let _ = self.send(|buffer| {
             frontend::terminate(buffer);
             Ok(())
         });
+    }
+
+    /// Gives the server a moment to close the connection, by when it has freed what that held.
+    pub fn await_end(&mut self) {
+        let since = Instant::now();
+        while since.elapsed() < END_PATIENCE && self.fill().is_ok() {}
     }
 
     /// The next message that has been read. An error from the server is a fault.

@@ -20,12 +20,35 @@ fn a_publication_that_was_dropped_and_created_again_halts() {
         run.signal(libc::SIGSTOP);
         lose(2);
         run.signal(libc::SIGCONT);
-        assert!(run.expect_halt("publication").contains("created again"));
+        run.expect_halt("publication");
         reset(&s);
 
         lose(3);
-        assert!(output_of(&s, "check", &[], 1).contains("created again"));
-        assert!(s.spawn().expect_halt("publication").contains("created again"));
+        s.spawn().expect_halt("publication");
+        if hides_gaps(&s) {
+            assert!(output_of(&s, "check", &[], 1).contains("created again"));
+        }
+    }
+}
+
+fn hides_gaps(s: &Scenario) -> bool {
+    s.db.value("SELECT current_setting('server_version_num')::int >= 180000") == "t"
+}
+
+#[test]
+fn a_publication_that_is_replaced_in_one_transaction_halts_only_where_a_gap_would_not_show() {
+    let create = "CREATE PUBLICATION dbz_publication FOR TABLE t";
+    let s = Scenario::new(&format!("{TABLE}; {create}"));
+    s.start_and_backfill().stop();
+    s.sql(&format!("BEGIN; DROP PUBLICATION dbz_publication; {create}; COMMIT"));
+    s.sql("INSERT INTO t VALUES (1)");
+    let run = s.spawn();
+    if hides_gaps(&s) {
+        assert!(run.expect_halt("publication").contains("created again"));
+    } else {
+        run.wait_for_log("streaming from");
+        s.catch_up(&run);
+        s.assert_topic_equals_table("t");
     }
 }
 

@@ -56,6 +56,29 @@ fn a_restore_that_lost_nothing_halts_only_if_a_new_commit_would_be_skipped() {
 }
 
 #[test]
+fn a_transaction_with_no_captured_change_does_not_hide_a_restore() {
+    let (mut s, snapshot) = with_snapshot("");
+    write_far_ahead(&s);
+    deliver(&s, "SELECT pg_logical_emit_message(true, 'other', '')");
+    restore(&mut s, snapshot);
+    s.sql("INSERT INTO t VALUES (2)");
+    (0..2).for_each(|_| write_far_ahead(&s));
+    s.spawn().expect_halt("source-changed");
+}
+
+#[test]
+fn a_server_with_room_for_one_sender_can_be_retraced() {
+    let (mut s, snapshot) = with_snapshot("ALTER SYSTEM SET max_wal_senders = 1");
+    write_far_ahead(&s);
+    deliver(&s, "");
+    restore(&mut s, snapshot);
+    assert_eq!(s.db.value("SHOW max_wal_senders"), "1");
+    (0..2).for_each(|_| write_far_ahead(&s));
+    deliver(&s, "INSERT INTO t VALUES (3)");
+    assert_eq!(ids(&s), [1, 3]);
+}
+
+#[test]
 fn a_restore_that_sets_only_the_slot_back_goes_on() {
     let (mut s, snapshot) = with_snapshot("INSERT INTO t VALUES (2)");
     deliver(&s, "");

@@ -92,6 +92,18 @@ fn without_streaming_postgres_needs_no_disk() {
 }
 
 #[test]
+fn postgres_holds_the_transaction_itself_if_the_systems_directory_fails() {
+    let (mut s, folder) = before_a_large_transaction::<Cluster>();
+    s.unset("spill.dir");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rowferry"));
+    command.args(["run", &s.connector_file(), "--bootstrap-servers", &s.bootstrap]);
+    let run = Process::spawn(command.env("TMPDIR", folder.0.path().join("missing")));
+    s.catch_up(&run);
+    assert!(run.output().contains("as with slot.streaming=false"), "{}", run.output());
+    assert_eq!(ids(&s), Vec::from_iter(0..=4001));
+}
+
+#[test]
 fn a_kill_leaves_no_file_of_a_prepared_transaction_which_still_arrives() {
     let mut s = Scenario::on(Mysql::private(&[]), "CREATE TABLE t (id int PRIMARY KEY, v text)");
     let folder = SpillFolder::of(&mut s);
