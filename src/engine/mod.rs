@@ -58,8 +58,8 @@ pub(crate) use output::{Commit, Emitted, Output, Report, Request};
 pub(crate) use pace::PaceSettings;
 
 use crate::model::{
-    AcceptedTable, Checkpoint, Event, Fault, Halt, Position, Probe, ReadReply, Signal, State,
-    Status, StreamEvent, Survey, Table, TableName,
+    AcceptedTable, BinlogPlace, Checkpoint, Event, Fault, Halt, Position, Probe, ReadReply, Signal,
+    State, Status, StreamEvent, Survey, Table, TableName,
 };
 
 #[derive(Clone, Debug)]
@@ -111,6 +111,8 @@ pub(crate) struct Engine {
     batch: Batch,
     batch_bytes: usize,
     pace: Pace,
+    /// Of the last change that was sent ahead of its commit.
+    released_place: Option<BinlogPlace>,
     splits: Splits,
     journal: Journal,
     /// The last checkpoint handed over, but for signal offsets, which are ahead if `signals_moved`.
@@ -150,6 +152,7 @@ impl Engine {
             batch: Batch::new(pace.batch_bytes(settings.batch_bytes)),
             batch_bytes: settings.batch_bytes,
             pace,
+            released_place: None,
             splits: Splits::new(checkpoint.split.clone()),
             journal,
             checkpoint,
@@ -192,6 +195,7 @@ impl Engine {
         out: &mut impl Output,
     ) -> Result<Option<Duration>, Fault> {
         self.now = now;
+        self.split_if_overdue(out)?;
         self.settle(out)?;
         if self.commit_due_at().is_some_and(|due| due <= now) {
             self.flush(out)?;

@@ -12,6 +12,7 @@ use std::time::Duration;
 /// So many expiries are put down to bad luck.
 const EXPIRIES_EXCUSED: u32 = 1;
 const PRESSURE_MAX: u32 = 4;
+const CALM_TIMEOUTS: u32 = 10;
 /// A part is counted as at most this many average ones.
 const STALL_FACTOR: u32 = 4;
 
@@ -34,11 +35,14 @@ pub(super) struct Pace {
     parts: u32,
     /// When a full batch was handed over whose commit is awaited.
     full_batch_at: Option<Duration>,
+    /// When the last expiry was made up for, or the engine began.
+    forgiven_at: Duration,
 }
 
 impl Pace {
     pub fn new(settings: PaceSettings) -> Self {
-        Self { settings, released_at: None, counted: Duration::ZERO, parts: 0, full_batch_at: None }
+        let (counted, forgiven_at) = (Duration::ZERO, Duration::ZERO);
+        Self { settings, released_at: None, counted, parts: 0, full_batch_at: None, forgiven_at }
     }
 
     fn pressure(&self) -> u32 {
@@ -60,9 +64,18 @@ impl Pace {
         };
         self.counted += now.saturating_sub(earlier).min(longest);
         self.parts += 1;
-        let allowed = timeout * 9 / 10 / (1 << self.pressure().saturating_sub(1));
         // This part has yet to be sent, and so would the next.
-        self.counted + self.counted / self.parts * 2 >= allowed
+        self.counted + self.counted / self.parts * 2 >= self.allowed()
+    }
+
+    /// Whether time has run out since the last part, as when the changes after it give no records.
+    pub fn is_overdue(&self, now: Duration) -> bool {
+        let is_late = |since| self.counted + now.saturating_sub(since) >= self.allowed();
+        self.pressure() > 0 && self.released_at.is_some_and(is_late)
+    }
+
+    fn allowed(&self) -> Duration {
+        self.settings.timeout * 9 / 10 / (1 << self.pressure().saturating_sub(1))
     }
 
     /// What has been released is about to commit.
@@ -74,10 +87,13 @@ impl Pace {
         self.full_batch_at = Some(now);
     }
 
-    /// A full batch that went through with time to spare makes up for one expiry.
+    /// A full batch that went through with time to spare makes up for one expiry. So does a long
+    /// time without any, as a light load has no full batches.
     pub fn committed(&mut self, now: Duration) {
         let is_quick = |since| now.saturating_sub(since) < self.settings.timeout / 8;
-        if self.full_batch_at.take().is_some_and(is_quick) {
+        let is_calm = now.saturating_sub(self.forgiven_at) >= self.settings.timeout * CALM_TIMEOUTS;
+        if self.full_batch_at.take().is_some_and(is_quick) || is_calm {
+            self.forgiven_at = now;
             let counted = self.settings.expiries.min(EXPIRIES_EXCUSED + PRESSURE_MAX);
             self.settings.expiries = counted.saturating_sub(1);
         }
@@ -122,6 +138,15 @@ mod tests {
             assert_eq!(cut_at(pace(0), parts()), None);
             assert_eq!(cut_at(pace(1), parts()), None);
             assert_eq!(cut_at(pace(2), parts()), Some(before as u64 + 500));
+        }
+    }
+
+    #[test]
+    fn expiries_are_forgotten_after_a_calm_time() {
+        let mut pace = pace(2);
+        for (second, expiries) in [(999, 2), (1000, 1), (1999, 1), (2000, 0)] {
+            pace.committed(Duration::from_secs(second));
+            assert_eq!(pace.settings.expiries, expiries);
         }
     }
 

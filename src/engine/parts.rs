@@ -17,7 +17,19 @@ impl Engine {
         }
         // The transactions before this one must share neither its fate nor its time.
         self.flush(out)?;
+        self.released_place = binlog.cloned();
         if self.release(out)? { self.split(transaction, binlog, out) } else { Ok(()) }
+    }
+
+    /// A transaction can run out of time without filling another part.
+    pub(super) fn split_if_overdue(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+        if !self.pace.is_overdue(self.now) || self.assembler.is_between_transactions() {
+            return Ok(());
+        }
+        let Some(transaction) = self.assembler.current()? else { return Ok(()) };
+        let binlog = self.released_place.take();
+        self.release(out)?;
+        self.split(&transaction, binlog.as_ref(), out)
     }
 
     /// A keyless table's read has no place to go on from, so it is whole or at least once.

@@ -46,6 +46,21 @@ fn a_transaction_that_fits_is_whole_however_long_the_ones_before_it_took() {
 }
 
 #[test]
+fn a_transaction_that_keeps_expiring_is_split_even_if_its_rest_gives_no_records() {
+    for (expiries, delivered) in [(1, 0), (2, 1)] {
+        let mut script = slow(|settings| settings.pace.expiries = expiries);
+        script.begin();
+        send(&mut script, name(), &["1"]).unwrap();
+        script.out.leaves_changes_out = true;
+        send(&mut script, name(), &["2"]).unwrap();
+        for (second, expected) in [(114, 0), (115, delivered)] {
+            script.engine.poll(Duration::from_secs(second), &mut script.out).unwrap();
+            assert_eq!(script.out.topic.len(), expected);
+        }
+    }
+}
+
+#[test]
 fn only_a_checkpoint_inside_a_transaction_needs_the_second_format() {
     let version = |script: &Script| script.out.checkpoint.version();
     let mut script = interrupted(&["1", "2", "3", "4"]);

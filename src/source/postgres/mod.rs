@@ -255,6 +255,7 @@ impl Source for Postgres {
             checkpoint.unseen = Default::default();
             if standby {
                 checkpoint.unseen.insert(position.lsn.saturating_sub(1));
+                checkpoint.split.iter().for_each(|it| checkpoint.unseen.insert(it.commit.lsn));
             }
         }
         (stored.timeline, stored.standby) = (self.system.timeline, standby);

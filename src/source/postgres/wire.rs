@@ -11,6 +11,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
 
 use super::cursor::{Cursor, Malformed};
+use super::slot::START_AFRESH;
 use super::socket::{Socket, is_timeout};
 use super::target::Target;
 use super::tls::Failure;
@@ -18,6 +19,8 @@ use crate::model::{Fault, Halt, HaltCode};
 
 pub(super) const READ_BYTES: usize = 512 << 10;
 const END_PATIENCE: Duration = Duration::from_secs(5);
+/// The only objects that a stream looks up by name are its publications.
+const UNDEFINED_OBJECT: &str = "42704";
 const HEADER_BYTES: usize = 5;
 /// The server cannot build a larger message.
 const MESSAGE_BYTES_MAX: usize = 1 << 30;
@@ -30,6 +33,7 @@ pub(super) struct Wire {
     whole: Bytes,
     /// The start of a message that has not all arrived.
     partial: BytesMut,
+    is_streaming: bool,
     /// Whether the last fault was a [`Failure::TurnedAway`].
     pub was_turned_away: bool,
 }
@@ -47,6 +51,7 @@ impl Wire {
             scratch: vec![0; READ_BYTES].into(),
             whole: Bytes::new(),
             partial: BytesMut::new(),
+            is_streaming: false,
             was_turned_away: false,
         }
     }
@@ -70,6 +75,7 @@ impl Wire {
     pub fn start_copy(&mut self, command: &str, poll: Duration) -> Result<(), Fault> {
         self.send(|buffer| frontend::query(command, buffer))?;
         while self.answer()?.tag != b'W' {}
+        self.is_streaming = true;
         self.set_poll(poll)
     }
 
@@ -111,6 +117,13 @@ impl Wire {
             let field =
                 |kind| body.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(&[kind]));
             let text = |kind| String::from_utf8_lossy(field(kind).unwrap_or_default());
+            if self.is_streaming && text(b'C') == UNDEFINED_OBJECT {
+                let cause = format!(
+                    "a publication was dropped, and changes made while it was gone cannot be decoded: {}",
+                    text(b'M')
+                );
+                return Err(Halt::new(HaltCode::Publication, cause, START_AFRESH).into());
+            }
             let fault = self.target.server_fault(&text(b'C'), &text(b'M'));
             return Err(self.note(Failure::answered(&text(b'C'), fault)));
         }
