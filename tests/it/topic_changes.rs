@@ -150,8 +150,7 @@ fn a_reset_does_not_delete_a_topic_that_is_wrongly_named_as_the_state_topic() {
     let topic = s.topic("t");
     s.set("state.topic", &topic);
     for command in ["reset", "retire"] {
-        let refused = s.command(command, &["--yes"]);
-        refused.wait_until("the refusal", || refused.output().contains("holds none of rowferry's"));
+        s.command(command, &["--yes"]).wait_for_log("holds none of rowferry's records");
     }
     assert_eq!(s.records("t").len(), 50);
 }

@@ -4,7 +4,11 @@ use super::*;
 
 /// Delivers row 1, runs `sql`, and takes a snapshot of the disk.
 fn with_snapshot(sql: &str) -> (Scenario, Cluster) {
-    let mut s = Scenario::on(Cluster::private(&["autovacuum = off"]), TABLE);
+    with_snapshot_on(Cluster::private(&["autovacuum = off"]), sql)
+}
+
+fn with_snapshot_on(cluster: Cluster, sql: &str) -> (Scenario, Cluster) {
+    let mut s = Scenario::on(cluster, TABLE);
     deliver(&s, "INSERT INTO t VALUES (1)");
     s.sql(sql);
     s.cluster.stop();
@@ -68,7 +72,8 @@ fn a_transaction_with_no_captured_change_does_not_hide_a_restore() {
 
 #[test]
 fn a_server_with_room_for_one_sender_can_be_retraced() {
-    let (mut s, snapshot) = with_snapshot("ALTER SYSTEM SET max_wal_senders = 1");
+    let cluster = Cluster::private(&["autovacuum = off", "max_wal_senders = 1"]);
+    let (mut s, snapshot) = with_snapshot_on(cluster, "");
     write_far_ahead(&s);
     deliver(&s, "");
     restore(&mut s, snapshot);

@@ -98,8 +98,8 @@ fn postgres_holds_the_transaction_itself_if_the_systems_directory_fails() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rowferry"));
     command.args(["run", &s.connector_file(), "--bootstrap-servers", &s.bootstrap]);
     let run = Process::spawn(command.env("TMPDIR", folder.0.path().join("missing")));
+    run.wait_for_log("as with slot.streaming=false");
     s.catch_up(&run);
-    assert!(run.output().contains("as with slot.streaming=false"), "{}", run.output());
     assert_eq!(ids(&s), Vec::from_iter(0..=4001));
 }
 
