@@ -84,6 +84,8 @@ DECLARE
     );
 BEGIN
     FOR low IN 1..total BY per_transaction LOOP
+        -- The planner takes each sample for many rows, and would spend a second compiling this.
+        SET LOCAL jit = off;
         EXECUTE format('INSERT INTO wide SELECT s.* FROM generate_series($1, $2) g, LATERAL (SELECT * FROM %s) s', ten_samples)
         USING low, least(low + per_transaction - 1, total);
         COMMIT;
