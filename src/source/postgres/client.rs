@@ -16,9 +16,10 @@ use crate::model::{ColumnType, Fault, Halt};
 
 const VERSION_MIN: i32 = 14_0000;
 
-/// Our own statements must not wait for a synchronous standby, and must page by index.
+/// Our own statements must not wait for a synchronous standby, and must page by index. The catalog
+/// is read for every chunk, and to plan that each time would cost a sixth of the chunk.
 const QUERY_SETTINGS: &str = "-c synchronous_commit=local -c enable_sort=off -c jit=off \
-     -c max_parallel_workers_per_gather=0";
+     -c max_parallel_workers_per_gather=0 -c plan_cache_mode=force_generic_plan";
 
 /// Timeouts that not every supported version has.
 pub(super) const CLEAR_TIMEOUTS: &str = "SELECT pg_catalog.set_config(name, '0', false) \
