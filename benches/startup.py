@@ -92,14 +92,17 @@ def repeat_last_commit(partition: Path, commits: int) -> None:
     """Adds segments, whose indexes the broker builds when it starts."""
     *_, before, record, marker = batches(max(partition.glob("*.log")).read_bytes())
     markers = [bool(it[ATTRIBUTES_LOW_BYTE] & CONTROL_FLAG) for it in (before, record, marker)]
-    if markers != [True, False, True] or int.from_bytes(record[RECORD_COUNT], "big") != 1:
-        raise Failure("the last commit is not a checkpoint alone")
-    first = BATCH_START.unpack_from(marker)[0] + 1
-    end, step = first + 2 * commits, SEGMENT_BYTES // len(record + marker) * 2
-    bodies = record[8:], marker[8:]
+    checkpoints = int.from_bytes(record[RECORD_COUNT], "big")
+    if markers != [True, False, True] or checkpoints > 2:
+        raise Failure("the last commit has more than its checkpoints")
+    first, stride = BATCH_START.unpack_from(marker)[0] + 1, checkpoints + 1
+    end, step = first + stride * commits, SEGMENT_BYTES // len(record + marker) * stride
     for base in range(first, end, step):
-        offsets = range(base, min(base + step, end))
-        copies = (offset.to_bytes(8, "big") + bodies[(offset - first) % 2] for offset in offsets)
+        copies = (
+            (offset + shift).to_bytes(8, "big") + batch[8:]
+            for offset in range(base, min(base + step, end), stride)
+            for shift, batch in [(0, record), (checkpoints, marker)]
+        )
         (partition / f"{base:020}.log").write_bytes(b"".join(copies))
 
 

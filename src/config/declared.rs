@@ -123,11 +123,11 @@ settings! {
             "Copy the existing rows of only the tables that match";
         SELECT_OVERRIDES = "snapshot.select.statement.overrides": List, Unset,
             "Tables that each have a setting of this name plus `.schema.table`, of the form `SELECT * FROM table WHERE …`";
-        CHUNK_ROWS = "incremental.snapshot.chunk.size": Integer(1, INT_MAX), Value("8192"),
+        CHUNK_ROWS = "incremental.snapshot.chunk.size": Integer(1, INT_MAX), Value("16384"),
             "The most rows in one chunk";
-        CHUNK_BYTES = "snapshot.max.chunk.bytes": Integer(1, INT_MAX), Value("2097152"),
+        CHUNK_BYTES = "snapshot.max.chunk.bytes": Integer(1, INT_MAX), Value("4194304"),
             "The size at which a chunk ends early";
-        READERS = "snapshot.max.threads": Integer(1, 256), Value("4"),
+        READERS = "snapshot.max.threads": Integer(1, 256), Value("2"),
             "How many connections read chunks at once";
         PENDING_CHUNKS = "snapshot.max.pending.chunks": Integer(1, 1024), Value("2"),
             "How many of one reader's chunks may wait for the stream";

@@ -216,6 +216,11 @@ impl Engine {
         Ok(times.into_iter().flatten().min())
     }
 
+    /// Commits the sealed records, if there are any, without waiting for the last commit.
+    pub fn flush_records(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+        if self.batch.has_records() { self.flush(out) } else { Ok(()) }
+    }
+
     /// Commits whatever is sealed.
     pub fn flush(&mut self, out: &mut impl Output) -> Result<(), Fault> {
         let pending = self.batch.has_records() || self.has_changed() || self.has_moved();

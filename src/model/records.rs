@@ -112,7 +112,6 @@ impl Records {
         self.bytes.len() - mark.bytes
     }
 
-    #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

@@ -28,6 +28,8 @@ const IDLE_TICK: Duration = Duration::from_secs(1);
 pub(super) enum Message {
     Source(SourceEvent),
     Input(Input),
+    /// The Kafka transaction that is being opened has room for another commit.
+    Gathering,
     Committed,
     Failed(Fault),
 }
@@ -197,6 +199,7 @@ fn feed(
                 engine.handle(Input::Survey(survey), effects)?
             }
             Ok(Message::Input(input)) => engine.handle(input, effects)?,
+            Ok(Message::Gathering) => engine.flush_records(effects)?,
             Ok(Message::Committed) => engine.handle(Input::Committed, effects)?,
             Ok(Message::Source(SourceEvent::Failed(fault)) | Message::Failed(fault)) => {
                 return Err(fault);

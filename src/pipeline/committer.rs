@@ -12,12 +12,26 @@ use crate::engine::Commit;
 use crate::model::{Fault, Halt, Records, RecordsMark};
 use crate::source::Acknowledger;
 
+/// librdkafka takes this long to tell the coordinator of a transaction, and sends no record before.
+const OPENING: Duration = Duration::from_micros(1300);
+const GATHER_PATIENCE: Duration = Duration::from_micros(300);
+const LIGHT_BYTES_MAX: usize = 64 << 10;
+
 /// Records to send. Without a commit they are part of a transaction that a later parcel ends.
 pub(super) struct Parcel {
     pub records: Records,
     pub suspects: Vec<Suspect>,
     /// With the rows and altered values of the whole Kafka transaction.
     pub commit: Option<(Commit, Counts)>,
+}
+
+impl Parcel {
+    /// Whether it is a few whole transactions, for which the delay matters more than the rate.
+    fn is_light(&self) -> bool {
+        let has_few_records =
+            !self.records.is_empty() && self.records.size_bytes() <= LIGHT_BYTES_MAX;
+        has_few_records && self.commit.is_some() && self.suspects.is_empty()
+    }
 }
 
 pub(super) struct Committer<'a> {
@@ -56,10 +70,12 @@ impl Committer<'_> {
     }
 
     fn deliver_all(&mut self) -> Result<(), Fault> {
-        while let Ok(Parcel { records, suspects, commit }) = self.parcels.recv() {
+        let mut next = None;
+        while let Some(parcel) = next.take().or_else(|| self.parcels.recv().ok()) {
+            let suspects = parcel.suspects.clone();
             let replaced = suspects.iter().filter(|suspect| suspect.is_replaced);
             self.open.replaced.extend(replaced.map(|suspect| suspect.identity));
-            self.deliver(records, commit).inspect_err(|_| {
+            next = self.deliver(parcel).inspect_err(|_| {
                 if let Some(oversize) = self.ledger.sink.oversize() {
                     self.refusals.learn(oversize, &suspects);
                 }
@@ -68,34 +84,49 @@ impl Committer<'_> {
         Ok(())
     }
 
-    fn deliver(
-        &mut self,
-        mut records: Records,
-        commit: Option<(Commit, Counts)>,
-    ) -> Result<(), Fault> {
+    /// Gives the next parcel, if that has been taken and could not join this one.
+    fn deliver(&mut self, parcel: Parcel) -> Result<Option<Parcel>, Fault> {
         let started = Instant::now();
+        let may_be_joined =
+            parcel.is_light() && self.open.since.is_none() && self.ledger.is_transactional();
         self.open.since.get_or_insert(started);
+        let Some(first) = self.stage(parcel)? else {
+            // So the parts' pace is Kafka's and not the queue's, and a refusal is of this parcel.
+            self.ledger.sink.drain()?;
+            self.monitor.delivered_part();
+            return Ok(None);
+        };
+        let mut next = may_be_joined.then(|| self.gather()).flatten();
+        let second = next.take_if(|next| next.is_light()).map(|light| self.stage(light));
+        let second = second.transpose()?.flatten();
+        self.ledger.commit_staged(&first.0)?;
+        self.refusals.forget(std::mem::take(&mut self.open).replaced);
+        for (commit, counts) in [Some(first), second].into_iter().flatten() {
+            self.monitor.committed(Outcome::of(&commit), counts, started.elapsed());
+            self.acknowledger.acknowledge(commit.checkpoint.position.unwrap_or_default());
+            let _ = self.inbox.send(Message::Committed);
+        }
+        Ok(next)
+    }
+
+    fn stage(&mut self, parcel: Parcel) -> Result<Option<(Commit, Counts)>, Fault> {
+        let Parcel { mut records, commit, .. } = parcel;
         self.ledger.send(&records)?;
         self.open.counts.records += records.len() as u64;
         self.open.counts.bytes += records.size_bytes() as u64;
         records.truncate(RecordsMark::default());
-        // The applier may have ended already, and then needs neither message.
+        // The applier may have ended already, and then needs no message.
         let _ = self.spares.send(records);
-        let Some((commit, mut counts)) = commit else {
-            // So the parts' pace is Kafka's and not the queue's, and a refusal is of this parcel.
-            self.ledger.sink.drain()?;
-            self.monitor.delivered_part();
-            return Ok(());
-        };
-        let (position, outcome) =
-            (commit.checkpoint.position.unwrap_or_default(), Outcome::of(&commit));
-        self.ledger.commit(commit)?;
-        let committed = std::mem::take(&mut self.open);
-        counts.add(committed.counts);
-        self.refusals.forget(committed.replaced);
-        self.monitor.committed(outcome, counts, started.elapsed());
-        self.acknowledger.acknowledge(position);
-        let _ = self.inbox.send(Message::Committed);
-        Ok(())
+        let Some((commit, mut counts)) = commit else { return Ok(None) };
+        self.ledger.stage(&commit)?;
+        counts.add(std::mem::take(&mut self.open.counts));
+        Ok(Some((commit, counts)))
+    }
+
+    /// Asks for the rows that have come while the transaction was being opened.
+    fn gather(&self) -> Option<Parcel> {
+        std::thread::sleep(OPENING);
+        self.inbox.send(Message::Gathering).ok()?;
+        self.parcels.recv_timeout(GATHER_PATIENCE).ok()
     }
 }

@@ -81,6 +81,17 @@ impl Ledger {
 
     /// Commits what has been sent, with `commit`.
     pub fn commit(&mut self, commit: Commit) -> Result<(), Fault> {
+        self.stage(&commit)?;
+        self.commit_staged(&commit)
+    }
+
+    /// Whether several commits can be staged, to go through as one.
+    pub fn is_transactional(&self) -> bool {
+        self.stores_join_transaction
+    }
+
+    /// Adds to the Kafka transaction what `commit` has for it.
+    pub fn stage(&mut self, commit: &Commit) -> Result<(), Fault> {
         for accepted in &commit.tables {
             self.sink.put_table(&accepted.table.name, Some(accepted))?;
         }
@@ -89,12 +100,14 @@ impl Ledger {
             self.status = status.clone();
         }
         if self.stores_join_transaction {
-            self.stores.write(&commit)?;
-            self.sink.commit()
-        } else {
-            self.sink.commit()?;
-            self.stores.write(&commit)
+            self.stores.write(commit)?;
         }
+        Ok(())
+    }
+
+    pub fn commit_staged(&mut self, commit: &Commit) -> Result<(), Fault> {
+        self.sink.commit()?;
+        if self.is_transactional() { Ok(()) } else { self.stores.write(commit) }
     }
 
     /// Stores a checkpoint that no records go with.

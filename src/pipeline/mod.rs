@@ -229,7 +229,8 @@ impl std::fmt::Debug for Pipeline {
 
 /// The threads that the source's queries run on.
 pub(crate) fn query_runtime() -> Result<tokio::runtime::Runtime, Halt> {
-    let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
+    // The other cores encode and send. A row that is handed between these threads costs more.
+    let threads = (std::thread::available_parallelism().map_or(2, usize::from) / 2).clamp(1, 4);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("query")
