@@ -78,6 +78,8 @@ class Backlog(Sandbox):
         if self._end:
             self.remove_topics()
             self._drop_slots(f"slot_name <> '{self.name}'")
+            # A backfill has created it, too late for the changes.
+            self.sql(f"DROP PUBLICATION IF EXISTS {self.name}_inserts")
         else:
             self._load()
 

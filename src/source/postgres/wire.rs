@@ -119,7 +119,7 @@ impl Wire {
             let text = |kind| String::from_utf8_lossy(field(kind).unwrap_or_default());
             if self.is_streaming && text(b'C') == UNDEFINED_OBJECT {
                 let cause = format!(
-                    "a publication was dropped, and changes made while it was gone cannot be decoded: {}",
+                    "changes that were made while a publication was missing cannot be decoded: {}",
                     text(b'M')
                 );
                 return Err(Halt::new(HaltCode::Publication, cause, START_AFRESH).into());
