@@ -9,6 +9,7 @@ use super::journal::Journal;
 use super::latest::Writer;
 use super::link::Link;
 use super::lookout::Lookout;
+use super::markers::Markers;
 use super::native::{Edge, Topic};
 use super::producer::{Producer, await_delivery};
 use super::signals::{SignalOffsets, SignalReader};
@@ -109,7 +110,8 @@ impl Cluster {
             self.forget_lost_topics(&mut stored, &mut journal, &mut producer)?;
         }
         let data_topics = DataTopics::new(self.topic_rules.clone(), stored.topics.clone());
-        Ok((Sink::new(producer, journal, data_topics, Lookout::new(topic, topic_id)), stored))
+        let (lookout, markers) = (Lookout::new(topic, topic_id), Markers::new(topic));
+        Ok((Sink::new(producer, journal, data_topics, lookout, markers), stored))
     }
 
     /// A reset sends every row again, so a topic that has gone is no loss to it.

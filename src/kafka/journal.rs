@@ -110,6 +110,10 @@ impl Journal {
         Ok(())
     }
 
+    pub fn has_uncommitted(&self) -> bool {
+        !self.uncommitted.is_empty()
+    }
+
     pub fn committed(&mut self) {
         for (key, value) in std::mem::take(&mut self.uncommitted) {
             match value {

@@ -25,6 +25,7 @@ mod latest;
 mod lingering;
 mod link;
 mod lookout;
+mod markers;
 mod native;
 mod oversize;
 mod producer;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::data_topics::DataTopics;
 use super::journal::Journal;
 use super::lookout::Lookout;
+use super::markers::Markers;
 use super::oversize::Oversize;
 use super::producer::Producer;
 use super::state::{Owner, StateKey, StoredState};
@@ -28,6 +29,7 @@ pub(super) struct Writer {
     producer: Producer,
     journal: Journal,
     lookout: Lookout,
+    markers: Markers,
     data_topics: DataTopics,
     /// The record that the producer has refused as too large.
     oversize: Option<Oversize>,
@@ -41,11 +43,13 @@ impl Sink {
         journal: Journal,
         data_topics: DataTopics,
         lookout: Lookout,
+        markers: Markers,
     ) -> Self {
         let writer = Writer {
             producer,
             journal,
             lookout,
+            markers,
             data_topics,
             oversize: None,
             checkpoint: Slot::default(),
@@ -140,6 +144,7 @@ impl Writer {
 
     fn send(&mut self, records: &Records) -> Result<(), Fault> {
         self.producer.check_usable()?;
+        self.markers.wait(&self.producer.link);
         let mut rest = records.iter().peekable();
         while let Some(name) = rest.peek().map(|record| record.topic) {
             if self.data_topics.get(name).is_none() {
@@ -175,6 +180,9 @@ impl Writer {
             self.checkpoint.commit_failed(&fault);
             self.state.commit_failed(&fault);
             return Err(fault);
+        }
+        if self.journal.has_uncommitted() {
+            self.markers.committed();
         }
         self.journal.committed();
         self.data_topics.committed();
