@@ -4,7 +4,8 @@
 
 SERVERS=(postgres kafka registry)
 START_SECONDS=240
-KAFKA_JAVA_OPTIONS=(-Xms256m -Xmx768m)
+# Kafka's own default. A smaller heap pauses so often that the pauses decide any p99.
+KAFKA_JAVA_OPTIONS=(-Xms1g -Xmx1g)
 # The servers that this run started, and so has to stop.
 STARTED=()
 
