@@ -43,7 +43,7 @@ export_broken_binary() {
 start_chaos_brokers() {
     local count=$1 ports=("${@:2}") id voters='' formatting=()
     # Its life is short, so compiling well would cost more than it saves.
-    local KAFKA_JAVA_OPTIONS=(-Xms256m -Xmx768m -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.showDateTime=true
+    local KAFKA_JAVA_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.showDateTime=true
         -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS)
     need_kafka
     TEST_KAFKA=''

@@ -4,8 +4,8 @@
 
 SERVERS=(postgres kafka registry)
 START_SECONDS=240
-# Kafka's own default. A smaller heap pauses so often that the pauses decide any p99.
-KAFKA_JAVA_OPTIONS=(-Xms1g -Xmx1g)
+# Kafka's own defaults. The serial collector's pauses would decide any p99.
+KAFKA_JAVA_OPTIONS=(-Xms1g -Xmx1g -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35)
 # The servers that this run started, and so has to stop.
 STARTED=()
 
@@ -117,7 +117,7 @@ mysql_is_ready() {
 # launch_kafka NAME PORT CONTROLLER_PORT SETTING...: a later setting overrides an earlier one.
 launch_kafka() {
     local dir=$STACK/$1
-    local java=(java -XX:+UseSerialGC -XX:-UsePerfData -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
+    local java=(java -XX:-UsePerfData -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
     need_kafka
     printf '%s\n' "log.dirs=$dir/data" "listeners=PLAINTEXT://127.0.0.1:$2,CONTROLLER://127.0.0.1:$3" "${@:4}" |
         cat scripts/kafka.properties - >"$dir/server.properties"

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::data_topics::{DataTopics, TopicRules};
 use super::endpoint::Endpoint;
@@ -89,6 +90,7 @@ impl Cluster {
     pub fn fence(&self) -> Result<(Sink, StoredState), Fault> {
         let (endpoint, topic) = (&self.admin.endpoint, &self.state_topic);
         self.prepare_own_topics()?;
+        endpoint.is_nearby.store(self.admin.is_nearby(topic)?, Ordering::Relaxed);
         // The id is the state topic's name, so whoever shares the state shares the fence.
         let mut producer = Producer::fence(endpoint, topic, topic)?;
         let mut journal = Journal::open(&mut producer, topic)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::link::Link;
@@ -15,9 +16,12 @@ type Settings = BTreeMap<&'static str, String>;
 /// How long a wait may go without progress before it is given up.
 const PATIENCE: Duration = Duration::from_secs(30);
 const QUEUE_BYTES_DEFAULT: usize = 16 << 20;
+const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;
 
 /// Just under a topic's default limit, as librdkafka sends a partition one batch per round trip.
 const BATCH_BYTES_DEFAULT: usize = 1_000_000;
+/// Where a round trip costs next to nothing, batches that the processor's cache holds go faster.
+const BATCH_BYTES_NEARBY: usize = 500_000;
 /// Longer than a commit takes, as a commit sends what is waiting: see [`super::lingering`].
 pub(super) const LINGER_DEFAULT: Duration = Duration::from_secs(1);
 
@@ -75,6 +79,8 @@ pub(super) struct Endpoint {
     /// Whether a transaction's records wait for a silent broker until they expire. The source
     /// then keeps its connection and its place through an outage.
     pub rides_out_stalls: bool,
+    /// Set only before a producer is made.
+    pub is_nearby: AtomicBool,
 }
 
 /// What a consumer is for.
@@ -107,6 +113,7 @@ impl Endpoint {
             stop: stop.clone(),
             patience: PATIENCE,
             rides_out_stalls: false,
+            is_nearby: AtomicBool::new(false),
         })
     }
 
@@ -123,14 +130,15 @@ impl Endpoint {
         self.producer_number("transaction.timeout.ms")
     }
 
-    /// How much a producer may have queued.
-    pub fn queue_bytes_max(&self) -> usize {
+    pub fn queue_bytes(&self) -> QueueBytes {
         let kibibytes = self.producer_number::<usize>("queue.buffering.max.kbytes");
-        kibibytes.map_or(QUEUE_BYTES_DEFAULT, |kibibytes| kibibytes.saturating_mul(1024))
+        QueueBytes(kibibytes.map(|kibibytes| kibibytes.saturating_mul(1024)))
     }
 
     pub fn batch_bytes(&self) -> usize {
-        self.producer_number("batch.size").unwrap_or(BATCH_BYTES_DEFAULT)
+        let is_nearby = self.is_nearby.load(Ordering::Relaxed);
+        let usual = if is_nearby { BATCH_BYTES_NEARBY } else { BATCH_BYTES_DEFAULT };
+        self.producer_number("batch.size").unwrap_or(usual)
     }
 
     fn producer_number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
@@ -219,6 +227,19 @@ impl Endpoint {
             Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings")
         })?;
         Ok(Link { client: Arc::new(client), endpoint: Arc::clone(self) })
+    }
+}
+
+/// How much a producer may have queued, if the user has said so.
+#[derive(Clone, Copy)]
+pub(super) struct QueueBytes(Option<usize>);
+
+impl QueueBytes {
+    /// Emptying the queue costs a request for each partition, so many partitions get more room.
+    #[inline]
+    pub fn max_for(self, partitions: usize) -> usize {
+        let wanted = partitions.saturating_mul(QUEUE_BYTES_PER_PARTITION);
+        self.0.unwrap_or(wanted.clamp(QUEUE_BYTES_DEFAULT, 5 * QUEUE_BYTES_DEFAULT))
     }
 }
 

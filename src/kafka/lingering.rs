@@ -43,6 +43,10 @@ impl Lingering {
         }
     }
 
+    pub fn lanes(&self) -> usize {
+        self.lanes.len()
+    }
+
     /// The most records that can stay queued without a flush. Starts the count again.
     pub fn take(&mut self) -> usize {
         self.lanes.clear();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::endpoint::Endpoint;
 use super::faults::{is_not_ready, is_unknown_topic};
@@ -13,6 +13,8 @@ use crate::config::TopicSettings;
 use crate::model::Fault;
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const NEARBY: Duration = Duration::from_millis(2);
+const NEARBY_TRIES: usize = 3;
 const CREATE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A host name's first address may refuse where its second accepts, so one failure proves nothing.
 const FAILURES_TO_GIVE_UP: u64 = 6;
@@ -124,6 +126,18 @@ impl Link {
             ConfigOwner::AnyBroker => format!("show its {name}"),
         };
         Ok(self.answer(&goal, self.client.describe_config(owner, REQUEST_TIMEOUT))?.remove(name))
+    }
+
+    /// Whether a round trip to the cluster is quick. `topic` is any that we may describe.
+    pub fn is_nearby(&self, topic: &str) -> Result<bool, Fault> {
+        for _ in 0..NEARBY_TRIES {
+            let asked_at = Instant::now();
+            self.describe_one(topic)?;
+            if asked_at.elapsed() < NEARBY {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// One edge of every partition of `topics`.

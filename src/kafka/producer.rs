@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::endpoint::{Endpoint, LINGER_DEFAULT};
+use super::endpoint::{Endpoint, LINGER_DEFAULT, QueueBytes};
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::lingering::Lingering;
 use super::link::Link;
@@ -34,7 +34,7 @@ pub(super) struct Producer {
     phase: Phase,
     /// What has been queued since the queue was last seen empty.
     queued_bytes: usize,
-    queued_bytes_max: usize,
+    queue_bytes: QueueBytes,
     lingering: Lingering,
     /// Each topic that has been opened, with the halt that its deletion leads to.
     topics: BTreeMap<String, Halt>,
@@ -79,7 +79,7 @@ impl Producer {
             transaction_timeout: Duration::from_millis(millis),
             phase: Phase::Idle,
             queued_bytes: 0,
-            queued_bytes_max: endpoint.queue_bytes_max(),
+            queue_bytes: endpoint.queue_bytes(),
             lingering: Lingering::new(endpoint.batch_bytes()),
             topics: BTreeMap::new(),
         })
@@ -89,6 +89,10 @@ impl Producer {
         self.topics.insert(name.to_owned(), if_deleted);
         let topic = Topic::new(&self.link.client, name);
         topic.map_err(|error| self.link.fault(&format!("open topic {name}"), &error))
+    }
+
+    pub fn waiting_partitions(&self) -> usize {
+        self.lingering.lanes()
     }
 
     /// Fails unless records can be added.
@@ -115,7 +119,7 @@ impl Producer {
         let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
         let header_bytes = headers.iter().map(|h| h.name.len() + length(h.value.as_deref()));
         let size_bytes = length(key) + length(value) + header_bytes.sum::<usize>();
-        if self.queued_bytes + size_bytes > self.queued_bytes_max {
+        if self.queued_bytes + size_bytes > self.queue_bytes.max_for(self.lingering.lanes()) {
             self.flush()?;
         }
         self.queued_bytes += size_bytes + RECORD_OVERHEAD_BYTES;

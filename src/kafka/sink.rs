@@ -69,6 +69,11 @@ impl Sink {
         self.0.lock()?.producer.flush()
     }
 
+    /// How many partitions have records queued.
+    pub fn waiting_partitions(&self) -> Result<usize, Fault> {
+        Ok(self.0.lock()?.producer.waiting_partitions())
+    }
+
     pub fn transaction_timeout(&self) -> Result<Duration, Fault> {
         Ok(self.0.lock()?.producer.transaction_timeout)
     }

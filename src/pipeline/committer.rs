@@ -17,6 +17,12 @@ const OPENING: Duration = Duration::from_micros(1300);
 const GATHER_PATIENCE: Duration = Duration::from_micros(300);
 const LIGHT_BYTES_MAX: usize = 64 << 10;
 
+const MANY_PARTITIONS: usize = 200;
+const PARTITIONS_COUNTED_MAX: usize = 2000;
+const PATIENCE_PER_PARTITION: Duration = Duration::from_micros(200);
+/// So many more full batches fit the producer's queue when it is at its largest.
+const JOINED_MAX: usize = 4;
+
 /// Records to send. Without a commit they are part of a transaction that a later parcel ends.
 pub(super) struct Parcel {
     pub records: Records,
@@ -26,11 +32,16 @@ pub(super) struct Parcel {
 }
 
 impl Parcel {
+    /// Whether it can share a Kafka transaction: it is whole, and none of its records may be refused.
+    fn is_plain(&self) -> bool {
+        self.commit.is_some() && self.suspects.is_empty()
+    }
+
     /// Whether it is a few whole transactions, for which the delay matters more than the rate.
     fn is_light(&self) -> bool {
         let has_few_records =
             !self.records.is_empty() && self.records.size_bytes() <= LIGHT_BYTES_MAX;
-        has_few_records && self.commit.is_some() && self.suspects.is_empty()
+        has_few_records && self.is_plain()
     }
 }
 
@@ -87,8 +98,8 @@ impl Committer<'_> {
     /// Gives the next parcel, if that has been taken and could not join this one.
     fn deliver(&mut self, parcel: Parcel) -> Result<Option<Parcel>, Fault> {
         let started = Instant::now();
-        let may_be_joined =
-            parcel.is_light() && self.open.since.is_none() && self.ledger.is_transactional();
+        let may_be_joined = self.open.since.is_none() && self.ledger.is_transactional();
+        let (is_light, is_plain) = (parcel.is_light(), parcel.is_plain());
         self.open.since.get_or_insert(started);
         let Some(first) = self.stage(parcel)? else {
             // So the parts' pace is Kafka's and not the queue's, and a refusal is of this parcel.
@@ -96,12 +107,24 @@ impl Committer<'_> {
             self.monitor.delivered_part();
             return Ok(None);
         };
-        let mut next = may_be_joined.then(|| self.gather()).flatten();
-        let second = next.take_if(|next| next.is_light()).map(|light| self.stage(light));
-        let second = second.transpose()?.flatten();
+        let (mut joined, mut next) = (Vec::new(), None);
+        if may_be_joined && is_light {
+            next = self.gather();
+            if let Some(light) = next.take_if(|next| next.is_light()) {
+                joined.extend(self.stage(light)?);
+            }
+        } else if may_be_joined && is_plain {
+            while joined.len() < JOINED_MAX
+                && let Some(patience) = self.patience_for_more(started)?
+            {
+                next = self.parcels.recv_timeout(patience).ok();
+                let Some(plain) = next.take_if(|next| next.is_plain()) else { break };
+                joined.extend(self.stage(plain)?);
+            }
+        }
         self.ledger.commit_staged(&first.0)?;
         self.refusals.forget(std::mem::take(&mut self.open).replaced);
-        for (commit, counts) in [Some(first), second].into_iter().flatten() {
+        for (commit, counts) in [first].into_iter().chain(joined) {
             self.monitor.committed(Outcome::of(&commit), counts, started.elapsed());
             self.acknowledger.acknowledge(commit.checkpoint.position.unwrap_or_default());
             let _ = self.inbox.send(Message::Committed);
@@ -121,6 +144,17 @@ impl Committer<'_> {
         self.ledger.stage(&commit)?;
         counts.add(std::mem::take(&mut self.open.counts));
         Ok(Some((commit, counts)))
+    }
+
+    /// Each partition costs a request, however few its records. So a transaction that has many
+    /// waits for a share of that time, if it has plenty left.
+    fn patience_for_more(&self, started: Instant) -> Result<Option<Duration>, Fault> {
+        let (partitions, timeout) =
+            (self.ledger.sink.waiting_partitions()?, self.ledger.sink.transaction_timeout()?);
+        let patience = PATIENCE_PER_PARTITION * partitions.min(PARTITIONS_COUNTED_MAX) as u32;
+        let is_worth_it =
+            partitions >= MANY_PARTITIONS && started.elapsed() + patience < timeout / 20;
+        Ok(is_worth_it.then_some(patience))
     }
 
     /// Asks for the rows that have come while the transaction was being opened.

@@ -58,6 +58,33 @@ fn keys_go_where_javas_partitioner_sends_them_in_a_topic_that_exists() {
     }
 }
 
+#[test]
+fn batches_that_share_a_transaction_over_many_partitions_arrive_once() {
+    let mut s = Scenario::new("CREATE TABLE t (id int PRIMARY KEY, filler text)");
+    kafka::create_topic(&s.topic("t"), 220, &[]);
+    let broker = s.proxy(Server::Kafka);
+    s.start_and_backfill().stop();
+    for first in (0..6000).step_by(500) {
+        let ids = format!("generate_series({first}, {first} + 499)");
+        s.sql(&format!("INSERT INTO t SELECT g, repeat('x', 4000) FROM {ids} g"));
+    }
+    // Before the commit, and then before its answer.
+    for from_client in [true, false] {
+        let (topic, mut has_rows) = (s.topic("t"), false);
+        broker.when(Verdict::Hold, move |m| {
+            has_rows |= m.kind == Kind::ADD_PARTITIONS && m.contains(&topic);
+            has_rows && m.kind == Kind::END_TRANSACTION && m.from_client == from_client
+        });
+        let run = s.spawn();
+        run.wait_until("the moment to kill", || broker.intercepted() > 0);
+        run.kill();
+        broker.cut();
+        broker.resume();
+    }
+    s.catch_up(&s.start());
+    assert_ledger(&s.records("t"), &s.rows("t"));
+}
+
 /// MurmurHash2, with the seed of Kafka's Java client.
 fn murmur2(bytes: &[u8]) -> u32 {
     let multiply = |value: u32| value.wrapping_mul(0x5bd1_e995);
