@@ -132,7 +132,8 @@ def spread(arena: Arena) -> Measured:
 
 def tenfold(arena: Arena) -> Measured:
     """rowferry alone, with a backlog and with a tenth of it"""
-    rows = arena.scaled(200_000)
+    # Two batches are under way when the clock starts, which would flatter a much smaller tenth.
+    rows = arena.scaled(500_000)
     arena.warm_broker()
     tenth, whole = arena.backlogs(backlogs.inserts(rows), backlogs.inserts(10 * rows))
 
