@@ -27,7 +27,7 @@ impl Brokers {
     pub fn start() -> Self {
         // Below the range of outgoing ports, so that no client takes one while its broker is down.
         let free = (fastrand::u16(10000..19000)..)
-            .filter_map(|port| TcpListener::bind(("127.0.0.1", port)).is_ok().then_some(port));
+            .filter(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok());
         let ports = Vec::from_iter(free.take(6)).try_into().unwrap();
         let mut brokers =
             Self { folder: TempDir::new().unwrap(), ports, processes: [None, None, None] };
