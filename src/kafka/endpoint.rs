@@ -15,6 +15,8 @@ type Settings = BTreeMap<&'static str, String>;
 
 /// How long a wait may go without progress before it is given up.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a request waits for a broker that has frozen, as in librdkafka's other clients.
+const SILENCE_MILLIS: u64 = 60_000;
 const QUEUE_BYTES_DEFAULT: usize = 16 << 20;
 const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;
 
@@ -195,6 +197,12 @@ impl Endpoint {
         let mut settings = self.producer_settings();
         settings.insert("transactional.id", id.to_owned());
         settings.insert("transaction.timeout.ms", timeout_millis.to_string());
+        // librdkafka would wait for as long as the transaction may last, with a new leader at hand.
+        let request = self.producer_number::<u64>("request.timeout.ms").unwrap_or_default();
+        let silence = (2 * request).clamp(SILENCE_MILLIS, 5 * SILENCE_MILLIS);
+        if silence < timeout_millis {
+            settings.insert("socket.timeout.ms", silence.to_string());
+        }
         // Java lets a delivery outlast its transaction, and librdkafka refuses to start.
         let delivery = self.producer_number("message.timeout.ms").unwrap_or(u64::MAX);
         let delivery = Duration::from_millis(delivery.min(timeout_millis));

@@ -19,7 +19,8 @@ pub(in crate::kafka) struct Request<'a, T> {
     pub(super) queue: Owned<sys::rd_kafka_queue_t>,
     pub(super) options: Owned<sys::rd_kafka_AdminOptions_t>,
     read: unsafe fn(*mut sys::rd_kafka_event_t) -> Result<T, Error>,
-    _client: &'a Client,
+    client: &'a Client,
+    failures_before: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,16 @@ pub(in crate::kafka) enum ConfigOwner<'a> {
 impl<T> Request<'_, T> {
     /// The answer, if it comes within `timeout`.
     pub fn poll(&self, timeout: Duration) -> Option<Result<T, Error>> {
+        let answer = self.take(timeout);
+        // librdkafka sends it to the broker that was last named as the controller, and would not
+        // ask for another until its metadata is minutes old.
+        if answer.is_none() && self.client.failures() != self.failures_before {
+            self.client.refresh_brokers();
+        }
+        answer
+    }
+
+    fn take(&self, timeout: Duration) -> Option<Result<T, Error>> {
         // SAFETY: the queue is live, and gets only the answer that `read` was chosen for.
         unsafe {
             let event = sys::rd_kafka_queue_poll(self.queue.0, millis(timeout));
@@ -80,7 +91,13 @@ impl Client {
             sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout, ptr::null_mut(), 0);
             Owned(options, sys::rd_kafka_AdminOptions_destroy)
         };
-        Request { queue: self.new_queue(), options, read, _client: self }
+        Request {
+            queue: self.new_queue(),
+            options,
+            read,
+            client: self,
+            failures_before: self.failures(),
+        }
     }
 
     /// Never creates a topic, whatever the broker's settings. `topics` holds no name twice.

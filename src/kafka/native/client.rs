@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
@@ -17,6 +18,8 @@ use super::login::{Login, judge_certificate};
 use super::{Code, Error, Owned, Rejection, sys, text};
 use crate::kafka::tokens::Tokens;
 use crate::model::Fault;
+
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::kafka) enum Role {
@@ -44,6 +47,7 @@ pub(super) struct Reports {
 #[derive(Default)]
 pub(super) struct Seen {
     connection_error: Option<Error>,
+    refreshed_at: Option<Instant>,
     pub rejection: Option<Rejection>,
 }
 
@@ -108,6 +112,25 @@ impl Client {
     /// Rises while connections are failing.
     pub fn failures(&self) -> u64 {
         self.sockets_closed() + self.handle.context().errors.load(Ordering::SeqCst)
+    }
+
+    /// Has any broker that is up name the others. It does not wait for the answer.
+    pub(super) fn refresh_brokers(&self) {
+        let mut seen = self.handle.context().seen();
+        if seen.refreshed_at.is_some_and(|at| at.elapsed() < REFRESH_INTERVAL) {
+            return;
+        }
+        seen.refreshed_at = Some(Instant::now());
+        drop(seen);
+        // A request for only the topics that the client knows would create those that are gone.
+        let (all_topics, mut metadata) = (1, ptr::null());
+        // SAFETY: the client is live, and what it gives is ours to free.
+        unsafe {
+            sys::rd_kafka_metadata(self.ptr(), all_topics, ptr::null_mut(), &mut metadata, 0);
+            if !metadata.is_null() {
+                sys::rd_kafka_metadata_destroy(metadata);
+            }
+        }
     }
 
     /// The last thing that went wrong with a connection.

@@ -1,7 +1,7 @@
 //! Reads and administers the test broker, never through a proxy.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::admin::{
     AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
@@ -9,7 +9,7 @@ use rdkafka::admin::{
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -131,11 +131,14 @@ fn read_with(consumer: &BaseConsumer, topic: &str, decode: Decode) -> Vec<Record
         assignment.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
     }
     consumer.assign(&assignment).unwrap();
-    let mut records = Vec::new();
+    let (mut records, started) = (Vec::new(), Instant::now());
     while !unfinished.is_empty() {
         match consumer.poll(DEADLINE).expect("the broker stopped answering") {
             Ok(message) => records.push(Record::new(&message, decode)),
             Err(KafkaError::PartitionEOF(finished)) => unfinished.retain(|&p| p != finished),
+            // One of several brokers may be dead.
+            Err(KafkaError::MessageConsumption(RDKafkaErrorCode::BrokerTransportFailure))
+                if started.elapsed() < DEADLINE => {}
             Err(error) => panic!("reading {topic}: {error}"),
         }
     }
