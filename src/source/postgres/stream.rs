@@ -147,6 +147,7 @@ impl Stream {
         let mut has_frames = false;
         while let Some(body) = self.link.next_frame()? {
             has_frames = true;
+            pacing.saw_frame(body.len());
             match self.streams.accept(body).map_err(|refusal| self.link.fault(refusal))? {
                 Step::Apply(Frame::Data { position, sent_at_micros, message }) => {
                     if let Message::Begin { committed_at_micros, .. } = &message {
