@@ -201,14 +201,16 @@ fn the_database_can_shut_down_while_kafka_is_stalled() {
 
 #[test]
 fn a_lock_on_one_table_does_not_stop_the_stream() {
-    let s = Scenario::on(
-        Cluster::private(&[]),
-        "CREATE TABLE a (id int PRIMARY KEY, n int DEFAULT 1); INSERT INTO a VALUES (1)",
-    );
-    s.start_and_backfill().stop();
-    s.sql("INSERT INTO a VALUES (2)");
-    let holder = s.connect();
-    holder.sql("BEGIN; LOCK TABLE a");
-    s.catch_up(&s.start());
-    assert_eq!(column(&s.records("a"), "id"), [1, 2]);
+    for cluster in [Cluster::private(&[]), Cluster::newest(&[])] {
+        let s = Scenario::on(
+            cluster,
+            "CREATE TABLE a (id int PRIMARY KEY, n int DEFAULT 1); INSERT INTO a VALUES (1)",
+        );
+        s.start_and_backfill().stop();
+        s.sql("INSERT INTO a VALUES (2)");
+        let holder = s.connect();
+        holder.sql("BEGIN; LOCK TABLE a");
+        s.catch_up(&s.start());
+        assert_eq!(column(&s.records("a"), "id"), [1, 2]);
+    }
 }

@@ -125,3 +125,45 @@ fn publishing_many_tables_does_not_fill_the_lock_table() {
     assert!(run.wait_for_log("streaming").contains("1500 tables"));
     assert!(!run.log().contains("retrying"));
 }
+
+#[test]
+fn a_publications_tables_are_those_that_the_server_lists() {
+    const OURS: &str = include_str!("../../src/source/postgres/publication_tables.sql");
+    const TABLES: &str = "
+        CREATE SCHEMA other; CREATE TABLE plain (id int); CREATE TABLE heir () INHERITS (plain);
+        CREATE UNLOGGED TABLE fleeting (id int); CREATE VIEW sight AS SELECT 1;
+        CREATE TABLE root (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE other.middle PARTITION OF root FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
+        CREATE TABLE deep PARTITION OF other.middle FOR VALUES FROM (0) TO (5);
+        CREATE UNLOGGED TABLE other.unlogged PARTITION OF other.middle FOR VALUES FROM (5) TO (10);
+        CREATE TABLE other.leaf PARTITION OF root FOR VALUES FROM (10) TO (20);
+        CREATE TABLE barren (id int) PARTITION BY RANGE (id)";
+    let choices = [
+        "",
+        "FOR ALL TABLES",
+        "FOR TABLE ONLY plain, barren",
+        "FOR TABLE plain",
+        "FOR TABLE root",
+        "FOR TABLE root, deep",
+        "FOR TABLE other.middle, other.leaf",
+        "FOR TABLES IN SCHEMA public",
+        "FOR TABLES IN SCHEMA other",
+        "FOR TABLES IN SCHEMA other, TABLE root",
+    ];
+    for cluster in [Cluster::at_least(15, &[]), Cluster::newest(&[])] {
+        let s = Scenario::on(cluster, TABLES);
+        for (choice, via_root) in choices.iter().flat_map(|it| [(it, true), (it, false)]) {
+            s.sql(&format!(
+                "RESET ROLE; DROP PUBLICATION IF EXISTS one;
+                 CREATE PUBLICATION one {choice} WITH (publish_via_partition_root = {via_root})"
+            ));
+            let names = |ids: &str| {
+                s.db.values(&format!(
+                    "SELECT t.id::regclass::text FROM pg_publication p, LATERAL ({ids}) t (id) ORDER BY 1"
+                ))
+            };
+            let servers = names("SELECT DISTINCT relid FROM pg_get_publication_tables('one')");
+            assert_eq!(names(OURS), servers, "{choice}, via the root: {via_root}");
+        }
+    }
+}

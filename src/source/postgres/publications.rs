@@ -12,6 +12,7 @@ use crate::model::{Halt, HaltCode, SourceIdentity};
 
 /// Changing a publication waits for a vacuum or an index build, though it holds up no write.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '5s'";
+const NO_SCHEMAS: &str = "(SELECT 0::oid AS pnpubid, 0::oid AS pnnspid)";
 
 pub(super) struct Publication {
     pub id: u32,
@@ -84,11 +85,15 @@ pub(super) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
     } else {
         "SELECT 0::oid AS oid, ''::text AS name WHERE false"
     };
+    let mut tables = include_str!("publication_tables.sql").to_owned();
+    if client.version < 15_0000 {
+        tables = tables.replace("pg_catalog.pg_publication_namespace", NO_SCHEMAS);
+    }
     let query = format!(
         "SELECT p.pubname::text, p.puballtables, p.pubinsert, p.pubupdate AND p.pubdelete, {generated},
                 coalesce(pg_catalog.obj_description(p.oid, 'pg_publication'), ''),
                 coalesce(listed.tables, '{{}}'), coalesce(listed.memberships, '{{}}'),
-                array(SELECT relid FROM pg_catalog.pg_get_publication_tables(p.pubname::text)),
+                array({tables}),
                 coalesce(listed.restricted, '{{}}'), p.xmin::text::int8,
                 array(SELECT name FROM ({schemas}) s ORDER BY oid), array(SELECT oid FROM ({schemas}) s ORDER BY oid),
                 p.oid

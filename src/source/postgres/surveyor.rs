@@ -82,7 +82,7 @@ impl Surveyor {
             self.warn(nothing_captured());
         }
         let sightings = inventory.sight(client, &self.config, &tables).await?;
-        self.examine_new(client, &sightings).await?;
+        self.examine_new(client, &publications, &sightings).await?;
         Ok(Survey { tables: sightings, head: watermarks.probe(client).await?.head })
     }
 
@@ -234,6 +234,7 @@ impl Surveyor {
     async fn examine_new(
         &mut self,
         client: &mut Client,
+        publications: &[Publication],
         sightings: &[Sighting],
     ) -> QueryResult<()> {
         let generated =
@@ -245,9 +246,9 @@ impl Surveyor {
         let new: Vec<_> = sightings.iter().filter(is_new).collect();
         if !new.is_empty() {
             unusual = client.value(generated, &[]).await?;
-            let shared = "SELECT array(SELECT relid FROM unnest($1::text[]) name, pg_catalog.pg_get_publication_tables(name) \
-                          GROUP BY relid HAVING count(*) > 1)";
-            unusual.extend(client.value::<Vec<u32>>(shared, &[&self.source.publications]).await?);
+            let mut seen = HashSet::new();
+            let sent = publications.iter().flat_map(|publication| &publication.tables);
+            unusual.extend(sent.filter(|&id| !seen.insert(id)));
         }
         for Sighting { name, lineage, .. } in new {
             if lineage.unpublished_writes.is_some() {
