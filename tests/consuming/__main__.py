@@ -77,6 +77,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev consuming")
     parser.add_argument("--folder", type=Path, required=True)
     folder = parser.parse_args().folder
+    # A shell's background job ignores the signal, and the examples would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     box = Sandbox("consuming", folder)
     topic, group = box.topic("t"), f"group{os.getpid()}"
     source = folder / "Consume.java"

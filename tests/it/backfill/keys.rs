@@ -5,6 +5,11 @@ use super::*;
 /// Backfills a table of these keys two rows at a time, and then changes every row.
 #[track_caller]
 fn assert_pages_and_matches(setup: &str, cases: &[(&str, &str)]) {
+    assert_pages_and_matches_on(Cluster::shared(), setup, cases);
+}
+
+#[track_caller]
+fn assert_pages_and_matches_on(cluster: Cluster, setup: &str, cases: &[(&str, &str)]) {
     let table = |(index, (columns, rows)): (usize, &(&str, &str))| {
         let names: Vec<_> =
             columns.split(", ").map(|column| column.split(' ').next().unwrap()).collect();
@@ -14,10 +19,10 @@ fn assert_pages_and_matches(setup: &str, cases: &[(&str, &str)]) {
              INSERT INTO t{index} ({names}) VALUES {rows};"
         )
     };
-    let mut s = Scenario::new(&format!(
-        "{setup}; {}",
-        cases.iter().enumerate().map(table).collect::<String>()
-    ));
+    let mut s = Scenario::on(
+        cluster,
+        &format!("{setup}; {}", cases.iter().enumerate().map(table).collect::<String>()),
+    );
     s.set("incremental.snapshot.chunk.size", 2);
     let run = s.start_and_backfill();
     (0..cases.len()).for_each(|index| s.sql(&format!("UPDATE t{index} SET n = 1")));
@@ -81,9 +86,15 @@ fn key_types_and_orders_that_the_user_defined() {
             ("k fit", "('large'), ('small'), ('medium')"),
             ("k pair", "('(10,a)'), ('(2,b)'), ('(2,a)')"),
             ("k aside.citext", "('a'), ('B'), ('c'), ('D'), ('e')"),
-            (r#"k text COLLATE "en-x-icu""#, "('a'), ('B'), ('c'), ('D'), ('e')"),
         ],
     );
+}
+
+#[test]
+fn a_key_under_an_icu_collation() {
+    // Not every build of the older versions has ICU.
+    let case = (r#"k text COLLATE "en-x-icu""#, "('a'), ('B'), ('c'), ('D'), ('e')");
+    assert_pages_and_matches_on(Cluster::newest(&[]), "", &[case]);
 }
 
 #[test]
