@@ -59,6 +59,8 @@ impl Client {
         settings: &BTreeMap<&'static str, String>,
         tokens: Option<Arc<Tokens>>,
     ) -> Result<Self, Error> {
+        // If librdkafka used it first, OpenSSL would free its state at exit, under running threads.
+        openssl::init();
         let mut config = ClientConfig::new();
         for (&name, value) in settings {
             config.set(name, value);
@@ -239,4 +241,31 @@ fn refused(error: KafkaError) -> Error {
         _ => "a setting holds a NUL character".to_owned(),
     };
     Error { code: Code::InvalidArgument, detail }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    unsafe extern "C" {
+        fn OPENSSL_atexit(on_cleanup: unsafe extern "C" fn() -> !) -> c_int;
+    }
+
+    /// Its first use decides that, so the test runs itself again in a process of its own.
+    #[test]
+    fn openssl_is_not_cleaned_up_at_exit() {
+        const IS_ALONE: &str = "TEST_IS_ALONE";
+        if std::env::var_os(IS_ALONE).is_some() {
+            Client::new(Role::Producer, &BTreeMap::new(), None).map(drop).ok().unwrap();
+            // SAFETY: it only stores the function.
+            assert_eq!(unsafe { OPENSSL_atexit(libc::abort) }, 1);
+            return;
+        }
+        let mut alone = Command::new(std::env::current_exe().unwrap());
+        let output = alone.arg("openssl_is_not_cleaned_up").env(IS_ALONE, "1").output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"));
+        assert!(output.status.success(), "{}", output.status);
+    }
 }
