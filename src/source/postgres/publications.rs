@@ -12,7 +12,8 @@ use crate::model::{Halt, HaltCode, SourceIdentity};
 
 /// Changing a publication waits for a vacuum or an index build, though it holds up no write.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '5s'";
-const NO_SCHEMAS: &str = "(SELECT 0::oid AS pnpubid, 0::oid AS pnnspid)";
+/// Stands in for `pg_publication_namespace`, which version 14 lacks.
+const NO_SCHEMAS: &str = "(SELECT 0::oid AS oid, 0::oid AS pnpubid, 0::oid AS pnnspid WHERE false)";
 
 pub(super) struct Publication {
     pub id: u32,
@@ -79,17 +80,10 @@ pub(super) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
     } else {
         "false"
     };
-    let schemas = if client.version >= 15_0000 {
-        "SELECT m.oid, n.nspname::text AS name FROM pg_catalog.pg_publication_namespace m
-         JOIN pg_catalog.pg_namespace n ON n.oid = m.pnnspid WHERE m.pnpubid = p.oid"
-    } else {
-        "SELECT 0::oid AS oid, ''::text AS name WHERE false"
-    };
-    let mut tables = include_str!("publication_tables.sql").to_owned();
-    if client.version < 15_0000 {
-        tables = tables.replace("pg_catalog.pg_publication_namespace", NO_SCHEMAS);
-    }
-    let query = format!(
+    let schemas = "SELECT m.oid, n.nspname::text AS name FROM pg_catalog.pg_publication_namespace m
+         JOIN pg_catalog.pg_namespace n ON n.oid = m.pnnspid WHERE m.pnpubid = p.oid";
+    let tables = include_str!("publication_tables.sql");
+    let mut query = format!(
         "SELECT p.pubname::text, p.puballtables, p.pubinsert, p.pubupdate AND p.pubdelete, {generated},
                 coalesce(pg_catalog.obj_description(p.oid, 'pg_publication'), ''),
                 coalesce(listed.tables, '{{}}'), coalesce(listed.memberships, '{{}}'),
@@ -103,6 +97,9 @@ pub(super) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
             FROM pg_catalog.pg_publication_rel WHERE prpubid = p.oid) listed
          WHERE p.pubname::text = ANY ($1) ORDER BY array_position($1, p.pubname::text)"
     );
+    if client.version < 15_0000 {
+        query = query.replace("pg_catalog.pg_publication_namespace", NO_SCHEMAS);
+    }
     let publication = |row: &tokio_postgres::Row| Publication {
         id: row.get(13),
         name: row.get(0),
