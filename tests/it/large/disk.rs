@@ -104,7 +104,7 @@ fn postgres_holds_the_transaction_itself_if_the_systems_directory_fails() {
 }
 
 #[test]
-fn a_kill_leaves_no_file_of_a_prepared_transaction_which_still_arrives() {
+fn a_kill_leaves_no_file_of_a_prepared_mysql_transaction_which_still_arrives() {
     let mut s = Scenario::on(Mysql::private(&[]), "CREATE TABLE t (id int PRIMARY KEY, v text)");
     let folder = SpillFolder::of(&mut s);
     let run = s.start_and_backfill();
