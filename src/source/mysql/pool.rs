@@ -109,7 +109,9 @@ impl Pool {
     /// Replaces a connection that has rows left to read. The driver would read them all.
     pub async fn cut(&self, client: &mut Client) -> QueryResult<()> {
         let old = std::mem::replace(client, self.take().await?);
-        match client.conn.query_drop(format!("KILL {}", old.conn.id())).await {
+        // A plain KILL closes the socket under a thread that is writing to it. With TLS, that thread
+        // then writes to the next client that gets the descriptor, and breaks its login.
+        match client.conn.query_drop(format!("KILL QUERY {}", old.conn.id())).await {
             // It has ended by itself.
             Err(mysql_async::Error::Server(_)) | Ok(()) => Ok(()),
             Err(error) => Err(error.into()),

@@ -90,8 +90,9 @@ impl Target {
         };
         let (trust, identity) = ("database.ssl.truststore", "database.ssl.keystore");
         match TlsRefusal::of(&plain) {
+            // The server has offered TLS on this port, so these are stray bytes, as a KILL can leave.
+            Some(TlsRefusal::NotTls) | None => self.unreachable(text),
             Some(refusal) => refusal.halt(&self.to_string(), trust, identity).into(),
-            None => self.unreachable(text),
         }
     }
 }

@@ -257,3 +257,30 @@ fn tables_without_snapshots_are_read_under_their_own_lock() {
     s.assert_topic_equals_table("t");
     assert_ledger(&s.records("log"), &s.rows("log"));
 }
+
+#[test]
+fn a_read_that_is_cut_short_ends_its_statement_and_then_leaves_by_itself() {
+    let mut s = Scenario::mysql(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, body mediumtext);
+         INSERT INTO t SELECT g, repeat('x', 200000) FROM {}",
+        Mysql::series(1, 40)
+    ));
+    let (proxy, (sender, kills)) = (s.proxy(Server::Mysql), std::sync::mpsc::channel());
+    proxy.intercept(move |message| {
+        if message.kind == Kind::QUERY && message.contains("KILL") {
+            let _ = sender.send(String::from_utf8_lossy(&message.bytes).into_owned());
+        }
+        Verdict::Forward
+    });
+    let run = s.set("snapshot.max.chunk.bytes", 300_000).start_and_backfill();
+
+    assert_eq!(s.records("t").len(), 40);
+    let kills = Vec::from_iter(kills.try_iter());
+    assert!(!kills.is_empty());
+    for kill in kills {
+        let (_, id) = kill.split_once("KILL QUERY ").expect("only a statement is killed");
+        let is_gone =
+            format!("SELECT COUNT(*) = 0 FROM information_schema.processlist WHERE id = {id}");
+        run.wait_until("the session to end", || s.db.holds(&is_gone));
+    }
+}

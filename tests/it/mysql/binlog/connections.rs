@@ -1,5 +1,8 @@
 //! Connections: TLS, passwords, and the ways in which they break.
 
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+
 use super::*;
 
 fn with_certificate(authority: &Authority, host: &str) -> Scenario<Mysql> {
@@ -175,4 +178,28 @@ fn a_stalled_kafka_holds_the_stream_up_without_ending_it() {
     kafka.resume();
     s.catch_up(&run);
     assert_eq!(ids(&s), Vec::from_iter(0..=count));
+}
+
+#[test]
+fn stray_bytes_in_a_handshake_are_a_broken_connection() {
+    let mut s = Scenario::mysql(TABLE);
+    s.set("database.ssl.mode", "required").start_and_backfill().stop();
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let (right, garbling) = (s.cluster.port, listener.local_addr().unwrap().port());
+    let garbler = std::thread::spawn(move || {
+        let (mut client, _) = listener.accept().unwrap();
+        let (mut server, mut bytes) =
+            (TcpStream::connect((Ipv4Addr::LOCALHOST, right)).unwrap(), [0; 4096]);
+        let greeting = server.read(&mut bytes).unwrap();
+        client.write_all(&bytes[..greeting]).unwrap();
+        // The request for TLS, and the first byte of the handshake.
+        client.read_exact(&mut bytes[..37]).unwrap();
+        client.write_all(&[b'x'; 64]).unwrap();
+        let _ = client.read_to_end(&mut Vec::new());
+    });
+    let router = Router::start(move |index| if index == 1 { garbling } else { right });
+    s.point_at(Server::Mysql, router.port);
+
+    assert_streams(&s);
+    garbler.join().unwrap();
 }
