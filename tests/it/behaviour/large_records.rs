@@ -13,7 +13,10 @@ on_both!(
 
 /// Text of about so many bytes, which no codec can more than halve.
 fn noise<D: Database>(bytes: i64) -> String {
-    let joined = D::dialect("string_agg(md5(g::text), '')", "group_concat(md5(g) SEPARATOR '')");
+    let joined = D::dialect(
+        "string_agg(md5(g::text), '')",
+        "group_concat(left(sha2(g, 256), 32) SEPARATOR '')",
+    );
     format!("(SELECT {joined} FROM {})", D::series(1, bytes / 32))
 }
 
