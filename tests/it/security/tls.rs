@@ -1,10 +1,7 @@
 //! `database.sslmode`, on the query connections and on the replication connection.
 
-use std::io;
-use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 
 use super::*;
 
@@ -111,46 +108,20 @@ fn an_impostor_is_found_out_on_whichever_connection_it_gets() {
     let (untrusted, plain) = (tls_cluster(&Authority::new()), Cluster::shared());
     for (impostor, expected) in [(&untrusted, "is not trusted"), (&plain, "does not offer TLS")] {
         let diverted = (0..).take_while(|&turn| {
-            let relay = Relay::start(s.cluster.port, impostor.port, turn);
-            s.point_at(Server::Postgres, relay.port);
+            let has_diverted = Arc::new(AtomicBool::new(false));
+            let (flag, right, wrong) = (has_diverted.clone(), s.cluster.port, impostor.port);
+            let router = Router::start(move |index| {
+                flag.fetch_or(index == turn, Ordering::SeqCst);
+                if index == turn { wrong } else { right }
+            });
+            s.point_at(Server::Postgres, router.port);
             let check = s.command("check", &[]);
             wait_until("the check to end", || !check.is_running());
-            let has_diverted = relay.has_diverted.load(Ordering::SeqCst);
+            let has_diverted = has_diverted.load(Ordering::SeqCst);
             assert_eq!(check.output().contains(expected), has_diverted, "{}", check.output());
             has_diverted
         });
         // The replication connection comes after two for queries.
         assert!(diverted.count() >= 3);
     }
-}
-
-/// Passes connections on to one port, but one of them to another.
-struct Relay {
-    port: u16,
-    has_diverted: Arc<AtomicBool>,
-}
-
-impl Relay {
-    fn start(usual: u16, other: u16, turn: usize) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, has_diverted) = (listener.local_addr().unwrap().port(), Arc::default());
-        let flag: Arc<AtomicBool> = Arc::clone(&has_diverted);
-        thread::spawn(move || {
-            for (number, client) in listener.incoming().flatten().enumerate() {
-                flag.fetch_or(number == turn, Ordering::SeqCst);
-                let port = if number == turn { other } else { usual };
-                let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-                pump(client.try_clone().unwrap(), server.try_clone().unwrap());
-                pump(server, client);
-            }
-        });
-        Self { port, has_diverted }
-    }
-}
-
-fn pump(mut from: TcpStream, mut to: TcpStream) {
-    thread::spawn(move || {
-        let _ = io::copy(&mut from, &mut to);
-        let _ = to.shutdown(Shutdown::Write);
-    });
 }
