@@ -8,8 +8,8 @@
 // The fuzzers' build leaves the pipeline out, and with it most of the code to instrument.
 #![cfg_attr(parsers_only, allow(dead_code, unused_imports))]
 
-mod audit;
 mod cli;
+mod commands;
 mod config;
 mod engine;
 mod format;
@@ -21,6 +21,7 @@ mod fuzzing;
 mod kafka;
 mod model;
 mod pipeline;
+mod runtime;
 mod source;
 mod transform;
 mod worker;
@@ -31,10 +32,11 @@ pub use cli::run_command_line;
 pub use config::{ConfigError, ConnectorConfig, KafkaConfig};
 pub use model::{
     Checkpoint, CheckpointStore, Halt, HaltCode, MemoryCheckpointStore, MemorySnapshotStore,
-    SnapshotStore, State, StopHandle, StoreError,
+    SnapshotStore, State, StoreError,
 };
 #[cfg(not(parsers_only))]
 pub use pipeline::Pipeline;
+pub use runtime::StopHandle;
 
 /// Runs each `#[divan::bench]` once, so that none rots, or times them all for `./dev micro`.
 #[test]

@@ -11,8 +11,9 @@ use super::console::Console;
 use super::kafka_options::KafkaOptions;
 use super::progress::show_stages;
 use super::{Failure, read_connector, shutdown};
-use crate::audit::{Meter, Moment, Offsets, Replay, Republish, Start, Tail, Verify, parse_time};
-use crate::model::{Position, StopHandle};
+use crate::commands::{Meter, Moment, Offsets, Replay, Republish, Start, Tail, Verify, parse_time};
+use crate::model::Position;
+use crate::runtime::StopHandle;
 
 #[derive(Args)]
 pub(super) struct TopicOptions {
@@ -148,7 +149,7 @@ pub(super) struct VerifyArguments {
 
 fn parse_position(text: &str) -> Result<Position, &'static str> {
     let position = text.parse().ok().or_else(|| text.parse().ok().map(Position::new));
-    position.ok_or("give a log position, such as 16/B374D848, or a record's source.lsn")
+    position.ok_or("give a log position, such as 16/B374D848, or a record's source.offset")
 }
 
 pub(super) fn tail(arguments: &TailArguments) -> Result<(), Failure> {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Failure;
 use super::kafka_options::KafkaOptions;
-use crate::audit::Takeover;
+use crate::commands::Takeover;
 use crate::model::{Fault, Halt, HaltCode};
 
 #[derive(Args)]

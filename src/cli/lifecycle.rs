@@ -7,8 +7,8 @@ use serde_json::json;
 use super::arguments::RequestOptions;
 use super::reports::print_lines;
 use super::{Failure, read_connector};
+use crate::commands::Retirement;
 use crate::model::{Fault, Halt, HaltCode};
-use crate::pipeline::Retirement;
 
 #[derive(Args)]
 pub(super) struct ConfirmedOptions {

@@ -7,7 +7,7 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 
 use super::{Failure, read_connector};
-use crate::audit::{TablePreview, preview_tables};
+use crate::commands::{TablePreview, preview_tables};
 use crate::model::Fault;
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console::Console;
-use crate::audit::{Meter, Stage};
+use crate::commands::{Meter, Stage};
 use crate::pipeline::{Health, TableBackfill};
 
 const DRAW_INTERVAL: Duration = Duration::from_millis(200);

@@ -9,14 +9,16 @@ use serde_json::json;
 
 use super::arguments::RequestOptions;
 use super::{Failure, read_connector};
+use crate::commands;
+use crate::commands::{SlotStatus, StatusReport};
 use crate::config::ConnectorConfig;
 use crate::model::{Finding, StoredHalt, Verdict};
-use crate::pipeline::{self, BackfillPhase, SlotStatus, StatusReport, Uncaptured};
+use crate::pipeline::{BackfillPhase, Uncaptured};
 
 pub(super) fn check(options: &RequestOptions) -> Result<(), Failure> {
     // Its warnings are among the findings.
     let connector = ConnectorConfig::from_file(&options.file)?;
-    let findings = pipeline::check(&connector, &options.kafka.to_config()?)?;
+    let findings = commands::check(&connector, &options.kafka.to_config()?)?;
     let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
     let (warnings, failures) = (count(Verdict::Warn), count(Verdict::Fail));
     if options.json {
@@ -40,7 +42,7 @@ fn finding_lines(finding: &Finding) -> Vec<String> {
 }
 
 pub(super) fn status(options: &RequestOptions) -> Result<(), Failure> {
-    let report = pipeline::status(&read_connector(&options.file)?, &options.kafka.to_config()?)?;
+    let report = commands::status(&read_connector(&options.file)?, &options.kafka.to_config()?)?;
     if options.json {
         print_lines([json!(report).to_string()]);
     } else {

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::arguments::{AcceptArguments, BackfillArguments, RequestOptions};
 use super::{Failure, read_connector};
-use crate::pipeline::{self, Request};
+use crate::commands;
+use crate::commands::Request;
 
 pub(super) fn backfill(arguments: &BackfillArguments) -> Result<(), Failure> {
     let tables = arguments.tables.clone();
@@ -25,7 +26,7 @@ pub(super) fn accept(arguments: &AcceptArguments) -> Result<(), Failure> {
 
 fn send(name: &str, request: Request, options: &RequestOptions) -> Result<(), Failure> {
     let connector = read_connector(&options.file)?;
-    let tables = pipeline::send_request(&connector, &options.kafka.to_config()?, request)?;
+    let tables = commands::send_request(&connector, &options.kafka.to_config()?, request)?;
     let tables: Vec<_> = tables.iter().map(ToString::to_string).collect();
     let result = match (options.json, tables.is_empty()) {
         (true, _) => json!({"request": name, "tables": tables}).to_string(),

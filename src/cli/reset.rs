@@ -6,10 +6,12 @@ use std::time::Duration;
 use super::console::Console;
 use super::lifecycle::ConfirmedOptions;
 use super::{Failure, progress, read_connector, shutdown};
-use crate::audit;
+use crate::commands;
+use crate::commands::Reset;
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
-use crate::model::{Fault, Halt, HaltCode, StopHandle};
-use crate::pipeline::{self, Pipeline, Reset};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::pipeline::Pipeline;
+use crate::runtime::StopHandle;
 
 pub(super) fn reset(confirmed: &ConfirmedOptions, console: &Console) -> Result<(), Failure> {
     let (mut connector, kafka) =
@@ -65,9 +67,9 @@ fn repair(
     connector: &ConnectorConfig,
     kafka: &KafkaConfig,
     stop: &StopHandle,
-) -> Result<audit::Summary, Halt> {
-    while pipeline::status(connector, kafka)?.position.is_none() {
+) -> Result<commands::Summary, Halt> {
+    while commands::status(connector, kafka)?.position.is_none() {
         stop.sleep(Duration::from_millis(300)).map_err(Fault::into_halt)?;
     }
-    audit::repair_all(connector, kafka, stop)
+    commands::repair_all(connector, kafka, stop)
 }

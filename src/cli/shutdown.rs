@@ -5,7 +5,8 @@ use std::{io, process, thread};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::model::{Halt, StopHandle};
+use crate::model::Halt;
+use crate::runtime::StopHandle;
 
 /// Well inside the 30 s that Kubernetes allows.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);

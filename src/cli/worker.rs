@@ -8,9 +8,10 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{Failure, shutdown};
-use crate::audit::{Meter, Verify};
+use crate::commands::{Meter, Verify};
 use crate::config::{ConfigError, ConnectorConfig, KafkaConfig, WorkerConfig, read_settings};
-use crate::model::{Halt, StopHandle};
+use crate::model::Halt;
+use crate::runtime::StopHandle;
 use crate::worker::{self, Proposal, VerifyRequest};
 
 const VERIFY_WAIT: Duration = Duration::from_secs(30);

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::asides::AsideConfig;
 use super::backfill::BackfillConfig;
+use super::control_events::ControlEventConfig;
 use super::oversize::OversizeConfig;
 use super::pattern::NameFilter;
 use super::reader::{Reader, is_topic_character};
@@ -15,7 +15,8 @@ use super::{
     ClientSettings, ConfigError, Host, MysqlConfig, RecordConfig, Secret, SpillConfig, TableFilter,
     TopicCreation, declared, file,
 };
-use crate::model::{Retry, TableName};
+use crate::model::TableName;
+use crate::runtime::Retry;
 
 const IDENTIFIER_BYTES_MAX: usize = 63;
 /// Leaves room for `_inserts`, which ends the name of the publication for keyless tables.
@@ -69,7 +70,7 @@ pub struct ConnectorConfig {
     pub(crate) spill: SpillConfig,
     pub(crate) schema_changes: SchemaChangePolicy,
     pub(crate) unchanged_values: UnchangedValues,
-    pub(crate) asides: AsideConfig,
+    pub(crate) control_events: ControlEventConfig,
     pub(crate) oversize: OversizeConfig,
     pub(crate) signals: SignalConfig,
     pub(crate) notification_topic: Option<String>,
@@ -173,7 +174,11 @@ impl ConnectorConfig {
         let backfill = BackfillConfig::read(reader);
         let config = Self {
             name,
-            asides: AsideConfig::read(reader, &topic_prefix, &records.topic_delimiter),
+            control_events: ControlEventConfig::read(
+                reader,
+                &topic_prefix,
+                &records.topic_delimiter,
+            ),
             topic_prefix,
             database: match class {
                 ConnectorClass::Postgres => {

@@ -34,7 +34,7 @@ pub(super) const NO_EFFECT: &[&str] = &[
     "exactly.once.support",
     "executor.shutdown.timeout.ms",
     "extended.headers.enabled",
-    "flush.lsn.source",
+    "flush.offset.source",
     "gtid.ignore.on.recovery",
     "gtid.source.filter.dml.events",
     "guardrail.collections.*",

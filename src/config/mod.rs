@@ -3,12 +3,12 @@
 //! A connector setting is declared once, in `declared`. `reader` parses and checks it from there,
 //! and `foreign` judges the keys that are left over.
 
-mod asides;
 mod backfill;
 mod catalog;
 mod client;
 mod columns;
 mod connector;
+mod control_events;
 mod declared;
 mod error;
 mod file;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use fancy_regex::{Expr, Regex};
 
 use super::connector::ConnectorClass;
-use crate::model::{Obstacle, TableName};
+use crate::model::{Blocker, TableName};
 
 /// In one list. Each takes some kilobytes.
 const PATTERNS_MAX: usize = 50_000;
@@ -54,9 +54,9 @@ impl Pattern {
     }
 
     /// Set if the engine gives up on `text`.
-    pub(super) fn undecided(&self, text: &str) -> Option<Obstacle> {
+    pub(super) fn undecided(&self, text: &str) -> Option<Blocker> {
         self.0.is_match(text).is_err().then(|| {
-            Obstacle::new(
+            Blocker::new(
                 format!("the pattern `{}` backtracks too much to be matched with {text}", self.1),
                 "write it without nested repeats, look-arounds and back-references",
             )
@@ -175,7 +175,7 @@ impl NameFilter {
     }
 
     /// Set if `name` is not admitted, and a pattern could not be matched with it.
-    pub fn undecided(&self, name: &str) -> Option<Obstacle> {
+    pub fn undecided(&self, name: &str) -> Option<Blocker> {
         let mut patterns = self.include.iter().chain(&self.exclude);
         patterns.find_map(|pattern| pattern.undecided(name)).filter(|_| !self.admits(name))
     }
@@ -217,7 +217,7 @@ impl TableFilter {
     }
 
     /// Set if the table is left out only because it cannot be told whether it is selected.
-    pub fn undecided(&self, name: &TableName) -> Option<Obstacle> {
+    pub fn undecided(&self, name: &TableName) -> Option<Blocker> {
         self.schemas.undecided(&name.schema).or_else(|| {
             self.schemas.admits(&name.schema).then(|| self.tables.undecided(&name.to_string()))?
         })

@@ -6,8 +6,8 @@ use super::backfill::Ready;
 use super::schedule::Recurring;
 use super::{Engine, Input, Output, Request};
 use crate::model::{
-    Aside, ChangedRows, Event, EventKind, Fault, Halt, OldRow, ReadOutcome, ReadReply, Sighting,
-    Signal, SignalAction, Survey, TableName, TableProgress,
+    ChangedRows, ControlEvent, DiscoveredTable, Discovery, Event, EventKind, Fault, Halt, OldRow,
+    ReadOutcome, ReadReply, Signal, SignalAction, TableName, TableProgress,
 };
 
 /// Stands for the transaction of a repair's delete. The server gives this number to none.
@@ -22,7 +22,7 @@ impl Engine {
         self.journal.position = self.assembler.frontier();
         while let Some(input) = self.deferred.pop_front() {
             match input {
-                Input::Heartbeat => self.emit_aside(Aside::Heartbeat, 0, out)?,
+                Input::Heartbeat => self.emit_control(ControlEvent::Heartbeat, 0, out)?,
                 other => self.apply_deferred(other)?,
             }
             self.seal(out)?;
@@ -40,9 +40,9 @@ impl Engine {
         self.backfill.open_windows(self.now, &self.visibility, &mut self.journal);
         while let Some(request) = self.backfill.next_read(self.now, frontier, &self.visibility) {
             match self.shapes.held(&request.table) {
-                Some(obstacle) => {
-                    let (table, ticket) = (request.table, request.ticket);
-                    let reply = ReadReply { table, ticket, outcome: ReadOutcome::Denied(obstacle) };
+                Some(blocker) => {
+                    let (table, read_id) = (request.table, request.read_id);
+                    let reply = ReadReply { table, read_id, outcome: ReadOutcome::Denied(blocker) };
                     self.backfill.add(reply, self.now, &self.visibility, &mut self.journal);
                 }
                 None => out.request(Request::Read(request)),
@@ -60,7 +60,7 @@ impl Engine {
                 self.backfill.add(reply, self.now, &self.visibility, &mut self.journal);
                 self.backfill.observe(self.visibility.latest());
             }
-            Input::Survey(survey) => self.apply_survey(survey)?,
+            Input::Discovery(discovery) => self.apply_discovery(discovery)?,
             Input::Signal { signal, topic, partition, offset } => {
                 self.checkpoint
                     .signal_offsets
@@ -76,21 +76,21 @@ impl Engine {
         Ok(())
     }
 
-    fn apply_survey(&mut self, mut survey: Survey) -> Result<(), Halt> {
-        self.survey = Recurring::AnsweredAt(self.now);
-        for Sighting { name, lineage, .. } in &survey.tables {
+    fn apply_discovery(&mut self, mut discovery: Discovery) -> Result<(), Halt> {
+        self.discovery = Recurring::AnsweredAt(self.now);
+        for DiscoveredTable { name, lineage, .. } in &discovery.tables {
             self.follow_rows(lineage.table, name);
         }
-        if !survey.listings.is_empty() {
-            self.shapes.protection().survey(&survey.listings)?;
+        if !discovery.listings.is_empty() {
+            self.shapes.protection().discover(&discovery.listings)?;
         }
         let frontier = self.assembler.frontier();
-        self.backfill.survey(&survey, frontier, self.now, &self.shapes, &mut self.journal);
+        self.backfill.discover(&discovery, frontier, self.now, &self.shapes, &mut self.journal);
         let tables = &self.backfill.state().tables;
-        for (table, obstacle) in self.shapes.withheld().filter(|it| tables.contains_key(it.0)) {
-            survey.uncaptured.entry(table.clone()).or_insert(obstacle);
+        for (table, blocker) in self.shapes.withheld().filter(|it| tables.contains_key(it.0)) {
+            discovery.uncaptured.entry(table.clone()).or_insert(blocker);
         }
-        self.journal.set_uncaptured(survey.uncaptured);
+        self.journal.set_uncaptured(discovery.uncaptured);
         // A table that the user may not even see is known only from the stream.
         self.journal.retain_unreadable(|it| tables.get(it).is_none_or(TableProgress::has_work));
         Ok(())
@@ -128,8 +128,8 @@ impl Engine {
             self.flush(out)?;
         }
         self.follow_rows(ready.table_id, &ready.table.name);
-        if let Some(obstacle) = self.shapes.hold(&ready.table) {
-            self.pass_over((ready.table.name.clone(), obstacle))?;
+        if let Some(blocker) = self.shapes.hold(&ready.table) {
+            self.pass_over((ready.table.name.clone(), blocker))?;
             self.backfill.discard(
                 &ready.table.name,
                 "an exclusion",
@@ -150,7 +150,7 @@ impl Engine {
                     position,
                     previous_commit,
                     source_time_micros: ready.read_at_micros,
-                    binlog: None,
+                    file_place: None,
                 },
                 out,
             )?;
@@ -167,7 +167,7 @@ impl Engine {
                     position,
                     previous_commit,
                     source_time_micros: ready.read_at_micros,
-                    binlog: None,
+                    file_place: None,
                 },
                 out,
             )?;

@@ -5,7 +5,7 @@ use std::mem;
 
 use super::output::Report;
 use crate::model::{
-    BlockedChange, Drift, Notice, NoticeStep, Obstacle, Position, Reason, Status, TableName,
+    BlockedChange, Blocker, Drift, Notice, NoticeStep, Position, Reason, Status, TableName,
 };
 
 pub(super) struct Journal {
@@ -67,16 +67,16 @@ impl Journal {
         self.status.uncaptured.contains_key(table) || self.status.unreadable.contains_key(table)
     }
 
-    pub fn set_uncaptured(&mut self, uncaptured: BTreeMap<TableName, Obstacle>) {
+    pub fn set_uncaptured(&mut self, uncaptured: BTreeMap<TableName, Blocker>) {
         self.changed |= self.status.uncaptured != uncaptured;
         self.status.uncaptured = uncaptured;
     }
 
-    pub fn unreadable(&mut self, table: &TableName, obstacle: Obstacle) {
-        if self.status.unreadable.get(table) != Some(&obstacle) {
-            self.status.unreadable.insert(table.clone(), obstacle.clone());
+    pub fn unreadable(&mut self, table: &TableName, blocker: Blocker) {
+        if self.status.unreadable.get(table) != Some(&blocker) {
+            self.status.unreadable.insert(table.clone(), blocker.clone());
             self.changed = true;
-            self.report(Report::Unreadable(obstacle));
+            self.report(Report::Unreadable(blocker));
         }
     }
 

@@ -61,8 +61,8 @@ pub(crate) use protection::Protection;
 
 use crate::config::ColumnRules;
 use crate::model::{
-    AcceptedTable, BinlogPlace, Checkpoint, ColumnHistory, DeliveredKeys, Event, Fault, Halt,
-    Position, Probe, ReadReply, Signal, State, Status, StreamEvent, Survey, Table, TableName,
+    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Discovery, Event, Fault, FilePlace,
+    Halt, Position, Probe, ReadReply, Signal, State, Status, StreamEvent, Table, TableName,
 };
 
 #[derive(Clone, Debug)]
@@ -71,7 +71,7 @@ pub(crate) struct Settings {
     /// A batch commits once it is this large, and a larger transaction is sent in parts this large.
     pub batch_bytes: usize,
     pub pace: PaceSettings,
-    pub survey_interval: Duration,
+    pub discovery_interval: Duration,
     /// Whether destructive schema changes flow rather than halt.
     pub evolve_schemas: bool,
     pub nulls_zero_dates: bool,
@@ -111,7 +111,7 @@ pub(crate) enum Input {
     Stream(StreamEvent),
     Reply(ReadReply),
     Probe(Probe),
-    Survey(Survey),
+    Discovery(Discovery),
     /// A record of a signal topic; `None` if it is for another connector.
     Signal {
         signal: Option<Signal>,
@@ -137,7 +137,7 @@ pub(crate) struct Engine {
     batch_bytes: usize,
     pace: Pace,
     /// Of the last change that was sent ahead of its commit.
-    released_place: Option<BinlogPlace>,
+    released_place: Option<FilePlace>,
     splits: Splits,
     journal: Journal,
     /// The last checkpoint handed over, but for signal offsets, which are ahead if `signals_moved`.
@@ -150,8 +150,8 @@ pub(crate) struct Engine {
     /// Progress has moved, but its notices have not been emitted, so it must not commit.
     torn: bool,
     probe: Recurring,
-    survey: Recurring,
-    survey_interval: Duration,
+    discovery: Recurring,
+    discovery_interval: Duration,
 }
 
 impl Engine {
@@ -185,8 +185,8 @@ impl Engine {
             open_signals: Vec::new(),
             torn: false,
             probe: Recurring::Due,
-            survey: Recurring::AnsweredAt(Duration::ZERO),
-            survey_interval: settings.survey_interval,
+            discovery: Recurring::AnsweredAt(Duration::ZERO),
+            discovery_interval: settings.discovery_interval,
         }
     }
 
@@ -238,13 +238,13 @@ impl Engine {
         if self.probe.start_if_due(now, self.probe_interval()) {
             out.request(Request::Probe);
         }
-        if self.survey.start_if_due(now, self.survey_interval) {
-            out.request(Request::Survey);
+        if self.discovery.start_if_due(now, self.discovery_interval) {
+            out.request(Request::Discovery);
         }
         let times = [
             self.commit_due_at(),
             self.probe.due_at(self.probe_interval()),
-            self.survey.due_at(self.survey_interval),
+            self.discovery.due_at(self.discovery_interval),
             self.backfill.wake_at(now),
         ];
         Ok(times.into_iter().flatten().min())

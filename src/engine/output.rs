@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    AcceptedTable, Aside, Checkpoint, ColumnHistory, DeliveredKeys, Event, Fault, Inherited,
-    Notice, Obstacle, ReadRequest, State, Status, TableName,
+    AcceptedTable, Blocker, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event, Fault,
+    Inherited, Notice, ReadRequest, State, Status, TableName,
 };
 
 /// The engine's effects. An implementation may block, which is how a slow Kafka slows the source.
@@ -16,13 +16,13 @@ pub(crate) trait Output {
     fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault>;
 
     /// Adds the records, if the configuration wants any, and says whether it did.
-    fn emit_aside(&mut self, aside: Aside<'_>) -> Result<bool, Fault>;
+    fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault>;
 
     /// Goes through an event whose records Kafka has, as those of later ones count on it. False if
     /// the configuration leaves the event out.
     fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault>;
 
-    fn rehearse_aside(&mut self, aside: Aside<'_>) -> Result<(), Fault>;
+    fn rehearse_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault>;
 
     fn notify(&mut self, notice: &Notice) -> Result<(), Fault>;
 
@@ -69,7 +69,7 @@ pub(crate) struct Commit {
 pub(crate) enum Request {
     Read(ReadRequest),
     Probe,
-    Survey,
+    Discovery,
 }
 
 /// Something that the operator should hear of.
@@ -81,7 +81,7 @@ pub(crate) enum Report {
         cause: String,
     },
     /// A table's rows are wanted, and may not be read.
-    Unreadable(Obstacle),
+    Unreadable(Blocker),
     /// A mask or an exclusion has followed a column to this `schema.table.column`.
     Inherited {
         column: String,

@@ -1,15 +1,15 @@
 //! What outgrows a batch: it is sent ahead of its commit, and commits in parts if time runs out.
 
 use super::{Engine, Output, Report};
-use crate::model::{BinlogPlace, Fault, Halt, HaltCode, TableName, Transaction};
+use crate::model::{Fault, FilePlace, Halt, HaltCode, TableName, Transaction};
 
 impl Engine {
-    /// `binlog` is the place of the transaction's latest change.
+    /// `file_place` is the place of the transaction's latest change.
     #[inline]
     pub(super) fn release_if_large(
         &mut self,
         transaction: &Transaction,
-        binlog: Option<&BinlogPlace>,
+        file_place: Option<&FilePlace>,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
         if !self.batch.must_release() {
@@ -17,8 +17,8 @@ impl Engine {
         }
         // The transactions before this one must share neither its fate nor its time.
         self.flush(out)?;
-        self.released_place = binlog.cloned();
-        if self.release(out)? { self.split(transaction, binlog, out) } else { Ok(()) }
+        self.released_place = file_place.cloned();
+        if self.release(out)? { self.split(transaction, file_place, out) } else { Ok(()) }
     }
 
     /// A transaction can run out of time without filling another part.
@@ -27,9 +27,9 @@ impl Engine {
             return Ok(());
         }
         let Some(transaction) = self.assembler.current()? else { return Ok(()) };
-        let binlog = self.released_place.take();
+        let file_place = self.released_place.take();
         self.release(out)?;
-        self.split(&transaction, binlog.as_ref(), out)
+        self.split(&transaction, file_place.as_ref(), out)
     }
 
     /// A keyless table's read has no place to go on from, so it is whole or at least once.
@@ -61,11 +61,11 @@ impl Engine {
     fn split(
         &mut self,
         transaction: &Transaction,
-        binlog: Option<&BinlogPlace>,
+        file_place: Option<&FilePlace>,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
         if !self.pace.settings.splits_transactions {
-            let what = match binlog {
+            let what = match file_place {
                 Some(place) => format!("transaction {}", place.event.gtid),
                 None => format!("the transaction that commits at {}", transaction.commit),
             };
@@ -73,7 +73,7 @@ impl Engine {
             return Err(self.out_of_time(HaltCode::TransactionTooLarge, &what, otherwise).into());
         }
         self.tell(out)?;
-        let is_first = self.splits.split(transaction, binlog);
+        let is_first = self.splits.split(transaction, file_place);
         if let Some(split) = self.splits.open() {
             let (transaction, changes) = (split.to_string(), split.changes());
             out.report(Report::Split { transaction, changes, is_first });

@@ -9,7 +9,7 @@ use super::journal::Journal;
 use super::output::Report;
 use super::{Protection, Settings};
 use crate::model::{
-    AcceptedTable, ColumnHistory, Halt, HaltCode, Obstacle, Position, Row, Table, TableName,
+    AcceptedTable, Blocker, ColumnHistory, Halt, HaltCode, Position, Row, Table, TableName,
 };
 
 pub(super) struct Shapes {
@@ -71,18 +71,18 @@ impl Shapes {
         self.protection.rules().protects_any()
     }
 
-    pub fn withheld(&self) -> impl Iterator<Item = (&TableName, Obstacle)> {
+    pub fn withheld(&self) -> impl Iterator<Item = (&TableName, Blocker)> {
         self.protection.withheld()
     }
 
     /// Why nothing of the table may be sent, if it seems to be an excluded one.
-    pub fn held(&self, table: &TableName) -> Option<Obstacle> {
+    pub fn held(&self, table: &TableName) -> Option<Blocker> {
         self.protection.held(table)
     }
 
     /// As [`held`](Self::held), for a table that rows have come from.
     #[inline]
-    pub fn hold(&mut self, table: &Table) -> Option<Obstacle> {
+    pub fn hold(&mut self, table: &Table) -> Option<Blocker> {
         self.protection.hold(table)
     }
 

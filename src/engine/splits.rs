@@ -13,7 +13,7 @@ use foldhash::HashMap;
 
 use super::guard::Guard;
 use crate::model::{
-    BinlogPlace, Gtid, Halt, HaltCode, Position, Reached, SplitTransaction, TableName, Transaction,
+    FilePlace, Gtid, Halt, HaltCode, Position, Reached, SplitTransaction, TableName, Transaction,
 };
 
 pub(super) struct Splits {
@@ -75,11 +75,11 @@ impl Splits {
         transaction: &Transaction,
         table: &TableName,
         position: Position,
-        binlog: Option<&BinlogPlace>,
+        file_place: Option<&FilePlace>,
     ) -> Result<bool, Halt> {
         if self.open.is_none()
             && !self.unfinished.is_empty()
-            && let Some(index) = self.find(transaction, binlog)
+            && let Some(index) = self.find(transaction, file_place)
         {
             self.resume(index, transaction)?;
         }
@@ -97,7 +97,7 @@ impl Splits {
             *count = fresh();
         }
         // A binlog's positions differ from one replica to the next, and its changes never do.
-        let position = binlog.is_none().then_some(position);
+        let position = file_place.is_none().then_some(position);
         count.seen = Reached { changes: count.seen.changes + 1, position };
         let Count { seen, delivered, .. } = *count;
         match split {
@@ -109,8 +109,8 @@ impl Splits {
     }
 
     #[cold]
-    fn find(&self, transaction: &Transaction, binlog: Option<&BinlogPlace>) -> Option<usize> {
-        let gtid = gtid_of(binlog)?;
+    fn find(&self, transaction: &Transaction, file_place: Option<&FilePlace>) -> Option<usize> {
+        let gtid = gtid_of(file_place)?;
         self.unfinished.iter().position(|split| match Guard::SplitGtid.holds() {
             true => split.gtid == Some(gtid),
             false => split.commit == transaction.commit,
@@ -125,12 +125,12 @@ impl Splits {
     }
 
     /// Takes all that has been counted as delivered. True the first time for a transaction.
-    pub fn split(&mut self, transaction: &Transaction, binlog: Option<&BinlogPlace>) -> bool {
+    pub fn split(&mut self, transaction: &Transaction, file_place: Option<&FilePlace>) -> bool {
         let is_first = self.open.is_none();
         let index = *self.open.get_or_insert_with(|| {
             self.unfinished.push(SplitTransaction {
                 commit: transaction.commit,
-                gtid: gtid_of(binlog),
+                gtid: gtid_of(file_place),
                 committed_at_micros: transaction.committed_at_micros,
                 tables: BTreeMap::new(),
                 last_message: None,
@@ -167,8 +167,8 @@ impl Splits {
     }
 }
 
-fn gtid_of(binlog: Option<&BinlogPlace>) -> Option<Gtid> {
-    binlog?.event.gtid.parse().ok()
+fn gtid_of(file_place: Option<&FilePlace>) -> Option<Gtid> {
+    file_place?.event.gtid.parse().ok()
 }
 
 fn differs(split: &SplitTransaction) -> Halt {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{Engine, Output};
 use crate::model::{
-    Aside, Change, Event, EventKind, Fault, LogMessage, Obstacle, StreamEvent, Table, TableName,
-    Transaction,
+    Blocker, Change, ControlEvent, Event, EventKind, Fault, LogMessage, StreamEvent, Table,
+    TableName, Transaction,
 };
 
 impl Engine {
@@ -21,7 +21,7 @@ impl Engine {
                 self.journal.position = transaction.commit;
                 if self.assembler.current()?.is_some() {
                     self.splits.begin(&transaction)?;
-                    self.emit_aside(Aside::Begin(&transaction), 0, out)?;
+                    self.emit_control(ControlEvent::Begin(&transaction), 0, out)?;
                 }
             }
             StreamEvent::Change(change) => {
@@ -29,25 +29,26 @@ impl Engine {
                     self.apply_change(&transaction, &change, out)?;
                 }
             }
-            StreamEvent::Truncate { table, position, shape, binlog } => {
+            StreamEvent::Truncate { table, position, shape, file_place } => {
                 if let Some(transaction) = &self.assembler.current()? {
                     self.visibility.delivered(transaction.id);
                     let is_delivered =
-                        self.splits.count(transaction, &table, position, binlog.as_ref())?;
+                        self.splits.count(transaction, &table, position, file_place.as_ref())?;
                     if let Some(shape) = shape.filter(|it| self.shapes.hold(it).is_none()) {
                         // The binlog has no columns for a truncate, so that shape may be stale.
-                        let accepted = self.shapes.accepted(&table).filter(|_| binlog.is_some());
+                        let accepted =
+                            self.shapes.accepted(&table).filter(|_| file_place.is_some());
                         let shape = accepted.cloned().unwrap_or(shape);
                         let (table, previous_commit) =
                             (&self.resolve(&shape)?, self.assembler.last_commit());
-                        let binlog = binlog.as_ref();
+                        let file_place = file_place.as_ref();
                         self.emit_step(
-                            Aside::Truncate {
+                            ControlEvent::Truncate {
                                 table,
                                 transaction,
                                 position,
                                 previous_commit,
-                                binlog,
+                                file_place,
                             },
                             0,
                             is_delivered,
@@ -102,7 +103,7 @@ impl Engine {
             StreamEvent::Commit { end } => {
                 if self.assembler.current()?.is_some() {
                     self.splits.check_whole()?;
-                    self.emit_aside(Aside::End, 0, out)?;
+                    self.emit_control(ControlEvent::End, 0, out)?;
                 }
                 self.assembler.commit(end)?;
                 self.splits.commit();
@@ -130,32 +131,32 @@ impl Engine {
         change: &Change,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
-        let binlog = change.binlog.as_ref();
+        let file_place = change.file_place.as_ref();
         let is_delivered =
-            self.splits.count(transaction, &change.table.name, change.position, binlog)?;
+            self.splits.count(transaction, &change.table.name, change.position, file_place)?;
         self.visibility.delivered(transaction.id);
-        if let Some(obstacle) = self.shapes.hold(&change.table) {
-            return self.pass_over((change.table.name.clone(), obstacle));
+        if let Some(blocker) = self.shapes.hold(&change.table) {
+            return self.pass_over((change.table.name.clone(), blocker));
         }
         let table = self.resolve(&change.table)?;
         let withheld = self.backfill.withholds(&table, &mut self.journal);
         let emitted =
             !withheld && self.emit_change(table, transaction, change, is_delivered, out)?;
         self.backfill.track(transaction, change, emitted, &self.visibility, &mut self.journal);
-        self.release_if_large(transaction, binlog, out)
+        self.release_if_large(transaction, file_place, out)
     }
 
     /// A table that has never been sent is backfilled once it can be read. One that has been would
     /// lose changes. A new connection may have a privilege that the stream's lacks, so it is retried.
     pub(super) fn pass_over(
         &mut self,
-        (table, obstacle): (TableName, Obstacle),
+        (table, blocker): (TableName, Blocker),
     ) -> Result<(), Fault> {
         if self.shapes.knows(&table) {
-            return Err(Fault::Passing(obstacle.denial()));
+            return Err(Fault::Retriable(blocker.denial()));
         }
         self.backfill.passed_over(&table, &mut self.journal);
-        self.journal.unreadable(&table, obstacle);
+        self.journal.unreadable(&table, blocker);
         Ok(())
     }
 
@@ -164,8 +165,8 @@ impl Engine {
         if self.assembler.is_between_transactions() {
             if message.position > self.assembler.frontier() {
                 self.splits.check_not_passed(message.position)?;
-                self.emit_aside(
-                    Aside::Message { message, transaction: None, previous_commit },
+                self.emit_control(
+                    ControlEvent::Message { message, transaction: None, previous_commit },
                     bytes,
                     out,
                 )?;
@@ -174,19 +175,20 @@ impl Engine {
             return self.seal(out);
         }
         let Some(transaction) = &self.assembler.current()? else { return Ok(()) };
-        let aside = Aside::Message { message, transaction: Some(transaction), previous_commit };
+        let control =
+            ControlEvent::Message { message, transaction: Some(transaction), previous_commit };
         let is_delivered = self.splits.count_message(message.position);
-        self.emit_step(aside, bytes, is_delivered, out)?;
+        self.emit_step(control, bytes, is_delivered, out)?;
         self.release_if_large(transaction, None, out)
     }
 
-    pub(super) fn emit_aside(
+    pub(super) fn emit_control(
         &mut self,
-        aside: Aside<'_>,
+        control: ControlEvent<'_>,
         size_bytes: usize,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
-        if out.emit_aside(aside)? {
+        if out.emit_control(control)? {
             self.batch.add_record(size_bytes);
         }
         Ok(())
@@ -195,15 +197,15 @@ impl Engine {
     /// `is_delivered` says that an earlier run committed its records, as a part of a split.
     fn emit_step(
         &mut self,
-        aside: Aside<'_>,
+        control: ControlEvent<'_>,
         size_bytes: usize,
         is_delivered: bool,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
         if is_delivered {
-            out.rehearse_aside(aside)
+            out.rehearse_control(control)
         } else {
-            self.emit_aside(aside, size_bytes, out)
+            self.emit_control(control, size_bytes, out)
         }
     }
 
@@ -225,7 +227,7 @@ impl Engine {
             position: change.position,
             previous_commit: self.assembler.last_commit(),
             source_time_micros: transaction.committed_at_micros,
-            binlog: change.binlog.as_ref(),
+            file_place: change.file_place.as_ref(),
         };
         if is_delivered {
             return out.rehearse(&event);

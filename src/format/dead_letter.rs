@@ -30,7 +30,7 @@ impl DeadLetter<'_> {
         let (table, operation, position, gtid) = match origin {
             Origin::Message(message) => (None, "m", message.position, None),
             Origin::Row(event) => {
-                let gtid = event.binlog.map(|place| &*place.event.gtid);
+                let gtid = event.file_place.map(|place| &*place.event.gtid);
                 (Some(event.table.name.to_string()), operation(event.kind), event.position, gtid)
             }
         };

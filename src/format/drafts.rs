@@ -8,7 +8,7 @@ use crate::model::Fault;
 
 /// The schemas that an offline encoder has needed. Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Drafts(Arc<Mutex<Vec<Draft>>>);
+pub(crate) struct OfflineSchemas(Arc<Mutex<Vec<Draft>>>);
 
 /// The text can hold a column's default.
 #[derive(Clone)]
@@ -28,7 +28,7 @@ impl Draft {
     }
 }
 
-impl Drafts {
+impl OfflineSchemas {
     /// Gives the id that records carry, which means nothing to a registry.
     pub(super) fn add(&self, draft: Draft) -> u32 {
         let mut drafts = self.lock();

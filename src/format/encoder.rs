@@ -4,17 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::KeySchemas;
-use super::aside::{self, Facts};
-use super::drafts::Drafts;
-use super::frame::now;
+use super::control::{self, Facts};
+use super::drafts::OfflineSchemas;
 use super::notice::notification;
 use super::plan::{Buffers, Plan};
 use super::planner::Planner;
 use super::tally::{Order, Tally};
 use crate::config::{ConnectorConfig, Destination};
 use crate::model::{
-    Alteration, Altered, Aside, Event, EventKind, Fault, Halt, Notice, Records, Table, TableName,
+    Alteration, Altered, ControlEvent, Event, EventKind, Fault, Halt, Notice, Records, Table,
+    TableName,
 };
+use crate::runtime::since_epoch;
 use crate::transform::Draft;
 
 /// Its methods block while the registry answers, and never retry.
@@ -43,7 +44,7 @@ impl Encoder {
     }
 
     /// An encoder that asks no registry: an Avro record's id is that of one of `drafts`.
-    pub fn offline(config: &ConnectorConfig, drafts: &Drafts) -> Self {
+    pub fn offline(config: &ConnectorConfig, drafts: &OfflineSchemas) -> Self {
         let mut encoder = Self::new(config);
         encoder.planner.go_offline(drafts);
         encoder
@@ -98,10 +99,10 @@ impl Encoder {
     fn write(&mut self, event: &Event<'_>, records: &mut Records) -> Result<bool, Fault> {
         let mut order = None;
         if let (Some(_), EventKind::Change { xid, .. }) =
-            (&self.planner.config.asides.transaction_topic, event.kind)
+            (&self.planner.config.control_events.transaction_topic, event.kind)
         {
             if let Some(tally) = self.tally.as_mut().filter(|tally| !tally.has_begun) {
-                tally.binlog = event.binlog.cloned();
+                tally.file_place = event.file_place.cloned();
             }
             self.begin_transaction(records)?;
             // A keyless table's held changes come after their transactions have ended.
@@ -127,21 +128,28 @@ impl Encoder {
     }
 
     /// Appends the records that the configuration wants of it, and says whether there were any.
-    pub fn encode_aside(&mut self, aside: Aside<'_>, records: &mut Records) -> Result<bool, Fault> {
+    pub fn encode_control(
+        &mut self,
+        control: ControlEvent<'_>,
+        records: &mut Records,
+    ) -> Result<bool, Fault> {
         let (config, count) = (&self.planner.config, records.len());
-        let draft = match aside {
-            Aside::Begin(transaction) => {
-                self.tally =
-                    config.asides.transaction_topic.is_some().then(|| Tally::new(*transaction));
+        let draft = match control {
+            ControlEvent::Begin(transaction) => {
+                self.tally = config
+                    .control_events
+                    .transaction_topic
+                    .is_some()
+                    .then(|| Tally::new(*transaction));
                 None
             }
-            Aside::End => self
+            ControlEvent::End => self
                 .tally
                 .take()
                 .filter(|tally| tally.has_begun)
                 .and_then(|tally| tally.end(config)),
-            Aside::Heartbeat => Some(aside::heartbeat(config, now())),
-            Aside::Message { message, transaction, previous_commit } => {
+            ControlEvent::Heartbeat => Some(control::heartbeat(config, since_epoch())),
+            ControlEvent::Message { message, transaction, previous_commit } => {
                 self.begin_transaction(records)?;
                 let (position, order) =
                     (message.position, self.tally.as_mut().map(Tally::add_message));
@@ -149,23 +157,35 @@ impl Encoder {
                     transaction,
                     position,
                     previous_commit,
-                    binlog: None,
+                    file_place: None,
                     order,
-                    now: now(),
+                    now: since_epoch(),
                 };
-                Some(aside::message(&self.planner.config, message, &facts)?)
+                Some(control::message(&self.planner.config, message, &facts)?)
             }
-            Aside::Truncate { table, transaction, position, previous_commit, binlog } => {
+            ControlEvent::Truncate {
+                table,
+                transaction,
+                position,
+                previous_commit,
+                file_place,
+            } => {
                 // No other table may have the topic.
                 self.find_plan(table)?;
                 // In MySQL it is a statement by itself, which Debezium gives no transaction.
-                self.tally.take_if(|_| binlog.is_some());
+                self.tally.take_if(|_| file_place.is_some());
                 self.begin_transaction(records)?;
                 let order = self.tally.as_mut().map(|tally| tally.add(&table.name));
                 let transaction = Some(transaction);
-                let facts =
-                    Facts { transaction, position, previous_commit, binlog, order, now: now() };
-                Some(aside::truncate(&self.planner.config, table, &facts)?)
+                let facts = Facts {
+                    transaction,
+                    position,
+                    previous_commit,
+                    file_place,
+                    order,
+                    now: since_epoch(),
+                };
+                Some(control::truncate(&self.planner.config, table, &facts)?)
             }
         };
         draft.into_iter().try_for_each(|draft| self.encode_constants(draft, records))?;
@@ -182,7 +202,7 @@ impl Encoder {
     pub fn encode_notice(&mut self, notice: &Notice, records: &mut Records) -> Result<(), Fault> {
         let config = &self.planner.config;
         let Some(topic) = config.notification_topic.clone() else { return Ok(()) };
-        let (key, value) = notification(notice, &config.topic_prefix, now());
+        let (key, value) = notification(notice, &config.topic_prefix, since_epoch());
         self.encode_constants(Draft::new(topic, Some(key), Some(value)), records)
     }
 

@@ -123,7 +123,7 @@ impl<'a> Layout<'a> {
             (
                 "transaction",
                 transaction_block(
-                    has_transaction && self.config.asides.transaction_topic.is_some(),
+                    has_transaction && self.config.control_events.transaction_topic.is_some(),
                 ),
             ),
             ("op", Node::constant(Kind::String.required(), operation)),

@@ -1,11 +1,11 @@
 //! What a program reads while it writes one record.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::tally::{Order, write_transaction_id};
 use super::writer::Writer;
 use crate::model::{
-    BinlogPlace, Event, EventKind, OldRow, Position, Row, SnapshotMark, Value, Values,
+    Event, EventKind, FilePlace, OldRow, Position, Row, SnapshotMark, Value, Values,
 };
 use crate::transform::{Fact, Image, Unit};
 
@@ -59,10 +59,6 @@ impl<'a> Cursor<'a> {
     }
 }
 
-pub(super) fn now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
 impl<'a> Frame<'a> {
     pub fn new(
         event: &'a Event<'a>,
@@ -92,7 +88,9 @@ impl<'a> Frame<'a> {
     pub fn has(&self, fact: Fact) -> bool {
         match fact {
             Fact::Xid => !matches!(self.event.kind, EventKind::Read { .. }),
-            Fact::Gtid | Fact::Thread => !matches!(logged(fact, self.event.binlog), Logged::Null),
+            Fact::Gtid | Fact::Thread => {
+                !matches!(logged(fact, self.event.file_place), Logged::Null)
+            }
             _ => true,
         }
     }
@@ -114,18 +112,18 @@ impl<'a> Frame<'a> {
                 }
             }
             Fact::TransactionId => {
-                write_transaction_id(scratch, self.order.xid, self.order.commit, event.binlog);
+                write_transaction_id(scratch, self.order.xid, self.order.commit, event.file_place);
                 W::string(out, scratch);
             }
             Fact::TotalOrder => W::integer(out, self.order.total),
             Fact::TableOrder => W::integer(out, self.order.in_table),
-            Fact::Lsn => W::integer(out, event.position.lsn.cast_signed()),
+            Fact::Lsn => W::integer(out, event.position.offset.cast_signed()),
             Fact::ServerId
             | Fact::Gtid
             | Fact::BinlogFile
             | Fact::BinlogOffset
             | Fact::RowInEvent
-            | Fact::Thread => match logged(fact, event.binlog) {
+            | Fact::Thread => match logged(fact, event.file_place) {
                 Logged::Null => {}
                 Logged::Number(number) => W::integer(out, number),
                 Logged::Text(text) => W::string(out, text.as_bytes()),
@@ -153,8 +151,8 @@ pub(super) enum Logged<'a> {
 
 /// One of MySQL's facts. A row that was read has no place in the binlog.
 #[inline]
-pub(super) fn logged(fact: Fact, place: Option<&BinlogPlace>) -> Logged<'_> {
-    let Some(BinlogPlace { event, row }) = place else {
+pub(super) fn logged(fact: Fact, place: Option<&FilePlace>) -> Logged<'_> {
+    let Some(FilePlace { event, row }) = place else {
         return match fact {
             Fact::Gtid | Fact::Thread => Logged::Null,
             Fact::BinlogFile => Logged::Text(""),
@@ -195,11 +193,11 @@ pub(super) fn write_sequence(
     match previous_commit {
         Some(previous) => {
             text.extend_from_slice(b"[\"");
-            text.extend_from_slice(digits.format(previous.lsn).as_bytes());
+            text.extend_from_slice(digits.format(previous.offset).as_bytes());
             text.extend_from_slice(b"\",\"");
         }
         None => text.extend_from_slice(b"[null,\""),
     }
-    text.extend_from_slice(digits.format(position.lsn).as_bytes());
+    text.extend_from_slice(digits.format(position.offset).as_bytes());
     text.extend_from_slice(b"\"]");
 }

@@ -8,11 +8,12 @@
 //!     Event ─▶ frame ─▶ program ─▶ convert, derive ─▶ bytes
 //! ```
 
-mod aside;
 mod avro;
 mod constant;
+mod control;
 mod convert;
 mod dead_letter;
+pub(crate) mod decode;
 mod derive;
 mod drafts;
 mod encoder;
@@ -43,7 +44,7 @@ mod writer;
 
 pub(crate) use avro::KeySchemas;
 pub(crate) use dead_letter::{DeadLetter, Origin};
-pub(crate) use drafts::{Draft, Drafts};
+pub(crate) use drafts::{Draft, OfflineSchemas};
 pub(crate) use encoder::Encoder;
 pub(crate) use http::HttpClient;
 pub(crate) use registry::Registry;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::envelope::RecordKind;
-use super::frame::{Frame, now};
+use super::frame::Frame;
 use super::planner::{Planner, Questions};
 use super::program::{Program, Room};
 use super::stamp::StampPlan;
@@ -16,6 +16,7 @@ use crate::model::{
     Altered, ChangedRows, Event, EventKind, Fault, Halt, Header, OldRow, Record, Records, Row,
     Stamp, Table, Value,
 };
+use crate::runtime::since_epoch;
 
 /// Rows can give answers without end, so past this many a table's plans are made afresh.
 const RECORD_PLANS_MAX: usize = 1024;
@@ -130,7 +131,7 @@ impl Plan {
                 }
             },
         };
-        let mut frame = Frame::new(event, old, new, now());
+        let mut frame = Frame::new(event, old, new, since_epoch());
         if let Some((old, new)) = old.zip(new)
             && self.key_text_differs(old, new)
             && self.key_differs(&mut frame, buffers)?

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::KeySchemas;
-use super::drafts::Drafts;
+use super::drafts::OfflineSchemas;
 use super::envelope::{Layout, RecordKind};
 use super::frame::Frame;
 use super::json::HeaderJson;
@@ -39,7 +39,7 @@ impl Planner {
         }
     }
 
-    pub fn go_offline(&mut self, drafts: &Drafts) {
+    pub fn go_offline(&mut self, drafts: &OfflineSchemas) {
         for side in [&mut self.keys, &mut self.values] {
             if let Serializer::Avro { subjects, .. } = side {
                 subjects.drafts = Some(drafts.clone());

@@ -11,7 +11,8 @@ use ureq::http::Request;
 
 use super::HttpClient;
 use crate::config::{Converter, RegistryAddress, TlsSettings};
-use crate::model::{Fault, Halt, HaltCode, Waiting};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::Waiting;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
@@ -176,7 +177,7 @@ impl Registry {
                 Ok((status @ (408 | 429 | 502..=504), _)) => {
                     Fault::Unreachable(format!("{name} is not ready (HTTP {status})"))
                 }
-                Ok((status @ 500.., _)) => Fault::Passing(Halt::new(
+                Ok((status @ 500.., _)) => Fault::Retriable(Halt::new(
                     HaltCode::RegistryRefused,
                     format!("{name} failed with HTTP {status}"),
                     "see the registry's log for why, mend it, then start again",

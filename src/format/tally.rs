@@ -5,7 +5,7 @@ use std::mem;
 use serde_json::json;
 
 use crate::config::ConnectorConfig;
-use crate::model::{BinlogPlace, Position, TableName, Transaction};
+use crate::model::{FilePlace, Position, TableName, Transaction};
 use crate::transform::{Constant, Draft, Kind, Node, Schema};
 
 /// How many events a transaction has had, in all and of one table.
@@ -28,7 +28,7 @@ impl Order {
 pub(super) struct Tally {
     transaction: Transaction,
     /// Of its first change, for MySQL.
-    pub binlog: Option<BinlogPlace>,
+    pub file_place: Option<FilePlace>,
     pub has_begun: bool,
     total: i64,
     tables: Vec<(TableName, i64)>,
@@ -39,7 +39,7 @@ impl Tally {
     pub fn new(transaction: Transaction) -> Self {
         Self {
             transaction,
-            binlog: None,
+            file_place: None,
             has_begun: false,
             total: 0,
             tables: Vec::new(),
@@ -109,7 +109,7 @@ impl Tally {
             &mut id,
             self.transaction.xid,
             self.transaction.commit,
-            self.binlog.as_ref(),
+            self.file_place.as_ref(),
         );
         let id = ("id", Node::constant(Kind::String.required(), String::from_utf8_lossy(&id)));
         let table = Kind::fields([
@@ -133,7 +133,7 @@ impl Tally {
         let key = Node::group("io.debezium.connector.common.TransactionMetadataKey", Some(1), [id]);
         let value =
             Node::group("io.debezium.connector.common.TransactionMetadataValue", Some(1), fields);
-        Some(Draft::new(config.asides.transaction_topic.clone()?, Some(key), Some(value)))
+        Some(Draft::new(config.control_events.transaction_topic.clone()?, Some(key), Some(value)))
     }
 }
 
@@ -142,14 +142,14 @@ pub(super) fn write_transaction_id(
     text: &mut Vec<u8>,
     xid: u32,
     commit: Position,
-    binlog: Option<&BinlogPlace>,
+    file_place: Option<&FilePlace>,
 ) {
     let mut digits = itoa::Buffer::new();
     text.clear();
-    if let Some(place) = binlog {
+    if let Some(place) = file_place {
         return text.extend_from_slice(place.event.gtid.as_bytes());
     }
     text.extend_from_slice(digits.format(xid).as_bytes());
     text.push(b':');
-    text.extend_from_slice(digits.format(commit.lsn).as_bytes());
+    text.extend_from_slice(digits.format(commit.offset).as_bytes());
 }

@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 use crate::format::{self, StoredRequest, parse_debezium_signal, parse_signal_row};
 use crate::model::fuzz::{CANARY, Script, Target, reopen, words};
 use crate::model::{
-    AcceptedTable, Checkpoint, GtidTrail, Signal, SignalAction, Snapshot, State, Status, TableName,
-    Trouble, Value,
+    AcceptedTable, Checkpoint, GtidTrail, LastError, Signal, SignalAction, Snapshot, State, Status,
+    TableName, Value,
 };
 use crate::{kafka, worker};
 
@@ -34,7 +34,7 @@ const READERS: &[Reader] = &[
     state,
     table,
     |bytes| reopen::<Status>(bytes).map(drop),
-    |bytes| reopen::<Trouble>(bytes).map(drop),
+    |bytes| reopen::<LastError>(bytes).map(drop),
     |bytes| signal(reopen::<StoredRequest>(bytes)?.into()),
     |bytes| signal(parse_debezium_signal(bytes, String::new())?),
     |bytes| signal(parse_signal_row(&Script(bytes).parts().map(Value::Text).collect())?),

@@ -18,7 +18,8 @@ use super::sink::Sink;
 use super::state::{self, Contents, Owner, StateKey, StoredState};
 use super::wait::Wait;
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
-use crate::model::{Fault, Halt, HaltCode, StopHandle, Stored, Trouble};
+use crate::model::{Fault, Halt, HaltCode, LastError, Stored};
+use crate::runtime::StopHandle;
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
@@ -192,12 +193,12 @@ impl Cluster {
     }
 
     /// Stores it without fencing anyone. Before the first start there is nowhere to.
-    pub fn put_trouble(&self, trouble: &Trouble) -> Result<(), Fault> {
+    pub fn put_last_error(&self, last_error: &LastError) -> Result<(), Fault> {
         let (link, name) = (self.admin.endpoint.plain_producer()?, &self.state_topic);
         if link.describe_one(name)?.is_none() {
             return Ok(());
         }
-        store(&link, name, "a fault", &StateKey::Trouble.to_string(), &trouble.encode())
+        store(&link, name, "a fault", &StateKey::LastError.to_string(), &last_error.encode())
     }
 }
 

@@ -93,7 +93,8 @@ pub(super) struct TopicRules {
 impl TopicRules {
     pub fn of(connector: &ConnectorConfig) -> Self {
         let optional = [&connector.oversize.dead_letter_topic, &connector.notification_topic];
-        let expendable = optional.into_iter().flatten().chain([&connector.asides.heartbeat_topic]);
+        let expendable =
+            optional.into_iter().flatten().chain([&connector.control_events.heartbeat_topic]);
         Self {
             creation: connector.topic_creation.clone(),
             accepted_changes: connector.accepted_topic_changes.clone(),

@@ -24,7 +24,7 @@ impl Link {
         // A broker that is down for the moment must not cost a topic a replica for good.
         let possible = REPLICAS.min(brokers.max(self.endpoint.state_replicas.load(Relaxed)));
         let defaults = match (possible > 1).then(|| self.settings(ConfigOwner::AnyBroker)) {
-            None | Some(Err(Fault::Halt(_) | Fault::Passing(_))) => Default::default(),
+            None | Some(Err(Fault::Halt(_) | Fault::Retriable(_))) => Default::default(),
             Some(defaults) => defaults?,
         };
         let default = |name| defaults.get(name).and_then(|value| value.parse::<i32>().ok());
@@ -64,7 +64,7 @@ impl Link {
             }
             let settings = match self.settings(ConfigOwner::Topic(name)) {
                 // The account need not be allowed to see them.
-                Err(Fault::Halt(_) | Fault::Passing(_)) => continue,
+                Err(Fault::Halt(_) | Fault::Retriable(_)) => continue,
                 settings => settings?,
             };
             let is = |setting, value| settings.get(setting).is_some_and(|found| found == value);

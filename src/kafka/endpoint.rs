@@ -9,7 +9,8 @@ use super::link::Link;
 use super::native::{Client, Role};
 use super::tokens::Tokens;
 use crate::config::{ClientSettings, KafkaConfig, Security};
-use crate::model::{Fault, Halt, HaltCode, StopHandle};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::StopHandle;
 
 type Settings = BTreeMap<&'static str, String>;
 

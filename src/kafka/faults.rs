@@ -59,7 +59,7 @@ impl Link {
                  or unset the outbox's table.field.event.timestamp",
             ),
             // A topic that is being made or deleted can also lack one for a while.
-            Code::UnknownPartition => Fault::Passing(Halt::new(
+            Code::UnknownPartition => Fault::Retriable(Halt::new(
                 HaltCode::KafkaFailed,
                 cause,
                 "if an outbox's row names the partition, add partitions to the topic, then start again",
@@ -67,7 +67,7 @@ impl Link {
             Code::UnsupportedFeature | Code::UnsupportedVersion => {
                 halt(HaltCode::KafkaFailed, "use Kafka 2.5 or newer, with transactions")
             }
-            _ => Fault::Passing(Halt::new(
+            _ => Fault::Retriable(Halt::new(
                 HaltCode::KafkaFailed,
                 cause,
                 "look in the brokers' logs for the reason, then start again",

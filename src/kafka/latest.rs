@@ -133,7 +133,7 @@ fn has_marker(
 }
 
 fn blocked(topic: &str, offset: i64) -> Fault {
-    Fault::Passing(Halt::new(
+    Fault::Retriable(Halt::new(
         HaltCode::StateUnavailable,
         format!("an open transaction holds back the state topic {topic} at offset {offset}"),
         "wait for it to time out; `kafka-transactions.sh describe-producers` shows whose it is",

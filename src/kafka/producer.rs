@@ -184,7 +184,7 @@ impl Producer {
                 _ => self.explain(goal, &error),
             };
             return Err(self.spend(match fault {
-                Fault::Unreachable(_) | Fault::Passing(_) => {
+                Fault::Unreachable(_) | Fault::Retriable(_) => {
                     Fault::ProducerLost(format!("{fault}, so its outcome is unknown"))
                 }
                 fault => fault,
@@ -286,7 +286,7 @@ impl Producer {
         let Shortfall { partition: (id, partition), sent, stored } = *shortfall;
         let topic = self.topics.iter().find(|(_, topic)| topic.id == id);
         let topic = topic.map_or("", |(name, _)| name);
-        Fault::Passing(Halt::new(
+        Fault::Retriable(Halt::new(
             HaltCode::KafkaFailed,
             format!(
                 "Kafka at {} has shown only {stored} of {sent} records to be in partition \

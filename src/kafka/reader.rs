@@ -9,7 +9,8 @@ use super::endpoint::{Endpoint, Reading};
 use super::link::Link;
 use super::native::{ConfigOwner, Consumer, Edge, Fetched, Message};
 use crate::config::{ClientSettings, KafkaConfig};
-use crate::model::{Fault, Halt, HaltCode, StopHandle};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::StopHandle;
 
 /// After this long without news, the cluster is asked whether it and the topic are still there.
 const SILENCE_MAX: Duration = Duration::from_secs(5);

@@ -104,7 +104,7 @@ impl SignalReader {
         self.discovered_at = Instant::now();
         match outcome {
             // The next look will do, and the rows need not be held up for this one.
-            Err(Fault::Unreachable(_) | Fault::Passing(_)) => Ok(()),
+            Err(Fault::Unreachable(_) | Fault::Retriable(_)) => Ok(()),
             outcome => outcome,
         }
     }

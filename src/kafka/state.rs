@@ -14,8 +14,8 @@ use super::link::{Link, Topics};
 use super::native::{ConfigOwner, Edge};
 use crate::config::TopicSettings;
 use crate::model::{
-    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, State, Status,
-    Stored, TableName, Trouble,
+    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, LastError,
+    State, Status, Stored, TableName,
 };
 
 /// Every commit adds a record and a marker, which these let the cleaner remove soon.
@@ -41,7 +41,7 @@ pub(crate) struct StoredState {
     pub delivered: Vec<DeliveredKeys>,
     pub checkpoint: Option<Checkpoint>,
     pub state: Option<State>,
-    pub trouble: Option<Trouble>,
+    pub last_error: Option<LastError>,
     /// The token of the last fence.
     pub(super) fence: Option<String>,
     pub(super) topics: BTreeMap<String, TopicMarker>,
@@ -68,7 +68,7 @@ pub(super) enum StateKey {
     Backfill,
     Owner,
     Status,
-    Trouble,
+    LastError,
     Fence,
     Index,
     Table(TableName),
@@ -84,7 +84,7 @@ impl fmt::Display for StateKey {
             Self::Backfill => f.write_str("state"),
             Self::Owner => f.write_str("owner"),
             Self::Status => f.write_str("status"),
-            Self::Trouble => f.write_str("trouble"),
+            Self::LastError => f.write_str("trouble"),
             Self::Fence => f.write_str("fence"),
             Self::Index => f.write_str("index"),
             // JSON, as either part of the name can hold any separator.
@@ -101,7 +101,7 @@ impl fmt::Display for StateKey {
 impl StateKey {
     /// Whether its value means nothing once the pipeline has gone on.
     pub fn is_fleeting(&self) -> bool {
-        matches!(self, Self::Trouble | Self::Fence | Self::Index)
+        matches!(self, Self::LastError | Self::Fence | Self::Index)
     }
 
     pub fn parse(key: &[u8]) -> Option<Self> {
@@ -115,7 +115,7 @@ impl StateKey {
             Some(("topic", name)) => Some(Self::Topic(name.to_owned())),
             _ => [Self::Checkpoint, Self::Backfill, Self::Owner, Self::Status]
                 .into_iter()
-                .chain([Self::Trouble, Self::Fence, Self::Index])
+                .chain([Self::LastError, Self::Fence, Self::Index])
                 .find(|known| known.to_string() == key),
         }
     }
@@ -235,7 +235,7 @@ fn decode(values: &LastValues) -> Result<StoredState, Halt> {
             Some(StateKey::Index) => drop(Index::decode(value)?),
             Some(StateKey::Status) => stored.status = Stored::decode(value)?,
             // Nothing rests on it, so it cannot be a reason to halt.
-            Some(StateKey::Trouble) => stored.trouble = Stored::decode(value).ok(),
+            Some(StateKey::LastError) => stored.last_error = Stored::decode(value).ok(),
             Some(StateKey::Table(_)) => stored.tables.push(Stored::decode(value)?),
             Some(StateKey::Columns(_)) => stored.histories.push(Stored::decode(value)?),
             Some(StateKey::Delivered(..)) => stored.delivered.push(Stored::decode(value)?),

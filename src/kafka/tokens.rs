@@ -3,7 +3,7 @@
 //! An answer is never quoted: it may hold a token, or echo the secret.
 
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
@@ -12,6 +12,7 @@ use ureq::http::Request;
 use crate::config::{Secret, TokenEndpoint};
 use crate::format::HttpClient;
 use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::now_millis;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps an absurd lifetime from overflowing in librdkafka, which counts microseconds.
@@ -113,11 +114,6 @@ impl Token {
 fn millis(seconds: &Value) -> Option<i64> {
     let seconds = seconds.as_f64().or_else(|| seconds.as_str()?.parse().ok())?;
     Some((seconds * 1000.0) as i64)
-}
-
-fn now_millis() -> i64 {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    i64::try_from(now.as_millis()).unwrap_or(i64::MAX)
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::link::Link;
-use crate::model::{Fault, Waiting};
+use crate::model::Fault;
+use crate::runtime::Waiting;
 
 /// The longest that one blocking call may take.
 pub(super) const SLICE: Duration = Duration::from_millis(100);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    LogMessage, Obstacle, Position, Row, Signal, Table, TableName, TransactionId, Unlogged,
+    Blocker, LogMessage, Position, Row, Signal, Table, TableName, TransactionId, Unlogged,
 };
 
 /// One step of the log, in commit order.
@@ -16,7 +16,7 @@ pub(crate) enum StreamEvent {
         position: Position,
         /// `None` unless a record of it is wanted.
         shape: Option<Arc<Table>>,
-        binlog: Option<BinlogPlace>,
+        file_place: Option<FilePlace>,
     },
     Unlogged(Box<Unlogged>),
     /// The table with this id, captured or not, is being written to under this name.
@@ -29,7 +29,7 @@ pub(crate) enum StreamEvent {
     /// The rows that were known under the first name go on under the second.
     Renamed(Box<(TableName, TableName)>),
     /// The transaction has rows of this table, which the user may not read.
-    Denied(Box<(TableName, Obstacle)>),
+    Denied(Box<(TableName, Blocker)>),
     /// Part of the open transaction, or with none open, a step of the log by itself.
     Message(LogMessage),
     /// A row of the signal table. It takes effect with its transaction.
@@ -71,19 +71,19 @@ pub(crate) struct Change {
     /// transaction to the next, so it is never resumed from.
     pub position: Position,
     pub rows: ChangedRows,
-    pub binlog: Option<BinlogPlace>,
+    pub file_place: Option<FilePlace>,
 }
 
 /// Where MySQL logged a change, for the `source` block.
 #[derive(Clone, Debug)]
-pub(crate) struct BinlogPlace {
-    pub event: Arc<BinlogEvent>,
+pub(crate) struct FilePlace {
+    pub event: Arc<FileEvent>,
     /// Counts the event's changes from zero.
     pub row: u32,
 }
 
 #[derive(Debug)]
-pub(crate) struct BinlogEvent {
+pub(crate) struct FileEvent {
     /// Of the server that first ran the transaction.
     pub server_id: u32,
     pub gtid: Arc<str>,
@@ -160,15 +160,15 @@ pub(crate) struct Event<'a> {
     pub previous_commit: Option<Position>,
     /// The commit's time, or the time at which a backfilled row was read.
     pub source_time_micros: i64,
-    pub binlog: Option<&'a BinlogPlace>,
+    pub file_place: Option<&'a FilePlace>,
 }
 
 impl Event<'_> {
     /// Where it comes from, as the end of an error's cause.
     pub fn place(&self) -> String {
         let is_mysql = self.table.columns.iter().any(|column| column.kind.mysql().is_some());
-        match self.binlog {
-            Some(BinlogPlace { event, .. }) => {
+        match self.file_place {
+            Some(FilePlace { event, .. }) => {
                 format!("at log position {}:{} (GTID {})", event.file, event.offset, event.gtid)
             }
             None if is_mysql => "in a row that was read".to_owned(),

@@ -21,8 +21,8 @@ pub struct Checkpoint {
     #[serde(default)]
     pub(crate) last_commit: Option<Position>,
     /// For PostgreSQL, what the log before `position` looks like.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) waymark: Option<Waymark>,
+    #[serde(default, rename = "waymark", skip_serializing_if = "Option::is_none")]
+    pub(crate) history_mark: Option<HistoryMark>,
     /// Transactions that were delivered, but that no query has been seen to see yet.
     #[serde(default, skip_serializing_if = "TransactionSet::is_empty")]
     pub(crate) unseen: TransactionSet,
@@ -84,7 +84,7 @@ impl Stored for Checkpoint {
 pub(crate) struct SplitTransaction {
     pub commit: Position,
     /// What MySQL's is known by, as a replica may have it at another position.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, rename = "gtid", skip_serializing_if = "Option::is_none")]
     pub gtid: Option<Gtid>,
     /// Tells it from another that a restored server has logged in its place.
     pub committed_at_micros: i64,
@@ -131,7 +131,7 @@ pub(crate) struct PartlyDelivered {
 
 /// Tells the log that we have read from another that has the same positions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Waymark {
+pub(crate) struct HistoryMark {
     /// The start of the server that we read it from. Until the next, its log cannot change.
     pub server_started_micros: i64,
     /// Changes before this may have been skipped on purpose.

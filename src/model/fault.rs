@@ -176,7 +176,7 @@ pub(crate) enum Fault {
     Unreachable(String),
     /// A server answered with an error that may pass. If it does not, this is the halt.
     #[error("{}", .0.cause)]
-    Passing(Halt),
+    Retriable(Halt),
     /// The producer was fenced or its transaction expired, or a commit's outcome is unknown.
     /// Only the stored owner and state can say which.
     #[error("{0}")]
@@ -211,7 +211,7 @@ impl Fault {
     /// For a command, which tries only once.
     pub fn into_halt(self) -> Halt {
         match self {
-            Self::Halt(halt) | Self::Passing(halt) => halt,
+            Self::Halt(halt) | Self::Retriable(halt) => halt,
             other => Halt::new(
                 HaltCode::RetriesExhausted,
                 other.to_string(),

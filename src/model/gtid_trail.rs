@@ -136,8 +136,8 @@ impl GtidTrail {
     /// Where the stream was at `position`. What lies before it is forgotten, so the positions
     /// asked for must not fall.
     pub fn at(&mut self, position: Position) -> BinlogPosition {
-        while let Some(run) = self.runs.front_mut().filter(|_| self.tail_count < position.lsn) {
-            let length = run.length.min(position.lsn - self.tail_count);
+        while let Some(run) = self.runs.front_mut().filter(|_| self.tail_count < position.offset) {
+            let length = run.length.min(position.offset - self.tail_count);
             let time = (0..length).map(|_| self.times.pop_front()).fold(None, |_, time| time);
             self.tail.advance(run.first, length, time.flatten(), run.xa.take());
             self.tail_count += length;
@@ -183,7 +183,7 @@ mod tests {
                     committed = random.usize(committed..heads.len());
                     let stored = trail.at(Position::count(committed as u64));
                     assert_eq!(stored, heads[committed], "{seed}");
-                    assert_eq!(stored.position().lsn, committed as u64, "{seed}");
+                    assert_eq!(stored.position().offset, committed as u64, "{seed}");
                 }
             }
         }

@@ -11,31 +11,32 @@ use serde::{Deserialize, Serialize};
 /// commit record starts before it is included, and none that starts at or after it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Position {
-    pub lsn: u64,
+    #[serde(rename = "lsn")]
+    pub offset: u64,
     /// Whether it counts MySQL's transactions rather than bytes. Only its text depends on that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_count: bool,
 }
 
 impl Position {
-    pub const fn new(lsn: u64) -> Self {
-        Self { lsn, is_count: false }
+    pub const fn new(offset: u64) -> Self {
+        Self { offset, is_count: false }
     }
 
     /// The place in a binlog after this many transactions.
     pub const fn count(transactions: u64) -> Self {
-        Self { lsn: transactions, is_count: true }
+        Self { offset: transactions, is_count: true }
     }
 
     /// How much log lies between `earlier` and this position; zero if `earlier` is later.
     pub fn bytes_since(self, earlier: Self) -> u64 {
-        self.lsn.saturating_sub(earlier.lsn)
+        self.offset.saturating_sub(earlier.offset)
     }
 }
 
 impl PartialEq for Position {
     fn eq(&self, other: &Self) -> bool {
-        self.lsn == other.lsn
+        self.offset == other.offset
     }
 }
 
@@ -49,22 +50,22 @@ impl PartialOrd for Position {
 
 impl Ord for Position {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.lsn.cmp(&other.lsn)
+        self.offset.cmp(&other.offset)
     }
 }
 
 impl Hash for Position {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.lsn.hash(hasher);
+        self.offset.hash(hasher);
     }
 }
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_count {
-            return write!(f, "#{}", self.lsn);
+            return write!(f, "#{}", self.offset);
         }
-        write!(f, "{:X}/{:X}", self.lsn >> 32, self.lsn & 0xFFFF_FFFF)
+        write!(f, "{:X}/{:X}", self.offset >> 32, self.offset & 0xFFFF_FFFF)
     }
 }
 

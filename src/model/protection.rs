@@ -58,7 +58,7 @@ pub(crate) struct Inherited {
 
 /// A captured or excluded table's columns, as the catalog has them.
 #[derive(Clone, Debug)]
-pub(crate) struct Listing {
+pub(crate) struct ColumnListing {
     pub table: TableName,
     /// MySQL's tables have none.
     pub id: Option<u32>,
@@ -68,7 +68,7 @@ pub(crate) struct Listing {
     pub relatives: Vec<TableName>,
 }
 
-impl Listing {
+impl ColumnListing {
     pub fn gone(table: TableName) -> Self {
         Self { table, id: None, columns: Vec::new(), relatives: Vec::new() }
     }

@@ -5,13 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Halt, Key, KeyRange, Lineage, Listing, Obstacle, Plan, Position, Row, Snapshot, Table,
+    Blocker, ColumnListing, Halt, Key, KeyRange, Lineage, Plan, Position, Row, Snapshot, Table,
     TableName,
 };
 
 /// Names one read. A discard starts a new epoch, so that replies from before it can be told apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticket {
+pub(crate) struct ReadId {
     pub epoch: u64,
     /// Which of the table's independent runs of reads it belongs to.
     pub lane: usize,
@@ -20,7 +20,7 @@ pub(crate) struct Ticket {
 #[derive(Clone)]
 pub(crate) struct ReadRequest {
     pub table: TableName,
-    pub ticket: Ticket,
+    pub read_id: ReadId,
     pub filter: Option<String>,
     /// Whether the rows are limited to those that the configuration wants backfilled. A request
     /// has its own filter instead.
@@ -53,7 +53,7 @@ pub(crate) enum Scope {
 #[derive(Debug)]
 pub(crate) struct ReadReply {
     pub table: TableName,
-    pub ticket: Ticket,
+    pub read_id: ReadId,
     pub outcome: ReadOutcome,
 }
 
@@ -70,7 +70,7 @@ pub(crate) enum ReadOutcome {
     /// The filter cannot be used, for this reason.
     BadFilter(String),
     /// The user may not read all of the table. Ask again later.
-    Denied(Obstacle),
+    Denied(Blocker),
 }
 
 /// Rows that were read under one snapshot.
@@ -113,19 +113,19 @@ pub(crate) struct Probe {
 
 /// The captured tables, as the catalog had them when the log had grown to `head`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Survey {
-    pub tables: Vec<Sighting>,
+pub(crate) struct Discovery {
+    pub tables: Vec<DiscoveredTable>,
     /// The selected tables that the log does not carry whole, be they among `tables` or not.
-    pub uncaptured: BTreeMap<TableName, Obstacle>,
+    pub uncaptured: BTreeMap<TableName, Blocker>,
     /// If anything is protected, the tables that no earlier survey of this source has listed so.
-    pub listings: Vec<Listing>,
+    pub listings: Vec<ColumnListing>,
     /// The highest [`Lineage::table`] in the database.
     pub newest_table: u32,
     pub head: Position,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Sighting {
+pub(crate) struct DiscoveredTable {
     pub name: TableName,
     pub lineage: Lineage,
     pub rows_estimate: u64,

@@ -43,28 +43,28 @@ pub(crate) struct Status {
     pub refused_signal: Option<String>,
     /// The selected tables that the last survey found not to be captured whole.
     #[serde(default, with = "as_pairs", skip_serializing_if = "BTreeMap::is_empty")]
-    pub uncaptured: BTreeMap<TableName, Obstacle>,
+    pub uncaptured: BTreeMap<TableName, Blocker>,
     /// Those whose rows are wanted, and may not be read.
     #[serde(default, with = "as_pairs", skip_serializing_if = "BTreeMap::is_empty")]
-    pub unreadable: BTreeMap<TableName, Obstacle>,
+    pub unreadable: BTreeMap<TableName, Blocker>,
 }
 
 impl Status {
     /// Each selected table that does not flow whole.
-    pub fn obstacles(&self) -> BTreeMap<&TableName, &Obstacle> {
+    pub fn blockers(&self) -> BTreeMap<&TableName, &Blocker> {
         self.unreadable.iter().chain(&self.uncaptured).collect()
     }
 }
 
 /// Why a selected table does not flow whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Obstacle {
+pub(crate) struct Blocker {
     /// A clause that names the table.
     pub cause: String,
     pub remedy: String,
 }
 
-impl Obstacle {
+impl Blocker {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into() }
     }

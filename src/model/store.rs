@@ -37,7 +37,7 @@ impl StoreError {
 
     /// The store answered with a fault that may pass. Retried `state.max.retries` times.
     pub fn passing(cause: impl Into<String>) -> Self {
-        Self(Fault::Passing(Self::halt(cause)))
+        Self(Fault::Retriable(Self::halt(cause)))
     }
 
     /// Trying again cannot help. The pipeline halts at once.

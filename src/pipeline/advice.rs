@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{protect, query_runtime};
+use super::protect;
 use crate::config::{ConnectorConfig, KafkaConfig, SchemaChangePolicy};
 use crate::engine;
-use crate::format::{Drafts, Encoder, is_sent_as_text};
+use crate::format::{Encoder, OfflineSchemas, is_sent_as_text};
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{
-    Fault, Finding, Halt, HaltCode, Inherited, Listing, StopHandle, Subject, Table, Verdict,
-    in_current_span,
+    ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table, Verdict,
 };
+use crate::runtime::{StopHandle, in_current_span, query_runtime};
 use crate::source::Observer;
 
 #[derive(Default)]
-pub(super) struct Findings(pub Vec<Finding>);
+pub(crate) struct Findings(pub Vec<Finding>);
 
 impl Findings {
     pub fn pass(&mut self, subject: Subject, detail: impl Into<String>) {
@@ -43,7 +43,7 @@ impl Findings {
 }
 
 /// Logs the advice from a thread of its own, as it takes several requests for each table.
-pub(super) fn log_in_background(
+pub(crate) fn log_in_background(
     config: Arc<ConnectorConfig>,
     kafka: KafkaConfig,
     stored: StoredState,
@@ -77,7 +77,7 @@ pub(super) fn log_in_background(
         .map_err(Halt::no_thread)
 }
 
-pub(super) fn gather(
+pub(crate) fn gather(
     config: &ConnectorConfig,
     database: Option<&mut Observer>,
     cluster: Option<&Cluster>,
@@ -89,10 +89,15 @@ pub(super) fn gather(
     if let Some(database) = database {
         let of_server = findings.step(Subject::Retention, database.server_findings());
         findings.0.extend(of_server.into_iter().flatten());
-        if let Some(outlook) = findings.step(Subject::Tables, database.outlook()) {
-            findings.0.extend(outlook.findings);
-            let tables =
-                judge_protection(config, outlook.tables, &outlook.listings, stored, findings);
+        if let Some(capture_plan) = findings.step(Subject::Tables, database.capture_plan()) {
+            findings.0.extend(capture_plan.findings);
+            let tables = judge_protection(
+                config,
+                capture_plan.tables,
+                &capture_plan.listings,
+                stored,
+                findings,
+            );
             judge_columns(config, &tables, findings);
             let tables = judge_changes(config, &tables, stored, findings);
             judge_schemas(config, &tables, asks_registry, findings);
@@ -114,7 +119,7 @@ pub(super) fn gather(
 fn judge_protection(
     config: &ConnectorConfig,
     tables: Vec<Arc<Table>>,
-    listings: &[Listing],
+    listings: &[ColumnListing],
     stored: &StoredState,
     findings: &mut Findings,
 ) -> Vec<Arc<Table>> {
@@ -126,7 +131,7 @@ fn judge_protection(
     let protected = protect(config, stored, listings).and_then(|mut protection| {
         let tables = tables.iter().map(|it| protection.apply(it)).collect::<Result<Vec<_>, _>>()?;
         let withheld = protection.withheld().filter(|it| tables.iter().any(|t| t.name == *it.0));
-        findings.0.extend(withheld.map(|(_, obstacle)| obstacle.finding(Subject::Tables)));
+        findings.0.extend(withheld.map(|(_, blocker)| blocker.finding(Subject::Tables)));
         Ok(tables)
     });
     let tables = findings.step(Subject::Patterns, protected.map_err(Fault::from)).unwrap_or(tables);
@@ -213,7 +218,7 @@ fn judge_schemas(
     asks_registry: bool,
     findings: &mut Findings,
 ) {
-    let drafts = Drafts::default();
+    let drafts = OfflineSchemas::default();
     let mut encoder = Encoder::offline(config, &drafts);
     for table in tables {
         findings.step(Subject::Names, encoder.prepare(table));

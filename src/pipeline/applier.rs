@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use super::Pipeline;
 use super::committer::{Committer, OpenTransaction};
 use super::effects::Effects;
-use super::freshness::now_millis;
 use super::ledger::Ledger;
 use super::overlap::Overlap;
 use super::screen::Screen;
@@ -17,7 +16,8 @@ use super::start::{Servers, engine_settings};
 use crate::config::SnapshotMode;
 use crate::engine::{Engine, Input, Recovered, Selection};
 use crate::format::Encoder;
-use crate::model::{Fault, Halt, Signal, Survey, in_current_span};
+use crate::model::{Discovery, Fault, Halt, Signal};
+use crate::runtime::{in_current_span, now_millis};
 use crate::source::{Lease, Running, SourceEvent};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
@@ -61,7 +61,7 @@ impl<'a> Applier<'a> {
         pipeline: &'a Pipeline,
         servers: Servers,
         recovered: Recovered,
-        survey: Survey,
+        discovery: Discovery,
         first_signal: Option<Signal>,
         transaction_timeout: Duration,
     ) -> Result<Self, Fault> {
@@ -109,7 +109,7 @@ impl<'a> Applier<'a> {
             selection,
         );
         // The survey first, as signals name tables.
-        engine.defer(Input::Survey(survey));
+        engine.defer(Input::Discovery(discovery));
         first_signal.into_iter().for_each(|signal| engine.defer(Input::Request(signal)));
         Ok(Self {
             pipeline,
@@ -182,7 +182,7 @@ fn feed(
     let Pipeline { config, stop, monitor, .. } = pipeline;
     let started = Instant::now();
     let (mut wake_at, mut tick_at) = (Duration::ZERO, Duration::ZERO);
-    let mut heartbeat_at = config.asides.heartbeat_interval.map(|_| Duration::ZERO);
+    let mut heartbeat_at = config.control_events.heartbeat_interval.map(|_| Duration::ZERO);
     let mut signal_leases = Vec::new();
     effects.is_backfilling = !engine.state().is_done();
     engine.poll(Duration::ZERO, effects)?;
@@ -201,8 +201,8 @@ fn feed(
                 effects.freshness.saw_head(probe.head, now_millis());
                 engine.handle(Input::Probe(probe), effects)?
             }
-            Ok(Message::Source(SourceEvent::Survey(survey))) => {
-                engine.handle(Input::Survey(survey), effects)?
+            Ok(Message::Source(SourceEvent::Discovery(discovery))) => {
+                engine.handle(Input::Discovery(discovery), effects)?
             }
             Ok(Message::Signal(input, lease)) => {
                 signal_leases.push(lease);
@@ -228,7 +228,7 @@ fn feed(
         }
         let now = started.elapsed();
         if let Some(due) = heartbeat_at.as_mut().filter(|due| **due <= now) {
-            *due = now + config.asides.heartbeat_interval.unwrap_or_default();
+            *due = now + config.control_events.heartbeat_interval.unwrap_or_default();
             engine.handle(Input::Heartbeat, effects)?;
         }
         if stop.is_stopped() {

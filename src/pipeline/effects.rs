@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use super::committer::Parcel;
-use super::freshness::{Freshness, now_millis};
+use super::freshness::Freshness;
 use super::monitor::{Counts, Monitor};
 use super::overlap::Overlap;
 use super::screen::Screen;
@@ -13,8 +13,10 @@ use super::waymarks::Waymarks;
 use crate::engine::{Commit, Emitted, Output, Report, Request};
 use crate::format::{Encoder, Origin};
 use crate::model::{
-    Aside, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Obstacle, Records, RecordsMark,
+    Blocker, ControlEvent, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Records,
+    RecordsMark,
 };
+use crate::runtime::now_millis;
 use crate::source::Running;
 
 pub(super) struct Effects<'a> {
@@ -91,10 +93,14 @@ impl<'a> Effects<'a> {
         Ok(is_emitted)
     }
 
-    fn encode_aside(&mut self, aside: Aside<'_>, mark: RecordsMark) -> Result<bool, Fault> {
-        let is_emitted = self.encoder.encode_aside(aside, &mut self.records)?;
-        self.overlap.trim_aside(aside, &mut self.records, mark);
-        if matches!(aside, Aside::Begin(transaction) if self.overlap.is_in(transaction)) {
+    fn encode_control(
+        &mut self,
+        control: ControlEvent<'_>,
+        mark: RecordsMark,
+    ) -> Result<bool, Fault> {
+        let is_emitted = self.encoder.encode_control(control, &mut self.records)?;
+        self.overlap.trim_control(control, &mut self.records, mark);
+        if matches!(control, ControlEvent::Begin(transaction) if self.overlap.is_in(transaction)) {
             // Debezium has sent its BEGIN.
             self.encoder.begin_transaction(&mut Records::default())?;
         }
@@ -120,10 +126,10 @@ impl Output for Effects<'_> {
         Ok(Emitted::Records)
     }
 
-    fn emit_aside(&mut self, aside: Aside<'_>) -> Result<bool, Fault> {
+    fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
         let mark = self.records.mark();
-        let is_emitted = self.encode_aside(aside, mark)?;
-        if let Aside::Message { message, .. } = aside {
+        let is_emitted = self.encode_control(control, mark)?;
+        if let ControlEvent::Message { message, .. } = control {
             self.open_counts.dead_letters +=
                 self.screen.judge(Origin::Message(message), &mut self.records, mark)?;
         }
@@ -140,9 +146,9 @@ impl Output for Effects<'_> {
         Ok(is_emitted)
     }
 
-    fn rehearse_aside(&mut self, aside: Aside<'_>) -> Result<(), Fault> {
+    fn rehearse_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault> {
         let mark = self.records.mark();
-        self.encode_aside(aside, mark)?;
+        self.encode_control(control, mark)?;
         self.records.truncate(mark);
         Ok(())
     }
@@ -210,14 +216,14 @@ impl Output for Effects<'_> {
                 self.monitor.probing();
                 self.source.probe();
             }
-            Request::Survey => self.source.survey(),
+            Request::Discovery => self.source.discover(),
         }
     }
 
     fn report(&mut self, report: Report) {
         match report {
             Report::Drift { table, cause } => tracing::warn!("drift in table {table}: {cause}"),
-            Report::Unreadable(Obstacle { cause, remedy }) => {
+            Report::Unreadable(Blocker { cause, remedy }) => {
                 tracing::warn!("{cause}. To mend it, {remedy}")
             }
             Report::Inherited { column, inherited: Inherited { origin, is_certain } } => {

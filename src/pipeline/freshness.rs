@@ -1,12 +1,12 @@
 //! Puts times in each checkpoint, from which `status` tells the lag and whether we are alive.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use crate::model::{Checkpoint, Position};
 
 /// An idle pipeline stores its checkpoint this often, as a sign of life.
-pub(super) const PULSE: Duration = Duration::from_secs(5);
+pub(crate) const PULSE: Duration = Duration::from_secs(5);
 const HEADS_MAX: usize = 1024;
 
 #[derive(Default)]
@@ -17,11 +17,6 @@ pub(super) struct Freshness {
     pub open_micros: Option<i64>,
     caught_up_at_millis: Option<i64>,
     pulsed_at: Option<Instant>,
-}
-
-pub(crate) fn now_millis() -> i64 {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    i64::try_from(now.as_millis()).unwrap_or(i64::MAX)
 }
 
 impl Freshness {

@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use super::Pipeline;
-use crate::model::{Fault, StopHandle};
+use crate::model::Fault;
+use crate::runtime::StopHandle;
 
 pub(crate) struct Lease {
     /// The same for this connector on every worker of one cluster, and for nothing else.

@@ -10,7 +10,7 @@ use crate::model::{
 
 /// The two stores. Clones share them, as a caller's stores outlive each try.
 #[derive(Clone)]
-pub(super) struct Stores(Arc<Mutex<Pair>>);
+pub(crate) struct Stores(Arc<Mutex<Pair>>);
 
 type Pair = (Box<dyn SnapshotStore>, Box<dyn CheckpointStore>);
 
@@ -52,7 +52,7 @@ impl Stores {
     }
 }
 
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     pub sink: Sink,
     pub stores: Stores,
     stores_join_transaction: bool,

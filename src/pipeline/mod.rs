@@ -9,47 +9,36 @@
 //! There is one way to recover, whatever the fault: drop everything, wait, and start again from
 //! what is stored. So the path that follows a crash is the path that runs every day.
 
-mod advice;
+pub(crate) mod advice;
 mod applier;
 mod committer;
 mod effects;
 mod freshness;
-mod handover;
 mod lease;
-mod ledger;
-mod lifecycle;
+pub(crate) mod ledger;
 mod monitor;
-mod offsets;
 mod overlap;
-mod preflight;
-mod preview;
 mod refusals;
 mod reporter;
-mod requests;
 mod screen;
 mod signals;
 mod start;
-mod status;
 mod waymarks;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use crate::format::Request;
-pub(crate) use freshness::now_millis;
-pub(crate) use handover::{Handover, ResumePoint};
+pub(crate) use freshness::PULSE;
 pub(crate) use lease::Lease;
-pub(crate) use lifecycle::{Reset, Retirement};
-pub(crate) use monitor::{Condition, Health, Monitor, TableBackfill, Totals};
-pub(crate) use offsets::{alter_offset, offset, reset_offset, topic_ends};
-pub(crate) use preflight::{check, try_database};
-pub(crate) use preview::{Sample, sample_tables};
-pub(crate) use requests::{captured, send_request};
-pub(crate) use start::protect;
-pub(crate) use status::{BackfillPhase, SlotStatus, StatusReport, Uncaptured, status};
+pub(crate) use monitor::{
+    BackfillPhase, Condition, Health, Monitor, TableBackfill, TableStatus, Totals, Uncaptured,
+    table_statuses,
+};
+pub(crate) use start::{check_first_start, protect};
 
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
-use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore, StopHandle};
+use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
+use crate::runtime::{StopHandle, query_runtime};
 use ledger::{Ledger, Stores};
 use refusals::Refusals;
 use reporter::Reporter;
@@ -237,16 +226,4 @@ impl std::fmt::Debug for Pipeline {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Pipeline").field("name", &self.config.name).finish_non_exhaustive()
     }
-}
-
-/// The threads that the source's queries run on.
-pub(crate) fn query_runtime() -> Result<tokio::runtime::Runtime, Halt> {
-    // The other cores encode and send. A row that is handed between these threads costs more.
-    let threads = (std::thread::available_parallelism().map_or(2, usize::from) / 2).clamp(1, 4);
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
-        .thread_name("query")
-        .enable_all()
-        .build();
-    runtime.map_err(Halt::no_thread)
 }

@@ -3,7 +3,7 @@
 //! This counts records rather than changes, as Debezium can stop between a delete and its tombstone.
 
 use crate::model::{
-    Aside, Checkpoint, Event, EventKind, PartlyDelivered, Position, Records, RecordsMark,
+    Checkpoint, ControlEvent, Event, EventKind, PartlyDelivered, Position, Records, RecordsMark,
     Transaction,
 };
 
@@ -23,12 +23,17 @@ impl Overlap {
     }
 
     /// A truncate that came again would undo the rows that Debezium delivered after it.
-    pub fn trim_aside(&mut self, aside: Aside<'_>, records: &mut Records, mark: RecordsMark) {
-        match aside {
-            Aside::Truncate { transaction, position, .. } => {
+    pub fn trim_control(
+        &mut self,
+        control: ControlEvent<'_>,
+        records: &mut Records,
+        mark: RecordsMark,
+    ) {
+        match control {
+            ControlEvent::Truncate { transaction, position, .. } => {
                 self.trim_at(transaction.xid, position, records, mark)
             }
-            Aside::Message { message, transaction: Some(transaction), .. } => {
+            ControlEvent::Message { message, transaction: Some(transaction), .. } => {
                 self.trim_at(transaction.xid, message.position, records, mark)
             }
             _ => {}

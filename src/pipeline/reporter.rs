@@ -4,31 +4,32 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use super::freshness::now_millis;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::kafka::Cluster;
-use crate::model::{Fault, Halt, Position, StopHandle, Trouble};
+use crate::model::{Fault, Halt, LastError, Position};
+use crate::runtime::{StopHandle, now_millis};
 
 /// How long an exit waits for its last report.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 /// Dropping it reports that the instance has exited.
 pub(super) struct Reporter {
-    reports: Option<Sender<Trouble>>,
+    reports: Option<Sender<LastError>>,
     /// Hangs up when the thread ends.
     ended: Receiver<()>,
-    last: Option<Trouble>,
+    last: Option<LastError>,
 }
 
 impl Reporter {
     pub fn start(config: Arc<ConnectorConfig>, kafka: KafkaConfig) -> Result<Self, Halt> {
-        let ((reports, inbox), (running, ended)) = (mpsc::channel::<Trouble>(), mpsc::channel());
+        let ((reports, inbox), (running, ended)) = (mpsc::channel::<LastError>(), mpsc::channel());
         let store = move || {
             let _running = running;
-            while let Ok(trouble) = inbox.recv() {
-                let trouble = inbox.try_iter().last().unwrap_or(trouble);
+            while let Ok(last_error) = inbox.recv() {
+                let last_error = inbox.try_iter().last().unwrap_or(last_error);
                 let cluster = Cluster::connect(&kafka, &config, &StopHandle::default());
-                if let Err(fault) = cluster.and_then(|cluster| cluster.put_trouble(&trouble)) {
+                if let Err(fault) = cluster.and_then(|cluster| cluster.put_last_error(&last_error))
+                {
                     tracing::debug!("the fault could not be stored: {fault}");
                 }
             }
@@ -43,10 +44,10 @@ impl Reporter {
         let same_run = self.last.as_ref().filter(|last| last.position == position);
         let since_millis = same_run.map_or(at_millis, |last| last.since_millis);
         let cause = fault.to_string();
-        let trouble =
-            Trouble { cause, since_millis, at_millis, position, ended: false, halt: None };
-        self.reports.iter().for_each(|reports| drop(reports.send(trouble.clone())));
-        self.last = Some(trouble);
+        let last_error =
+            LastError { cause, since_millis, at_millis, position, ended: false, halt: None };
+        self.reports.iter().for_each(|reports| drop(reports.send(last_error.clone())));
+        self.last = Some(last_error);
     }
 
     /// The retries have ended in a halt, which an instance that is cut off cannot commit.
@@ -65,7 +66,7 @@ impl Reporter {
 impl Drop for Reporter {
     fn drop(&mut self) {
         if let (Some(reports), Some(last)) = (self.reports.take(), self.last.take()) {
-            let _ = reports.send(Trouble { ended: true, ..last });
+            let _ = reports.send(LastError { ended: true, ..last });
             drop(reports);
             let _ = self.ended.recv_timeout(FAREWELL);
         }

@@ -9,9 +9,8 @@ use crate::config::ConnectorConfig;
 use crate::engine::Input;
 use crate::format::{StoredRequest, parse_debezium_signal};
 use crate::kafka::{Cluster, SignalReader, SignalRecord};
-use crate::model::{
-    Checkpoint, Fault, Halt, Signal, SignalAction, StopHandle, Stored, in_current_span,
-};
+use crate::model::{Checkpoint, Fault, Halt, Signal, SignalAction, Stored};
+use crate::runtime::{StopHandle, in_current_span};
 use crate::source::Budget;
 
 const QUEUE_BYTES: usize = 4 << 20;

@@ -13,10 +13,10 @@ use crate::engine::{self, BackfillSettings, Commit, PaceSettings, Protection, Re
 use crate::format::Encoder;
 use crate::kafka::{Cluster, KeySchemaLookup, StoredState};
 use crate::model::{
-    Checkpoint, DeliveredKeys, Drift, Fault, Halt, HaltCode, Listing, Records, Selector, Signal,
-    SignalAction, State, Status, Table,
+    Checkpoint, ColumnListing, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector,
+    Signal, SignalAction, State, Status, Table,
 };
-use crate::source::{self, EarlierRun, Prospect, Source, SpillArea};
+use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan};
 
 /// How long an instance that has fenced us is given to store its token.
 pub(super) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
@@ -34,7 +34,7 @@ impl Pipeline {
         runtime: &Handle,
         attempt: &mut Attempt,
     ) -> Result<(), Fault> {
-        let (mut servers, prospect) = self.check(runtime)?;
+        let (mut servers, start_plan) = self.check(runtime)?;
         // An instance that is shutting down must not shut out the one that replaces it.
         self.confirm_lease()?;
         let (sink, mut stored) = servers.cluster.fence()?;
@@ -59,25 +59,25 @@ impl Pipeline {
                 } else {
                     stored.tables.clear();
                 }
-                let prospect = match prospect {
-                    Some(prospect) => prospect,
+                let start_plan = match start_plan {
+                    Some(start_plan) => start_plan,
                     None => self.check_first_start(&mut servers, interrupted.is_some())?,
                 };
                 let (checkpoint, state) =
-                    self.first_start(&mut servers, ledger, &prospect, interrupted, &mut stored)?;
+                    self.first_start(&mut servers, ledger, &start_plan, interrupted, &mut stored)?;
                 (checkpoint, state, true)
             }
         };
         servers.source.resume(&mut checkpoint)?;
         self.owes_backfill &= !is_first_start;
-        let survey = servers.source.survey()?;
+        let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());
         let StoredState { tables, histories, delivered, .. } = stored;
         let status = ledger.status.clone();
         let recovered = Recovered { checkpoint, state, tables, histories, delivered, status };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
         let timeout = ledger.sink.transaction_timeout()?;
-        let applier = Applier::start(self, servers, recovered, survey, signal, timeout)?;
+        let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
         attempt.streaming_since = Some(Instant::now());
         if let Some(stored) = for_advice {
             advice::log_in_background(
@@ -102,7 +102,7 @@ impl Pipeline {
 
     /// All that can be checked before fencing, so that a wrong setting creates nothing and does
     /// not disturb an instance that is running well.
-    fn check(&self, runtime: &Handle) -> Result<(Servers, Option<Prospect>), Fault> {
+    fn check(&self, runtime: &Handle) -> Result<(Servers, Option<StartPlan>), Fault> {
         SpillArea::check(&self.config.spill)?;
         let source = source::connect(&self.config, runtime, &self.stop)?;
         let encoder = Encoder::new(&self.config);
@@ -122,9 +122,9 @@ impl Pipeline {
             Some(stores) => stores.checkpoint()?.is_some(),
             None => glimpse.checkpoint.is_some(),
         };
-        let prospect = (!has_checkpoint).then(|| self.check_first_start(&mut servers, false));
-        let prospect = prospect.transpose()?;
-        if self.is_owner && glimpse.owner.is_none() && prospect.is_some() {
+        let start_plan = (!has_checkpoint).then(|| self.check_first_start(&mut servers, false));
+        let start_plan = start_plan.transpose()?;
+        if self.is_owner && glimpse.owner.is_none() && start_plan.is_some() {
             let cause = format!(
                 "the state topic {} has been deleted while this instance ran",
                 self.config.state_topic
@@ -132,14 +132,14 @@ impl Pipeline {
             let remedy = "none is needed if the connector was retired; otherwise start afresh with `rowferry reset FILE`";
             return Err(Halt::new(HaltCode::StateMissing, cause, remedy).into());
         }
-        Ok((servers, prospect))
+        Ok((servers, start_plan))
     }
 
     fn check_first_start(
         &self,
         servers: &mut Servers,
         was_interrupted: bool,
-    ) -> Result<Prospect, Fault> {
+    ) -> Result<StartPlan, Fault> {
         let Servers { source, encoder, cluster } = servers;
         check_first_start(&self.config, &mut **source, encoder, cluster, was_interrupted)
     }
@@ -148,7 +148,7 @@ impl Pipeline {
         &self,
         servers: &mut Servers,
         ledger: &mut Ledger,
-        prospect: &Prospect,
+        start_plan: &StartPlan,
         interrupted: Option<Checkpoint>,
         stored: &mut StoredState,
     ) -> Result<(Checkpoint, State), Fault> {
@@ -156,18 +156,18 @@ impl Pipeline {
         let mut checkpoint = Checkpoint {
             source: servers
                 .source
-                .identity(prospect, interrupted.as_ref().map(|earlier| &earlier.source)),
+                .identity(start_plan, interrupted.as_ref().map(|earlier| &earlier.source)),
             signal_offsets: servers.cluster.end_signal_offsets()?,
             afresh,
             ..Checkpoint::default()
         };
         // Stored before the slot exists, so that a crash after that does not look like lost state.
         ledger.commit_checkpoint(&checkpoint)?;
-        let survey = servers.source.set_up(prospect, &mut checkpoint)?;
+        let discovery = servers.source.set_up(start_plan, &mut checkpoint)?;
         let position = checkpoint.position.unwrap_or_default();
         checkpoint.afresh = false;
         let (state, notice) = engine::first_state(
-            &survey,
+            &discovery,
             position,
             afresh || self.config.backfill.mode != SnapshotMode::NoData,
         );
@@ -180,7 +180,7 @@ impl Pipeline {
             let drift = Drift { cause: cause.to_owned(), position };
             let is_keyed = |table: &&Arc<Table>| !table.key.is_empty();
             status.drift.extend(
-                prospect
+                start_plan
                     .tables
                     .iter()
                     .filter(is_keyed)
@@ -235,28 +235,28 @@ impl Pipeline {
     }
 }
 
-pub(super) fn check_first_start(
+pub(crate) fn check_first_start(
     config: &ConnectorConfig,
     source: &mut dyn Source,
     encoder: &Encoder,
     cluster: &Cluster,
     was_interrupted: bool,
-) -> Result<Prospect, Fault> {
-    let prospect = source.prospect()?;
-    encoder.check_tables(&prospect.tables)?;
+) -> Result<StartPlan, Fault> {
+    let start_plan = source.start_plan()?;
+    encoder.check_tables(&start_plan.tables)?;
     if !was_interrupted {
-        protect(config, &StoredState::default(), &prospect.listings)?;
-        config.check_hidden_fields(&prospect.tables)?;
-        check_never_ran(config, source, &prospect, encoder, cluster)?;
+        protect(config, &StoredState::default(), &start_plan.listings)?;
+        config.check_hidden_fields(&start_plan.tables)?;
+        check_never_ran(config, source, &start_plan, encoder, cluster)?;
     }
-    Ok(prospect)
+    Ok(start_plan)
 }
 
 /// The protection that a start would give these tables. Fails if a pattern just misses a column.
 pub(crate) fn protect(
     config: &ConnectorConfig,
     stored: &StoredState,
-    listings: &[Listing],
+    listings: &[ColumnListing],
 ) -> Result<Protection, Halt> {
     let captured: Vec<_> = match &stored.state {
         Some(state) => state.tables.keys().collect(),
@@ -264,7 +264,7 @@ pub(crate) fn protect(
     };
     let (rules, histories) = (config.records.columns.clone(), stored.histories.clone());
     let mut protection = Protection::new(rules, histories, &stored.tables, captured.into_iter());
-    protection.survey(listings)?;
+    protection.discover(listings)?;
     Ok(protection)
 }
 
@@ -272,16 +272,17 @@ pub(crate) fn protect(
 fn check_never_ran(
     config: &ConnectorConfig,
     source: &dyn Source,
-    prospect: &Prospect,
+    start_plan: &StartPlan,
     encoder: &Encoder,
     cluster: &Cluster,
 ) -> Result<(), Fault> {
     let filled_topic = || {
-        let topics = prospect.tables.iter().map(|table| encoder.topic(&table.name));
+        let topics = start_plan.tables.iter().map(|table| encoder.topic(&table.name));
         let filled = cluster.has_records(&topics.collect::<Vec<_>>())?;
         Ok::<_, Fault>(filled.map(|topic| format!("topic {topic} has records")))
     };
-    let Some(EarlierRun { evidence, remedy }) = source.earlier_run(prospect, &filled_topic)? else {
+    let Some(EarlierRun { evidence, remedy }) = source.earlier_run(start_plan, &filled_topic)?
+    else {
         return Ok(());
     };
     let cause = format!("no state is stored in {}, but {evidence}", config.state_topic);
@@ -316,7 +317,7 @@ pub(super) fn engine_settings(
             splits_transactions: config.oversize.splits_transactions,
             splits_keyless: backfill.keyless_at_least_once,
         },
-        survey_interval: config.discovery_interval,
+        discovery_interval: config.discovery_interval,
         evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
         nulls_zero_dates: config.records.nulls_zero_dates(),
     }

@@ -35,8 +35,8 @@ impl Waymarks {
 
     /// A source that has no use for one has put none in the checkpoint.
     pub fn stamp(&self, checkpoint: &mut Checkpoint) {
-        if let Some(waymark) = &mut checkpoint.waymark {
-            waymark.transaction = self.sealed.or(waymark.transaction);
+        if let Some(history_mark) = &mut checkpoint.history_mark {
+            history_mark.transaction = self.sealed.or(history_mark.transaction);
         }
     }
 }

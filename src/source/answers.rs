@@ -11,7 +11,8 @@ use tracing::Instrument;
 
 use super::election::{self, Candidate};
 use super::{Deliver, SourceEvent};
-use crate::model::{Fault, Halt, in_current_span};
+use crate::model::{Fault, Halt};
+use crate::runtime::in_current_span;
 
 /// The tasks that answer the engine's requests. They end when this is dropped.
 pub(super) struct Answers {

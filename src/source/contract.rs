@@ -6,20 +6,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Deliver, SpillArea, postgres};
 use crate::model::{
-    Checkpoint, Fault, Listing, Obstacle, Position, ReadRequest, SourceIdentity, Survey, Table,
-    TableName,
+    Blocker, Checkpoint, ColumnListing, Discovery, Fault, Position, ReadRequest, SourceIdentity,
+    Table, TableName,
 };
 
 /// A database that is connected and checked, and does not stream yet. Its calls block.
 pub(crate) trait Source {
     /// Checks what a first start needs, and changes nothing.
-    fn prospect(&mut self) -> Result<Prospect, Fault>;
+    fn start_plan(&mut self) -> Result<StartPlan, Fault>;
 
     /// Signs that a connector with no stored state has run before. `filled_topic` names a topic of
     /// the prospect's tables that has records, if one does.
     fn earlier_run(
         &self,
-        prospect: &Prospect,
+        start_plan: &StartPlan,
         filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
     ) -> Result<Option<EarlierRun>, Fault>;
 
@@ -27,12 +27,18 @@ pub(crate) trait Source {
     fn distance(&self, log_bytes: u64) -> u64;
 
     /// `interrupted` is what an earlier try at the first start stored before it created anything.
-    fn identity(&self, prospect: &Prospect, interrupted: Option<&SourceIdentity>)
-    -> SourceIdentity;
+    fn identity(
+        &self,
+        start_plan: &StartPlan,
+        interrupted: Option<&SourceIdentity>,
+    ) -> SourceIdentity;
 
     /// Creates what the stream needs, and gives the checkpoint its first position.
-    fn set_up(&mut self, prospect: &Prospect, checkpoint: &mut Checkpoint)
-    -> Result<Survey, Fault>;
+    fn set_up(
+        &mut self,
+        start_plan: &StartPlan,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<Discovery, Fault>;
 
     /// Whether this is the database, and the history, that the checkpoint is of. Changes nothing.
     fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
@@ -42,7 +48,7 @@ pub(crate) trait Source {
     fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Fault>;
 
     /// Lists the captured tables, and first has the log carry any that it does not.
-    fn survey(&mut self) -> Result<Survey, Fault>;
+    fn discover(&mut self) -> Result<Discovery, Fault>;
 
     /// Why a backfill of `table` cannot use `filter`, if it cannot.
     fn filter_objection(
@@ -80,7 +86,7 @@ pub(crate) trait Running {
 
     fn probe(&mut self);
 
-    fn survey(&mut self);
+    fn discover(&mut self);
 
     /// Adds what the source needs to resume at the position of a checkpoint that is to commit.
     fn stamp(&mut self, _checkpoint: &mut Checkpoint) {}
@@ -88,14 +94,14 @@ pub(crate) trait Running {
 
 /// What a first start would do. Finding that out changes nothing.
 #[derive(Default)]
-pub(crate) struct Prospect {
+pub(crate) struct StartPlan {
     /// The tables that would be captured.
     pub tables: Vec<Arc<Table>>,
     /// Those of them that are in a publication already.
     pub streamed: HashSet<TableName>,
-    pub listings: Vec<Listing>,
+    pub listings: Vec<ColumnListing>,
     /// Why some of them cannot be backfilled.
-    pub unreadable: Vec<Obstacle>,
+    pub unreadable: Vec<Blocker>,
     pub(super) plan: postgres::SetupPlan,
 }
 
@@ -110,7 +116,7 @@ pub(crate) struct Acknowledger(Arc<AtomicU64>);
 
 impl Acknowledger {
     pub fn acknowledge(&self, committed: Position) {
-        self.0.fetch_max(committed.lsn, Ordering::Relaxed);
+        self.0.fetch_max(committed.offset, Ordering::Relaxed);
     }
 
     pub(super) fn position(&self) -> Position {

@@ -7,9 +7,10 @@ use tokio::runtime::Handle;
 use super::{mysql, postgres};
 use crate::config::{ConnectorConfig, DatabaseConfig};
 use crate::model::{
-    Checkpoint, Fault, Position, Probe, ReadOutcome, ReadRequest, Scope, StopHandle, Table,
-    TableName, Ticket, TransactionSet,
+    Checkpoint, Fault, Position, Probe, ReadId, ReadOutcome, ReadRequest, Scope, Table, TableName,
+    TransactionSet,
 };
+use crate::runtime::StopHandle;
 
 /// It opens no replication connection, and changes nothing. Its calls block, and reads can run side
 /// by side.
@@ -29,10 +30,10 @@ pub(crate) trait Inspector: Sync {
         scope: Scope,
         is_automatic: bool,
     ) -> Result<ReadOutcome, Fault> {
-        let (table, ticket) = (table.clone(), Ticket { epoch: 0, lane: 0 });
+        let (table, read_id) = (table.clone(), ReadId { epoch: 0, lane: 0 });
         self.answer(&ReadRequest {
             table,
-            ticket,
+            read_id,
             filter: None,
             is_automatic,
             partition: None,

@@ -21,14 +21,15 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 pub(crate) use budget::{Budget, Lease};
-pub(crate) use contract::{Acknowledger, EarlierRun, Prospect, Running, Source};
+pub(crate) use contract::{Acknowledger, EarlierRun, Running, Source, StartPlan};
 pub(crate) use inspector::{Inspector, inspect};
-pub(crate) use observer::{LogReport, Observer, Outlook};
+pub(crate) use observer::{CapturePlan, LogReport, Observer};
 pub(crate) use postgres::{Removal, SlotReport};
 pub(crate) use spill::SpillArea;
 
 use crate::config::{ConnectorConfig, DatabaseConfig};
-use crate::model::{Fault, LogUse, Probe, ReadReply, StopHandle, StreamEvent, Survey};
+use crate::model::{Checkpoint, Discovery, Fault, LogUse, Probe, ReadReply, StreamEvent};
+use crate::runtime::StopHandle;
 
 /// Connects, and checks the server's settings and the user's right to replicate.
 pub(crate) fn connect(
@@ -46,12 +47,18 @@ pub(crate) fn connect(
     })
 }
 
+/// The position as the database's own tools write it.
+pub(crate) fn position_text(checkpoint: &Checkpoint) -> Option<String> {
+    let gtids = checkpoint.binlog.as_ref().map(|binlog| binlog.gtids.to_string());
+    checkpoint.position.map(|position| gtids.unwrap_or_else(|| position.to_string()))
+}
+
 pub(crate) enum SourceEvent {
     /// The stream reads on only as leases are dropped, which bounds the bytes in the queue.
     Stream(Vec<StreamEvent>, Lease),
     Reply(ReadReply),
     Probe(Probe),
-    Survey(Survey),
+    Discovery(Discovery),
     /// Comes with a probe now and then, to say how long the server will keep our log.
     Log(LogUse),
     /// The source can go no further. Whatever the stream had before the fault came first.

@@ -7,7 +7,8 @@ use tokio::runtime::Handle;
 use super::mysql::{self, BinlogReport};
 use super::postgres::{self, Removal, SlotReport};
 use crate::config::{ConnectorConfig, DatabaseConfig};
-use crate::model::{Checkpoint, Fault, Finding, Listing, LogUse, Position, Row, StopHandle, Table};
+use crate::model::{Checkpoint, ColumnListing, Fault, Finding, LogUse, Position, Row, Table};
+use crate::runtime::StopHandle;
 
 pub(crate) enum Observer {
     Postgres(Box<postgres::Observer>),
@@ -21,9 +22,9 @@ pub(crate) enum LogReport {
 }
 
 /// What a start would capture.
-pub(crate) struct Outlook {
+pub(crate) struct CapturePlan {
     pub tables: Vec<Arc<Table>>,
-    pub listings: Vec<Listing>,
+    pub listings: Vec<ColumnListing>,
     pub findings: Vec<Finding>,
 }
 
@@ -84,10 +85,10 @@ impl Observer {
         }
     }
 
-    pub fn outlook(&mut self) -> Result<Outlook, Fault> {
+    pub fn capture_plan(&mut self) -> Result<CapturePlan, Fault> {
         match self {
-            Self::Postgres(postgres) => postgres.outlook(),
-            Self::Mysql(mysql) => mysql.outlook(),
+            Self::Postgres(postgres) => postgres.capture_plan(),
+            Self::Mysql(mysql) => mysql.capture_plan(),
         }
     }
 

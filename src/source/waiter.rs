@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use crate::model::{Fault, StopHandle};
+use crate::model::Fault;
+use crate::runtime::StopHandle;
 
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 

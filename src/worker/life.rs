@@ -17,7 +17,8 @@ use super::steward::Steward;
 use super::supervisor::supervise;
 use crate::config::WorkerConfig;
 use crate::kafka::Membership;
-use crate::model::{Fault, Halt, Retry, StopHandle};
+use crate::model::{Fault, Halt};
+use crate::runtime::{Retry, StopHandle};
 
 const POLL: Duration = Duration::from_millis(500);
 const PASSING_RETRIES_MAX: u32 = 5;

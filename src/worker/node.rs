@@ -9,7 +9,8 @@ use super::records::{Connector, Member, Record};
 use super::run::Duty;
 use crate::config::{ClientSettings, WorkerConfig, conceal};
 use crate::kafka::{Board, Browser, Census, Edits, Membership, Values};
-use crate::model::{Fault, Halt, HaltCode, StopHandle};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::StopHandle;
 
 /// An editor that dies holds the config topic's readers up for this long.
 const EDIT_TIMEOUT_MILLIS: &str = "10000";
@@ -45,7 +46,7 @@ pub(super) struct Bells {
 pub(super) struct Roll {
     pub members: Vec<Member>,
     /// Why this worker may be out of date.
-    pub trouble: Option<String>,
+    pub last_error: Option<String>,
 }
 
 impl Node {
@@ -124,8 +125,8 @@ impl Node {
     pub fn note_roll(&self, outcome: Result<Vec<Member>, Fault>) {
         let mut roll = lock(&self.roll);
         match outcome {
-            Ok(members) => *roll = Roll { members, trouble: None },
-            Err(fault) => roll.trouble = Some(conceal(&fault.to_string()).into_owned()),
+            Ok(members) => *roll = Roll { members, last_error: None },
+            Err(fault) => roll.last_error = Some(conceal(&fault.to_string()).into_owned()),
         }
     }
 
@@ -134,8 +135,8 @@ impl Node {
     }
 
     /// What keeps this worker from doing its part.
-    pub fn trouble(&self) -> Option<String> {
-        self.roll().trouble.or_else(|| lock(&self.muteness).clone())
+    pub fn last_error(&self) -> Option<String> {
+        self.roll().last_error.or_else(|| lock(&self.muteness).clone())
     }
 
     pub fn duties(&self) -> MutexGuard<'_, BTreeMap<String, Duty>> {

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use super::node::Node;
 use super::records::{Connector, Ending, Member, Record, Status, Target};
 use crate::config::{conceal, mask_keys_in};
-use crate::model::{Fault, Halt, HaltCode, StopHandle, StoredHalt};
+use crate::model::{Fault, Halt, HaltCode, StoredHalt};
 use crate::pipeline::{Lease, Monitor, Pipeline};
+use crate::runtime::StopHandle;
 
 /// A run that takes longer to stop is left behind. The next one fences it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);

@@ -3,7 +3,8 @@
 use super::node::Node;
 use super::records::{Connector, Ending, Record, Status, Target};
 use crate::model::StoredHalt;
-use crate::pipeline::{Condition, Health, now_millis};
+use crate::pipeline::{Condition, Health};
+use crate::runtime::now_millis;
 
 /// Three times as long as an idle connector goes without a new status.
 const WORD_AGE_MAX_MILLIS: i64 = 90_000;
@@ -51,7 +52,7 @@ impl Node {
     fn doubt(&self, health: &Health) -> Option<String> {
         let is_old = now_millis() - health.at_millis > WORD_AGE_MAX_MILLIS;
         let cause =
-            self.roll().trouble.or(is_old.then(|| "its worker has been silent".to_owned()))?;
+            self.roll().last_error.or(is_old.then(|| "its worker has been silent".to_owned()))?;
         Some(format!("no word since {}: {cause}", time_text(health.at_millis)))
     }
 }

@@ -42,11 +42,11 @@ impl<'a> Steward<'a> {
         while !node.stop.is_stopped() {
             let outcome = self.round().map(|()| self.members.clone());
             let (before, is_well) =
-                (node.roll().trouble, outcome.is_ok() && self.unsettled_since.is_none());
+                (node.roll().last_error, outcome.is_ok() && self.unsettled_since.is_none());
             node.note_roll(outcome);
-            match node.roll().trouble {
+            match node.roll().last_error {
                 now if now == before || node.stop.is_stopped() => {}
-                Some(trouble) => tracing::warn!("{trouble}; retrying"),
+                Some(last_error) => tracing::warn!("{last_error}; retrying"),
                 None => tracing::info!("the worker is in touch with its cluster again"),
             }
             node.bells.steward.wait(if is_well { ROUND_INTERVAL } else { RETRY_INTERVAL });

@@ -8,12 +8,14 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 /// From the top down. Folders on one line do not use each other.
 const LAYERS: &[&[&str]] = &[
     &["cli", "fuzzing"],
-    &["worker", "audit"],
+    &["worker"],
+    &["commands"],
     &["pipeline"],
     &["source", "kafka"],
     &["format"],
     &["engine", "transform"],
     &["config"],
+    &["runtime"],
     &["model"],
 ];
 

@@ -5,7 +5,7 @@ use std::mem;
 use super::super::journal::Journal;
 use super::Backfill;
 use crate::model::{
-    Job, Notice, NoticeStep, Position, Reason, Selector, State, Survey, TableName, TableProgress,
+    Discovery, Job, Notice, NoticeStep, Position, Reason, Selector, State, TableName, TableProgress,
 };
 
 /// The State is one Kafka record, so requests cannot pile up without limit. Commands refuse them
@@ -14,23 +14,23 @@ const JOBS_PER_TABLE_MAX: usize = 64;
 
 /// The State of a first start, with the notice that announces its backfill.
 pub(crate) fn first_state(
-    survey: &Survey,
+    discovery: &Discovery,
     p0: Position,
     existing_rows: bool,
 ) -> (State, Option<Notice>) {
-    let tables = survey.tables.iter().map(|sighting| {
-        let job = (existing_rows && !sighting.skips_existing_rows)
-            .then(|| Job::new(Reason::Initial, None, sighting.rows_estimate));
-        let lineage = Some(sighting.lineage.clone());
+    let tables = discovery.tables.iter().map(|discovered| {
+        let job = (existing_rows && !discovered.skips_existing_rows)
+            .then(|| Job::new(Reason::Initial, None, discovered.rows_estimate));
+        let lineage = Some(discovered.lineage.clone());
         (
-            sighting.name.clone(),
+            discovered.name.clone(),
             TableProgress { lineage, jobs: Vec::from_iter(job), ..Default::default() },
         )
     });
     let state = State {
         p0,
         tables: tables.collect(),
-        newest_table: survey.newest_table,
+        newest_table: discovery.newest_table,
         ..State::default()
     };
     let notice = (!state.is_done()).then(|| Notice {

@@ -6,7 +6,7 @@ use super::super::journal::Journal;
 use super::super::shapes::Shapes;
 use super::Backfill;
 use crate::model::{
-    Job, Lineage, Partition, Position, Reason, Sighting, Survey, TableName, TableProgress,
+    DiscoveredTable, Discovery, Job, Lineage, Partition, Position, Reason, TableName, TableProgress,
 };
 
 impl Backfill {
@@ -19,27 +19,28 @@ impl Backfill {
         }
     }
 
-    pub fn survey(
+    pub fn discover(
         &mut self,
-        survey: &Survey,
+        discovery: &Discovery,
         frontier: Position,
         now: Duration,
         shapes: &Shapes,
         journal: &mut Journal,
     ) {
-        self.saw_head(survey.head);
-        let mut found: Vec<_> = survey.tables.iter().map(|sighting| &sighting.name).collect();
+        self.saw_head(discovery.head);
+        let mut found: Vec<_> =
+            discovery.tables.iter().map(|discovered| &discovered.name).collect();
         found.sort();
         // One that the stream has met, and that cannot be published yet, is still to come.
         let is_missing = |(table, progress): &(&TableName, &TableProgress)| {
             found.binary_search(table).is_err()
-                && (progress.lineage.is_some() || !survey.uncaptured.contains_key(table))
+                && (progress.lineage.is_some() || !discovery.uncaptured.contains_key(table))
         };
         let missing = self.state.tables.iter().filter(is_missing).map(|(table, _)| table.clone());
         for table in missing.collect::<Vec<_>>() {
             // The stream may still have changes for it, or this survey may be older than it.
             match self.missing_since.get(&table) {
-                None => drop(self.missing_since.insert(table, survey.head)),
+                None => drop(self.missing_since.insert(table, discovery.head)),
                 Some(&since) if frontier < since => {}
                 Some(_) => {
                     journal
@@ -49,8 +50,9 @@ impl Backfill {
             }
         }
         let (mut added, mut returned) = (Vec::new(), Vec::new());
-        for sighting in survey.tables.iter().cloned() {
-            let Sighting { name, lineage, rows_estimate, skips_existing_rows, late } = sighting;
+        for discovered in discovery.tables.iter().cloned() {
+            let DiscoveredTable { name, lineage, rows_estimate, skips_existing_rows, late } =
+                discovered;
             let was_missing = self.missing_since.remove(&name).is_some();
             let is_new = !self.state.tables.contains_key(&name);
             if is_new {
@@ -66,7 +68,7 @@ impl Backfill {
             // Ids wrap around, so they decide only what appeared while we were down.
             let was_blocked = journal.was_blocked(&name);
             let is_young =
-                self.has_surveyed || was_blocked || lineage.table > self.newest_old_table;
+                self.has_discovered || was_blocked || lineage.table > self.newest_old_table;
             if is_new && (wants_existing_rows || is_young) {
                 let (jobs, reason) = if shapes.knows(&name) {
                     (&mut returned, Reason::Repair)
@@ -82,7 +84,7 @@ impl Backfill {
             if let (None, Some(late)) = (&earlier, late)
                 && (was_blocked || lineage.table > newest_known)
             {
-                self.sighted(&name, late, (survey.head, now));
+                self.sighted(&name, late, (discovery.head, now));
             }
             for Break { cause, adds_rows } in
                 earlier.iter().flat_map(|old| breaks(old, &lineage, was_missing))
@@ -107,10 +109,10 @@ impl Backfill {
         }
         self.add_jobs(added, journal);
         self.add_jobs(returned, journal);
-        self.compare_tallies(survey, (frontier, now), shapes, journal);
-        self.changed |= self.state.newest_table < survey.newest_table;
-        self.state.newest_table = self.state.newest_table.max(survey.newest_table);
-        self.has_surveyed = true;
+        self.compare_tallies(discovery, (frontier, now), shapes, journal);
+        self.changed |= self.state.newest_table < discovery.newest_table;
+        self.state.newest_table = self.state.newest_table.max(discovery.newest_table);
+        self.has_discovered = true;
     }
 
     /// Another name under which the rows of the table with this id have been captured.

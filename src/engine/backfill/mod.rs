@@ -67,7 +67,7 @@ pub(super) struct Backfill {
     /// It holds the State from before that, if that has yet to be stored.
     held_back: Option<Option<State>>,
     newest_old_table: u32,
-    has_surveyed: bool,
+    has_discovered: bool,
     windows: BTreeMap<TableName, Window>,
     /// Tables that have work and no window, smallest first.
     queue: BTreeSet<(u64, TableName)>,
@@ -115,7 +115,7 @@ impl Backfill {
             changed: false,
             held_back: None,
             newest_old_table: source.newest_table,
-            has_surveyed: false,
+            has_discovered: false,
             windows: BTreeMap::new(),
             queue: BTreeSet::new(),
             missing_since: BTreeMap::new(),

@@ -9,7 +9,9 @@ use std::time::Duration;
 use super::super::journal::Journal;
 use super::super::shapes::Shapes;
 use super::{Backfill, is_first_load};
-use crate::model::{Change, ChangedRows, Job, Position, PublishedLate, Reason, Survey, TableName};
+use crate::model::{
+    Change, ChangedRows, Discovery, Job, Position, PublishedLate, Reason, TableName,
+};
 
 /// The longest that the server's counts are behind.
 const COUNT_DELAY_MAX: Duration = Duration::from_secs(60);
@@ -125,7 +127,7 @@ impl Backfill {
     /// Reports each new table that has had more updates and deletes than the stream has carried.
     pub(super) fn compare_tallies(
         &mut self,
-        survey: &Survey,
+        discovery: &Discovery,
         (frontier, now): (Position, Duration),
         shapes: &Shapes,
         journal: &mut Journal,
@@ -142,7 +144,7 @@ impl Backfill {
             // An outbox's inserts are its events. A keyless one's first load withholds them.
             let is_keyed = shapes.accepted(name).is_none_or(|shape| !shape.key.is_empty());
             let loses_nothing = self.catches_all && is_keyed && self.event_tables.contains(name);
-            let late = survey.tables.iter().find(|it| it.name == *name).and_then(|it| it.late);
+            let late = discovery.tables.iter().find(|it| it.name == *name).and_then(|it| it.late);
             if !self.catches_all
                 && late.is_some_and(|it| it.is_truncated && it.files == tally.files)
             {
@@ -157,7 +159,7 @@ impl Backfill {
                 }
                 _ => {}
             }
-            tally.counted = late.map(|late| (late.writes, survey.head));
+            tally.counted = late.map(|late| (late.writes, discovery.head));
             now < until
         });
         for (name, progress) in self.state.tables.iter_mut().filter(|it| it.1.may_have_missed) {

@@ -8,8 +8,8 @@ use super::super::visibility::Visibility;
 use super::Backfill;
 use super::window::{Lane, Reading, Work};
 use crate::model::{
-    Chunk, ChunkRows, Job, Plan, Position, ReadOutcome, ReadReply, ReadRequest, Reason, Row, Scope,
-    TableName, Ticket,
+    Chunk, ChunkRows, Job, Plan, Position, ReadId, ReadOutcome, ReadReply, ReadRequest, Reason,
+    Row, Scope, TableName,
 };
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
@@ -91,7 +91,7 @@ impl Backfill {
         let job = job.filter(|_| !lane.is_mend());
         Some(ReadRequest {
             table,
-            ticket: Ticket { epoch: window.epoch, lane: index },
+            read_id: ReadId { epoch: window.epoch, lane: index },
             filter: job.and_then(|job| job.filter.clone()),
             is_automatic: job.is_some_and(|job| !job.reason.is_requested()),
             partition: job.and_then(|job| job.partition),
@@ -134,13 +134,13 @@ impl Backfill {
         visibility: &Visibility,
         journal: &mut Journal,
     ) {
-        let ReadReply { table, ticket, outcome } = reply;
+        let ReadReply { table, read_id, outcome } = reply;
         self.reads_in_flight = self.reads_in_flight.saturating_sub(1);
         let Some(window) = self.windows.get_mut(&table) else { return };
-        if ticket.epoch != window.epoch && Guard::Epoch.holds() {
+        if read_id.epoch != window.epoch && Guard::Epoch.holds() {
             return;
         }
-        let Some(lane) = window.lanes.get_mut(ticket.lane) else { return };
+        let Some(lane) = window.lanes.get_mut(read_id.lane) else { return };
         let rows_asked = lane.reading.take().map_or(0, |reading| reading.rows_max);
         let is_mend = lane.is_mend();
         if matches!(outcome, ReadOutcome::Chunk(_) | ReadOutcome::Planned(_) | ReadOutcome::Keyless)
@@ -158,7 +158,7 @@ impl Backfill {
                         window.rows_max = fitting.clamp(1, self.settings.chunk_rows);
                     }
                 }
-                self.add_chunk(&table, ticket.lane, chunk, journal);
+                self.add_chunk(&table, read_id.lane, chunk, journal);
             }
             ReadOutcome::Planned(plan) => self.planned(&table, plan, journal),
             ReadOutcome::Keyless => {
@@ -169,10 +169,10 @@ impl Backfill {
                 self.throttle.refund(rows_asked);
                 window.asleep_until = now + BUSY_DELAY;
             }
-            ReadOutcome::Denied(obstacle) => {
+            ReadOutcome::Denied(blocker) => {
                 self.throttle.refund(rows_asked);
                 window.asleep_until = now + DENIED_DELAY;
-                journal.unreadable(&table, obstacle);
+                journal.unreadable(&table, blocker);
             }
             ReadOutcome::KeyChanged if is_mend => {
                 self.drop_repairs(&table);

@@ -6,16 +6,16 @@
 use super::heirs::Known;
 use super::{Protection, known_columns, listed_columns};
 use crate::config::is_working_copy;
-use crate::model::{ColumnHistory, Listing, Obstacle, Table, TableName};
+use crate::model::{Blocker, ColumnHistory, ColumnListing, Table, TableName};
 
 impl Protection {
     /// Why nothing of the table may be sent, if it seems to be an excluded one.
-    pub fn held(&self, table: &TableName) -> Option<Obstacle> {
+    pub fn held(&self, table: &TableName) -> Option<Blocker> {
         let (origin, history) = (self.excluded_origin(table)?, self.tables.get(table)?);
         let is_open = |column| self.rules.is_unprotected(&format!("{table}.{column}"));
         let is_released = !history.columns.is_empty() && history.names().all(is_open);
         (!is_released).then(|| {
-            Obstacle::new(
+            Blocker::new(
                 format!(
                     "table {table} is not captured: it seems to be {origin}, which is excluded, \
                      renamed or copied"
@@ -27,7 +27,7 @@ impl Protection {
 
     /// As [`held`](Self::held), for a table that rows have come from.
     #[inline]
-    pub fn hold(&mut self, table: &Table) -> Option<Obstacle> {
+    pub fn hold(&mut self, table: &Table) -> Option<Blocker> {
         if !self.rules.excludes_any_table() || self.sent.contains(&table.name) {
             return None;
         }
@@ -95,7 +95,7 @@ impl Protection {
         }
     }
 
-    pub(super) fn learn_excluded(&mut self, listing: &Listing) {
+    pub(super) fn learn_excluded(&mut self, listing: &ColumnListing) {
         self.learn(&listing.table, listed_columns(listing));
         if let Some(history) = self.tables.get(&listing.table).cloned() {
             self.put(ColumnHistory { id: listing.id, ..history });

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use crate::config::{ColumnRules, TypoFinder};
 use crate::model::{
-    AcceptedTable, ColumnHistory, Halt, Inherited, Listing, Obstacle, Table, TableName,
+    AcceptedTable, Blocker, ColumnHistory, ColumnListing, Halt, Inherited, Table, TableName,
 };
 use heirs::{Known, heirs};
 
@@ -91,21 +91,22 @@ impl Protection {
 
     /// Takes in the catalog's columns, so that a table is known even before it has a row. They may
     /// be ahead of the stream, so they never replace what rows have shown.
-    pub fn survey(&mut self, listings: &[Listing]) -> Result<(), Halt> {
+    pub fn discover(&mut self, listings: &[ColumnListing]) -> Result<(), Halt> {
         let (excluded, listings): (Vec<_>, Vec<_>) =
             listings.iter().partition(|it| self.rules.excludes_table(&it.table));
-        for Listing { table, id, .. } in &listings {
+        for ColumnListing { table, id, .. } in &listings {
             let earlier = id.and_then(|id| self.excluded_name(id, table)).cloned();
             earlier.into_iter().for_each(|earlier| self.renamed(&earlier, table));
         }
         // Copies come after their originals.
-        let (old, new): (Vec<&Listing>, Vec<_>) =
+        let (old, new): (Vec<&ColumnListing>, Vec<_>) =
             listings.iter().partition(|it| self.old_tables.contains(&it.table));
         old.iter().for_each(|it| self.meet(&it.table, listed_columns(it)));
-        let (gone, present): (Vec<_>, Vec<&Listing>) =
+        let (gone, present): (Vec<_>, Vec<&ColumnListing>) =
             excluded.iter().partition(|it| it.columns.is_empty());
         present.into_iter().for_each(|listing| self.learn_excluded(listing));
-        for listing @ Listing { table, columns, relatives, .. } in old.into_iter().chain(new) {
+        for listing @ ColumnListing { table, columns, relatives, .. } in old.into_iter().chain(new)
+        {
             self.meet(table, listed_columns(listing));
             for holder in relatives.iter().chain([table]) {
                 columns.iter().for_each(|column| self.typos.saw(holder, column));
@@ -162,10 +163,10 @@ impl Protection {
     }
 
     /// The tables that are held back, or have a column which is left out for doubt.
-    pub fn withheld(&self) -> impl Iterator<Item = (&TableName, Obstacle)> {
+    pub fn withheld(&self) -> impl Iterator<Item = (&TableName, Blocker)> {
         self.tables.iter().filter_map(|(table, history)| {
-            if let Some(obstacle) = self.held(table) {
-                return Some((table, obstacle));
+            if let Some(blocker) = self.held(table) {
+                return Some((table, blocker));
             }
             let (name, Inherited { origin, .. }) = history.names().find_map(|name| {
                 Some((name, self.inherited(table, name).filter(|it| !it.is_certain)?))
@@ -175,7 +176,7 @@ impl Protection {
             );
             let remedy =
                 format!("mask or exclude {table}.{name}, or add it to column.unprotected.list");
-            Some((table, Obstacle::new(cause, remedy)))
+            Some((table, Blocker::new(cause, remedy)))
         })
     }
 
@@ -292,7 +293,7 @@ fn known_columns(table: &Table) -> Vec<Known> {
     table.columns.iter().map(|it| (it.name.clone(), Some(it.kind.name.clone()))).collect()
 }
 
-fn listed_columns(listing: &Listing) -> Vec<Known> {
+fn listed_columns(listing: &ColumnListing) -> Vec<Known> {
     listing.columns.iter().map(|name| (name.clone(), None)).collect()
 }
 

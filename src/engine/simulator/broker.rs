@@ -11,7 +11,7 @@ use super::tally::Tally;
 use super::wire;
 use crate::engine::between::NO_TRANSACTION;
 use crate::engine::{Commit, Emitted, Output, Report, Request};
-use crate::model::{Aside, ChangedRows, Event, EventKind, Fault, Halt, Notice};
+use crate::model::{ChangedRows, ControlEvent, Event, EventKind, Fault, Halt, Notice};
 
 #[derive(Debug)]
 pub(super) enum Record {
@@ -89,7 +89,10 @@ impl Output for Broker {
                     self.tally.count("change left out");
                     return Ok(Emitted::Nothing);
                 }
-                (Record::Change { table, position: event.position.lsn, old, new }, rows.new_row())
+                (
+                    Record::Change { table, position: event.position.offset, old, new },
+                    rows.new_row(),
+                )
             }
         };
         if row.is_some_and(|row| row.values().count() != event.table.columns.len()) {
@@ -99,7 +102,7 @@ impl Output for Broker {
         self.attempt().map(|()| Emitted::Records)
     }
 
-    fn emit_aside(&mut self, _: Aside<'_>) -> Result<bool, Fault> {
+    fn emit_control(&mut self, _: ControlEvent<'_>) -> Result<bool, Fault> {
         Ok(false)
     }
 
@@ -111,7 +114,7 @@ impl Output for Broker {
         Ok(emitted == Emitted::Records)
     }
 
-    fn rehearse_aside(&mut self, _: Aside<'_>) -> Result<(), Fault> {
+    fn rehearse_control(&mut self, _: ControlEvent<'_>) -> Result<(), Fault> {
         Ok(())
     }
 

@@ -7,14 +7,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Violation;
 use super::broker::{Entry, Record};
 use super::database::{Database, Logged, Step, Write};
 use super::setup::Setup;
 use super::signals::{Ask, Signals, keys_in, next_offset};
 use super::tally::Tally;
 use super::topic::Topic;
-use super::wire;
+use super::{Violation, wire};
 use crate::engine::Recovered;
 use crate::model::{Notice, NoticeStep, Reason, SplitTransaction};
 
@@ -110,7 +109,7 @@ impl Checker {
                 }
             }
         }
-        let position = stored.checkpoint.position.unwrap().lsn;
+        let position = stored.checkpoint.position.unwrap().offset;
         self.pass_through(position, log)?;
         self.park(&stored.checkpoint.split, log)?;
         self.stand_at(position, log)?;
@@ -209,7 +208,8 @@ impl Checker {
     fn park(&mut self, splits: &[SplitTransaction], log: &[Logged]) -> Result<(), Violation> {
         let Some(logged) = log.get(self.transaction) else { return Ok(()) };
         let is_own = |split: &&SplitTransaction| {
-            split.gtid == logged.gtid && (split.gtid.is_some() || split.commit.lsn == logged.commit)
+            split.gtid == logged.gtid
+                && (split.gtid.is_some() || split.commit.offset == logged.commit)
         };
         let Some(split) = splits.iter().find(is_own) else { return Ok(()) };
         let is_change = |step: &&Step| {

@@ -11,8 +11,8 @@ use super::tally::Tally;
 use super::wire::{self, Catalog};
 use crate::engine::{Input, Request};
 use crate::model::{
-    Chunk, ChunkRows, KeyRange, Lineage, Plan, Position, Probe, ReadOutcome, ReadReply,
-    ReadRequest, Scope, Sighting, Snapshot, Survey,
+    Chunk, ChunkRows, DiscoveredTable, Discovery, KeyRange, Lineage, Plan, Position, Probe,
+    ReadOutcome, ReadReply, ReadRequest, Scope, Snapshot,
 };
 
 enum Task {
@@ -42,12 +42,12 @@ impl Readers {
         let database = server.database;
         let mut answer = |request: ReadRequest, snapshot: Snapshot| {
             let outcome = server.read(&request, snapshot, random, tally);
-            let ReadRequest { table, ticket, .. } = request;
-            Task::Answered(Input::Reply(ReadReply { table, ticket, outcome }))
+            let ReadRequest { table, read_id, .. } = request;
+            Task::Answered(Input::Reply(ReadReply { table, read_id, outcome }))
         };
         let task = match self.0.swap_remove(index) {
             Task::Answered(input) => return Some(input),
-            Task::Asked(Request::Survey) => Task::Answered(Input::Survey(survey(database))),
+            Task::Asked(Request::Discovery) => Task::Answered(Input::Discovery(discover(database))),
             Task::Asked(Request::Probe) => {
                 let head = Position::new(database.head);
                 Task::Answered(Input::Probe(Probe { snapshot: database.snapshot(), head }))
@@ -66,16 +66,20 @@ impl Readers {
     }
 }
 
-pub(super) fn survey(database: &Database) -> Survey {
+pub(super) fn discover(database: &Database) -> Discovery {
     let published = database.tables.iter().enumerate().filter(|(_, table)| table.published);
-    let tables = published.map(|(index, table)| Sighting {
+    let tables = published.map(|(index, table)| DiscoveredTable {
         skips_existing_rows: false,
         late: None,
         name: wire::name(index),
         lineage: Lineage { table: u32::from(table.setup.late), ..Lineage::default() },
         rows_estimate: table.visible.len() as u64,
     });
-    Survey { tables: tables.collect(), head: Position::new(database.head), ..Survey::default() }
+    Discovery {
+        tables: tables.collect(),
+        head: Position::new(database.head),
+        ..Discovery::default()
+    }
 }
 
 impl Server<'_> {

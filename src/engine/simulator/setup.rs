@@ -88,7 +88,7 @@ impl Setup {
                 backfill,
                 batch_bytes: pick(random, &[1, 600, 2000, 1 << 20]),
                 pace: PaceSettings::of(TIMEOUT),
-                survey_interval: Duration::from_millis(pick(random, &[100, 1000])),
+                discovery_interval: Duration::from_millis(pick(random, &[100, 1000])),
                 evolve_schemas: false,
                 nulls_zero_dates: false,
             },

@@ -10,9 +10,7 @@ use super::setup::chance;
 use super::signals::Signals;
 use super::tally::Tally;
 use super::wire::{self, Catalog};
-use crate::model::{
-    BinlogEvent, BinlogPlace, Change, Checkpoint, Position, StreamEvent, Transaction,
-};
+use crate::model::{Change, Checkpoint, FileEvent, FilePlace, Position, StreamEvent, Transaction};
 
 pub(super) struct Stream {
     transaction: usize,
@@ -26,7 +24,7 @@ pub(super) struct Stream {
 impl Stream {
     /// A server may start earlier than it was asked to.
     pub fn new(stored: &Checkpoint, database: &Database, random: &mut Rng) -> Self {
-        let (sent, binlog) = (stored.position.unwrap().lsn, stored.binlog.as_ref());
+        let (sent, binlog) = (stored.position.unwrap().offset, stored.binlog.as_ref());
         let dump = binlog.zip(database.gtids.as_ref()).map(|(at, all)| Dump::new(at, &all.purged));
         let transaction = match dump {
             Some(_) => 0,
@@ -69,8 +67,8 @@ impl Stream {
         };
         let binlog = logged.gtid.map(|gtid| {
             let (gtid, file) = (gtid.to_string().into(), "binlog".into());
-            let event = BinlogEvent { server_id: 1, gtid, file, offset: 0, thread: None };
-            BinlogPlace { event: Arc::new(event), row: 0 }
+            let event = FileEvent { server_id: 1, gtid, file, offset: 0, thread: None };
+            FilePlace { event: Arc::new(event), row: 0 }
         });
         while let Some(next) = logged.steps.get(*step) {
             *step += 1;
@@ -80,13 +78,13 @@ impl Stream {
                     table: catalog.shape(write.table, write.wide),
                     position: Position::new(write.position),
                     rows: wire::changed_rows(write, database.tables[write.table].setup.identity),
-                    binlog,
+                    file_place: binlog,
                 }),
                 Step::Truncate(table) => StreamEvent::Truncate {
                     table: wire::name(*table),
                     position: Position::new(logged.commit),
                     shape: None,
-                    binlog,
+                    file_place: binlog,
                 },
                 Step::Signal(id) => StreamEvent::Signal(signals.signal(*id)),
             });

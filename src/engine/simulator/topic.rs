@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Violation;
 use super::database::{Rows, Tuple, Write, replace};
 use super::setup::{Operation, TableSetup};
-use super::wire;
+use super::{Violation, wire};
 use crate::model::Key;
 
 pub(super) struct Topic {

@@ -8,7 +8,7 @@ use super::Violation;
 use super::broker::{Broker, Record};
 use super::checker::Checker;
 use super::database::Database;
-use super::readers::{Server, survey};
+use super::readers::{Server, discover};
 use super::setup::{Setup, chance, pick};
 use super::signals::{Ask, Signals, next_offset};
 use super::stream::Stream;
@@ -104,12 +104,12 @@ impl World {
         let database = Database::new(&setup, &mut random);
         let p0 = Position::new(database.head);
         let (state, notice) =
-            first_state(&survey(&database), p0, setup.settings.backfill.existing_rows);
+            first_state(&discover(&database), p0, setup.settings.backfill.existing_rows);
         let binlog = database.gtids.as_ref().map(|gtids| BinlogPosition::new(gtids.purged.clone()));
         let checkpoint = Checkpoint { position: Some(p0), binlog, ..Checkpoint::default() };
         let stored = Recovered { checkpoint, state, ..Recovered::default() };
         let (mut checker, signals) = (Checker::new(&setup, &database), Signals::default());
-        let records = Vec::from_iter(notice.map(|notice| (p0.lsn, Record::Notice(notice))));
+        let records = Vec::from_iter(notice.map(|notice| (p0.offset, Record::Notice(notice))));
         checker.commit(&records, &stored, &[], &signals).unwrap();
         Self {
             process: Process::start(&setup, &stored, &database, &mut random),
@@ -129,7 +129,7 @@ impl World {
 
     pub fn run(mut self) -> Result<Tally, Violation> {
         self.log(format_args!("{:#?}", self.setup));
-        self.handle(Input::Survey(survey(&self.database)))?;
+        self.handle(Input::Discovery(discover(&self.database)))?;
         // Each stretch starves some parts and hurries others, which opens the longer races.
         for _ in 0..self.random.usize(2..10) {
             let skew = |(_, [weight, ..]): &(_, [u32; 3])| {
@@ -180,12 +180,12 @@ impl World {
     }
 
     fn step(&mut self, weights: &[u32]) -> Result<(), Violation> {
-        let mut ticket = self.random.u32(..weights.iter().sum::<u32>().max(1));
+        let mut read_id = self.random.u32(..weights.iter().sum::<u32>().max(1));
         for (&(action, _), &weight) in WEIGHTS.iter().zip(weights) {
-            if ticket < weight {
+            if read_id < weight {
                 return self.act(action);
             }
-            ticket -= weight;
+            read_id -= weight;
         }
         Ok(())
     }
@@ -322,14 +322,14 @@ impl World {
             let has_gap = binlog.gtids.sources().any(|(_, ranges)| ranges.len() > 1);
             tally.count_if(has_gap, "restart with a gap in the GTIDs");
             if self.random.bool() {
-                let delivered = binlog.position().lsn;
+                let delivered = binlog.position().offset;
                 self.database.fail_over(delivered, &mut self.random, tally);
                 let waiting = self.checker.found_empty_at.iter_mut().filter(|at| **at > delivered);
                 waiting.for_each(|at| *at = self.database.head);
             }
         }
         *process = Process::start(&self.setup, stored, &self.database, &mut self.random);
-        self.handle(Input::Survey(survey(&self.database)))
+        self.handle(Input::Discovery(discover(&self.database)))
     }
 
     fn log(&self, line: std::fmt::Arguments<'_>) {

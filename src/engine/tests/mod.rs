@@ -98,8 +98,8 @@ impl Output for Recorder {
         Ok(Emitted::Records)
     }
 
-    fn emit_aside(&mut self, aside: Aside<'_>) -> Result<bool, Fault> {
-        let Aside::Message { message, .. } = aside else { return Ok(false) };
+    fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
+        let ControlEvent::Message { message, .. } = control else { return Ok(false) };
         self.open.push(message.prefix.clone());
         Ok(true)
     }
@@ -108,7 +108,7 @@ impl Output for Recorder {
         Ok(!self.leaves_changes_out)
     }
 
-    fn rehearse_aside(&mut self, _: Aside<'_>) -> Result<(), Fault> {
+    fn rehearse_control(&mut self, _: ControlEvent<'_>) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -174,12 +174,12 @@ impl Script {
             backfill,
             batch_bytes: 1 << 20,
             pace: PaceSettings::of(Duration::from_secs(100)),
-            survey_interval: Duration::from_secs(10),
+            discovery_interval: Duration::from_secs(10),
             evolve_schemas: false,
             nulls_zero_dates: true,
         };
         adjust(&mut settings);
-        let sighting = |name| Sighting {
+        let discovered = |name| DiscoveredTable {
             name,
             lineage: Lineage::default(),
             rows_estimate: 0,
@@ -187,18 +187,18 @@ impl Script {
             late: None,
         };
         let start = Position::new(START);
-        let survey = Survey {
-            tables: tables.iter().cloned().map(sighting).collect(),
+        let discovery = Discovery {
+            tables: tables.iter().cloned().map(discovered).collect(),
             head: start,
-            ..Survey::default()
+            ..Discovery::default()
         };
         let out = Recorder {
             checkpoint: Checkpoint { position: Some(start), ..Checkpoint::default() },
-            state: first_state(&survey, start, settings.backfill.existing_rows).0,
+            state: first_state(&discovery, start, settings.backfill.existing_rows).0,
             ..Recorder::default()
         };
         let mut script = Self { engine: start_engine(&settings, &out), settings, out, head: START };
-        script.handle(Input::Survey(survey));
+        script.handle(Input::Discovery(discovery));
         script
     }
 
@@ -234,7 +234,7 @@ impl Script {
 
     fn try_change(&mut self, table: TableName, rows: ChangedRows) -> Result<(), Fault> {
         let table = shape(table, rows.new_row().map_or(3, |new| new.values().count()));
-        let change = Change { table, position: Position::new(self.head), rows, binlog: None };
+        let change = Change { table, position: Position::new(self.head), rows, file_place: None };
         self.engine.handle(Input::Stream(StreamEvent::Change(change)), &mut self.out)
     }
 
@@ -266,16 +266,16 @@ impl Script {
     }
 
     fn plan(&mut self) {
-        let ReadRequest { table, ticket, scope, .. } = self.out.reads.pop_front().unwrap();
+        let ReadRequest { table, read_id, scope, .. } = self.out.reads.pop_front().unwrap();
         assert!(matches!(scope, Scope::Plan { .. }));
         let ranges = vec![KeyRange { after: None, through: key("9"), partition: None }];
         let outcome = ReadOutcome::Planned(Plan { key_shape: String::new(), ranges });
-        self.handle(Input::Reply(ReadReply { table, ticket, outcome }));
+        self.handle(Input::Reply(ReadReply { table, read_id, outcome }));
     }
 
     /// Executes the oldest read now, `ahead` bytes of log ahead of the stream.
     fn read(&mut self, rows: &[&str], resume_after: Option<&str>, ahead: u64) -> Input {
-        let ReadRequest { table, ticket, .. } = self.out.reads.pop_front().unwrap();
+        let ReadRequest { table, read_id, .. } = self.out.reads.pop_front().unwrap();
         let outcome = ReadOutcome::Chunk(Chunk {
             table_id: 0,
             table: shape(table.clone(), rows.first().map_or(3, |row| row.split(',').count())),
@@ -285,7 +285,7 @@ impl Script {
             high_watermark: Position::new(self.head + ahead),
             read_at_micros: 0,
         });
-        Input::Reply(ReadReply { table, ticket, outcome })
+        Input::Reply(ReadReply { table, read_id, outcome })
     }
 
     fn answer(&mut self, rows: &[&str], resume_after: Option<&str>, ahead: u64) {

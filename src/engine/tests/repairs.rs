@@ -67,7 +67,7 @@ fn only_the_drift_that_a_comparison_knew_of_is_cleared() {
             table: name(),
             position: Position::default(),
             shape: None,
-            binlog: None,
+            file_place: None,
         });
         script.commit();
         script.committed();

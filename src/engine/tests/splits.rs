@@ -129,7 +129,7 @@ fn a_log_that_has_the_transaction_otherwise_halts() {
     };
     let change = |lsn| {
         let (table, position) = (shape(name(), 1), Position::new(lsn));
-        StreamEvent::Change(Change { table, position, rows: update("1"), binlog: None })
+        StreamEvent::Change(Change { table, position, rows: update("1"), file_place: None })
     };
     let end = Position::new(START + 10);
     for events in [
@@ -162,8 +162,8 @@ fn a_keyless_read_that_cannot_fit_halts_unless_it_may_be_repeated() {
             (settings.batch_bytes, settings.pace.splits_keyless) = (1, may_repeat);
         });
         script.out.part_takes = Duration::from_secs(25);
-        let ReadRequest { table, ticket, .. } = script.out.reads.pop_front().unwrap();
-        script.handle(Input::Reply(ReadReply { table, ticket, outcome: ReadOutcome::Keyless }));
+        let ReadRequest { table, read_id, .. } = script.out.reads.pop_front().unwrap();
+        script.handle(Input::Reply(ReadReply { table, read_id, outcome: ReadOutcome::Keyless }));
         let mut reply = script.read(&[], None, 0);
         if let Input::Reply(ReadReply { outcome: ReadOutcome::Chunk(chunk), .. }) = &mut reply {
             let rows = Box::new((0..4).map(|_| Ok(row("a,b,c"))));

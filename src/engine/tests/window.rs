@@ -77,7 +77,7 @@ fn a_truncate_voids_the_chunks_that_wait_and_those_being_read() {
         table: name(),
         position: Position::default(),
         shape: None,
-        binlog: None,
+        file_place: None,
     });
     script.commit();
     script.handle(late);

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use super::shape::{Shape, record_name};
 use crate::config::RegistryAddress;
-use crate::format::drafts::{Draft, Drafts};
+use crate::format::drafts::{Draft, OfflineSchemas};
 use crate::format::registry::{Registered, Registry};
 use crate::model::{Fault, Halt, HaltCode};
 
@@ -18,7 +18,7 @@ pub(crate) type KeySchemas = Box<dyn FnMut(&str) -> Result<Vec<u32>, Fault> + Se
 pub(in crate::format) struct Subjects {
     pub registry: Registry,
     /// If set, schemas go here, and the registry is not asked.
-    pub drafts: Option<Drafts>,
+    pub drafts: Option<OfflineSchemas>,
     pub key_schemas: Option<KeySchemas>,
     auto_register: bool,
     is_for_keys: bool,

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use super::avro::Avro;
 use super::convert::{Scratch, convert};
 use super::json::{HeaderJson, Json};
-use super::{Drafts, Encoder, types};
+use super::{Encoder, OfflineSchemas, types};
 use crate::config::{self, ConnectorConfig, Converter, TypeModes};
 use crate::model::fuzz::{Script, Target, check_refusal, words};
 use crate::model::{
@@ -104,7 +104,7 @@ fn outbox(payload: Column, text: &[u8]) -> (Arc<Table>, Row) {
 /// Makes the records of an insert, an update and a delete of the row.
 fn encode(config: &ConnectorConfig, table: &Arc<Table>, row: &Row) -> Result<(), Fault> {
     let (mut encoder, mut records) =
-        (Encoder::offline(config, &Drafts::default()), Records::default());
+        (Encoder::offline(config, &OfflineSchemas::default()), Records::default());
     let old = || OldRow { row: row.clone(), whole: true };
     for rows in [
         ChangedRows::Insert { new: row.clone() },
@@ -117,7 +117,7 @@ fn encode(config: &ConnectorConfig, table: &Arc<Table>, row: &Row) -> Result<(),
             position: Position::new(1),
             previous_commit: None,
             source_time_micros: 1,
-            binlog: None,
+            file_place: None,
         };
         encoder.encode(&event, &mut records)?;
     }

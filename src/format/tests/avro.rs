@@ -11,8 +11,9 @@ use super::types::for_each_captured_case;
 use super::*;
 use crate::format::avro::{self, schema_text};
 use crate::format::envelope::{Layout, RecordKind};
-use crate::format::frame::{Frame, now};
+use crate::format::frame::Frame;
 use crate::format::program::{Program, Room};
+use crate::runtime::since_epoch;
 use crate::transform::Draft;
 
 fn draft(settings: &[(&str, &str)], table: &Table, kind: RecordKind) -> Draft {
@@ -37,7 +38,7 @@ fn write(
     };
     let root = draft(settings, table, kind).value.unwrap();
     let (event, mut bytes) = (event(table, rows), Vec::new());
-    let mut frame = Frame::new(&event, rows.old_row(), rows.new_row(), now());
+    let mut frame = Frame::new(&event, rows.old_row(), rows.new_row(), since_epoch());
     let program = Program::compile::<avro::Avro>(&root, b"", b"").unwrap();
     program.write(&mut frame, &mut Room::default(), &mut bytes).unwrap();
     (bytes, apache_avro::Schema::parse_str(&schema_text(&root.schema())).unwrap())

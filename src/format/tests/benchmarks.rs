@@ -3,7 +3,7 @@
 use divan::Bencher;
 
 use super::*;
-use crate::format::Drafts;
+use crate::format::OfflineSchemas;
 
 const AVRO: &[(&str, &str)] = &[
     ("key.converter", "io.confluent.connect.avro.AvroConverter"),
@@ -44,7 +44,7 @@ fn write(bencher: Bencher, settings: &[(&str, &str)], rows: ChangedRows) {
         required("created", "timestamptz", -1),
         nullable("details", "jsonb", -1),
     ]);
-    let mut encoder = Encoder::offline(&config(settings), &Drafts::default());
+    let mut encoder = Encoder::offline(&config(settings), &OfflineSchemas::default());
     let mut records = encode(&mut encoder, &table, &rows).unwrap();
     let event = event(&table, &rows);
     bencher.bench_local(|| {

@@ -94,7 +94,7 @@ fn event<'a>(table: &'a Arc<Table>, rows: &'a ChangedRows) -> Event<'a> {
         position: Position::new(0x20),
         previous_commit: Some(Position::new(0x10)),
         source_time_micros: 1_700_000_000_123_456,
-        binlog: None,
+        file_place: None,
     }
 }
 

@@ -177,7 +177,7 @@ fn answers_are_classified_by_status_and_never_quoted() {
         assert!(fault.to_string().contains(&url) && !format!("{fault:?}").contains("canary"));
         let kind = match fault {
             Fault::Unreachable(_) => "unreachable",
-            Fault::Passing(_) => "passing",
+            Fault::Retriable(_) => "passing",
             fault => halt::<()>(Err(fault)).code().as_str(),
         };
         assert_eq!(kind, expected);

@@ -162,7 +162,7 @@ impl Board {
             tries += 1;
             match self.try_edit(&mut decide, &mut in_doubt) {
                 Ok(outcome) => return outcome,
-                Err(Fault::ProducerLost(_) | Fault::Passing(_)) if tries < EDIT_TRIES => {
+                Err(Fault::ProducerLost(_) | Fault::Retriable(_)) if tries < EDIT_TRIES => {
                     let pause = fastrand::u64(..40 << tries.min(5));
                     self.admin.endpoint.stop.sleep(Duration::from_millis(pause))?;
                 }

@@ -23,6 +23,7 @@ use super::native::Edge;
 use super::*;
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::*;
+use crate::runtime::StopHandle;
 
 const LONG: Duration = Duration::from_secs(60);
 

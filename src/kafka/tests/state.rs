@@ -22,7 +22,7 @@ fn the_formats_are_frozen() {
 fn the_keys_are_frozen() {
     use StateKey::*;
     let (table, topic) = (Table(TableName::new("a.b", "c")), Topic("t".to_owned()));
-    let keys = [Checkpoint, Backfill, Owner, Status, Trouble, Fence, Index, table, topic];
+    let keys = [Checkpoint, Backfill, Owner, Status, LastError, Fence, Index, table, topic];
     let frozen = r#"checkpoint state owner status trouble fence index table:["a.b","c"] topic:t"#;
     assert_eq!(keys.map(|key| key.to_string()).join(" "), frozen);
     for key in frozen.split(' ') {
@@ -151,7 +151,7 @@ fn state_behind_a_strangers_open_transaction_is_an_error_until_it_ends() {
     let cluster = fixture.impatient();
     for outcome in [cluster.read_state().map(drop), cluster.fence().map(drop)] {
         let is_blocked = |halt: &Halt| halt.code() == HaltCode::StateUnavailable;
-        assert!(matches!(&outcome, Err(Fault::Passing(halt)) if is_blocked(halt)), "{outcome:?}");
+        assert!(matches!(&outcome, Err(Fault::Retriable(halt)) if is_blocked(halt)), "{outcome:?}");
     }
 
     stranger.abort_transaction(LONG).unwrap();

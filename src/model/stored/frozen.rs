@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::Stored;
 use crate::model::{
-    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, State, Status, Trouble,
+    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, LastError, State, Status,
 };
 
 /// Users have such values in their topics. A release renames `unreleased.txt`, and adds it here.
@@ -210,7 +210,7 @@ fn the_models_formats_are_frozen() {
     assert_frozen::<State>();
     assert_frozen::<AcceptedTable>();
     assert_frozen::<Status>();
-    assert_frozen::<Trouble>();
+    assert_frozen::<LastError>();
     assert_frozen::<ColumnHistory>();
     assert_frozen::<DeliveredKeys>();
 }

@@ -4,8 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::tables::{BackfillPhase, Uncaptured, table_statuses};
 use crate::model::{State, Status, StoredHalt, TableName};
-use crate::pipeline::status::{BackfillPhase, Uncaptured, tables};
 
 /// Keeps the document, and the number of metrics, small for any database.
 const TABLES_MAX: usize = 100;
@@ -145,7 +145,7 @@ impl Health {
 
 impl BackfillHealth {
     pub(super) fn of(state: &State) -> Self {
-        let mut tables = tables(state);
+        let mut tables = table_statuses(state);
         let tables_left =
             tables.iter().filter(|table| table.backfill != BackfillPhase::Done).count();
         tables.sort_by_key(|table| match table.backfill {

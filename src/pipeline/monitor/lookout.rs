@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::thread;
 
 use crate::config::ConnectorConfig;
-use crate::model::{Fault, StopHandle};
-use crate::pipeline::query_runtime;
+use crate::model::Fault;
+use crate::runtime::{StopHandle, query_runtime};
 use crate::source::{LogReport, Observer};
 
 /// Longer than a pipeline that streams takes between its probes.

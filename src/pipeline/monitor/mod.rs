@@ -6,6 +6,7 @@ mod alarm;
 mod health;
 mod lookout;
 mod reports;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod vitals;
@@ -20,11 +21,12 @@ use prometheus_client::metrics::histogram::Histogram;
 
 pub(crate) use health::{Condition, Health, TableBackfill};
 pub(super) use reports::Outcome;
+pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 
-use super::freshness::now_millis;
 use crate::config::{ConnectorConfig, DatabaseConfig, KafkaConfig, conceal};
 use crate::kafka::Cluster;
-use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StopHandle, StoredHalt, Waits};
+use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StoredHalt};
+use crate::runtime::{StopHandle, Waits, now_millis};
 use crate::source::{LogReport, SlotReport, SpillArea};
 use alarm::Alarm;
 use health::{BackfillHealth, Concerns};

@@ -7,9 +7,8 @@ use super::vitals::Phase;
 use super::{Counts, Monitor};
 use crate::engine::{Commit, Recovered};
 use crate::model::{Fault, LogUse, Position, Status};
-use crate::pipeline::freshness::now_millis;
-use crate::pipeline::status::position_text;
-use crate::source::SpillArea;
+use crate::runtime::now_millis;
+use crate::source::{SpillArea, position_text};
 
 /// What a commit will mean, once it is through.
 pub(in crate::pipeline) struct Outcome {

@@ -20,7 +20,7 @@ pub(super) struct Vitals {
     phase_at: i64,
     /// When it last became well.
     well_at: i64,
-    trouble: Option<Trouble>,
+    last_error: Option<LastError>,
     /// The last stall that was seen, until the pipeline shows that it is over.
     stall: Option<(String, i64)>,
     /// The applier's last turn, or the committer's last delivery.
@@ -43,7 +43,7 @@ pub(super) enum Phase {
     Stopped,
 }
 
-struct Trouble {
+struct LastError {
     cause: String,
     since: i64,
     at: i64,
@@ -69,23 +69,27 @@ impl Vitals {
         (self.phase, self.phase_at, self.well_at, self.alive_at) = (phase, now, now, now);
         (self.stall, self.probed_at, self.behind_at) = (None, None, None);
         if phase != Phase::Streaming {
-            self.trouble = None;
+            self.last_error = None;
         }
     }
 
     pub fn retrying(&mut self, cause: String, now: i64) {
-        let earlier = self.trouble.take().filter(|trouble| !trouble.is_forgotten(now));
+        let earlier = self.last_error.take().filter(|last_error| !last_error.is_forgotten(now));
         let stalled_at = self.stall.as_ref().map(|(_, since)| *since);
-        let trouble = Trouble {
+        let last_error = LastError {
             cause,
-            since: earlier.as_ref().map(|trouble| trouble.since).or(stalled_at).unwrap_or(now),
+            since: earlier
+                .as_ref()
+                .map(|last_error| last_error.since)
+                .or(stalled_at)
+                .unwrap_or(now),
             at: now,
             position: self.position,
             passed_at: None,
             has_returned: earlier.is_some_and(|last| last.has_returned || last.passed_at.is_some()),
         };
         self.enter(Phase::Starting, now);
-        self.trouble = Some(trouble);
+        self.last_error = Some(last_error);
     }
 
     /// The applier is making its rounds. `blocked` is asked only after a stall.
@@ -145,11 +149,11 @@ impl Vitals {
         }
         self.alive_at = now;
         self.caught_up_at = self.caught_up_at.max(caught_up_at);
-        if let Some(trouble) = &mut self.trouble
-            && (caught_up_at >= Some(trouble.at)
-                || trouble.position.is_some_and(|at| position > at))
+        if let Some(last_error) = &mut self.last_error
+            && (caught_up_at >= Some(last_error.at)
+                || last_error.position.is_some_and(|at| position > at))
         {
-            trouble.passed_at.get_or_insert(now);
+            last_error.passed_at.get_or_insert(now);
         }
     }
 
@@ -157,7 +161,7 @@ impl Vitals {
     pub fn resumed(&mut self, position: Position, caught_up_at: Option<i64>, now: i64) {
         self.enter(Phase::Streaming, now);
         (self.position, self.caught_up_at) = (Some(position), self.caught_up_at.max(caught_up_at));
-        self.trouble.iter_mut().for_each(|trouble| trouble.position = Some(position));
+        self.last_error.iter_mut().for_each(|last_error| last_error.position = Some(position));
     }
 
     pub fn judge(&mut self, now: i64, blocked: Blocked) -> Verdict {
@@ -171,9 +175,9 @@ impl Vitals {
         if let Some((cause, since)) = self.find_stall(now, blocked) {
             self.stall = Some((cause, self.stall.take().map_or(since, |(_, first)| first)));
         }
-        let over_at = self.trouble.as_ref().and_then(Trouble::over_at).filter(|&at| at <= now);
-        match (self.trouble.as_ref().filter(|_| over_at.is_none()), self.stall.clone()) {
-            (Some(Trouble { cause, since, .. }), stall) => {
+        let over_at = self.last_error.as_ref().and_then(LastError::over_at).filter(|&at| at <= now);
+        match (self.last_error.as_ref().filter(|_| over_at.is_none()), self.stall.clone()) {
+            (Some(LastError { cause, since, .. }), stall) => {
                 let stall = stall.map(|(cause, _)| format!("; now {cause}")).unwrap_or_default();
                 verdict(Condition::Retrying, *since, Some(format!("{cause}{stall}")))
             }
@@ -214,7 +218,7 @@ impl Vitals {
     }
 }
 
-impl Trouble {
+impl LastError {
     fn over_at(&self) -> Option<i64> {
         self.passed_at.map(|at| if self.has_returned { at + STEADY_AFTER } else { at })
     }

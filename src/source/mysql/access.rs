@@ -5,7 +5,7 @@ use mysql_async::prelude::Queryable;
 use super::client::Client;
 use super::pool::{DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError};
 use super::sql;
-use crate::model::{Fault, Obstacle, TableName};
+use crate::model::{Blocker, Fault, TableName};
 
 /// For the database, the table, or a column.
 pub(super) const DENIED_CODES: &[u16] = &[1044, 1142, 1143];
@@ -46,9 +46,9 @@ pub(super) async fn touch(client: &mut Client, name: &TableName) -> Result<(), Q
     Ok(client.conn.query_drop(format!("SELECT * FROM {} LIMIT 0", sql::table(name))).await?)
 }
 
-pub(super) fn obstacle(client: &Client, name: &TableName) -> Obstacle {
+pub(super) fn blocker(client: &Client, name: &TableName) -> Blocker {
     let user = &client.target.config.user;
-    Obstacle::new(
+    Blocker::new(
         format!("user {user} may not read {name}"),
         format!(
             "run: GRANT SELECT ON {} TO {}; or leave it out with table.exclude.list or database.include.list",

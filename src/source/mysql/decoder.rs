@@ -145,9 +145,9 @@ impl Decoder {
             );
         }
         if mapped.is_captured
-            && let Some(obstacle) = self.tables.obstacle(mapped, start.gtid)?
+            && let Some(blocker) = self.tables.blocker(mapped, start.gtid)?
         {
-            work.denied.entry(mapped.name().clone()).or_insert(obstacle);
+            work.denied.entry(mapped.name().clone()).or_insert(blocker);
         } else if mapped.is_captured || mapped.is_signal_table {
             work.add_rows(mapped, self.tables.decoder(mapped)?, event)?;
         }

@@ -101,7 +101,7 @@ fn refusal(target: &Target, message: &str) -> Fault {
         )
     };
     let cause = format!("{target} cannot send its binlog: {}", message.trim_end_matches('.'));
-    Fault::Passing(Halt::new(code, cause, remedy))
+    Fault::Retriable(Halt::new(code, cause, remedy))
 }
 
 /// Servers before 8.3 know only the form without tags.

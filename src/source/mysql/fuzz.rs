@@ -7,7 +7,8 @@ use super::events::{Event, kind};
 use super::framing::{FrameError, Framer};
 use super::packets::Packets;
 use super::statement::Statement;
-use super::values::fuzz::{self as values, Reader};
+use super::values::fuzz as values;
+use super::values::fuzz::Reader;
 use crate::model::Fault;
 use crate::model::fuzz::{Script, Target, words};
 

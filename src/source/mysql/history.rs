@@ -48,7 +48,7 @@ pub(super) async fn check_resumable(
         }
         let remedy = "point the connector at a server that has them, or let this one catch up; if \
                       they are lost, start afresh with `rowferry reset FILE`";
-        return Err(Fault::Passing(Halt::new(HaltCode::GtidsMissing, cause, remedy)));
+        return Err(Fault::Retriable(Halt::new(HaltCode::GtidsMissing, cause, remedy)));
     }
     let purged = client.purged().await?;
     match purged.without(passed) {
@@ -109,7 +109,7 @@ impl PurgeWatch {
             Some((purged, executed)) if !passed.contains_all(purged) => {
                 if is_idle || !executed.contains_all(&passed) {
                     let lost = never_to_come(&asker.client.target, &purged.without(&passed));
-                    return Err(Fault::Passing(lost));
+                    return Err(Fault::Retriable(lost));
                 }
             }
             _ => {

@@ -7,12 +7,13 @@ use tokio::runtime::Handle;
 use super::client::Target;
 use super::pool::QueryError;
 use super::queries::Queries;
-use super::{history, surveyor, values, watermarks};
+use super::{discoverer, history, values, watermarks};
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
-    Checkpoint, Fault, Halt, HaltCode, Position, Probe, ReadOutcome, ReadRequest, StopHandle,
-    Table, TableName, TransactionSet,
+    Checkpoint, Fault, Halt, HaltCode, Position, Probe, ReadOutcome, ReadRequest, Table, TableName,
+    TransactionSet,
 };
+use crate::runtime::StopHandle;
 use crate::source::waiter::Waiter;
 
 /// Each try waits two seconds.
@@ -50,7 +51,7 @@ impl crate::source::Inspector for Inspector {
     }
 
     fn rows_estimate(&mut self, name: &TableName) -> Result<u64, Fault> {
-        let estimate = async |client: &mut _| surveyor::rows_estimate(client, name).await;
+        let estimate = async |client: &mut _| discoverer::rows_estimate(client, name).await;
         self.waiter.wait(self.queries.pool.with(estimate))
     }
 
@@ -78,7 +79,8 @@ impl crate::source::Inspector for Inspector {
     /// Transactions become visible in order, so the last stands for all.
     fn unseen(&self, checkpoint: &Checkpoint) -> TransactionSet {
         let mut unseen = TransactionSet::default();
-        if let Some(last) = checkpoint.position.and_then(|position| position.lsn.checked_sub(1)) {
+        if let Some(last) = checkpoint.position.and_then(|position| position.offset.checked_sub(1))
+        {
             unseen.insert(last);
         }
         unseen

@@ -5,10 +5,12 @@
 
 mod access;
 mod asker;
+mod capture_plan;
 mod cascades;
 mod client;
 mod consequences;
 mod decoder;
+mod discoverer;
 mod dump;
 mod events;
 mod fields;
@@ -20,7 +22,6 @@ mod history;
 mod inspector;
 mod observer;
 mod outbox;
-mod outlook;
 mod packets;
 mod plan;
 mod pool;
@@ -35,7 +36,6 @@ mod socket;
 mod sql;
 mod statement;
 mod stream;
-mod surveyor;
 mod tables;
 mod target;
 mod tls;
@@ -53,11 +53,12 @@ pub(super) use inspector::Inspector;
 pub(super) use observer::{BinlogReport, Observer};
 
 use super::waiter::Waiter;
-use super::{Deliver, EarlierRun, Prospect, Running, Source};
+use super::{Deliver, EarlierRun, Running, Source, StartPlan};
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
-    BinlogPosition, Checkpoint, Fault, SourceIdentity, StopHandle, Survey, Table, TableName,
+    BinlogPosition, Checkpoint, Discovery, Fault, SourceIdentity, Table, TableName,
 };
+use crate::runtime::StopHandle;
 use client::{Client, Target};
 use queries::Queries;
 use running::Streaming;
@@ -91,15 +92,15 @@ impl Mysql {
 }
 
 impl Source for Mysql {
-    fn prospect(&mut self) -> Result<Prospect, Fault> {
-        let prospect = self.waiter.wait(self.queries.prospect())?;
-        self.server.check_logs(prospect.tables.iter().map(|table| &table.name))?;
-        Ok(prospect)
+    fn start_plan(&mut self) -> Result<StartPlan, Fault> {
+        let start_plan = self.waiter.wait(self.queries.start_plan())?;
+        self.server.check_logs(start_plan.tables.iter().map(|table| &table.name))?;
+        Ok(start_plan)
     }
 
     fn earlier_run(
         &self,
-        _: &Prospect,
+        _: &StartPlan,
         filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
     ) -> Result<Option<EarlierRun>, Fault> {
         let remedy = "check the bootstrap servers and the connector's name. If Debezium wrote the records, take over with `rowferry import`; \
@@ -112,17 +113,17 @@ impl Source for Mysql {
     }
 
     /// It is only for people to read: the GTIDs say which servers will do.
-    fn identity(&self, _: &Prospect, _: Option<&SourceIdentity>) -> SourceIdentity {
+    fn identity(&self, _: &StartPlan, _: Option<&SourceIdentity>) -> SourceIdentity {
         let system = self.client.target.server_uuid().to_owned();
         SourceIdentity { system, ..SourceIdentity::default() }
     }
 
-    fn set_up(&mut self, _: &Prospect, checkpoint: &mut Checkpoint) -> Result<Survey, Fault> {
+    fn set_up(&mut self, _: &StartPlan, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
         let start = BinlogPosition::new(self.waiter.wait(self.client.executed())?);
         (checkpoint.position, checkpoint.binlog) = (Some(start.position()), Some(start));
-        let survey = self.survey();
+        let discovery = self.discover();
         self.queries.list_again();
-        survey
+        discovery
     }
 
     fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -139,8 +140,8 @@ impl Source for Mysql {
         Ok(())
     }
 
-    fn survey(&mut self) -> Result<Survey, Fault> {
-        self.waiter.wait(survey(&self.queries, &self.server))
+    fn discover(&mut self) -> Result<Discovery, Fault> {
+        self.waiter.wait(discover(&self.queries, &self.server))
     }
 
     fn filter_objection(
@@ -161,8 +162,8 @@ impl Source for Mysql {
     }
 }
 
-async fn survey(queries: &Queries, server: &Server) -> Result<Survey, Fault> {
-    let survey = queries.survey().await?;
-    server.check_logs(survey.tables.iter().map(|sighting| &sighting.name))?;
-    Ok(survey)
+async fn discover(queries: &Queries, server: &Server) -> Result<Discovery, Fault> {
+    let discovery = queries.discover().await?;
+    server.check_logs(discovery.tables.iter().map(|discovered| &discovered.name))?;
+    Ok(discovery)
 }

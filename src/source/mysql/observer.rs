@@ -11,14 +11,15 @@ use super::client::{Client, Target};
 use super::pool::{Pool, QueryResult};
 use super::select::Select;
 use super::server::{self, Server};
-use super::{filter, history, retention, sql, surveyor, watermarks};
+use super::{discoverer, filter, history, retention, sql, watermarks};
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
-    Checkpoint, Fault, Finding, Halt, HaltCode, LogUse, Position, Row, StopHandle, Subject, Table,
+    Checkpoint, Fault, Finding, Halt, HaltCode, LogUse, Position, Row, Subject, Table,
 };
+use crate::runtime::StopHandle;
 use crate::source::election::{Candidate, Role};
 use crate::source::waiter::Waiter;
-use crate::source::{Outlook, selection};
+use crate::source::{CapturePlan, selection};
 
 pub(crate) struct Observer {
     config: Arc<ConnectorConfig>,
@@ -105,15 +106,15 @@ impl Observer {
         })
     }
 
-    pub fn outlook(&self) -> Result<Outlook, Fault> {
+    pub fn capture_plan(&self) -> Result<CapturePlan, Fault> {
         self.ask(async |client| {
             let (config, mut tables) = (&self.config, Vec::new());
-            let visible = surveyor::visible(client).await?;
+            let visible = discoverer::visible(client).await?;
             let mut findings = selection::pattern_findings(config, &Vec::from_iter(&visible));
             let mut warnings = Vec::new();
             let undecided = visible.iter().filter_map(|name| config.tables.undecided(name));
-            warnings.extend(undecided.map(|obstacle| obstacle.finding(Subject::Tables)));
-            let names = surveyor::captured(client, config).await?;
+            warnings.extend(undecided.map(|blocker| blocker.finding(Subject::Tables)));
+            let names = discoverer::captured(client, config).await?;
             for name in &names {
                 if let Some(select) = Select::new(client, name, None).await? {
                     warnings.extend(read_findings(&select));
@@ -121,14 +122,14 @@ impl Observer {
                 }
             }
             findings.push(match tables.len() {
-                0 => surveyor::nothing_captured(),
+                0 => discoverer::nothing_captured(),
                 count => Finding::pass(Subject::Tables, format!("{count} captured")),
             });
             findings.extend(warnings);
             findings.extend(cascade_findings(client, config).await?);
-            Ok(Outlook {
+            Ok(CapturePlan {
                 tables,
-                listings: surveyor::list(client, config, &names).await?,
+                listings: discoverer::list(client, config, &names).await?,
                 findings,
             })
         })

@@ -3,7 +3,8 @@
 use std::mem;
 use std::time::Duration;
 
-use crate::model::{Fault, Position, StopHandle, StreamEvent};
+use crate::model::{Fault, Position, StreamEvent};
+use crate::runtime::StopHandle;
 use crate::source::budget::Budget;
 use crate::source::{Deliver, SourceEvent};
 

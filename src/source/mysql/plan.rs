@@ -4,9 +4,9 @@
 //! turns each guess into a row's key that lies after the one before, so a poor guess costs only balance.
 
 use super::client::Client;
+use super::discoverer;
 use super::pool::QueryResult;
 use super::select::Select;
-use super::surveyor;
 use crate::model::{Key, KeyRange, Plan, ReadOutcome};
 
 /// A table of fewer rows is read as one range.
@@ -24,7 +24,7 @@ pub(super) async fn divide(
     let (select, mut ends) = (&select.of_keys(), Vec::new());
     if let Some(last) = key_from(client, select, &select.last_row()).await? {
         if ranges_max > 1
-            && surveyor::rows_estimate(client, &select.table().name).await? >= ROWS_TO_DIVIDE
+            && discoverer::rows_estimate(client, &select.table().name).await? >= ROWS_TO_DIVIDE
         {
             ends = inner_bounds(client, select, &last, ranges_max).await?;
         }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::Target;
+use super::discoverer::Discoverer;
 use super::pool::Pool;
 use super::reader::Readers;
-use super::surveyor::Surveyor;
-use super::{filter, outlook, retention, watermarks};
+use super::{capture_plan, filter, retention, watermarks};
 use crate::config::ConnectorConfig;
-use crate::model::{Fault, LogUse, Probe, ReadOutcome, ReadRequest, Survey, TableName};
-use crate::source::{Prospect, SpillArea};
+use crate::model::{Discovery, Fault, LogUse, Probe, ReadOutcome, ReadRequest, TableName};
+use crate::source::{SpillArea, StartPlan};
 
 /// A probe takes no lock, so one that takes this long means that the server has stopped answering.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ pub(super) struct Queries {
     pub pool: Arc<Pool>,
     pub area: SpillArea,
     readers: Readers,
-    surveyor: Surveyor,
+    discoverer: Discoverer,
 }
 
 impl Queries {
@@ -28,7 +28,7 @@ impl Queries {
         let pool = Arc::new(Pool::new(target));
         let area = SpillArea::new(&config.spill);
         let readers = Readers::new(pool.clone(), config.backfill.clone(), area.clone());
-        Self { surveyor: Surveyor::new(config.clone()), config, pool, area, readers }
+        Self { discoverer: Discoverer::new(config.clone()), config, pool, area, readers }
     }
 
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
@@ -56,22 +56,22 @@ impl Queries {
         look.await.map_err(|_| self.pool.target.unreachable("it does not answer"))?
     }
 
-    pub async fn survey(&self) -> Result<Survey, Fault> {
+    pub async fn discover(&self) -> Result<Discovery, Fault> {
         let mut client = self.pool.take().await?;
-        let survey = self.surveyor.survey(&mut client).await;
-        self.pool.finish(client, survey)
+        let discovery = self.discoverer.discover(&mut client).await;
+        self.pool.finish(client, discovery)
     }
 
     /// The captured tables, once it is known that a first start can read them as it is told to.
-    pub async fn prospect(&self) -> Result<Prospect, Fault> {
+    pub async fn start_plan(&self) -> Result<StartPlan, Fault> {
         let mut client = self.pool.take().await?;
-        let prospect = outlook::prospect(&mut client, &self.config).await;
-        self.pool.finish(client, prospect)
+        let start_plan = capture_plan::start_plan(&mut client, &self.config).await;
+        self.pool.finish(client, start_plan)
     }
 
     /// Has the next survey list every table's columns, as a first one does.
     pub fn list_again(&self) {
-        self.surveyor.forget();
+        self.discoverer.forget();
     }
 
     pub async fn filter_objection(

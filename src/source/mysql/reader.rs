@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 
@@ -15,9 +15,10 @@ use super::watermarks::{self, ReadLock};
 use super::{filter, plan, sql};
 use crate::config::BackfillConfig;
 use crate::model::{
-    Chunk, ChunkRows, Fault, Key, Obstacle, Position, ReadOutcome, ReadRequest, Row, RowPage,
-    Scope, TableName,
+    Blocker, Chunk, ChunkRows, Fault, Key, Position, ReadOutcome, ReadRequest, Row, RowPage, Scope,
+    TableName,
 };
+use crate::runtime::now_micros;
 use crate::source::selection;
 use crate::source::spill::{KeylessRows, SpillArea};
 use crate::source::yielding::{self, LOOK_INTERVAL};
@@ -89,11 +90,11 @@ impl Readers {
         self.pool.finish(client, outcome)
     }
 
-    async fn denial(&self, client: &mut Client, name: &TableName) -> QueryResult<Obstacle> {
+    async fn denial(&self, client: &mut Client, name: &TableName) -> QueryResult<Blocker> {
         if access::touch(client, name).await.is_err() {
-            return Ok(access::obstacle(client, name));
+            return Ok(access::blocker(client, name));
         }
-        Ok(Obstacle::new(
+        Ok(Blocker::new(
             format!(
                 "table {name} is not in InnoDB, and user {} may not lock it",
                 client.target.config.user
@@ -343,7 +344,6 @@ fn chunk(
     resume_after: Option<Key>,
     (low, high): (Position, Position),
 ) -> ReadOutcome {
-    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     ReadOutcome::Chunk(Chunk {
         table: select.table().clone(),
         table_id: 0,
@@ -351,6 +351,6 @@ fn chunk(
         resume_after,
         snapshot: watermarks::snapshot_at(low),
         high_watermark: high,
-        read_at_micros: i64::try_from(now.as_micros()).unwrap_or(i64::MAX),
+        read_at_micros: now_micros(),
     })
 }

@@ -15,7 +15,8 @@ use super::stream::Stream;
 use super::tables::Tables;
 use super::wire::Wire;
 use super::{Mysql, history};
-use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, StopHandle, Table};
+use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, Table};
+use crate::runtime::StopHandle;
 use crate::source::answers::{Answers, spawn_stream};
 use crate::source::waiter::Waiter;
 use crate::source::{Acknowledger, Deliver, Running, SourceEvent, SpillArea};
@@ -96,8 +97,8 @@ impl Running for Streaming {
         let queries = self.queries.clone();
         self.answers.spawn(async move {
             let outcome = queries.read(&request).await?;
-            let ReadRequest { table, ticket, .. } = request;
-            Ok(SourceEvent::Reply(ReadReply { table, ticket, outcome }))
+            let ReadRequest { table, read_id, .. } = request;
+            Ok(SourceEvent::Reply(ReadReply { table, read_id, outcome }))
         });
     }
 
@@ -116,10 +117,11 @@ impl Running for Streaming {
         });
     }
 
-    fn survey(&mut self) {
+    fn discover(&mut self) {
         let (queries, server) = (self.queries.clone(), self.server.clone());
-        self.answers
-            .spawn(async move { Ok(SourceEvent::Survey(super::survey(&queries, &server).await?)) });
+        self.answers.spawn(async move {
+            Ok(SourceEvent::Discovery(super::discover(&queries, &server).await?))
+        });
     }
 
     fn stamp(&mut self, checkpoint: &mut Checkpoint) {

@@ -84,10 +84,10 @@ impl Sequencer {
     }
 
     fn send(&mut self, start: &Start, commit: Position, work: Option<Work>) -> Result<(), Fault> {
-        let end = Position::count(commit.lsn + 1);
+        let end = Position::count(commit.offset + 1);
         let Some(work) = work else { return self.outbox.skip_to(end) };
         self.outbox.push(StreamEvent::Begin(Transaction {
-            id: commit.lsn,
+            id: commit.offset,
             // Only PostgreSQL's records show it, but zero stands for no transaction.
             xid: 1,
             commit,

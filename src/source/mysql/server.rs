@@ -55,7 +55,7 @@ impl Server {
         let variables = Variables(client.rows(VARIABLES).await?.into_iter().collect());
         if variables.get("log_bin") != "ON" {
             // Managed servers have it off for a moment during a failover.
-            return Err(Fault::Passing(Halt::new(
+            return Err(Fault::Retriable(Halt::new(
                 HaltCode::SourceSettings,
                 format!("{} has log_bin=OFF", client.target),
                 "take skip-log-bin out of its options, and restart it",
@@ -179,7 +179,7 @@ async fn check_server_id(client: &mut Client, servers_own: &str) -> Result<(), F
         _ if servers_own == id.to_string() => Err(in_use(&target.to_string()).into()),
         // The server lists a reader that has gone until its next heartbeats fail.
         Some(uuid) if uuid != target.replica_uuid().to_string() => {
-            Err(Fault::Passing(in_use(&format!("another reader of the binlog of {target}"))))
+            Err(Fault::Retriable(in_use(&format!("another reader of the binlog of {target}"))))
         }
         _ => Ok(()),
     }

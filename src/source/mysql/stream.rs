@@ -59,7 +59,7 @@ impl Stream {
             FrameError::Lost(error) => self.wire.target.unreachable(error),
             FrameError::Handler(fault) => fault,
             // The damage may have been done on the way.
-            FrameError::Damaged(what) => Fault::Passing(Halt::new(
+            FrameError::Damaged(what) => Fault::Retriable(Halt::new(
                 HaltCode::BinlogDamaged,
                 format!("an event in {} of {} {what}", self.decoder.file(), self.wire.target),
                 "check the file with `mysqlbinlog --verify-binlog-checksum`; point the connector at \

@@ -14,7 +14,7 @@ use super::cascades::{Cascades, Write};
 use super::server::{NameCase, Server};
 use super::values::{self, RowDecoder, RowsKind, TableMap};
 use crate::config::ConnectorConfig;
-use crate::model::{ChangedRows, Fault, Gtid, GtidSet, Obstacle, Table, TableName};
+use crate::model::{Blocker, ChangedRows, Fault, Gtid, GtidSet, Table, TableName};
 
 /// A table map starts with the table's id and flags, which change while the table does not.
 const ID_AND_FLAGS_BYTES: usize = 8;
@@ -123,7 +123,7 @@ impl Tables {
     }
 
     /// Why the rows that this transaction has of the table must not be sent, if they must not.
-    pub fn obstacle(&mut self, mapped: &Mapped, gtid: Gtid) -> Result<Option<Obstacle>, Fault> {
+    pub fn blocker(&mut self, mapped: &Mapped, gtid: Gtid) -> Result<Option<Blocker>, Fault> {
         let mut access = mapped.access.borrow_mut();
         let is_known = match &*access {
             Access::Unknown => false,
@@ -142,7 +142,7 @@ impl Tables {
             })?;
         }
         let is_denied = matches!(*access, Access::Denied(_));
-        Ok(is_denied.then(|| access::obstacle(&self.asker.client, mapped.name())))
+        Ok(is_denied.then(|| access::blocker(&self.asker.client, mapped.name())))
     }
 
     /// A statement may have changed the user's privileges.

@@ -59,7 +59,7 @@ impl Target {
         if first == server_uuid {
             return Ok(());
         }
-        Err(Fault::Passing(Halt::new(
+        Err(Fault::Retriable(Halt::new(
             HaltCode::ServersDiffer,
             format!("connections to {self} reach different servers, {first} and {server_uuid}"),
             "list each server in database.hostname, or give an address that leads to one at a time",
@@ -71,7 +71,7 @@ impl Target {
     }
 
     pub fn malformed(&self) -> Fault {
-        Fault::Passing(Halt::new(
+        Fault::Retriable(Halt::new(
             HaltCode::Protocol,
             format!("{self} sent a malformed message"),
             "check database.port, and connect to the database directly rather than through a proxy",
@@ -129,7 +129,7 @@ impl Target {
             )
             .into(),
             _ if is_about_the_connection(code) => Fault::Unreachable(cause),
-            _ => Fault::Passing(halt(HaltCode::SourceFailed, "see the server's log")),
+            _ => Fault::Retriable(halt(HaltCode::SourceFailed, "see the server's log")),
         }
     }
 }

@@ -28,7 +28,7 @@ const QUIET_TRIES: usize = 20;
 
 /// The transactions below `position`.
 pub(super) fn snapshot_at(position: Position) -> Snapshot {
-    Snapshot { upper: position.lsn, running: Vec::new() }
+    Snapshot { upper: position.offset, running: Vec::new() }
 }
 
 /// Every transaction before this position is visible to any read that begins from now on.

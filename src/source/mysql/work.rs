@@ -14,8 +14,8 @@ use super::tables::Mapped;
 use super::values::{RowDecoder, RowsKind};
 use crate::format::parse_signal_row;
 use crate::model::{
-    BinlogEvent, BinlogPlace, Change, ChangedRows, Effect, Fault, Gtid, Halt, Obstacle, Position,
-    Reach, StreamEvent, Table, TableName, Unlogged,
+    Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Gtid, Halt, Position, Reach,
+    StreamEvent, Table, TableName, Unlogged,
 };
 use crate::source::spill::{Spill, SpillArea};
 
@@ -38,7 +38,7 @@ pub(super) struct Work {
     /// Tables that a foreign key may have changed, each with a table whose rows set it off.
     cascaded: BTreeMap<TableName, TableName>,
     /// The tables whose rows have been left out, as the user may not read them.
-    pub denied: BTreeMap<TableName, Obstacle>,
+    pub denied: BTreeMap<TableName, Blocker>,
     /// The tables that have been renamed, each with its new name.
     pub renamed: Vec<(TableName, TableName)>,
     /// With its shape, if a record of it is wanted.
@@ -150,7 +150,7 @@ impl Work {
             (Arc::from(gtid.to_string()), self.origin);
         let place = |offset: u32| {
             let (gtid, file, offset) = (Arc::clone(&gtid), self.file.clone(), offset.into());
-            Arc::new(BinlogEvent { server_id, gtid, file, offset, thread })
+            Arc::new(FileEvent { server_id, gtid, file, offset, thread })
         };
         self.unlogged.extend(self.cascaded.into_iter().map(|(child, parent)| Unlogged {
             reach: Reach::Table(child),
@@ -167,8 +167,8 @@ impl Work {
             outbox.push(StreamEvent::Unlogged(Box::new(unlogged)))?;
         }
         if let Some((table, shape)) = self.truncated {
-            let binlog = Some(BinlogPlace { event: place(offset), row: 0 });
-            outbox.push(StreamEvent::Truncate { table, position, shape, binlog })?;
+            let file_place = Some(FilePlace { event: place(offset), row: 0 });
+            outbox.push(StreamEvent::Truncate { table, position, shape, file_place })?;
         }
         let (mut next, mut buffer, mut changes) = (0, Vec::new(), Vec::new());
         while next < self.held.end() {
@@ -187,8 +187,13 @@ impl Work {
                 }
                 if mapped.is_captured {
                     let (table, event) = (decoder.table.clone(), event.clone());
-                    let binlog = Some(BinlogPlace { event, row });
-                    outbox.push(StreamEvent::Change(Change { table, position, rows, binlog }))?;
+                    let file_place = Some(FilePlace { event, row });
+                    outbox.push(StreamEvent::Change(Change {
+                        table,
+                        position,
+                        rows,
+                        file_place,
+                    }))?;
                 }
             }
         }

@@ -3,7 +3,7 @@
 use super::client::{Client, QueryResult};
 use super::sql;
 use crate::config::ColumnRules;
-use crate::model::{Obstacle, Table, TableName};
+use crate::model::{Blocker, Table, TableName};
 
 /// Permissive policies are joined by OR, and restrictive ones by AND.
 const ACCESS: &str = "
@@ -52,17 +52,17 @@ impl Access {
     }
 
     /// What keeps every column, or some rows, from being read.
-    pub fn obstacle(&self) -> Option<Obstacle> {
+    pub fn blocker(&self) -> Option<Blocker> {
         let Self { name, role, .. } = self;
         if !self.may_use_schema {
             let schema = sql::identifier(&name.schema);
             let cause = format!("user {role} may not use the schema of {name}");
-            Some(Obstacle::new(cause, format!("run: GRANT USAGE ON SCHEMA {schema} TO {role}")))
+            Some(Blocker::new(cause, format!("run: GRANT USAGE ON SCHEMA {schema} TO {role}")))
         } else if !self.may_read_any {
             Some(self.lacks_select(format!("user {role} may not read {name}")))
         } else if self.has_row_security && !(self.policies_show_all && self.may_lock) {
             let table = sql::table(name);
-            Some(Obstacle::new(
+            Some(Blocker::new(
                 format!("user {role} sees only the rows of {name} that row security allows"),
                 format!(
                     "run: ALTER ROLE {role} BYPASSRLS; or, unless a restrictive policy applies to it: \
@@ -75,8 +75,8 @@ impl Access {
     }
 
     /// The same, or what keeps a column from being read that the table's records need.
-    pub fn obstacle_for(&self, table: &Table, rules: &ColumnRules) -> Option<Obstacle> {
-        self.obstacle().or_else(|| {
+    pub fn blocker_for(&self, table: &Table, rules: &ColumnRules) -> Option<Blocker> {
+        self.blocker().or_else(|| {
             let key = [table.key.clone(), rules.key(table)].concat();
             let mut closed =
                 (0..).zip(&table.columns).filter(|it| self.closed.contains(&it.1.name));
@@ -92,8 +92,8 @@ impl Access {
         })
     }
 
-    fn lacks_select(&self, cause: String) -> Obstacle {
-        Obstacle::new(
+    fn lacks_select(&self, cause: String) -> Blocker {
+        Blocker::new(
             cause,
             format!("run: GRANT SELECT ON {} TO {}", sql::table(&self.name), self.role),
         )

@@ -126,7 +126,7 @@ pub(super) fn leave(reason: &str) -> Fault {
 pub(super) fn blame(fault: Fault) -> Fault {
     match &fault {
         Fault::Halt(halt) if halt.code() == HaltCode::Publication => leave(halt.cause()),
-        Fault::Passing(halt) if halt.cause().contains("SQLSTATE 0A000") => {
+        Fault::Retriable(halt) if halt.cause().contains("SQLSTATE 0A000") => {
             leave("the publications disagree")
         }
         _ => fault,

@@ -8,7 +8,7 @@ use super::inventory::{Entry, Inventory, Membership};
 use super::publications::{self, Publication};
 use super::{slot, sql};
 use crate::config::ConnectorConfig;
-use crate::model::{Finding, Obstacle, Subject, TableName};
+use crate::model::{Blocker, Finding, Subject, TableName};
 
 const OR_EXCLUDE: &str = "or leave it out with table.exclude.list or table.include.list";
 
@@ -30,7 +30,7 @@ pub(super) struct Coverage<'a> {
     pub steps: Vec<Step<'a>>,
     /// The statements that the user lacks the right to run.
     pub denied: Vec<String>,
-    pub obstacles: BTreeMap<TableName, Obstacle>,
+    pub blockers: BTreeMap<TableName, Blocker>,
     pub warnings: Vec<Finding>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Coverage<'a> {
             sent: publications.iter().flat_map(|it| &it.tables).copied().collect(),
             steps: Vec::new(),
             denied: Vec::new(),
-            obstacles: BTreeMap::new(),
+            blockers: BTreeMap::new(),
             warnings: Vec::new(),
         };
         let Some(main) = publications.first() else { return Ok(coverage) };
@@ -80,7 +80,7 @@ impl<'a> Coverage<'a> {
             coverage.find_unpublished_changes(table, membership);
         }
         for name in inventory.names() {
-            coverage.obstacles.extend(config.tables.undecided(name).map(|it| (name.clone(), it)));
+            coverage.blockers.extend(config.tables.undecided(name).map(|it| (name.clone(), it)));
         }
         if let Some(inserts) = inserts.filter(|_| manages) {
             coverage.plan_moves(main, inserts, false);
@@ -293,7 +293,7 @@ impl<'a> Coverage<'a> {
     pub fn block(&mut self, table: &Entry, what: &str, remedy: String) {
         let cause = format!("table {} {what}", table.name);
         if self.config.tables.matches(&table.name) {
-            self.obstacles.entry(table.name.clone()).or_insert(Obstacle { cause, remedy });
+            self.blockers.entry(table.name.clone()).or_insert(Blocker { cause, remedy });
         } else {
             // It is the signal table.
             self.warnings.push(warning(cause, remedy));

@@ -134,11 +134,13 @@ impl Decoder {
                         table: entry.relation.name.clone(),
                         position,
                         shape: resolved.map(|resolved| resolved.table.clone()),
-                        binlog: None,
+                        file_place: None,
                     }));
                 }
             }
-            Message::Logged(message) if self.config.asides.wants_message(&message.prefix) => {
+            Message::Logged(message)
+                if self.config.control_events.wants_message(&message.prefix) =>
+            {
                 events.push(StreamEvent::Message(message));
             }
             Message::Logged(_) | Message::Type { .. } | Message::Streaming(_) | Message::Other => {}
@@ -197,7 +199,7 @@ fn change(resolved: &Resolved, position: Position, mut rows: ChangedRows) -> Res
             ));
         }
     }
-    Ok(Change { table: table.clone(), position, rows, binlog: None })
+    Ok(Change { table: table.clone(), position, rows, file_place: None })
 }
 
 fn broken(what: String, position: Position) -> Halt {
@@ -211,7 +213,7 @@ fn broken(what: String, position: Position) -> Halt {
 impl Ids {
     fn complete(&mut self, xid: u32, commit: Position) -> TransactionId {
         match self {
-            Self::CommitPosition => commit.lsn,
+            Self::CommitPosition => commit.offset,
             Self::Near(recent) => {
                 // The server keeps every id in use within half the circle of every other.
                 let distance = xid.wrapping_sub(*recent as u32).cast_signed();

@@ -12,9 +12,10 @@ use super::watermarks::Watermarks;
 use super::{Waiter, published};
 use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{
-    Checkpoint, Fault, Halt, HaltCode, Position, Probe, ReadOutcome, ReadRequest, StopHandle,
-    Table, TableName, TransactionSet,
+    Checkpoint, Fault, Halt, HaltCode, Position, Probe, ReadOutcome, ReadRequest, Table, TableName,
+    TransactionSet,
 };
+use crate::runtime::StopHandle;
 use crate::source::SpillArea;
 
 pub(crate) struct Inspector {
@@ -103,7 +104,7 @@ impl crate::source::Inspector for Inspector {
     fn unseen(&self, checkpoint: &Checkpoint) -> TransactionSet {
         let mut unseen = TransactionSet::default();
         if self.watermarks.standby {
-            unseen.insert(checkpoint.position.unwrap_or_default().lsn.saturating_sub(1));
+            unseen.insert(checkpoint.position.unwrap_or_default().offset.saturating_sub(1));
         } else if !checkpoint.source.standby {
             unseen.clone_from(&checkpoint.unseen);
         }

@@ -6,7 +6,7 @@ use super::client::{Client, QueryResult};
 use super::publications::{self, Publication};
 use crate::config::ConnectorConfig;
 use crate::model::{
-    Lineage, Listing, Partition, PublishedLate, Sighting, SourceIdentity, TableName,
+    ColumnListing, DiscoveredTable, Lineage, Partition, PublishedLate, SourceIdentity, TableName,
 };
 
 /// Whether a table can publish updates and deletes. If it cannot, and a publication says that it
@@ -245,8 +245,8 @@ impl Inventory {
         &self,
         client: &mut Client,
         tables: impl Iterator<Item = &Entry>,
-        mut is_news: impl FnMut(u32, &Listing) -> bool,
-    ) -> QueryResult<Vec<Listing>> {
+        mut is_news: impl FnMut(u32, &ColumnListing) -> bool,
+    ) -> QueryResult<Vec<ColumnListing>> {
         let mut parents = HashMap::<_, Vec<_>>::new();
         for parent in self.0.values().filter(|it| !it.heirs.is_empty()) {
             self.heirs(parent).iter().for_each(|it| parents.entry(it.id).or_default().push(parent));
@@ -257,7 +257,7 @@ impl Inventory {
             let family = family.chain(parents.remove(&entry.id).unwrap_or_default());
             let mut relatives: Vec<_> = family.map(|it| it.name.clone()).collect();
             relatives.sort();
-            let listing = Listing {
+            let listing = ColumnListing {
                 table: entry.name.clone(),
                 id: Some(entry.id),
                 columns: Vec::new(),
@@ -292,7 +292,7 @@ impl Inventory {
         client: &mut Client,
         config: &ConnectorConfig,
         tables: &[(&Entry, Membership)],
-    ) -> QueryResult<Vec<Sighting>> {
+    ) -> QueryResult<Vec<DiscoveredTable>> {
         let families =
             tables.iter().flat_map(|(entry, _)| self.leaves(entry).into_iter().chain([*entry]));
         let ids: Vec<_> = families.map(|entry| entry.id).collect();
@@ -335,7 +335,7 @@ impl Inventory {
                 partitions,
                 unpublished_writes: (!membership.publishes_all).then_some(writes),
             };
-            Sighting {
+            DiscoveredTable {
                 skips_existing_rows: !config.backfill.includes(&entry.name),
                 late: (!membership.is_from_birth).then(|| self.unseen(entry)),
                 name: entry.name.clone(),

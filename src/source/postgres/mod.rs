@@ -6,6 +6,7 @@
 mod access;
 #[cfg(test)]
 mod benchmarks;
+mod capture_plan;
 mod catalog;
 mod catch_all;
 mod client;
@@ -14,6 +15,7 @@ mod coverage;
 mod cursor;
 mod decoder;
 mod defaults;
+mod discoverer;
 mod filter;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
@@ -21,7 +23,6 @@ mod inspector;
 mod inventory;
 mod login;
 mod observer;
-mod outlook;
 mod pacing;
 mod partitions;
 mod pgoutput;
@@ -48,7 +49,6 @@ mod standbys;
 mod stream;
 mod streamed;
 mod subtransactions;
-mod surveyor;
 mod target;
 mod tls;
 mod types;
@@ -66,15 +66,15 @@ pub(crate) use removal::Removal;
 pub(super) use setup::SetupPlan;
 pub(crate) use slot::SlotReport;
 
-use super::{Deliver, EarlierRun, Prospect, Running, Source};
+use super::{Deliver, EarlierRun, Running, Source, StartPlan};
 use crate::config::{Autocreate, ConnectorConfig, PostgresConfig};
 use crate::model::{
-    Checkpoint, Fault, Halt, HaltCode, SourceIdentity, StopHandle, Survey, Table, TableName,
-    Waiting, Waymark,
+    Checkpoint, Discovery, Fault, Halt, HaltCode, HistoryMark, SourceIdentity, Table, TableName,
 };
+use crate::runtime::{StopHandle, Waiting};
 use client::Client;
+use discoverer::Discoverer;
 use server::System;
-use surveyor::Surveyor;
 use target::Target;
 use watermarks::Watermarks;
 use wire::Wire;
@@ -86,7 +86,7 @@ pub(super) struct Postgres {
     wire: Wire,
     system: System,
     watermarks: Arc<Watermarks>,
-    surveyor: Surveyor,
+    discoverer: Discoverer,
 }
 
 type Waiter = super::waiter::Waiter<client::QueryError>;
@@ -109,8 +109,8 @@ impl Postgres {
         let mut wire = Wire::connect(&target)?;
         let system = System::identify(&mut wire)?;
         let may_change = settings.autocreate == Autocreate::Filtered && !watermarks.standby;
-        let surveyor = Surveyor::new(config.clone(), may_change);
-        Ok(Self { config: config.clone(), waiter, client, wire, system, watermarks, surveyor })
+        let discoverer = Discoverer::new(config.clone(), may_change);
+        Ok(Self { config: config.clone(), waiter, client, wire, system, watermarks, discoverer })
     }
 
     fn settings(&self) -> &PostgresConfig {
@@ -119,21 +119,23 @@ impl Postgres {
 
     /// Stores that this server's log is the one that the checkpoint is of.
     fn note_server(&self, checkpoint: &mut Checkpoint) {
-        let first =
-            Waymark { since: checkpoint.position.unwrap_or_default(), ..Waymark::default() };
-        checkpoint.waymark.get_or_insert(first).server_started_micros =
+        let first = HistoryMark {
+            since: checkpoint.position.unwrap_or_default(),
+            ..HistoryMark::default()
+        };
+        checkpoint.history_mark.get_or_insert(first).server_started_micros =
             self.client.target.server_started_micros();
     }
 }
 
 impl Source for Postgres {
-    fn prospect(&mut self) -> Result<Prospect, Fault> {
-        self.waiter.wait(setup::prospect(&mut self.client, &self.config, self.watermarks.standby))
+    fn start_plan(&mut self) -> Result<StartPlan, Fault> {
+        self.waiter.wait(setup::start_plan(&mut self.client, &self.config, self.watermarks.standby))
     }
 
     fn earlier_run(
         &self,
-        Prospect { plan, .. }: &Prospect,
+        StartPlan { plan, .. }: &StartPlan,
         filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
     ) -> Result<Option<EarlierRun>, Fault> {
         if !plan.has_slot || self.settings().adopt_slot {
@@ -154,7 +156,7 @@ impl Source for Postgres {
 
     fn identity(
         &self,
-        prospect: &Prospect,
+        start_plan: &StartPlan,
         interrupted: Option<&SourceIdentity>,
     ) -> SourceIdentity {
         let is_same = |earlier: &&SourceIdentity| {
@@ -166,35 +168,35 @@ impl Source for Postgres {
             timeline: self.system.timeline,
             database: self.settings().database.clone(),
             slot: self.settings().slot.clone(),
-            own_slot: !prospect.plan.has_slot || earlier.is_some_and(|earlier| earlier.own_slot),
-            slot_predates_publication: prospect.plan.has_slot
-                && (prospect.plan.creates_publication()
+            own_slot: !start_plan.plan.has_slot || earlier.is_some_and(|earlier| earlier.own_slot),
+            slot_predates_publication: start_plan.plan.has_slot
+                && (start_plan.plan.creates_publication()
                     || earlier.is_some_and(|earlier| earlier.slot_predates_publication)),
-            publications: prospect.plan.publications.clone(),
+            publications: start_plan.plan.publications.clone(),
             publication_ids: Vec::new(),
             catch_all: None,
             standby: self.watermarks.standby,
-            newest_table: prospect.plan.newest_table,
+            newest_table: start_plan.plan.newest_table,
         }
     }
 
     fn set_up(
         &mut self,
-        prospect: &Prospect,
+        start_plan: &StartPlan,
         checkpoint: &mut Checkpoint,
-    ) -> Result<Survey, Fault> {
+    ) -> Result<Discovery, Fault> {
         let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
-        let (position, survey) = self.waiter.wait(setup::create(
+        let (position, discovery) = self.waiter.wait(setup::create(
             &mut self.client,
             &self.config,
-            &prospect.plan,
+            &start_plan.plan,
             &mut checkpoint.source,
-            &mut self.surveyor,
+            &mut self.discoverer,
             &self.watermarks,
         ))?;
         checkpoint.position = Some(position);
         self.note_server(checkpoint);
-        Ok(survey)
+        Ok(discovery)
     }
 
     fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -242,14 +244,14 @@ impl Source for Postgres {
         self.waiter.wait(catch_all::settle(client, &self.config, source, standby, true))?;
         if let Some(slot) = &slot {
             let started = self.client.target.server_started_micros();
-            if let Some(waymark) =
-                checkpoint.waymark.filter(|it| it.server_started_micros != started)
+            if let Some(history_mark) =
+                checkpoint.history_mark.filter(|it| it.server_started_micros != started)
             {
-                self.surveyor.has_restarted = true;
+                self.discoverer.has_restarted = true;
                 if slot.is_for_failover && !standby {
                     self.waiter.wait(standbys::warn_of_absent(&mut self.client))?;
                 }
-                self.retrace(checkpoint, &waymark, slot.confirmed.unwrap_or_default())?;
+                self.retrace(checkpoint, &history_mark, slot.confirmed.unwrap_or_default())?;
                 self.waiter.wait(slot::claim(&mut self.client))?;
             }
             slot::enable_failover(slot, &self.client, &mut self.wire, standby)?;
@@ -266,17 +268,17 @@ impl Source for Postgres {
             // A standby has shown all that it sent, unless it has restarted and is replaying it again.
             checkpoint.unseen = Default::default();
             if standby {
-                checkpoint.unseen.insert(position.lsn.saturating_sub(1));
-                checkpoint.split.iter().for_each(|it| checkpoint.unseen.insert(it.commit.lsn));
+                checkpoint.unseen.insert(position.offset.saturating_sub(1));
+                checkpoint.split.iter().for_each(|it| checkpoint.unseen.insert(it.commit.offset));
             }
         }
         (stored.timeline, stored.standby) = (self.system.timeline, standby);
-        self.surveyor.follow(stored);
+        self.discoverer.follow(stored);
         Ok(())
     }
 
-    fn survey(&mut self) -> Result<Survey, Fault> {
-        self.waiter.wait(self.surveyor.survey(&mut self.client, &self.watermarks))
+    fn discover(&mut self) -> Result<Discovery, Fault> {
+        self.waiter.wait(self.discoverer.discover(&mut self.client, &self.watermarks))
     }
 
     fn filter_objection(

@@ -8,15 +8,15 @@ use tokio::runtime::Handle;
 use super::access::Access;
 use super::client::Client;
 use super::copy::Copy;
-use super::outlook;
 use super::published::Published;
 use super::select::Select;
 use super::slot::{self, SlotReport};
 use super::target::Target;
-use super::{Waiter, partitions, publications, server, sql, standbys};
+use super::{Waiter, capture_plan, partitions, publications, server, sql, standbys};
 use crate::config::{ConnectorConfig, PostgresConfig};
-use crate::model::{Fault, Finding, Position, Row, SourceIdentity, StopHandle, TableName};
-use crate::source::Outlook;
+use crate::model::{Fault, Finding, Position, Row, SourceIdentity, TableName};
+use crate::runtime::StopHandle;
+use crate::source::CapturePlan;
 
 pub(crate) struct Observer {
     pub(super) config: Arc<ConnectorConfig>,
@@ -63,16 +63,16 @@ impl Observer {
     }
 
     /// What would be captured. If the publication is missing, that is what ours would have.
-    pub fn outlook(&mut self) -> Result<Outlook, Fault> {
-        let outlook = self.waiter.wait(async {
+    pub fn capture_plan(&mut self) -> Result<CapturePlan, Fault> {
+        let capture_plan = self.waiter.wait(async {
             let client = &mut self.client;
             let standby = client.value("SELECT pg_catalog.pg_is_in_recovery()", &[]).await?;
             let has_slot = slot::exists(client).await?;
-            outlook::take(client, &self.config, standby, has_slot).await
+            capture_plan::take(client, &self.config, standby, has_slot).await
         })?;
-        let tables = outlook.tables();
-        self.published = outlook.published;
-        Ok(Outlook { tables, listings: outlook.listings, findings: outlook.findings })
+        let tables = capture_plan.tables();
+        self.published = capture_plan.published;
+        Ok(CapturePlan { tables, listings: capture_plan.listings, findings: capture_plan.findings })
     }
 
     pub fn first_rows(&mut self, name: &TableName, rows_max: usize) -> Result<Vec<Row>, Fault> {
@@ -82,12 +82,12 @@ impl Observer {
         let (client, table) = (&mut self.client, &published.table);
         let condition = self.config.backfill.conditions.of(&table.name);
         self.waiter.wait(async {
-            outlook::check_conditions(client, &self.config, std::slice::from_ref(published))
+            capture_plan::check_conditions(client, &self.config, std::slice::from_ref(published))
                 .await?;
             client.execute("BEGIN READ ONLY; SET LOCAL lock_timeout = '5s'").await?;
             let Some(access) = Access::of(client, name).await? else { return Ok(Vec::new()) };
-            if let Some(obstacle) = access.obstacle_for(table, &self.config.records.columns) {
-                return Err(obstacle.denial().into());
+            if let Some(blocker) = access.blocker_for(table, &self.config.records.columns) {
+                return Err(blocker.denial().into());
             }
             client.execute("SET LOCAL row_security = on").await?;
             let select = Select::new(client, published, condition, &access.closed).await?;

@@ -5,7 +5,7 @@
 
 use super::client::{Client, QueryResult};
 use super::sql;
-use crate::model::{Obstacle, TableName};
+use crate::model::{Blocker, TableName};
 
 /// Each key may lie in another partition.
 pub(super) const KEYS_PER_STATEMENT: usize = 32;
@@ -70,7 +70,7 @@ pub(super) async fn blame_foreign(
     client: &mut Client,
     name: &TableName,
     code: &str,
-) -> QueryResult<Option<Obstacle>> {
+) -> QueryResult<Option<Blocker>> {
     client.execute("ROLLBACK").await?;
     let id: u32 = client.value("SELECT $1::text::regclass::oid", &[&sql::table(name)]).await?;
     let has_foreign = format!(
@@ -78,7 +78,7 @@ pub(super) async fn blame_foreign(
             SELECT FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'f')"
     );
     Ok(client.value::<bool>(&has_foreign, &[&id]).await?.then(|| {
-        Obstacle::new(
+        Blocker::new(
             format!("{name} has a foreign partition, and cannot be read (SQLSTATE {code})"),
             "make its server reachable, or detach that partition",
         )

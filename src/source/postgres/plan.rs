@@ -54,7 +54,7 @@ impl EarlyWriters {
         table: u32,
         standby: bool,
     ) -> QueryResult<bool> {
-        let (name, epoch) = (&request.table, request.ticket.epoch);
+        let (name, epoch) = (&request.table, request.read_id.epoch);
         let mut writers = if standby {
             // A standby does not know who writes where, so the oldest running transaction stands for all.
             let bounds = "SELECT pg_snapshot_xmin(s)::text::int8, pg_snapshot_xmax(s)::text::int8 FROM pg_current_snapshot() s";

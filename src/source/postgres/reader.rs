@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 use super::access::{self, Access};
 use super::client::{Client, QueryResult};
 use super::plan::EarlyWriters;
-use super::published;
 use super::scan::{Done, Scan};
 use super::select::Select;
 use super::target::Target;
 use super::watermarks::Watermarks;
-use super::{filter, partitions, sql};
+use super::{filter, partitions, published, sql};
 use crate::config::ConnectorConfig;
 use crate::model::{Fault, ReadOutcome, ReadRequest, Scope};
 use crate::source::selection;
@@ -82,7 +81,7 @@ impl Readers {
             // Another server's trouble must not stop this one's other tables.
             Some(Err(error)) if error.answer.is_some() => {
                 match partitions::blame_foreign(&mut client, &request.table, error.code()).await {
-                    Ok(Some(obstacle)) => return Ok(ReadOutcome::Denied(obstacle)),
+                    Ok(Some(blocker)) => return Ok(ReadOutcome::Denied(blocker)),
                     _ => return Err(error.into()),
                 }
             }
@@ -128,8 +127,8 @@ impl Readers {
     async fn read_with(&self, client: &mut Client, request: &ReadRequest) -> QueryResult<Done> {
         let (name, busy) = (&request.table, || Ok(ReadOutcome::Busy.into()));
         let Some(mut access) = Access::of(client, name).await? else { return busy() };
-        if let Some(obstacle) = access.obstacle() {
-            return Ok(ReadOutcome::Denied(obstacle).into());
+        if let Some(blocker) = access.blocker() {
+            return Ok(ReadOutcome::Denied(blocker).into());
         }
         let lock = match access.may_lock {
             true => sql::lock(name),
@@ -170,9 +169,8 @@ impl Readers {
             access = under_lock;
             client.execute("SET LOCAL row_security = on").await?;
         }
-        if let Some(obstacle) = access.obstacle_for(&published.table, &self.config.records.columns)
-        {
-            return Ok(ReadOutcome::Denied(obstacle).into());
+        if let Some(blocker) = access.blocker_for(&published.table, &self.config.records.columns) {
+            return Ok(ReadOutcome::Denied(blocker).into());
         }
         let config = &self.config.backfill;
         let configured = config.conditions.of(name).filter(|_| request.is_automatic);

@@ -7,12 +7,11 @@ use std::time::Duration;
 use super::client::{Client, QueryResult};
 use super::copy::Copy;
 use super::partitions::KEYS_PER_STATEMENT;
-use super::published;
 use super::select::Select;
-use super::sql;
 use super::target::Target;
 use super::unchanged::RUN_BYTES;
 use super::watermarks::Watermarks;
+use super::{published, sql};
 use crate::model::{Change, Column, Fault, Key, Row, Transaction, Value};
 
 /// A commit reaches us before queries see it: for a moment, or while a synchronous standby lags.

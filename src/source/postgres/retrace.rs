@@ -12,13 +12,13 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::catch_all;
 use super::cursor::Malformed;
 use super::pgoutput::{self, Frame, Message};
 use super::slot::START_AFRESH;
 use super::wire::Wire;
-use super::{Postgres, sql};
-use crate::model::{Checkpoint, CommitMark, Fault, Halt, HaltCode, Position, Waiting, Waymark};
+use super::{Postgres, catch_all, sql};
+use crate::model::{Checkpoint, CommitMark, Fault, Halt, HaltCode, HistoryMark, Position};
+use crate::runtime::Waiting;
 
 const POLL: Duration = Duration::from_millis(50);
 /// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
@@ -37,13 +37,13 @@ impl Postgres {
     pub(super) fn retrace(
         &mut self,
         checkpoint: &Checkpoint,
-        waymark: &Waymark,
+        history_mark: &HistoryMark,
         confirmed: Position,
     ) -> Result<(), Fault> {
         let position = checkpoint.position.unwrap_or_default();
         let quiet_from =
-            confirmed.max(waymark.since).max(checkpoint.last_commit.unwrap_or_default());
-        let awaited = waymark.transaction.filter(|last| last.commit >= confirmed);
+            confirmed.max(history_mark.since).max(checkpoint.last_commit.unwrap_or_default());
+        let awaited = history_mark.transaction.filter(|last| last.commit >= confirmed);
         let mut route = Route { awaited, quiet: quiet_from..position };
         let is_past_head = |last: CommitMark| last.commit >= self.system.head;
         let is_unreachable = !self.watermarks.standby && awaited.is_some_and(is_past_head);
@@ -159,7 +159,7 @@ impl Route {
     fn span(&self) -> Range<Position> {
         let Range { start, end } = self.quiet;
         self.awaited.map_or(start..end, |CommitMark { commit, .. }| {
-            start.min(commit)..end.max(Position::new(commit.lsn.saturating_add(1)))
+            start.min(commit)..end.max(Position::new(commit.offset.saturating_add(1)))
         })
     }
 }

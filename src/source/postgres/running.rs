@@ -9,12 +9,12 @@ use tokio::sync::Mutex;
 
 use super::client::{Client, QueryResult};
 use super::decoder::{Decoder, Ids};
+use super::discoverer::Discoverer;
 use super::reader::Readers;
 use super::relations::Resolver;
 use super::reread::Rereader;
 use super::stream::{Flags, Link, POLL, Stream};
 use super::streamed::Streams;
-use super::surveyor::Surveyor;
 use super::unchanged::Completer;
 use super::watermarks::Watermarks;
 use super::{Postgres, catch_all, slot, sql};
@@ -34,7 +34,7 @@ pub(super) struct Streaming {
     readers: Arc<Readers>,
     prober: Arc<Mutex<Client>>,
     slot_look_due: Instant,
-    surveyor: Arc<Mutex<(Surveyor, Client)>>,
+    discoverer: Arc<Mutex<(Discoverer, Client)>>,
     acknowledger: Acknowledger,
     area: SpillArea,
     flags: Arc<Flags>,
@@ -48,7 +48,7 @@ impl Postgres {
         accepted: Vec<Table>,
         deliver: Deliver,
     ) -> Result<Streaming, Fault> {
-        let Self { config, waiter, mut client, mut wire, watermarks, surveyor, .. } = self;
+        let Self { config, waiter, mut client, mut wire, watermarks, discoverer, .. } = self;
         let (target, identity) = (client.target.clone(), &checkpoint.source);
         let position = checkpoint.position.unwrap_or_default();
         let publications = catch_all::stream_names(identity);
@@ -114,7 +114,7 @@ impl Postgres {
             readers: Arc::new(readers),
             prober: Arc::new(Mutex::new(prober)),
             slot_look_due: Instant::now(),
-            surveyor: Arc::new(Mutex::new((surveyor, client))),
+            discoverer: Arc::new(Mutex::new((discoverer, client))),
             acknowledger,
             area,
             flags,
@@ -139,7 +139,7 @@ impl Running for Streaming {
             let outcome = readers.read(&request).await?;
             Ok(SourceEvent::Reply(ReadReply {
                 table: request.table,
-                ticket: request.ticket,
+                read_id: request.read_id,
                 outcome,
             }))
         });
@@ -168,11 +168,11 @@ impl Running for Streaming {
         });
     }
 
-    fn survey(&mut self) {
-        let (surveyor, watermarks) = (self.surveyor.clone(), self.watermarks.clone());
+    fn discover(&mut self) {
+        let (discoverer, watermarks) = (self.discoverer.clone(), self.watermarks.clone());
         self.answers.spawn(async move {
-            let (surveyor, client) = &mut *surveyor.lock().await;
-            Ok(SourceEvent::Survey(surveyor.survey(client, &watermarks).await?))
+            let (discoverer, client) = &mut *discoverer.lock().await;
+            Ok(SourceEvent::Discovery(discoverer.discover(client, &watermarks).await?))
         });
     }
 }

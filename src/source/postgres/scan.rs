@@ -11,7 +11,7 @@ use super::watermarks::View;
 use super::{access, plan, sql};
 use crate::config::BackfillConfig;
 use crate::model::{
-    Chunk, ChunkRows, Key, KeyRange, Obstacle, Plan, ReadOutcome, ReadRequest, Row, Scope,
+    Blocker, Chunk, ChunkRows, Key, KeyRange, Plan, ReadOutcome, ReadRequest, Row, Scope,
 };
 use crate::source::spill::{KeylessRows, SpillArea};
 
@@ -184,7 +184,7 @@ impl Scan<'_> {
             && partitions::crowd_lock_table(client, table, self.config.readers).await?
         {
             let (name, role) = (&partition.name, sql::identifier(&client.target.config.user));
-            return Ok(Part::Closed(ReadOutcome::Denied(Obstacle::new(
+            return Ok(Part::Closed(ReadOutcome::Denied(Blocker::new(
                 format!(
                     "user {role} may not read partition {name} of {}, and reading it through that \
                      table would fill the server's lock table",

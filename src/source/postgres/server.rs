@@ -136,7 +136,7 @@ impl System {
         let halt = Halt::new(HaltCode::SourceChanged, cause, remedy);
         // An old primary may answer for a moment in which its successor does not.
         let is_replaced = self.id == stored.system && self.timeline < stored.timeline;
-        Err(if is_replaced { Fault::Passing(halt) } else { halt.into() })
+        Err(if is_replaced { Fault::Retriable(halt) } else { halt.into() })
     }
 
     /// Where this server's history leaves `timeline`, if that is part of it.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::access::Access;
 use super::client::{Client, QueryError, QueryResult};
-use super::surveyor::Surveyor;
+use super::discoverer::Discoverer;
 use super::watermarks::Watermarks;
-use super::{catch_all, outlook, publications, slot};
+use super::{capture_plan, catch_all, publications, slot};
 use crate::config::{ConnectorConfig, SnapshotMode};
-use crate::model::{Halt, HaltCode, Obstacle, Position, SourceIdentity, Survey, Table};
-use crate::source::Prospect;
+use crate::model::{Blocker, Discovery, Halt, HaltCode, Position, SourceIdentity, Table};
+use crate::source::StartPlan;
 
-/// The part of a [`Prospect`] that only PostgreSQL has.
+/// The part of a [`StartPlan`] that only PostgreSQL has.
 #[derive(Default)]
 pub(in crate::source) struct SetupPlan {
     pub(super) has_slot: bool,
@@ -30,37 +30,38 @@ impl SetupPlan {
     }
 }
 
-pub(super) async fn prospect(
+pub(super) async fn start_plan(
     client: &mut Client,
     config: &Arc<ConnectorConfig>,
     standby: bool,
-) -> QueryResult<Prospect> {
+) -> QueryResult<StartPlan> {
     let has_slot = slot::find(client).await?.is_some();
     if !has_slot {
         slot::check_room(client).await?;
     }
-    let outlook = outlook::take(client, config, standby, has_slot).await?;
-    if let Some(halt) = outlook.obstacle {
+    let capture_plan = capture_plan::take(client, config, standby, has_slot).await?;
+    if let Some(halt) = capture_plan.blocker {
         return Err(halt.into());
     }
-    let (tables, user) = (outlook.tables(), client.target.config.user.clone());
+    let (tables, user) = (capture_plan.tables(), client.target.config.user.clone());
     let unreadable = find_unreadable(client, config, &tables).await?;
     // One table that is closed to us does not stop the others, but all of them do.
-    if let Some(obstacle) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
-        return Err(obstacle.denial().into());
+    if let Some(blocker) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
+        return Err(blocker.denial().into());
     }
-    let statements = [&outlook.creates[..], &outlook.alters, &outlook.denied].concat();
-    if tables.is_empty() && !outlook.denied.is_empty() {
+    let statements =
+        [&capture_plan.creates[..], &capture_plan.alters, &capture_plan.denied].concat();
+    if tables.is_empty() && !capture_plan.denied.is_empty() {
         return Err(may_not_publish(
             &user,
             "it must own the tables and the publication",
             &statements,
         ));
     }
-    outlook::check_conditions(client, config, &outlook.published).await?;
+    capture_plan::check_conditions(client, config, &capture_plan.published).await?;
     // A rehearsal finds a missing privilege before anything has been created.
-    if !outlook.creates.is_empty() {
-        let rehearsed = publications::change(client, &outlook.creates, "ROLLBACK").await;
+    if !capture_plan.creates.is_empty() {
+        let rehearsed = publications::change(client, &capture_plan.creates, "ROLLBACK").await;
         rehearsed.map_err(|error| match &error.answer {
             Some((code, message)) if code == "42501" => {
                 may_not_publish(&user, message, &statements)
@@ -68,17 +69,17 @@ pub(super) async fn prospect(
             _ => error,
         })?;
     }
-    Ok(Prospect {
+    Ok(StartPlan {
         tables,
-        listings: outlook.listings,
+        listings: capture_plan.listings,
         unreadable,
-        streamed: outlook.streamed,
+        streamed: capture_plan.streamed,
         plan: SetupPlan {
             has_slot,
-            has_run_before: outlook.has_run_before,
-            newest_table: outlook.newest_table,
-            publications: outlook.publications,
-            creates: outlook.creates,
+            has_run_before: capture_plan.has_run_before,
+            newest_table: capture_plan.newest_table,
+            publications: capture_plan.publications,
+            creates: capture_plan.creates,
         },
     })
 }
@@ -90,17 +91,17 @@ pub(super) async fn create(
     config: &ConnectorConfig,
     plan: &SetupPlan,
     identity: &mut SourceIdentity,
-    surveyor: &mut Surveyor,
+    discoverer: &mut Discoverer,
     watermarks: &Watermarks,
-) -> QueryResult<(Position, Survey)> {
+) -> QueryResult<(Position, Discovery)> {
     if plan.creates_publication() {
         publications::change(client, &plan.creates, "COMMIT").await?;
     }
     publications::identify(client, identity).await?;
     catch_all::settle(client, config, identity, watermarks.standby, plan.has_slot).await?;
-    surveyor.follow(identity);
-    let survey = surveyor.survey(client, watermarks).await?;
-    Ok((first_position(client, identity, watermarks).await?, survey))
+    discoverer.follow(identity);
+    let discovery = discoverer.discover(client, watermarks).await?;
+    Ok((first_position(client, identity, watermarks).await?, discovery))
 }
 
 async fn first_position(
@@ -149,15 +150,15 @@ async fn find_unreadable(
     client: &mut Client,
     config: &ConnectorConfig,
     tables: &[Arc<Table>],
-) -> QueryResult<Vec<Obstacle>> {
-    let (backfill, mut obstacles) = (&config.backfill, Vec::new());
+) -> QueryResult<Vec<Blocker>> {
+    let (backfill, mut blockers) = (&config.backfill, Vec::new());
     for table in tables {
         if backfill.mode != SnapshotMode::NoData && backfill.includes(&table.name) {
             let access = Access::of(client, &table.name).await?;
-            obstacles.extend(access.and_then(|it| it.obstacle_for(table, &config.records.columns)));
+            blockers.extend(access.and_then(|it| it.blocker_for(table, &config.records.columns)));
         }
     }
-    Ok(obstacles)
+    Ok(blockers)
 }
 
 fn may_not_publish(user: &str, reason: &str, statements: &[String]) -> QueryError {

@@ -168,7 +168,7 @@ pub(super) async fn check_room(client: &mut Client) -> QueryResult<()> {
     if client.value(room, &[]).await? {
         return Ok(());
     }
-    Err(Fault::Passing(Halt::new(
+    Err(Fault::Retriable(Halt::new(
         HaltCode::SlotUnavailable,
         format!("{} has no free replication slot", client.target),
         "drop a slot that is not in use, or raise max_replication_slots and restart the server",
@@ -278,7 +278,7 @@ fn in_use(name: &str, pid: i32, holder: &str) -> Fault {
 }
 
 fn unavailable(cause: String) -> Fault {
-    Fault::Passing(Halt::new(
+    Fault::Retriable(Halt::new(
         HaltCode::SlotUnavailable,
         cause,
         "stop whatever uses it, or choose another slot.name",

@@ -36,7 +36,7 @@ pub(super) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
     }
     let is_standby = client.value("SELECT pg_catalog.pg_is_in_recovery()", &[]).await?;
     let halts = "so the connector halts after a promotion, unless something else copies its slot";
-    let obstacle = if client.version < FAILOVER_VERSION_MIN {
+    let blocker = if client.version < FAILOVER_VERSION_MIN {
         let remedy =
             "upgrade it, or have Patroni or pg_failover_slots keep the slot on the standbys";
         Some(warn(format!("failover slots need PostgreSQL 17, {halts}"), remedy))
@@ -48,10 +48,10 @@ pub(super) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
     } else {
         None
     };
-    if let Some(obstacle) = obstacle {
+    if let Some(blocker) = blocker {
         let others = target.others();
         let refusals = join_all(others.iter().map(Client::connect)).await.into_iter();
-        return Ok([obstacle]
+        return Ok([blocker]
             .into_iter()
             .chain(refusals.filter_map(Result::err).map(unusable))
             .collect());

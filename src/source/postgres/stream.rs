@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes};
 use tokio::runtime::Handle;
@@ -21,6 +21,7 @@ use super::unchanged::Completer;
 use super::wire::{READ_BYTES, Wire};
 use super::{catch_all, subtransactions};
 use crate::model::{Fault, Position, StreamEvent};
+use crate::runtime::now_micros;
 use crate::source::budget::Budget;
 use crate::source::{Acknowledger, Deliver, SourceEvent};
 
@@ -336,7 +337,7 @@ impl Link {
         if self.witness.is_finished() {
             return Err(self.target.unreachable("it closed a connection"));
         }
-        let has_moved = self.acknowledger.position().lsn != self.reported;
+        let has_moved = self.acknowledger.position().offset != self.reported;
         if self.reported_at.elapsed() >= if has_moved { POLL } else { STATUS_INTERVAL } {
             // While the server reads other tables' log, only a reply tells us how far it has got.
             let is_silent = self.heard_at.elapsed() >= STATUS_INTERVAL / 2;
@@ -347,14 +348,13 @@ impl Link {
     }
 
     fn report(&mut self, wants_reply: bool) -> Result<(), Fault> {
-        self.reported = self.acknowledger.position().lsn;
+        self.reported = self.acknowledger.position().offset;
         self.reported_at = Instant::now();
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let mut status = vec![b'r'];
         for _written_flushed_applied in 0..3 {
             status.put_u64(self.reported);
         }
-        status.put_i64(i64::try_from(now.as_micros()).unwrap_or_default() - EPOCH_MICROS);
+        status.put_i64(now_micros() - EPOCH_MICROS);
         status.put_u8(wants_reply.into());
         self.wire.send_copy_data(&status)
     }

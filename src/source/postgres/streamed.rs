@@ -152,7 +152,9 @@ impl Streams {
             InBlock::Keepalive { wants_reply: true } => return Ok(Step::Answer),
             InBlock::Keepalive { .. } | InBlock::Origin => {}
             // It bears the id of the whole transaction, whichever savepoint it was emitted under.
-            InBlock::Logged(message) if self.config.asides.wants_message(&message.prefix) => {
+            InBlock::Logged(message)
+                if self.config.control_events.wants_message(&message.prefix) =>
+            {
                 let what =
                     "has a logical message, of which a stream hides whether it is rolled back";
                 return Err(unstreamable(open.xid, what).into());
@@ -163,7 +165,7 @@ impl Streams {
                 open.push(self.announcements, xid, tag, &rest)?;
             }
             InBlock::Part { position, xid, tag, rest } => {
-                open.push(position.lsn, xid, tag, &rest)?;
+                open.push(position.offset, xid, tag, &rest)?;
             }
             InBlock::Stop => {
                 open.spill.write_out()?;

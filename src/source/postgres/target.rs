@@ -50,7 +50,7 @@ impl Target {
         if *self.server_started_micros.get_or_init(|| started_micros) == started_micros {
             return Ok(());
         }
-        Err(Fault::Passing(Halt::new(
+        Err(Fault::Retriable(Halt::new(
             HaltCode::ServersDiffer,
             format!("connections to {self} reach different servers, or it has restarted"),
             "list each server in database.hostname, or give an address that leads to one at a time",
@@ -118,7 +118,7 @@ impl Target {
                 ),
             )
             .into(),
-            "53400" | "55006" => Fault::Passing(halt(
+            "53400" | "55006" => Fault::Retriable(halt(
                 HaltCode::SlotUnavailable,
                 "stop whatever uses the slot, choose another slot.name, or raise max_replication_slots",
             )),
@@ -126,7 +126,7 @@ impl Target {
             _ if code.starts_with("57P") || code.starts_with("08") || code == "53300" => {
                 Fault::Unreachable(cause)
             }
-            _ => Fault::Passing(halt(HaltCode::SourceFailed, "see the server's log for the whole error")),
+            _ => Fault::Retriable(halt(HaltCode::SourceFailed, "see the server's log for the whole error")),
         }
     }
 }

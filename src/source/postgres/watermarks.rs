@@ -82,7 +82,7 @@ impl Watermarks {
         let Look { snapshot, end, stored, at_micros } = self.look(client).await?;
         if let Some(before) = before {
             // A commit is visible a moment before the replay position passes it.
-            let high = if stored > end { Position::new(end.lsn + 1) } else { end };
+            let high = if stored > end { Position::new(end.offset + 1) } else { end };
             return Ok(View {
                 snapshot: before.snapshot,
                 high,
@@ -133,7 +133,7 @@ impl Watermarks {
         let end = parse_position(row.get(3))?;
         let stored = row.get::<_, Option<&str>>(4).map_or(Ok(end), parse_position)?;
         let snapshot = if self.standby {
-            Snapshot { upper: end.lsn, running: Vec::new() }
+            Snapshot { upper: end.offset, running: Vec::new() }
         } else {
             let mut running: Vec<_> =
                 row.get::<_, Vec<i64>>(2).into_iter().map(i64::unsigned_abs).collect();
@@ -146,12 +146,13 @@ impl Watermarks {
     /// When the last record fills its page, the insert position is past the next page's header,
     /// where the stream will not get to until something more is written.
     fn without_header(&self, insert: Position) -> Position {
-        let header_bytes = match (insert.lsn % self.segment_bytes, insert.lsn % self.page_bytes) {
-            (SEGMENT_HEADER_BYTES, _) => SEGMENT_HEADER_BYTES,
-            (_, PAGE_HEADER_BYTES) => PAGE_HEADER_BYTES,
-            _ => 0,
-        };
-        Position::new(insert.lsn - header_bytes)
+        let header_bytes =
+            match (insert.offset % self.segment_bytes, insert.offset % self.page_bytes) {
+                (SEGMENT_HEADER_BYTES, _) => SEGMENT_HEADER_BYTES,
+                (_, PAGE_HEADER_BYTES) => PAGE_HEADER_BYTES,
+                _ => 0,
+            };
+        Position::new(insert.offset - header_bytes)
     }
 
     fn latest(&self) -> MutexGuard<'_, Latest> {

@@ -23,7 +23,7 @@ impl From<Halt> for ApiError {
 impl From<Fault> for ApiError {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Halt(halt) | Fault::Passing(halt) => halt.into(),
+            Fault::Halt(halt) | Fault::Retriable(halt) => halt.into(),
             other => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, conceal_from_caller(&other.to_string()))
             }

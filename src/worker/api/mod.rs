@@ -144,7 +144,7 @@ impl Api {
     /// The node, once it has read what other workers have answered to. Reads go on without Kafka.
     async fn fresh_node(&self) -> Result<Arc<Node>, ApiError> {
         let node = self.node().await?;
-        if node.roll().trouble.is_none() {
+        if node.roll().last_error.is_none() {
             let own = node.clone();
             let catch_up = off_thread(&self.catch_ups, move || Ok(own.configs.catch_up()?));
             let _ = tokio::time::timeout(FRESHNESS_WAIT, catch_up).await;
@@ -196,9 +196,9 @@ async fn root(State(api): Shared) -> Answer {
 }
 
 async fn health(State(api): Shared) -> Answer {
-    let (code, status, message) = match api.node.get().map(|node| node.trouble()) {
+    let (code, status, message) = match api.node.get().map(|node| node.last_error()) {
         None => (StatusCode::SERVICE_UNAVAILABLE, "starting", api.starting()),
-        Some(Some(trouble)) => (StatusCode::INTERNAL_SERVER_ERROR, "unhealthy", trouble),
+        Some(Some(last_error)) => (StatusCode::INTERNAL_SERVER_ERROR, "unhealthy", last_error),
         Some(None) => (StatusCode::OK, "healthy", "Worker is ready to handle requests.".to_owned()),
     };
     answer(code, json!({"status": status, "message": message}))

@@ -11,8 +11,8 @@ use super::failure::{bad_request, find, parse};
 use super::lifecycle::{change, start_anew};
 use super::settings::resolve;
 use super::{Answer, Shared, answer};
+use crate::commands;
 use crate::config::{ConnectorConfig, KafkaConfig};
-use crate::pipeline;
 use crate::worker::http::ApiError;
 use crate::worker::node::Node;
 use crate::worker::records::{Connector, Record, Target};
@@ -39,7 +39,7 @@ pub(super) async fn get(State(api): Shared, Path(name): Path<String>) -> Answer 
     api.call(move |node| {
         let (config, kafka) = resolve(node, &name)?;
         let entry = |offset| json!({"partition": partition(&config), "offset": offset});
-        let offsets = Vec::from_iter(pipeline::offset(&config, &kafka)?.map(entry));
+        let offsets = Vec::from_iter(commands::offset(&config, &kafka)?.map(entry));
         answer(StatusCode::OK, json!({"offsets": offsets}))
     })
     .await
@@ -49,8 +49,8 @@ pub(super) async fn alter(State(api): Shared, Path(name): Path<String>, body: By
     let Offsets { offsets } = parse(&body, FORM)?;
     let alter = move |config: &ConnectorConfig, kafka: &KafkaConfig| match offsets.as_slice() {
         [only] if only.partition == partition(config) => match &only.offset {
-            Value::Null => Ok(pipeline::reset_offset(config, kafka)?),
-            offset => Ok(pipeline::alter_offset(config, kafka, offset)?),
+            Value::Null => Ok(commands::reset_offset(config, kafka)?),
+            offset => Ok(commands::alter_offset(config, kafka, offset)?),
         },
         _ => {
             Err(bad_request("Give one offset, for the partition whose server is the topic.prefix"))
@@ -61,7 +61,7 @@ pub(super) async fn alter(State(api): Shared, Path(name): Path<String>, body: By
 
 pub(super) async fn reset(State(api): Shared, Path(name): Path<String>) -> Answer {
     let reset =
-        |config: &ConnectorConfig, kafka: &KafkaConfig| Ok(pipeline::reset_offset(config, kafka)?);
+        |config: &ConnectorConfig, kafka: &KafkaConfig| Ok(commands::reset_offset(config, kafka)?);
     api.call(move |node| while_stopped(node, &name, "reset", reset)).await
 }
 
@@ -93,7 +93,7 @@ pub(super) async fn topics(State(api): Shared, Path(name): Path<String>) -> Answ
         let mut topics = Vec::new();
         if let Some(connector) = Connector::find(&node.configs.values(), &name).transpose()? {
             let (config, kafka) = resolve(node, &name)?;
-            let mut ends = pipeline::topic_ends(&config, &kafka)?;
+            let mut ends = commands::topic_ends(&config, &kafka)?;
             ends.retain(|topic, end| connector.topics_reset_at.get(topic) != Some(end));
             topics.extend(ends.into_keys());
         }
@@ -106,7 +106,7 @@ pub(super) async fn reset_topics(State(api): Shared, Path(name): Path<String>) -
     api.call(move |node| {
         if node.configs.values().contains_key(&Connector::key(&name)) {
             let (config, kafka) = resolve(node, &name)?;
-            let ends = pipeline::topic_ends(&config, &kafka)?;
+            let ends = commands::topic_ends(&config, &kafka)?;
             change(node, &name, |it| Some(Connector { topics_reset_at: ends.clone(), ..it }))?;
         }
         Ok(StatusCode::ACCEPTED.into_response())

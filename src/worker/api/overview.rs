@@ -38,7 +38,7 @@ impl Observed for Api {
             group: Some(node.me.group.clone()),
             workers: roll.members.iter().map(worker).collect(),
             connectors: Connector::names(&values).filter_map(connector).collect(),
-            notice: node.trouble(),
+            notice: node.last_error(),
             read_only: false,
         }
     }

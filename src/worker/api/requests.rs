@@ -10,8 +10,9 @@ use super::failure::{bad_request, not_found, parse};
 use super::lifecycle::start_anew;
 use super::settings::resolve;
 use super::{Answer, Shared, answer};
+use crate::commands;
+use crate::commands::Request;
 use crate::config::conceal;
-use crate::pipeline::{self, Request};
 use crate::worker::node::Node;
 
 #[derive(Deserialize)]
@@ -38,7 +39,7 @@ struct Acceptance {
 pub(super) async fn report(State(api): Shared, Path(name): Path<String>) -> Answer {
     api.call(move |node| {
         let (config, kafka) = resolve(node, &name)?;
-        answer(StatusCode::OK, concealed(json!(pipeline::status(&config, &kafka)?)))
+        answer(StatusCode::OK, concealed(json!(commands::status(&config, &kafka)?)))
     })
     .await
 }
@@ -96,7 +97,7 @@ pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: B
 
 fn send(node: &Node, name: &str, what: &str, request: Request) -> Answer {
     let (config, kafka) = resolve(node, name)?;
-    let tables = pipeline::send_request(&config, &kafka, request)?;
+    let tables = commands::send_request(&config, &kafka, request)?;
     let tables: Vec<_> = tables.iter().map(ToString::to_string).collect();
     answer(StatusCode::ACCEPTED, json!({"request": what, "tables": tables}))
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::failure::{bad_request, find};
+use crate::commands;
 use crate::config::{
     ConnectorConfig, KafkaConfig, Settings, conceal_from_caller, mask_keys_in, unmask,
 };
 use crate::kafka::Values;
-use crate::pipeline;
 use crate::worker::changes::Proposal;
 use crate::worker::http::ApiError;
 use crate::worker::node::Node;
@@ -63,7 +63,7 @@ pub(super) fn check(
     if let Some(conflict) = proposal.conflict(values) {
         return Err(vec![format!("{conflict}; choose another")]);
     }
-    match pipeline::try_database(&config) {
+    match commands::try_database(&config) {
         Ok(()) => Ok(proposal),
         Err(fault) => Err(vec![shown(&format!("database.hostname cannot be used: {fault}"))]),
     }

@@ -13,7 +13,7 @@ use axum::{Json, Router};
 use serde::Serialize;
 
 use super::{Observed, Overview};
-use crate::pipeline::now_millis;
+use crate::runtime::now_millis;
 
 /// Trusted Types make it an error for a script to parse any string as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -43,7 +43,7 @@ pub(in crate::source::mysql) struct RowDecoder {
     cells: Vec<Cell>,
 }
 
-enum Trouble {
+enum LastError {
     Event,
     Value { column: usize },
     ColumnsMissing,
@@ -93,9 +93,9 @@ impl RowDecoder {
         kind: RowsKind,
         mut input: Input<'_>,
         out: &mut Vec<u8>,
-    ) -> Result<Vec<Range<usize>>, Trouble> {
-        if !self.read_header(kind, &mut input).ok_or(Trouble::Event)? {
-            return Err(Trouble::ColumnsMissing);
+    ) -> Result<Vec<Range<usize>>, LastError> {
+        if !self.read_header(kind, &mut input).ok_or(LastError::Event)? {
+            return Err(LastError::ColumnsMissing);
         }
         let mut images = Vec::new();
         let mut edits = (kind == RowsKind::PartialUpdate).then(Edits::default);
@@ -105,9 +105,9 @@ impl RowDecoder {
                 edits.edited = match input.packed() {
                     Some(0) => Some(Bitmap::default()),
                     Some(PARTIAL_JSON) => {
-                        Some(input.bitmap(edits.bases.len()).ok_or(Trouble::Event)?)
+                        Some(input.bitmap(edits.bases.len()).ok_or(LastError::Event)?)
                     }
-                    _ => return Err(Trouble::Event),
+                    _ => return Err(LastError::Event),
                 };
             }
             if kind.has_two_images() {
@@ -140,8 +140,8 @@ impl RowDecoder {
         input: &mut Input<'a>,
         mut edits: Option<&mut Edits<'a>>,
         out: &mut Vec<u8>,
-    ) -> Result<Range<usize>, Trouble> {
-        let nulls = input.bitmap(self.cells.len()).ok_or(Trouble::Event)?;
+    ) -> Result<Range<usize>, LastError> {
+        let nulls = input.bitmap(self.cells.len()).ok_or(LastError::Event)?;
         let (start, mut documents) = (out.len(), 0);
         for (column, cell) in self.cells.iter().enumerate() {
             let is_null = nulls.has(column);
@@ -165,21 +165,21 @@ impl RowDecoder {
                 Some((base, bytes)) => json::append_edited(out, base?, input.prefixed(bytes)?),
                 None => cell.append(out, input),
             });
-            packed.ok_or(Trouble::Value { column })?;
+            packed.ok_or(LastError::Value { column })?;
         }
         Ok(start..out.len())
     }
 
     #[cold]
-    fn halt(&self, trouble: Trouble) -> Halt {
+    fn halt(&self, last_error: LastError) -> Halt {
         let name = &self.table.name;
-        match trouble {
-            Trouble::Event => malformed(format_args!("rows of {name}")),
-            Trouble::Value { column } => {
+        match last_error {
+            LastError::Event => malformed(format_args!("rows of {name}")),
+            LastError::Value { column } => {
                 let column = self.table.columns.get(column).map_or("?", |column| &column.name);
                 malformed(format_args!("a value in column {column} of {name}"))
             }
-            Trouble::ColumnsMissing => Halt::new(
+            LastError::ColumnsMissing => Halt::new(
                 HaltCode::SourceSettings,
                 format!("rows of {name} were logged without all their columns"),
                 "keep binlog_row_image=FULL in every session, then start afresh with `rowferry \

@@ -53,7 +53,7 @@ pub(in crate::source::mysql) async fn describe(
     if listed.is_empty() {
         return Ok(None);
     } else if key.len() != listed.iter().filter(|listed| listed.is_key).count() {
-        return Err(Fault::Passing(malformed(format_args!("a key for {name}"))));
+        return Err(Fault::Retriable(malformed(format_args!("a key for {name}"))));
     }
     let mut readings = Vec::new();
     for column in &listed {

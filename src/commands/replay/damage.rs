@@ -1,0 +1,87 @@
+//! Whether retention or compaction has taken records that a replay needs.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::Moment;
+use crate::commands::reading::Place;
+use crate::kafka::Spans;
+use crate::model::{Halt, HaltCode};
+
+/// How much memory the search for a repeated key may take, over all partitions.
+const KEYS_BYTES_MAX: usize = 32 << 20;
+const KEY_OVERHEAD_BYTES: usize = 64;
+
+pub(super) fn report(damage: Option<String>, allows_gaps: bool) -> Result<(), Halt> {
+    match damage {
+        None => {}
+        Some(cause) if allows_gaps => tracing::warn!("the result may not be whole: {cause}"),
+        Some(cause) => {
+            let remedy = "choose a range that is whole, or add --allow-gaps to use what is left";
+            return Err(Halt::new(HaltCode::RangeDamaged, cause, remedy));
+        }
+    }
+    Ok(())
+}
+
+/// `needed` gives the first offset that is wanted of a partition.
+pub(super) fn by_retention(
+    topic: &str,
+    extent: &Spans,
+    needed: impl Fn(i32) -> i64,
+) -> Option<String> {
+    let (partition, span) = extent.iter().find(|(index, span)| span.start > needed(**index))?;
+    let first = span.start;
+    Some(format!("topic {topic}, partition {partition} has lost its records before offset {first}"))
+}
+
+/// Compaction removes a record only for a later one of its key, so it never harms the present. The
+/// past is safe if no offset is missing, or if compaction has not come so far: where it has been,
+/// no key is there twice. A transaction's marker leaves the same gap as a removed record.
+pub(super) struct Compaction {
+    /// Those that are not yet known to be safe.
+    partitions: BTreeMap<i32, Watched>,
+    keys_bytes: usize,
+}
+
+#[derive(Default)]
+struct Watched {
+    next: i64,
+    end: i64,
+    has_gap: bool,
+    keys: HashSet<Vec<u8>>,
+}
+
+impl Compaction {
+    pub fn new(matters: bool, extent: &Spans) -> Self {
+        let watched = extent.iter().filter(|_| matters).map(|(&partition, span)| {
+            (partition, Watched { next: span.start, end: span.end, ..Watched::default() })
+        });
+        Self { partitions: watched.collect(), keys_bytes: 0 }
+    }
+
+    /// `key` is `None` for the first record past the moment.
+    pub fn note(&mut self, place: Place, key: Option<&[u8]>) {
+        let Some(watched) = self.partitions.get_mut(&place.partition) else { return };
+        watched.has_gap |= place.offset != watched.next;
+        watched.next = place.offset + 1;
+        let Some(key) = key else { return watched.end = i64::MAX };
+        if watched.keys.contains(key) {
+            self.partitions.remove(&place.partition);
+        } else if self.keys_bytes < KEYS_BYTES_MAX {
+            self.keys_bytes += key.len() + KEY_OVERHEAD_BYTES;
+            watched.keys.insert(key.to_vec());
+        }
+    }
+
+    pub fn damage(&self, topic: &str, spans: &Spans, moment: &Moment) -> Option<String> {
+        let is_unsafe = |(partition, watched): &(&i32, &Watched)| {
+            let end = spans.get(partition).map_or(0, |span| span.end);
+            let is_by_offset = matches!(moment, Moment::Offsets(_));
+            end < watched.end && (watched.has_gap || (is_by_offset && watched.next < end))
+        };
+        let (partition, _) = self.partitions.iter().find(is_unsafe)?;
+        Some(format!(
+            "topic {topic} is compacted, and partition {partition} may have lost rows that changed later"
+        ))
+    }
+}

@@ -1,0 +1,238 @@
+//! Rebuilds a table from its topic, as it was at some moment.
+
+mod damage;
+mod marks;
+mod moment;
+mod republish;
+
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+pub(crate) use moment::Moment;
+pub(crate) use republish::Republish;
+
+use super::buckets::{Buckets, Folded, take};
+use super::meter::Meter;
+use super::reading::{
+    OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, offsets_in, unwritable,
+};
+use crate::config::{ClientSettings, KafkaConfig, TlsSettings};
+use crate::format::decode::change::Change;
+use crate::format::decode::decoder::{Datum, DecodeError, Decoder, Kind};
+use crate::kafka::{Browser, Ending, Message};
+use crate::model::{Fault, Halt};
+use crate::runtime::StopHandle;
+use damage::Compaction;
+use marks::Marks;
+use moment::Cutoff;
+
+/// The first byte of an entry.
+const PUT: u8 = 0;
+/// A row that may hold the mark of an unchanged value.
+const MARKED_PUT: u8 = 1;
+const REMOVAL: u8 = 2;
+
+pub(crate) struct Replay {
+    pub topic: String,
+    pub registry_url: Option<String>,
+    pub registry_tls: TlsSettings,
+    pub moment: Moment,
+    /// Whether to go on with a warning where records may have been removed.
+    pub allows_gaps: bool,
+    /// The connector's `unavailable.value.placeholder`.
+    pub placeholder: String,
+}
+
+/// The records so far, grouped by key. A row that has none is its own key.
+struct History {
+    decoder: Decoder,
+    marks: Marks,
+    buckets: Buckets,
+    truncated_at: Option<Place>,
+    group: Vec<u8>,
+    entry: Vec<u8>,
+}
+
+/// What one key's records fold to.
+#[derive(Default)]
+struct Latest {
+    copies: i64,
+    last: Option<(Place, Kind)>,
+    row: Vec<u8>,
+}
+
+impl Folded for Latest {
+    fn heap_bytes(&self) -> usize {
+        self.row.capacity()
+    }
+}
+
+impl Replay {
+    /// Prints one row a line, in no order. It prints nothing if the topic is not whole.
+    pub fn run(&self, kafka: &KafkaConfig, meter: &Meter, output: impl Write) -> Result<(), Halt> {
+        let mut undecodable = Undecodable::default();
+        let outcome = self.read(kafka, meter, &mut undecodable).and_then(|history| {
+            let mut output = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
+            meter.begin("writing rows", 0);
+            history.print(&self.topic, meter, &mut undecodable, &mut output)?;
+            output.flush().map_err(unwritable)
+        });
+        undecodable.conclude(&self.topic, outcome)
+    }
+
+    fn read(
+        &self,
+        kafka: &KafkaConfig,
+        meter: &Meter,
+        undecodable: &mut Undecodable,
+    ) -> Result<History, Fault> {
+        let (topic, stop) = (&self.topic, StopHandle::default());
+        let browser = Browser::new(kafka, &ClientSettings::default(), &stop)?;
+        let extent = browser.extent(topic)?;
+        damage::report(damage::by_retention(topic, &extent, |_| 0), self.allows_gaps)?;
+        let mut spans = extent.clone();
+        if let Moment::Offsets(offsets) = &self.moment {
+            offsets.end(topic, &extent, &mut spans)?;
+        }
+        let is_past = !matches!(self.moment, Moment::Now);
+        let mut compaction = Compaction::new(is_past && browser.is_compacted(topic)?, &extent);
+        let ending = if is_past { Ending::Settle } else { Ending::Stop };
+        let mut reader = browser.read(topic, &spans, ending)?;
+        meter.begin(format!("reading {topic}"), offsets_in(&spans));
+
+        let mut history = History {
+            decoder: Decoder::at(self.registry_url.as_ref(), &self.registry_tls),
+            marks: Marks::new(&self.placeholder),
+            buckets: Buckets::new(),
+            truncated_at: None,
+            group: Vec::new(),
+            entry: Vec::new(),
+        };
+        let mut cutoff = Cutoff::new(topic, &self.moment);
+        while !reader.is_done() {
+            let Some(record) = reader.poll(POLL_TIMEOUT)? else { continue };
+            let place = Place::of(&record);
+            let is_within = match history.add(&record, &mut cutoff) {
+                Ok(is_within) => is_within?,
+                Err(error) => undecodable.note(topic, place, error).map(|()| true)?,
+            };
+            compaction.note(place, record.key().filter(|_| is_within));
+            meter.advance(1);
+            drop(record);
+            if !is_within {
+                reader.leave(place.partition);
+            }
+        }
+        damage::report(compaction.damage(topic, &spans, &self.moment), self.allows_gaps)?;
+        Ok(history)
+    }
+}
+
+impl History {
+    /// Says whether the record belongs to the moment, and adds it if so.
+    fn add(
+        &mut self,
+        record: &Message<'_>,
+        cutoff: &mut Cutoff<'_>,
+    ) -> Result<Result<bool, Halt>, DecodeError> {
+        let (key, value) = (self.decoder.open(record.key())?, self.decoder.open(record.value())?);
+        let (change, place) = (Change::read(&self.decoder, value)?, Place::of(record));
+        match cutoff.admits(&self.decoder, record, &change)? {
+            Ok(true) => {}
+            refusal => return Ok(refusal),
+        }
+        if change.is("t") {
+            let later = self.truncated_at.filter(|known| place.is_before(*known));
+            self.truncated_at = later.or(Some(place));
+        } else if let Some(key) = key {
+            self.group.clear();
+            self.group.push(true.into());
+            self.group.extend_from_slice(key.bytes);
+            let tag = match change.after {
+                None => REMOVAL,
+                Some(row) if !change.is("r") && self.marks.may_be_in(row) => MARKED_PUT,
+                Some(_) => PUT,
+            };
+            return Ok(self.push(tag, place, change.after).map(|()| true));
+        } else {
+            for (tag, row) in [(REMOVAL, change.before), (PUT, change.after)] {
+                let Some(row) = row else { continue };
+                self.group_by_content(row)?;
+                if let Err(halt) = self.push(tag, place, Some(row).filter(|_| tag == PUT)) {
+                    return Ok(Err(halt));
+                }
+            }
+        }
+        Ok(Ok(true))
+    }
+
+    /// Nulls are left out, so that a row is the same before and after a column is added.
+    fn group_by_content(&mut self, row: Datum<'_>) -> Result<(), DecodeError> {
+        self.group.clear();
+        self.group.push(false.into());
+        self.decoder.fields(row, |name, value| {
+            for part in value.iter().flat_map(|value| [name, value.bytes]) {
+                self.group.extend_from_slice(part);
+                self.group.extend(part.len().to_ne_bytes());
+            }
+            ControlFlow::Continue(())
+        })
+    }
+
+    fn push(&mut self, tag: u8, place: Place, row: Option<Datum<'_>>) -> Result<(), Halt> {
+        self.entry.clear();
+        self.entry.push(tag);
+        place.write(&mut self.entry);
+        if let Some(row) = row {
+            self.entry.extend(row.kind.to_bytes());
+            self.entry.extend_from_slice(row.bytes);
+        }
+        self.buckets.push(&self.group, &self.entry)
+    }
+
+    fn fold(&self, group: &[u8], latest: &mut Latest, mut entry: &[u8]) {
+        let ([tag], place) = (take(&mut entry), Place::read(&mut entry));
+        let has_key = group.first() == Some(&1);
+        let newer = [self.truncated_at, latest.last.map(|(last, _)| last).filter(|_| has_key)];
+        if newer.into_iter().flatten().any(|newer| place.is_before(newer)) {
+            return;
+        }
+        let earlier = latest.last.filter(|_| latest.copies > 0 && tag == MARKED_PUT);
+        latest.copies = match (has_key, tag) {
+            (true, _) => (tag != REMOVAL).into(),
+            (false, REMOVAL) => latest.copies - 1,
+            (false, _) => latest.copies + 1,
+        };
+        if !has_key && tag == REMOVAL {
+            return;
+        }
+        let row = Datum { kind: Kind::from_bytes(take(&mut entry)), bytes: entry };
+        let filled = earlier.and_then(|(_, kind)| {
+            self.marks.fill(&self.decoder, row, Datum { kind, bytes: &latest.row })
+        });
+        let kind = filled.as_ref().map_or(row.kind, |(kind, _)| *kind);
+        filled.as_ref().map_or(row.bytes, |(_, bytes)| bytes).clone_into(&mut latest.row);
+        latest.last = Some((place, kind));
+    }
+
+    fn print(
+        &self,
+        topic: &str,
+        meter: &Meter,
+        undecodable: &mut Undecodable,
+        output: &mut impl Write,
+    ) -> Result<(), Fault> {
+        let mut line = Vec::new();
+        let add = |group: &[u8], latest: &mut Latest, entry: &[u8]| self.fold(group, latest, entry);
+        self.buckets.fold(&add, &mut |_, Latest { copies, last, row }| {
+            let Some((place, kind)) = last.filter(|_| copies > 0) else { return Ok(()) };
+            line.clear();
+            if let Err(error) = self.decoder.write_json(Datum { kind, bytes: &row }, &mut line) {
+                return undecodable.note(topic, place, error);
+            }
+            line.push(b'\n');
+            meter.advance(1);
+            (0..copies).try_for_each(|_| output.write_all(&line)).map_err(unwritable)
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! Where a replay stops.
+
+use std::collections::HashMap;
+
+use crate::commands::bounds::Offsets;
+use crate::format::decode::change::Change;
+use crate::format::decode::decoder::{Datum, DecodeError, Decoder};
+use crate::kafka::Message;
+use crate::model::{Halt, HaltCode, Position};
+
+pub(crate) enum Moment {
+    Now,
+    /// Inclusive.
+    Offsets(Offsets),
+    /// Milliseconds since 1970, inclusive.
+    Time(i64),
+    Position(Position),
+}
+
+/// Finds each partition's first record that is past the moment.
+pub(super) struct Cutoff<'a> {
+    topic: &'a str,
+    moment: &'a Moment,
+    /// By partition: whether records have said where they are from, and the last one's transaction.
+    transactions: HashMap<i32, Option<[Option<u64>; 2]>>,
+}
+
+impl<'a> Cutoff<'a> {
+    pub fn new(topic: &'a str, moment: &'a Moment) -> Self {
+        Self { topic, moment, transactions: HashMap::new() }
+    }
+
+    pub fn admits(
+        &mut self,
+        decoder: &Decoder,
+        record: &Message<'_>,
+        change: &Change<'_>,
+    ) -> Result<Result<bool, Halt>, DecodeError> {
+        let text = |datum: Option<Datum<'_>>| datum.map(|datum| decoder.to_text(datum)).transpose();
+        let number = |text: Option<String>| text?.parse::<u64>().ok();
+        let is_tombstone = record.value().is_none();
+        Ok(Ok(match (self.moment, change.source) {
+            (Moment::Now | Moment::Offsets(_), _) => true,
+            // It goes with the delete before it.
+            (_, None) if is_tombstone && self.transactions.contains_key(&record.partition()) => {
+                true
+            }
+            (Moment::Time(millis), None) => record.timestamp_millis() <= Some(*millis),
+            (Moment::Time(millis), Some(source)) => {
+                self.transactions.insert(record.partition(), None);
+                let [time] = decoder.pick(source, ["ts_ms"])?;
+                text(time)?.and_then(|time| time.parse().ok()) <= Some(*millis)
+            }
+            (Moment::Position(_), None) if is_tombstone => true,
+            (Moment::Position(_), None) => return Ok(Err(self.no_position())),
+            (Moment::Position(Position { offset: limit, .. }), Some(source)) => {
+                let [sequence, xid, lsn] = decoder.pick(source, ["sequence", "txId", "lsn"])?;
+                let Some(lsn) = number(text(lsn)?) else { return Ok(Err(self.no_position())) };
+                let sequence = text(sequence)?.and_then(|text| serde_json::from_str(&text).ok());
+                let previous_commit = sequence.and_then(|[first, _]: [_; 2]| number(first));
+                let xid = number(text(xid)?).filter(|&xid| xid != 0 && !change.is("r"));
+                let own = Some([previous_commit, xid]);
+                let continues = self.transactions.insert(record.partition(), own) == Some(own);
+                match xid {
+                    // A row that was read is as it was at its position.
+                    None => lsn <= *limit,
+                    // No record says where its transaction commits: only that it is after these two.
+                    Some(_) => continues || (lsn < *limit && previous_commit < Some(*limit)),
+                }
+            }
+        }))
+    }
+
+    fn no_position(&self) -> Halt {
+        let cause = format!("the records of topic {} have no source.offset", self.topic);
+        Halt::new(HaltCode::BadConfig, cause, "use --to-offset or --to-time")
+    }
+}

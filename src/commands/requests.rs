@@ -1,0 +1,197 @@
+//! Stores an operator's request for a pipeline, which may be running elsewhere or not at all.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::format::{Request, StoredRequest, check_size, table_selector};
+use crate::kafka::Cluster;
+use crate::model::{Checkpoint, Fault, Halt, HaltCode, Job, Reason, State, Stored, TableName};
+use crate::runtime::{StopHandle, query_runtime};
+use crate::source;
+
+const REQUESTS_PER_TABLE_MAX: usize = 16;
+const POLL: Duration = Duration::from_millis(100);
+const IDLE_POLLS_MAX: usize = 100;
+
+/// Checks the request, stores it, and gives the tables that it is for.
+pub(crate) fn send_request(
+    config: &ConnectorConfig,
+    kafka: &KafkaConfig,
+    request: Request,
+) -> Result<Vec<TableName>, Halt> {
+    send(config, kafka, request).map_err(Fault::into_halt)
+}
+
+fn send(
+    config: &ConnectorConfig,
+    kafka: &KafkaConfig,
+    request: Request,
+) -> Result<Vec<TableName>, Fault> {
+    let stop = StopHandle::default();
+    let cluster = Cluster::connect(kafka, config, &stop)?;
+    let stored = cluster.read_state()?;
+    let Some(state) = &stored.state else {
+        let cause = format!("connector {} has stored nothing in this Kafka cluster", config.name);
+        return Err(refusal(cause, "check the bootstrap servers, or start the connector first"));
+    };
+    let busy = || {
+        state
+            .tables
+            .iter()
+            .filter(|(_, table)| !table.jobs.is_empty())
+            .map(|(name, _)| name.clone())
+            .collect()
+    };
+    let (known, mut _turn) = (state.tables.keys().cloned().collect(), None);
+    let (tables, request) = match request {
+        Request::Backfill { tables, filter } => {
+            let tables = captured(&known, &tables)?;
+            check_size(tables.len(), filter.as_deref())
+                .map_err(|cause| refusal(cause, "name fewer tables"))?;
+            filter.iter().try_for_each(|filter| check_filter(config, &stop, &tables, filter))?;
+            // A worker's callers would otherwise all find the same room.
+            static TURN: Mutex<()> = Mutex::new(());
+            _turn = Some(TURN.lock().unwrap_or_else(PoisonError::into_inner));
+            let checkpoint = stored.checkpoint.clone().unwrap_or_default();
+            let expected = with_unread_requests(config, &cluster, state.clone(), &checkpoint)?;
+            check_room(expected, &tables, filter.as_deref())?;
+            (tables.clone(), Request::Backfill { tables, filter })
+        }
+        Request::Cancel { tables } => {
+            let tables = captured(&known, &tables)?;
+            (if tables.is_empty() { busy() } else { tables.clone() }, Request::Cancel { tables })
+        }
+        Request::Pause => (busy(), Request::Pause),
+        Request::Resume => (busy(), Request::Resume),
+        Request::Accept { table } => {
+            let blocked = stored.status.blocked.iter().map(|blocked| &blocked.table);
+            let Some(name) = select(blocked, &table)?.pop() else {
+                let cause = format!("no schema change of {table} is waiting to be accepted");
+                return Err(refusal(cause, "name the table that the schema-change halt names"));
+            };
+            (vec![name.clone()], Request::Accept { table: name })
+        }
+        Request::Repair { table, keys } => (vec![table.clone()], Request::Repair { table, keys }),
+        Request::Verified { table, drift } => {
+            (vec![table.clone()], Request::Verified { table, drift })
+        }
+    };
+    let id = uuid::Uuid::new_v4().to_string();
+    cluster.send_signal(&config.name, &StoredRequest { id, request }.encode())?;
+    Ok(tables)
+}
+
+/// The State as it will be once the pipeline has read the requests that are stored for it.
+fn with_unread_requests(
+    config: &ConnectorConfig,
+    cluster: &Cluster,
+    mut state: State,
+    checkpoint: &Checkpoint,
+) -> Result<State, Fault> {
+    let (mut reader, mut idle_polls) = (cluster.signal_reader(&checkpoint.signal_offsets)?, 0);
+    while !reader.is_caught_up() && idle_polls < IDLE_POLLS_MAX {
+        let Some(record) = reader.poll(POLL)? else {
+            idle_polls += 1;
+            continue;
+        };
+        let ours = StoredRequest::decode(&record.value).ok();
+        let Some(StoredRequest { id, request }) =
+            ours.filter(|_| record.topic == config.signals.topic)
+        else {
+            continue;
+        };
+        for (name, progress) in &mut state.tables {
+            match &request {
+                Request::Backfill { tables, filter }
+                    if tables.contains(name)
+                        && progress.waiting_request(filter.as_deref()).is_none() =>
+                {
+                    progress.jobs.push(Job::new(Reason::Requested(id.clone()), filter.clone(), 0));
+                }
+                Request::Cancel { tables } if tables.is_empty() || tables.contains(name) => {
+                    progress.jobs.clear();
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(state)
+}
+
+fn check_room(mut state: State, tables: &[TableName], filter: Option<&str>) -> Result<(), Fault> {
+    for name in tables {
+        if let Some(progress) = state.tables.get_mut(name)
+            && progress.requests() >= REQUESTS_PER_TABLE_MAX
+            && progress.waiting_request(filter).is_none()
+        {
+            return Err(refusal(
+                format!("{name} has {REQUESTS_PER_TABLE_MAX} backfills waiting already"),
+                "ask again once one is done, cancel them, or join several filters with OR",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The captured tables that these names or patterns select.
+pub(crate) fn captured(
+    known: &BTreeSet<TableName>,
+    texts: &[String],
+) -> Result<Vec<TableName>, Fault> {
+    let mut tables = Vec::new();
+    for text in texts {
+        let selected = select(known.iter(), text)?;
+        if selected.is_empty() {
+            let names = known.iter().map(TableName::to_string);
+            let nearest = names.min_by_key(|name| strsim::levenshtein(name, text));
+            let remedy = nearest.map_or(String::new(), |name| format!("; the nearest is {name}"));
+            return Err(refusal(
+                format!("no captured table matches {text}"),
+                &format!("give it as SCHEMA.TABLE{remedy}"),
+            ));
+        }
+        tables.extend(selected);
+    }
+    tables.sort();
+    tables.dedup();
+    Ok(tables)
+}
+
+/// The table with exactly this name, or else those that it matches as a pattern.
+fn select<'a>(
+    tables: impl Iterator<Item = &'a TableName> + Clone,
+    text: &str,
+) -> Result<Vec<TableName>, Fault> {
+    if let Some(table) = tables.clone().find(|table| table.to_string() == text) {
+        return Ok(vec![table.clone()]);
+    }
+    let selector = table_selector(text, None)
+        .map_err(|cause| refusal(cause, "give the table as SCHEMA.TABLE"))?;
+    Ok(tables.filter(|table| (selector.matches)(table)).cloned().collect())
+}
+
+fn check_filter(
+    config: &ConnectorConfig,
+    stop: &StopHandle,
+    tables: &[TableName],
+    filter: &str,
+) -> Result<(), Fault> {
+    let runtime = query_runtime()?;
+    let mut source = source::connect(&Arc::new(config.clone()), runtime.handle(), stop)?;
+    for table in tables {
+        if let Some(objection) = source.filter_objection(table, filter)? {
+            let cause = format!("the filter cannot be used on {table}: {objection}");
+            return Err(refusal(
+                cause,
+                "give one condition on the table's columns, as it would stand after WHERE",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn refusal(cause: String, remedy: &str) -> Fault {
+    Halt::new(HaltCode::BadConfig, cause, remedy).into()
+}

@@ -1,0 +1,271 @@
+//! How a connector is doing, told from its state topic and the database alone.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::kafka::{Cluster, StoredState};
+use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt};
+use crate::pipeline::{PULSE, TableStatus, Uncaptured, table_statuses};
+use crate::runtime::{StopHandle, now_millis, query_runtime};
+use crate::source::{LogReport, Observer, position_text};
+
+const PULSE_MILLIS: i64 = PULSE.as_millis() as i64;
+/// A connected pipeline that has stored nothing for this long has stalled.
+const SILENCE_MAX_MILLIS: i64 = 4 * PULSE_MILLIS;
+/// Longer than the slowest try and the longest delay between two.
+const RETRY_INTERVAL_MAX_MILLIS: i64 = 90_000;
+
+#[derive(Serialize)]
+pub(crate) struct StatusReport {
+    pub connector: String,
+    pub state: Phase,
+    /// Why it is retrying or stalled.
+    pub cause: Option<String>,
+    /// For how long it has been so.
+    pub cause_seconds: Option<u64>,
+    pub position: Option<String>,
+    /// The transactions after it of which a first part has been delivered.
+    pub split: Vec<SplitStatus>,
+    pub lag_bytes: Option<u64>,
+    pub lag_transactions: Option<u64>,
+    pub lag_seconds: Option<u64>,
+    /// PostgreSQL has the one and MySQL the other, unless there is a `database_error`.
+    pub slot: Option<SlotStatus>,
+    pub binlog: Option<BinlogStatus>,
+    pub database_error: Option<String>,
+    /// For how much longer the server is sure to keep our log, if it has a limit in time.
+    pub room_seconds: Option<u64>,
+    /// Set once over half of a limit on that log is used.
+    pub log_warning: Option<String>,
+    pub backfill_paused: bool,
+    pub tables: Vec<TableStatus>,
+    pub uncaptured: Vec<Uncaptured>,
+    pub drift: Vec<DriftStatus>,
+    pub halt: Option<StoredHalt>,
+    pub refused_signal: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Phase {
+    NeverRun,
+    Streaming,
+    Stalled,
+    Retrying,
+    Halted,
+    Stopped,
+    Finished,
+}
+
+#[derive(Serialize)]
+pub(crate) struct SlotStatus {
+    pub name: String,
+    pub exists: bool,
+    pub retained_bytes: Option<u64>,
+    /// How much more the server can write before it gives the slot up; `None` with no limit.
+    pub room_bytes: Option<u64>,
+    /// The halt that the next start will meet.
+    pub problem: Option<StoredHalt>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct BinlogStatus {
+    /// For how long the server keeps it; `None` with no limit.
+    pub retention_seconds: Option<u64>,
+    /// The halt that the next start will meet.
+    pub problem: Option<StoredHalt>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct SplitStatus {
+    pub transaction: String,
+    pub changes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct DriftStatus {
+    pub table: String,
+    pub cause: String,
+    pub position: String,
+}
+
+/// Needs Kafka. Without the database, it tells what it can.
+pub(crate) fn status(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<StatusReport, Halt> {
+    let (config, runtime, stop) =
+        (Arc::new(config.clone()), query_runtime()?, StopHandle::default());
+    let cluster = Cluster::connect(kafka, &config, &stop).map_err(Fault::into_halt)?;
+    // The slot first: read after the state, that of a running pipeline would seem to be ahead.
+    let database = Observer::connect(&config, runtime.handle(), &stop)
+        .and_then(|mut database| Ok((database.log()?, database)));
+    let stored = cluster.read_state().map_err(Fault::into_halt)?;
+    let log = database.and_then(|(log, mut database)| {
+        let checkpoint = stored.checkpoint.as_ref().filter(|checkpoint| !checkpoint.retired);
+        match checkpoint.map(|checkpoint| database.check_covers(&log, checkpoint)) {
+            Some(Err(Fault::Halt(halt) | Fault::Retriable(halt))) => {
+                Ok((log, Some((&halt).into())))
+            }
+            Some(Err(fault)) => Err(fault),
+            _ => Ok((log, None)),
+        }
+    });
+    Ok(report(&config, log, &stored, now_millis()))
+}
+
+/// No change that is still to be delivered is older than this.
+pub(crate) fn lag_seconds(
+    checkpoint: &Checkpoint,
+    head: Option<Position>,
+    now: i64,
+) -> Option<u64> {
+    let position = checkpoint.position.filter(|_| !checkpoint.retired)?;
+    if head.is_some_and(|head| head <= position) {
+        return Some(0);
+    }
+    checkpoint.caught_up_at_millis.map(|at| u64::try_from((now - at) / 1000).unwrap_or(0))
+}
+
+/// `log` comes with the halt that the next start will meet.
+fn report(
+    config: &ConnectorConfig,
+    log: Result<(LogReport, Option<StoredHalt>), Fault>,
+    stored: &StoredState,
+    now: i64,
+) -> StatusReport {
+    let checkpoint = stored.checkpoint.clone().unwrap_or_default();
+    let seconds_since = |millis: i64| u64::try_from((now - millis) / 1000).unwrap_or(0);
+    let database_error = log.as_ref().err().map(Fault::to_string);
+    let (log, problem) = log.ok().unzip();
+    let (log, problem) = (log.as_ref(), problem.flatten());
+    let (slot, binlog) = (log.and_then(LogReport::slot), log.and_then(LogReport::binlog));
+    let Activity { phase, cause, halt } = activity(stored, log.map(LogReport::is_read_by_us), now);
+    let position = checkpoint.position.filter(|_| !checkpoint.retired);
+    let lag_bytes = slot.zip(position).map(|(slot, position)| slot.head.bytes_since(position));
+    let lag_transactions = binlog
+        .zip(position)
+        .map(|(binlog, position)| binlog.head.offset.saturating_sub(position.offset));
+    let lag_seconds = lag_seconds(&checkpoint, log.map(LogReport::head), now);
+    let log_use = log.map(LogReport::log_use).unwrap_or_default();
+    let drift = stored.status.drift.iter().map(|(table, drift)| DriftStatus {
+        table: table.to_string(),
+        cause: drift.cause.clone(),
+        position: drift.position.to_string(),
+    });
+    let split = checkpoint.split.iter().map(|split| SplitStatus {
+        transaction: split.gtid.map_or(split.commit.to_string(), |gtid| gtid.to_string()),
+        changes: split.changes(),
+    });
+    StatusReport {
+        connector: config.name.clone(),
+        state: phase,
+        cause_seconds: cause.as_ref().map(|(_, since)| seconds_since(*since)),
+        cause: cause.map(|(cause, _)| cause),
+        position: position_text(&checkpoint),
+        split: split.collect(),
+        lag_bytes,
+        lag_transactions,
+        lag_seconds,
+        room_seconds: log_use.room_seconds(lag_seconds),
+        log_warning: log_use.warning(lag_seconds).map(|warning| warning.to_string()),
+        slot: slot.map(|slot| SlotStatus {
+            name: slot.name.clone(),
+            exists: slot.exists(),
+            retained_bytes: slot.retained_bytes(),
+            room_bytes: slot.room_bytes(),
+            problem: problem.clone(),
+        }),
+        binlog: binlog
+            .map(|binlog| BinlogStatus { retention_seconds: binlog.retention_seconds, problem }),
+        database_error,
+        backfill_paused: stored.state.as_ref().is_some_and(|state| state.paused),
+        tables: stored.state.as_ref().map(table_statuses).unwrap_or_default(),
+        uncaptured: Uncaptured::all(&stored.status),
+        drift: drift.collect(),
+        halt,
+        refused_signal: stored.status.refused_signal.clone(),
+    }
+}
+
+pub(crate) struct Activity {
+    pub phase: Phase,
+    /// With the time at which it began.
+    cause: Option<(String, i64)>,
+    halt: Option<StoredHalt>,
+}
+
+/// `holds_slot` is `None` if the database could not be asked.
+pub(crate) fn activity(stored: &StoredState, holds_slot: Option<bool>, now: i64) -> Activity {
+    let checkpoint = stored.checkpoint.clone().unwrap_or_default();
+    let last_error =
+        stored.last_error.as_ref().filter(|last_error| !last_error.is_over(&checkpoint));
+    let halt =
+        last_error.and_then(|last_error| last_error.halt.clone()).or(stored.status.halt.clone());
+    let is_alive = |at_millis| now - at_millis < RETRY_INTERVAL_MAX_MILLIS;
+    let retrying =
+        last_error.filter(|last_error| !last_error.ended && is_alive(last_error.at_millis));
+    let silent_since = checkpoint.stored_at_millis.filter(|at| now - at > SILENCE_MAX_MILLIS);
+    let (phase, cause) = match (retrying, holds_slot, silent_since) {
+        _ if checkpoint.retired => (Phase::Finished, None),
+        (Some(last_error), ..) => {
+            (Phase::Retrying, Some((last_error.cause.clone(), last_error.since_millis)))
+        }
+        _ if halt.is_some() && holds_slot != Some(true) => (Phase::Halted, None),
+        _ if stored.checkpoint.is_none() => (Phase::NeverRun, None),
+        (None, Some(true), Some(since)) => {
+            let cause = "it is connected to the log, but commits nothing: it is waiting for Kafka, is \
+                         suspended, or is inside one very large transaction";
+            (Phase::Stalled, Some((cause.to_owned(), since)))
+        }
+        (None, Some(true) | None, None) => (Phase::Streaming, None),
+        _ => (Phase::Stopped, None),
+    };
+    Activity { phase, cause, halt }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::LastError;
+
+    const NOW: i64 = 1_000_000;
+
+    fn stored(lsn: u64, stored_at: i64, trouble_at: Option<i64>) -> StoredState {
+        let mut stored = StoredState::default();
+        stored.checkpoint = Some(Checkpoint {
+            position: Some(Position::new(lsn)),
+            stored_at_millis: Some(stored_at),
+            ..Checkpoint::default()
+        });
+        stored.last_error = trouble_at.map(|at_millis| LastError {
+            cause: "cause".into(),
+            since_millis: 0,
+            at_millis,
+            position: Some(Position::new(100)),
+            ended: false,
+            halt: None,
+        });
+        stored
+    }
+
+    #[test]
+    fn silence_is_a_stall_while_the_slot_is_held_and_otherwise_a_stop() {
+        for (stored_at, holds_slot, phase) in [
+            (NOW, Some(true), Phase::Streaming),
+            (NOW, None, Phase::Streaming),
+            (NOW, Some(false), Phase::Stopped),
+            (0, Some(true), Phase::Stalled),
+            (0, None, Phase::Stopped),
+        ] {
+            assert_eq!(activity(&stored(100, stored_at, None), holds_slot, NOW).phase, phase);
+        }
+    }
+
+    #[test]
+    fn a_fault_shows_until_the_position_passes_it_or_its_instance_falls_silent() {
+        let phase = |stored, holds_slot| activity(&stored, Some(holds_slot), NOW).phase;
+        assert_eq!(phase(stored(100, NOW, Some(NOW - 1)), true), Phase::Retrying);
+        assert_eq!(phase(stored(101, NOW, Some(NOW - 1)), true), Phase::Streaming);
+        assert_eq!(phase(stored(100, 0, Some(1)), false), Phase::Stopped);
+    }
+}

@@ -1,0 +1,112 @@
+//! Reduces a row to one small hash for each field, the same under every version of its schema.
+
+use std::hash::BuildHasher;
+use std::ops::ControlFlow;
+
+use foldhash::quality::RandomState;
+
+use crate::format::decode::change::DELETED_FIELD;
+use crate::format::decode::decoder::{Datum, DecodeError, Decoder, Kind};
+
+pub(super) type Hash = [u8; 4];
+
+/// Stands for a null, and for a field that a record does not have.
+const NULL: Hash = [0; 4];
+
+/// The fields that a topic's rows are compared by.
+#[derive(Default)]
+pub(super) struct Fields {
+    pub in_envelope: bool,
+    pub names: Vec<Vec<u8>>,
+    /// What each field holds in place of an unchanged value, if that can be told from a real one.
+    pub marks: Vec<Option<Hash>>,
+    /// Seeded anew in each run, so that two values that collide once do not collide again.
+    hasher: RandomState,
+}
+
+impl Fields {
+    pub fn add(&mut self, name: &[u8], mark: Option<&[u8]>) {
+        // The types that cannot be unchanged have a zero here.
+        let is_telling = |mark: &&[u8]| {
+            mark.iter().any(|&byte| byte != 0) && !matches!(*mark, b"0" | b"0.0" | b"false")
+        };
+        if !self.names.iter().any(|known| known == name) {
+            self.names.push(name.to_vec());
+            self.marks.push(mark.filter(is_telling).map(|mark| self.hash(mark)));
+        }
+    }
+
+    #[inline]
+    fn hash(&self, value: impl std::hash::Hash) -> Hash {
+        let [a, b, c, d, ..] = self.hasher.hash_one(value).to_ne_bytes();
+        u32::from_ne_bytes([a, b, c, d]).max(1).to_ne_bytes()
+    }
+}
+
+pub(super) struct Digester<'a> {
+    fields: &'a Fields,
+    hashes: Vec<Hash>,
+}
+
+impl<'a> Digester<'a> {
+    pub fn new(fields: &'a Fields) -> Self {
+        Self { fields, hashes: vec![NULL; fields.names.len()] }
+    }
+
+    /// The digest of the last row read.
+    pub fn digest(&self) -> &[u8] {
+        self.hashes.as_flattened()
+    }
+
+    /// Reads the row that a record's value leaves in place, and says whether there is one.
+    pub fn read_new(
+        &mut self,
+        decoder: &Decoder,
+        value: Option<Datum<'_>>,
+    ) -> Result<bool, DecodeError> {
+        self.read(decoder, value, "after")
+    }
+
+    /// Reads the row that an envelope replaces, and says whether it has one.
+    pub fn read_old(
+        &mut self,
+        decoder: &Decoder,
+        value: Option<Datum<'_>>,
+    ) -> Result<bool, DecodeError> {
+        self.read(decoder, value.filter(|_| self.fields.in_envelope), "before")
+    }
+
+    fn read(
+        &mut self,
+        decoder: &Decoder,
+        mut row: Option<Datum<'_>>,
+        image: &str,
+    ) -> Result<bool, DecodeError> {
+        let Self { fields, hashes } = self;
+        if let Some(envelope) = row.filter(|_| fields.in_envelope) {
+            [row] = decoder.pick(envelope, [image])?;
+        }
+        let Some(row) = row else { return Ok(false) };
+        hashes.fill(NULL);
+        let (mut next, mut is_deleted) = (0, false);
+        decoder.fields(row, |name, value| {
+            is_deleted |= name == DELETED_FIELD && value.is_some_and(|value| value.is("true"));
+            let slot = match fields.names.get(next) {
+                Some(expected) if expected == name => Some(next),
+                _ => fields.names.iter().position(|known| known == name),
+            };
+            next = slot.map_or(next, |slot| slot + 1);
+            // In text, what looks like an unknown field is a part of the value before it.
+            let joins = row.kind == Kind::Text && fields.in_envelope;
+            let slot = slot.or(next.checked_sub(1).filter(|_| joins));
+            if let Some((hash, value)) = slot.and_then(|slot| hashes.get_mut(slot)).zip(value) {
+                *hash = match *hash {
+                    NULL => fields.hash(value.bytes),
+                    earlier => fields.hash((earlier, name, value.bytes)),
+                };
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(fields.in_envelope || !is_deleted)
+    }
+}

@@ -1,0 +1,239 @@
+//! Learns what a table's records look like by encoding made-up events.
+//!
+//! So nothing here knows the transforms. A field that differs between a read and an update of the
+//! same row describes the event, and is left out of the comparison.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::digest::{Digester, Fields};
+use super::mysql;
+use crate::config::ConnectorConfig;
+use crate::format::decode::decoder::{DecodeError, Decoder, Kind, Schemas};
+use crate::format::{Encoder, OfflineSchemas};
+use crate::model::{
+    ChangedRows, Column, Event, EventKind, Fault, OldRow, Position, Records, RecordsMark, Row,
+    SnapshotMark, Table, TableName, Value,
+};
+
+/// Lets the times at which two records were written differ.
+const TICK: Duration = Duration::from_millis(1);
+
+pub(super) struct TopicLayout {
+    pub topic: String,
+    pub names: Vec<TableName>,
+    pub tables: Vec<TableLayout>,
+    pub fields: Fields,
+    /// Why the topic cannot be compared with its tables.
+    pub blocker: Option<String>,
+}
+
+pub(super) struct TableLayout {
+    /// As its records are written.
+    pub table: Arc<Table>,
+    /// How the prober's decoder reads the records' keys; `None` if they have none.
+    pub key_kind: Option<Kind>,
+}
+
+impl TopicLayout {
+    pub fn new(topic: String) -> Self {
+        let (names, tables) = Default::default();
+        Self { topic, names, tables, fields: Fields::default(), blocker: None }
+    }
+}
+
+/// An encoder that registers nothing, with a decoder for what it writes.
+pub(super) struct Prober {
+    encoder: Encoder,
+    nulls_zero_dates: bool,
+    pub decoder: Decoder,
+    pub records: Records,
+}
+
+/// The last of an event's records.
+struct Sample {
+    key: Option<(Kind, Vec<u8>)>,
+    value: Option<Vec<u8>>,
+}
+
+enum Blocker {
+    Is(&'static str),
+    Unencodable(Fault),
+}
+
+impl From<DecodeError> for Blocker {
+    fn from(_: DecodeError) -> Self {
+        Self::Is("a transform leaves a value that is not a row")
+    }
+}
+
+impl Prober {
+    pub fn new(config: &ConnectorConfig) -> Self {
+        let drafts = OfflineSchemas::default();
+        let encoder = Encoder::offline(config, &drafts);
+        Self {
+            encoder,
+            nulls_zero_dates: config.records.nulls_zero_dates(),
+            decoder: Decoder::new(Schemas::OfflineSchemas(drafts)),
+            records: Records::default(),
+        }
+    }
+
+    pub fn topic(&self, table: &TableName) -> String {
+        self.encoder.topic(table)
+    }
+
+    /// Replaces `records` with those of the event.
+    pub fn encode(&mut self, table: &Arc<Table>, kind: EventKind<'_>) -> Result<(), Fault> {
+        let late = u32::from(matches!(kind, EventKind::Change { .. }));
+        let event = Event {
+            table,
+            kind,
+            position: Position::new(late.into()),
+            previous_commit: None,
+            source_time_micros: i64::from(late) * 1_700_000_000_123_456,
+            file_place: None,
+        };
+        self.records.truncate(RecordsMark::default());
+        self.encoder.encode(&event, &mut self.records).map(drop)
+    }
+
+    /// `table` is `None` if it is no longer published.
+    pub fn add(&mut self, layout: &mut TopicLayout, table: Option<Arc<Table>>) {
+        let gone = Blocker::Is("its table has been dropped, or is in no publication");
+        let probed = table.ok_or(gone).and_then(|mut table| {
+            // Any such field may have become optional, and a null is the same under either schema.
+            let key = table.key.clone();
+            for (index, column) in Arc::make_mut(&mut table).columns.iter_mut().enumerate() {
+                column.nullable |=
+                    self.nulls_zero_dates && column.kind.has_zero_dates() && !key.contains(&index);
+            }
+            // A transform may be unable to handle the mark of an unchanged value.
+            match self.probe(layout, &table, &made_up_row(&table, true)) {
+                Err(Blocker::Unencodable(_)) => {
+                    self.probe(layout, &table, &made_up_row(&table, false))
+                }
+                outcome => outcome,
+            }
+        });
+        match probed {
+            Ok(table) => layout.tables.push(table),
+            Err(Blocker::Is(reason)) => layout.blocker = Some(reason.to_owned()),
+            Err(Blocker::Unencodable(fault)) => {
+                layout.blocker = Some(format!("a made-up row cannot be encoded: {fault}"));
+            }
+        }
+    }
+
+    fn probe(
+        &mut self,
+        layout: &mut TopicLayout,
+        table: &Arc<Table>,
+        row: &Row,
+    ) -> Result<TableLayout, Blocker> {
+        let topic = layout.topic.as_str();
+        let read = EventKind::Read { row, mark: SnapshotMark::Incremental };
+        let read = self.sample(topic, table, read, "a transform leaves its rows out")?;
+        std::thread::sleep(TICK);
+        let old = OldRow { row: row.clone(), whole: true };
+        let mut change = |rows, if_absent| {
+            self.sample(topic, table, EventKind::Change { xid: 1, rows: &rows }, if_absent)
+        };
+        change(ChangedRows::Insert { new: row.clone() }, "its inserts are left out")?;
+        let update = ChangedRows::Update { old: Some(old.clone()), new: row.clone() };
+        let update = change(update, "its updates are left out")?;
+        let delete = change(ChangedRows::Delete { old }, "its deletes are left out")?;
+
+        let value =
+            self.decoder.open(read.value.as_deref())?.ok_or(DecodeError::unfit(Kind::Text))?;
+        let [after] = self.decoder.pick(value, ["after"])?;
+        let after = after.filter(|&after| self.decoder.pick(after, []).is_ok());
+        if !layout.tables.is_empty() && layout.fields.in_envelope != after.is_some() {
+            return Err(Blocker::Is("only some of its tables' rows are in an envelope"));
+        } else if after.is_none() && read.key.is_none() {
+            return Err(Blocker::Is("its records have neither a key nor the old row"));
+        }
+        layout.fields.in_envelope = after.is_some();
+        let updated = self.fields(&update, after.is_some())?;
+        let mut lasting = self.fields(&read, after.is_some())?;
+        lasting.retain(|field| updated.contains(field));
+        if lasting.is_empty() {
+            return Err(DecodeError::unfit(Kind::Text).into());
+        }
+        lasting.iter().for_each(|(name, mark)| layout.fields.add(name, mark.as_deref()));
+
+        let deleted = self.decoder.open(delete.value.as_deref())?;
+        let is_gone = !Digester::new(&layout.fields).read_new(&self.decoder, deleted)?;
+        let bytes = |sample: &Sample| sample.key.as_ref().map(|(_, bytes)| bytes.clone());
+        if !is_gone || bytes(&delete) != bytes(&read) {
+            return Err(Blocker::Is("a transform leaves no sign that a row was deleted"));
+        }
+        Ok(TableLayout { table: table.clone(), key_kind: read.key.map(|(kind, _)| kind) })
+    }
+
+    fn sample(
+        &mut self,
+        topic: &str,
+        table: &Arc<Table>,
+        kind: EventKind<'_>,
+        if_absent: &'static str,
+    ) -> Result<Sample, Blocker> {
+        self.encode(table, kind).map_err(Blocker::Unencodable)?;
+        let record = self.records.iter().last().ok_or(Blocker::Is(if_absent))?;
+        if **record.topic != *topic {
+            return Err(Blocker::Is("a transform picks each record's topic by its content"));
+        }
+        let key = self.decoder.open(record.key)?.map(|key| (key.kind, key.bytes.to_vec()));
+        Ok(Sample { key, value: record.value.map(Vec::from) })
+    }
+
+    fn fields(&mut self, sample: &Sample, in_envelope: bool) -> Result<Vec<Field>, DecodeError> {
+        let (mut row, mut fields) = (self.decoder.open(sample.value.as_deref())?, Vec::new());
+        if let Some(envelope) = row.filter(|_| in_envelope) {
+            [row] = self.decoder.pick(envelope, ["after"])?;
+        }
+        let Some(row) = row else { return Ok(fields) };
+        self.decoder.fields(row, |name, value| {
+            fields.push((name.to_vec(), value.map(|value| value.bytes.to_vec())));
+            ControlFlow::Continue(())
+        })?;
+        Ok(fields)
+    }
+}
+
+/// A name, and unless it is null a value.
+type Field = (Vec<u8>, Option<Vec<u8>>);
+
+/// With `marked`, each value outside the key is the mark of an unchanged one.
+fn made_up_row(table: &Table, marked: bool) -> Row {
+    let text = |column: &Column| match column.kind.mysql() {
+        Some(kind) => mysql::made_up_text(kind),
+        None => made_up_text(column).to_owned(),
+    };
+    let texts: Vec<_> = table.columns.iter().map(text).collect();
+    let value = |index| match marked && !table.key.contains(&index) {
+        true => Value::Unchanged,
+        false => Value::Text(texts[index].as_bytes()),
+    };
+    (0..texts.len()).map(value).collect()
+}
+
+fn made_up_text(column: &Column) -> &'static str {
+    match column.kind.name.as_str() {
+        "bool" => "t",
+        "bytea" => "\\x01",
+        "date" => "2000-01-01",
+        "time" => "01:00:00",
+        "timetz" => "01:00:00+00",
+        "timestamp" => "2000-01-01 01:00:00",
+        "timestamptz" => "2000-01-01 01:00:00+00",
+        "interval" => "PT1S",
+        "point" => "(1,1)",
+        "hstore" => "",
+        "geometry" | "geography" => "010700000000000000",
+        "vector" | "halfvec" => "[1]",
+        name if name.starts_with('_') => "{}",
+        _ => "1",
+    }
+}

@@ -1,0 +1,162 @@
+//! The running pipeline, as seen through what it stores.
+
+use std::time::{Duration, Instant};
+
+use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::format::{Request, StoredRequest};
+use crate::kafka::{Cluster, StoredState};
+use crate::model::{Fault, Halt, HaltCode, Stored};
+use crate::runtime::StopHandle;
+use crate::source::Inspector;
+
+const PAUSE_MIN: Duration = Duration::from_millis(20);
+const PAUSE_MAX: Duration = Duration::from_secs(1);
+
+pub(super) struct Pipeline<'a> {
+    config: &'a ConnectorConfig,
+    cluster: Cluster,
+    stop: &'a StopHandle,
+    patience: Duration,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn connect(
+        config: &'a ConnectorConfig,
+        kafka: &KafkaConfig,
+        stop: &'a StopHandle,
+        patience: Duration,
+    ) -> Result<Self, Fault> {
+        Ok(Self { config, cluster: Cluster::connect(kafka, config, stop)?, stop, patience })
+    }
+
+    /// What is stored, which has a checkpoint and a State.
+    pub fn progress(&self) -> Result<StoredState, Fault> {
+        let stored = Some(self.cluster.read_state()?);
+        stored.filter(|it| it.checkpoint.is_some() && it.state.is_some()).ok_or_else(|| {
+            let name = &self.config.name;
+            let cause = format!("connector {name} has stored nothing in this Kafka cluster");
+            let remedy = "check the bootstrap servers, or start the connector first";
+            Halt::new(HaltCode::BadConfig, cause, remedy).into()
+        })
+    }
+
+    /// Waits until every transaction that has committed by now is in the topics.
+    pub fn catch_up(&self, source: &mut dyn Inspector) -> Result<StoredState, Fault> {
+        let watermark = source.watermark()?;
+        let position = |stored: &StoredState| stored.checkpoint.as_ref()?.position;
+        // The position stands still while a split transaction is delivered.
+        let progress = |stored: &StoredState| {
+            stored.checkpoint.as_ref().map(|own| (own.position, own.split.clone()))
+        };
+        self.wait(&format!("reach position {watermark}"), progress, |stored| {
+            source.probe()?;
+            Ok(position(stored) >= Some(watermark))
+        })
+    }
+
+    /// The log has a commit before queries see it, for as long as a synchronous standby is slow.
+    pub fn await_visibility(
+        &self,
+        source: &mut dyn Inspector,
+        stored: &StoredState,
+    ) -> Result<(), Fault> {
+        let Some(checkpoint) = &stored.checkpoint else { return Ok(()) };
+        let (mut unseen, started) = (source.unseen(checkpoint), Instant::now());
+        loop {
+            unseen.remove_seen(&source.probe()?.snapshot);
+            if unseen.is_empty() {
+                return Ok(());
+            } else if started.elapsed() >= self.patience {
+                let cause = "the topics hold transactions that queries cannot see yet";
+                let remedy = "see whether a synchronous standby is down, or raise --wait";
+                return Err(Halt::new(HaltCode::NotCaughtUp, cause, remedy).into());
+            }
+            self.stop.sleep(PAUSE_MIN)?;
+        }
+    }
+
+    /// A keyless table's read stores nothing until it ends, so any commit counts as progress.
+    pub fn await_backfills(&self) -> Result<(), Fault> {
+        let progress = |stored: &StoredState| (stored.checkpoint.clone(), stored.state.clone());
+        let patient = Self { patience: Duration::MAX, cluster: self.cluster.clone(), ..*self };
+        let done = patient.wait("finish its backfills", progress, |stored| {
+            let blocked = stored.status.blockers();
+            Ok(stored.state.as_ref().is_some_and(|state| {
+                state
+                    .tables
+                    .iter()
+                    .all(|(name, it)| it.jobs.is_empty() || blocked.contains_key(name))
+            }))
+        });
+        done.map(drop)
+    }
+
+    /// Gives the request's id.
+    pub fn send(&self, request: Request<crate::model::TableName>) -> Result<String, Fault> {
+        let request = StoredRequest { id: uuid::Uuid::new_v4().to_string(), request };
+        self.cluster.send_signal(&self.config.name, &request.encode())?;
+        Ok(request.id)
+    }
+
+    /// Waits until the requests with these ids have been read, and no key is left to repair.
+    pub fn await_repairs(&self, ids: &[String]) -> Result<(), Fault> {
+        let topic = &self.config.signals.topic;
+        let sent = self.cluster.end_signal_offsets()?.remove(topic).unwrap_or_default();
+        let keys_left = |stored: &StoredState| {
+            let tables = stored.state.iter().flat_map(|state| state.tables.values());
+            tables.map(|table| table.repairs.len()).sum::<usize>()
+        };
+        let done = self.wait("carry out the repair", keys_left, |stored| {
+            let is_ours = |refusal: &&String| ids.iter().any(|id| refusal.contains(id));
+            if let Some(refusal) = stored.status.refused_signal.as_ref().filter(is_ours) {
+                let cause = format!("the connector refused {refusal}");
+                let remedy = "run the command again once no other repair is under way";
+                return Err(Halt::new(HaltCode::NotCaughtUp, cause, remedy).into());
+            }
+            let read = stored.checkpoint.as_ref().and_then(|own| own.signal_offsets.get(topic));
+            let is_read = |(partition, end): (&i32, &i64)| {
+                read.and_then(|read| read.get(partition)).unwrap_or(&0) >= end
+            };
+            Ok(sent.iter().all(is_read) && keys_left(stored) == 0)
+        });
+        done.map(drop)
+    }
+
+    /// Gives up once `progress` has stayed the same for too long.
+    fn wait<P: PartialEq>(
+        &self,
+        goal: &str,
+        progress: impl Fn(&StoredState) -> P,
+        mut is_done: impl FnMut(&StoredState) -> Result<bool, Fault>,
+    ) -> Result<StoredState, Fault> {
+        let (started, mut moved_at, mut last) = (Instant::now(), Instant::now(), None);
+        loop {
+            let stored = self.cluster.read_state()?;
+            if is_done(&stored)? {
+                return Ok(stored);
+            }
+            let now = Some(progress(&stored));
+            if now != last {
+                (last, moved_at) = (now, Instant::now());
+            } else if moved_at.elapsed() >= self.patience {
+                return Err(self.standstill(goal, &stored).into());
+            }
+            self.stop.sleep((started.elapsed() / 10).clamp(PAUSE_MIN, PAUSE_MAX))?;
+        }
+    }
+
+    fn standstill(&self, goal: &str, stored: &StoredState) -> Halt {
+        let is_paused = stored.state.as_ref().is_some_and(|state| state.paused);
+        let why = match &stored.status.halt {
+            Some(halt) => format!("it has halted with {}", halt.code),
+            None if is_paused => "it is stopped or stalled, or its backfills are paused".to_owned(),
+            None => "it is stopped or stalled".to_owned(),
+        };
+        let (name, seconds) = (&self.config.name, self.patience.as_secs());
+        Halt::new(
+            HaltCode::NotCaughtUp,
+            format!("connector {name} has yet to {goal}, and came no nearer in {seconds} s: {why}"),
+            "get it running and try again, or raise --wait if it is in a very large transaction",
+        )
+    }
+}

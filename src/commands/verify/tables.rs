@@ -1,0 +1,210 @@
+//! Reads tables through the backfill's reader and the real encoder, and notes each row's digest.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{iter, thread};
+
+use super::Session;
+use super::compare::{Entries, Pass};
+use super::digest::Digester;
+use super::layout::{Prober, TopicLayout};
+use crate::commands::buckets::Buckets;
+use crate::commands::meter::Meter;
+use crate::config::ConnectorConfig;
+use crate::engine::is_same_layout;
+use crate::model::{
+    Blocker, Chunk, ChunkRows, EventKind, Fault, Halt, Key, KeyRange, ReadOutcome, Row, Scope,
+    SnapshotMark, Table,
+};
+use crate::runtime::StopHandle;
+use crate::source::Inspector;
+
+const BUSY_DELAY: Duration = Duration::from_millis(200);
+const BUSY_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Why a table was not read to its end.
+enum Interruption {
+    Because(&'static str),
+    Denied(Blocker),
+    Fault(Fault),
+}
+
+impl<F: Into<Fault>> From<F> for Interruption {
+    fn from(fault: F) -> Self {
+        Self::Fault(fault.into())
+    }
+}
+
+const CHANGED: Interruption = Interruption::Because("changed its columns while it was read");
+
+/// One table's read, shared by the threads of its ranges.
+struct Scan<'a> {
+    config: &'a ConnectorConfig,
+    source: &'a dyn Inspector,
+    stop: &'a StopHandle,
+    meter: &'a Meter,
+    layout: &'a TopicLayout,
+    table: &'a Arc<Table>,
+    /// The topic's place among all, and the table's among the topic's.
+    indexes: (u32, u32),
+    pass: Pass,
+    buckets: Mutex<&'a mut Buckets>,
+}
+
+impl Session<'_> {
+    /// Gives the reason if one of the topic's tables cannot be read now.
+    pub(super) fn read_tables(
+        &mut self,
+        topic: u32,
+        layout: &TopicLayout,
+        buckets: &mut Buckets,
+    ) -> Result<Option<String>, Fault> {
+        let conditions = &self.config.backfill.conditions;
+        let passes = (0..).zip(&layout.tables).flat_map(|(index, own)| {
+            let passes = match conditions.of(&own.table.name) {
+                None => &[Pass::Only][..],
+                Some(_) => &[Pass::All, Pass::Wanted],
+            };
+            passes.iter().map(move |&pass| (index, own, pass))
+        });
+        for (index, own, pass) in passes {
+            let name = &own.table.name;
+            self.meter.begin(format!("reading {name}"), self.source.rows_estimate(name)?);
+            let Self { config, source, stop, meter, .. } = self;
+            let (table, buckets) = (&own.table, Mutex::new(&mut *buckets));
+            let (source, indexes) = (&**source, (topic, index));
+            match (Scan { config, source, stop, meter, layout, table, indexes, pass, buckets })
+                .run()
+            {
+                Ok(()) => {}
+                Err(Interruption::Because(reason)) => return Ok(Some(format!("{name} {reason}"))),
+                Err(Interruption::Denied(Blocker { cause, remedy })) => {
+                    return Ok(Some(format!("{cause}; {remedy}")));
+                }
+                Err(Interruption::Fault(fault)) => return Err(fault),
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Scan<'_> {
+    fn run(&self) -> Result<(), Interruption> {
+        let ranges_max = self.config.backfill.readers;
+        let plan = match self.read(Scope::Plan { ranges_max, await_writers: false })? {
+            ReadOutcome::Planned(plan) => plan,
+            ReadOutcome::Keyless => {
+                return self
+                    .note(&mut Prober::new(self.config), self.read(Scope::Whole)?)
+                    .map(drop);
+            }
+            other => return self.note(&mut Prober::new(self.config), other).map(drop),
+        };
+        let (key_shape, readers) = (&plan.key_shape, plan.ranges.len().min(ranges_max));
+        let ranges = Mutex::new(plan.ranges.iter().cloned());
+        let next = || ranges.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let read_ranges = || {
+            let mut prober = Prober::new(self.config);
+            iter::from_fn(next)
+                .try_for_each(|it| self.read_range(&mut prober, key_shape, it, readers))
+        };
+        thread::scope(|scope| {
+            let threads: Vec<_> = (0..readers).map(|_| scope.spawn(read_ranges)).collect();
+            let panicked = |_| Err(Halt::internal("a reader's thread panicked").into());
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(panicked))
+        })
+    }
+
+    fn read_range(
+        &self,
+        prober: &mut Prober,
+        key_shape: &str,
+        mut range: KeyRange,
+        readers: usize,
+    ) -> Result<(), Interruption> {
+        let limits = &self.config.backfill;
+        let rate = limits.rows_per_second_max.map(|rate| (rate as f64 / readers as f64).max(1.0));
+        let rows_limit =
+            rate.map_or(limits.chunk_rows, |rate| limits.chunk_rows.min(rate as usize));
+        let mut rows_max = rows_limit;
+        loop {
+            let (key_shape, started) = (key_shape.to_owned(), Instant::now());
+            let outcome = self.read(Scope::Range { key_shape, range: range.clone(), rows_max })?;
+            let (rows, bytes, resume_after) = self.note(prober, outcome)?;
+            if resume_after.is_none() {
+                return Ok(());
+            }
+            range.after = resume_after;
+            // Aims below the byte bound, as a read that passes it costs its connection.
+            let row_bytes = (bytes / rows.max(1)).max(1);
+            rows_max = (limits.chunk_bytes / 4 * 3 / row_bytes).clamp(1, rows_limit);
+            let share = rate.map(|rate| Duration::from_secs_f64(rows as f64 / rate));
+            self.stop.sleep(share.unwrap_or_default().saturating_sub(started.elapsed()))?;
+        }
+    }
+
+    fn read(&self, scope: Scope) -> Result<ReadOutcome, Interruption> {
+        let started = Instant::now();
+        while started.elapsed() < BUSY_PATIENCE {
+            match self.source.read(&self.table.name, scope.clone(), self.pass == Pass::Wanted)? {
+                ReadOutcome::Busy => self.stop.sleep(BUSY_DELAY)?,
+                outcome => return Ok(outcome),
+            }
+        }
+        Err(Interruption::Because("stays locked, or has been dropped"))
+    }
+
+    /// Gives the chunk's number of rows, their size, and the key to go on from.
+    fn note(
+        &self,
+        prober: &mut Prober,
+        outcome: ReadOutcome,
+    ) -> Result<(usize, usize, Option<Key>), Interruption> {
+        let Chunk { table, rows, resume_after, .. } = match outcome {
+            ReadOutcome::Chunk(chunk) => chunk,
+            ReadOutcome::BadFilter(_) => {
+                return Err(Interruption::Because("has a snapshot condition that cannot be used"));
+            }
+            ReadOutcome::Denied(blocker) => return Err(Interruption::Denied(blocker)),
+            _ => return Err(CHANGED),
+        };
+        if !is_same_layout(&table, self.table) {
+            return Err(CHANGED);
+        }
+        let rows: Box<dyn Iterator<Item = Result<Row, Halt>>> = match rows {
+            ChunkRows::Memory(rows) => Box::new(rows.into_iter().map(Ok)),
+            ChunkRows::Spilled { rows, .. } => rows,
+        };
+        let (mut digester, mut entries) = (Digester::new(&self.layout.fields), Entries::default());
+        let (mut count, mut bytes) = (0, 0);
+        let unreadable = |_| Halt::internal("a row's own record cannot be decoded");
+        for row in rows {
+            let row = row?;
+            (count, bytes) = (count + 1, bytes + row.size_bytes());
+            prober.encode(
+                self.table,
+                EventKind::Read { row: &row, mark: SnapshotMark::Incremental },
+            )?;
+            let Prober { records, decoder, .. } = prober;
+            let Some(record) = records.iter().next() else { continue };
+            if **record.topic != *self.layout.topic {
+                return Err(Interruption::Because("has rows that a transform sends elsewhere"));
+            }
+            let key = decoder.open(record.key).map_err(unreadable)?;
+            let value = decoder.open(record.value).map_err(unreadable)?;
+            if digester.read_new(decoder, value).map_err(unreadable)? {
+                let buckets = &mut self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+                entries.row(
+                    buckets,
+                    self.pass,
+                    self.indexes,
+                    key,
+                    digester.digest(),
+                    (&table, &row),
+                )?;
+            }
+        }
+        self.meter.advance(count);
+        Ok((count, bytes, resume_after))
+    }
+}
