@@ -9,7 +9,7 @@ use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::Encoder;
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
-use crate::pipeline::ledger::Ledger;
+use crate::pipeline::run::batch_writer::Ledger;
 use crate::runtime::{StopHandle, now_millis, query_runtime};
 use crate::source::{self, LogReport, Observer, Removal, position_text};
 

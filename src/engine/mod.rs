@@ -15,49 +15,41 @@
 //! committed at any moment, even after a fault. An engine lives as long as its connections: after
 //! any fault a new one starts from what was stored, and nothing in flight outlives the old one.
 
-mod assembler;
 mod backfill;
-mod batch;
-mod between;
+mod commit;
 mod evolution;
 mod guard;
-mod journal;
 mod output;
-mod pace;
-mod parts;
-mod protection;
 mod schedule;
-mod shapes;
+mod schema;
 #[cfg(test)]
 mod simulator;
-mod splits;
+mod status_log;
+mod stream;
 #[cfg(test)]
 mod tests;
-mod transactions;
-mod unlogged;
-mod visibility;
 mod widening;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use assembler::Assembler;
 use backfill::Backfill;
-use batch::Batch;
+use backfill::visibility::Visibility;
+use commit::batch::Batch;
+use commit::deadline::Pace;
+use commit::split::Splits;
 use guard::Guard;
-use journal::Journal;
-use pace::Pace;
 use schedule::Recurring;
-use shapes::Shapes;
-use splits::Splits;
-use visibility::Visibility;
+use schema::schemas::Shapes;
+use status_log::Journal;
+use stream::assembler::Assembler;
 
 pub(crate) use backfill::{BackfillSettings, first_state};
+pub(crate) use commit::deadline::PaceSettings;
 pub(crate) use evolution::{evolve, is_same_layout};
 pub(crate) use output::{Commit, Emitted, Output, Report, Request};
-pub(crate) use pace::PaceSettings;
-pub(crate) use protection::Protection;
+pub(crate) use schema::protection::Protection;
 
 use crate::config::ColumnRules;
 use crate::model::{

@@ -10,19 +10,11 @@
 //! what is stored. So the path that follows a crash is the path that runs every day.
 
 pub(crate) mod advice;
-mod applier;
-mod committer;
-mod effects;
 mod freshness;
 mod lease;
-pub(crate) mod ledger;
 mod monitor;
-mod overlap;
-mod refusals;
-mod reporter;
-mod screen;
-mod signals;
-mod start;
+mod oversize;
+pub(crate) mod run;
 mod waymarks;
 
 use std::sync::Arc;
@@ -34,14 +26,14 @@ pub(crate) use monitor::{
     BackfillPhase, Condition, Health, Monitor, TableBackfill, TableStatus, Totals, Uncaptured,
     table_statuses,
 };
-pub(crate) use start::{check_first_start, protect};
+pub(crate) use run::start::{check_first_start, protect};
 
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
 use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
 use crate::runtime::{StopHandle, query_runtime};
-use ledger::{Ledger, Stores};
-use refusals::Refusals;
-use reporter::Reporter;
+use monitor::last_error::Reporter;
+use oversize::refusals::Refusals;
+use run::batch_writer::{Ledger, Stores};
 
 /// A fault that returns within this time of a start has not passed.
 const STEADY_AFTER: Duration = Duration::from_secs(30);
@@ -208,7 +200,7 @@ impl Pipeline {
             self.monitor.retrying(&fault);
             drop(attempt);
             if self.is_owner && matches!(fault, Fault::ProducerLost(_)) {
-                delay = delay.max(start::SUCCESSOR_GRACE);
+                delay = delay.max(run::start::SUCCESSOR_GRACE);
             }
             // A producer that was fenced must leave the word to its successor.
             if !matches!(fault, Fault::ProducerLost(_)) {

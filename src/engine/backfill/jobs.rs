@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use super::super::journal::Journal;
 use super::Backfill;
+use crate::engine::status_log::Journal;
 use crate::model::{
     Discovery, Job, Notice, NoticeStep, Position, Reason, Selector, State, TableName, TableProgress,
 };

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::super::journal::Journal;
-use super::super::shapes::Shapes;
 use super::Backfill;
+use crate::engine::schema::schemas::Shapes;
+use crate::engine::status_log::Journal;
 use crate::model::{
     DiscoveredTable, Discovery, Job, Lineage, Partition, Position, Reason, TableName, TableProgress,
 };

@@ -7,16 +7,17 @@
 //!
 //! [`State`] is the only truth. A window is derived from it, and can be thrown away at any time.
 
-mod delivered;
 mod drop_set;
-mod held;
 mod jobs;
+mod keyless;
 mod lineage;
-mod newcomers;
+mod new_tables;
+mod outbox;
 mod reads;
 mod ready;
 mod repairs;
 mod tracking;
+pub(crate) mod visibility;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,17 +26,17 @@ use std::time::Duration;
 
 use super::TableTest;
 use super::guard::Guard;
-use super::journal::Journal;
 use super::output::Report;
 use super::schedule::Throttle;
-use super::shapes::Shapes;
-use super::visibility::Visibility;
+use super::schema::schemas::Shapes;
+use super::status_log::Journal;
 use crate::model::{
     DeliveredKeys, Job, Position, Reason, Snapshot, SnapshotMark, SourceIdentity, State, TableName,
 };
-use delivered::Delivered;
-use newcomers::Tally;
+use new_tables::Tally;
+use outbox::Delivered;
 use ready::Marks;
+use visibility::Visibility;
 use window::{Window, Work};
 
 pub(crate) use jobs::first_state;

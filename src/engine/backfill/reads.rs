@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::super::guard::Guard;
-use super::super::journal::Journal;
-use super::super::visibility::Visibility;
 use super::Backfill;
+use super::visibility::Visibility;
 use super::window::{Lane, Reading, Work};
+use crate::engine::status_log::Journal;
 use crate::model::{
     Chunk, ChunkRows, Job, Plan, Position, ReadId, ReadOutcome, ReadReply, ReadRequest, Reason,
     Row, Scope, TableName,

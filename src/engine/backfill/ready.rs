@@ -5,10 +5,10 @@ use std::iter::Peekable;
 use std::sync::Arc;
 
 use super::super::guard::Guard;
-use super::delivered::Keys;
 use super::drop_set::{Basis, DropSet, Verdict};
-use super::held::net_removals;
 use super::is_first_load;
+use super::keyless::net_removals;
+use super::outbox::Keys;
 use super::repairs::deletions;
 use super::window::{Window, Work};
 use crate::model::{

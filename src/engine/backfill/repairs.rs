@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::super::guard::Guard;
-use super::super::journal::Journal;
 use super::Backfill;
 use super::drop_set::{Basis, DropSet, Verdict};
+use crate::engine::status_log::Journal;
 use crate::model::{Key, Row, TableName, Value};
 
 impl Backfill {

@@ -1,9 +1,9 @@
 //! What a change from the stream means to its table's backfill.
 
 use super::super::guard::Guard;
-use super::super::journal::Journal;
-use super::super::visibility::Visibility;
+use super::visibility::Visibility;
 use super::{Backfill, is_first_load};
+use crate::engine::status_log::Journal;
 use crate::model::{Change, ChangedRows, Key, Row, Table, TableName, TableProgress, Transaction};
 
 /// The drop cap is this many chunks' worth of keys, and doubles with each discard in a row.

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::super::guard::Guard;
-use super::super::visibility::Visibility;
 use super::drop_set::DropSet;
-use super::held::HeldChanges;
+use super::keyless::HeldChanges;
+use super::visibility::Visibility;
 use crate::model::{
     Change, Chunk, Key, KeyRange, Plan, Position, Snapshot, Transaction, TransactionSet,
 };

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use uuid::Uuid;
 
+use super::coverage::Tally;
 use super::setup::chance;
-use super::tally::Tally;
 use crate::model::{BinlogPosition, Gtid, GtidSet, GtidSource, GtidTrail, Position, XaStep};
 
 /// Hands out GTIDs as a replica logs them: from several servers, and with gaps that fill later.

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
+use super::coverage::Tally;
 use super::database::Tuple;
 use super::readers::Readers;
 use super::setup::{Operation, Setup, TIMEOUT, TableSetup};
-use super::tally::Tally;
 use super::wire;
-use crate::engine::between::NO_TRANSACTION;
+use crate::engine::stream::boundary::NO_TRANSACTION;
 use crate::engine::{Commit, Emitted, Output, Report, Request};
 use crate::model::{ChangedRows, ControlEvent, Event, EventKind, Fault, Halt, Notice};
 

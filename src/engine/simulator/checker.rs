@@ -8,10 +8,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::broker::{Entry, Record};
+use super::coverage::Tally;
 use super::database::{Database, Logged, Step, Write};
 use super::setup::Setup;
 use super::signals::{Ask, Signals, keys_in, next_offset};
-use super::tally::Tally;
 use super::topic::Topic;
 use super::{Violation, wire};
 use crate::engine::Recovered;

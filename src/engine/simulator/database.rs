@@ -6,8 +6,8 @@ use std::mem;
 use fastrand::Rng;
 
 use super::binlog::Numbering;
+use super::coverage::Tally;
 use super::setup::{Identity, Setup, TableSetup, chance, pick};
-use super::tally::Tally;
 use crate::model::{Gtid, Snapshot, XaStep};
 
 const WRITERS_MAX: usize = 4;

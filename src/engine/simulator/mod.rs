@@ -21,12 +21,12 @@ macro_rules! ensure {
 mod binlog;
 mod broker;
 mod checker;
+mod coverage;
 mod database;
 mod readers;
 mod setup;
 mod signals;
 mod stream;
-mod tally;
 mod topic;
 mod wire;
 mod world;
@@ -36,7 +36,7 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::guard::{Guard, REMOVED};
-use tally::Tally;
+use coverage::Tally;
 use world::World;
 
 const FIXED_SEEDS: Range<u64> = 0..2000;

@@ -4,10 +4,10 @@ use std::ops::Bound;
 
 use fastrand::Rng;
 
+use super::coverage::Tally;
 use super::database::{Database, Relation, Tuple};
 use super::setup::chance;
 use super::signals::EVEN_KEYS;
-use super::tally::Tally;
 use super::wire::{self, Catalog};
 use crate::engine::{Input, Request};
 use crate::model::{

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::binlog::Dump;
+use super::coverage::Tally;
 use super::database::{Database, Step};
 use super::setup::chance;
 use super::signals::Signals;
-use super::tally::Tally;
 use super::wire::{self, Catalog};
 use crate::model::{Change, Checkpoint, FileEvent, FilePlace, Position, StreamEvent, Transaction};
 

@@ -7,12 +7,12 @@ use fastrand::Rng;
 use super::Violation;
 use super::broker::{Broker, Record};
 use super::checker::Checker;
+use super::coverage::Tally;
 use super::database::Database;
 use super::readers::{Server, discover};
 use super::setup::{Setup, chance, pick};
 use super::signals::{Ask, Signals, next_offset};
 use super::stream::Stream;
-use super::tally::Tally;
 use super::wire::{self, Catalog};
 use crate::engine::{Commit, Engine, Input, Recovered, Selection, first_state};
 use crate::model::{

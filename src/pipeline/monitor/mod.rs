@@ -4,8 +4,9 @@
 
 mod alarm;
 mod health;
-mod lookout;
+pub(crate) mod last_error;
 mod reports;
+mod retention_poller;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -30,7 +31,7 @@ use crate::runtime::{StopHandle, Waits, now_millis};
 use crate::source::{LogReport, SlotReport, SpillArea};
 use alarm::Alarm;
 use health::{BackfillHealth, Concerns};
-use lookout::Lookout;
+use retention_poller::Lookout;
 use vitals::{Blocked, Phase, Vitals};
 
 const COMMIT_BUCKETS_SECONDS: [f64; 12] =
@@ -196,7 +197,7 @@ impl Monitor {
     /// warned of, even if the pipeline is stuck and nobody watches.
     pub(super) fn patrol(&self) -> Result<Sender<()>, Halt> {
         let (monitor, (guard, dropped)) = (self.clone(), mpsc::channel());
-        let interval = Duration::from_millis(lookout::INTERVAL_MILLIS.unsigned_abs() / 2);
+        let interval = Duration::from_millis(retention_poller::INTERVAL_MILLIS.unsigned_abs() / 2);
         let patrol = move || {
             while dropped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
                 monitor.health();

@@ -1,0 +1,101 @@
+//! What outgrows a batch: it is sent ahead of its commit, and commits in parts if time runs out.
+
+use crate::engine::{Engine, Output, Report};
+use crate::model::{Fault, FilePlace, Halt, HaltCode, TableName, Transaction};
+
+impl Engine {
+    /// `file_place` is the place of the transaction's latest change.
+    #[inline]
+    pub(crate) fn release_if_large(
+        &mut self,
+        transaction: &Transaction,
+        file_place: Option<&FilePlace>,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        if !self.batch.must_release() {
+            return Ok(());
+        }
+        // The transactions before this one must share neither its fate nor its time.
+        self.flush(out)?;
+        self.released_place = file_place.cloned();
+        if self.release(out)? { self.split(transaction, file_place, out) } else { Ok(()) }
+    }
+
+    /// A transaction can run out of time without filling another part.
+    pub(crate) fn split_if_overdue(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+        if !self.pace.is_overdue(self.now) || self.assembler.is_between_transactions() {
+            return Ok(());
+        }
+        let Some(transaction) = self.assembler.current()? else { return Ok(()) };
+        let file_place = self.released_place.take();
+        self.release(out)?;
+        self.split(&transaction, file_place.as_ref(), out)
+    }
+
+    /// A keyless table's read has no place to go on from, so it is whole or at least once.
+    pub(crate) fn release_rows(
+        &mut self,
+        table: &TableName,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        if !self.release(out)? {
+            return Ok(());
+        } else if self.pace.settings.splits_keyless {
+            self.journal.report(Report::KeylessInParts { table: table.clone() });
+            return self.seal(out);
+        }
+        let what = format!("table {table} has no key, so its rows go as one, and");
+        let otherwise =
+            "give the table a primary key, or set snapshot.keyless.oversize=at_least_once";
+        Err(self.out_of_time(HaltCode::KeylessTooLarge, &what, otherwise).into())
+    }
+
+    /// Says whether there is no time for another part.
+    fn release(&mut self, out: &mut impl Output) -> Result<bool, Fault> {
+        self.batch.release();
+        Ok(self.pace.is_last_part(out.release()?))
+    }
+
+    /// Commits the records so far. The transaction's shapes, accepted schema changes and signals
+    /// wait for its end, as a restart applies it again from its beginning.
+    fn split(
+        &mut self,
+        transaction: &Transaction,
+        file_place: Option<&FilePlace>,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        if !self.pace.settings.splits_transactions {
+            let what = match file_place {
+                Some(place) => format!("transaction {}", place.event.gtid),
+                None => format!("the transaction that commits at {}", transaction.commit),
+            };
+            let otherwise = "or set transaction.oversize=split";
+            return Err(self.out_of_time(HaltCode::TransactionTooLarge, &what, otherwise).into());
+        }
+        self.tell(out)?;
+        let is_first = self.splits.split(transaction, file_place);
+        if let Some(split) = self.splits.open() {
+            let (transaction, changes) = (split.to_string(), split.changes());
+            out.report(Report::Split { transaction, changes, is_first });
+        }
+        self.assembler.reach_open();
+        // A change that was withheld counts as delivered, so the load that covers it is stored too.
+        self.backfill.seal();
+        self.pace.seal();
+        self.batch.seal();
+        out.seal_part();
+        self.commit(out)
+    }
+
+    fn out_of_time(&self, code: HaltCode, what: &str, otherwise: &str) -> Halt {
+        let millis = self.pace.settings.timeout.as_millis();
+        Halt::new(
+            code,
+            format!("{what} cannot be sent within transaction.timeout.ms={millis}"),
+            format!(
+                "raise producer.override.transaction.timeout.ms and the brokers' \
+                 transaction.max.timeout.ms, {otherwise}"
+            ),
+        )
+    }
+}

@@ -1,0 +1,4 @@
+//! The schema that each table's records are written under, and which changes to it may pass.
+
+pub(crate) mod protection;
+pub(crate) mod schemas;

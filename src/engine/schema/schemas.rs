@@ -1,0 +1,214 @@
+//! The shape that each table's records are written under.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use crate::engine::evolution::{evolve, is_same_layout};
+use crate::engine::output::Report;
+use crate::engine::status_log::Journal;
+use crate::engine::{Protection, Settings};
+use crate::model::{
+    AcceptedTable, Blocker, ColumnHistory, Halt, HaltCode, Position, Row, Table, TableName,
+};
+
+pub(crate) struct Shapes {
+    protection: Protection,
+    nulls_zero_dates: bool,
+    /// Whether a destructive change flows, leaving the registry to judge it.
+    evolve: bool,
+    tables: BTreeMap<TableName, Shape>,
+    /// Changed by the open transaction. Stored ahead of it, such a shape would make the
+    /// transaction's own earlier rows look like a dropped column when it is replayed.
+    open: BTreeSet<TableName>,
+    sealed: BTreeMap<TableName, Arc<Table>>,
+    sealed_histories: BTreeMap<TableName, ColumnHistory>,
+}
+
+struct Shape {
+    accepted: Arc<Table>,
+    /// The last shape that the source gave, which need not be judged again.
+    observed: Option<Arc<Table>>,
+}
+
+pub(crate) struct Resolved {
+    pub table: Arc<Table>,
+    /// Whether this is the first time that the table has this layout.
+    pub is_new: bool,
+}
+
+impl Shapes {
+    pub fn new(
+        stored: Vec<AcceptedTable>,
+        frontier: Position,
+        settings: &Settings,
+        protection: Protection,
+    ) -> Self {
+        // A checkpoint that is kept outside Kafka can be behind the shapes.
+        let tables = stored.into_iter().filter(|stored| stored.as_of <= frontier).map(|stored| {
+            (stored.table.name.clone(), Shape { accepted: Arc::new(stored.table), observed: None })
+        });
+        Self {
+            protection,
+            nulls_zero_dates: settings.nulls_zero_dates,
+            evolve: settings.evolve_schemas,
+            tables: tables.collect(),
+            open: BTreeSet::new(),
+            sealed: BTreeMap::new(),
+            sealed_histories: BTreeMap::new(),
+        }
+    }
+
+    /// Whatever it is told may change how any table's rows are to be written.
+    pub fn protection(&mut self) -> &mut Protection {
+        if self.protects_any() {
+            self.tables.values_mut().for_each(|shape| shape.observed = None);
+        }
+        &mut self.protection
+    }
+
+    pub fn protects_any(&self) -> bool {
+        self.protection.rules().protects_any()
+    }
+
+    pub fn withheld(&self) -> impl Iterator<Item = (&TableName, Blocker)> {
+        self.protection.withheld()
+    }
+
+    /// Why nothing of the table may be sent, if it seems to be an excluded one.
+    pub fn held(&self, table: &TableName) -> Option<Blocker> {
+        self.protection.held(table)
+    }
+
+    /// As [`held`](Self::held), for a table that rows have come from.
+    #[inline]
+    pub fn hold(&mut self, table: &Table) -> Option<Blocker> {
+        self.protection.hold(table)
+    }
+
+    pub fn excluded_name(&self, id: u32, name: &TableName) -> Option<&TableName> {
+        self.protection.excluded_name(id, name)
+    }
+
+    pub fn evolves(&self) -> bool {
+        self.evolve
+    }
+
+    /// Whether the table's topic has been given records.
+    pub fn knows(&self, table: &TableName) -> bool {
+        self.tables.contains_key(table)
+    }
+
+    pub fn accepted(&self, table: &TableName) -> Option<&Arc<Table>> {
+        self.tables.get(table).map(|shape| &shape.accepted)
+    }
+
+    pub fn differs(&self, observed: &Table) -> bool {
+        let shape = self.tables.get(&observed.name);
+        shape.is_some_and(|shape| !is_same_layout(&shape.accepted, observed))
+    }
+
+    /// Judges the shape that rows have arrived in, and gives the one to write them under.
+    pub fn resolve(
+        &mut self,
+        observed: &Arc<Table>,
+        journal: &mut Journal,
+    ) -> Result<Resolved, Halt> {
+        let name = &observed.name;
+        let shape = self.tables.get_mut(name);
+        if let Some(Shape { accepted, observed: Some(last) }) = &shape
+            && Arc::ptr_eq(last, observed)
+        {
+            return Ok(Resolved { table: accepted.clone(), is_new: false });
+        }
+        let protected = self.protection.apply(observed)?;
+        report_inherited(shape.as_ref().map(|shape| &*shape.accepted), &protected, journal);
+        let Some(shape) = shape else {
+            let shape = Shape { accepted: protected.clone(), observed: Some(observed.clone()) };
+            self.tables.insert(name.clone(), shape);
+            self.open.insert(name.clone());
+            self.protection.note_sent(name);
+            return Ok(Resolved { table: protected, is_new: true });
+        };
+        let rules = self.protection.rules();
+        let evolution = evolve(&shape.accepted, &protected, |it| rules.includes_name(name, it));
+        if !evolution.destructive.is_empty() {
+            let description = evolution.destructive.join(", and ");
+            if !self.evolve && !journal.pass_or_block(name, &description) {
+                return Err(refusal(name, &description, journal.position));
+            }
+            journal.drift(name, format!("{description}, and earlier records are as they were"));
+        }
+        if !evolution.filled.is_empty() {
+            let columns = evolution.filled.join(", ");
+            journal
+                .drift(name, format!("existing rows gained a value for the new column {columns}"));
+        }
+        for description in evolution.harmless {
+            journal.report(Report::SchemaChanged { table: name.clone(), description });
+        }
+        let is_new = !is_same_layout(&shape.accepted, observed);
+        if evolution.table != *shape.accepted {
+            shape.accepted = Arc::new(evolution.table);
+            self.open.insert(name.clone());
+        }
+        shape.observed = Some(observed.clone());
+        Ok(Resolved { table: shape.accepted.clone(), is_new })
+    }
+
+    /// Makes optional each column that `row` has a null in. The catalog says what is required
+    /// today, and the row may be older than that.
+    pub fn admit_nulls(&mut self, table: &mut Arc<Table>, row: &Row) {
+        let Some(widened) = table.admitting(row, self.nulls_zero_dates) else { return };
+        *table = Arc::new(widened);
+        if let Some(shape) = self.tables.get_mut(&table.name) {
+            shape.accepted = table.clone();
+            self.open.insert(table.name.clone());
+        }
+    }
+
+    pub fn seal(&mut self) {
+        for history in self.protection.take_changed() {
+            self.sealed_histories.insert(history.table.clone(), history);
+        }
+        for name in mem::take(&mut self.open) {
+            if let Some(shape) = self.tables.get(&name) {
+                self.sealed.insert(name, shape.accepted.clone());
+            }
+        }
+    }
+
+    pub fn has_sealed(&self) -> bool {
+        !self.sealed.is_empty() || !self.sealed_histories.is_empty()
+    }
+
+    pub fn take_sealed_histories(&mut self) -> Vec<ColumnHistory> {
+        mem::take(&mut self.sealed_histories).into_values().collect()
+    }
+
+    pub fn take_sealed(&mut self, as_of: Position) -> Vec<AcceptedTable> {
+        let tables = mem::take(&mut self.sealed).into_values();
+        tables.map(|table| AcceptedTable { table: Arc::unwrap_or_clone(table), as_of }).collect()
+    }
+}
+
+fn report_inherited(earlier: Option<&Table>, table: &Table, journal: &mut Journal) {
+    for column in &table.columns {
+        let known = earlier.and_then(|table| table.column(&column.name)?.inherited.as_ref());
+        if let Some(inherited) = column.inherited.clone().filter(|it| Some(it) != known) {
+            let column = format!("{}.{}", table.name, column.name);
+            journal.report(Report::Inherited { column, inherited });
+        }
+    }
+}
+
+pub(crate) fn refusal(table: &TableName, description: &str, position: Position) -> Halt {
+    Halt::new(
+        HaltCode::SchemaChange,
+        format!("table {table} changed by position {position}: {description}"),
+        format!(
+            "once its consumers are ready, run `rowferry accept FILE --table {table}` and start \
+             again; schema.change.policy=evolve lets all such changes through"
+        ),
+    )
+}

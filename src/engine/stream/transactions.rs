@@ -1,0 +1,241 @@
+//! Applies the stream's events, a transaction at a time.
+
+use std::mem;
+use std::sync::Arc;
+
+use crate::engine::{Engine, Output};
+use crate::model::{
+    Blocker, Change, ControlEvent, Event, EventKind, Fault, LogMessage, StreamEvent, Table,
+    TableName, Transaction,
+};
+
+impl Engine {
+    pub(crate) fn handle_stream(
+        &mut self,
+        event: StreamEvent,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        match event {
+            StreamEvent::Begin(transaction) => {
+                self.assembler.begin(transaction)?;
+                self.journal.position = transaction.commit;
+                if self.assembler.current()?.is_some() {
+                    self.splits.begin(&transaction)?;
+                    self.emit_control(ControlEvent::Begin(&transaction), 0, out)?;
+                }
+            }
+            StreamEvent::Change(change) => {
+                if let Some(transaction) = self.assembler.current()? {
+                    self.apply_change(&transaction, &change, out)?;
+                }
+            }
+            StreamEvent::Truncate { table, position, shape, file_place } => {
+                if let Some(transaction) = &self.assembler.current()? {
+                    self.visibility.delivered(transaction.id);
+                    let is_delivered =
+                        self.splits.count(transaction, &table, position, file_place.as_ref())?;
+                    if let Some(shape) = shape.filter(|it| self.shapes.hold(it).is_none()) {
+                        // The binlog has no columns for a truncate, so that shape may be stale.
+                        let accepted =
+                            self.shapes.accepted(&table).filter(|_| file_place.is_some());
+                        let shape = accepted.cloned().unwrap_or(shape);
+                        let (table, previous_commit) =
+                            (&self.resolve(&shape)?, self.assembler.last_commit());
+                        let file_place = file_place.as_ref();
+                        self.emit_step(
+                            ControlEvent::Truncate {
+                                table,
+                                transaction,
+                                position,
+                                previous_commit,
+                                file_place,
+                            },
+                            0,
+                            is_delivered,
+                            out,
+                        )?;
+                    }
+                    self.journal
+                        .drift(&table, "it was truncated, and its topic keeps the old rows");
+                    self.backfill.discard(
+                        &table,
+                        "a truncate",
+                        &self.visibility,
+                        &mut self.journal,
+                    );
+                }
+            }
+            StreamEvent::Unlogged(unlogged) => {
+                if let Some(transaction) = self.assembler.current()? {
+                    self.visibility.delivered(transaction.id);
+                    self.apply_unlogged(&unlogged)?;
+                }
+            }
+            StreamEvent::Named { table, name } => {
+                if let Some(transaction) = self.assembler.current()? {
+                    self.visibility.delivered(transaction.id);
+                    self.follow_rows(table, &name);
+                    self.backfill.written_as(table, &name, &mut self.journal);
+                }
+            }
+            StreamEvent::Moved(names) => {
+                if self.assembler.current()?.is_some() {
+                    self.shapes.protection().moved(&names.0, &names.1);
+                }
+            }
+            StreamEvent::Renamed(names) => {
+                if self.assembler.current()?.is_some() {
+                    self.shapes.protection().renamed(&names.0, &names.1);
+                }
+            }
+            StreamEvent::Denied(denial) => {
+                if let Some(transaction) = self.assembler.current()? {
+                    self.visibility.delivered(transaction.id);
+                    self.pass_over(*denial)?;
+                }
+            }
+            StreamEvent::Signal(signal) => {
+                if self.assembler.current()?.is_some() {
+                    self.open_signals.push(signal);
+                }
+            }
+            StreamEvent::Message(message) => self.apply_message(&message, out)?,
+            StreamEvent::Commit { end } => {
+                if self.assembler.current()?.is_some() {
+                    self.splits.check_whole()?;
+                    self.emit_control(ControlEvent::End, 0, out)?;
+                }
+                self.assembler.commit(end)?;
+                self.splits.commit();
+                self.journal.position = self.assembler.frontier();
+                for signal in mem::take(&mut self.open_signals) {
+                    self.apply_signal(signal);
+                }
+                self.seal(out)?;
+                self.settle(out)?;
+            }
+            StreamEvent::Keepalive(position) => {
+                if self.assembler.is_between_transactions() {
+                    self.splits.check_not_passed(position)?;
+                }
+                self.assembler.keepalive(position);
+                self.settle(out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_change(
+        &mut self,
+        transaction: &Transaction,
+        change: &Change,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        let file_place = change.file_place.as_ref();
+        let is_delivered =
+            self.splits.count(transaction, &change.table.name, change.position, file_place)?;
+        self.visibility.delivered(transaction.id);
+        if let Some(blocker) = self.shapes.hold(&change.table) {
+            return self.pass_over((change.table.name.clone(), blocker));
+        }
+        let table = self.resolve(&change.table)?;
+        let withheld = self.backfill.withholds(&table, &mut self.journal);
+        let emitted =
+            !withheld && self.emit_change(table, transaction, change, is_delivered, out)?;
+        self.backfill.track(transaction, change, emitted, &self.visibility, &mut self.journal);
+        self.release_if_large(transaction, file_place, out)
+    }
+
+    /// A table that has never been sent is backfilled once it can be read. One that has been would
+    /// lose changes. A new connection may have a privilege that the stream's lacks, so it is retried.
+    pub(crate) fn pass_over(
+        &mut self,
+        (table, blocker): (TableName, Blocker),
+    ) -> Result<(), Fault> {
+        if self.shapes.knows(&table) {
+            return Err(Fault::Retriable(blocker.denial()));
+        }
+        self.backfill.passed_over(&table, &mut self.journal);
+        self.journal.unreadable(&table, blocker);
+        Ok(())
+    }
+
+    fn apply_message(&mut self, message: &LogMessage, out: &mut impl Output) -> Result<(), Fault> {
+        let (previous_commit, bytes) = (self.assembler.last_commit(), message.content.len());
+        if self.assembler.is_between_transactions() {
+            if message.position > self.assembler.frontier() {
+                self.splits.check_not_passed(message.position)?;
+                self.emit_control(
+                    ControlEvent::Message { message, transaction: None, previous_commit },
+                    bytes,
+                    out,
+                )?;
+                self.assembler.keepalive(message.position);
+            }
+            return self.seal(out);
+        }
+        let Some(transaction) = &self.assembler.current()? else { return Ok(()) };
+        let control =
+            ControlEvent::Message { message, transaction: Some(transaction), previous_commit };
+        let is_delivered = self.splits.count_message(message.position);
+        self.emit_step(control, bytes, is_delivered, out)?;
+        self.release_if_large(transaction, None, out)
+    }
+
+    pub(crate) fn emit_control(
+        &mut self,
+        control: ControlEvent<'_>,
+        size_bytes: usize,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        if out.emit_control(control)? {
+            self.batch.add_record(size_bytes);
+        }
+        Ok(())
+    }
+
+    /// `is_delivered` says that an earlier run committed its records, as a part of a split.
+    fn emit_step(
+        &mut self,
+        control: ControlEvent<'_>,
+        size_bytes: usize,
+        is_delivered: bool,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        if is_delivered {
+            out.rehearse_control(control)
+        } else {
+            self.emit_control(control, size_bytes, out)
+        }
+    }
+
+    pub(crate) fn emit_change(
+        &mut self,
+        mut table: Arc<Table>,
+        transaction: &Transaction,
+        change: &Change,
+        is_delivered: bool,
+        out: &mut impl Output,
+    ) -> Result<bool, Fault> {
+        let whole_old = change.rows.old_row().filter(|old| old.whole).map(|old| &old.row);
+        for row in whole_old.into_iter().chain(change.rows.new_row()) {
+            self.shapes.admit_nulls(&mut table, row);
+        }
+        let event = Event {
+            table: &table,
+            kind: EventKind::Change { xid: transaction.xid, rows: &change.rows },
+            position: change.position,
+            previous_commit: self.assembler.last_commit(),
+            source_time_micros: transaction.committed_at_micros,
+            file_place: change.file_place.as_ref(),
+        };
+        if is_delivered {
+            return out.rehearse(&event);
+        }
+        let emitted = self.emit(&event, out)?;
+        if emitted {
+            self.batch.add_record(change.rows.size_bytes());
+        }
+        Ok(emitted)
+    }
+}

@@ -1,0 +1,4 @@
+//! Faults, halts and the findings of checks.
+
+pub(crate) mod fault;
+pub(crate) mod finding;

@@ -1,0 +1,36 @@
+//! Changes that the log tells of without carrying their rows.
+
+use crate::model::TableName;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Unlogged {
+    pub reach: Reach,
+    pub effect: Effect,
+    /// A clause about each table, such as "it was dropped". It never quotes a statement.
+    pub cause: String,
+}
+
+/// The tables concerned, as far as they are captured.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Table(TableName),
+    Schema(String),
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// Rows may have changed. That is drift, and stops nothing.
+    Doubtful,
+    /// A write was logged as a statement. It halts until it is accepted.
+    Written,
+    /// It is new and empty, so the log has all its rows.
+    Created,
+    /// A table that has rows already took a name that was free.
+    Arrived,
+    /// Its rows are gone. This and the rest are destructive schema changes.
+    Emptied,
+    /// Rows were put in it, or another table in its place.
+    Replaced,
+    Removed,
+}

@@ -1,0 +1,176 @@
+//! How far the log and the signal topics have been read.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::backfill::as_pairs;
+use crate::model::{
+    BinlogPosition, Fault, Gtid, Position, StoreError, Stored, TableName, TransactionSet,
+};
+
+/// A pipeline's only replication position, with the identity of the source it belongs to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub(crate) source: SourceIdentity,
+    /// `None` while the first start is creating the slot.
+    pub(crate) position: Option<Position>,
+    /// For MySQL, what `position` stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) binlog: Option<BinlogPosition>,
+    /// The end of the last transaction delivered, which records name in `source.sequence`.
+    #[serde(default)]
+    pub(crate) last_commit: Option<Position>,
+    /// For PostgreSQL, what the log before `position` looks like.
+    #[serde(default, rename = "waymark", skip_serializing_if = "Option::is_none")]
+    pub(crate) history_mark: Option<HistoryMark>,
+    /// Transactions that were delivered, but that no query has been seen to see yet.
+    #[serde(default, skip_serializing_if = "TransactionSet::is_empty")]
+    pub(crate) unseen: TransactionSet,
+    /// The next offset to read, by signal topic and then by partition.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) signal_offsets: BTreeMap<String, BTreeMap<i32, i64>>,
+    /// Set when a pipeline that was only to backfill has done so, and needs its slot no more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) retired: bool,
+    /// Set from a reset until the new slot's position is stored. The old slot is to be replaced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) afresh: bool,
+    /// The part of the next transaction that Debezium delivered before it was taken over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) partly_delivered: Option<PartlyDelivered>,
+    /// The transactions after `position` of which a first part has been delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) split: Vec<SplitTransaction>,
+    /// When this was stored, since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stored_at_millis: Option<i64>,
+    /// Everything that the source had committed by this time has been delivered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) caught_up_at_millis: Option<i64>,
+}
+
+impl Checkpoint {
+    /// The form to store.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.encode()
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) gave, in this release or an earlier one.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, StoreError> {
+        Ok(Self::decode(bytes).map_err(Fault::Halt)?)
+    }
+
+    /// Forgets the split transactions that the position has passed.
+    pub(crate) fn forget_passed_splits(&mut self) {
+        self.split.retain(|split| match split.gtid.zip(self.binlog.as_ref()) {
+            Some((gtid, binlog)) => !binlog.gtids.contains(gtid),
+            None => Some(split.commit) >= self.position,
+        });
+    }
+}
+
+impl Stored for Checkpoint {
+    const NAME: &'static str = "checkpoint";
+    const VERSION: u32 = 2;
+
+    /// A release that knows nothing of splits would send their first parts again.
+    fn version(&self) -> u32 {
+        if self.split.is_empty() { 1 } else { 2 }
+    }
+}
+
+/// A transaction that could not fit one Kafka transaction, and how much of it has been delivered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SplitTransaction {
+    pub commit: Position,
+    /// What MySQL's is known by, as a replica may have it at another position.
+    #[serde(default, rename = "gtid", skip_serializing_if = "Option::is_none")]
+    pub gtid: Option<Gtid>,
+    /// Tells it from another that a restored server has logged in its place.
+    pub committed_at_micros: i64,
+    #[serde(with = "as_pairs")]
+    pub tables: BTreeMap<TableName, Reached>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_message: Option<Position>,
+}
+
+/// The first so many of a transaction's changes to one table, truncates among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Reached {
+    pub changes: u64,
+    /// Where PostgreSQL logged the last of them, which shows that the count still means the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+}
+
+impl SplitTransaction {
+    pub fn changes(&self) -> u64 {
+        self.tables.values().map(|reached| reached.changes).sum()
+    }
+}
+
+impl fmt::Display for SplitTransaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.gtid {
+            Some(gtid) => write!(f, "transaction {gtid}"),
+            None => write!(f, "the transaction that commits at {}", self.commit),
+        }
+    }
+}
+
+/// A place inside a transaction, whose changes never go back in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PartlyDelivered {
+    pub xid: u32,
+    pub commit: Position,
+    /// Its changes before this position have been delivered.
+    pub position: Position,
+    /// So have the first this many records of its changes at that position.
+    pub records: u64,
+}
+
+/// Tells the log that we have read from another that has the same positions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct HistoryMark {
+    /// The start of the server that we read it from. Until the next, its log cannot change.
+    pub server_started_micros: i64,
+    /// Changes before this may have been skipped on purpose.
+    pub since: Position,
+    /// The last one that had a captured change.
+    pub transaction: Option<CommitMark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CommitMark {
+    pub commit: Position,
+    pub committed_at_micros: i64,
+}
+
+/// The database and slot that a position is meaningful in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SourceIdentity {
+    pub system: String,
+    pub timeline: u32,
+    pub database: String,
+    pub slot: String,
+    /// Whether we created the slot, and so may drop it.
+    pub own_slot: bool,
+    /// Whether we created the publication for a slot that was there already. Such a slot's earlier
+    /// changes cannot be decoded.
+    #[serde(default)]
+    pub slot_predates_publication: bool,
+    /// The publications that are older than the position, and so can be decoded from it.
+    pub publications: Vec<String>,
+    /// Their ids, once known. One that is dropped and created again has another.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub publication_ids: Vec<u32>,
+    /// The id of the publication of all tables' inserts, if the stream reads it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catch_all: Option<u32>,
+    /// A standby's snapshots know transactions by other ids than a primary's.
+    pub standby: bool,
+    /// The newest table at the first start. Any newer one was created while we were capturing.
+    pub newest_table: u32,
+}

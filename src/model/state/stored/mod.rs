@@ -1,0 +1,73 @@
+//! The envelope of every stored value: JSON with a format version.
+//!
+//! A release may add fields that an older one can safely ignore. Any other change raises the
+//! version, and a version that we do not know halts.
+
+#[cfg(test)]
+mod frozen;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Halt, HaltCode};
+
+#[cfg(test)]
+pub(crate) use frozen::assert_frozen;
+
+#[derive(Deserialize)]
+struct Version {
+    version: u32,
+}
+
+pub(crate) trait Stored: Serialize + DeserializeOwned {
+    /// What errors call this value.
+    const NAME: &'static str;
+    /// The newest format of it that this release knows.
+    const VERSION: u32 = 1;
+
+    /// The oldest format that can hold this value, so that an earlier release reads what it can.
+    fn version(&self) -> u32 {
+        Self::VERSION
+    }
+
+    /// Whether a later release wrote it.
+    fn is_newer(bytes: &[u8]) -> bool {
+        serde_json::from_slice(bytes).is_ok_and(|Version { version }| version > Self::VERSION)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Versioned<'a, T> {
+            version: u32,
+            #[serde(flatten)]
+            value: &'a T,
+        }
+        serde_json::to_vec(&Versioned { version: self.version(), value: self })
+            .expect("stored values have only string keys")
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, Halt> {
+        // The parser's message can quote the value, so only its place is reported.
+        let damaged = |error: serde_json::Error| {
+            Halt::new(
+                HaltCode::StateFormat,
+                format!("the stored {} is damaged at byte {}", Self::NAME, error.column()),
+                "make sure that nothing else writes to this connector's topics, then restore \
+                 them or start afresh with `rowferry reset FILE`",
+            )
+        };
+        let Version { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version > Self::VERSION {
+            return Err(Halt::new(
+                HaltCode::StateFormat,
+                format!(
+                    "the stored {} has format version {version}, and this release knows {}",
+                    Self::NAME,
+                    Self::VERSION
+                ),
+                "run the release that wrote it, or a newer one",
+            ));
+        }
+        serde_json::from_slice(bytes).map_err(damaged)
+    }
+}

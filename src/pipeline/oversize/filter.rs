@@ -1,0 +1,149 @@
+//! Stops a record that Kafka would refuse as too large: it halts, or becomes a dead letter.
+
+use std::hash::BuildHasher;
+use std::mem;
+use std::sync::Arc;
+
+use foldhash::quality::FixedState;
+
+use super::refusals::{Refusals, Suspect};
+use crate::config::ConnectorConfig;
+use crate::format::{DeadLetter, Origin};
+use crate::kafka::{Cluster, SizeLimit};
+use crate::model::{EventKind, Halt, HaltCode, Record, Records, RecordsMark, digest};
+
+const ZSTD_LEVEL: i32 = 3;
+
+pub(crate) struct Screen {
+    config: Arc<ConnectorConfig>,
+    cluster: Cluster,
+    refusals: Refusals,
+    suspect_bytes: usize,
+    /// Of the records that have not been handed over, and how many of them are sealed.
+    suspects: Vec<Suspect>,
+    sealed: usize,
+}
+
+impl Screen {
+    pub fn new(config: Arc<ConnectorConfig>, cluster: Cluster, refusals: Refusals) -> Self {
+        let suspect_bytes = refusals.suspect_bytes();
+        Self { config, cluster, refusals, suspect_bytes, suspects: Vec::new(), sealed: 0 }
+    }
+
+    /// Judges the records since `mark`, and says how many became dead letters.
+    #[inline]
+    pub fn judge(
+        &mut self,
+        origin: Origin<'_>,
+        records: &mut Records,
+        mark: RecordsMark,
+    ) -> Result<u64, Halt> {
+        if records.bytes_since(mark) < self.suspect_bytes {
+            return Ok(0);
+        }
+        self.judge_large(origin, records, mark)
+    }
+
+    #[cold]
+    fn judge_large(
+        &mut self,
+        origin: Origin<'_>,
+        records: &mut Records,
+        mark: RecordsMark,
+    ) -> Result<u64, Halt> {
+        let limits: Vec<_> = records.since(mark).map(|record| self.note(origin, record)).collect();
+        if limits.iter().all(Option::is_none) {
+            return Ok(0);
+        }
+        let mut own = Records::default();
+        records.move_tail(mark, &mut own);
+        for (record, limit) in own.iter().zip(&limits) {
+            let Some(limit) = *limit else {
+                records.push(record);
+                continue;
+            };
+            let (halt, config) = (too_large(origin, record, limit), &self.config);
+            let Some(topic) = &config.oversize.dead_letter_topic else { return Err(halt) };
+            tracing::warn!("{}; a dead letter goes to topic {topic} in its place", halt.cause());
+            DeadLetter { origin, record, halt: &halt }.write(config, topic, records);
+        }
+        Ok(limits.iter().flatten().count() as u64)
+    }
+
+    /// Keeps the record as a suspect, and gives the limit that it is known to be over.
+    fn note(&mut self, origin: Origin<'_>, record: Record<'_>) -> Option<SizeLimit> {
+        let mut suspect = Suspect {
+            digest: digest(record.key.unwrap_or_default(), record.value.unwrap_or_default()),
+            identity: identity(origin, record),
+            size_bytes: record.size_bytes(),
+            is_replaced: false,
+        };
+        let limit = self.refusals.limit_passed_by(&suspect);
+        let limit = limit.or_else(|| self.is_hopeless(record).then_some(SizeLimit::Topic));
+        suspect.is_replaced = limit.is_some();
+        self.suspects.push(suspect);
+        limit
+    }
+
+    /// Spares a topic that has many such records a try for each. No codec of the producer's does
+    /// much better than this one. The limit is asked for each time, as it may have been raised.
+    fn is_hopeless(&self, record: Record<'_>) -> bool {
+        if !self.refusals.has_refused(record.topic) {
+            return false;
+        }
+        let compressed_bytes = || -> usize {
+            let parts = [record.key, record.value].into_iter().flatten();
+            parts.flat_map(|bytes| zstd::bulk::compress(bytes, ZSTD_LEVEL)).map(|z| z.len()).sum()
+        };
+        let bound = self.cluster.batch_bytes_max(record.topic).map(|limit| limit + limit / 4);
+        bound.is_some_and(|bound| record.size_bytes() > bound && compressed_bytes() > bound)
+    }
+
+    pub fn seal(&mut self) {
+        self.sealed = self.suspects.len();
+    }
+
+    pub fn take_sealed(&mut self) -> Vec<Suspect> {
+        self.suspects.drain(..mem::take(&mut self.sealed)).collect()
+    }
+}
+
+fn identity(origin: Origin<'_>, record: Record<'_>) -> u64 {
+    let content = match origin {
+        Origin::Message(message) => [None, Some(&*message.content)],
+        Origin::Row(event) => match event.kind {
+            EventKind::Read { row, .. } => [None, Some(row.packed())],
+            EventKind::Change { rows, .. } => {
+                [rows.old_row().map(|old| old.row.packed()), rows.new_row().map(|new| new.packed())]
+            }
+        },
+    };
+    FixedState::default().hash_one((content, record.topic, record.key, record.value.is_some()))
+}
+
+fn too_large(origin: Origin<'_>, record: Record<'_>, limit: SizeLimit) -> Halt {
+    let (topic, size_bytes) = (record.topic, record.size_bytes());
+    let (what, place) = match origin {
+        Origin::Row(event) => (format!("table {}", event.table.name), event.place()),
+        Origin::Message(message) => {
+            ("a logged message".to_owned(), format!("at log position {}", message.position))
+        }
+    };
+    let (limit, raise) = match limit {
+        SizeLimit::Producer => (
+            format!("the producer's max.request.size, for topic {topic}"),
+            "producer.override.max.request.size and the topic's max.message.bytes",
+        ),
+        SizeLimit::Topic => {
+            (format!("the max.message.bytes of topic {topic}"), "the topic's max.message.bytes")
+        }
+    };
+    Halt::new(
+        HaltCode::RecordTooLarge,
+        format!("a record of {size_bytes} bytes from {what} is over {limit}, {place}"),
+        format!(
+            "raise {raise}, then start again; errors.tolerance=all with \
+             errors.deadletterqueue.topic.name skips such records"
+        ),
+    )
+}

@@ -1,0 +1,4 @@
+//! Records that are too large for Kafka.
+
+pub(crate) mod filter;
+pub(crate) mod refusals;

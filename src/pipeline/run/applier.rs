@@ -1,0 +1,248 @@
+//! The loop that feeds the engine.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::batch_writer::Ledger;
+use super::committer::{Committer, OpenTransaction};
+use super::output::Effects;
+use super::overlap::Overlap;
+use super::signals::SignalFeed;
+use super::start::{Servers, engine_settings};
+use crate::config::SnapshotMode;
+use crate::engine::{Engine, Input, Recovered, Selection};
+use crate::format::Encoder;
+use crate::model::{Discovery, Fault, Halt, Signal};
+use crate::pipeline::Pipeline;
+use crate::pipeline::oversize::filter::Screen;
+use crate::runtime::{in_current_span, now_millis};
+use crate::source::{Lease, Running, SourceEvent};
+
+/// The longest wait between looks at the stop request and updates of the monitor.
+const TICK: Duration = Duration::from_millis(200);
+/// The same with nothing to do, as a worker has many such pipelines.
+const IDLE_TICK: Duration = Duration::from_secs(1);
+
+pub(crate) enum Message {
+    Source(SourceEvent),
+    /// More signals are read only as leases are dropped.
+    Signal(Input, Lease),
+    /// The Kafka transaction that is being opened has room for another commit.
+    Gathering,
+    Committed,
+    Failed(Fault),
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Ending {
+    Stopped,
+    /// The backfill was all that was asked for, and it is committed.
+    Backfilled,
+}
+
+pub(crate) struct Applier<'a> {
+    pipeline: &'a Pipeline,
+    engine: Engine,
+    encoder: Encoder,
+    overlap: Overlap,
+    screen: Screen,
+    transaction_timeout: Duration,
+    is_split: bool,
+    source: Box<dyn Running>,
+    _signals: SignalFeed,
+    sender: Sender<Message>,
+    inbox: Receiver<Message>,
+}
+
+impl<'a> Applier<'a> {
+    pub fn start(
+        pipeline: &'a Pipeline,
+        servers: Servers,
+        recovered: Recovered,
+        discovery: Discovery,
+        first_signal: Option<Signal>,
+        transaction_timeout: Duration,
+    ) -> Result<Self, Fault> {
+        let (config, Servers { source, encoder, cluster }) = (&pipeline.config, servers);
+        let (sender, inbox) = mpsc::channel();
+        // Before the stream, as a signal may accept the change that it is about to bring.
+        let signals = SignalFeed::start(&cluster, config, &recovered.checkpoint, sender.clone())?;
+        let accepted = recovered.tables.iter().map(|accepted| accepted.table.clone()).collect();
+        let (to_inbox, monitor) = (sender.clone(), pipeline.monitor());
+        let deliver = Arc::new(move |event| {
+            // The monitor hears at once, however long the inbox is.
+            match &event {
+                SourceEvent::Probe(probe) => monitor.probed(probe.head),
+                SourceEvent::Log(log) => return monitor.saw_log(*log),
+                _ => {}
+            }
+            drop(to_inbox.send(Message::Source(event)));
+        });
+        let lag_max = source.distance(config.backfill.lag_bytes_max);
+        let source = source.start(&recovered.checkpoint, accepted, deliver)?;
+        let position = recovered.checkpoint.position.unwrap_or_default();
+        pipeline.monitor.streaming(&recovered);
+        pipeline.monitor.watch_spill(source.spill_area());
+        let slot = config.database.postgres().map(|postgres| format!(" in slot {}", postgres.slot));
+        tracing::info!(
+            "streaming from {position}{}, {} tables captured",
+            slot.unwrap_or_default(),
+            recovered.state.tables.len()
+        );
+        let overlap = Overlap(recovered.checkpoint.partly_delivered);
+        let screen = Screen::new(config.clone(), cluster, pipeline.refusals.clone());
+        for split in &recovered.checkpoint.split {
+            tracing::info!("{} changes of {split} are in Kafka already", split.changes());
+        }
+        let is_split = !recovered.checkpoint.split.is_empty();
+        let (for_tables, for_events) = (config.clone(), config.clone());
+        let selection = Selection {
+            captures: Box::new(move |table| for_tables.tables.matches(table)),
+            holds_events: Box::new(move |table| for_events.is_outbox(table)),
+            columns: config.records.columns.clone(),
+        };
+        let mut engine = Engine::new(
+            engine_settings(config, lag_max, transaction_timeout, pipeline.expiries),
+            recovered,
+            selection,
+        );
+        // The survey first, as signals name tables.
+        engine.defer(Input::Discovery(discovery));
+        first_signal.into_iter().for_each(|signal| engine.defer(Input::Request(signal)));
+        Ok(Self {
+            pipeline,
+            engine,
+            encoder,
+            overlap,
+            screen,
+            transaction_timeout,
+            is_split,
+            source,
+            _signals: signals,
+            sender,
+            inbox,
+        })
+    }
+
+    /// Sets `expiries` to what the next engine is to start with.
+    pub fn run(mut self, ledger: &mut Ledger, expiries: &mut u32) -> Result<Ending, Fault> {
+        // No parcel waits: one is being sent while the next is being filled.
+        let ((to_committer, parcels), (spares, from_committer)) =
+            (mpsc::sync_channel(0), mpsc::channel());
+        let committer = Committer {
+            ledger,
+            parcels,
+            spares,
+            acknowledger: self.source.acknowledger(),
+            inbox: self.sender,
+            monitor: &self.pipeline.monitor,
+            refusals: &self.pipeline.refusals,
+            open: OpenTransaction::default(),
+        };
+        let outcome = thread::scope(|scope| {
+            let committer = thread::Builder::new()
+                .name("committer".to_owned())
+                .spawn_scoped(scope, in_current_span(|| committer.run()));
+            let committer = committer.map_err(Halt::no_thread)?;
+            let mut effects = Effects::new(
+                &mut *self.source,
+                self.encoder,
+                self.screen,
+                to_committer,
+                from_committer,
+                &self.pipeline.monitor,
+            );
+            (effects.overlap, effects.is_split) = (self.overlap, self.is_split);
+            let outcome = feed(self.pipeline, &mut self.engine, &self.inbox, &mut effects);
+            // Whatever ended the run, the whole transactions before it are delivered.
+            let flushed = self.engine.flush(&mut effects);
+            drop(effects);
+            let (delivered, open_for) =
+                committer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let has_expired = delivered.is_err() && open_for >= self.transaction_timeout;
+            *expiries = self.engine.expiries().saturating_add(has_expired.into());
+            delivered?;
+            outcome.and_then(|ending| flushed.map(|()| ending))
+        });
+        if let Some(status) = self.engine.into_unstored_status() {
+            ledger.status = status;
+        }
+        outcome
+    }
+}
+
+fn feed(
+    pipeline: &Pipeline,
+    engine: &mut Engine,
+    inbox: &Receiver<Message>,
+    effects: &mut Effects<'_>,
+) -> Result<Ending, Fault> {
+    let Pipeline { config, stop, monitor, .. } = pipeline;
+    let started = Instant::now();
+    let (mut wake_at, mut tick_at) = (Duration::ZERO, Duration::ZERO);
+    let mut heartbeat_at = config.control_events.heartbeat_interval.map(|_| Duration::ZERO);
+    let mut signal_leases = Vec::new();
+    effects.is_backfilling = !engine.state().is_done();
+    engine.poll(Duration::ZERO, effects)?;
+    loop {
+        match inbox.recv_timeout(wake_at.saturating_sub(started.elapsed())) {
+            Ok(Message::Source(SourceEvent::Stream(events, _lease))) => {
+                for event in events {
+                    effects.waymarks.follow(&event);
+                    engine.handle(Input::Stream(event), effects)?;
+                }
+            }
+            Ok(Message::Source(SourceEvent::Reply(reply))) => {
+                engine.handle(Input::Reply(reply), effects)?
+            }
+            Ok(Message::Source(SourceEvent::Probe(probe))) => {
+                effects.freshness.saw_head(probe.head, now_millis());
+                engine.handle(Input::Probe(probe), effects)?
+            }
+            Ok(Message::Source(SourceEvent::Discovery(discovery))) => {
+                engine.handle(Input::Discovery(discovery), effects)?
+            }
+            Ok(Message::Signal(input, lease)) => {
+                signal_leases.push(lease);
+                engine.handle(input, effects)?
+            }
+            Ok(Message::Gathering) => engine.flush_records(effects)?,
+            Ok(Message::Committed) => engine.handle(Input::Committed, effects)?,
+            Ok(Message::Source(SourceEvent::Failed(fault)) | Message::Failed(fault)) => {
+                return Err(fault);
+            }
+            Ok(Message::Source(SourceEvent::Log(_))) | Err(_) => {}
+        }
+        if !engine.has_deferred() {
+            signal_leases.clear();
+        }
+        if engine.is_backfilled() {
+            if std::mem::take(&mut effects.is_backfilling) {
+                tracing::info!("backfill complete");
+            }
+            if config.backfill.mode == SnapshotMode::InitialOnly && !effects.is_split {
+                return Ok(Ending::Backfilled);
+            }
+        }
+        let now = started.elapsed();
+        if let Some(due) = heartbeat_at.as_mut().filter(|due| **due <= now) {
+            *due = now + config.control_events.heartbeat_interval.unwrap_or_default();
+            engine.handle(Input::Heartbeat, effects)?;
+        }
+        if stop.is_stopped() {
+            return Ok(Ending::Stopped);
+        }
+        if now >= tick_at {
+            let idle_frontier = engine.idle_frontier();
+            monitor.tick(idle_frontier);
+            if effects.freshness.take_pulse() {
+                engine.touch();
+            }
+            tick_at = now + if idle_frontier.is_some() { IDLE_TICK } else { TICK };
+        }
+        wake_at =
+            engine.poll(now, effects)?.into_iter().chain(heartbeat_at).fold(tick_at, Duration::min);
+    }
+}

@@ -1,0 +1,259 @@
+//! Carries out what the engine asks for.
+
+use std::mem;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use super::committer::Parcel;
+use super::overlap::Overlap;
+use crate::engine::{Commit, Emitted, Output, Report, Request};
+use crate::format::{Encoder, Origin};
+use crate::model::{
+    Blocker, ControlEvent, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Records,
+    RecordsMark,
+};
+use crate::pipeline::freshness::Freshness;
+use crate::pipeline::monitor::{Counts, Monitor};
+use crate::pipeline::oversize::filter::Screen;
+use crate::pipeline::waymarks::Waymarks;
+use crate::runtime::now_millis;
+use crate::source::Running;
+
+pub(crate) struct Effects<'a> {
+    source: &'a mut dyn Running,
+    encoder: Encoder,
+    screen: Screen,
+    started: Instant,
+    records: Records,
+    sealed: RecordsMark,
+    parcels: SyncSender<Parcel>,
+    spares: Receiver<Records>,
+    monitor: &'a Monitor,
+    /// What has been emitted since the last commit.
+    open_counts: Counts,
+    sealed_counts: Counts,
+    /// Whether the last checkpoint stands inside a transaction.
+    pub is_split: bool,
+    /// Whether a backfill has begun whose end has not been logged.
+    pub is_backfilling: bool,
+    pub freshness: Freshness,
+    pub waymarks: Waymarks,
+    pub overlap: Overlap,
+}
+
+impl<'a> Effects<'a> {
+    pub fn new(
+        source: &'a mut dyn Running,
+        encoder: Encoder,
+        screen: Screen,
+        parcels: SyncSender<Parcel>,
+        spares: Receiver<Records>,
+        monitor: &'a Monitor,
+    ) -> Self {
+        let (records, sealed) = Default::default();
+        Self {
+            source,
+            encoder,
+            screen,
+            started: Instant::now(),
+            records,
+            sealed,
+            parcels,
+            spares,
+            monitor,
+            open_counts: Counts::default(),
+            sealed_counts: Counts::default(),
+            is_split: false,
+            is_backfilling: false,
+            freshness: Freshness::default(),
+            waymarks: Waymarks::default(),
+            overlap: Overlap(None),
+        }
+    }
+
+    /// Hands over the records before `end`. It waits while the committer is behind.
+    fn ship(&mut self, end: RecordsMark, commit: Option<(Commit, Counts)>) -> Result<(), Fault> {
+        let mut rest = self.spares.try_recv().unwrap_or_default();
+        self.records.move_tail(end, &mut rest);
+        self.sealed = RecordsMark::default();
+        let records = mem::replace(&mut self.records, rest);
+        let suspects = self.screen.take_sealed();
+        // The committer hangs up only on a fault of its own, which is the one that gets reported.
+        self.parcels.send(Parcel { records, suspects, commit }).map_err(|_| Fault::Stopped)
+    }
+
+    #[inline]
+    fn encode(&mut self, event: &Event<'_>, mark: RecordsMark) -> Result<bool, Fault> {
+        if matches!(event.kind, EventKind::Change { .. }) {
+            self.freshness.open_micros = Some(event.source_time_micros);
+            self.waymarks.saw_change();
+        }
+        let is_emitted = self.encoder.encode(event, &mut self.records)?;
+        self.overlap.trim(event, &mut self.records, mark);
+        Ok(is_emitted)
+    }
+
+    fn encode_control(
+        &mut self,
+        control: ControlEvent<'_>,
+        mark: RecordsMark,
+    ) -> Result<bool, Fault> {
+        let is_emitted = self.encoder.encode_control(control, &mut self.records)?;
+        self.overlap.trim_control(control, &mut self.records, mark);
+        if matches!(control, ControlEvent::Begin(transaction) if self.overlap.is_in(transaction)) {
+            // Debezium has sent its BEGIN.
+            self.encoder.begin_transaction(&mut Records::default())?;
+        }
+        Ok(is_emitted)
+    }
+}
+
+impl Output for Effects<'_> {
+    fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
+        let mark = self.records.mark();
+        if !self.encode(event, mark)? {
+            return Ok(Emitted::Nothing);
+        }
+        let dead_letters = self.screen.judge(Origin::Row(event), &mut self.records, mark)?;
+        if dead_letters > 0 {
+            self.open_counts.dead_letters += dead_letters;
+            return Ok(Emitted::DeadLetter);
+        }
+        match event.kind {
+            EventKind::Change { .. } => self.open_counts.streamed_rows += 1,
+            EventKind::Read { .. } => self.open_counts.backfilled_rows += 1,
+        }
+        Ok(Emitted::Records)
+    }
+
+    fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
+        let mark = self.records.mark();
+        let is_emitted = self.encode_control(control, mark)?;
+        if let ControlEvent::Message { message, .. } = control {
+            self.open_counts.dead_letters +=
+                self.screen.judge(Origin::Message(message), &mut self.records, mark)?;
+        }
+        Ok(is_emitted)
+    }
+
+    fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
+        let mark = self.records.mark();
+        self.sealed_counts.altered.add(self.encoder.take_altered());
+        let is_emitted = self.encode(event, mark)?;
+        // The run that delivered its values has counted them.
+        self.encoder.take_altered();
+        self.records.truncate(mark);
+        Ok(is_emitted)
+    }
+
+    fn rehearse_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault> {
+        let mark = self.records.mark();
+        self.encode_control(control, mark)?;
+        self.records.truncate(mark);
+        Ok(())
+    }
+
+    fn notify(&mut self, notice: &Notice) -> Result<(), Fault> {
+        self.encoder.encode_notice(notice, &mut self.records)?;
+        match &notice.step {
+            NoticeStep::Started { tables } => {
+                self.is_backfilling = true;
+                match tables.as_slice() {
+                    [table] => tracing::info!("backfilling {table}"),
+                    tables => tracing::info!("backfilling {} tables", tables.len()),
+                }
+            }
+            NoticeStep::TableDone { table, rows } => {
+                tracing::info!("backfilled {table}: {rows} rows")
+            }
+            NoticeStep::Paused => tracing::info!("backfill paused"),
+            NoticeStep::Resumed => tracing::info!("backfill resumed"),
+            NoticeStep::Aborted { tables, cause } => {
+                tables
+                    .iter()
+                    .for_each(|table| tracing::info!("backfill of {table} aborted: {cause}"));
+            }
+            NoticeStep::Completed => {}
+        }
+        Ok(())
+    }
+
+    fn seal(&mut self) {
+        self.seal_part();
+        self.freshness.seal();
+    }
+
+    fn seal_part(&mut self) {
+        self.sealed = self.records.mark();
+        self.sealed_counts.add(mem::take(&mut self.open_counts));
+        self.screen.seal();
+        self.waymarks.seal();
+    }
+
+    fn release(&mut self) -> Result<Duration, Fault> {
+        self.screen.seal();
+        self.ship(self.records.mark(), None)?;
+        Ok(self.started.elapsed())
+    }
+
+    fn commit(&mut self, mut commit: Commit) -> Result<(), Fault> {
+        self.source.stamp(&mut commit.checkpoint);
+        self.waymarks.stamp(&mut commit.checkpoint);
+        // With none of its tables captured any more, the engine does not see MySQL's go by.
+        commit.checkpoint.forget_passed_splits();
+        self.is_split = !commit.checkpoint.split.is_empty();
+        self.overlap.settle(&mut commit.checkpoint);
+        self.freshness.stamp(&mut commit.checkpoint, now_millis());
+        let mut counts = mem::take(&mut self.sealed_counts);
+        counts.altered.add(self.encoder.take_altered());
+        self.ship(self.sealed, Some((commit, counts)))
+    }
+
+    fn request(&mut self, request: Request) {
+        match request {
+            Request::Read(request) => self.source.read(request),
+            Request::Probe => {
+                self.monitor.probing();
+                self.source.probe();
+            }
+            Request::Discovery => self.source.discover(),
+        }
+    }
+
+    fn report(&mut self, report: Report) {
+        match report {
+            Report::Drift { table, cause } => tracing::warn!("drift in table {table}: {cause}"),
+            Report::Unreadable(Blocker { cause, remedy }) => {
+                tracing::warn!("{cause}. To mend it, {remedy}")
+            }
+            Report::Inherited { column, inherited: Inherited { origin, is_certain } } => {
+                let fate =
+                    if is_certain { "is protected like" } else { "is left out, as it may be" };
+                tracing::warn!(
+                    "column {column} {fate} {origin}, renamed or copied; if it is not, add it to \
+                     column.unprotected.list"
+                );
+            }
+            Report::Discarded { table, cause } => {
+                tracing::info!("reading the waiting rows of {table} again, after {cause}")
+            }
+            Report::SchemaChanged { table, description } => {
+                tracing::info!("table {table} changed: {description}")
+            }
+            Report::Split { transaction, changes, is_first } => {
+                self.open_counts.split_transactions += u64::from(is_first);
+                tracing::warn!(
+                    "{transaction} cannot fit transaction.timeout.ms, and is split after {changes} \
+                     changes: consumers will see those before the rest"
+                );
+            }
+            Report::KeylessInParts { table } => tracing::warn!(
+                "table {table} has no key and cannot fit transaction.timeout.ms, so a crash now \
+                 would repeat some of its rows"
+            ),
+            Report::SignalRefused { id, cause } => {
+                tracing::error!("signal {id:?} was refused: {cause}")
+            }
+        }
+    }
+}

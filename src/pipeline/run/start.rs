@@ -1,0 +1,324 @@
+//! The order of a start: check, fence, read state, check the source against it, stream.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+
+use super::applier::{Applier, Ending};
+use super::batch_writer::Ledger;
+use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
+use crate::engine::{self, BackfillSettings, Commit, PaceSettings, Protection, Recovered};
+use crate::format::Encoder;
+use crate::kafka::{Cluster, KeySchemaLookup, StoredState};
+use crate::model::{
+    Checkpoint, ColumnListing, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector,
+    Signal, SignalAction, State, Status, Table,
+};
+use crate::pipeline::{Attempt, Pipeline, advice};
+use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan};
+
+/// How long an instance that has fenced us is given to store its token.
+pub(crate) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
+
+/// The servers, connected and checked. Nothing has been created on any of them.
+pub(crate) struct Servers {
+    pub source: Box<dyn Source>,
+    pub encoder: Encoder,
+    pub cluster: Cluster,
+}
+
+impl Pipeline {
+    pub(crate) fn start_and_stream(
+        &mut self,
+        runtime: &Handle,
+        attempt: &mut Attempt,
+    ) -> Result<(), Fault> {
+        let (mut servers, start_plan) = self.check(runtime)?;
+        // An instance that is shutting down must not shut out the one that replaces it.
+        self.confirm_lease()?;
+        let (sink, mut stored) = servers.cluster.fence()?;
+        let ledger = attempt.ledger.insert(Ledger::new(sink, &stored, self.outside_stores.clone()));
+        ledger.claim(&self.token)?;
+        self.is_owner = true;
+        // Only this order shows that any successor fences after us.
+        self.confirm_lease()?;
+        let mut key_schemas = KeySchemaLookup::new(servers.cluster.clone(), &stored);
+        servers.encoder.keep_key_schemas(Box::new(move |topic| key_schemas.of(topic)));
+
+        let (mut checkpoint, state, is_first_start) = match ledger.stores.checkpoint()? {
+            Some(checkpoint) if checkpoint.retired => {
+                return self.retire(&mut *servers.source, &checkpoint);
+            }
+            Some(checkpoint) if checkpoint.position.is_some() => {
+                (checkpoint, ledger.stores.state()?, false)
+            }
+            interrupted => {
+                if interrupted.as_ref().is_some_and(|checkpoint| checkpoint.afresh) {
+                    servers.source.discard_log()?;
+                } else {
+                    stored.tables.clear();
+                }
+                let start_plan = match start_plan {
+                    Some(start_plan) => start_plan,
+                    None => self.check_first_start(&mut servers, interrupted.is_some())?,
+                };
+                let (checkpoint, state) =
+                    self.first_start(&mut servers, ledger, &start_plan, interrupted, &mut stored)?;
+                (checkpoint, state, true)
+            }
+        };
+        servers.source.resume(&mut checkpoint)?;
+        self.owes_backfill &= !is_first_start;
+        let discovery = servers.source.discover()?;
+        let for_advice = (!self.has_streamed).then(|| stored.clone());
+        let StoredState { tables, histories, delivered, .. } = stored;
+        let status = ledger.status.clone();
+        let recovered = Recovered { checkpoint, state, tables, histories, delivered, status };
+        let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
+        let timeout = ledger.sink.transaction_timeout()?;
+        let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
+        attempt.streaming_since = Some(Instant::now());
+        if let Some(stored) = for_advice {
+            advice::log_in_background(
+                self.config.clone(),
+                self.kafka.clone(),
+                stored,
+                self.stop.clone(),
+            )?;
+        }
+        let (mut expiries, commits) = (self.expiries, ledger.commits);
+        let ending = applier.run(ledger, &mut expiries);
+        self.owes_backfill &= ledger.commits == commits;
+        self.expiries = expiries;
+        if ending? == Ending::Stopped {
+            return Ok(());
+        }
+        let checkpoint =
+            Checkpoint { retired: true, ..ledger.stores.checkpoint()?.unwrap_or_default() };
+        ledger.commit_checkpoint(&checkpoint)?;
+        self.retire(&mut *source::connect(&self.config, runtime, &self.stop)?, &checkpoint)
+    }
+
+    /// All that can be checked before fencing, so that a wrong setting creates nothing and does
+    /// not disturb an instance that is running well.
+    fn check(&self, runtime: &Handle) -> Result<(Servers, Option<StartPlan>), Fault> {
+        SpillArea::check(&self.config.spill)?;
+        let source = source::connect(&self.config, runtime, &self.stop)?;
+        let encoder = Encoder::new(&self.config);
+        encoder.check_registry()?;
+        let cluster = Cluster::connect(&self.kafka, &self.config, &self.stop)?;
+        let mut servers = Servers { source, encoder, cluster };
+        let glimpse = servers.cluster.read_state()?;
+        if self.is_owner && glimpse.owner.as_ref().is_some_and(|owner| self.yields_to(owner)) {
+            return Err(Halt::new(
+                HaltCode::Fenced,
+                format!("another instance of connector {} has taken over", self.config.name),
+                "none is needed if that was meant; otherwise give the two connectors different names",
+            )
+            .into());
+        }
+        let has_checkpoint = match &self.outside_stores {
+            Some(stores) => stores.checkpoint()?.is_some(),
+            None => glimpse.checkpoint.is_some(),
+        };
+        let start_plan = (!has_checkpoint).then(|| self.check_first_start(&mut servers, false));
+        let start_plan = start_plan.transpose()?;
+        if self.is_owner && glimpse.owner.is_none() && start_plan.is_some() {
+            let cause = format!(
+                "the state topic {} has been deleted while this instance ran",
+                self.config.state_topic
+            );
+            let remedy = "none is needed if the connector was retired; otherwise start afresh with `rowferry reset FILE`";
+            return Err(Halt::new(HaltCode::StateMissing, cause, remedy).into());
+        }
+        Ok((servers, start_plan))
+    }
+
+    fn check_first_start(
+        &self,
+        servers: &mut Servers,
+        was_interrupted: bool,
+    ) -> Result<StartPlan, Fault> {
+        let Servers { source, encoder, cluster } = servers;
+        check_first_start(&self.config, &mut **source, encoder, cluster, was_interrupted)
+    }
+
+    fn first_start(
+        &self,
+        servers: &mut Servers,
+        ledger: &mut Ledger,
+        start_plan: &StartPlan,
+        interrupted: Option<Checkpoint>,
+        stored: &mut StoredState,
+    ) -> Result<(Checkpoint, State), Fault> {
+        let afresh = interrupted.as_ref().is_some_and(|earlier| earlier.afresh);
+        let mut checkpoint = Checkpoint {
+            source: servers
+                .source
+                .identity(start_plan, interrupted.as_ref().map(|earlier| &earlier.source)),
+            signal_offsets: servers.cluster.end_signal_offsets()?,
+            afresh,
+            ..Checkpoint::default()
+        };
+        // Stored before the slot exists, so that a crash after that does not look like lost state.
+        ledger.commit_checkpoint(&checkpoint)?;
+        let discovery = servers.source.set_up(start_plan, &mut checkpoint)?;
+        let position = checkpoint.position.unwrap_or_default();
+        checkpoint.afresh = false;
+        let (state, notice) = engine::first_state(
+            &discovery,
+            position,
+            afresh || self.config.backfill.mode != SnapshotMode::NoData,
+        );
+        let mut records = Records::default();
+        notice.iter().try_for_each(|notice| servers.encoder.encode_notice(notice, &mut records))?;
+        ledger.send(&records)?;
+        let mut status = Status::default();
+        if afresh {
+            let cause = "the connector was reset, so its topic may keep deleted rows until `rowferry verify --repair`";
+            let drift = Drift { cause: cause.to_owned(), position };
+            let is_keyed = |table: &&Arc<Table>| !table.key.is_empty();
+            status.drift.extend(
+                start_plan
+                    .tables
+                    .iter()
+                    .filter(is_keyed)
+                    .map(|table| (table.name.clone(), drift.clone())),
+            );
+        }
+        // After a reset the topics still have these shapes, and the log may be another server's.
+        stored.tables.iter_mut().for_each(|table| table.as_of = position);
+        let emptied = |keys| DeliveredKeys { digests: String::new(), ..keys };
+        ledger.commit(Commit {
+            checkpoint: checkpoint.clone(),
+            state: Some(state.clone()),
+            tables: stored.tables.clone(),
+            histories: Vec::new(),
+            delivered: stored.delivered.drain(..).map(emptied).collect(),
+            status: Some(status),
+        })?;
+        Ok((checkpoint, state))
+    }
+
+    /// What `snapshot.mode=always` asks for at each start. A table that is being read goes on.
+    fn read_again(&self, state: &State) -> Signal {
+        let backfill = &self.config.backfill;
+        let done = state.tables.iter().filter(|(name, table)| {
+            table.jobs.is_empty() && backfill.includes(name) && self.config.tables.matches(name)
+        });
+        let selectors = done.map(|(name, _)| {
+            Selector::exactly(name.clone(), backfill.conditions.of(name).map(str::to_owned))
+        });
+        Signal {
+            id: uuid::Uuid::new_v4().to_string(),
+            action: SignalAction::Backfill(selectors.collect()),
+        }
+    }
+
+    /// Ends a pipeline that was only to backfill. A slot would hold log for ever.
+    fn retire(&self, source: &mut dyn Source, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        source.release_log(checkpoint)?;
+        self.monitor.finished();
+        if self.config.backfill.mode == SnapshotMode::InitialOnly {
+            tracing::info!(
+                "the backfill is done, and snapshot.mode=initial_only asks for nothing more"
+            );
+            return Ok(());
+        }
+        Err(Halt::new(
+            HaltCode::SlotMissing,
+            "this connector has finished under snapshot.mode=initial_only, and has followed no changes since",
+            "start afresh with `rowferry reset FILE`",
+        )
+        .into())
+    }
+}
+
+pub(crate) fn check_first_start(
+    config: &ConnectorConfig,
+    source: &mut dyn Source,
+    encoder: &Encoder,
+    cluster: &Cluster,
+    was_interrupted: bool,
+) -> Result<StartPlan, Fault> {
+    let start_plan = source.start_plan()?;
+    encoder.check_tables(&start_plan.tables)?;
+    if !was_interrupted {
+        protect(config, &StoredState::default(), &start_plan.listings)?;
+        config.check_hidden_fields(&start_plan.tables)?;
+        check_never_ran(config, source, &start_plan, encoder, cluster)?;
+    }
+    Ok(start_plan)
+}
+
+/// The protection that a start would give these tables. Fails if a pattern just misses a column.
+pub(crate) fn protect(
+    config: &ConnectorConfig,
+    stored: &StoredState,
+    listings: &[ColumnListing],
+) -> Result<Protection, Halt> {
+    let captured: Vec<_> = match &stored.state {
+        Some(state) => state.tables.keys().collect(),
+        None => listings.iter().map(|listing| &listing.table).collect(),
+    };
+    let (rules, histories) = (config.records.columns.clone(), stored.histories.clone());
+    let mut protection = Protection::new(rules, histories, &stored.tables, captured.into_iter());
+    protection.discover(listings)?;
+    Ok(protection)
+}
+
+/// With its state lost, a connector would repeat changes, or miss the deletes since.
+fn check_never_ran(
+    config: &ConnectorConfig,
+    source: &dyn Source,
+    start_plan: &StartPlan,
+    encoder: &Encoder,
+    cluster: &Cluster,
+) -> Result<(), Fault> {
+    let filled_topic = || {
+        let topics = start_plan.tables.iter().map(|table| encoder.topic(&table.name));
+        let filled = cluster.has_records(&topics.collect::<Vec<_>>())?;
+        Ok::<_, Fault>(filled.map(|topic| format!("topic {topic} has records")))
+    };
+    let Some(EarlierRun { evidence, remedy }) = source.earlier_run(start_plan, &filled_topic)?
+    else {
+        return Ok(());
+    };
+    let cause = format!("no state is stored in {}, but {evidence}", config.state_topic);
+    Err(Halt::new(HaltCode::StateMissing, cause, remedy).into())
+}
+
+/// `lag_bytes_max` is in the source's own measure.
+pub(crate) fn engine_settings(
+    config: &ConnectorConfig,
+    lag_bytes_max: u64,
+    timeout: Duration,
+    expiries: u32,
+) -> engine::Settings {
+    let backfill = &config.backfill;
+    engine::Settings {
+        backfill: BackfillSettings {
+            existing_rows: backfill.mode != SnapshotMode::NoData,
+            whole_rows: config.unchanged_values == UnchangedValues::Reread,
+            chunk_rows: backfill.chunk_rows,
+            chunk_bytes: backfill.chunk_bytes,
+            readers: backfill.readers,
+            pending_per_reader: backfill.pending_per_reader,
+            lag_bytes_max,
+            rows_per_second_max: backfill.rows_per_second_max,
+            tracked_bytes_max: 16 << 20,
+            mend_keys_max: 4096,
+        },
+        batch_bytes: 6 << 20,
+        pace: PaceSettings {
+            timeout,
+            expiries,
+            splits_transactions: config.oversize.splits_transactions,
+            splits_keyless: backfill.keyless_at_least_once,
+        },
+        discovery_interval: config.discovery_interval,
+        evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
+        nulls_zero_dates: config.records.nulls_zero_dates(),
+    }
+}
