@@ -84,12 +84,15 @@ fn signal(signal: Signal) -> Option<()> {
 /// Each sample, under every reader that takes it.
 fn seeds() -> Vec<Vec<u8>> {
     let json = |text| serde_json::from_str::<Json>(text).unwrap();
-    let fixtures =
-        [include_str!("../model/state/stored/0.1.0.txt"), include_str!("../model/stored/unreleased.txt")];
+    let fixtures = [
+        include_str!("../model/state/stored/0.1.0.txt"),
+        include_str!("../model/stored/unreleased.txt"),
+    ];
     let lines = fixtures.into_iter().flat_map(str::lines);
     let mut records: Vec<_> = lines.map(|line| json(line.split_once('\t').unwrap().1)).collect();
     let (name, position) = (json!(["public", "orders"]), json!({"lsn": 1}));
-    for kind in json(include_str!("../model/state/stored/version-1-mysql-types.json")).as_array().unwrap()
+    for kind in
+        json(include_str!("../model/state/stored/version-1-mysql-types.json")).as_array().unwrap()
     {
         let columns = [json!({"name": "c", "type": kind, "nullable": false, "default": "0"})];
         let table = json!({"name": name, "columns": columns, "key": [0]});

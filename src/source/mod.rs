@@ -1,27 +1,22 @@
 //! Where changes come from. A source turns a database's log into [`StreamEvent`]s, and answers
 //! the engine's reads, probes and surveys.
 
-mod answers;
-mod budget;
 mod contract;
-mod election;
+mod driver;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod inspector;
 mod mysql;
 mod observer;
 mod postgres;
-mod selection;
 mod spill;
-mod waiter;
-mod yielding;
 
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-pub(crate) use budget::{Budget, Lease};
 pub(crate) use contract::{Acknowledger, EarlierRun, Running, Source, StartPlan};
+pub(crate) use driver::budget::{Budget, Permit};
 pub(crate) use inspector::{Inspector, inspect};
 pub(crate) use observer::{CapturePlan, LogReport, Observer};
 pub(crate) use postgres::{Removal, SlotReport};
@@ -55,7 +50,7 @@ pub(crate) fn position_text(checkpoint: &Checkpoint) -> Option<String> {
 
 pub(crate) enum SourceEvent {
     /// The stream reads on only as leases are dropped, which bounds the bytes in the queue.
-    Stream(Vec<StreamEvent>, Lease),
+    Stream(Vec<StreamEvent>, Permit),
     Reply(ReadReply),
     Probe(Probe),
     Discovery(Discovery),

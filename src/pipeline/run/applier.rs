@@ -18,7 +18,7 @@ use crate::model::{Discovery, Fault, Halt, Signal};
 use crate::pipeline::Pipeline;
 use crate::pipeline::oversize::filter::Screen;
 use crate::runtime::{in_current_span, now_millis};
-use crate::source::{Lease, Running, SourceEvent};
+use crate::source::{Permit, Running, SourceEvent};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
 const TICK: Duration = Duration::from_millis(200);
@@ -28,7 +28,7 @@ const IDLE_TICK: Duration = Duration::from_secs(1);
 pub(crate) enum Message {
     Source(SourceEvent),
     /// More signals are read only as leases are dropped.
-    Signal(Input, Lease),
+    Signal(Input, Permit),
     /// The Kafka transaction that is being opened has room for another commit.
     Gathering,
     Committed,

@@ -3,10 +3,10 @@
 //! The input is a byte that says how events are framed, and then each event's kind and body. The
 //! lengths and checksums are made here, but for the framing in which the input is the packets.
 
-use super::events::{Event, kind};
-use super::framing::{FrameError, Framer};
-use super::packets::Packets;
-use super::statement::Statement;
+use super::binlog::events::{Event, kind};
+use super::binlog::framing::{FrameError, Framer};
+use super::conn::packets::Packets;
+use super::ddl::statement::Statement;
 use super::values::fuzz as values;
 use super::values::fuzz::Reader;
 use crate::model::Fault;

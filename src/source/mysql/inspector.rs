@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::client::Target;
-use super::pool::QueryError;
+use super::binlog::history;
+use super::catalog::{discovery, watermarks};
+use super::conn::client::Target;
+use super::conn::pool::QueryError;
 use super::queries::Queries;
-use super::{discoverer, history, values, watermarks};
+use super::values;
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
     Checkpoint, Fault, Halt, HaltCode, Position, Probe, ReadOutcome, ReadRequest, Table, TableName,
     TransactionSet,
 };
 use crate::runtime::StopHandle;
-use crate::source::waiter::Waiter;
+use crate::source::driver::blocking::Waiter;
 
 /// Each try waits two seconds.
 const WATERMARK_TRIES: usize = 15;
@@ -51,7 +53,7 @@ impl crate::source::Inspector for Inspector {
     }
 
     fn rows_estimate(&mut self, name: &TableName) -> Result<u64, Fault> {
-        let estimate = async |client: &mut _| discoverer::rows_estimate(client, name).await;
+        let estimate = async |client: &mut _| discovery::rows_estimate(client, name).await;
         self.waiter.wait(self.queries.pool.with(estimate))
     }
 

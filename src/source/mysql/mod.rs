@@ -3,47 +3,18 @@
 //! [`Mysql`] is the connected source before it streams; its calls block. [`Streaming`] has a
 //! thread for the stream and tasks for the engine's requests, all of which end when it is dropped.
 
-mod access;
-mod asker;
-mod capture_plan;
-mod cascades;
-mod client;
-mod consequences;
-mod decoder;
-mod discoverer;
-mod dump;
-mod events;
-mod fields;
-mod filter;
-mod framing;
+pub(crate) mod backfill;
+pub(crate) mod binlog;
+pub(crate) mod catalog;
+pub(crate) mod conn;
+pub(crate) mod ddl;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod history;
 mod inspector;
 mod observer;
-mod outbox;
-mod packets;
-mod plan;
-mod pool;
 mod queries;
-mod reader;
-mod retention;
 mod running;
-mod select;
-mod sequencer;
-mod server;
-mod socket;
-mod sql;
-mod statement;
-mod stream;
-mod tables;
-mod target;
-mod tls;
-mod tokens;
 mod values;
-mod watermarks;
-mod wire;
-mod work;
 
 use std::sync::Arc;
 
@@ -52,17 +23,17 @@ use tokio::runtime::Handle;
 pub(super) use inspector::Inspector;
 pub(super) use observer::{BinlogReport, Observer};
 
-use super::waiter::Waiter;
+use super::driver::blocking::Waiter;
 use super::{Deliver, EarlierRun, Running, Source, StartPlan};
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
     BinlogPosition, Checkpoint, Discovery, Fault, SourceIdentity, Table, TableName,
 };
 use crate::runtime::StopHandle;
-use client::{Client, Target};
+use catalog::server::Server;
+use conn::client::{Client, Target};
 use queries::Queries;
 use running::Streaming;
-use server::Server;
 
 /// Positions count transactions, each of which stands for this much log.
 const TRANSACTION_BYTES: u64 = 1024;
@@ -127,7 +98,7 @@ impl Source for Mysql {
     }
 
     fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.waiter.wait(history::check_resumable(&mut self.client, checkpoint)).map(drop)
+        self.waiter.wait(binlog::history::check_resumable(&mut self.client, checkpoint)).map(drop)
     }
 
     fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Fault> {

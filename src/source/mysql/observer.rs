@@ -6,20 +6,24 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tokio::runtime::Handle;
 
-use super::cascades::Cascades;
-use super::client::{Client, Target};
-use super::pool::{Pool, QueryResult};
-use super::select::Select;
-use super::server::{self, Server};
-use super::{discoverer, filter, history, retention, sql, watermarks};
+use super::backfill::filter;
+use super::backfill::select::Select;
+use super::binlog::history;
+use super::catalog::cascades::Cascades;
+use super::catalog::server::{self, Server};
+use super::catalog::{discovery, retention, watermarks};
+use super::conn::client::{Client, Target};
+use super::conn::pool::{Pool, QueryResult};
+use super::conn::sql;
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
     Checkpoint, Fault, Finding, Halt, HaltCode, LogUse, Position, Row, Subject, Table,
 };
 use crate::runtime::StopHandle;
-use crate::source::election::{Candidate, Role};
-use crate::source::waiter::Waiter;
-use crate::source::{CapturePlan, selection};
+use crate::source::CapturePlan;
+use crate::source::driver::blocking::Waiter;
+use crate::source::driver::primary_discovery::{Candidate, Role};
+use crate::source::driver::selection;
 
 pub(crate) struct Observer {
     config: Arc<ConnectorConfig>,
@@ -109,12 +113,12 @@ impl Observer {
     pub fn capture_plan(&self) -> Result<CapturePlan, Fault> {
         self.ask(async |client| {
             let (config, mut tables) = (&self.config, Vec::new());
-            let visible = discoverer::visible(client).await?;
+            let visible = discovery::visible(client).await?;
             let mut findings = selection::pattern_findings(config, &Vec::from_iter(&visible));
             let mut warnings = Vec::new();
             let undecided = visible.iter().filter_map(|name| config.tables.undecided(name));
             warnings.extend(undecided.map(|blocker| blocker.finding(Subject::Tables)));
-            let names = discoverer::captured(client, config).await?;
+            let names = discovery::captured(client, config).await?;
             for name in &names {
                 if let Some(select) = Select::new(client, name, None).await? {
                     warnings.extend(read_findings(&select));
@@ -122,14 +126,14 @@ impl Observer {
                 }
             }
             findings.push(match tables.len() {
-                0 => discoverer::nothing_captured(),
+                0 => discovery::nothing_captured(),
                 count => Finding::pass(Subject::Tables, format!("{count} captured")),
             });
             findings.extend(warnings);
             findings.extend(cascade_findings(client, config).await?);
             Ok(CapturePlan {
                 tables,
-                listings: discoverer::list(client, config, &names).await?,
+                listings: discovery::list(client, config, &names).await?,
                 findings,
             })
         })

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::client::Target;
-use super::discoverer::Discoverer;
-use super::pool::Pool;
-use super::reader::Readers;
-use super::{capture_plan, filter, retention, watermarks};
+use super::backfill::filter;
+use super::backfill::reader::Readers;
+use super::catalog::discovery::Discoverer;
+use super::catalog::{capture_plan, retention, watermarks};
+use super::conn::client::Target;
+use super::conn::pool::Pool;
 use crate::config::ConnectorConfig;
 use crate::model::{Discovery, Fault, LogUse, Probe, ReadOutcome, ReadRequest, TableName};
 use crate::source::{SpillArea, StartPlan};

@@ -6,11 +6,12 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
-use super::decoder::{Decoder, Ids};
-use super::pgoutput::{Frame, Message, Relation};
-use super::relations::{self, Resolved};
-use super::streamed::{Refusal, Step, Streams};
-use super::{copy, defaults, wire};
+use super::catalog::defaults;
+use super::conn::{copy, wire};
+use super::replication::decoder::{Decoder, Ids};
+use super::replication::pgoutput::{Frame, Message, Relation};
+use super::replication::relations::{self, Resolved};
+use super::replication::streamed::{Refusal, Step, Streams};
 use crate::config::{self, ConnectorConfig};
 use crate::format::fuzz::convert_row;
 use crate::model::fuzz::{CANARY, Script, Target, check_refusal, words};

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::client::Client;
-use super::partitions::FAMILY;
-use super::reader::Readers;
-use super::target::Target;
-use super::watermarks::Watermarks;
-use super::{Waiter, published};
+use super::Waiter;
+use super::backfill::reader::Readers;
+use super::catalog::partitions::FAMILY;
+use super::catalog::published;
+use super::conn::client::Client;
+use super::conn::target::Target;
+use super::conn::watermarks::Watermarks;
 use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{
     Checkpoint, Fault, Halt, HaltCode, Position, Probe, ReadOutcome, ReadRequest, Table, TableName,

@@ -3,58 +3,18 @@
 //! [`Postgres`] is the connected source before it streams; its calls block. [`Running`] has a
 //! thread for the stream and tasks for the engine's requests, all of which end when it is dropped.
 
-mod access;
-#[cfg(test)]
-mod benchmarks;
-mod capture_plan;
-mod catalog;
-mod catch_all;
-mod client;
-mod copy;
-mod coverage;
-mod cursor;
-mod decoder;
-mod defaults;
-mod discoverer;
-mod filter;
+pub(crate) mod backfill;
+pub(crate) mod catalog;
+pub(crate) mod conn;
+pub(crate) mod failover;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod inspector;
-mod inventory;
-mod login;
 mod observer;
-mod pacing;
-mod partitions;
-mod pgoutput;
-mod plan;
-mod publications;
-mod published;
-mod query_socket;
-mod reader;
-mod recent;
-mod relations;
-mod removal;
-mod reread;
-mod retrace;
+pub(crate) mod replication;
 mod running;
-mod scan;
-mod select;
-mod server;
-mod session;
-mod setup;
-mod slot;
-mod socket;
-mod sql;
-mod standbys;
-mod stream;
-mod streamed;
-mod subtransactions;
-mod target;
-mod tls;
-mod types;
-mod unchanged;
-mod watermarks;
-mod wire;
+pub(crate) mod setup;
+pub(crate) mod toast;
 
 use std::sync::Arc;
 
@@ -62,9 +22,9 @@ use tokio::runtime::Handle;
 
 pub(crate) use inspector::Inspector;
 pub(crate) use observer::Observer;
-pub(crate) use removal::Removal;
-pub(super) use setup::SetupPlan;
-pub(crate) use slot::SlotReport;
+pub(super) use setup::first_start::SetupPlan;
+pub(crate) use setup::removal::Removal;
+pub(crate) use setup::slot::SlotReport;
 
 use super::{Deliver, EarlierRun, Running, Source, StartPlan};
 use crate::config::{Autocreate, ConnectorConfig, PostgresConfig};
@@ -72,12 +32,12 @@ use crate::model::{
     Checkpoint, Discovery, Fault, Halt, HaltCode, HistoryMark, SourceIdentity, Table, TableName,
 };
 use crate::runtime::{StopHandle, Waiting};
-use client::Client;
-use discoverer::Discoverer;
-use server::System;
-use target::Target;
-use watermarks::Watermarks;
-use wire::Wire;
+use conn::client::Client;
+use conn::target::Target;
+use conn::watermarks::Watermarks;
+use conn::wire::Wire;
+use setup::discovery::Discoverer;
+use setup::server::System;
 
 pub(super) struct Postgres {
     config: Arc<ConnectorConfig>,
@@ -89,7 +49,7 @@ pub(super) struct Postgres {
     discoverer: Discoverer,
 }
 
-type Waiter = super::waiter::Waiter<client::QueryError>;
+type Waiter = super::driver::blocking::Waiter<conn::client::QueryError>;
 
 impl Postgres {
     pub fn connect(
@@ -102,7 +62,7 @@ impl Postgres {
         let target = waiter.wait(async { Ok(Target::find(settings, &config.name).await?) })?;
         let (client, watermarks) = waiter.wait(async {
             let mut client = Client::connect(&target).await?;
-            server::check_settings(&mut client).await?;
+            setup::server::check_settings(&mut client).await?;
             let watermarks = Watermarks::new(&mut client).await?;
             Ok((client, Arc::new(watermarks)))
         })?;
@@ -130,7 +90,11 @@ impl Postgres {
 
 impl Source for Postgres {
     fn start_plan(&mut self) -> Result<StartPlan, Fault> {
-        self.waiter.wait(setup::start_plan(&mut self.client, &self.config, self.watermarks.standby))
+        self.waiter.wait(setup::first_start::start_plan(
+            &mut self.client,
+            &self.config,
+            self.watermarks.standby,
+        ))
     }
 
     fn earlier_run(
@@ -186,7 +150,7 @@ impl Source for Postgres {
         checkpoint: &mut Checkpoint,
     ) -> Result<Discovery, Fault> {
         let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
-        let (position, discovery) = self.waiter.wait(setup::create(
+        let (position, discovery) = self.waiter.wait(setup::first_start::create(
             &mut self.client,
             &self.config,
             &start_plan.plan,
@@ -223,7 +187,7 @@ impl Source for Postgres {
         self.system = System::identify(&mut self.wire)?;
         let position = checkpoint.position.unwrap_or_default();
         let acknowledged =
-            self.waiter.wait(slot::find(&mut self.client))?.and_then(|slot| slot.confirmed);
+            self.waiter.wait(setup::slot::find(&mut self.client))?.and_then(|slot| slot.confirmed);
         self.system.check_continues(
             &mut self.wire,
             stored,
@@ -237,11 +201,12 @@ impl Source for Postgres {
         self.check_same(checkpoint)?;
         let (position, standby) =
             (checkpoint.position.unwrap_or_default(), self.watermarks.standby);
-        let slot = self.waiter.wait(slot::claim(&mut self.client))?;
-        slot::check_covers(slot.as_ref(), &checkpoint.source.slot, position)?;
-        self.waiter.wait(publications::identify(&mut self.client, &mut checkpoint.source))?;
+        let slot = self.waiter.wait(setup::slot::claim(&mut self.client))?;
+        setup::slot::check_covers(slot.as_ref(), &checkpoint.source.slot, position)?;
+        self.waiter
+            .wait(catalog::publications::identify(&mut self.client, &mut checkpoint.source))?;
         let (client, source) = (&mut self.client, &mut checkpoint.source);
-        self.waiter.wait(catch_all::settle(client, &self.config, source, standby, true))?;
+        self.waiter.wait(setup::catch_all::settle(client, &self.config, source, standby, true))?;
         if let Some(slot) = &slot {
             let started = self.client.target.server_started_micros();
             if let Some(history_mark) =
@@ -249,12 +214,12 @@ impl Source for Postgres {
             {
                 self.discoverer.has_restarted = true;
                 if slot.is_for_failover && !standby {
-                    self.waiter.wait(standbys::warn_of_absent(&mut self.client))?;
+                    self.waiter.wait(failover::standbys::warn_of_absent(&mut self.client))?;
                 }
                 self.retrace(checkpoint, &history_mark, slot.confirmed.unwrap_or_default())?;
-                self.waiter.wait(slot::claim(&mut self.client))?;
+                self.waiter.wait(setup::slot::claim(&mut self.client))?;
             }
-            slot::enable_failover(slot, &self.client, &mut self.wire, standby)?;
+            setup::slot::enable_failover(slot, &self.client, &mut self.wire, standby)?;
         }
         self.note_server(checkpoint);
         let stored = &mut checkpoint.source;
@@ -286,11 +251,11 @@ impl Source for Postgres {
         table: &TableName,
         filter: &str,
     ) -> Result<Option<String>, Fault> {
-        self.waiter.wait(filter::check(&self.client, table, filter))
+        self.waiter.wait(backfill::filter::check(&self.client, table, filter))
     }
 
     fn discard_log(&mut self) -> Result<(), Fault> {
-        self.waiter.wait(slot::replace(&mut self.client, self.system.head))
+        self.waiter.wait(setup::slot::replace(&mut self.client, self.system.head))
     }
 
     fn release_log(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -300,7 +265,7 @@ impl Source for Postgres {
             tracing::warn!(
                 "slot {slot} was not created by this connector, so it is left, and holds log until it is dropped"
             );
-        } else if self.waiter.wait(slot::remove(&mut self.client, position))? {
+        } else if self.waiter.wait(setup::slot::remove(&mut self.client, position))? {
             tracing::info!("dropped slot {slot}, which snapshot.mode=initial_only needs no more");
         }
         Ok(())

@@ -5,14 +5,18 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::access::Access;
-use super::client::Client;
-use super::copy::Copy;
-use super::published::Published;
-use super::select::Select;
-use super::slot::{self, SlotReport};
-use super::target::Target;
-use super::{Waiter, capture_plan, partitions, publications, server, sql, standbys};
+use super::Waiter;
+use super::backfill::select::Select;
+use super::catalog::access::Access;
+use super::catalog::published::Published;
+use super::catalog::{partitions, publications};
+use super::conn::client::Client;
+use super::conn::copy::Copy;
+use super::conn::sql;
+use super::conn::target::Target;
+use super::failover::standbys;
+use super::setup::slot::{self, SlotReport};
+use super::setup::{capture_plan, server};
 use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{Fault, Finding, Position, Row, SourceIdentity, TableName};
 use crate::runtime::StopHandle;

@@ -7,20 +7,22 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
-use super::client::{Client, QueryResult};
-use super::decoder::{Decoder, Ids};
-use super::discoverer::Discoverer;
-use super::reader::Readers;
-use super::relations::Resolver;
-use super::reread::Rereader;
-use super::stream::{Flags, Link, POLL, Stream};
-use super::streamed::Streams;
-use super::unchanged::Completer;
-use super::watermarks::Watermarks;
-use super::{Postgres, catch_all, slot, sql};
+use super::Postgres;
+use super::backfill::reader::Readers;
+use super::conn::client::{Client, QueryResult};
+use super::conn::sql;
+use super::conn::watermarks::Watermarks;
+use super::replication::decoder::{Decoder, Ids};
+use super::replication::relations::Resolver;
+use super::replication::stream::{Flags, Link, POLL, Stream};
+use super::replication::streamed::Streams;
+use super::setup::discovery::Discoverer;
+use super::setup::{catch_all, slot};
+use super::toast::reread::Rereader;
+use super::toast::resolver::Completer;
 use crate::config::UnchangedValues;
 use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, Table};
-use crate::source::answers::{Answers, spawn_stream};
+use crate::source::driver::tasks::{Answers, spawn_stream};
 use crate::source::{Acknowledger, Deliver, Running, SourceEvent, SpillArea};
 
 /// A probe takes no lock, so one that takes this long means that the server has stopped answering.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::defaults;
 use crate::model::{Column, Fault, Halt, HaltCode, MysqlType, Table, TableName};
-use crate::source::mysql::client::Client;
-use crate::source::mysql::sql;
+use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::sql;
 
 pub(super) struct Listed {
     pub column: Column,

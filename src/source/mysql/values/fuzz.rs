@@ -10,7 +10,7 @@ use super::{RowDecoder, RowsKind, TableMap, catalog, json, key_literal};
 use crate::format::fuzz::convert_row;
 use crate::model::fuzz::check_refusal;
 use crate::model::{Halt, Value};
-use crate::source::mysql::events::kind;
+use crate::source::mysql::binlog::events::kind;
 
 /// Kinds of our own, for what lies behind lengths that a mutation would break.
 const DOCUMENT: u8 = 200;

@@ -2,7 +2,7 @@
 
 use super::catalog::as_in_catalog;
 use crate::model::{Column, MysqlType};
-use crate::source::mysql::sql;
+use crate::source::mysql::conn::sql;
 
 /// A literal that compares with the column as its index orders. `None` if `text` is no such value.
 pub(in crate::source::mysql) fn key_literal(column: &Column, text: &str) -> Option<String> {

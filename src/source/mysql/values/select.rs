@@ -8,8 +8,8 @@ use super::charset::Charset;
 use super::input::malformed;
 use super::numbers::{append_bits, append_bytes, append_float, append_vector, without_padding};
 use crate::model::{Column, Fault, Halt, MysqlType, RowPage, Table, TableName, Value};
-use crate::source::mysql::client::Client;
-use crate::source::mysql::sql;
+use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::sql;
 
 #[derive(Clone)]
 pub(in crate::source::mysql) struct Description {

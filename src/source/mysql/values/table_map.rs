@@ -10,7 +10,7 @@ use super::metadata::{BINARY_COLLATION, Logged, LoggedColumn, Unreadable, code};
 use super::rows::RowDecoder;
 use super::times::FRACTION_DIGITS_MAX;
 use crate::model::{Column, Fault, Halt, HaltCode, MysqlType, Table, TableName};
-use crate::source::mysql::client::Client;
+use crate::source::mysql::conn::client::Client;
 
 /// Which table a table-map or rows event is about.
 pub(in crate::source::mysql) fn table_id(body: &[u8]) -> Result<u64, Halt> {

@@ -1,0 +1,60 @@
+//! A bound, in bytes, on what has been handed over and the applier has yet to take.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+#[derive(Clone)]
+pub(crate) struct Budget(Arc<Shared>);
+
+struct Shared {
+    bytes_max: usize,
+    bytes: Mutex<usize>,
+    freed: Condvar,
+}
+
+/// Counts against its budget until it is dropped.
+pub(crate) struct Permit {
+    shared: Arc<Shared>,
+    bytes: usize,
+}
+
+impl Budget {
+    pub fn new(bytes_max: usize) -> Self {
+        Self(Arc::new(Shared { bytes_max, bytes: Mutex::new(0), freed: Condvar::new() }))
+    }
+
+    /// Whether there is room, after waiting for it no longer than `timeout`.
+    pub fn wait_for_room(&self, timeout: Duration) -> bool {
+        let bytes = self.0.bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited =
+            self.0.freed.wait_timeout_while(bytes, timeout, |bytes| *bytes >= self.0.bytes_max);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    /// Always succeeds, so that one row larger than the whole budget still passes.
+    pub fn lease(&self, bytes: usize) -> Permit {
+        *self.0.bytes.lock().unwrap_or_else(PoisonError::into_inner) += bytes;
+        Permit { shared: self.0.clone(), bytes }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        *self.shared.bytes.lock().unwrap_or_else(PoisonError::into_inner) -= self.bytes;
+        self.shared.freed.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn there_is_no_room_until_a_lease_is_dropped() {
+        let budget = Budget::new(10);
+        let lease = budget.lease(50);
+        assert!(!budget.wait_for_room(Duration::ZERO));
+        drop(lease);
+        assert!(budget.wait_for_room(Duration::ZERO));
+    }
+}

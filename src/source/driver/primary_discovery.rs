@@ -1,0 +1,220 @@
+//! Finds the primary among several hosts, and notices when another takes its place.
+//!
+//! This only picks a server. Whether that has our history is checked afterwards, as for any other,
+//! so a wrong pick ends in a retry or a halt.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::config::Host;
+use crate::model::Fault;
+
+/// Once a primary has answered, how long the other hosts have to show a better claim.
+const RIVAL_GRACE: Duration = Duration::from_secs(1);
+/// While a host is silent, the others are asked this often whether they have been promoted.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
+/// For the watch, which loses only a turn if it gives up early.
+const WATCH_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Replica,
+    /// An old primary can come back unaware of its successor, whose history is the longer.
+    Primary {
+        history: u64,
+    },
+}
+
+/// One host of a connector's settings.
+pub(crate) trait Candidate: Display + Send + Sync + Sized {
+    fn host(&self) -> &Host;
+
+    fn hosts(&self) -> &[Host];
+
+    /// The same settings at `host`, bound to no server yet.
+    fn at(&self, host: &Host) -> Self;
+
+    /// How long a host may take to say what it is.
+    fn patience(&self) -> Duration;
+
+    /// Asks over a new connection.
+    fn role(self: &Arc<Self>) -> impl Future<Output = Result<Role, Fault>> + Send;
+
+    fn others(&self) -> Vec<Arc<Self>> {
+        let others = self.hosts().iter().filter(|&host| host != self.host());
+        others.map(|host| Arc::new(self.at(host))).collect()
+    }
+}
+
+/// A host that is listed alone is taken as it is, as it may be a replica on purpose.
+pub(crate) async fn elect<C: Candidate>(any: C) -> Result<Arc<C>, Fault> {
+    let hosts = any.hosts().to_vec();
+    if hosts.len() == 1 {
+        return Ok(Arc::new(any));
+    }
+    let ask_after = |index: usize, delay: Duration| {
+        let candidate = Arc::new(any.at(&hosts[index]));
+        async move {
+            sleep(delay).await;
+            (index, ask(&candidate, candidate.patience()).await, candidate)
+        }
+    };
+    let mut asked: FuturesUnordered<_> =
+        (0..hosts.len()).map(|index| ask_after(index, Duration::ZERO)).collect();
+    let mut answers: Vec<Option<_>> = hosts.iter().map(|_| None).collect();
+    let mut deadline = None;
+    while answers.iter().any(Option::is_none) {
+        let next = match deadline {
+            Some(deadline) => timeout_at(deadline, asked.next()).await.ok().flatten(),
+            None => asked.next().await,
+        };
+        let Some((index, role, candidate)) = next else { break };
+        match role {
+            Ok(Role::Primary { .. }) => deadline = deadline.or(Some(Instant::now() + RIVAL_GRACE)),
+            // To repeat a refused password could lock the account.
+            Err(Fault::Halt(_)) => {}
+            _ => asked.push(ask_after(index, ASK_AGAIN_AFTER)),
+        }
+        answers[index] = Some((role, candidate));
+    }
+    let answers: Vec<_> = answers.into_iter().flatten().collect();
+    let primary = best(&answers).map(|(_, primary)| primary.clone());
+    primary.ok_or_else(|| no_primary(&answers))
+}
+
+/// Ends once another host has a better claim to be the primary than `elected`. A primary that was
+/// cut off, or only made read-only, gives its own connections no sign of that.
+pub(crate) async fn await_successor<C: Candidate>(elected: Arc<C>) -> Fault {
+    if elected.hosts().len() == 1 {
+        return std::future::pending().await;
+    }
+    let mut ours = ask(&elected, WATCH_PATIENCE).await.unwrap_or(Role::Replica);
+    let mut refusing = Vec::new();
+    loop {
+        sleep(WATCH_INTERVAL).await;
+        let ask_other = |other: Arc<C>| async move { (ask(&other, WATCH_PATIENCE).await, other) };
+        let others = elected.others().into_iter().filter(|it| !refusing.contains(it.host()));
+        let answers = join_all(others.map(ask_other)).await;
+        // As in an election, a refused password is not repeated.
+        let refused = answers.iter().filter(|(role, _)| matches!(role, Err(Fault::Halt(_))));
+        refusing.extend(refused.map(|(_, other)| other.host().clone()));
+        let Some((theirs, rival)) = best(&answers) else { continue };
+        // Servers that replicate from each other are given the time to draw level.
+        sleep(RIVAL_GRACE).await;
+        ours = ask(&elected, WATCH_PATIENCE).await.unwrap_or(ours);
+        if theirs > ours {
+            return Fault::Unreachable(format!("{rival} has replaced {elected} as the primary"));
+        }
+    }
+}
+
+type Answer<C> = (Result<Role, Fault>, Arc<C>);
+
+async fn ask<C: Candidate>(candidate: &Arc<C>, patience: Duration) -> Result<Role, Fault> {
+    let silent =
+        |_| Fault::Unreachable(format!("{candidate} cannot be reached: it does not answer"));
+    timeout(patience, candidate.role()).await.map_err(silent)?
+}
+
+/// Of equal claims, that of the host which is listed first.
+fn best<C>(answers: &[Answer<C>]) -> Option<(Role, &Arc<C>)> {
+    let primaries = answers.iter().filter_map(|(role, candidate)| match role {
+        Ok(role @ Role::Primary { .. }) => Some((*role, candidate)),
+        _ => None,
+    });
+    primaries.rev().max_by_key(|(role, _)| *role)
+}
+
+fn no_primary<C: Display>(answers: &[Answer<C>]) -> Fault {
+    let faults = || answers.iter().filter_map(|(role, _)| role.as_ref().err());
+    let is_refusal = |fault: &&Fault| matches!(fault, Fault::Halt(_));
+    // The settings work on one host, so the primary may well be one that is away.
+    let may_pass =
+        answers.iter().any(|(role, _)| role.is_ok()) && faults().any(|fault| !is_refusal(&fault));
+    if let Some(refusal) = faults().find(is_refusal).filter(|_| !may_pass) {
+        return refusal.clone();
+    }
+    let causes = answers.iter().map(|(role, candidate)| match role {
+        Ok(_) => format!("{candidate} is read-only"),
+        Err(Fault::Halt(halt)) => halt.cause().to_owned(),
+        Err(fault) => fault.to_string(),
+    });
+    Fault::Unreachable(format!("no host is the primary: {}", causes.collect::<Vec<_>>().join("; ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fmt;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::model::{Halt, HaltCode};
+
+    /// Behaves as its host's name says. The port is the length of a primary's history.
+    #[derive(Clone)]
+    struct Scripted(Host, Vec<Host>, Arc<AtomicUsize>);
+
+    impl Display for Scripted {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            self.0.fmt(f)
+        }
+    }
+
+    impl Candidate for Scripted {
+        fn host(&self) -> &Host {
+            &self.0
+        }
+
+        fn hosts(&self) -> &[Host] {
+            &self.1
+        }
+
+        fn at(&self, host: &Host) -> Self {
+            Self(host.clone(), self.1.clone(), self.2.clone())
+        }
+
+        /// A test that waited for this would never end.
+        fn patience(&self) -> Duration {
+            Duration::from_secs(1 << 20)
+        }
+
+        async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
+            match self.0.name.as_str() {
+                "silent" => std::future::pending().await,
+                "down" => Err(Fault::Unreachable("it is down".to_owned())),
+                "refusing" => Err(Halt::new(HaltCode::AuthFailed, "it refuses", "").into()),
+                "replica" => Ok(Role::Replica),
+                "promoted" if self.2.fetch_add(1, Ordering::Relaxed) == 0 => Ok(Role::Replica),
+                _ => Ok(Role::Primary { history: self.0.port.into() }),
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn the_longest_history_wins_and_no_silent_host_is_waited_for() {
+        for (list, outcome) in [
+            (&[("replica", 1)][..], "replica:1"),
+            (&[("silent", 1), ("refusing", 1), ("old", 1), ("new", 2), ("twin", 2)], "new:2"),
+            (&[("silent", 1), ("promoted", 2)], "promoted:2"),
+            (&[("down", 1), ("refusing", 1)], "[auth-failed]"),
+            (&[("replica", 1), ("refusing", 1)], "[auth-failed]"),
+            (
+                &[("down", 1), ("replica", 1), ("refusing", 1)],
+                "no host is the primary: it is down; replica:1 is read-only; it refuses",
+            ),
+        ] {
+            let hosts = list.iter().map(|&(name, port)| Host { name: name.to_owned(), port });
+            let hosts: Vec<_> = hosts.collect();
+            let elected = elect(Scripted(hosts[0].clone(), hosts, Arc::default())).await;
+            let elected = elected.map_or_else(|fault| fault.to_string(), |it| it.to_string());
+            assert!(elected.starts_with(outcome), "{elected}");
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! Carries out the engine's reads, each in a short read-only transaction of its own.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use mysql_async::prelude::Queryable;
+
+use super::select::Select;
+use super::{filter, ranges};
+use crate::config::BackfillConfig;
+use crate::model::{
+    Blocker, Chunk, ChunkRows, Fault, Key, Position, ReadOutcome, ReadRequest, Row, RowPage, Scope,
+    TableName,
+};
+use crate::runtime::now_micros;
+use crate::source::driver::lock_waits::{self, LOOK_INTERVAL};
+use crate::source::driver::selection;
+use crate::source::mysql::catalog::access::{self, DENIED_CODES};
+use crate::source::mysql::catalog::watermarks::{self, ReadLock};
+use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::pool::{
+    DEADLOCK, LOCK_WAIT_TIMEOUT, Pool, QueryError, QueryResult,
+};
+use crate::source::mysql::conn::sql;
+use crate::source::spill::{KeylessRows, SpillArea};
+
+/// The table is locked, or it or its database is gone, or it is newer than the snapshot.
+const BUSY_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, 1049, 1146, 1412];
+/// A value does not compare with its column, or does not convert to its character set.
+pub(crate) const BAD_VALUE_CODES: &[u16] = &[1267, 1292, 1300, 1525, 3854, 3988];
+const QUEUE_LOOK_INTERVAL: Duration = Duration::from_millis(50);
+
+const AWAITS_COMMIT: &str = "a commit to end, which may be waiting for a semisynchronous replica, \
+    or be a long transaction that this replica is applying";
+const AWAITS_WRITERS: &str = "a moment in which no transaction is writing to it";
+const AWAITS_QUIET: &str = "a moment in which nothing commits on the server; with the LOCK TABLES \
+    privilege, it would wait for its own writers only";
+
+pub(crate) struct Readers {
+    pool: Arc<Pool>,
+    config: BackfillConfig,
+    area: SpillArea,
+    /// The waits that the log has told of.
+    told: Mutex<HashSet<(TableName, &'static str)>>,
+}
+
+/// Some rows of a range.
+struct Page {
+    rows: Vec<Row>,
+    is_last: bool,
+    /// Whether the connection has rows left unread.
+    is_cut: bool,
+}
+
+impl Readers {
+    pub fn new(pool: Arc<Pool>, config: BackfillConfig, area: SpillArea) -> Self {
+        Self { pool, config, area, told: Mutex::default() }
+    }
+
+    pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
+        let (mut client, mut lock) = (self.pool.take().await?, None);
+        let holds_lock = AtomicBool::new(false);
+        let outcome = async {
+            let awaited = self.until_awaited(request, &holds_lock);
+            let reading = self.read_with(&mut client, (&mut lock, &holds_lock), request);
+            let Some(outcome) = lock_waits::unless_awaited(&request.table, reading, awaited).await
+            else {
+                // Closing its connections frees its locks.
+                lock = None;
+                self.pool.cut(&mut client).await?;
+                return Ok(ReadOutcome::Busy);
+            };
+            let outcome = match outcome {
+                Err(error) if error.is(DENIED_CODES) => {
+                    ReadOutcome::Denied(self.denial(&mut client, &request.table).await?)
+                }
+                Err(error) if error.is(BUSY_CODES) => ReadOutcome::Busy,
+                // Such a key would fail at every try.
+                Err(error)
+                    if error.is(BAD_VALUE_CODES) && matches!(request.scope, Scope::Keys(_)) =>
+                {
+                    ReadOutcome::KeyChanged
+                }
+                outcome => outcome?,
+            };
+            self.release(&mut lock).await?;
+            client.conn.query_drop("ROLLBACK").await?;
+            Ok(outcome)
+        };
+        let outcome = outcome.await;
+        self.pool.finish(client, outcome)
+    }
+
+    async fn denial(&self, client: &mut Client, name: &TableName) -> QueryResult<Blocker> {
+        if access::touch(client, name).await.is_err() {
+            return Ok(access::blocker(client, name));
+        }
+        Ok(Blocker::new(
+            format!(
+                "table {name} is not in InnoDB, and user {} may not lock it",
+                client.target.config.user
+            ),
+            format!(
+                "run: GRANT LOCK TABLES ON {}.* TO {}",
+                sql::identifier(&name.schema),
+                client.account
+            ),
+        ))
+    }
+
+    /// Ends once a statement waits for the table. Seeing others' locks takes a privilege, so a second
+    /// connection asks for the lock that the reader has, and a third sees whether that has to queue.
+    async fn until_awaited(
+        &self,
+        request: &ReadRequest,
+        holds_lock: &AtomicBool,
+    ) -> Result<(), Fault> {
+        let (name, table) = (&request.table, sql::table(&request.table));
+        loop {
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            let mut prober = self.pool.take().await?;
+            // A login can be slow, so the third is made before anything waits.
+            self.pool.give_back(self.pool.take().await?);
+            let is_queued = format!(
+                "SELECT count(*) FROM information_schema.processlist
+                 WHERE id = {} AND state LIKE 'Waiting for table%'",
+                prober.conn.id()
+            );
+            let probe = match holds_lock.load(Ordering::Relaxed) {
+                true => format!("LOCK TABLES {table} READ; UNLOCK TABLES"),
+                false => format!("SELECT 1 FROM {table} LIMIT 0"),
+            };
+            let probing = async {
+                prober.execute(&probe).await?;
+                // To prepare the filter asks for the lock of each table that it names.
+                if let Some(filter) = self.filter(request)
+                    && let Err(QueryError::Driver(error)) =
+                        filter::objection(&mut prober, name, filter).await
+                {
+                    return Err(self.pool.target.fault(error));
+                }
+                Ok(())
+            };
+            let queued = async {
+                loop {
+                    tokio::time::sleep(QUEUE_LOOK_INTERVAL).await;
+                    let mut looker = self.pool.take().await?;
+                    let count: u64 = looker.row(&is_queued).await?;
+                    self.pool.give_back(looker);
+                    if count > 0 {
+                        return Ok(());
+                    }
+                }
+            };
+            tokio::select! {
+                probed = probing => probed?,
+                outcome = queued => return outcome,
+            }
+            self.pool.give_back(prober);
+        }
+    }
+
+    fn filter<'a>(&'a self, request: &'a ReadRequest) -> Option<&'a str> {
+        let configured = self.config.conditions.of(&request.table).filter(|_| request.is_automatic);
+        request.filter.as_deref().or(configured)
+    }
+
+    /// `holds_lock` is set if the table's writers are kept out for the whole read.
+    async fn read_with(
+        &self,
+        client: &mut Client,
+        (lock, holds_lock): (&mut Option<ReadLock>, &AtomicBool),
+        request: &ReadRequest,
+    ) -> QueryResult<ReadOutcome> {
+        let name = &request.table;
+        let configured = self.config.conditions.of(name).filter(|_| request.is_automatic);
+        let filter = self.filter(request);
+        let low = watermarks::low(client).await?;
+        watermarks::begin(client, name).await?;
+        let Some(select) = Select::new(client, name, filter).await? else {
+            return Ok(ReadOutcome::Busy);
+        };
+        if configured.is_some() && select.table().key.is_empty() {
+            return Err(selection::keyless_condition(name).into());
+        }
+        // Stored State is checked like any other input, each time that it is used.
+        if let Some(filter) = filter
+            && let Some(objection) = filter::objection(client, name, filter).await?
+        {
+            return Ok(ReadOutcome::BadFilter(objection));
+        }
+        // MyISAM shows an appended row only after its GTID is in gtid_executed.
+        if !select.has_snapshots {
+            *lock = Some(self.lock(name).await?);
+            holds_lock.store(true, Ordering::Relaxed);
+        }
+        let (statement, rows_max) = match &request.scope {
+            Scope::Plan { ranges_max, .. } => {
+                return ranges::divide(client, &select, *ranges_max).await;
+            }
+            Scope::Range { key_shape, range, rows_max } if *key_shape == select.key_shape() => {
+                // The extra row tells a full chunk from the last one.
+                (select.range(range, rows_max + 1), *rows_max)
+            }
+            Scope::Keys(keys) => (select.keys(keys), keys.len()),
+            Scope::Whole if select.table().key.is_empty() => {
+                return self.read_whole(client, lock, &select, filter).await;
+            }
+            _ => (None, 0),
+        };
+        let Some(statement) = statement else { return Ok(ReadOutcome::KeyChanged) };
+        let Page { rows, is_last, is_cut } =
+            match self.read_page(client, &select, statement, rows_max).await {
+                Err(error) if filter.is_some() => {
+                    return Ok(ReadOutcome::BadFilter(filter::blame(error)?));
+                }
+                page => page?,
+            };
+        if is_cut {
+            self.pool.cut(client).await?;
+        }
+        let resume_after = rows.last().filter(|_| !is_last).map(|row| row.key(&select.table().key));
+        if let (Scope::Range { key_shape, range, .. }, Some(cursor)) =
+            (&request.scope, &resume_after)
+        {
+            if is_cut {
+                // The cursor can be checked only in its own snapshot, so ask for as many rows as fit.
+                let (key_shape, range) = (key_shape.clone(), range.clone());
+                let scope = Scope::Range { key_shape, range, rows_max: rows.len() };
+                drop(rows);
+                self.release(lock).await?;
+                let shorter = ReadRequest { scope, ..request.clone() };
+                return Box::pin(self.read_with(client, (lock, holds_lock), &shorter)).await;
+            }
+            select.check_cursor(client, cursor).await?;
+        }
+        self.release(lock).await?;
+        let Some(high) = watermarks::high(client).await? else {
+            return Ok(self.wait_for(name, AWAITS_COMMIT));
+        };
+        Ok(chunk(&select, ChunkRows::Memory(rows), resume_after, (low, high)))
+    }
+
+    async fn read_page(
+        &self,
+        client: &mut Client,
+        select: &Select,
+        statement: String,
+        rows_max: usize,
+    ) -> QueryResult<Page> {
+        let mut result = client.conn.query_iter(statement).await?;
+        let (mut page, mut surplus) = (RowPage::default(), 0);
+        while surplus < 2
+            && let Some(row) = result.next().await?
+        {
+            if page.len() < rows_max && page.packed.len() < self.config.chunk_bytes {
+                select.description.append(&row, &mut page)?;
+            } else {
+                surplus += 1;
+            }
+        }
+        Ok(Page { rows: page.into_rows(), is_last: surplus == 0, is_cut: surplus == 2 })
+    }
+
+    /// With no key to drop a row by, the read must say exactly which transactions it sees.
+    async fn read_whole(
+        &self,
+        client: &mut Client,
+        lock: &mut Option<ReadLock>,
+        select: &Select,
+        filter: Option<&str>,
+    ) -> QueryResult<ReadOutcome> {
+        let name = &select.table().name;
+        let mut position = None;
+        if lock.is_none() {
+            position = watermarks::begin_when_quiet(client, name).await?;
+        }
+        if lock.is_none() && position.is_none() {
+            *lock = match self.lock(name).await {
+                Err(error) if error.is(DENIED_CODES) => {
+                    return Ok(self.wait_for(name, AWAITS_QUIET));
+                }
+                lock => Some(lock?),
+            };
+        }
+        if let Some(lock) = lock {
+            position = lock.begin(client, name).await?;
+        }
+        let Some(position) = position else { return Ok(self.wait_for(name, AWAITS_COMMIT)) };
+        if select.has_snapshots {
+            self.release(lock).await?;
+        }
+        // This is a new transaction, and the table may have been altered since the last.
+        let is_same = |now: Select| {
+            now.table() == select.table() && now.has_snapshots == select.has_snapshots
+        };
+        if !Select::new(client, name, None).await?.is_some_and(is_same) {
+            return Ok(ReadOutcome::Busy);
+        }
+        match self.spill(client, select).await {
+            Err(error) if filter.is_some() => Ok(ReadOutcome::BadFilter(filter::blame(error)?)),
+            rows => Ok(chunk(select, rows?, None, (position, position))),
+        }
+    }
+
+    /// It keeps to no rate, as it may be holding up the table's writers.
+    async fn spill(&self, client: &mut Client, select: &Select) -> QueryResult<ChunkRows> {
+        let mut rows = KeylessRows::new(&select.table().name, &self.config, &self.area);
+        let mut result = client.conn.query_iter(select.whole()).await?;
+        while let Some(row) = result.next().await? {
+            let mut page = RowPage::default();
+            select.description.append(&row, &mut page)?;
+            page.into_rows().iter().try_for_each(|row| rows.push(row))?;
+        }
+        Ok(rows.finish()?)
+    }
+
+    async fn lock(&self, table: &TableName) -> QueryResult<ReadLock> {
+        let lock = ReadLock::take(&self.pool, table).await;
+        if lock.as_ref().is_err_and(|error| error.is(&[LOCK_WAIT_TIMEOUT])) {
+            self.wait_for(table, AWAITS_WRITERS);
+        }
+        lock
+    }
+
+    async fn release(&self, lock: &mut Option<ReadLock>) -> QueryResult<()> {
+        match lock.take() {
+            Some(lock) => lock.release(&self.pool).await,
+            None => Ok(()),
+        }
+    }
+
+    fn wait_for(&self, table: &TableName, what: &'static str) -> ReadOutcome {
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        if told.insert((table.clone(), what)) {
+            tracing::info!("the read of {table} waits for {what}");
+        }
+        ReadOutcome::Busy
+    }
+}
+
+fn chunk(
+    select: &Select,
+    rows: ChunkRows,
+    resume_after: Option<Key>,
+    (low, high): (Position, Position),
+) -> ReadOutcome {
+    ReadOutcome::Chunk(Chunk {
+        table: select.table().clone(),
+        table_id: 0,
+        rows,
+        resume_after,
+        snapshot: watermarks::snapshot_at(low),
+        high_watermark: high,
+        read_at_micros: now_micros(),
+    })
+}

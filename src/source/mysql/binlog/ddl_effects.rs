@@ -1,0 +1,205 @@
+//! What a statement does to captured tables' rows, none of which the log carries.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::tables::Tables;
+use super::transaction_buffer::Work;
+use crate::config::is_working_copy;
+use crate::model::{Effect, Fault, Reach, TableName, Unlogged};
+use crate::source::mysql::catalog::cascades::Write;
+use crate::source::mysql::ddl::statement::{Alteration, Statement};
+
+const MIGRATED: &str = "an online migration put a copy in its place";
+
+pub(crate) struct Consequences<'a> {
+    pub tables: &'a mut Tables,
+    pub work: &'a mut Work,
+}
+
+impl Consequences<'_> {
+    /// `databases_used` is the server's list for this statement, if it made one.
+    pub fn of(
+        &mut self,
+        statement: Statement,
+        databases_used: Option<Vec<String>>,
+    ) -> Result<(), Fault> {
+        match statement {
+            Statement::Create { table, may_exist } => {
+                let table = self.redefined(&table);
+                if !may_exist {
+                    self.note(&table, Effect::Created, "it was created");
+                }
+            }
+            Statement::Other => self.tables.forget_grants(),
+            Statement::Truncate(table) => self.truncated(self.tables.spelled(&table))?,
+            Statement::Drop(tables) => {
+                for table in tables {
+                    let table = self.redefined(&table);
+                    self.note(&table, Effect::Removed, "it was dropped");
+                }
+            }
+            Statement::DropDatabase(name) => self.work.unlogged.push(Unlogged {
+                reach: Reach::Schema(self.tables.spelled_database(&name)),
+                effect: Effect::Removed,
+                cause: "its database was dropped".to_owned(),
+            }),
+            Statement::Rename(pairs) => self.renamed(&pairs),
+            Statement::Alter(table, alterations) => self.altered(&table, alterations),
+            Statement::Write { targets, qualifiers } => {
+                self.written(&targets, &qualifiers, databases_used)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn truncated(&mut self, table: TableName) -> Result<(), Fault> {
+        if !self.tables.config.tables.matches(&table) {
+            return Ok(());
+        }
+        // Consumers that asked for truncate records are ready for one.
+        let shape = match self.tables.config.records.writes_truncates() {
+            true => self.tables.shape(&table)?,
+            false => None,
+        };
+        if shape.is_none() {
+            self.note(&table, Effect::Emptied, "it was truncated");
+        }
+        self.work.truncated = Some((table, shape));
+        Ok(())
+    }
+
+    fn altered(&mut self, table: &TableName, alterations: Vec<Alteration>) {
+        let (table, mut new_name) = (self.redefined(table), None);
+        for alteration in alterations {
+            match alteration {
+                Alteration::RenameTo(name) => new_name = Some(name),
+                Alteration::DropColumn => {
+                    self.note(&table, Effect::Doubtful, "a column was dropped")
+                }
+                Alteration::FillColumn => self.note(
+                    &table,
+                    Effect::Doubtful,
+                    "existing rows gained a value for a new column",
+                ),
+                Alteration::Rewrite => self.note(
+                    &table,
+                    Effect::Doubtful,
+                    "an ALTER TABLE may have rewritten its rows",
+                ),
+                Alteration::DropRows => self.note(
+                    &table,
+                    Effect::Doubtful,
+                    "rows went with a partition or tablespace, and the topic keeps them",
+                ),
+                Alteration::Import(None) => {
+                    self.note(&table, Effect::Replaced, "a tablespace was imported into it")
+                }
+                Alteration::Import(Some(other)) => {
+                    let other = self.tables.spelled(&other);
+                    for (one, other) in [(&table, &other), (&other, &table)] {
+                        self.moved(other, one);
+                        self.note(
+                            one,
+                            Effect::Replaced,
+                            &format!("rows were exchanged with {other}"),
+                        );
+                    }
+                }
+            }
+        }
+        if let Some(new_name) = new_name {
+            self.renamed(&[(table, new_name)]);
+        }
+    }
+
+    /// Only where each table ends up counts, not the names that it passes through.
+    fn renamed(&mut self, pairs: &[(TableName, TableName)]) {
+        let mut origins = BTreeMap::new();
+        for (from, to) in pairs {
+            let (from, to) = (self.redefined(from), self.redefined(to));
+            let origin = origins.remove(&from).unwrap_or(from);
+            origins.insert(to, origin);
+        }
+        for (name, origin) in origins.iter().filter(|(name, origin)| name != origin) {
+            self.moved(origin, name);
+            if self.is_working_copy(origin) {
+                self.note(name, Effect::Doubtful, MIGRATED);
+            } else if origins.values().any(|other| other == name) {
+                self.note(
+                    name,
+                    Effect::Replaced,
+                    &format!("{origin} was renamed to take its place"),
+                );
+            } else {
+                self.note(
+                    name,
+                    Effect::Arrived,
+                    &format!("{origin} was renamed to take its place"),
+                );
+            }
+            match (origins.contains_key(origin), self.is_working_copy(name)) {
+                (true, _) => {}
+                // The first of two steps.
+                (false, true) => self.note(origin, Effect::Doubtful, MIGRATED),
+                (false, false) => {
+                    self.note(origin, Effect::Removed, &format!("it was renamed to {name}"))
+                }
+            }
+        }
+    }
+
+    /// Triggers, views and functions can carry a write to tables that it does not name. The server
+    /// lists only their databases, along with those that it merely reads.
+    fn written(
+        &mut self,
+        targets: &BTreeSet<TableName>,
+        qualifiers: &BTreeSet<String>,
+        databases_used: Option<Vec<String>>,
+    ) -> Result<(), Fault> {
+        let targets: Vec<_> = targets.iter().map(|table| self.tables.spelled(table)).collect();
+        let is_only_read = |database: &String| {
+            !targets.is_empty()
+                && targets.iter().all(|table| table.schema != *database)
+                && qualifiers.iter().any(|name| self.tables.spelled_database(name) == *database)
+        };
+        let reaches = databases_used.map_or(vec![Reach::All], |used| {
+            used.into_iter().filter(|database| !is_only_read(database)).map(Reach::Schema).collect()
+        });
+        for reach in reaches {
+            let cause = "a write that was logged as a statement may have reached it through a \
+                         trigger, view or function";
+            self.work.note(Unlogged { reach, effect: Effect::Doubtful, cause: cause.to_owned() });
+        }
+        for table in &targets {
+            self.note(table, Effect::Written, "a write to it was logged as a statement");
+            for write in [Write::Delete, Write::Update(None)] {
+                self.work.note_cascades(table, self.tables.cascades(table, write)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn moved(&mut self, from: &TableName, to: &TableName) {
+        if self.tables.config.records.columns.protects_any() {
+            self.work.renamed.push((from.clone(), to.clone()));
+        }
+    }
+
+    fn is_working_copy(&self, name: &TableName) -> bool {
+        is_working_copy(name) && !self.tables.config.tables.matches(name)
+    }
+
+    fn redefined(&mut self, name: &TableName) -> TableName {
+        let name = self.tables.spelled(name);
+        self.tables.redefined(&name);
+        name
+    }
+
+    fn note(&mut self, table: &TableName, effect: Effect, cause: &str) {
+        if self.tables.config.tables.matches(table) {
+            let (reach, cause) = (Reach::Table(table.clone()), cause.to_owned());
+            self.work.note(Unlogged { reach, effect, cause });
+        }
+    }
+}

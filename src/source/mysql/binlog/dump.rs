@@ -1,0 +1,127 @@
+//! Asking the server for its binlog, and what it means when it refuses.
+
+use std::io::Read;
+use std::time::Duration;
+
+use bytes::BufMut;
+
+use crate::model::{Fault, GtidSet, Halt, HaltCode};
+use crate::source::mysql::conn::target::Target;
+use crate::source::mysql::conn::wire::{END, ERROR, OK, Wire, parse_error};
+
+const REGISTER_REPLICA: u8 = 0x15;
+const DUMP_BY_GTID: u8 = 0x1E;
+const THROUGH_GTID: u16 = 0x04;
+const CANNOT_SEND_BINLOG: u16 = 1236;
+const HEARTBEAT_INTERVAL_MAX: Duration = Duration::from_secs(2);
+/// The server's largest. While Kafka is stalled we do not read, and must not be dropped for it.
+const WRITE_TIMEOUT_SECONDS: u32 = 31_536_000;
+
+impl Wire {
+    /// Turns the connection into a stream of every transaction that is not in `skipped`.
+    pub fn request_binlog(&mut self, skipped: &GtidSet) -> Result<(), Fault> {
+        let target = self.target.clone();
+        let (server_id, silence_max) = (target.config.server_id, target.config.silence_max);
+        let nanos = (silence_max / 4).min(HEARTBEAT_INTERVAL_MAX).as_nanos();
+        let uuid = target.replica_uuid();
+        // Each variable was renamed in 8.0.26.
+        self.execute(&format!(
+            "SET @source_binlog_checksum = 'CRC32', @master_binlog_checksum = 'CRC32', \
+             @source_heartbeat_period = {nanos}, @master_heartbeat_period = {nanos}, \
+             @replica_uuid = '{uuid}', @slave_uuid = '{uuid}', \
+             net_write_timeout = {WRITE_TIMEOUT_SECONDS}, lc_messages = 'en_US'"
+        ))?;
+
+        let mut register = vec![REGISTER_REPLICA];
+        register.put_u32_le(server_id);
+        // No host, user, password, port, rank or source: failover tools must not take us for a server.
+        register.put_bytes(0, 3 + 2 + 4 + 4);
+        self.command(&register)?;
+
+        let skipped = encode(skipped);
+        let mut dump = vec![DUMP_BY_GTID];
+        dump.put_u16_le(THROUGH_GTID);
+        dump.put_u32_le(server_id);
+        // No file name, and the offset at which every file starts.
+        dump.put_u32_le(0);
+        dump.put_u64_le(4);
+        dump.put_u32_le(u32::try_from(skipped.len()).unwrap_or(u32::MAX));
+        dump.put_slice(&skipped);
+        let sent = self.packets.send_command(&dump);
+        let timed = self.packets.transport.stream().set_read_timeout(Some(silence_max));
+        sent.and(timed).map_err(|error| self.lost(&error))
+    }
+
+    /// Waits for the next event, which can then be read from `packets`.
+    pub fn begin_event(&mut self) -> Result<(), Fault> {
+        let mut first = [0];
+        let begun = self.packets.begin().and_then(|()| self.packets.read_exact(&mut first));
+        begun.map_err(|error| self.target.unreachable(error))?;
+        match first {
+            [OK] => Ok(()),
+            [END] => Err(self.target.unreachable("it ended the stream")),
+            [ERROR] => {
+                let mut error = Vec::new();
+                self.packets.read_to_end(&mut error).map_err(|error| self.lost(&error))?;
+                Err(match parse_error(&error) {
+                    Some((CANNOT_SEND_BINLOG, message)) => refusal(&self.target, &message),
+                    Some((code, message)) => self.target.server_fault(code, &message),
+                    None => self.target.malformed(),
+                })
+            }
+            _ => Err(self.target.malformed()),
+        }
+    }
+}
+
+/// One error stands for many causes. Its messages name only files and GTIDs. All are tried again,
+/// as the checks of a start then know more.
+fn refusal(target: &Target, message: &str) -> Fault {
+    let says = |words| message.contains(words);
+    let (code, remedy) = if says("same server_uuid") {
+        (
+            HaltCode::ServerIdInUse,
+            "stop the other connector that has this name and database.server.id, or change the id",
+        )
+    } else if says("purged") {
+        (HaltCode::GtidsPurged, "start afresh with `rowferry reset FILE`")
+    } else if says("more GTIDs") {
+        (HaltCode::GtidsMissing, "start afresh with `rowferry reset FILE`")
+    } else if says("anonymous") || says("GTID_MODE") || says("not open") {
+        (
+            HaltCode::SourceSettings,
+            "keep log_bin and gtid_mode on; if anything was written without them, start afresh \
+             with `rowferry reset FILE`",
+        )
+    } else {
+        (
+            HaltCode::BinlogDamaged,
+            "point the connector at a replica whose binlog is whole, or start afresh with \
+             `rowferry reset FILE`",
+        )
+    };
+    let cause = format!("{target} cannot send its binlog: {}", message.trim_end_matches('.'));
+    Fault::Retriable(Halt::new(code, cause, remedy))
+}
+
+/// Servers before 8.3 know only the form without tags.
+fn encode(set: &GtidSet) -> Vec<u8> {
+    const TAGGED: u64 = 1 << 56 | 1;
+    let has_tags = set.sources().any(|(source, _)| !source.tag().is_empty());
+    let count = set.sources().len() as u64;
+    let mut bytes = Vec::new();
+    bytes.put_u64_le(if has_tags { TAGGED | count << 8 } else { count });
+    for (source, ranges) in set.sources() {
+        bytes.put_slice(source.uuid.as_bytes());
+        if has_tags {
+            bytes.put_uint_le((source.tag().len() as u64) << 1, 1);
+            bytes.put_slice(source.tag().as_bytes());
+        }
+        bytes.put_u64_le(ranges.len() as u64);
+        for range in ranges {
+            bytes.put_u64_le(range.start);
+            bytes.put_u64_le(range.end);
+        }
+    }
+    bytes
+}

@@ -1,0 +1,144 @@
+//! Whether a server's binlog goes on from where we are.
+//!
+//! Any server will do that has every GTID that we have passed, and still has the binlog of all its
+//! others. So a promoted replica needs nothing special.
+
+use std::time::{Duration, Instant};
+
+use super::events::Start;
+use super::sequencer::SharedTrail;
+use crate::model::{BinlogPosition, Checkpoint, Fault, GtidSet, Halt, HaltCode};
+use crate::source::mysql::conn::blocking_client::Asker;
+use crate::source::mysql::conn::client::{Client, Target};
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
+const SHOWN_BYTES_MAX: usize = 400;
+
+pub(crate) fn stored(checkpoint: &Checkpoint) -> Result<&BinlogPosition, Halt> {
+    let is_whole = |stored: &&BinlogPosition| Some(stored.position()) == checkpoint.position;
+    checkpoint.binlog.as_ref().filter(is_whole).ok_or_else(|| {
+        Halt::new(
+            HaltCode::SourceChanged,
+            "the stored state is not of a MySQL server",
+            "set connector.class back, or give the connector another name",
+        )
+    })
+}
+
+/// Gives the GTIDs that the server has purged.
+pub(crate) async fn check_resumable(
+    client: &mut Client,
+    checkpoint: &Checkpoint,
+) -> Result<GtidSet, Fault> {
+    let passed = &stored(checkpoint)?.gtids;
+    let (owned, executed) = (client.owned().await?, client.executed().await?);
+    let mut delivered = passed.clone();
+    checkpoint.split.iter().filter_map(|split| split.gtid).for_each(|gtid| delivered.insert(gtid));
+    let missing = delivered.without(&executed);
+    if !missing.is_empty() {
+        let (target, shown) = (&client.target, shown(&missing));
+        let cause = format!("{target} lacks transactions that have been delivered: {shown}");
+        // A commit reaches us before it counts as executed, and may wait long for a replica.
+        if owned.contains_all(&missing) {
+            return Err(Fault::Unreachable(format!("{cause}, which it is still committing")));
+        }
+        let mut sources = missing.sources().map(|(source, _)| source.uuid.to_string());
+        if sources.any(|uuid| uuid == target.server_uuid()) {
+            return Err(went_back(cause).into());
+        }
+        let remedy = "point the connector at a server that has them, or let this one catch up; if \
+                      they are lost, start afresh with `rowferry reset FILE`";
+        return Err(Fault::Retriable(Halt::new(HaltCode::GtidsMissing, cause, remedy)));
+    }
+    let purged = client.purged().await?;
+    match purged.without(passed) {
+        lost if lost.is_empty() => Ok(purged),
+        lost => Err(never_to_come(&client.target, &lost).into()),
+    }
+}
+
+/// False for the last transaction of the run before, which comes only to show that it is the same.
+pub(crate) fn wants_rows(resumed_at: &BinlogPosition, start: &Start) -> Result<bool, Halt> {
+    let Some(last) = resumed_at.last.filter(|last| last.gtid == start.gtid) else {
+        return Ok(true);
+    };
+    if start.original_micros != Some(last.committed_at_micros) {
+        return Err(went_back(format!(
+            "the server has given {} to another transaction",
+            last.gtid
+        )));
+    }
+    Ok(resumed_at.prepared.values().any(|prepared| prepared.gtid == start.gtid))
+}
+
+/// The server's own GTIDs never come back to it: it gives them to whatever commits next.
+fn went_back(cause: String) -> Halt {
+    Halt::new(
+        HaltCode::GtidsMissing,
+        format!("{cause}, as after a power cut or a restore"),
+        "point the connector at a replica that has all that was delivered, or start afresh with \
+         `rowferry reset FILE`",
+    )
+}
+
+/// A server can take on GTIDs without logging them, as when a dump is loaded. Nothing in the stream
+/// tells of that, and our count of GTIDs would no longer be the server's.
+pub(crate) struct PurgeWatch {
+    due: Instant,
+    /// Purged GTIDs that may still be on their way, and all that the server had executed then.
+    awaited: Option<(GtidSet, GtidSet)>,
+}
+
+impl PurgeWatch {
+    pub fn new() -> Self {
+        Self { due: Instant::now() + WATCH_INTERVAL, awaited: None }
+    }
+
+    /// `is_idle` says that the server has nothing more to send.
+    pub fn look(
+        &mut self,
+        asker: &mut Asker,
+        trail: &SharedTrail,
+        is_idle: bool,
+    ) -> Result<(), Fault> {
+        if Instant::now() < self.due {
+            return Ok(());
+        }
+        let passed = trail.lock().head().gtids.clone();
+        match &self.awaited {
+            Some((purged, executed)) if !passed.contains_all(purged) => {
+                if is_idle || !executed.contains_all(&passed) {
+                    let lost = never_to_come(&asker.client.target, &purged.without(&passed));
+                    return Err(Fault::Retriable(lost));
+                }
+            }
+            _ => {
+                let (purged, executed) = asker
+                    .ask(async |client| Ok((client.purged().await?, client.executed().await?)))?;
+                self.awaited = Some((purged, executed));
+                self.due = Instant::now() + WATCH_INTERVAL;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn never_to_come(target: &Target, lost: &GtidSet) -> Halt {
+    Halt::new(
+        HaltCode::GtidsPurged,
+        format!(
+            "{target} has no binlog of transactions that have not been delivered: {}",
+            shown(lost)
+        ),
+        "point the connector at a replica that still has it; otherwise raise \
+         binlog_expire_logs_seconds, and start afresh with `rowferry reset FILE`",
+    )
+}
+
+fn shown(set: &GtidSet) -> String {
+    let text = set.to_string();
+    match text.get(..SHOWN_BYTES_MAX).and_then(|start| start.rsplit_once([',', ':'])) {
+        Some((start, _)) => format!("{start} and more, {} in all", set.count()),
+        None => text,
+    }
+}

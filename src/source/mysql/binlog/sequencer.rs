@@ -1,0 +1,132 @@
+//! Gives each ended transaction its position, and sends what it committed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::decoder::{Ended, Ending};
+use super::event_batcher::Outbox;
+use super::events::Start;
+use super::transaction_buffer::{MEMORY_BYTES, Work};
+use crate::model::{
+    BinlogPosition, Effect, Fault, GtidTrail, Halt, HaltCode, Position, PreparedXa, Reach,
+    StreamEvent, Transaction, Unlogged, XaStep,
+};
+
+/// The stream extends it, and the applier stamps its checkpoints from it.
+#[derive(Clone)]
+pub(crate) struct SharedTrail(Arc<Mutex<GtidTrail>>);
+
+impl SharedTrail {
+    pub fn new(start: BinlogPosition) -> Self {
+        Self(Arc::new(Mutex::new(GtidTrail::new(start))))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, GtidTrail> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Sequencer {
+    pub trail: SharedTrail,
+    pub outbox: Outbox,
+    prepared: HashMap<String, Work>,
+    prepared_bytes: usize,
+}
+
+impl Sequencer {
+    pub fn new(trail: SharedTrail, outbox: Outbox) -> Self {
+        Self { trail, outbox, prepared: HashMap::new(), prepared_bytes: 0 }
+    }
+
+    pub fn accept(&mut self, ended: Ended) -> Result<(), Fault> {
+        let gtid = ended.start.gtid;
+        self.settle(ended).map_err(|fault| fault.at(format_args!("in transaction {gtid}")))
+    }
+
+    fn settle(&mut self, Ended { start, mut work, ending }: Ended) -> Result<(), Fault> {
+        let xa = match &ending {
+            Ending::Commit | Ending::Rollback => None,
+            Ending::Prepare(name) => {
+                Some(XaStep::Prepare { name: name.clone(), matters: !work.is_empty() })
+            }
+            Ending::CommitPrepared(name) | Ending::RollbackPrepared(name) => {
+                Some(XaStep::End { name: name.clone() })
+            }
+        };
+        let mut trail = self.trail.lock();
+        let known = xa.as_ref().and_then(|xa| trail.head().prepared.get(xa.name()).copied());
+        let position = trail.pass(start.gtid, start.original_micros, xa);
+        drop(trail);
+
+        let Some(position) = position else {
+            // A start asks for the prepared transactions again, and for the last one.
+            return match (ending, known) {
+                (Ending::Prepare(name), Some(known)) if known.gtid == start.gtid => {
+                    Ok(self.keep(name, work)?)
+                }
+                _ => Ok(()),
+            };
+        };
+        let committed = match ending {
+            Ending::Commit => Some(work),
+            Ending::Rollback => Some(work.rolled_back()),
+            Ending::Prepare(name) => self.keep(name, work).map(|()| None)?,
+            Ending::RollbackPrepared(name) => self.take(&name).and(None),
+            Ending::CommitPrepared(name) => match self.take(&name) {
+                Some(prepared) => Some(prepared),
+                None => {
+                    work.unlogged.extend(unread_commit(known)?);
+                    Some(work)
+                }
+            },
+        };
+        self.send(&start, position, committed.filter(|work| !work.is_empty()))
+    }
+
+    fn send(&mut self, start: &Start, commit: Position, work: Option<Work>) -> Result<(), Fault> {
+        let end = Position::count(commit.offset + 1);
+        let Some(work) = work else { return self.outbox.skip_to(end) };
+        self.outbox.push(StreamEvent::Begin(Transaction {
+            id: commit.offset,
+            // Only PostgreSQL's records show it, but zero stands for no transaction.
+            xid: 1,
+            commit,
+            committed_at_micros: start.committed_at_micros,
+        }))?;
+        work.send(start.gtid, commit, &mut self.outbox)?;
+        self.outbox.push(StreamEvent::Commit { end })
+    }
+
+    fn keep(&mut self, name: String, mut work: Work) -> Result<(), Halt> {
+        self.take(&name);
+        if self.prepared_bytes + work.held.memory_bytes() > MEMORY_BYTES {
+            work.held.write_out()?;
+        }
+        self.prepared_bytes += work.held.memory_bytes();
+        self.prepared.insert(name, work);
+        Ok(())
+    }
+
+    fn take(&mut self, name: &str) -> Option<Work> {
+        self.prepared.remove(name).inspect(|work| self.prepared_bytes -= work.held.memory_bytes())
+    }
+}
+
+/// An XA transaction has committed whose rows we do not have.
+fn unread_commit(prepared: Option<PreparedXa>) -> Result<Option<Unlogged>, Halt> {
+    match prepared {
+        Some(PreparedXa { matters: false, .. }) => Ok(None),
+        Some(PreparedXa { gtid, .. }) => Err(Halt::new(
+            HaltCode::GtidsPurged,
+            format!(
+                "the server has purged {gtid}, the rows of an XA transaction that committed later"
+            ),
+            "point the connector at a replica that still has it, or start afresh with `rowferry reset FILE`",
+        )),
+        None => Ok(Some(Unlogged {
+            reach: Reach::All,
+            effect: Effect::Doubtful,
+            cause: "an XA transaction committed that was prepared before capture began".to_owned(),
+        })),
+    }
+}

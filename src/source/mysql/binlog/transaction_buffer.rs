@@ -1,0 +1,206 @@
+//! What a transaction has done, kept until its end says whether it counts.
+//!
+//! The binlog can hold rows that never came to be: those of a prepared XA transaction, and, where
+//! a rollback could not undo everything, those that it did undo.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::event_batcher::Outbox;
+use super::events::Event;
+use super::tables::Mapped;
+use crate::format::parse_signal_row;
+use crate::model::{
+    Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Gtid, Halt, Position, Reach,
+    StreamEvent, Table, TableName, Unlogged,
+};
+use crate::source::mysql::conn::fields::Fields;
+use crate::source::mysql::values::{RowDecoder, RowsKind};
+use crate::source::spill::{Spill, SpillArea};
+
+/// What the open transaction may keep in memory, and so may the prepared ones together.
+pub(crate) const MEMORY_BYTES: usize = 4 << 20;
+/// Starts a held record in place of an event's kind.
+const SAVEPOINT: u8 = 0;
+const NO_SAVEPOINT: u64 = u64::MAX;
+
+pub(crate) struct Work {
+    file: Arc<str>,
+    /// The session, server and offset of its first statement.
+    pub origin: Origin,
+    pub held: Spill,
+    /// Held rows name their table by its index here.
+    tables: Vec<(Rc<Mapped>, Rc<RowDecoder>)>,
+    /// Each savepoint's record points to the one before, so that they take no memory.
+    last_savepoint: u64,
+    pub unlogged: Vec<Unlogged>,
+    /// Tables that a foreign key may have changed, each with a table whose rows set it off.
+    cascaded: BTreeMap<TableName, TableName>,
+    /// The tables whose rows have been left out, as the user may not read them.
+    pub denied: BTreeMap<TableName, Blocker>,
+    /// The tables that have been renamed, each with its new name.
+    pub renamed: Vec<(TableName, TableName)>,
+    /// With its shape, if a record of it is wanted.
+    pub truncated: Option<(TableName, Option<Arc<Table>>)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Origin {
+    pub thread: Option<u32>,
+    pub server_id: u32,
+    pub offset: u32,
+}
+
+impl Work {
+    pub fn new(file: Arc<str>, area: &SpillArea) -> Self {
+        Self {
+            file,
+            origin: Origin::default(),
+            held: Spill::new(area, MEMORY_BYTES),
+            tables: Vec::new(),
+            last_savepoint: NO_SAVEPOINT,
+            unlogged: Vec::new(),
+            cascaded: BTreeMap::new(),
+            denied: BTreeMap::new(),
+            renamed: Vec::new(),
+            truncated: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty()
+            && self.unlogged.is_empty()
+            && self.cascaded.is_empty()
+            && self.denied.is_empty()
+            && self.renamed.is_empty()
+            && self.truncated.is_none()
+    }
+
+    pub fn add_rows(
+        &mut self,
+        mapped: &Rc<Mapped>,
+        decoder: &Rc<RowDecoder>,
+        event: &Event<'_>,
+    ) -> Result<(), Halt> {
+        let known = self.tables.iter().rposition(|(known, _)| Rc::ptr_eq(known, mapped));
+        let index = known.unwrap_or_else(|| {
+            self.tables.push((mapped.clone(), decoder.clone()));
+            self.tables.len() - 1
+        });
+        let mut head = [event.kind; 13];
+        head[1..5].copy_from_slice(&event.offset.to_le_bytes());
+        head[5..].copy_from_slice(&(index as u64).to_le_bytes());
+        self.held.push(&head, event.body)
+    }
+
+    pub fn note(&mut self, unlogged: Unlogged) {
+        if !self.unlogged.contains(&unlogged) {
+            self.unlogged.push(unlogged);
+        }
+    }
+
+    pub fn note_cascades(&mut self, parent: &TableName, children: Vec<TableName>) {
+        for child in children {
+            self.cascaded.entry(child).or_insert_with(|| parent.clone());
+        }
+    }
+
+    pub fn set_savepoint(&mut self, name: &str) -> Result<(), Halt> {
+        let mut head = [SAVEPOINT; 9];
+        head[1..].copy_from_slice(&self.last_savepoint.to_le_bytes());
+        self.last_savepoint = self.held.end();
+        self.held.push(&head, name.as_bytes())
+    }
+
+    /// False if there is no such savepoint.
+    pub fn roll_back_to(&mut self, name: &str) -> Result<bool, Halt> {
+        let mut buffer = Vec::new();
+        while self.last_savepoint != NO_SAVEPOINT {
+            let mut end = self.last_savepoint;
+            let mut record = Fields(self.held.read(&mut end, &mut buffer)?);
+            let earlier = record.u8().and_then(|_| record.number(8)).ok_or_else(damaged)?;
+            if record.0 == name.as_bytes() {
+                self.held.truncate(end);
+                return Ok(true);
+            }
+            self.last_savepoint = earlier;
+        }
+        Ok(false)
+    }
+
+    /// What is left after a rollback. Rows of a table that has no transactions are logged apart,
+    /// but a statement may have written to one.
+    pub fn rolled_back(mut self) -> Self {
+        self.held.truncate(0);
+        self.tables.clear();
+        self.cascaded.clear();
+        self.denied.clear();
+        Self { truncated: None, last_savepoint: NO_SAVEPOINT, ..self }
+    }
+
+    /// Sends all but the transaction's beginning and end.
+    pub fn send(
+        mut self,
+        gtid: Gtid,
+        position: Position,
+        outbox: &mut Outbox,
+    ) -> Result<(), Fault> {
+        let (gtid, Origin { thread, server_id, offset }) =
+            (Arc::from(gtid.to_string()), self.origin);
+        let place = |offset: u32| {
+            let (gtid, file, offset) = (Arc::clone(&gtid), self.file.clone(), offset.into());
+            Arc::new(FileEvent { server_id, gtid, file, offset, thread })
+        };
+        self.unlogged.extend(self.cascaded.into_iter().map(|(child, parent)| Unlogged {
+            reach: Reach::Table(child),
+            effect: Effect::Doubtful,
+            cause: format!("a foreign key may have carried a change in {parent} to it, which MySQL does not log"),
+        }));
+        for names in self.renamed {
+            outbox.push(StreamEvent::Renamed(Box::new(names)))?;
+        }
+        for denial in self.denied {
+            outbox.push(StreamEvent::Denied(Box::new(denial)))?;
+        }
+        for unlogged in self.unlogged {
+            outbox.push(StreamEvent::Unlogged(Box::new(unlogged)))?;
+        }
+        if let Some((table, shape)) = self.truncated {
+            let file_place = Some(FilePlace { event: place(offset), row: 0 });
+            outbox.push(StreamEvent::Truncate { table, position, shape, file_place })?;
+        }
+        let (mut next, mut buffer, mut changes) = (0, Vec::new(), Vec::new());
+        while next < self.held.end() {
+            let mut record = Fields(self.held.read(&mut next, &mut buffer)?);
+            let Some(kind) = record.u8().and_then(RowsKind::of) else { continue };
+            let event = place(record.u32().ok_or_else(damaged)?);
+            let index = record.number(8).and_then(|index| usize::try_from(index).ok());
+            let (mapped, decoder) =
+                index.and_then(|index| self.tables.get(index)).ok_or_else(damaged)?;
+            decoder.rows(kind, record.0, &mut changes)?;
+            for (rows, row) in changes.drain(..).zip(0..) {
+                if let (true, ChangedRows::Insert { new }) = (mapped.is_signal_table, &rows)
+                    && let Some(signal) = parse_signal_row(new)
+                {
+                    outbox.push(StreamEvent::Signal(signal))?;
+                }
+                if mapped.is_captured {
+                    let (table, event) = (decoder.table.clone(), event.clone());
+                    let file_place = Some(FilePlace { event, row });
+                    outbox.push(StreamEvent::Change(Change {
+                        table,
+                        position,
+                        rows,
+                        file_place,
+                    }))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn damaged() -> Halt {
+    Halt::internal("a held record is damaged")
+}

@@ -1,0 +1,123 @@
+//! What a read is sure to see, and the position by which all that it may see has committed.
+//!
+//! MySQL does not say which transactions a snapshot has. But it commits them in binlog order, one
+//! group at a time, and each goes through these steps:
+//!
+//! ```text
+//! in gtid_owned ─▶ in the binlog ─▶ visible ─▶ moved to gtid_executed
+//! ```
+//!
+//! So `gtid_executed` is a lower bound for a read that begins after it, on every InnoDB table. It is
+//! no upper bound for one that began before it, until the group that was committing has ended.
+//! `docs/backfill.md` has the whole argument.
+
+use std::time::{Duration, Instant};
+
+use mysql_async::prelude::Queryable;
+
+use super::access;
+use crate::model::{Position, Snapshot, TableName};
+use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::pool::{Pool, QueryResult};
+use crate::source::mysql::conn::sql;
+
+const SETTLE_PAUSE: Duration = Duration::from_millis(1);
+const SETTLE_PATIENCE: Duration = Duration::from_secs(2);
+/// The application's writes to the table wait meanwhile.
+const SETTLE_PATIENCE_UNDER_LOCK: Duration = Duration::from_millis(200);
+const QUIET_TRIES: usize = 20;
+
+/// The transactions below `position`.
+pub(crate) fn snapshot_at(position: Position) -> Snapshot {
+    Snapshot { upper: position.offset, running: Vec::new() }
+}
+
+/// Every transaction before this position is visible to any read that begins from now on.
+pub(crate) async fn low(client: &mut Client) -> QueryResult<Position> {
+    Ok(Position::count(client.executed().await?.count()))
+}
+
+/// Every transaction that is visible now commits before this position. `None` if a commit has been
+/// under way for too long to tell, as when it waits for a semisynchronous replica.
+pub(crate) async fn high(client: &mut Client) -> QueryResult<Option<Position>> {
+    settle(client, SETTLE_PATIENCE).await
+}
+
+async fn settle(client: &mut Client, patience: Duration) -> QueryResult<Option<Position>> {
+    let (started, mut first) = (Instant::now(), None);
+    loop {
+        // In this order, or a transaction could slip from one set to the other unseen.
+        let is_committing = !client.row::<String>("SELECT @@GLOBAL.gtid_owned").await?.is_empty();
+        let executed = low(client).await?;
+        // A busy server always owns some GTID, but groups end in turn, each all at once.
+        if !is_committing || executed > *first.get_or_insert(executed) {
+            return Ok(Some(executed));
+        } else if started.elapsed() >= patience {
+            return Ok(None);
+        }
+        tokio::time::sleep(SETTLE_PAUSE.max(started.elapsed() / 4)).await;
+    }
+}
+
+/// Begins a transaction in which `table` cannot be altered or replaced. Its snapshot is taken later,
+/// by its first read: one from before a `RENAME` would show the newcomer's rows as they once were.
+pub(crate) async fn begin(client: &mut Client, table: &TableName) -> QueryResult<()> {
+    client.conn.query_drop("START TRANSACTION READ ONLY").await?;
+    access::touch(client, table).await
+}
+
+async fn begin_with_snapshot(client: &mut Client, table: &TableName) -> QueryResult<()> {
+    client.conn.query_drop("START TRANSACTION READ ONLY").await?;
+    Ok(client.conn.query_drop(format!("SELECT 1 FROM {} LIMIT 1", sql::table(table))).await?)
+}
+
+/// Begins a transaction that sees exactly what lies before the position, if the server has a moment
+/// in which nothing commits.
+pub(crate) async fn begin_when_quiet(
+    client: &mut Client,
+    table: &TableName,
+) -> QueryResult<Option<Position>> {
+    for _ in 0..QUIET_TRIES {
+        let before = low(client).await?;
+        begin_with_snapshot(client, table).await?;
+        if settle(client, Duration::ZERO).await? == Some(before) {
+            return Ok(Some(before));
+        }
+    }
+    Ok(None)
+}
+
+/// Keeps writers from one table. It has a connection of its own, as `START TRANSACTION` would
+/// release it. While it is being waited for, writers pass it.
+pub(crate) struct ReadLock(Client);
+
+impl ReadLock {
+    pub async fn take(pool: &Pool, table: &TableName) -> QueryResult<Self> {
+        let mut client = pool.take().await?;
+        match client.conn.query_drop(format!("LOCK TABLES {} READ", sql::table(table))).await {
+            Ok(()) => Ok(Self(client)),
+            Err(error @ mysql_async::Error::Server(_)) => {
+                pool.give_back(client);
+                Err(error.into())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Begins a transaction that sees of `table` exactly what lies before the position.
+    pub async fn begin(
+        &mut self,
+        client: &mut Client,
+        table: &TableName,
+    ) -> QueryResult<Option<Position>> {
+        begin_with_snapshot(client, table).await?;
+        settle(&mut self.0, SETTLE_PATIENCE_UNDER_LOCK).await
+    }
+
+    /// Fails if the lock was lost with its connection, and so cannot vouch for the read.
+    pub async fn release(mut self, pool: &Pool) -> QueryResult<()> {
+        self.0.conn.query_drop("UNLOCK TABLES").await?;
+        pool.give_back(self.0);
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! Quoting. Every name and value that goes into the text of a statement passes through here.
+
+use crate::model::TableName;
+
+pub(crate) fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+pub(crate) fn table(name: &TableName) -> String {
+    format!("{}.{}", identifier(&name.schema), identifier(&name.table))
+}
+
+/// Right under the SQL mode and character set that every connection pins.
+pub(crate) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}

@@ -1,0 +1,212 @@
+//! The server that we connect to, and what its errors mean for the pipeline.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use mysql_async::{DriverError, Error, IoError};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::client::Client;
+use super::sql;
+use super::tls::Tls;
+use crate::config::{ConnectorConfig, Host, MysqlConfig};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::source::driver::primary_discovery::{self, Candidate, Role};
+
+/// One is made for each attempt, all of whose connections must reach the same server.
+pub(crate) struct Target {
+    pub config: MysqlConfig,
+    pub connector: String,
+    pub host: Host,
+    pub tls: Arc<Tls>,
+    server_uuid: OnceLock<String>,
+}
+
+impl Target {
+    /// Of several hosts, the primary.
+    pub async fn find(
+        connector: &ConnectorConfig,
+        settings: &MysqlConfig,
+    ) -> Result<Arc<Self>, Fault> {
+        let first = Self {
+            config: settings.clone(),
+            connector: connector.name.clone(),
+            host: settings.hosts[0].clone(),
+            tls: Arc::new(Tls::load(&settings.tls)?),
+            server_uuid: OnceLock::new(),
+        };
+        primary_discovery::elect(first).await
+    }
+
+    /// What our stream calls itself. The server ends an older stream that has the same, which is
+    /// how we tell our own zombie from another replica, and get rid of it.
+    pub fn replica_uuid(&self) -> Uuid {
+        let hash = Sha256::digest(format!("rowferry {} {}", self.config.server_id, self.connector));
+        Uuid::from_slice(&hash[..size_of::<Uuid>()]).unwrap_or_default()
+    }
+
+    /// Empty until a connection has been made.
+    pub fn server_uuid(&self) -> &str {
+        self.server_uuid.get().map_or("", String::as_str)
+    }
+
+    /// One server's GTID count says nothing of another's log. A failover can come between two
+    /// connections, so the first sight of this is no reason to halt.
+    pub fn check_same_server(&self, server_uuid: &str) -> Result<(), Fault> {
+        let first = self.server_uuid.get_or_init(|| server_uuid.to_owned());
+        if first == server_uuid {
+            return Ok(());
+        }
+        Err(Fault::Retriable(Halt::new(
+            HaltCode::ServersDiffer,
+            format!("connections to {self} reach different servers, {first} and {server_uuid}"),
+            "list each server in database.hostname, or give an address that leads to one at a time",
+        )))
+    }
+
+    pub fn unreachable(&self, cause: impl fmt::Display) -> Fault {
+        Fault::Unreachable(format!("{self} cannot be reached: {cause}"))
+    }
+
+    pub fn malformed(&self) -> Fault {
+        Fault::Retriable(Halt::new(
+            HaltCode::Protocol,
+            format!("{self} sent a malformed message"),
+            "check database.port, and connect to the database directly rather than through a proxy",
+        ))
+    }
+
+    pub fn unsupported_authentication(&self) -> Fault {
+        let cause = format!("{self} asks for an authentication method that we lack");
+        let remedy = "give the user caching_sha2_password or mysql_native_password";
+        Halt::new(HaltCode::AuthFailed, cause, remedy).into()
+    }
+
+    /// The client's own messages can quote a row or a packet, so none is passed on.
+    pub fn fault(&self, error: Error) -> Fault {
+        match error {
+            Error::Server(answer) => self.server_fault(answer.code, &answer.message),
+            Error::Io(IoError::Io(error)) => self.io_fault(&error),
+            Error::Io(IoError::Tls(error)) => self.io_fault(&error),
+            Error::Driver(DriverError::ConnectionClosed) => {
+                self.unreachable("it closed the connection")
+            }
+            Error::Driver(DriverError::NoClientSslFlagFromServer) => self.lacks_tls(),
+            Error::Driver(
+                DriverError::UnknownAuthPlugin { .. }
+                | DriverError::CleartextPluginDisabled
+                | DriverError::MysqlOldPasswordDisabled,
+            ) => self.unsupported_authentication(),
+            Error::Driver(_) | Error::Other(_) | Error::Url(_) => self.malformed(),
+        }
+    }
+
+    /// Classifies an error that the server sent.
+    pub fn server_fault(&self, code: u16, message: &str) -> Fault {
+        let cause = format!("{self} answered: {}", safe_message(code, message));
+        let halt = |code, remedy: &str| Halt::new(code, &cause, remedy);
+        let user = sql::literal(&self.config.user);
+        match code {
+            1045 | 1698 => halt(
+                HaltCode::AuthFailed,
+                "correct database.user and database.password, and meet what the account REQUIREs \
+                 with database.ssl.mode and database.ssl.keystore",
+            )
+            .into(),
+            1130 | 1251 | 1524 | 1820 | 1862 | 3118 | 3955 => {
+                let remedy = "make sure that the account may log in from here, with a password";
+                halt(HaltCode::AuthFailed, remedy).into()
+            }
+            3159 => halt(HaltCode::BadConfig, "set database.ssl.mode=required").into(),
+            1044 | 1142 | 1143 | 1227 => halt(
+                HaltCode::PermissionDenied,
+                &format!(
+                    "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}, and grant \
+                     SELECT and LOCK TABLES on each captured database"
+                ),
+            )
+            .into(),
+            _ if is_about_the_connection(code) => Fault::Unreachable(cause),
+            _ => Fault::Retriable(halt(HaltCode::SourceFailed, "see the server's log")),
+        }
+    }
+}
+
+impl Candidate for Target {
+    fn host(&self) -> &Host {
+        &self.host
+    }
+
+    fn hosts(&self) -> &[Host] {
+        &self.config.hosts
+    }
+
+    fn at(&self, host: &Host) -> Self {
+        Self {
+            config: self.config.clone(),
+            connector: self.connector.clone(),
+            host: host.clone(),
+            tls: self.tls.clone(),
+            server_uuid: OnceLock::new(),
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        self.config.connect_timeout
+    }
+
+    async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
+        let mut client = Client::connect(self).await?;
+        if client.row("SELECT @@GLOBAL.read_only OR @@GLOBAL.innodb_read_only").await? {
+            return Ok(Role::Replica);
+        }
+        Ok(Role::Primary { history: client.executed().await?.count() })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MySQL at {}", self.host)
+    }
+}
+
+/// Out of connections, shutting down, offline, a network error, or the session was ended.
+fn is_about_the_connection(code: u16) -> bool {
+    matches!(
+        code,
+        1040 | 1043 | 1053 | 1129 | 1152..=1161 | 1203 | 1226 | 1317 | 3032 | 3168 | 3169 | 4031
+    )
+}
+
+/// The server's messages can quote a key, a value or a statement. Only those that speak of
+/// connections, accounts, objects and locks are passed on.
+pub(crate) fn safe_message(code: u16, message: &str) -> String {
+    const SAFE: &[u16] = &[
+        1044, 1045, 1049, 1130, 1142, 1143, 1146, 1205, 1213, 1227, 1251, 1381, 1412, 1524, 1698,
+        1820, 1862, 3118, 3159, 3955,
+    ];
+    match code {
+        _ if SAFE.contains(&code) || is_about_the_connection(code) => {
+            format!("{} (error {code})", message.trim_end_matches('.'))
+        }
+        1054 => format!("an unknown column (error {code})"),
+        1064 => format!("a syntax error (error {code})"),
+        _ => format!("error {code}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_that_may_quote_a_value_is_withheld() {
+        for code in [1054, 1062, 1064, 1292, 1366, 1525, 1644] {
+            let message = safe_message(code, "Incorrect value: 'canary'");
+            assert!(!message.contains("canary") && message.contains(&code.to_string()));
+        }
+        assert!(safe_message(1142, "SELECT command denied for table 't'").contains("table 't'"));
+    }
+}

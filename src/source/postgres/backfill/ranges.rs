@@ -1,0 +1,93 @@
+//! Dividing a table into ranges of keys that can be read side by side.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use super::select::Select;
+use crate::model::{Key, ReadRequest, TableName};
+use crate::source::postgres::catalog::partitions::FAMILY;
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::copy::Copy;
+
+/// A table of fewer pages is read as one range.
+const PAGES_TO_DIVIDE: f64 = 256.0;
+const PAGES_TO_SAMPLE: f64 = 128.0;
+
+/// The last key of each range of a table, or of one partition. `stored_in` is the id of whichever it is.
+pub(crate) async fn divide(
+    client: &mut Client,
+    select: &Select,
+    stored_in: u32,
+    ranges_max: usize,
+) -> QueryResult<Vec<Key>> {
+    let columns: Vec<_> = (0..select.key_length()).collect();
+    let Some(largest) = Copy::all(client, &select.largest_key(), columns.len()).await?.pop() else {
+        return Ok(Vec::new());
+    };
+    let (largest, mut ends) = (largest.key(&columns), Vec::new());
+    let size =
+        "SELECT pg_catalog.pg_relation_size($1::oid)::float8 / current_setting('block_size')::int";
+    let pages: f64 = client.value(size, &[&stored_in]).await?;
+    if ranges_max > 1 && pages >= PAGES_TO_DIVIDE {
+        let sample = select.sample_keys(100.0 * PAGES_TO_SAMPLE / pages, &largest);
+        let sample = Copy::all(client, &sample, columns.len()).await?;
+        let quantiles =
+            (1..ranges_max).filter_map(|part| sample.get(part * sample.len() / ranges_max));
+        ends.extend(quantiles.map(|row| row.key(&columns)));
+        ends.dedup();
+    }
+    ends.push(largest);
+    Ok(ends)
+}
+
+/// The transactions that were writing to a table when its plan was first asked for.
+#[derive(Default)]
+pub(crate) struct EarlyWriters(Mutex<HashMap<TableName, (u64, Vec<i64>)>>);
+
+impl EarlyWriters {
+    /// Whether they have all ended. Writers that came later do not count, or a busy table would
+    /// wait for ever.
+    pub async fn have_ended(
+        &self,
+        client: &mut Client,
+        request: &ReadRequest,
+        table: u32,
+        standby: bool,
+    ) -> QueryResult<bool> {
+        let (name, epoch) = (&request.table, request.read_id.epoch);
+        let mut writers = if standby {
+            // A standby does not know who writes where, so the oldest running transaction stands for all.
+            let bounds = "SELECT pg_snapshot_xmin(s)::text::int8, pg_snapshot_xmax(s)::text::int8 FROM pg_current_snapshot() s";
+            let bounds = client.row(bounds, &[]).await?;
+            (bounds.get(0)..bounds.get(1)).collect()
+        } else {
+            let writers = format!(
+                "{FAMILY}, locks AS MATERIALIZED (SELECT * FROM pg_catalog.pg_locks WHERE granted)
+                 SELECT array(
+                    SELECT own.transactionid::text::int8 FROM locks held JOIN locks own USING (virtualtransaction)
+                    WHERE held.relation IN (TABLE family) AND held.mode <> 'AccessShareLock'
+                      AND held.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
+                      AND own.locktype = 'transactionid' AND own.mode = 'ExclusiveLock')"
+            );
+            client.value::<Vec<i64>>(&writers, &[&table]).await?
+        };
+        writers.sort_unstable();
+        let mut tables = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let first_ask = tables.get(name).is_none_or(|(asked_in, _)| *asked_in != epoch);
+        let mut early = tables
+            .remove(name)
+            .filter(|_| !first_ask)
+            .map_or_else(|| writers.clone(), |(_, early)| early);
+        early.retain(|writer| writers.binary_search(writer).is_ok());
+        if early.is_empty() {
+            return Ok(true);
+        }
+        if first_ask {
+            tracing::info!(
+                "the backfill of {name} waits for transactions that were writing to it before it was captured"
+            );
+        }
+        tables.insert(name.clone(), (epoch, early));
+        Ok(false)
+    }
+}

@@ -1,0 +1,197 @@
+//! Carries out the engine's reads, each in a short read-only transaction of its own.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::filter;
+use super::ranges::EarlyWriters;
+use super::scan::{Done, Scan};
+use super::select::Select;
+use crate::config::ConnectorConfig;
+use crate::model::{Fault, ReadOutcome, ReadRequest, Scope};
+use crate::source::driver::lock_waits::{self, LOOK_INTERVAL};
+use crate::source::driver::selection;
+use crate::source::postgres::catalog::access::{self, Access};
+use crate::source::postgres::catalog::{partitions, published};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::target::Target;
+use crate::source::postgres::conn::watermarks::Watermarks;
+use crate::source::spill::SpillArea;
+
+/// The table is locked, or has been dropped or renamed, or a standby's replay needed it.
+const BUSY_CODES: &[&str] = &["55P03", "42P01", "3F000", "40001", "40P01"];
+const DATA_EXCEPTION: &str = "22";
+/// How often a keyless read on a standby tries for a moment at which nothing is being replayed.
+const EXACT_VIEW_TRIES: usize = 200;
+const CONNECTION_IDLE_MAX: Duration = Duration::from_secs(30);
+
+/// Cancels the process `$1` if another waits for it.
+const CANCEL_IF_AWAITED: &str = "
+    SELECT CASE WHEN EXISTS (
+        SELECT FROM pg_catalog.pg_locks
+        WHERE CASE WHEN NOT granted THEN $1 = ANY (pg_catalog.pg_blocking_pids(pid)) END)
+    THEN pg_catalog.pg_cancel_backend($1) ELSE false END";
+const CANCELLED: &str = "57014";
+
+pub(crate) struct Readers {
+    target: Arc<Target>,
+    config: Arc<ConnectorConfig>,
+    area: SpillArea,
+    publications: Vec<String>,
+    watermarks: Arc<Watermarks>,
+    early_writers: EarlyWriters,
+    idle: Mutex<Vec<(Instant, Client)>>,
+}
+
+impl Readers {
+    pub fn new(
+        target: Arc<Target>,
+        config: Arc<ConnectorConfig>,
+        area: SpillArea,
+        publications: Vec<String>,
+        watermarks: Arc<Watermarks>,
+    ) -> Self {
+        Self {
+            target,
+            config,
+            area,
+            publications,
+            watermarks,
+            early_writers: EarlyWriters::default(),
+            idle: Mutex::default(),
+        }
+    }
+
+    pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
+        let mut client = self.take().await?;
+        let awaited = self.cancel_when_awaited(client.process);
+        let reading = self.read_with(&mut client, request);
+        let done = match lock_waits::unless_awaited(&request.table, reading, awaited).await {
+            // Closing the connection frees its locks.
+            None => return Ok(ReadOutcome::Busy),
+            Some(Err(error)) if error.code() == CANCELLED => return Ok(ReadOutcome::Busy),
+            Some(Ok(done)) => done,
+            Some(Err(error)) if BUSY_CODES.contains(&error.code()) => ReadOutcome::Busy.into(),
+            // A key that is no value of its type would fail at every try.
+            Some(Err(error))
+                if error.code().starts_with(DATA_EXCEPTION)
+                    && matches!(request.scope, Scope::Keys(_)) =>
+            {
+                ReadOutcome::KeyChanged.into()
+            }
+            // Another server's trouble must not stop this one's other tables.
+            Some(Err(error)) if error.answer.is_some() => {
+                match partitions::blame_foreign(&mut client, &request.table, error.code()).await {
+                    Ok(Some(blocker)) => return Ok(ReadOutcome::Denied(blocker)),
+                    _ => return Err(error.into()),
+                }
+            }
+            Some(Err(error)) => return Err(error.into()),
+        };
+        // Closing is the one way to stop a COPY that cannot hit the next statement instead.
+        if !done.is_cut && client.execute("ROLLBACK").await.is_ok() {
+            self.give_back(client);
+        }
+        Ok(done.outcome)
+    }
+
+    async fn take(&self) -> Result<Client, Fault> {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        match idle {
+            Some((_, client)) => Ok(client),
+            None => Client::connect(&self.target).await,
+        }
+    }
+
+    fn give_back(&self, client: Client) {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push((Instant::now(), client));
+    }
+
+    pub fn close_idle(&self) {
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.retain(|(since, _)| since.elapsed() < CONNECTION_IDLE_MAX);
+    }
+
+    /// Ends once it has cancelled the reader's statement, or cannot look any more.
+    async fn cancel_when_awaited(&self, reader: i32) -> Result<(), Fault> {
+        loop {
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            let mut client = self.take().await?;
+            let is_cancelled = client.value(CANCEL_IF_AWAITED, &[&reader]).await?;
+            self.give_back(client);
+            if is_cancelled {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn read_with(&self, client: &mut Client, request: &ReadRequest) -> QueryResult<Done> {
+        let (name, busy) = (&request.table, || Ok(ReadOutcome::Busy.into()));
+        let Some(mut access) = Access::of(client, name).await? else { return busy() };
+        if let Some(blocker) = access.blocker() {
+            return Ok(ReadOutcome::Denied(blocker).into());
+        }
+        let lock = match access.may_lock {
+            true => sql::lock(name),
+            false => format!("SELECT FROM ONLY {} LIMIT 0", sql::table(name)),
+        };
+        let mut view = self.watermarks.begin(client, &lock).await?;
+        if let Scope::Plan { await_writers: true, .. } = request.scope {
+            // Only those that write once it is published are sure to be in the log.
+            let Some(table) = published::by_name(client, &self.publications, name).await? else {
+                return busy();
+            };
+            let standby = self.watermarks.standby;
+            if !self.early_writers.have_ended(client, request, table.id, standby).await? {
+                return busy();
+            }
+            // They may have ended since the snapshot was taken.
+            client.execute("ROLLBACK").await?;
+            view = self.watermarks.begin(client, &lock).await?;
+        }
+        for tries in 0.. {
+            if view.is_exact || !matches!(request.scope, Scope::Whole) {
+                break;
+            } else if tries == EXACT_VIEW_TRIES {
+                return busy();
+            }
+            client.execute("ROLLBACK").await?;
+            view = self.watermarks.begin(client, &lock).await?;
+        }
+        let Some(published) = published::by_name(client, &self.publications, name).await? else {
+            return busy();
+        };
+        if !access.may_lock && !access::is_as_in_snapshot(client, published.id).await? {
+            return busy();
+        }
+        if access.has_row_security {
+            // Under the lock, no policy can change any more.
+            let Some(under_lock) = Access::of(client, name).await? else { return busy() };
+            access = under_lock;
+            client.execute("SET LOCAL row_security = on").await?;
+        }
+        if let Some(blocker) = access.blocker_for(&published.table, &self.config.records.columns) {
+            return Ok(ReadOutcome::Denied(blocker).into());
+        }
+        let config = &self.config.backfill;
+        let configured = config.conditions.of(name).filter(|_| request.is_automatic);
+        let filter = request.filter.as_deref().or(configured);
+        let select = Select::new(client, &published, filter, &access.closed).await?;
+        let scan = Scan { config, area: &self.area, published: &published, select };
+        let Some(filter) = filter else { return scan.run(client, request, view).await };
+        if configured.is_some() && published.table.key.is_empty() {
+            return Err(selection::keyless_condition(name).into());
+        }
+        // Stored State is checked like any other input, each time that it is used.
+        if let Some(objection) = filter::objection(client, name, filter).await? {
+            return Ok(ReadOutcome::BadFilter(objection).into());
+        }
+        match scan.run(client, request, view).await {
+            Err(error) if !BUSY_CODES.contains(&error.code()) => {
+                Ok(ReadOutcome::BadFilter(error.blame_on_filter()?).into())
+            }
+            done => done,
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! The statements of one read, in a transaction that has its table locked.
+
+use std::time::Duration;
+
+use super::ranges;
+use super::select::Select;
+use crate::config::BackfillConfig;
+use crate::model::{
+    Blocker, Chunk, ChunkRows, Key, KeyRange, Plan, ReadOutcome, ReadRequest, Row, Scope,
+};
+use crate::source::postgres::catalog::access;
+use crate::source::postgres::catalog::partitions::{self, KEYS_PER_STATEMENT};
+use crate::source::postgres::catalog::published::Published;
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::copy::Copy;
+use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::watermarks::View;
+use crate::source::spill::{KeylessRows, SpillArea};
+
+pub(crate) struct Scan<'a> {
+    pub config: &'a BackfillConfig,
+    pub area: &'a SpillArea,
+    pub published: &'a Published,
+    pub select: Select,
+}
+
+/// A read, and whether it left rows unread on its connection.
+pub(crate) struct Done {
+    pub outcome: ReadOutcome,
+    pub is_cut: bool,
+}
+
+impl From<ReadOutcome> for Done {
+    fn from(outcome: ReadOutcome) -> Self {
+        Self { outcome, is_cut: false }
+    }
+}
+
+/// The table, or one of its partitions.
+enum Part {
+    Open(Select),
+    /// It has been detached, which leaves nothing to read.
+    Gone,
+    Closed(ReadOutcome),
+}
+
+impl Scan<'_> {
+    pub async fn run(
+        &self,
+        client: &mut Client,
+        request: &ReadRequest,
+        view: View,
+    ) -> QueryResult<Done> {
+        let table = &self.published.table;
+        let fits = |key: &Key| key.0.len() == table.key.len();
+        let (statements, rows_max) = match &request.scope {
+            Scope::Plan { ranges_max, .. } => {
+                return Ok(self.plan(client, request.partition, *ranges_max).await?.into());
+            }
+            Scope::Range { key_shape, range, rows_max }
+                if *key_shape == self.published.key_shape =>
+            {
+                match self.open(client, range.partition.or(request.partition)).await? {
+                    // The extra row tells a full chunk from the last one.
+                    Part::Open(select) => (vec![select.range(range, rows_max + 1)], *rows_max),
+                    Part::Gone => (Vec::new(), 0),
+                    Part::Closed(outcome) => return Ok(outcome.into()),
+                }
+            }
+            Scope::Keys(keys) if keys.iter().all(fits) => {
+                let size =
+                    if self.published.is_partitioned { KEYS_PER_STATEMENT } else { usize::MAX };
+                (keys.chunks(size).map(|keys| self.select.keys(keys)).collect(), keys.len())
+            }
+            Scope::Whole if table.key.is_empty() => {
+                return Ok(self.whole(client, request.partition, view).await?.into());
+            }
+            _ => return Ok(ReadOutcome::KeyChanged.into()),
+        };
+        let (mut rows, mut is_last, mut is_cut) = (Vec::new(), true, false);
+        if statements.len() > 1 {
+            partitions::hold(client).await?;
+        }
+        for (index, statement) in statements.iter().enumerate() {
+            if index > 0 {
+                partitions::release(client).await?;
+            }
+            let room =
+                self.config.chunk_bytes.saturating_sub(rows.iter().map(Row::size_bytes).sum());
+            let mut copy = Copy::start(client, statement, table.columns.len()).await?;
+            rows.append(&mut copy.read(room).await?);
+            // A chunk that ends right at the byte bound need not cost its connection.
+            is_last = copy.read(0).await?.is_empty();
+            copy.read(0).await?;
+            is_cut = !copy.is_finished();
+            if !is_last {
+                break;
+            }
+        }
+        // A key that only its partitions have can be that of several rows.
+        if matches!(request.scope, Scope::Range { .. }) && rows.len() > rows_max {
+            rows.truncate(rows_max);
+            is_last = false;
+        }
+        let resume_after = rows.last().filter(|_| !is_last).map(|row| row.key(&table.key));
+        Ok(Done { outcome: self.chunk(view, ChunkRows::Memory(rows), resume_after), is_cut })
+    }
+
+    async fn plan(
+        &self,
+        client: &mut Client,
+        only: Option<u32>,
+        ranges_max: usize,
+    ) -> QueryResult<ReadOutcome> {
+        let is_keyless = self.published.table.key.is_empty();
+        if is_keyless && only.is_none() {
+            return Ok(ReadOutcome::Keyless);
+        }
+        let mut ranges = Vec::new();
+        for partition in self.parts(client, only).await? {
+            match self.open(client, partition).await? {
+                // A new partition is no cause for a warning that it cannot be read.
+                Part::Open(select) if is_keyless => {
+                    if !client.rows_once(&select.any_rows(1)).await?.is_empty() {
+                        return Ok(ReadOutcome::Keyless);
+                    }
+                }
+                Part::Open(select) => {
+                    let stored_in = partition.unwrap_or(self.published.id);
+                    let ends = ranges::divide(client, &select, stored_in, ranges_max).await?;
+                    ranges.extend(KeyRange::ending_at(ends, partition));
+                }
+                Part::Gone => {}
+                Part::Closed(outcome) => return Ok(outcome),
+            }
+            partitions::release(client).await?;
+        }
+        Ok(ReadOutcome::Planned(Plan { key_shape: self.published.key_shape.clone(), ranges }))
+    }
+
+    async fn whole(
+        &self,
+        client: &mut Client,
+        only: Option<u32>,
+        view: View,
+    ) -> QueryResult<ReadOutcome> {
+        let table = &self.published.table;
+        let mut spill = KeylessRows::new(&table.name, self.config, self.area);
+        for partition in self.parts(client, only).await? {
+            let select = match self.open(client, partition).await? {
+                Part::Open(select) => select,
+                Part::Gone => continue,
+                Part::Closed(outcome) => return Ok(outcome),
+            };
+            let mut copy = Copy::start(client, &select.whole(), table.columns.len()).await?;
+            while !copy.is_finished() {
+                let rows = copy.read(self.config.chunk_bytes).await?;
+                rows.iter().try_for_each(|row| spill.push(row))?;
+                if let Some(rate) = self.config.rows_per_second_max {
+                    let seconds = rows.len() as f64 / rate.max(1) as f64;
+                    tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+                }
+            }
+            partitions::release(client).await?;
+        }
+        Ok(self.chunk(view, spill.finish()?, None))
+    }
+
+    /// The partitions to read in turn, whose locks can each be released; `None` is the table itself.
+    async fn parts(&self, client: &mut Client, only: Option<u32>) -> QueryResult<Vec<Option<u32>>> {
+        partitions::hold(client).await?;
+        if only.is_some() || !self.published.is_partitioned {
+            return Ok(vec![only]);
+        }
+        Ok(partitions::leaves(client, self.published.id).await?.into_iter().map(Some).collect())
+    }
+
+    async fn open(&self, client: &mut Client, partition: Option<u32>) -> QueryResult<Part> {
+        let table = self.published.id;
+        let Some(id) = partition else { return Ok(Part::Open(self.select.clone())) };
+        let Some(partition) = partitions::find(client, table, id).await? else {
+            return Ok(Part::Gone);
+        };
+        if !partition.is_readable
+            && !partition.is_prunable
+            && partitions::crowd_lock_table(client, table, self.config.readers).await?
+        {
+            let (name, role) = (&partition.name, sql::identifier(&client.target.config.user));
+            return Ok(Part::Closed(ReadOutcome::Denied(Blocker::new(
+                format!(
+                    "user {role} may not read partition {name} of {}, and reading it through that \
+                     table would fill the server's lock table",
+                    self.published.table.name
+                ),
+                format!("run: GRANT SELECT ON {name} TO {role}"),
+            ))));
+        }
+        let select = self.select.within(client, &partition).await?;
+        client.rows_once(&select.any_rows(0)).await?;
+        Ok(match access::is_as_in_snapshot(client, id).await? {
+            true => Part::Open(select),
+            false => Part::Closed(ReadOutcome::Busy),
+        })
+    }
+
+    fn chunk(&self, view: View, rows: ChunkRows, resume_after: Option<Key>) -> ReadOutcome {
+        ReadOutcome::Chunk(Chunk {
+            table: self.published.table.clone(),
+            table_id: self.published.id,
+            rows,
+            resume_after,
+            snapshot: view.snapshot,
+            high_watermark: view.high,
+            read_at_micros: view.taken_at_micros,
+        })
+    }
+}

@@ -1,0 +1,348 @@
+//! The database's tables, and which of them the configuration selects.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::publications::{self, Publication};
+use crate::config::ConnectorConfig;
+use crate::model::{
+    ColumnListing, DiscoveredTable, Lineage, Partition, PublishedLate, SourceIdentity, TableName,
+};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+
+/// Whether a table can publish updates and deletes. If it cannot, and a publication says that it
+/// does, the server refuses the application's UPDATE and DELETE. From version 18 it also refuses
+/// them if the identity has a generated column that the publication leaves out; `$1` lists the
+/// kinds that are.
+const TABLES: &str = "
+    SELECT c.oid, n.nspname::text, c.relname::text, c.relkind = 'p',
+           (SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
+           (c.relreplident = 'f' OR i.indexrelid IS NOT NULL) AND (cardinality($1::text[]) = 0 OR NOT EXISTS (
+               SELECT FROM pg_catalog.pg_attribute a
+               WHERE a.attrelid = c.oid AND NOT a.attisdropped AND a.attgenerated::text = ANY ($1)
+                 AND (c.relreplident = 'f' OR a.attnum = ANY (i.indkey)))),
+           c.relfilenode,
+           greatest(c.reltuples::int8, pg_catalog.pg_stat_get_live_tuples(c.oid)),
+           pg_catalog.pg_stat_get_tuples_updated(c.oid) + pg_catalog.pg_stat_get_tuples_deleted(c.oid),
+           c.relpersistence = 'p', c.relreplident = 'f',
+           EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary),
+           (SELECT xmin::text::int8 FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
+           c.relkind = 'f', pg_catalog.pg_has_role(c.relowner, 'USAGE'),
+           CASE WHEN c.relhassubclass AND c.relkind = 'r'
+                THEN array(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = c.oid) END,
+           c.relam IN (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'columnar'),
+           c.relfilenode <> c.oid AND pg_catalog.pg_stat_get_tuples_inserted(c.oid)
+               > pg_catalog.pg_stat_get_live_tuples(c.oid) + pg_catalog.pg_stat_get_tuples_deleted(c.oid)
+    FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    LEFT JOIN pg_catalog.pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
+         AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END
+    WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND c.oid >= 16384";
+
+/// Citus's table of the tables whose rows are in shards.
+const HAS_SHARDS: &str =
+    "SELECT pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL";
+const SHARDED: &str = "SELECT array(SELECT logicalrelid::oid FROM pg_catalog.pg_dist_partition)";
+
+const COLUMN_NAMES: &str = "
+    SELECT attrelid, array_agg(attname::text ORDER BY attnum) FROM pg_catalog.pg_attribute
+    WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped GROUP BY attrelid";
+
+const COLUMN_VERSIONS: &str = "
+    SELECT attrelid, sum(a.xmin::text::int8)::int8, count(*) FILTER (WHERE attisdropped),
+           coalesce(sum(labels.count), 0)::int8, coalesce(sum(labels.hash), 0)::int8,
+           count(*) FILTER (WHERE atthasmissing)
+    FROM pg_catalog.pg_attribute a LEFT JOIN (
+        SELECT enumtypid, count(*), sum(abs(pg_catalog.hashtext(oid::text || enumlabel::text)::int8)) AS hash
+        FROM pg_catalog.pg_enum GROUP BY enumtypid) labels ON labels.enumtypid = a.atttypid
+    WHERE attrelid = ANY ($1) AND attnum > 0 GROUP BY attrelid";
+
+pub(crate) struct Inventory(HashMap<u32, Entry>);
+
+/// How a table is published, over all our publications.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Membership {
+    pub id: u64,
+    pub options: u64,
+    pub is_listed: bool,
+    /// Whether inserts, updates and deletes are all published.
+    pub publishes_all: bool,
+    pub publishes_inserts: bool,
+    pub publishes_truncates: bool,
+    /// Whether it has been published since it was created.
+    pub is_from_birth: bool,
+}
+
+pub(crate) struct Entry {
+    pub id: u32,
+    pub name: TableName,
+    pub is_logged: bool,
+    pub is_foreign: bool,
+    /// Whether the user has its owner's rights, which it takes to publish it.
+    pub is_owned: bool,
+    /// The extension that keeps its rows where the log does not show them.
+    pub stored_by: Option<&'static str>,
+    pub is_partitioned: bool,
+    pub parent: Option<u32>,
+    children: Vec<u32>,
+    /// The tables that are `INHERITS` children of it.
+    heirs: Vec<u32>,
+    has_identity: bool,
+    pub logs_whole_rows: bool,
+    has_primary_key: bool,
+    /// The transaction that attached it to its parent.
+    attached_by: u64,
+    file: u32,
+    rows_estimate: u64,
+    writes: u64,
+    /// Whether it has a new file, and fewer rows than its inserts and deletes would leave.
+    is_truncated: bool,
+}
+
+impl Inventory {
+    /// `publishes_generated` says whether the publication carries stored generated columns.
+    pub async fn take(client: &mut Client, publishes_generated: bool) -> QueryResult<Self> {
+        let left_out: &[&str] = match (client.version >= 18_0000, publishes_generated) {
+            (false, _) => &[],
+            (true, true) => &["v"],
+            (true, false) => &["v", "s"],
+        };
+        let mut entries = HashMap::new();
+        for row in client.rows(TABLES, &[&left_out]).await? {
+            let count = |column| u64::try_from(row.get::<_, i64>(column)).unwrap_or_default();
+            let entry = Entry {
+                id: row.get(0),
+                name: TableName::new(row.get::<_, &str>(1), row.get::<_, &str>(2)),
+                is_partitioned: row.get(3),
+                parent: row.get(4),
+                children: Vec::new(),
+                has_identity: row.get(5),
+                file: row.get(6),
+                rows_estimate: count(7),
+                writes: count(8),
+                is_logged: row.get(9),
+                logs_whole_rows: row.get(10),
+                has_primary_key: row.get(11),
+                attached_by: row.get::<_, Option<i64>>(12).unwrap_or_default().unsigned_abs(),
+                is_foreign: row.get(13),
+                is_owned: row.get(14),
+                heirs: row.get::<_, Option<_>>(15).unwrap_or_default(),
+                stored_by: row.get::<_, bool>(16).then_some("columnar storage"),
+                is_truncated: row.get(17),
+            };
+            entries.insert(entry.id, entry);
+        }
+        if client.value(HAS_SHARDS, &[]).await? {
+            for id in client.value::<Vec<u32>>(SHARDED, &[]).await? {
+                entries.entry(id).and_modify(|entry| entry.stored_by = Some("Citus's shards"));
+            }
+        }
+        let links: Vec<_> =
+            entries.values().filter_map(|entry| Some((entry.parent?, entry.id))).collect();
+        for (parent, child) in links {
+            entries.entry(parent).and_modify(|parent| parent.children.push(child));
+        }
+        Ok(Self(entries))
+    }
+
+    /// With the publications that a stream reads.
+    pub async fn with_publications(
+        client: &mut Client,
+        source: &SourceIdentity,
+    ) -> QueryResult<(Vec<Publication>, Self)> {
+        let publications = publications::load_all(client, source).await?;
+        let generated = publications.first().is_some_and(|main| main.publishes_generated);
+        Ok((publications, Self::take(client, generated).await?))
+    }
+
+    pub fn get(&self, id: u32) -> Option<&Entry> {
+        self.0.get(&id)
+    }
+
+    pub fn names(&self) -> Vec<&TableName> {
+        let own = self.0.values().filter(|entry| !entry.is_foreign);
+        let mut names: Vec<_> = own.map(|entry| &entry.name).collect();
+        names.sort();
+        names
+    }
+
+    pub fn newest_table(&self) -> u32 {
+        self.0.keys().copied().max().unwrap_or_default()
+    }
+
+    /// The tables to publish, by name. A partition is left to the ancestor that is selected.
+    pub fn selected(&self, config: &ConnectorConfig) -> Vec<&Entry> {
+        let is_selected = |entry: &&Entry| {
+            let name = &entry.name;
+            !entry.is_foreign
+                && (config.tables.matches(name) || config.signals.table.as_ref() == Some(name))
+        };
+        let ids: HashSet<_> = self.0.values().filter(is_selected).map(|entry| entry.id).collect();
+        let mut selected: Vec<_> = ids.iter().filter_map(|id| self.get(*id)).collect();
+        selected.retain(|entry| !self.ancestors(entry).any(|ancestor| ids.contains(&ancestor.id)));
+        selected.sort_by_key(|entry| &entry.name);
+        selected
+    }
+
+    /// The tables in `table.exclude.list`, but for those whose rows are selected under a relative's name.
+    pub fn excluded(&self, config: &ConnectorConfig) -> Vec<&Entry> {
+        let is_excluded = |entry: &&Entry| {
+            let family = || self.ancestors(entry).chain(self.descendants(entry, |it| &it.children));
+            config.records.columns.excludes_table(&entry.name)
+                && !family().any(|relative| config.tables.matches(&relative.name))
+        };
+        self.0.values().filter(is_excluded).collect()
+    }
+
+    pub fn ancestors<'a>(&'a self, entry: &Entry) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let parent = |entry: &Entry| self.get(entry.parent?);
+        std::iter::successors(parent(entry), move |entry| parent(entry))
+    }
+
+    /// The tables of this database that hold the rows: its partitions, or itself.
+    pub fn leaves<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
+        let mut family = self.descendants(entry, |it| &it.children);
+        family.push(entry);
+        family.retain(|it| !it.is_partitioned && !it.is_foreign);
+        family
+    }
+
+    pub fn foreign_partition<'a>(&'a self, entry: &'a Entry) -> Option<&'a Entry> {
+        self.descendants(entry, |it| &it.children).into_iter().find(|it| it.is_foreign)
+    }
+
+    /// The tables that inherit from it, at any remove.
+    pub fn heirs<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
+        self.descendants(entry, |it| &it.heirs)
+    }
+
+    fn descendants<'a>(&'a self, entry: &'a Entry, of: fn(&Entry) -> &Vec<u32>) -> Vec<&'a Entry> {
+        let children = of(entry).iter().filter_map(|&id| self.get(id));
+        children.flat_map(|it| [it].into_iter().chain(self.descendants(it, of))).collect()
+    }
+
+    /// Whether it has no key of its own, and each of its partitions has one.
+    pub fn is_keyed_by_partitions(&self, entry: &Entry) -> bool {
+        let is_keyed = |leaf: &&Entry| leaf.has_identity && !leaf.logs_whole_rows;
+        let leaves = (entry.is_partitioned && !entry.has_identity).then(|| self.leaves(entry));
+        leaves.is_some_and(|leaves| !leaves.is_empty() && leaves.iter().all(is_keyed))
+    }
+
+    /// What the server's counts show of the changes that a backfill would not.
+    pub fn unseen(&self, entry: &Entry) -> PublishedLate {
+        let leaves = self.leaves(entry);
+        PublishedLate {
+            writes: leaves.iter().map(|leaf| leaf.writes).sum(),
+            is_truncated: leaves.iter().any(|leaf| leaf.is_truncated),
+            files: leaves.iter().map(|leaf| u64::from(leaf.file)).sum(),
+            is_now: false,
+            was_empty: false,
+            is_count_lost: false,
+        }
+    }
+
+    /// The columns of those of `tables` that `is_news` picks by their names and relatives.
+    pub async fn list(
+        &self,
+        client: &mut Client,
+        tables: impl Iterator<Item = &Entry>,
+        mut is_news: impl FnMut(u32, &ColumnListing) -> bool,
+    ) -> QueryResult<Vec<ColumnListing>> {
+        let mut parents = HashMap::<_, Vec<_>>::new();
+        for parent in self.0.values().filter(|it| !it.heirs.is_empty()) {
+            self.heirs(parent).iter().for_each(|it| parents.entry(it.id).or_default().push(parent));
+        }
+        let mut listings = BTreeMap::new();
+        for entry in tables {
+            let family = self.ancestors(entry).chain(self.descendants(entry, |it| &it.children));
+            let family = family.chain(parents.remove(&entry.id).unwrap_or_default());
+            let mut relatives: Vec<_> = family.map(|it| it.name.clone()).collect();
+            relatives.sort();
+            let listing = ColumnListing {
+                table: entry.name.clone(),
+                id: Some(entry.id),
+                columns: Vec::new(),
+                relatives,
+            };
+            listings.extend(is_news(entry.id, &listing).then_some((entry.id, listing)));
+        }
+        if !listings.is_empty() {
+            for row in client.rows(COLUMN_NAMES, &[&Vec::from_iter(listings.keys())]).await? {
+                listings.entry(row.get(0)).and_modify(|listing| listing.columns = row.get(1));
+            }
+        }
+        Ok(listings.into_values().collect())
+    }
+
+    pub fn has_identity(&self, entry: &Entry) -> bool {
+        // A partition's own key does not say which row of a keyless parent changed.
+        let needs_whole_rows = entry.logs_whole_rows && !entry.has_primary_key;
+        let identifies =
+            |leaf: &&Entry| leaf.has_identity && (leaf.logs_whole_rows || !needs_whole_rows);
+        entry.has_identity && self.leaves(entry).iter().all(identifies)
+    }
+
+    /// Changes when the partition, or one between it and `table`, is detached and attached again.
+    fn attachment(&self, partition: &Entry, table: &Entry) -> u64 {
+        let line = [partition].into_iter().chain(self.ancestors(partition));
+        line.take_while(|entry| entry.id != table.id).map(|entry| entry.attached_by).sum()
+    }
+
+    pub async fn sight(
+        &self,
+        client: &mut Client,
+        config: &ConnectorConfig,
+        tables: &[(&Entry, Membership)],
+    ) -> QueryResult<Vec<DiscoveredTable>> {
+        let families =
+            tables.iter().flat_map(|(entry, _)| self.leaves(entry).into_iter().chain([*entry]));
+        let ids: Vec<_> = families.map(|entry| entry.id).collect();
+        let versions = client.rows(COLUMN_VERSIONS, &[&ids]).await?;
+        let numbers = |row: &tokio_postgres::Row| {
+            [1, 2, 3, 4, 5].map(|column| row.get::<_, i64>(column).unsigned_abs())
+        };
+        let versions: HashMap<u32, _> =
+            versions.iter().map(|row| (row.get(0), numbers(row))).collect();
+        let sight = |&(entry, membership): &(&Entry, Membership)| {
+            let leaves = self.leaves(entry);
+            let mut partitions: Vec<_> = leaves
+                .iter()
+                .filter(|_| entry.is_partitioned)
+                .map(|leaf| Partition {
+                    id: leaf.id,
+                    file: leaf.file,
+                    attachment: self.attachment(leaf, entry),
+                })
+                .collect();
+            partitions.sort_unstable_by_key(|partition| partition.id);
+            let [columns, dropped, labels, labels_hash, _] =
+                versions.get(&entry.id).copied().unwrap_or_default();
+            let writes = leaves.iter().map(|leaf| leaf.writes).sum();
+            let lineage = Lineage {
+                table: entry.id,
+                membership: membership.id,
+                publication_options: membership.options,
+                is_listed: membership.is_listed,
+                hides_truncates: !membership.publishes_truncates,
+                filled_columns: leaves
+                    .iter()
+                    .filter_map(|leaf| versions.get(&leaf.id))
+                    .map(|[.., filled]| filled)
+                    .sum(),
+                file: entry.file,
+                columns,
+                labels: (labels > 0).then_some((labels, labels_hash)),
+                dropped_columns: u32::try_from(dropped).unwrap_or_default(),
+                partitions,
+                unpublished_writes: (!membership.publishes_all).then_some(writes),
+            };
+            DiscoveredTable {
+                skips_existing_rows: !config.backfill.includes(&entry.name),
+                late: (!membership.is_from_birth).then(|| self.unseen(entry)),
+                name: entry.name.clone(),
+                lineage,
+                rows_estimate: leaves.iter().map(|leaf| leaf.rows_estimate).sum(),
+            }
+        };
+        Ok(tables.iter().map(sight).collect())
+    }
+}

@@ -1,0 +1,152 @@
+//! A partitioned table, read one partition at a time.
+//!
+//! A statement locks each partition that it may touch, with all its indexes, and the server's lock
+//! table is small and shared with the application. `pg_partition_tree` locks them all too.
+
+use crate::model::{Blocker, TableName};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::sql;
+
+/// Each key may lie in another partition.
+pub(crate) const KEYS_PER_STATEMENT: usize = 32;
+
+/// Starts a statement, and gives it `family`: the table `$1` and all its partitions.
+pub(crate) const FAMILY: &str = "
+    WITH RECURSIVE family (oid) AS (
+        SELECT $1::oid UNION ALL
+        SELECT i.inhrelid FROM family JOIN pg_catalog.pg_inherits i ON i.inhparent = family.oid
+        WHERE NOT i.inhdetachpending
+          AND (SELECT relispartition FROM pg_catalog.pg_class WHERE oid = i.inhrelid))";
+
+/// A partition, and how it can be read by itself.
+pub(crate) struct Partition {
+    pub id: u32,
+    /// Quoted, with its schema.
+    pub name: String,
+    /// Privileges and policies are its own, and need not be its parent's.
+    pub is_readable: bool,
+    /// Whether the planner can tell from its bounds that no other partition has its rows.
+    pub is_prunable: bool,
+}
+
+/// The partitions that hold the rows.
+pub(crate) async fn leaves(client: &mut Client, table: u32) -> QueryResult<Vec<u32>> {
+    let leaves = format!(
+        "{FAMILY} SELECT array(
+            SELECT oid FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind <> 'p' ORDER BY oid)"
+    );
+    client.value(&leaves, &[&table]).await
+}
+
+/// `None` if it is no longer a partition of `table`.
+pub(crate) async fn find(
+    client: &mut Client,
+    table: u32,
+    id: u32,
+) -> QueryResult<Option<Partition>> {
+    let find = "
+        WITH RECURSIVE line (child, parent) AS (
+            SELECT 0::oid, $2::oid UNION ALL
+            SELECT i.inhrelid, i.inhparent FROM line JOIN pg_catalog.pg_inherits i ON i.inhrelid = line.parent
+            WHERE NOT i.inhdetachpending)
+        SELECT format('%I.%I', n.nspname, c.relname),
+               has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+                   AND NOT row_security_active(c.oid),
+               NOT EXISTS (SELECT FROM line JOIN pg_catalog.pg_partitioned_table ON partrelid = parent
+                           WHERE partstrat = 'h' OR partdefid = child)
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.oid = $2 AND c.relispartition AND EXISTS (SELECT FROM line WHERE parent = $1)";
+    let row = client.rows(find, &[&table, &id]).await?.pop();
+    Ok(row.map(|it| Partition {
+        id,
+        name: it.get(0),
+        is_readable: it.get(1),
+        is_prunable: it.get(2),
+    }))
+}
+
+/// After a read has failed with this SQLSTATE: the obstacle, if a partition is a foreign table.
+pub(crate) async fn blame_foreign(
+    client: &mut Client,
+    name: &TableName,
+    code: &str,
+) -> QueryResult<Option<Blocker>> {
+    client.execute("ROLLBACK").await?;
+    let id: u32 = client.value("SELECT $1::text::regclass::oid", &[&sql::table(name)]).await?;
+    let has_foreign = format!(
+        "{FAMILY} SELECT EXISTS (
+            SELECT FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'f')"
+    );
+    Ok(client.value::<bool>(&has_foreign, &[&id]).await?.then(|| {
+        Blocker::new(
+            format!("{name} has a foreign partition, and cannot be read (SQLSTATE {code})"),
+            "make its server reachable, or detach that partition",
+        )
+    }))
+}
+
+/// Whether `readers` statements over all the partitions would take half of the lock table.
+pub(crate) async fn crowd_lock_table(
+    client: &mut Client,
+    table: u32,
+    readers: usize,
+) -> QueryResult<bool> {
+    let crowd = format!(
+        "{FAMILY} SELECT 2 * $2::int8 * sum(1 + (SELECT count(*) FROM pg_catalog.pg_index WHERE indrelid = oid))
+            > current_setting('max_locks_per_transaction')::int8 * current_setting('max_connections')::int8
+         FROM family"
+    );
+    client.value(&crowd, &[&table, &i64::try_from(readers).unwrap_or(i64::MAX)]).await
+}
+
+/// False if a partition logs only its key, though the stream calls that a whole old row.
+pub(crate) async fn log_whole_rows(client: &mut Client, table: u32) -> QueryResult<bool> {
+    let whole = format!(
+        "{FAMILY} SELECT NOT EXISTS (
+            SELECT FROM family JOIN pg_catalog.pg_class c USING (oid)
+            JOIN pg_catalog.pg_index i ON i.indrelid = c.oid AND {IS_IDENTITY}
+            WHERE c.relkind = 'r' AND c.oid <> $1)"
+    );
+    client.value(&whole, &[&table]).await
+}
+
+/// Whether index `i` is the replica identity of table `c`.
+const IS_IDENTITY: &str =
+    "CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END";
+
+/// The columns that identify a row in every one of the partitions, if a publication sends their
+/// updates and deletes under the table's name. Those carry nothing else.
+pub(crate) async fn common_key(
+    client: &mut Client,
+    table: u32,
+    publications: &[String],
+) -> QueryResult<Vec<String>> {
+    let is_published = "SELECT EXISTS (SELECT FROM pg_catalog.pg_publication p
+        WHERE pubname::text = ANY ($2) AND pubviaroot AND pubdelete AND (puballtables OR EXISTS (
+            SELECT FROM pg_catalog.pg_publication_rel WHERE prpubid = p.oid AND prrelid = $1)))";
+    if !client.value::<bool>(is_published, &[&table, &publications]).await? {
+        return Ok(Vec::new());
+    }
+    let keys = format!(
+        "{FAMILY} SELECT DISTINCT array(
+            SELECT a.attname::text FROM pg_catalog.pg_index i,
+                 unnest((i.indkey::int2[])[0:i.indnkeyatts - 1]) WITH ORDINALITY k (number, place),
+                 pg_catalog.pg_attribute a
+            WHERE i.indrelid = c.oid AND {IS_IDENTITY} AND a.attrelid = c.oid AND a.attnum = k.number
+            ORDER BY k.place)
+         FROM family JOIN pg_catalog.pg_class c USING (oid) WHERE c.relkind <> 'p'"
+    );
+    Ok(match client.rows(&keys, &[&table]).await?.as_slice() {
+        [only] => only.get(0),
+        _ => Vec::new(),
+    })
+}
+
+/// Begins a part of the transaction whose locks [`release`] gives up. The snapshot stays.
+pub(crate) async fn hold(client: &Client) -> QueryResult<()> {
+    client.execute("SAVEPOINT locks").await
+}
+
+pub(crate) async fn release(client: &Client) -> QueryResult<()> {
+    client.execute("ROLLBACK TO SAVEPOINT locks").await
+}

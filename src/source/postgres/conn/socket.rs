@@ -1,0 +1,159 @@
+//! The replication connection's socket, with or without TLS.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+
+use bytes::BytesMut;
+use openssl::hash::MessageDigest;
+use openssl::nid::Nid;
+use openssl::ssl::SslStream;
+use postgres_protocol::message::frontend;
+
+use super::target::{CONNECT_TIMEOUT, Target};
+use super::tls::{Encryption, Failure};
+use super::wire::READ_BYTES;
+use crate::model::Fault;
+
+pub(crate) enum Socket {
+    Plain(TcpStream),
+    Tls(SslStream<Inlet>),
+}
+
+impl Socket {
+    pub fn open(target: &Target, encryption: Encryption) -> Result<Self, Failure> {
+        let mut tcp = dial(target).map_err(|error| target.unreachable(error))?;
+        if encryption == Encryption::Off {
+            return Ok(Self::Plain(tcp));
+        }
+        match ask_for_tls(&mut tcp).map_err(|error| target.unreachable(error))? {
+            b'S' => Self::encrypt(target, tcp),
+            b'N' if encryption == Encryption::IfOffered => Ok(Self::Plain(tcp)),
+            b'N' => Err(target.offers_no_tls().into()),
+            _ => Err(target.unreachable("it did not answer the request for TLS").into()),
+        }
+    }
+
+    fn encrypt(target: &Target, tcp: TcpStream) -> Result<Self, Failure> {
+        let inlet =
+            Inlet { tcp, buffer: vec![0; READ_BYTES].into(), start: 0, end: 0, may_wait: true };
+        let session = target.tls_session().map_err(Fault::Halt)?.into_ssl(&target.host.name);
+        let stream = session.and_then(|session| SslStream::new(session, inlet));
+        let mut stream = stream.map_err(|error| target.unreachable(error))?;
+        match stream.connect() {
+            Ok(()) => Ok(Self::Tls(stream)),
+            Err(error) if error.io_error().is_some() => Err(target.unreachable(error).into()),
+            Err(error) => {
+                Err(target.broken_login(format!("{error}: {}", stream.ssl().verify_result())))
+            }
+        }
+    }
+
+    pub fn tcp(&self) -> &TcpStream {
+        match self {
+            Self::Plain(tcp) => tcp,
+            Self::Tls(stream) => &stream.get_ref().tcp,
+        }
+    }
+
+    /// The hash of the server's certificate that SCRAM binds a login to, by RFC 5929.
+    pub fn server_end_point(&self) -> Option<Vec<u8>> {
+        let Self::Tls(stream) = self else { return None };
+        let certificate = stream.ssl().peer_certificate()?;
+        let digest = match certificate.signature_algorithm().object().nid().signature_algorithms() {
+            Some(used) if matches!(used.digest, Nid::MD5 | Nid::SHA1) => MessageDigest::sha256(),
+            used => MessageDigest::from_nid(used?.digest)?,
+        };
+        certificate.digest(digest).ok().map(|hash| hash.to_vec())
+    }
+
+    /// Gives all that has arrived, and waits only if that is nothing.
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stream = match self {
+            Self::Plain(tcp) => return tcp.read(buffer),
+            Self::Tls(stream) => stream,
+        };
+        // OpenSSL gives one record to a call, and the server sends one for each row.
+        let mut filled = 0;
+        while filled < buffer.len() {
+            stream.get_mut().may_wait = filled == 0;
+            match stream.read(&mut buffer[filled..]) {
+                Err(error) if filled == 0 => return Err(error),
+                // An end or a fault shows again in the next call.
+                Ok(0) | Err(_) => break,
+                Ok(count) => filled += count,
+            }
+        }
+        Ok(filled)
+    }
+
+    pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Plain(tcp) => tcp.write_all(bytes),
+            Self::Tls(stream) => stream.write_all(bytes),
+        }
+    }
+}
+
+/// Feeds OpenSSL from one large read, where it would make two system calls for each record.
+pub(crate) struct Inlet {
+    tcp: TcpStream,
+    buffer: Box<[u8]>,
+    start: usize,
+    end: usize,
+    may_wait: bool,
+}
+
+impl Read for Inlet {
+    fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
+        if self.start == self.end {
+            if !self.may_wait {
+                return Err(ErrorKind::WouldBlock.into());
+            }
+            // To OpenSSL, any error but this one is the end of the session.
+            let passing =
+                |error| if is_timeout(&error) { ErrorKind::WouldBlock.into() } else { error };
+            (self.start, self.end) = (0, self.tcp.read(&mut self.buffer).map_err(passing)?);
+        }
+        let count = (&self.buffer[self.start..self.end]).read(output)?;
+        self.start += count;
+        Ok(count)
+    }
+}
+
+impl Write for Inlet {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.tcp.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
+}
+
+/// Reads one byte alone, so that nothing sent before the handshake passes for encrypted.
+fn ask_for_tls(tcp: &mut TcpStream) -> io::Result<u8> {
+    let (mut request, mut answer) = (BytesMut::new(), [0]);
+    frontend::ssl_request(&mut request);
+    tcp.write_all(&request)?;
+    match tcp.read_exact(&mut answer) {
+        Err(error) if is_timeout(&error) => Err(io::Error::other("it does not answer")),
+        read => read.map(|()| answer[0]),
+    }
+}
+
+fn dial(target: &Target) -> io::Result<TcpStream> {
+    let mut opened = Err(ErrorKind::AddrNotAvailable.into());
+    for address in (target.host.name.as_str(), target.host.port).to_socket_addrs()? {
+        opened =
+            opened.or_else(|_: io::Error| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+    }
+    let socket = opened?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+    socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
+    Ok(socket)
+}

@@ -1,0 +1,184 @@
+//! Snapshots, and the place in the log by which all that a snapshot sees has committed.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::client::{Client, QueryResult};
+use super::session;
+use crate::model::{Fault, Halt, Position, Probe, Snapshot};
+
+const PAGE_HEADER_BYTES: u64 = 24;
+const SEGMENT_HEADER_BYTES: u64 = 40;
+
+/// The flush position is no bound: with `synchronous_commit=off` a commit is visible before it.
+const LOOK: &str = "
+    SELECT standby, pg_catalog.pg_snapshot_xmax(snapshot)::text::int8,
+           array(SELECT xid::text::int8 FROM pg_catalog.pg_snapshot_xip(snapshot) xid),
+           CASE WHEN standby THEN pg_catalog.pg_last_wal_replay_lsn() ELSE pg_catalog.pg_current_wal_insert_lsn() END::text,
+           CASE WHEN standby THEN pg_catalog.pg_last_wal_receive_lsn() ELSE pg_catalog.pg_current_wal_flush_lsn() END::text,
+           (extract(epoch FROM pg_catalog.clock_timestamp()) * 1e6)::int8
+    FROM pg_catalog.pg_is_in_recovery() standby, pg_catalog.pg_current_snapshot() snapshot";
+
+pub(crate) struct Watermarks {
+    pub standby: bool,
+    page_bytes: u64,
+    segment_bytes: u64,
+    latest: Mutex<Latest>,
+}
+
+#[derive(Default)]
+struct Latest {
+    snapshot: Snapshot,
+    high: Position,
+    /// The highest watermark that a chunk waits for, as it stood at the last probe.
+    awaited: Position,
+    nudged: Position,
+}
+
+/// What a read-only transaction sees.
+pub(crate) struct View {
+    pub snapshot: Snapshot,
+    pub high: Position,
+    /// If false, the transaction may see more than `snapshot` says, but nothing past `high`.
+    pub is_exact: bool,
+    pub taken_at_micros: i64,
+}
+
+struct Look {
+    snapshot: Snapshot,
+    /// The insert position, or on a standby the replay position.
+    end: Position,
+    /// The flush position, or on a standby the receive position.
+    stored: Position,
+    at_micros: i64,
+}
+
+impl Watermarks {
+    pub async fn new(client: &mut Client) -> QueryResult<Self> {
+        let row = client
+            .row(
+                "SELECT pg_catalog.pg_is_in_recovery(), current_setting('wal_block_size')::int8,
+                        pg_catalog.pg_size_bytes(current_setting('wal_segment_size'))",
+                &[],
+            )
+            .await?;
+        let size = |column| row.get::<_, i64>(column).unsigned_abs().max(1);
+        Ok(Self {
+            standby: row.get(0),
+            page_bytes: size(1),
+            segment_bytes: size(2),
+            latest: Mutex::default(),
+        })
+    }
+
+    /// Begins a read-only transaction that waits for no lock, with the statement `lock`. A table that
+    /// is locked before the snapshot has its rows and its catalog of the same moment.
+    pub async fn begin(&self, client: &mut Client, lock: &str) -> QueryResult<View> {
+        let before = if self.standby { Some(self.look(client).await?) } else { None };
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '10ms'; {}{lock}",
+            session::pin_locally()
+        );
+        client.execute(&begin).await?;
+        let Look { snapshot, end, stored, at_micros } = self.look(client).await?;
+        if let Some(before) = before {
+            // A commit is visible a moment before the replay position passes it.
+            let high = if stored > end { Position::new(end.offset + 1) } else { end };
+            return Ok(View {
+                snapshot: before.snapshot,
+                high,
+                is_exact: before.end == high,
+                taken_at_micros: at_micros,
+            });
+        }
+        let mut latest = self.latest();
+        let mut high = self.without_header(end);
+        // Reads write log too (hint bits, pruning), but if nothing has committed it need not be awaited.
+        if latest.snapshot == snapshot {
+            high = high.min(latest.high);
+        } else if high >= latest.high {
+            (latest.snapshot, latest.high) = (snapshot.clone(), high);
+        }
+        Ok(View { snapshot, high, is_exact: true, taken_at_micros: at_micros })
+    }
+
+    pub async fn probe(&self, client: &mut Client) -> QueryResult<Probe> {
+        let look = self.look(client).await?;
+        if self.standby {
+            return Ok(Probe { snapshot: look.snapshot, head: look.end });
+        }
+        if self.is_stuck(look.stored) {
+            // The stream carries only flushed log, and an idle server leaves its last page unflushed
+            // for up to 15 s. An empty transaction that has an id makes it flush, and changes no row.
+            client.execute("SELECT pg_catalog.pg_current_xact_id()").await?;
+        }
+        Ok(Probe { snapshot: look.snapshot, head: look.stored })
+    }
+
+    /// Whether a watermark has been past the flushed log for two probes running.
+    fn is_stuck(&self, flushed: Position) -> bool {
+        let mut latest = self.latest();
+        let is_stuck = latest.awaited > flushed && latest.awaited > latest.nudged;
+        if is_stuck {
+            latest.nudged = latest.high;
+        }
+        latest.awaited = latest.high;
+        is_stuck
+    }
+
+    async fn look(&self, client: &mut Client) -> QueryResult<Look> {
+        let row = client.row(LOOK, &[]).await?;
+        if row.get::<_, bool>(0) != self.standby {
+            return Err(Fault::Unreachable(format!("{} has been promoted", client.target)).into());
+        }
+        let end = parse_position(row.get(3))?;
+        let stored = row.get::<_, Option<&str>>(4).map_or(Ok(end), parse_position)?;
+        let snapshot = if self.standby {
+            Snapshot { upper: end.offset, running: Vec::new() }
+        } else {
+            let mut running: Vec<_> =
+                row.get::<_, Vec<i64>>(2).into_iter().map(i64::unsigned_abs).collect();
+            running.sort_unstable();
+            Snapshot { upper: row.get::<_, i64>(1).unsigned_abs(), running }
+        };
+        Ok(Look { snapshot, end, stored, at_micros: row.get(5) })
+    }
+
+    /// When the last record fills its page, the insert position is past the next page's header,
+    /// where the stream will not get to until something more is written.
+    fn without_header(&self, insert: Position) -> Position {
+        let header_bytes =
+            match (insert.offset % self.segment_bytes, insert.offset % self.page_bytes) {
+                (SEGMENT_HEADER_BYTES, _) => SEGMENT_HEADER_BYTES,
+                (_, PAGE_HEADER_BYTES) => PAGE_HEADER_BYTES,
+                _ => 0,
+            };
+        Position::new(insert.offset - header_bytes)
+    }
+
+    fn latest(&self) -> MutexGuard<'_, Latest> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) fn parse_position(text: &str) -> Result<Position, Halt> {
+    text.parse().map_err(|()| Halt::internal("the server gave a malformed log position"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_insert_position_just_past_a_header_is_the_end_of_the_page_before() {
+        let segment = 16 << 20;
+        let watermarks = Watermarks {
+            standby: false,
+            page_bytes: 8192,
+            segment_bytes: segment,
+            latest: Mutex::default(),
+        };
+        for (insert, end) in [(segment + 40, segment), (8192 + 24, 8192), (8192 + 40, 8192 + 40)] {
+            assert_eq!(watermarks.without_header(Position::new(insert)), Position::new(end));
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! What a promoted standby or a restored server means for the stream.
+
+pub(crate) mod restore_check;
+pub(crate) mod standbys;

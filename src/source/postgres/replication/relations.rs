@@ -1,0 +1,157 @@
+//! The tables that the stream has announced.
+//!
+//! The announcement decides a table's columns and types, as the catalog may be several versions
+//! ahead. It lacks nullability, defaults and the key's order, so those come from the catalog where
+//! it still matches, and else from the shape that the table was last seen in.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::pgoutput::{Relation, RelationColumn};
+use crate::model::{Column, ColumnType, SourceIdentity, Table, TableName};
+use crate::source::postgres::catalog::table::{self, CatalogTable};
+use crate::source::postgres::catalog::{partitions, types};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::setup::catch_all;
+
+const LOCK_NOT_AVAILABLE: &str = "55P03";
+
+pub(crate) struct Resolved {
+    pub table: Arc<Table>,
+    pub logs_whole_rows: bool,
+}
+
+pub(crate) struct Resolver {
+    pub client: Client,
+    last_seen: HashMap<TableName, Arc<Table>>,
+    type_names: HashMap<u32, (String, String)>,
+    source: SourceIdentity,
+}
+
+impl Resolver {
+    pub fn new(client: Client, source: SourceIdentity, accepted: Vec<Table>) -> Self {
+        let last_seen =
+            accepted.into_iter().map(|table| (table.name.clone(), Arc::new(table))).collect();
+        Self { client, last_seen, type_names: HashMap::new(), source }
+    }
+
+    pub fn name_type(&mut self, id: u32, schema: String, name: String) {
+        self.type_names.insert(id, (schema, name));
+    }
+
+    pub async fn resolve(&mut self, relation: &Relation) -> QueryResult<Resolved> {
+        // The server announces a table anew when a row filter is set on it.
+        catch_all::check_unrestricted(&mut self.client, &self.source).await?;
+        let last_seen = self.last_seen.get(&relation.name).cloned();
+        let catalog = self.describe(relation, last_seen.as_deref()).await?;
+        let mut columns = Vec::new();
+        for announced in &relation.columns {
+            let mut current = catalog.iter().flat_map(|table| &table.columns);
+            if let Some(current) = current.find(|current| {
+                (&current.column.name, current.type_id, current.modifier)
+                    == (&announced.name, announced.type_id, announced.modifier)
+            }) {
+                columns.push(current.column.clone());
+                continue;
+            }
+            let earlier = last_seen.as_ref().and_then(|table| table.column(&announced.name));
+            let kind = match types::resolve(&mut self.client, announced.type_id, announced.modifier)
+                .await?
+            {
+                Some(kind) => kind,
+                None => {
+                    let mut columns = catalog.iter().flat_map(|table| &table.columns);
+                    let current = columns.find(|it| it.column.name == announced.name);
+                    self.dropped_type(announced, [earlier, current.map(|it| &it.column)]).await?
+                }
+            };
+            columns.push(match earlier.filter(|earlier| earlier.kind == kind) {
+                Some(earlier) => earlier.clone(),
+                None => Column {
+                    name: announced.name.clone(),
+                    kind,
+                    nullable: true,
+                    default: None,
+                    is_filled: false,
+                    inherited: None,
+                },
+            });
+        }
+        let key = key(relation, catalog.as_ref(), last_seen.as_deref());
+        for (index, column) in columns.iter_mut().enumerate() {
+            column.nullable &= !key.contains(&index);
+        }
+        let table = Arc::new(Table { name: relation.name.clone(), columns, key });
+        self.last_seen.insert(relation.name.clone(), table.clone());
+        let logs_whole_rows = catalog.is_some_and(|catalog| !catalog.is_partitioned)
+            || partitions::log_whole_rows(&mut self.client, relation.id).await?;
+        Ok(Resolved { table, logs_whole_rows })
+    }
+
+    /// Describing a table waits for an exclusive lock on it, and every other table's changes wait
+    /// meanwhile. So the catalog is done without if the last shape has all the columns.
+    async fn describe(
+        &mut self,
+        relation: &Relation,
+        last_seen: Option<&Table>,
+    ) -> QueryResult<Option<CatalogTable>> {
+        let is_known = last_seen.is_some_and(|table| {
+            relation.columns.iter().all(|column| table.column(&column.name).is_some())
+        });
+        let mut has_warned = false;
+        loop {
+            match table::describe(&mut self.client, relation.id, &self.source.publications).await {
+                Err(error) if error.code() != LOCK_NOT_AVAILABLE => return Err(error),
+                Err(_) if is_known => return Ok(None),
+                Err(_) if std::mem::replace(&mut has_warned, true) => {}
+                Err(_) => tracing::warn!(
+                    "the stream waits for a lock on {}, to read its columns",
+                    relation.name
+                ),
+                described => return described,
+            }
+        }
+    }
+
+    /// The column's type at another time knows a domain's modifier, which the stream does not tell.
+    async fn dropped_type(
+        &mut self,
+        announced: &RelationColumn,
+        at_other_times: [Option<&Column>; 2],
+    ) -> QueryResult<ColumnType> {
+        let (schema, name) = self.type_names.get(&announced.type_id).cloned().unwrap_or_default();
+        let mut kinds = at_other_times.into_iter().flatten().map(|column| &column.kind);
+        match kinds.find(|kind| kind.name == name) {
+            Some(kind) => Ok(kind.clone()),
+            None => types::by_name(&mut self.client, &schema, &name, announced.modifier).await,
+        }
+    }
+}
+
+/// The first key on record that fits the announced replica identity, or else the identity itself.
+pub(crate) fn key(
+    relation: &Relation,
+    catalog: Option<&CatalogTable>,
+    last_seen: Option<&Table>,
+) -> Vec<usize> {
+    let columns = relation.columns.iter().enumerate();
+    let identity: Vec<_> =
+        columns.filter(|(_, column)| column.in_identity).map(|(index, _)| index).collect();
+    let fitting = |names: Vec<String>| {
+        let position =
+            |name: &String| relation.columns.iter().position(|column| column.name == *name);
+        let key: Vec<_> = names.iter().map(position).collect::<Option<_>>()?;
+        let is_covered = !key.is_empty() && key.iter().all(|index| identity.contains(index));
+        match relation.identity {
+            _ if identity.is_empty() => Some(key),
+            b'd' => (is_covered && key.len() == identity.len()).then_some(key),
+            b'i' => is_covered.then_some(key),
+            _ => Some(key),
+        }
+    };
+    let current =
+        catalog.map(|table| table.key_columns().map(|key| key.column.name.clone()).collect());
+    let fitted =
+        current.and_then(fitting).or_else(|| last_seen.map(Table::key_names).and_then(fitting));
+    fitted.unwrap_or_else(|| if relation.identity == b'f' { Vec::new() } else { identity.clone() })
+}

@@ -1,0 +1,368 @@
+//! The thread that reads the replication connection, and answers it whatever Kafka is doing.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::{BufMut, Bytes};
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use super::decoder::Decoder;
+use super::pacing::Pacing;
+use super::pgoutput::{Frame, Message, StreamCommit};
+use super::relations::Resolver;
+use super::streamed::{Refusal, Replay, Spilled, Step, Streams};
+use super::subtransactions;
+use crate::model::{Fault, Position, StreamEvent};
+use crate::runtime::now_micros;
+use crate::source::driver::budget::Budget;
+use crate::source::postgres::conn::cursor::EPOCH_MICROS;
+use crate::source::postgres::conn::target::Target;
+use crate::source::postgres::conn::wire::{READ_BYTES, Wire};
+use crate::source::postgres::setup::catch_all;
+use crate::source::postgres::toast::reread::Rereader;
+use crate::source::postgres::toast::resolver::Completer;
+use crate::source::{Acknowledger, Deliver, SourceEvent};
+
+/// The longest that the thread waits for anything before it looks at its duties.
+pub(crate) const POLL: Duration = Duration::from_millis(100);
+/// The same once no change has come, and no chunk has been asked for, for `QUIET_AFTER`. Whatever
+/// the server sends still ends the wait at once.
+const QUIET_POLL: Duration = Duration::from_secs(1);
+const QUIET_AFTER: Duration = Duration::from_secs(3);
+const STATUS_INTERVAL: Duration = Duration::from_millis(400);
+/// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
+const SILENCE_MAX: Duration = Duration::from_secs(90);
+const QUEUE_BYTES: usize = 4 << 20;
+
+pub(crate) struct Stream {
+    pub link: Link,
+    pub streams: Streams,
+    pub decoder: Decoder,
+    pub resolver: Resolver,
+    /// `None` if values that the log leaves out are not wanted.
+    pub unchanged: Option<(Completer, Rereader)>,
+    /// Whether the publication of all tables' inserts is read.
+    pub catches_all: bool,
+    pub runtime: Handle,
+    pub deliver: Deliver,
+}
+
+/// What other threads tell the stream's.
+#[derive(Default)]
+pub(crate) struct Flags {
+    pub closing: AtomicBool,
+    /// A chunk will wait for the stream's position.
+    pub chunk_requested: AtomicBool,
+}
+
+/// The connection, and what the server must hear over it.
+pub(crate) struct Link {
+    target: Arc<Target>,
+    wire: Wire,
+    acknowledger: Acknowledger,
+    flags: Arc<Flags>,
+    /// A query connection, which a server that is shutting down ends first.
+    witness: AbortHandle,
+    reported: u64,
+    reported_at: Instant,
+    heard_at: Instant,
+    /// Whether a streamed block has come since the last status. It tells no position.
+    has_seen_block: bool,
+    busy_at: Instant,
+    poll: Duration,
+}
+
+impl Stream {
+    pub fn run(mut self) {
+        match self.read() {
+            Fault::Stopped => self.link.close(),
+            fault if self.catches_all => {
+                (self.deliver)(SourceEvent::Failed(catch_all::blame(fault)))
+            }
+            fault => (self.deliver)(SourceEvent::Failed(fault)),
+        }
+    }
+
+    fn read(&mut self) -> Fault {
+        let budget = Budget::new(QUEUE_BYTES);
+        let mut pacing = Pacing::default();
+        let mut read_bytes = 0;
+        loop {
+            let mut events = Vec::new();
+            let decoded = self.decode(&mut events, &mut pacing, &budget);
+            if self.streams.is_in_block() {
+                pacing.saw_streamed_block();
+                self.link.has_seen_block = true;
+            }
+            let has_emptied_socket = matches!(decoded, Ok(true)) && read_bytes < READ_BYTES / 2;
+            let has_changes =
+                events.iter().any(|event| !matches!(event, StreamEvent::Keepalive(_)));
+            let handed = self.hand_over(events, read_bytes, &budget);
+            if has_emptied_socket
+                && let Some(pause) = pacing.pause(|| self.link.wire.buffer_bytes())
+            {
+                std::thread::sleep(pause);
+            }
+            match handed.and(decoded).and_then(|_| self.link.fill(&budget, has_changes)) {
+                Ok(count) => read_bytes = count,
+                Err(fault) => return fault,
+            }
+        }
+    }
+
+    /// The events keep all the `read_bytes` alive that they were cut from.
+    fn hand_over(
+        &mut self,
+        events: Vec<StreamEvent>,
+        read_bytes: usize,
+        budget: &Budget,
+    ) -> Result<(), Fault> {
+        let Self { link, unchanged, runtime, deliver, .. } = self;
+        let send = |events: Vec<StreamEvent>| {
+            let bytes = read_bytes.max(events.iter().map(StreamEvent::size_bytes).sum());
+            deliver(SourceEvent::Stream(events, budget.lease(bytes)));
+        };
+        let Some((completer, rereader)) = unchanged else {
+            if !events.is_empty() {
+                send(events);
+            }
+            return Ok(());
+        };
+        let mut work = completer.accept(events);
+        loop {
+            let run = completer.next_run(&mut work, &mut |wanted| {
+                link.wait_for(runtime, rereader.read(wanted))?
+            })?;
+            if run.is_empty() {
+                return Ok(());
+            }
+            send(run);
+            link.wait_for_room(budget)?;
+        }
+    }
+
+    /// Goes through the frames that have been read, and says whether there was any.
+    fn decode(
+        &mut self,
+        events: &mut Vec<StreamEvent>,
+        pacing: &mut Pacing,
+        budget: &Budget,
+    ) -> Result<bool, Fault> {
+        let mut has_frames = false;
+        while let Some(body) = self.link.next_frame()? {
+            has_frames = true;
+            pacing.saw_frame(body.len());
+            match self.streams.accept(body).map_err(|refusal| self.link.fault(refusal))? {
+                Step::Apply(Frame::Data { position, sent_at_micros, message }) => {
+                    if let Message::Begin { committed_at_micros, .. } = &message {
+                        pacing.saw_transaction(sent_at_micros.saturating_sub(*committed_at_micros));
+                    }
+                    self.apply(position, message, events)?;
+                }
+                Step::Apply(Frame::Keepalive { position, wants_reply }) => {
+                    // It takes the same queue as the commits before it, or it would overtake them.
+                    events.push(StreamEvent::Keepalive(position));
+                    pacing.saw_keepalive();
+                    if wants_reply {
+                        self.link.report(false)?;
+                    }
+                }
+                Step::Replay(replay) => self.replay(*replay, events, budget)?,
+                Step::Answer => self.link.report(false)?,
+                Step::Nothing => {}
+            }
+        }
+        Ok(has_frames)
+    }
+
+    #[inline]
+    fn apply(
+        &mut self,
+        position: Position,
+        message: Message,
+        events: &mut Vec<StreamEvent>,
+    ) -> Result<(), Fault> {
+        if let Message::Type { id, schema, name } = &message {
+            self.resolver.name_type(*id, schema.clone(), name.clone());
+        }
+        if self.catches_all && self.decoder.is_diverted(&message) {
+            return Err(catch_all::leave("a captured table has become a partition of another"));
+        }
+        while let Some(relation) = self.decoder.unresolved(&message) {
+            let resolved =
+                self.link.wait_for(&self.runtime, self.resolver.resolve(&relation))??;
+            self.decoder.resolved(relation.id, resolved);
+        }
+        Ok(self.decoder.decode(position, message, events)?)
+    }
+
+    /// Gives the events that the transaction would have given, had it been sent whole.
+    fn replay(
+        &mut self,
+        mut replay: Replay,
+        events: &mut Vec<StreamEvent>,
+        budget: &Budget,
+    ) -> Result<(), Fault> {
+        let StreamCommit { xid, commit, end, committed_at_micros } = replay.commit;
+        let mut begin = Some(Message::Begin { commit, committed_at_micros, xid });
+        while let Some((run, run_bytes)) = replay.next_run().map_err(|it| self.link.fault(it))? {
+            let rolled_back = self.rolled_back(xid, &run)?;
+            for Spilled { xid, position, message } in run {
+                // An announcement holds even so, or else the server makes another.
+                if matches!(message, Message::Change { .. } | Message::Truncate { .. }) {
+                    if rolled_back.binary_search(&xid).is_ok() {
+                        continue;
+                    }
+                    if let Some(begin) = begin.take() {
+                        self.apply(commit, begin, events)?;
+                    }
+                }
+                self.apply(position, message, events)?;
+            }
+            self.hand_over(std::mem::take(events), run_bytes, budget)?;
+            self.link.wait_for_room(budget)?;
+        }
+        self.decoder.end_replay();
+        self.link.heard_at = Instant::now();
+        events.push(match begin {
+            None => StreamEvent::Commit { end },
+            Some(_) => StreamEvent::Keepalive(end),
+        });
+        Ok(())
+    }
+
+    fn rolled_back(&mut self, transaction: u32, run: &[Spilled]) -> Result<Vec<u32>, Fault> {
+        let asked = subtransactions::among(run, transaction);
+        if asked.is_empty() {
+            return Ok(asked);
+        }
+        let query = subtransactions::rolled_back(&mut self.resolver.client, transaction, &asked);
+        Ok(self.link.wait_for(&self.runtime, query)??)
+    }
+}
+
+impl Link {
+    pub fn new(
+        target: Arc<Target>,
+        wire: Wire,
+        acknowledger: Acknowledger,
+        flags: Arc<Flags>,
+        witness: AbortHandle,
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            target,
+            wire,
+            acknowledger,
+            flags,
+            witness,
+            reported: 0,
+            reported_at: now,
+            heard_at: now,
+            has_seen_block: false,
+            busy_at: now,
+            poll: POLL,
+        }
+    }
+
+    fn next_frame(&mut self) -> Result<Option<Bytes>, Fault> {
+        while let Some(message) = self.wire.take()? {
+            match message.tag {
+                b'd' => return Ok(Some(message.body)),
+                b'c' | b'C' => return Err(self.target.unreachable("it ended the stream")),
+                b'N' | b'S' => {}
+                _ => return Err(self.wire.malformed()),
+            }
+        }
+        Ok(None)
+    }
+
+    fn fault(&self, refusal: Refusal) -> Fault {
+        match refusal {
+            Refusal::Malformed => self.wire.malformed(),
+            Refusal::Fault(fault) => fault,
+        }
+    }
+
+    /// Reads once there is room in the queue, and says how many bytes came.
+    fn fill(&mut self, budget: &Budget, had_changes: bool) -> Result<usize, Fault> {
+        self.wait_for_room(budget)?;
+        if had_changes || self.flags.chunk_requested.swap(false, Ordering::Relaxed) {
+            self.busy_at = Instant::now();
+        }
+        let poll = if self.busy_at.elapsed() < QUIET_AFTER { POLL } else { QUIET_POLL };
+        if std::mem::replace(&mut self.poll, poll) != poll {
+            self.wire.set_poll(poll)?;
+        }
+        let count = self.wire.fill()?;
+        if count > 0 {
+            self.heard_at = Instant::now();
+        } else if self.heard_at.elapsed() > SILENCE_MAX {
+            return Err(self.target.unreachable("the replication connection has gone silent"));
+        }
+        Ok(count)
+    }
+
+    fn wait_for_room(&mut self, budget: &Budget) -> Result<(), Fault> {
+        self.attend()?;
+        while !budget.wait_for_room(POLL) {
+            self.attend()?;
+            self.heard_at = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// Runs a query, which may wait for a lock, without letting the connection time out.
+    fn wait_for<T>(
+        &mut self,
+        runtime: &Handle,
+        query: impl Future<Output = T>,
+    ) -> Result<T, Fault> {
+        let mut query = pin!(query);
+        loop {
+            match runtime.block_on(async { tokio::time::timeout(POLL, &mut query).await }) {
+                Ok(result) => return Ok(result),
+                Err(_) => self.attend()?,
+            }
+        }
+    }
+
+    fn attend(&mut self) -> Result<(), Fault> {
+        if self.flags.closing.load(Ordering::Relaxed) {
+            return Err(Fault::Stopped);
+        }
+        // Its shutdown waits for us to acknowledge all that it sent, which a stalled Kafka prevents.
+        if self.witness.is_finished() {
+            return Err(self.target.unreachable("it closed a connection"));
+        }
+        let has_moved = self.acknowledger.position().offset != self.reported;
+        if self.reported_at.elapsed() >= if has_moved { POLL } else { STATUS_INTERVAL } {
+            // While the server reads other tables' log, only a reply tells us how far it has got.
+            let is_silent = self.heard_at.elapsed() >= STATUS_INTERVAL / 2;
+            let has_seen_block = std::mem::take(&mut self.has_seen_block);
+            self.report(is_silent || has_seen_block)?;
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, wants_reply: bool) -> Result<(), Fault> {
+        self.reported = self.acknowledger.position().offset;
+        self.reported_at = Instant::now();
+        let mut status = vec![b'r'];
+        for _written_flushed_applied in 0..3 {
+            status.put_u64(self.reported);
+        }
+        status.put_i64(now_micros() - EPOCH_MICROS);
+        status.put_u8(wants_reply.into());
+        self.wire.send_copy_data(&status)
+    }
+
+    fn close(mut self) {
+        if self.report(false).is_ok() {
+            self.wire.terminate();
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The publication of all tables' inserts, by which a new table's first rows reach the stream.
+//!
+//! It cannot make the server refuse an update, as it publishes none. It is read only while it adds
+//! nothing else: the server would join it with the other publications, so that it lifted their row
+//! filters, clashed with their column lists, and sent a partition under its root's name.
+
+use crate::config::{Autocreate, ConnectorConfig};
+use crate::model::{Fault, HaltCode, SourceIdentity};
+use crate::source::postgres::catalog::inventory::Inventory;
+use crate::source::postgres::catalog::publications::{self, Publication};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::sql;
+
+/// Before version 18, a publication that is younger than a change breaks the decoding of it.
+const IS_OLDER_THAN_SLOT: &str = "
+    SELECT EXISTS (SELECT FROM pg_catalog.pg_publication p, pg_catalog.pg_replication_slots s
+                   WHERE p.oid = $1 AND s.slot_name::text = $2 AND age(s.catalog_xmin) < age(p.xmin))";
+
+pub(crate) fn name(main: &str) -> String {
+    format!("{main}_new")
+}
+
+/// The publications that a stream reads, as its option lists them.
+pub(crate) fn stream_names(source: &SourceIdentity) -> String {
+    let own = source.catch_all.and(source.publications.first()).map(|main| name(main));
+    let names = source.publications.iter().chain(&own).map(|name| sql::identifier(name));
+    Vec::from_iter(names).join(",")
+}
+
+/// Creates it if it is wanted and the user may, and sets whether the stream is to read it.
+/// `has_slot` is false if the slot is about to be created.
+pub(crate) async fn settle(
+    client: &mut Client,
+    config: &ConnectorConfig,
+    source: &mut SourceIdentity,
+    standby: bool,
+    has_slot: bool,
+) -> QueryResult<()> {
+    let earlier = source.catch_all.take();
+    if standby {
+        return Ok(());
+    }
+    let (publications, inventory) = Inventory::with_publications(client, source).await?;
+    let Some(main) = publications.first() else { return Ok(()) };
+    if !is_wanted(client, config, &publications, &inventory) {
+        return Ok(());
+    }
+    let name = name(&main.name);
+    if publications::load(client, std::slice::from_ref(&name)).await?.is_empty() {
+        let mark = publications::mark(&config.name, &source.slot);
+        let create = [create(&name, main), publications::comment(&name, &mark)];
+        match publications::change(client, &create, "COMMIT").await {
+            Err(error)
+                if error.answer.is_some() && !matches!(error.fault, Fault::Unreachable(_)) =>
+            {
+                // A first start comes here twice.
+                if has_slot {
+                    tracing::info!(
+                        "a new table is captured only once it is found, unless a superuser runs: {}",
+                        create[0]
+                    );
+                }
+            }
+            created => created?,
+        }
+    }
+    if let Some(id) = find(client, main).await?
+        && (!has_slot || earlier == Some(id) || is_older_than_slot(client, id, source).await?)
+    {
+        source.catch_all = Some(id);
+    }
+    Ok(())
+}
+
+/// Fails if the stream reads it and must not, or could read it by now.
+pub(crate) async fn check(
+    client: &mut Client,
+    config: &ConnectorConfig,
+    source: &SourceIdentity,
+    (publications, inventory): (&[Publication], &Inventory),
+) -> QueryResult<()> {
+    let Some(main) = publications.first() else { return Ok(()) };
+    let found = find(client, main).await?;
+    let cause = match (source.catch_all, found) {
+        (Some(_), _) if found != source.catch_all => "has been dropped or changed",
+        (Some(_), _) if interferes(config, publications, inventory) => {
+            "would interfere with the others"
+        }
+        (None, Some(id))
+            if !source.standby
+                && is_wanted(client, config, publications, inventory)
+                && is_older_than_slot(client, id, source).await? =>
+        {
+            "can be read from now on"
+        }
+        _ => return Ok(()),
+    };
+    let cause = format!("publication {} {cause}", name(&main.name));
+    Err(Fault::Republish { cause, for_good: false }.into())
+}
+
+/// Fails if the stream reads it beside a row filter or a column list.
+pub(crate) async fn check_unrestricted(
+    client: &mut Client,
+    source: &SourceIdentity,
+) -> QueryResult<()> {
+    let is_restricted = "
+        SELECT EXISTS (SELECT FROM pg_catalog.pg_publication p JOIN pg_catalog.pg_publication_rel ON prpubid = p.oid
+                       WHERE p.pubname::text = ANY ($1) AND (prattrs IS NOT NULL OR prqual IS NOT NULL))";
+    if source.catch_all.is_some()
+        && client.version >= 15_0000
+        && client.value(is_restricted, &[&source.publications]).await?
+    {
+        return Err(leave("a publication has been given a row filter or a column list").into());
+    }
+    Ok(())
+}
+
+/// The fault that has the stream go on without it.
+pub(crate) fn leave(reason: &str) -> Fault {
+    let cause = format!("{reason}, so new tables are captured only once they are found");
+    Fault::Republish { cause, for_good: true }
+}
+
+/// A fault of the stream that it may have caused is tried again without it.
+pub(crate) fn blame(fault: Fault) -> Fault {
+    match &fault {
+        Fault::Halt(halt) if halt.code() == HaltCode::Publication => leave(halt.cause()),
+        Fault::Retriable(halt) if halt.cause().contains("SQLSTATE 0A000") => {
+            leave("the publications disagree")
+        }
+        _ => fault,
+    }
+}
+
+fn is_wanted(
+    client: &Client,
+    config: &ConnectorConfig,
+    publications: &[Publication],
+    inventory: &Inventory,
+) -> bool {
+    let settings = &client.target.config;
+    settings.catch_all
+        && settings.autocreate == Autocreate::Filtered
+        && publications.first().is_some_and(|main| main.is_owned && !main.all_tables)
+        && config.tables.is_open_ended(&inventory.names())
+        && !interferes(config, publications, inventory)
+}
+
+fn interferes(
+    config: &ConnectorConfig,
+    publications: &[Publication],
+    inventory: &Inventory,
+) -> bool {
+    let sent = publications.iter().flat_map(|it| &it.tables).filter_map(|&id| inventory.get(id));
+    let mut tables = sent.chain(inventory.selected(config));
+    publications.iter().any(|it| !it.restricted.is_empty() || !it.publishes_inserts)
+        || (publications.first().is_some_and(|main| main.via_root)
+            && tables
+                .any(|table| table.parent.is_some() || inventory.is_keyed_by_partitions(table)))
+}
+
+/// Its id, if it is there and is as [`create`] makes it.
+async fn find(client: &mut Client, main: &Publication) -> QueryResult<Option<u32>> {
+    let found = publications::load(client, &[name(&main.name)]).await?.pop();
+    let is_fit = |it: &Publication| {
+        it.all_tables
+            && it.publishes_inserts
+            && it.publishes_no_changes
+            && (it.via_root, it.publishes_generated) == (main.via_root, main.publishes_generated)
+    };
+    Ok(found.filter(is_fit).map(|it| it.id))
+}
+
+async fn is_older_than_slot(
+    client: &mut Client,
+    id: u32,
+    source: &SourceIdentity,
+) -> QueryResult<bool> {
+    client.value(IS_OLDER_THAN_SLOT, &[&id, &source.slot]).await
+}
+
+fn create(name: &str, main: &Publication) -> String {
+    let generated =
+        if main.publishes_generated { ", publish_generated_columns = stored" } else { "" };
+    format!(
+        "CREATE PUBLICATION {} FOR ALL TABLES WITH (publish = 'insert, truncate', publish_via_partition_root = {}{generated})",
+        sql::identifier(name),
+        main.via_root
+    )
+}

@@ -1,0 +1,366 @@
+//! Holds the selected tables against the publications: what it takes to publish each, and why one
+//! cannot be captured whole.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::slot;
+use crate::config::ConnectorConfig;
+use crate::model::{Blocker, Finding, Subject, TableName};
+use crate::source::postgres::catalog::inventory::{Entry, Inventory, Membership};
+use crate::source::postgres::catalog::publications::{self, Publication};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::sql;
+
+const OR_EXCLUDE: &str = "or leave it out with table.exclude.list or table.include.list";
+
+/// The tables among `$1` that have every column of one among `$2`.
+const COPIES: &str = "
+    SELECT array(SELECT copy FROM unnest($1::oid[]) copy WHERE EXISTS (
+        SELECT FROM unnest($2::oid[]) original WHERE NOT EXISTS (
+            SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = original AND attnum > 0 AND NOT attisdropped
+            EXCEPT SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = copy)))";
+
+pub(crate) struct Coverage<'a> {
+    config: &'a ConnectorConfig,
+    publications: &'a [Publication],
+    inventory: &'a Inventory,
+    role: String,
+    /// The tables under whose names changes are sent.
+    sent: HashSet<u32>,
+    /// A table that is merely no longer selected stays: another connector may be reading it.
+    pub steps: Vec<Step<'a>>,
+    /// The statements that the user lacks the right to run.
+    pub denied: Vec<String>,
+    pub blockers: BTreeMap<TableName, Blocker>,
+    pub warnings: Vec<Finding>,
+}
+
+/// What it takes to publish one table in the right way.
+pub(crate) struct Step<'a> {
+    pub table: &'a Entry,
+    pub statements: Vec<String>,
+}
+
+impl<'a> Coverage<'a> {
+    /// `may_change` says whether the settings let tables be added to the publications.
+    pub async fn judge(
+        client: &mut Client,
+        config: &'a ConnectorConfig,
+        (publications, inventory): (&'a [Publication], &'a Inventory),
+        may_change: bool,
+    ) -> QueryResult<Self> {
+        let mut coverage = Self {
+            config,
+            publications,
+            inventory,
+            role: sql::identifier(&client.target.config.user),
+            sent: publications.iter().flat_map(|it| &it.tables).copied().collect(),
+            steps: Vec::new(),
+            denied: Vec::new(),
+            blockers: BTreeMap::new(),
+            warnings: Vec::new(),
+        };
+        let Some(main) = publications.first() else { return Ok(coverage) };
+        let inserts =
+            publications.iter().find(|it| it.name == publications::inserts_name(&main.name));
+        let manages = may_change && !main.all_tables;
+        let selected = coverage.selected();
+        for &table in &selected {
+            let home = if inventory.has_identity(table) { Some(main) } else { inserts };
+            coverage.publish(table, home, manages);
+        }
+        coverage.hold_back_copies(client).await?;
+        let flowing = coverage.steps.iter().map(|step| step.table.id).chain(coverage.sent.clone());
+        let flowing: HashSet<_> = flowing
+            .filter(|&id| inventory.get(id).is_some_and(|it| config.tables.matches(&it.name)))
+            .collect();
+        for table in inventory.selected(config).into_iter().chain(selected) {
+            coverage.find_stray_rows(table, &flowing);
+        }
+        for (table, membership) in captured(config, publications, inventory) {
+            coverage.find_unpublished_changes(table, membership);
+        }
+        for name in inventory.names() {
+            coverage.blockers.extend(config.tables.undecided(name).map(|it| (name.clone(), it)));
+        }
+        if let Some(inserts) = inserts.filter(|_| manages) {
+            coverage.plan_moves(main, inserts, false);
+            coverage.plan_moves(inserts, main, true);
+        }
+        Ok(coverage)
+    }
+
+    fn is_published(&self, table: &Entry) -> bool {
+        self.sent.contains(&table.id)
+            || self.publications.iter().any(|it| it.listed.contains_key(&table.id))
+    }
+
+    /// A table whose key only its partitions have is captured as those, since a delete that is sent
+    /// under the table's name does not say which of them it was in.
+    fn selected(&self) -> Vec<&'a Entry> {
+        let (config, inventory) = (self.config, self.inventory);
+        let is_selected = |leaf: &&Entry| config.tables.matches(&leaf.name);
+        let expand = |table: &'a Entry| {
+            let leaves = inventory.leaves(table);
+            let goes_by_partitions = !self.is_published(table)
+                && (leaves.iter().any(|leaf| self.sent.contains(&leaf.id))
+                    || (inventory.is_keyed_by_partitions(table) && leaves.iter().all(is_selected)));
+            if goes_by_partitions {
+                leaves.into_iter().filter(is_selected).collect()
+            } else {
+                vec![table]
+            }
+        };
+        inventory.selected(config).into_iter().flat_map(expand).collect()
+    }
+
+    fn publish(&mut self, table: &'a Entry, home: Option<&Publication>, manages: bool) {
+        if self.is_published(table) {
+            return;
+        }
+        let (quoted, role) = (sql::table(&table.name), &self.role);
+        let (reason, remedy) = match home {
+            _ if !table.is_logged => {
+                ("it is unlogged".to_owned(), format!("run: ALTER TABLE {quoted} SET LOGGED; {OR_EXCLUDE}"))
+            }
+            _ if self.inventory.ancestors(table).any(|it| self.sent.contains(&it.id)) => (
+                "it is a partition, and is published as part of its parent".to_owned(),
+                "capture the parent".to_owned(),
+            ),
+            Some(home) => {
+                let add = publications::add(&home.name, table);
+                if !manages {
+                    ("it is not in the publication".to_owned(), format!("run: {add}; {OR_EXCLUDE}"))
+                } else if table.is_owned && home.is_owned {
+                    return self.steps.push(Step { table, statements: vec![add] });
+                } else {
+                    let what = if table.is_owned { "the publication" } else { "it" };
+                    let remedy =
+                        format!("have a superuser run: {add}; GRANT SELECT ON {quoted} TO {role}; {OR_EXCLUDE}");
+                    self.denied.push(add);
+                    (format!("user {role} does not own {what}, and so may not publish it"), remedy)
+                }
+            }
+            None => (
+                "it has no replica identity, so publishing it would make the application's updates fail".to_owned(),
+                give_identity(&table.name),
+            ),
+        };
+        self.block(table, &format!("is not captured: {reason}"), remedy);
+    }
+
+    /// A column list or a row filter goes with neither a detached partition nor a copy. Before the
+    /// slot exists, tables that are alike are just the user's selection.
+    async fn hold_back_copies(&mut self, client: &mut Client) -> QueryResult<()> {
+        let restricted: Vec<_> = self.publications.iter().flat_map(|it| &it.restricted).collect();
+        if self.steps.is_empty() || restricted.is_empty() || !slot::exists(client).await? {
+            return Ok(());
+        }
+        let new: Vec<_> = self.steps.iter().map(|step| step.table.id).collect();
+        let copies: Vec<u32> = client.value(COPIES, &[&new, &restricted]).await?;
+        let held: Vec<_> =
+            self.steps.extract_if(.., |step| copies.contains(&step.table.id)).collect();
+        for Step { table, statements } in held {
+            self.block(
+                table,
+                "is not captured: it has the columns of a table that is published only in part",
+                format!(
+                    "run this, with any column list or row filter: {}; {OR_EXCLUDE}",
+                    statements.join("; ")
+                ),
+            );
+        }
+        Ok(())
+    }
+
+    /// Finds the rows that a query of the table shows, and that are not in the log under its name.
+    fn find_stray_rows(&mut self, table: &Entry, flowing: &HashSet<u32>) {
+        let inventory = self.inventory;
+        let (leaves, heirs) = (inventory.leaves(table), inventory.heirs(table));
+        let is_stray = |it: &&&Entry| !flowing.contains(&it.id);
+        let (reason, remedy) = if let Some(place) =
+            leaves.iter().chain([&table]).find_map(|it| it.stored_by)
+        {
+            (
+                format!("its rows are in {place}, whose changes are not published"),
+                format!("make it a plain table, {OR_EXCLUDE}"),
+            )
+        } else if let Some(leaf) = leaves.iter().find(|it| !it.is_logged && it.id != table.id) {
+            let remedy = format!("run: ALTER TABLE {} SET LOGGED", sql::table(&leaf.name));
+            (format!("its partition {} is unlogged", leaf.name), remedy)
+        } else if let Some(leaf) = inventory.foreign_partition(table) {
+            let remedy =
+                format!("detach that partition and capture it on its own server, {OR_EXCLUDE}");
+            (format!("its partition {} is a foreign table", leaf.name), remedy)
+        } else if let Some(heir) = heirs.iter().find(is_stray) {
+            let cause = format!(
+                "it shows the rows of {}, which inherits from it and is not captured",
+                heir.name
+            );
+            (
+                cause,
+                "select the tables that inherit from it too, each of which gets its own topic"
+                    .to_owned(),
+            )
+        } else if !flowing.contains(&table.id)
+            && leaves.iter().any(|leaf| self.sent.contains(&leaf.id))
+            && leaves.iter().any(|leaf| !self.config.tables.matches(&leaf.name))
+        {
+            let sends = |it: &&Publication| leaves.iter().any(|leaf| it.tables.contains(&leaf.id));
+            let alters = self.publications.iter().filter(sends).map(|it| {
+                let name = sql::identifier(&it.name);
+                format!("ALTER PUBLICATION {name} SET (publish_via_partition_root = true)")
+            });
+            (
+                "its publication sends changes under its partitions' names".to_owned(),
+                format!("select those, or run: {}", Vec::from_iter(alters).join("; ")),
+            )
+        } else if flowing.contains(&table.id) && inventory.is_keyed_by_partitions(table) {
+            let listing = self.publications.iter().find(|it| it.listed.contains_key(&table.id));
+            let remove =
+                listing.map(|it| format!(", and run: {}", publications::remove(&it.name, table)));
+            (
+                "only its partitions have a key, and a change that is sent under its own name does not say which it is in".to_owned(),
+                format!("give it a primary key; or, for a topic for each partition, select those too{}", remove.unwrap_or_default()),
+            )
+        } else {
+            return;
+        };
+        self.block(table, &format!("is not captured whole: {reason}"), remedy);
+    }
+
+    fn find_unpublished_changes(&mut self, table: &Entry, membership: Membership) {
+        let homes = self.publications.iter().filter(|it| it.tables.contains(&table.id));
+        let remedy = || {
+            let set = homes.clone().map(|it| {
+                let changes = if it.publishes_no_changes { "" } else { "update, delete, " };
+                format!(
+                    "ALTER PUBLICATION {} SET (publish = 'insert, {changes}truncate')",
+                    sql::identifier(&it.name)
+                )
+            });
+            format!("run: {}", Vec::from_iter(set).join("; "))
+        };
+        if !membership.publishes_inserts {
+            self.block(
+                table,
+                "is not captured whole: its publication leaves out inserts",
+                remedy(),
+            );
+        } else if !membership.publishes_truncates && self.config.records.writes_truncates() {
+            self.block(
+                table,
+                "is not captured whole: its publication leaves out truncates",
+                remedy(),
+            );
+        } else if !membership.publishes_truncates {
+            let names = sql::list(homes.clone().map(|it| it.name.clone()));
+            let detail = format!(
+                "publication {names} leaves out truncates, so one shows only as drift, after a delay"
+            );
+            let warning = warning(detail, remedy());
+            self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));
+        }
+    }
+
+    /// Moves the tables that have gained, or lost, their replica identity. Others may depend on a
+    /// publication that is not ours, and a move would drop a column list or a row filter.
+    fn plan_moves(&mut self, from: &Publication, to: &Publication, has_identity: bool) {
+        let inventory = self.inventory;
+        for table in from.listed.keys().filter_map(|&id| inventory.get(id)) {
+            if inventory.has_identity(table) != has_identity || to.listed.contains_key(&table.id) {
+                continue;
+            }
+            // The server asks only its partitions for an identity.
+            if inventory.is_keyed_by_partitions(table) {
+                continue;
+            }
+            if from.is_ours() && !from.restricted.contains(&table.id) {
+                let statements = vec![
+                    publications::remove(&from.name, table),
+                    publications::add(&to.name, table),
+                ];
+                self.steps.push(Step { table, statements });
+            } else if from.publishes_changes && self.config.tables.matches(&table.name) {
+                self.warnings.push(warning(
+                    format!("table {} has no replica identity, so while it is in publication {} the server refuses updates and deletes on it", table.name, from.name),
+                    give_identity(&table.name),
+                ));
+            }
+        }
+    }
+
+    /// `what` goes on from the table's name. The first obstacle of a table is the one that is kept.
+    pub fn block(&mut self, table: &Entry, what: &str, remedy: String) {
+        let cause = format!("table {} {what}", table.name);
+        if self.config.tables.matches(&table.name) {
+            self.blockers.entry(table.name.clone()).or_insert(Blocker { cause, remedy });
+        } else {
+            // It is the signal table.
+            self.warnings.push(warning(cause, remedy));
+        }
+    }
+}
+
+/// Each captured table, with how it is published.
+pub(crate) fn captured<'a>(
+    config: &ConnectorConfig,
+    publications: &[Publication],
+    inventory: &'a Inventory,
+) -> Vec<(&'a Entry, Membership)> {
+    let mut tables = BTreeMap::new();
+    for publication in publications {
+        for table in publication.tables.iter().filter_map(|&id| inventory.get(id)) {
+            let (_, membership) =
+                tables.entry(&table.name).or_insert((table, Membership::default()));
+            let mut family = [table].into_iter().chain(inventory.ancestors(table));
+            let listing = family.find_map(|entry| publication.listed.get(&entry.id));
+            membership.id += listing
+                .or(publication.schemas.get(&table.name.schema))
+                .map_or(0, |&id| u64::from(id));
+            membership.options += publication.options;
+            membership.is_listed |= listing.is_some();
+            membership.publishes_all |=
+                publication.publishes_inserts && publication.publishes_changes;
+            membership.publishes_inserts |= publication.publishes_inserts;
+            membership.publishes_truncates |= publication.publishes_truncates;
+            membership.is_from_birth |= !publication.listed.contains_key(&table.id)
+                || publication.listed_from_birth.contains(&table.id);
+        }
+    }
+    let is_selected = |table: &Entry| !table.is_foreign && config.tables.matches(&table.name);
+    tables.into_values().filter(|(table, _)| is_selected(table)).collect()
+}
+
+pub(crate) fn nothing_captured() -> Finding {
+    warning("no table is captured yet", "check table.include.list and the publication")
+}
+
+pub(crate) fn insert_only(name: &TableName) -> Finding {
+    warning(
+        format!(
+            "table {name} is captured insert-only, as it has no replica identity or its publication leaves out updates or deletes"
+        ),
+        give_identity(name),
+    )
+}
+
+pub(crate) fn left_out(name: &TableName, column: &str) -> Finding {
+    warning(
+        format!(
+            "generated column {column} of {name} is left out, as the server does not publish it"
+        ),
+        "compute it in the consumers, or make it a stored column on PostgreSQL 18",
+    )
+}
+
+fn give_identity(name: &TableName) -> String {
+    format!(
+        "give it a primary key, or run, for it and for any partitions: ALTER TABLE {} REPLICA IDENTITY FULL",
+        sql::table(name)
+    )
+}
+
+fn warning(detail: impl Into<String>, remedy: impl Into<String>) -> Finding {
+    Finding::warn(Subject::Tables, detail, remedy)
+}

@@ -1,0 +1,188 @@
+//! Keeps the publications in step with the tables, and says which tables are captured.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use super::catch_all;
+use super::coverage::{self, Coverage, Step};
+use crate::config::ConnectorConfig;
+use crate::model::{
+    ColumnListing, DiscoveredTable, Discovery, Fault, Finding, PublishedLate, SourceIdentity,
+    Subject, TableName,
+};
+use crate::source::postgres::catalog::inventory::{Entry, Inventory};
+use crate::source::postgres::catalog::publications::{self, Publication};
+use crate::source::postgres::catalog::published;
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::watermarks::Watermarks;
+
+pub(crate) struct Discoverer {
+    config: Arc<ConnectorConfig>,
+    may_change: bool,
+    /// Has the publications that the stream reads.
+    source: SourceIdentity,
+    /// The tables that have been examined, each with its membership.
+    examined: HashSet<(u32, u64)>,
+    /// Those whose columns have been listed, each with a hash of its name and its relatives'.
+    listed: HashMap<u32, u64>,
+    /// The excluded tables among those.
+    excluded: HashSet<TableName>,
+    /// The warnings that have been given.
+    warned: HashSet<String>,
+    /// Whether the server has restarted since the last survey.
+    pub has_restarted: bool,
+}
+
+impl Discoverer {
+    /// `may_change` says whether the settings let tables be added to the publications.
+    pub fn new(config: Arc<ConnectorConfig>, may_change: bool) -> Self {
+        let (source, examined, listed, excluded, warned) = Default::default();
+        Self {
+            config,
+            may_change,
+            source,
+            examined,
+            listed,
+            excluded,
+            warned,
+            has_restarted: false,
+        }
+    }
+
+    pub fn follow(&mut self, source: &SourceIdentity) {
+        self.source = source.clone();
+        self.listed.clear();
+    }
+
+    pub async fn discover(
+        &mut self,
+        client: &mut Client,
+        watermarks: &Watermarks,
+    ) -> QueryResult<Discovery> {
+        let config = self.config.clone();
+        let (mut publications, mut inventory) =
+            Inventory::with_publications(client, &self.source).await?;
+        catch_all::check(client, &config, &self.source, (&publications, &inventory)).await?;
+        let mut coverage =
+            Coverage::judge(client, &config, (&publications, &inventory), self.may_change).await?;
+        // For each table that this survey has published, what was done to it until then.
+        let mut published = HashMap::new();
+        for Step { table, statements } in std::mem::take(&mut coverage.steps) {
+            match publications::change(client, &statements, "COMMIT").await {
+                Ok(()) => {
+                    let was_empty = is_empty(client, &inventory.leaves(table)).await?;
+                    let late = PublishedLate { is_now: true, was_empty, ..inventory.unseen(table) };
+                    published.insert(table.id, late);
+                }
+                Err(error) if matches!(error.fault, Fault::Unreachable(_)) => return Err(error),
+                Err(error) => coverage.block(
+                    table,
+                    &format!(
+                        "cannot be published as it should be: {}",
+                        error.answer.unwrap_or_default().1
+                    ),
+                    format!("if that lasts, have its owner run: {}", statements.join("; ")),
+                ),
+            }
+        }
+        let Coverage { blockers: uncaptured, warnings, .. } = coverage;
+        let blocked = uncaptured.values().map(|blocker| blocker.finding(Subject::Tables));
+        warnings.into_iter().chain(blocked).for_each(|finding| self.warn(finding));
+        if !published.is_empty() {
+            (publications, inventory) = Inventory::with_publications(client, &self.source).await?;
+        }
+        let tables = coverage::captured(&config, &publications, &inventory);
+        if tables.is_empty() {
+            self.warn(coverage::nothing_captured());
+        }
+        let mut sightings = inventory.sight(client, &config, &tables).await?;
+        let is_count_lost = std::mem::take(&mut self.has_restarted);
+        for DiscoveredTable { late, lineage, .. } in &mut sightings {
+            let found = published.get(&lineage.table).copied().or(*late);
+            *late = found.map(|late| PublishedLate { is_count_lost, ..late });
+        }
+        self.examine_new(client, &publications, &sightings).await?;
+        Ok(Discovery {
+            listings: self.list_new(client, &inventory, tables.iter().map(|it| it.0)).await?,
+            tables: sightings,
+            uncaptured,
+            newest_table: inventory.newest_table(),
+            head: watermarks.probe(client).await?.head,
+        })
+    }
+
+    async fn list_new<'a>(
+        &mut self,
+        client: &mut Client,
+        inventory: &'a Inventory,
+        tables: impl Iterator<Item = &'a Entry>,
+    ) -> QueryResult<Vec<ColumnListing>> {
+        if !self.config.records.columns.protects_any() {
+            return Ok(Vec::new());
+        }
+        let is_news = |id, listing: &ColumnListing| {
+            let hash = self.listed.hasher().hash_one((&listing.table, &listing.relatives));
+            self.listed.insert(id, hash) != Some(hash)
+        };
+        let excluded = inventory.excluded(&self.config);
+        let names = excluded.iter().map(|table| table.name.clone()).collect();
+        let mut listings = inventory.list(client, tables.chain(excluded), is_news).await?;
+        listings.extend(self.excluded.difference(&names).cloned().map(ColumnListing::gone));
+        self.excluded = names;
+        Ok(listings)
+    }
+
+    /// Says once what the user should know of each table, and halts on publications that disagree.
+    async fn examine_new(
+        &mut self,
+        client: &mut Client,
+        publications: &[Publication],
+        sightings: &[DiscoveredTable],
+    ) -> QueryResult<()> {
+        let generated =
+            "SELECT array(SELECT attrelid FROM pg_catalog.pg_attribute WHERE attgenerated <> '')";
+        let mut unusual: Vec<u32> = Vec::new();
+        let is_new = |discovered: &&DiscoveredTable| {
+            self.examined.insert((discovered.lineage.table, discovered.lineage.membership))
+        };
+        let new: Vec<_> = sightings.iter().filter(is_new).collect();
+        if !new.is_empty() {
+            unusual = client.value(generated, &[]).await?;
+            let mut seen = HashSet::new();
+            let sent = publications.iter().flat_map(|publication| &publication.tables);
+            unusual.extend(sent.filter(|&id| !seen.insert(id)));
+        }
+        for DiscoveredTable { name, lineage, .. } in new {
+            if lineage.unpublished_writes.is_some() {
+                self.warn(coverage::insert_only(name));
+            }
+            if !unusual.contains(&lineage.table) {
+                continue;
+            }
+            let published =
+                published::describe(client, &self.source.publications, name, lineage.table).await?;
+            for column in published.into_iter().flat_map(|published| published.left_out) {
+                self.warn(coverage::left_out(name, &column));
+            }
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, finding: Finding) {
+        if self.warned.insert(finding.detail.clone()) {
+            tracing::warn!("{finding}");
+        }
+    }
+}
+
+/// Whether these tables have no pages. False if one is locked.
+async fn is_empty(client: &mut Client, tables: &[&Entry]) -> QueryResult<bool> {
+    let has_pages = "
+        SELECT EXISTS (SELECT FROM unnest($1::oid[]) id WHERE pg_catalog.pg_relation_size(id) > 0)";
+    let ids: Vec<_> = tables.iter().map(|table| table.id).collect();
+    client.execute("BEGIN; SET LOCAL lock_timeout = 100").await?;
+    let has_pages = client.value::<bool>(has_pages, &[&ids]).await;
+    client.execute("ROLLBACK").await?;
+    Ok(has_pages.is_ok_and(|it| !it))
+}

@@ -1,0 +1,177 @@
+//! A first start: what it will need, and then creating it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::discovery::Discoverer;
+use super::{capture_plan, catch_all, slot};
+use crate::config::{ConnectorConfig, SnapshotMode};
+use crate::model::{Blocker, Discovery, Halt, HaltCode, Position, SourceIdentity, Table};
+use crate::source::StartPlan;
+use crate::source::postgres::catalog::access::Access;
+use crate::source::postgres::catalog::publications;
+use crate::source::postgres::conn::client::{Client, QueryError, QueryResult};
+use crate::source::postgres::conn::watermarks::Watermarks;
+
+/// The part of a [`StartPlan`] that only PostgreSQL has.
+#[derive(Default)]
+pub(in crate::source) struct SetupPlan {
+    pub(crate) has_slot: bool,
+    /// Whether a publication says that a connector, this or another, has streamed from this slot.
+    pub(crate) has_run_before: bool,
+    pub(crate) newest_table: u32,
+    /// The publications to stream from, and the statements that create those that are missing.
+    pub(crate) publications: Vec<String>,
+    creates: Vec<String>,
+}
+
+impl SetupPlan {
+    pub(crate) fn creates_publication(&self) -> bool {
+        !self.creates.is_empty()
+    }
+}
+
+pub(crate) async fn start_plan(
+    client: &mut Client,
+    config: &Arc<ConnectorConfig>,
+    standby: bool,
+) -> QueryResult<StartPlan> {
+    let has_slot = slot::find(client).await?.is_some();
+    if !has_slot {
+        slot::check_room(client).await?;
+    }
+    let capture_plan = capture_plan::take(client, config, standby, has_slot).await?;
+    if let Some(halt) = capture_plan.blocker {
+        return Err(halt.into());
+    }
+    let (tables, user) = (capture_plan.tables(), client.target.config.user.clone());
+    let unreadable = find_unreadable(client, config, &tables).await?;
+    // One table that is closed to us does not stop the others, but all of them do.
+    if let Some(blocker) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
+        return Err(blocker.denial().into());
+    }
+    let statements =
+        [&capture_plan.creates[..], &capture_plan.alters, &capture_plan.denied].concat();
+    if tables.is_empty() && !capture_plan.denied.is_empty() {
+        return Err(may_not_publish(
+            &user,
+            "it must own the tables and the publication",
+            &statements,
+        ));
+    }
+    capture_plan::check_conditions(client, config, &capture_plan.published).await?;
+    // A rehearsal finds a missing privilege before anything has been created.
+    if !capture_plan.creates.is_empty() {
+        let rehearsed = publications::change(client, &capture_plan.creates, "ROLLBACK").await;
+        rehearsed.map_err(|error| match &error.answer {
+            Some((code, message)) if code == "42501" => {
+                may_not_publish(&user, message, &statements)
+            }
+            _ => error,
+        })?;
+    }
+    Ok(StartPlan {
+        tables,
+        listings: capture_plan.listings,
+        unreadable,
+        streamed: capture_plan.streamed,
+        plan: SetupPlan {
+            has_slot,
+            has_run_before: capture_plan.has_run_before,
+            newest_table: capture_plan.newest_table,
+            publications: capture_plan.publications,
+            creates: capture_plan.creates,
+        },
+    })
+}
+
+/// Creates the publications and then the slot, and gives the position to stream from, with the
+/// tables that were published in time for it.
+pub(crate) async fn create(
+    client: &mut Client,
+    config: &ConnectorConfig,
+    plan: &SetupPlan,
+    identity: &mut SourceIdentity,
+    discoverer: &mut Discoverer,
+    watermarks: &Watermarks,
+) -> QueryResult<(Position, Discovery)> {
+    if plan.creates_publication() {
+        publications::change(client, &plan.creates, "COMMIT").await?;
+    }
+    publications::identify(client, identity).await?;
+    catch_all::settle(client, config, identity, watermarks.standby, plan.has_slot).await?;
+    discoverer.follow(identity);
+    let discovery = discoverer.discover(client, watermarks).await?;
+    Ok((first_position(client, identity, watermarks).await?, discovery))
+}
+
+async fn first_position(
+    client: &mut Client,
+    identity: &SourceIdentity,
+    watermarks: &Watermarks,
+) -> QueryResult<Position> {
+    let Some(slot) = slot::claim(client).await? else {
+        return slot::create(client, watermarks.standby).await;
+    };
+    let mut position = slot.confirmed.unwrap_or_default();
+    slot::check_covers(Some(&slot), &identity.slot, position)?;
+    if watermarks.standby {
+        return Ok(position);
+    }
+    tracing::info!(
+        "starting from slot {}, once the transactions that are open have ended",
+        identity.slot
+    );
+    if identity.slot_predates_publication {
+        tracing::warn!(
+            "slot {} is older than its publication, so the stream starts now, not at {position}",
+            identity.slot
+        );
+        await_open_transactions(client).await?;
+        position = watermarks.probe(client).await?.head;
+    }
+    // They may have written before their table was published, or have committed before the
+    // position without being visible yet. Creating a slot waits for the same reasons.
+    await_open_transactions(client).await?;
+    Ok(position)
+}
+
+async fn await_open_transactions(client: &mut Client) -> QueryResult<()> {
+    let newest: String = client.value("SELECT pg_catalog.pg_current_xact_id()::text", &[]).await?;
+    let have_ended =
+        "SELECT pg_catalog.pg_snapshot_xmin(pg_catalog.pg_current_snapshot()) > $1::text::xid8";
+    while !client.value::<bool>(have_ended, &[&newest]).await? {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}
+
+/// Why each of the tables that are to be backfilled cannot be, if it cannot.
+async fn find_unreadable(
+    client: &mut Client,
+    config: &ConnectorConfig,
+    tables: &[Arc<Table>],
+) -> QueryResult<Vec<Blocker>> {
+    let (backfill, mut blockers) = (&config.backfill, Vec::new());
+    for table in tables {
+        if backfill.mode != SnapshotMode::NoData && backfill.includes(&table.name) {
+            let access = Access::of(client, &table.name).await?;
+            blockers.extend(access.and_then(|it| it.blocker_for(table, &config.records.columns)));
+        }
+    }
+    Ok(blockers)
+}
+
+fn may_not_publish(user: &str, reason: &str, statements: &[String]) -> QueryError {
+    const SHOWN_MAX: usize = 8;
+    let needed: Vec<_> =
+        statements.iter().filter(|statement| !statement.starts_with("COMMENT")).cloned().collect();
+    let more = if needed.len() > SHOWN_MAX { "; and so on for each table" } else { "" };
+    let shown = needed.into_iter().take(SHOWN_MAX).collect::<Vec<_>>().join("; ");
+    Halt::new(
+        HaltCode::PermissionDenied,
+        format!("user {user} may not set up the publication: {reason}"),
+        format!("grant it CREATE on the database and make it a member of the tables' owner, or have the owner run: {shown}{more}"),
+    )
+    .into()
+}

@@ -1,0 +1,155 @@
+//! Whether a server can be captured from, and whether it is the one that stored state came from.
+
+use super::slot::START_AFRESH;
+use crate::model::{Fault, Finding, Halt, HaltCode, Position, SourceIdentity, Subject};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::watermarks::parse_position;
+use crate::source::postgres::conn::wire::Wire;
+
+pub(crate) struct System {
+    pub id: String,
+    pub timeline: u32,
+    pub head: Position,
+}
+
+pub(crate) async fn check_settings(client: &mut Client) -> QueryResult<()> {
+    let settings = "SELECT current_setting('wal_level'), current_setting('max_wal_senders')::int,
+                           current_setting('max_replication_slots')::int, pg_catalog.pg_is_in_recovery(),
+                           current_setting('synchronous_standby_names') LIKE '%*%'";
+    let row = client.row(settings, &[]).await?;
+    if row.get(4) {
+        tracing::warn!(
+            "synchronous_standby_names has *, so the server may take rowferry for its synchronous standby and make \
+             commits wait for Kafka; list the real standbys by name"
+        );
+    }
+    let restart = |setting: &str| format!("run ALTER SYSTEM SET {setting}, and restart the server");
+    let (cause, remedy) =
+        match (row.get::<_, &str>(0), row.get::<_, i32>(1), row.get::<_, i32>(2), row.get(3)) {
+            (.., true) if client.version < 16_0000 => (
+                "is a standby, which can stream changes only from version 16".to_owned(),
+                "connect to the primary".to_owned(),
+            ),
+            (level, .., false) if level != "logical" => {
+                (format!("has wal_level={level}"), restart("wal_level = logical"))
+            }
+            (_, 0, ..) => ("has max_wal_senders=0".to_owned(), restart("max_wal_senders = 10")),
+            (_, _, 0, _) => {
+                ("has max_replication_slots=0".to_owned(), restart("max_replication_slots = 10"))
+            }
+            _ => return Ok(()),
+        };
+    Err(Halt::new(HaltCode::SourceSettings, format!("{} {cause}", client.target), remedy).into())
+}
+
+pub(crate) async fn head(client: &mut Client) -> QueryResult<Position> {
+    let head =
+        "SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
+                            ELSE pg_catalog.pg_current_wal_flush_lsn() END::text";
+    Ok(parse_position(&client.value::<String>(head, &[]).await?)?)
+}
+
+/// The settings that do not rule out capture, but that an operator should know of.
+pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
+    let settings = "
+        SELECT current_setting('max_slot_wal_keep_size'),
+               nullif(current_setting('idle_replication_slot_timeout', true), '0'),
+               pg_catalog.pg_is_in_recovery() AND NOT current_setting('hot_standby_feedback')::bool,
+               (SELECT version FROM pg_catalog.pg_stat_ssl WHERE pid = pg_catalog.pg_backend_pid()),
+               coalesce(inet_client_addr() <<= '127.0.0.0/8' OR inet_client_addr() = '::1', true)";
+    let row = client.row(settings, &[]).await?;
+    let reload =
+        |setting: &str| format!("run: ALTER SYSTEM SET {setting}; SELECT pg_reload_conf()");
+    let warn = |detail: &str, setting| Finding::warn(Subject::Retention, detail, reload(setting));
+    let mut findings = vec![match row.get(0) {
+        "-1" => warn(
+            "max_slot_wal_keep_size sets no limit, so the slot of a stopped connector can fill the server's disk",
+            "max_slot_wal_keep_size = '50GB'",
+        ),
+        limit => Finding::pass(
+            Subject::Retention,
+            format!("the slot is given up once it holds {limit} of log"),
+        ),
+    }];
+    if let Some(timeout) = row.get::<_, Option<&str>>(1) {
+        let detail = format!(
+            "the server gives up the slot of a connector that has been stopped for {timeout}"
+        );
+        findings.push(warn(&detail, "idle_replication_slot_timeout = 0"));
+    }
+    if row.get(2) {
+        let detail =
+            "this standby sends no feedback, so a vacuum on the primary can invalidate the slot";
+        findings.push(warn(detail, "hot_standby_feedback = on"));
+    }
+    findings.push(crate::source::postgres::conn::tls::finding(
+        &client.target.config.tls,
+        row.get(3),
+        row.get(4),
+    ));
+    Ok(findings)
+}
+
+impl System {
+    pub fn identify(wire: &mut Wire) -> Result<Self, Fault> {
+        let values = wire.command("IDENTIFY_SYSTEM")?;
+        let [id, timeline, head, ..] = values.as_slice() else { return Err(wire.malformed()) };
+        let timeline = timeline.parse().map_err(|_| wire.malformed())?;
+        Ok(Self { id: id.clone(), timeline, head: parse_position(head)? })
+    }
+
+    /// Makes sure that this server's history includes everything that we have delivered.
+    pub fn check_continues(
+        &self,
+        wire: &mut Wire,
+        stored: &SourceIdentity,
+        position: Position,
+        acknowledged: Option<Position>,
+        standby: bool,
+    ) -> Result<(), Fault> {
+        // A stream from a standby follows it across a fork without saying so. This server's own
+        // slot then shows that what we delivered past the fork came from this history.
+        let is_ours =
+            |fork: Position| fork >= position || (stored.standby && acknowledged > Some(fork));
+        let cause = if self.id != stored.system {
+            format!(
+                "the server is cluster {}, and the stored state is of cluster {}",
+                self.id, stored.system
+            )
+        } else if self.timeline < stored.timeline {
+            format!(
+                "the server is on timeline {}, and the stored state is of the later timeline {}",
+                self.timeline, stored.timeline
+            )
+        } else if self.timeline != stored.timeline
+            && let fork = self.fork(wire, stored.timeline)?
+            && !fork.is_some_and(is_ours)
+        {
+            let at = fork.map(|fork| format!(" at {fork},")).unwrap_or_default();
+            format!(
+                "the server is on timeline {}, which left timeline {}{at} before the stored position {position}",
+                self.timeline, stored.timeline
+            )
+        } else if self.head < position && !standby {
+            format!("the server's log ends at {}, before the stored position {position}", self.head)
+        } else {
+            return Ok(());
+        };
+        let remedy =
+            format!("point the connector at its own server; if that is gone, {START_AFRESH}");
+        let halt = Halt::new(HaltCode::SourceChanged, cause, remedy);
+        // An old primary may answer for a moment in which its successor does not.
+        let is_replaced = self.id == stored.system && self.timeline < stored.timeline;
+        Err(if is_replaced { Fault::Retriable(halt) } else { halt.into() })
+    }
+
+    /// Where this server's history leaves `timeline`, if that is part of it.
+    fn fork(&self, wire: &mut Wire, timeline: u32) -> Result<Option<Position>, Fault> {
+        let history =
+            wire.command(&format!("TIMELINE_HISTORY {}", self.timeline))?.pop().unwrap_or_default();
+        let prefix = format!("{timeline}\t");
+        Ok(history
+            .lines()
+            .find_map(|line| line.strip_prefix(&prefix)?.split('\t').next()?.parse().ok()))
+    }
+}

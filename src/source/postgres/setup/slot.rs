@@ -1,0 +1,286 @@
+//! The replication slot: finding it, judging it against stored state, and taking it over.
+
+use std::time::Duration;
+
+use crate::model::{Expiry, Fault, Halt, HaltCode, LogUse, Position};
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::watermarks::parse_position;
+use crate::source::postgres::conn::wire::Wire;
+
+pub(crate) const START_AFRESH: &str =
+    "changes have been missed, so start afresh with `rowferry reset FILE`";
+
+pub(crate) const FAILOVER_VERSION_MIN: i32 = 17_0000;
+
+const SLOT: &str = "
+    SELECT s.plugin::text = 'pgoutput' AND s.database = current_database(), s.confirmed_flush_lsn::text,
+           s.wal_status = 'lost' OR (to_jsonb(s) ->> 'conflicting')::bool
+               OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+           s.active_pid, a.application_name, s.restart_lsn::text, s.safe_wal_size,
+           (to_jsonb(s) ->> 'failover')::bool, (to_jsonb(s) ->> 'synced')::bool AND pg_catalog.pg_is_in_recovery(),
+           extract(epoch FROM nullif(current_setting('idle_replication_slot_timeout', true), '0')::interval)::int8,
+           floor(extract(epoch FROM pg_catalog.clock_timestamp() - (to_jsonb(s) ->> 'inactive_since')::timestamptz))::int8
+    FROM pg_catalog.pg_replication_slots s LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = s.active_pid
+    WHERE s.slot_name::text = $1";
+
+pub(crate) struct Slot {
+    /// `None` while the slot is being created.
+    pub confirmed: Option<Position>,
+    is_lost: bool,
+    holder: Option<(i32, String)>,
+    /// The oldest log that it keeps.
+    restart: Option<Position>,
+    room_bytes: Option<i64>,
+    expiry: Option<Expiry>,
+    pub is_for_failover: bool,
+    /// A standby's copy of the primary's slot, which cannot be read until a promotion.
+    is_copy: bool,
+}
+
+impl Slot {
+    pub fn log_use(&self, head: Position) -> LogUse {
+        LogUse {
+            retained_bytes: self.restart.map(|restart| head.bytes_since(restart)),
+            room_bytes: self.room_bytes.map(|bytes| u64::try_from(bytes).unwrap_or(0)),
+            expiry: self.expiry.filter(|_| !self.is_lost && !self.is_copy),
+        }
+    }
+}
+
+/// The slot and the end of the log, at one moment.
+pub(crate) struct SlotReport {
+    pub head: Position,
+    pub name: String,
+    slot: Option<Slot>,
+    our_name: String,
+}
+
+pub(crate) async fn report(client: &mut Client) -> QueryResult<SlotReport> {
+    let (name, our_name) = (client.target.config.slot.clone(), client.target.application_name());
+    let slot = find(client).await?;
+    Ok(SlotReport { head: super::server::head(client).await?, name, slot, our_name })
+}
+
+impl SlotReport {
+    pub fn exists(&self) -> bool {
+        self.slot.is_some()
+    }
+
+    pub fn is_held_by_us(&self) -> bool {
+        self.holder().is_some_and(|(_, holder)| *holder == self.our_name)
+    }
+
+    pub fn confirmed(&self) -> Option<Position> {
+        self.slot.as_ref()?.confirmed
+    }
+
+    pub fn is_past(&self, position: Position) -> bool {
+        self.confirmed() > Some(position)
+    }
+
+    pub fn retained_bytes(&self) -> Option<u64> {
+        self.log_use().retained_bytes
+    }
+
+    pub fn room_bytes(&self) -> Option<u64> {
+        self.log_use().room_bytes
+    }
+
+    pub fn log_use(&self) -> LogUse {
+        self.slot.as_ref().map(|slot| slot.log_use(self.head)).unwrap_or_default()
+    }
+
+    pub fn check_covers(&self, position: Position) -> Result<(), Halt> {
+        check_covers(self.slot.as_ref(), &self.name, position)
+    }
+
+    /// Makes sure that nothing but this connector is reading from it.
+    pub fn check_free(&self) -> Result<(), Halt> {
+        match self.holder().filter(|_| !self.is_held_by_us()) {
+            Some((pid, holder)) => Err(in_use(&self.name, *pid, holder).into_halt()),
+            None => Ok(()),
+        }
+    }
+
+    fn holder(&self) -> Option<&(i32, String)> {
+        self.slot.as_ref()?.holder.as_ref()
+    }
+}
+
+/// Whether there is a slot of our name, whoever it belongs to.
+pub(crate) async fn exists(client: &mut Client) -> QueryResult<bool> {
+    let name = client.target.config.slot.clone();
+    Ok(!client.rows(SLOT, &[&name]).await?.is_empty())
+}
+
+pub(crate) async fn find(client: &mut Client) -> QueryResult<Option<Slot>> {
+    let name = client.target.config.slot.clone();
+    let Some(row) = client.rows(SLOT, &[&name]).await?.pop() else { return Ok(None) };
+    if row.get::<_, Option<bool>>(0) != Some(true) {
+        let cause = format!("slot {name} belongs to another database, or does not use pgoutput");
+        return Err(Halt::new(HaltCode::BadConfig, cause, "choose another slot.name").into());
+    }
+    let flag = |column: usize| row.get::<_, Option<bool>>(column).unwrap_or_default();
+    let seconds = |column: usize| u64::try_from(row.get::<_, Option<i64>>(column)?).ok();
+    let idle_seconds = seconds(10).unwrap_or(0);
+    Ok(Some(Slot {
+        confirmed: row.get::<_, Option<&str>>(1).map(parse_position).transpose()?,
+        is_lost: flag(2),
+        holder: row
+            .get::<_, Option<i32>>(3)
+            .map(|pid| (pid, row.get::<_, Option<String>>(4).unwrap_or_default())),
+        restart: row.get::<_, Option<&str>>(5).map(parse_position).transpose()?,
+        room_bytes: row.get(6),
+        is_for_failover: flag(7),
+        is_copy: flag(8),
+        expiry: seconds(9).map(|limit_seconds| Expiry::IdleSlot { limit_seconds, idle_seconds }),
+    }))
+}
+
+/// Finds the slot and makes sure that no one is using it. Only after fencing may this be called:
+/// it ends the connection of this connector's previous instance.
+pub(crate) async fn claim(client: &mut Client) -> QueryResult<Option<Slot>> {
+    let (name, ours) = (client.target.config.slot.clone(), client.target.application_name());
+    for _ in 0..500 {
+        match find(client).await? {
+            Some(Slot { is_copy: true, .. }) => {
+                let cause =
+                    format!("it is a standby, whose copy of slot {name} awaits a promotion");
+                return Err(client.target.unreachable(cause).into());
+            }
+            Some(Slot { holder: Some((pid, holder)), .. }) if holder == ours => {
+                client.rows("SELECT pg_catalog.pg_terminate_backend($1)", &[&pid]).await?;
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            Some(Slot { holder: Some((pid, holder)), .. }) => {
+                return Err(in_use(&name, pid, &holder).into());
+            }
+            free => return Ok(free),
+        }
+    }
+    Err(unavailable(format!("slot {name} is still in use by an earlier instance")).into())
+}
+
+/// Makes sure that a slot can be created.
+pub(crate) async fn check_room(client: &mut Client) -> QueryResult<()> {
+    let room = "SELECT count(*) < current_setting('max_replication_slots')::int FROM pg_catalog.pg_replication_slots";
+    if client.value(room, &[]).await? {
+        return Ok(());
+    }
+    Err(Fault::Retriable(Halt::new(
+        HaltCode::SlotUnavailable,
+        format!("{} has no free replication slot", client.target),
+        "drop a slot that is not in use, or raise max_replication_slots and restart the server",
+    ))
+    .into())
+}
+
+/// Creates the slot. Every transaction before the position that it gives is visible to queries.
+pub(crate) async fn create(client: &mut Client, standby: bool) -> QueryResult<Position> {
+    let name = client.target.config.slot.clone();
+    tracing::info!("creating slot {name}, which waits for the transactions that are open");
+    let failover = if wants_failover(client, standby) { ", failover => true" } else { "" };
+    let create = format!(
+        "SELECT lsn::text FROM pg_catalog.pg_create_logical_replication_slot($1::text::name, 'pgoutput'{failover})"
+    );
+    Ok(parse_position(&client.value::<String>(&create, &[&name]).await?)?)
+}
+
+/// Brings a slot that is older than `slot.failover` in step with it. It is never turned off, as
+/// whoever runs the cluster may have turned it on.
+pub(crate) fn enable_failover(
+    slot: &Slot,
+    client: &Client,
+    wire: &mut Wire,
+    standby: bool,
+) -> Result<(), Fault> {
+    if wants_failover(client, standby) && !slot.is_for_failover {
+        let name = &client.target.config.slot;
+        wire.command(&format!("ALTER_REPLICATION_SLOT {} (FAILOVER true)", sql::identifier(name)))?;
+        tracing::info!("slot {name} is now a failover slot");
+    }
+    Ok(())
+}
+
+fn wants_failover(client: &Client, standby: bool) -> bool {
+    client.target.config.failover && client.version >= FAILOVER_VERSION_MIN && !standby
+}
+
+/// A slot of this name that is past `position` is someone else's by now, and is left.
+pub(crate) async fn remove(client: &mut Client, position: Position) -> QueryResult<bool> {
+    let is_ours = |slot: Slot| slot.confirmed.is_some_and(|confirmed| confirmed <= position);
+    if !find(client).await?.is_some_and(is_ours) {
+        return Ok(false);
+    }
+    claim(client).await?;
+    // Judged again in the statement, as this instance may have been suspended meanwhile.
+    let drop =
+        "SELECT pg_catalog.pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots
+                WHERE slot_name::text = $1 AND confirmed_flush_lsn <= $2::text::pg_lsn";
+    let name = client.target.config.slot.clone();
+    Ok(!client.rows(drop, &[&name, &position.to_string()]).await?.is_empty())
+}
+
+/// Drops the slot for a fresh start. `head` is older than our fence, so a slot that is past it may
+/// be a successor's.
+pub(crate) async fn replace(client: &mut Client, head: Position) -> QueryResult<()> {
+    if remove(client, head).await? || !exists(client).await? {
+        return Ok(());
+    }
+    let name = &client.target.config.slot;
+    Err(unavailable(format!("slot {name} has moved on since this instance connected")).into())
+}
+
+/// Drops the slot, unless a stranger is reading from it, and says whether it was there.
+pub(crate) async fn discard(client: &mut Client) -> QueryResult<bool> {
+    if claim(client).await?.is_none() {
+        return Ok(false);
+    }
+    let name = client.target.config.slot.clone();
+    client.rows("SELECT pg_catalog.pg_drop_replication_slot($1::text::name)", &[&name]).await?;
+    Ok(true)
+}
+
+/// Makes sure that the slot still has everything from `position` on. Asked for less than it has,
+/// the server would skip ahead without a word.
+pub(crate) fn check_covers(
+    slot: Option<&Slot>,
+    name: &str,
+    position: Position,
+) -> Result<(), Halt> {
+    let (code, cause) = match slot {
+        None => (
+            HaltCode::SlotMissing,
+            format!("slot {name} is gone, and the stored position is {position}"),
+        ),
+        Some(Slot { is_lost: true, .. }) => (
+            HaltCode::SlotLost,
+            format!(
+                "the server has invalidated slot {name}, and the stored position is {position}"
+            ),
+        ),
+        Some(Slot { confirmed: Some(confirmed), .. }) if *confirmed <= position => return Ok(()),
+        Some(Slot { confirmed, .. }) => {
+            let confirmed =
+                confirmed.map_or("a new position".to_owned(), |confirmed| confirmed.to_string());
+            let cause = format!(
+                "slot {name} is at {confirmed}, past the stored position {position}: it was recreated, or something else read from it"
+            );
+            (HaltCode::SlotAhead, cause)
+        }
+    };
+    Err(Halt::new(code, cause, START_AFRESH))
+}
+
+fn in_use(name: &str, pid: i32, holder: &str) -> Fault {
+    unavailable(format!("slot {name} is in use by process {pid} ({holder})"))
+}
+
+fn unavailable(cause: String) -> Fault {
+    Fault::Retriable(Halt::new(
+        HaltCode::SlotUnavailable,
+        cause,
+        "stop whatever uses it, or choose another slot.name",
+    ))
+}

@@ -1,0 +1,125 @@
+//! Reads rows for the values that their changes lack, but only the versions that those changes wrote.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::resolver::RUN_BYTES;
+use crate::model::{Change, Column, Fault, Key, Row, Transaction, Value};
+use crate::source::postgres::backfill::select::Select;
+use crate::source::postgres::catalog::partitions::KEYS_PER_STATEMENT;
+use crate::source::postgres::catalog::published;
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::copy::Copy;
+use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::target::Target;
+use crate::source::postgres::conn::watermarks::Watermarks;
+
+/// A commit reaches us before queries see it: for a moment, or while a synchronous standby lags.
+const VISIBILITY_PAUSES_MILLIS: &[u64] = &[1, 2, 5, 10, 25, 50, 100];
+
+pub(crate) struct Wanted<'a> {
+    pub change: &'a Change,
+    pub transaction: Transaction,
+}
+
+pub(crate) struct Rereader {
+    pub target: Arc<Target>,
+    pub publications: Vec<String>,
+    pub watermarks: Arc<Watermarks>,
+    pub client: Option<Client>,
+}
+
+impl Rereader {
+    /// Answers for the first of `wanted`, which are all of one table, and for at least one.
+    pub async fn read(&mut self, wanted: &[Wanted<'_>]) -> Result<Vec<Option<Row>>, Fault> {
+        let mut count = wanted.len();
+        loop {
+            let mut client = match self.client.take() {
+                Some(client) => client,
+                None => Client::connect(&self.target).await?,
+            };
+            let rows = match self.query(&mut client, &wanted[..count]).await {
+                Ok(Some(rows)) => rows,
+                // Too large. Dropping the connection ends the query.
+                Ok(None) => {
+                    count = count.div_ceil(8);
+                    continue;
+                }
+                // The table is locked, gone or closed to us. The engine's read will wait, or say why.
+                Err(error)
+                    if error.answer.is_some() && !matches!(error.fault, Fault::Unreachable(_)) =>
+                {
+                    vec![None; count]
+                }
+                Err(error) => return Err(error.into()),
+            };
+            client.execute("ROLLBACK").await?;
+            self.client = Some(client);
+            return Ok(rows);
+        }
+    }
+
+    async fn query(
+        &self,
+        client: &mut Client,
+        wanted: &[Wanted<'_>],
+    ) -> QueryResult<Option<Vec<Option<Row>>>> {
+        let Some(Wanted { change: Change { table, .. }, .. }) = wanted.first() else {
+            return Ok(Some(Vec::new()));
+        };
+        let lock = sql::lock(&table.name);
+        let mut view = self.watermarks.begin(client, &lock).await?;
+        for &millis in VISIBILITY_PAUSES_MILLIS {
+            if wanted.iter().all(|wanted| view.snapshot.sees(wanted.transaction.id)) {
+                break;
+            }
+            client.execute("ROLLBACK").await?;
+            tokio::time::sleep(Duration::from_millis(millis)).await;
+            view = self.watermarks.begin(client, &lock).await?;
+        }
+        let published = published::by_name(client, &self.publications, &table.name).await?;
+        let Some(published) = published.filter(|now| now.table.key_names() == table.key_names())
+        else {
+            return Ok(Some(vec![None; wanted.len()]));
+        };
+        let count_max = if published.is_partitioned { KEYS_PER_STATEMENT } else { usize::MAX };
+        let wanted = &wanted[..wanted.len().min(count_max)];
+        let new_rows = || {
+            wanted
+                .iter()
+                .filter_map(|wanted| Some((wanted.change.rows.new_row()?, wanted.transaction)))
+        };
+        let keys: Vec<_> = new_rows().map(|(new, _)| new.key(&table.key)).collect();
+        let (select, now) = (Select::new(client, &published, None, &[]).await?, &published.table);
+        let mut copy = Copy::start(client, &select.versions(&keys), now.columns.len() + 1).await?;
+        let found = copy.read(if keys.len() == 1 { usize::MAX } else { 4 * RUN_BYTES }).await?;
+        if !copy.is_finished() {
+            return Ok(None);
+        }
+        let found: HashMap<_, _> =
+            found.iter().map(|row| (row.key(&now.key).packed(), row)).collect();
+        let is_same =
+            |one: &Column, other: &Column| one.name == other.name && one.kind == other.kind;
+        let places: Vec<_> = table
+            .columns
+            .iter()
+            .map(|then| now.columns.iter().position(|column| is_same(column, then)))
+            .collect();
+        let answer = |(key, (new, transaction)): (&Key, (&Row, Transaction))| {
+            let values: Vec<_> = found.get(&key.packed())?.values().collect();
+            let then =
+                || places.iter().map(|place| place.and_then(|place| values.get(place).copied()));
+            // The same transaction may have changed the row again, past the events in hand.
+            let agrees = |(own, found): (Value<'_>, Option<Value<'_>>)| match own {
+                Value::Unchanged => matches!(found, Some(Value::Text(_))),
+                own => found.is_none_or(|found| found == own),
+            };
+            let is_version =
+                values.last() == Some(&Value::Text(transaction.xid.to_string().as_bytes()));
+            (is_version && new.values().zip(then()).all(agrees))
+                .then(|| then().map(|value| value.unwrap_or(Value::Null)).collect())
+        };
+        Ok(Some(keys.iter().zip(new_rows()).map(answer).collect()))
+    }
+}

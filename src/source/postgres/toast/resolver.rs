@@ -1,0 +1,242 @@
+//! Supplies the large values that an update left unchanged, and that the log therefore lacks.
+//!
+//! A value is used only if it is known to be the one that the row had then, as a later one would
+//! invent history. It comes from an earlier change of the row, from the old image of a later one,
+//! or from the table while the row's version there is still the last change's. Failing all three
+//! the row stays partial: its record gets the mark, and the engine reads the key again.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use super::cache::RecentRows;
+use super::reread::Wanted;
+use crate::model::{Change, ChangedRows, Fault, Row, StreamEvent, TableName, Transaction, Value};
+
+/// How much of a transaction is held, so that its later changes to a row are known.
+const HELD_BYTES_MAX: usize = 1 << 20;
+/// The size that a run of completed rows, and a query's answer, is aimed at.
+pub(crate) const RUN_BYTES: usize = 2 << 20;
+const KEYS_PER_QUERY_MAX: usize = 1024;
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Reads rows of one table. It gives one answer for each of the first rows wanted, and at least one.
+pub(crate) type Reread<'a> = dyn FnMut(&[Wanted<'_>]) -> Result<Vec<Option<Row>>, Fault> + 'a;
+
+#[derive(Default)]
+pub(crate) struct Completer {
+    recent: RecentRows,
+    /// The end of a transaction that has a partial row, and whose commit has yet to come.
+    held: Vec<StreamEvent>,
+    /// The transaction that is open after the last event handed on.
+    open: Option<Transaction>,
+    row_bytes: usize,
+    marked: u64,
+    warned_at: Option<Instant>,
+}
+
+/// Events that are being completed, from the front.
+pub(crate) struct Work {
+    events: VecDeque<StreamEvent>,
+    /// How many have left. The indexes below count those in.
+    done: usize,
+    /// For each partial change, the change whose row has its missing values, if one is known to.
+    donors: HashMap<usize, Donor>,
+    answers: HashMap<usize, Option<Row>>,
+}
+
+#[derive(Clone, Copy)]
+enum Donor {
+    OldImage(usize),
+    /// The row as the table has it, if that is still the version that this change wrote.
+    Table(usize, Transaction),
+}
+
+impl Completer {
+    /// Takes the next events of the stream, and gives those that need not wait for more.
+    pub fn accept(&mut self, mut events: Vec<StreamEvent>) -> Work {
+        if !self.held.is_empty() {
+            events.splice(..0, self.held.drain(..));
+        }
+        let mut donors = HashMap::new();
+        if let Some(first) = events.iter().position(is_partial) {
+            let ended = events
+                .iter()
+                .rposition(|event| matches!(event, StreamEvent::Commit { .. }))
+                .map_or(0, |index| index + 1);
+            let unended = events.iter().enumerate().skip(ended.max(first));
+            let held_from =
+                unended.clone().find(|(_, event)| is_partial(event)).map(|(index, _)| index);
+            if let Some(index) = held_from.filter(|_| {
+                unended.map(|(_, event)| event.size_bytes()).sum::<usize>() < HELD_BYTES_MAX
+            }) {
+                self.held = events.split_off(index);
+            }
+            donors = find_donors(&events, self.open);
+        }
+        Work { events: events.into(), done: 0, donors, answers: HashMap::new() }
+    }
+
+    /// The next run of completed events; none once the work is done.
+    pub fn next_run(
+        &mut self,
+        work: &mut Work,
+        reread: &mut Reread<'_>,
+    ) -> Result<Vec<StreamEvent>, Fault> {
+        let (mut run, mut added_bytes) = (Vec::with_capacity(work.events.len()), 0);
+        while added_bytes < RUN_BYTES {
+            let base = match work.events.front() {
+                Some(event @ StreamEvent::Change(change)) => {
+                    match (self.recent.take(change), is_partial(event)) {
+                        (None, true) => self.donated(work, reread)?,
+                        (recent, is_partial) => recent.filter(|_| is_partial),
+                    }
+                }
+                Some(StreamEvent::Begin(transaction)) => {
+                    self.open = Some(*transaction);
+                    None
+                }
+                _ => None,
+            };
+            let Some(mut event) = work.events.pop_front() else { break };
+            work.done += 1;
+            if let StreamEvent::Change(change) = &mut event {
+                if let (Some(base), ChangedRows::Update { new, .. }) = (base, &mut change.rows) {
+                    *new = new.filled_from(&base);
+                    added_bytes += new.size_bytes();
+                }
+                self.recent.keep(change);
+            }
+            run.push(event);
+        }
+        Ok(run)
+    }
+
+    /// A row with the values that the change at the front lacks.
+    fn donated(&mut self, work: &mut Work, reread: &mut Reread<'_>) -> Result<Option<Row>, Fault> {
+        let row = match work.donors.get(&work.done).copied() {
+            Some(Donor::OldImage(index)) => work
+                .change(index)
+                .and_then(|change| change.rows.old_row())
+                .map(|old| old.row.clone()),
+            Some(Donor::Table(index, _)) => {
+                if !work.answers.contains_key(&index) {
+                    self.ask_table(work, reread)?;
+                }
+                work.answers.get(&index).cloned().flatten()
+            }
+            None => None,
+        };
+        if let (None, Some(change)) = (&row, work.change(work.done)) {
+            self.count_marked(&change.table.name);
+        }
+        Ok(row)
+    }
+
+    /// Reads the row that the front change needs, and those that the next changes to its table will.
+    fn ask_table(&mut self, work: &mut Work, reread: &mut Reread<'_>) -> Result<(), Fault> {
+        let keys_max = (RUN_BYTES / self.row_bytes.max(1)).clamp(1, KEYS_PER_QUERY_MAX);
+        let (mut indexes, mut wanted) = (Vec::new(), Vec::<Wanted<'_>>::new());
+        for index in (work.done..work.done + work.events.len()).take(4 * KEYS_PER_QUERY_MAX) {
+            let Some(&Donor::Table(donor, transaction)) = work.donors.get(&index) else { continue };
+            let Some(change) = work.change(donor) else { continue };
+            let is_same_table =
+                wanted.first().is_none_or(|first| first.change.table == change.table);
+            if is_same_table && wanted.len() < keys_max && !indexes.contains(&donor) {
+                indexes.push(donor);
+                wanted.push(Wanted { change, transaction });
+            }
+        }
+        let answers = reread(&wanted)?;
+        self.row_bytes =
+            answers.iter().flatten().map(Row::size_bytes).max().unwrap_or(self.row_bytes);
+        // Other tables' answers stay while there is room, or two busy tables would evict each other's.
+        let done = work.done;
+        work.answers.retain(|&index, _| index >= done);
+        if work.answers.values().flatten().map(Row::size_bytes).sum::<usize>() > 4 * RUN_BYTES {
+            work.answers.clear();
+        }
+        work.answers.extend(indexes.into_iter().zip(answers));
+        Ok(())
+    }
+
+    fn count_marked(&mut self, table: &TableName) {
+        self.marked += 1;
+        if self.warned_at.is_none_or(|time| time.elapsed() >= WARNING_INTERVAL) {
+            self.warned_at = Some(Instant::now());
+            tracing::warn!(
+                "an update of {table} is sent with the mark for a large value that can no longer be known, and its row \
+                 is read again ({} so far); REPLICA IDENTITY FULL avoids this",
+                self.marked
+            );
+        }
+    }
+}
+
+impl Work {
+    fn change(&self, index: usize) -> Option<&Change> {
+        match self.events.get(index.checked_sub(self.done)?)? {
+            StreamEvent::Change(change) => Some(change),
+            _ => None,
+        }
+    }
+}
+
+fn is_partial(event: &StreamEvent) -> bool {
+    matches!(event, StreamEvent::Change(Change { rows: ChangedRows::Update { new, .. }, table, .. })
+        if !table.key.is_empty() && new.is_partial())
+}
+
+/// Follows each partial change forwards, through the changes that leave the same values alone.
+fn find_donors(events: &[StreamEvent], mut open: Option<Transaction>) -> HashMap<usize, Donor> {
+    let mut changes = Vec::new();
+    for (index, event) in events.iter().enumerate() {
+        match event {
+            StreamEvent::Begin(transaction) => open = Some(*transaction),
+            StreamEvent::Change(change) => {
+                changes.extend(open.map(|open| (index, change, open, is_partial(event))))
+            }
+            _ => {}
+        }
+    }
+    let key_of = |change: &Change, row: &Row| {
+        let mut key = Vec::new();
+        row.write_key(&change.table.key, &mut key);
+        key
+    };
+    let mut donors = HashMap::new();
+    // For each key, the next change to the row that has it; `None` if another row takes the key.
+    let mut next = HashMap::<_, Option<(usize, &Change)>>::new();
+    for (index, change, transaction, is_partial) in changes.into_iter().rev() {
+        let name = &change.table.name;
+        if let Some(new) = change.rows.new_row() {
+            let donor = match next.insert((name, key_of(change, new)), None) {
+                _ if !is_partial => None,
+                None => Some(Donor::Table(index, transaction)),
+                Some(Some((later_index, later))) if later.table.columns == change.table.columns => {
+                    let is_whole = later.rows.old_row().is_some_and(|old| old.whole);
+                    let is_untouched =
+                        later.rows.new_row().is_some_and(|later| lacks_all_that(new, later));
+                    let inherited = donors.get(&later_index).copied().filter(|_| is_untouched);
+                    if is_whole { Some(Donor::OldImage(later_index)) } else { inherited }
+                }
+                Some(_) => None,
+            };
+            donors.extend(donor.map(|donor| (index, donor)));
+        }
+        let replaced = match &change.rows {
+            ChangedRows::Insert { .. } => continue,
+            ChangedRows::Update { old: None, new } => new,
+            ChangedRows::Update { old: Some(old), .. } | ChangedRows::Delete { old } => &old.row,
+        };
+        next.insert((name, key_of(change, replaced)), Some((index, change)));
+    }
+    donors
+}
+
+/// Whether each value that `earlier` lacks is lacking from `later` too.
+fn lacks_all_that(earlier: &Row, later: &Row) -> bool {
+    earlier
+        .values()
+        .zip(later.values())
+        .all(|(one, other)| one != Value::Unchanged || other == Value::Unchanged)
+}
