@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::commands::{Sample, sample_tables};
 use crate::config::ConnectorConfig;
-use crate::format::decode::offline::DraftDecoder;
+use crate::format::OfflineDecoder;
 use crate::model::{Fault, Halt, HaltCode, Table};
 
 #[derive(Serialize)]
@@ -34,10 +34,10 @@ pub(crate) fn preview_tables(
     rows_max: usize,
     mut each: impl FnMut(TablePreview) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let mut decoder = DraftDecoder::default();
+    let mut decoder = OfflineDecoder::default();
     let mut unseen: BTreeSet<_> = names.iter().collect();
     let wanted = |table: &Table| names.is_empty() || names.contains(&table.name.to_string());
-    sample_tables(config, &decoder.drafts.clone(), rows_max, wanted, |sample| {
+    sample_tables(config, &decoder.offline_schemas.clone(), rows_max, wanted, |sample| {
         let Sample { table, topic, schemas, records } = sample;
         let table = table.name.to_string();
         unseen.remove(&table);

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use super::buckets::take;
-use crate::format::decode::decoder::DecodeError;
+use crate::format::DecodeError;
 use crate::kafka::{Message, Spans};
 use crate::model::{Fault, Halt, HaltCode};
 

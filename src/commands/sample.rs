@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::config::ConnectorConfig;
-use crate::format::{Draft, Encoder, OfflineSchemas};
+use crate::format::{Encoder, OfflineSchema, OfflineSchemas};
 use crate::model::{Event, EventKind, Fault, Records, SnapshotMark, Table, Verdict};
 use crate::runtime::{StopHandle, now_millis, query_runtime};
 use crate::source::Observer;
@@ -12,7 +12,7 @@ pub(crate) struct Sample {
     pub table: Arc<Table>,
     pub topic: String,
     /// Its Avro schemas, but for any that it shares with an earlier table.
-    pub schemas: Vec<Draft>,
+    pub schemas: Vec<OfflineSchema>,
     pub records: Records,
 }
 

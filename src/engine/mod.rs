@@ -17,7 +17,6 @@
 
 mod backfill;
 mod commit;
-mod evolution;
 mod guard;
 mod output;
 mod schedule;
@@ -28,7 +27,6 @@ mod status_log;
 mod stream;
 #[cfg(test)]
 mod tests;
-mod widening;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -47,8 +45,8 @@ use stream::assembler::Assembler;
 
 pub(crate) use backfill::{BackfillSettings, first_state};
 pub(crate) use commit::deadline::PaceSettings;
-pub(crate) use evolution::{evolve, is_same_layout};
 pub(crate) use output::{Commit, Emitted, Output, Report, Request};
+pub(crate) use schema::evolution::{evolve, is_same_layout};
 pub(crate) use schema::protection::Protection;
 
 use crate::config::ColumnRules;

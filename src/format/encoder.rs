@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::KeySchemas;
-use super::control::{self, Facts};
-use super::drafts::OfflineSchemas;
-use super::notice::notification;
-use super::plan::{Buffers, Plan};
-use super::planner::Planner;
-use super::tally::{Order, Tally};
+use super::debezium::control_events::{self, Facts};
+use super::debezium::notification::notification;
+use super::debezium::transaction_metadata::{Order, Tally};
+use super::plan::planner::Planner;
+use super::plan::table_plan::{Buffers, Plan};
+use super::registry::offline_schemas::OfflineSchemas;
 use crate::config::{ConnectorConfig, Destination};
 use crate::model::{
     Alteration, Altered, ControlEvent, Event, EventKind, Fault, Halt, Notice, Records, Table,
@@ -43,10 +43,10 @@ impl Encoder {
         }
     }
 
-    /// An encoder that asks no registry: an Avro record's id is that of one of `drafts`.
-    pub fn offline(config: &ConnectorConfig, drafts: &OfflineSchemas) -> Self {
+    /// An encoder that asks no registry: an Avro record's id is that of one of `offline_schemas`.
+    pub fn offline(config: &ConnectorConfig, offline_schemas: &OfflineSchemas) -> Self {
         let mut encoder = Self::new(config);
-        encoder.planner.go_offline(drafts);
+        encoder.planner.go_offline(offline_schemas);
         encoder
     }
 
@@ -148,7 +148,7 @@ impl Encoder {
                 .take()
                 .filter(|tally| tally.has_begun)
                 .and_then(|tally| tally.end(config)),
-            ControlEvent::Heartbeat => Some(control::heartbeat(config, since_epoch())),
+            ControlEvent::Heartbeat => Some(control_events::heartbeat(config, since_epoch())),
             ControlEvent::Message { message, transaction, previous_commit } => {
                 self.begin_transaction(records)?;
                 let (position, order) =
@@ -161,7 +161,7 @@ impl Encoder {
                     order,
                     now: since_epoch(),
                 };
-                Some(control::message(&self.planner.config, message, &facts)?)
+                Some(control_events::message(&self.planner.config, message, &facts)?)
             }
             ControlEvent::Truncate {
                 table,
@@ -185,7 +185,7 @@ impl Encoder {
                     order,
                     now: since_epoch(),
                 };
-                Some(control::truncate(&self.planner.config, table, &facts)?)
+                Some(control_events::truncate(&self.planner.config, table, &facts)?)
             }
         };
         draft.into_iter().try_for_each(|draft| self.encode_constants(draft, records))?;
@@ -208,7 +208,7 @@ impl Encoder {
 
     /// Appends a record that is not a table's row, as the transforms leave it; they may remove it.
     /// The trees hold only constants.
-    pub(super) fn encode_constants(
+    pub(crate) fn encode_constants(
         &mut self,
         draft: Draft,
         records: &mut Records,

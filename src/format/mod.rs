@@ -8,47 +8,31 @@
 //!     Event ─▶ frame ─▶ program ─▶ convert, derive ─▶ bytes
 //! ```
 
-mod avro;
-mod constant;
-mod control;
-mod convert;
-mod dead_letter;
-pub(crate) mod decode;
-mod derive;
-mod drafts;
+mod codec;
+mod debezium;
 mod encoder;
-mod envelope;
-mod frame;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod http;
-mod json;
 mod mysql_types;
-mod names;
-mod notice;
 mod plan;
-mod planner;
-mod program;
 mod registry;
-mod serializer;
-mod signal;
-mod source;
-mod stamp;
-mod stand_in;
-mod string;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod types;
-mod writer;
 
-pub(crate) use avro::KeySchemas;
-pub(crate) use dead_letter::{DeadLetter, Origin};
-pub(crate) use drafts::{Draft, OfflineSchemas};
-pub(crate) use encoder::Encoder;
-pub(crate) use http::HttpClient;
-pub(crate) use registry::Registry;
-pub(crate) use signal::{
+pub(crate) use codec::avro::KeySchemas;
+pub(crate) use codec::decoder::{Datum, DecodeError, Decoder, Kind, Schemas};
+pub(crate) use codec::json::reader as json_reader;
+pub(crate) use codec::logical;
+pub(crate) use codec::offline::OfflineDecoder;
+pub(crate) use debezium::change::{Change, DELETED_FIELD};
+pub(crate) use debezium::dead_letter::{DeadLetter, Origin};
+pub(crate) use debezium::signal::{
     Request, StoredRequest, check_size, parse_debezium_signal, parse_signal_row, table_selector,
 };
-pub(crate) use types::is_sent_as_text;
+pub(crate) use encoder::Encoder;
+pub(crate) use http::HttpClient;
+pub(crate) use registry::client::Registry;
+pub(crate) use registry::offline_schemas::{OfflineSchema, OfflineSchemas};
+pub(crate) use types::mapping::is_sent_as_text;

@@ -1,14 +1,14 @@
 //! Which field each of MySQL's types becomes, as Debezium maps them.
 
-use super::types::{self, Mapping};
+use super::types::mapping::{self, Mapping};
 use crate::config::{DecimalMode, JsonMode, TimeMode, TypeModes, UnsignedMode, ZeroDateMode};
-use crate::model::{Column, MysqlType, is_real_date};
+use crate::model::{Column, SqlType, is_real_date};
 use crate::transform::{Calendar, Conversion, Kind, MysqlConversion, Unit, ZeroDate};
 
 const UNSIGNED_LONG_DIGITS: u16 = 20;
 
-pub(super) fn map_column(column: &Column, kind: &MysqlType, modes: TypeModes) -> Mapping {
-    use MysqlType::*;
+pub(crate) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> Mapping {
+    use SqlType::*;
     let own = Conversion::Mysql;
     let calendar = |(schema, conversion), epoch: &str| {
         (
@@ -20,7 +20,7 @@ pub(super) fn map_column(column: &Column, kind: &MysqlType, modes: TypeModes) ->
         Integer { bytes: 8, unsigned: true } => match modes.mysql.unsigned {
             UnsignedMode::Long => (Kind::Int64.required(), own(MysqlConversion::UnsignedLong)),
             UnsignedMode::Precise => {
-                types::numeric(Some((UNSIGNED_LONG_DIGITS, 0)), DecimalMode::Precise)
+                mapping::numeric(Some((UNSIGNED_LONG_DIGITS, 0)), DecimalMode::Precise)
             }
         },
         Integer { bytes, unsigned } => {
@@ -33,24 +33,24 @@ pub(super) fn map_column(column: &Column, kind: &MysqlType, modes: TypeModes) ->
             (kind.required(), Conversion::Integer)
         }
         Decimal { precision, scale } => {
-            types::numeric(Some((precision.into(), scale.into())), modes.decimal)
+            mapping::numeric(Some((precision.into(), scale.into())), modes.decimal)
         }
         Float { has_scale: false } => (Kind::Float32.required(), Conversion::Float),
         Float { has_scale: true } => (Kind::Float64.required(), own(MysqlConversion::WidenedFloat)),
         Double => (Kind::Float64.required(), Conversion::Double),
-        Bit { bits: 1 } => types::bits(1),
-        Bit { bits } => (types::bits(bits.into()).0, own(MysqlConversion::Bits)),
+        Bit { bits: 1 } => mapping::bits(1),
+        Bit { bits } => (mapping::bits(bits.into()).0, own(MysqlConversion::Bits)),
         Year => (Kind::Int32.named("io.debezium.time.Year"), Conversion::Integer),
-        Date => calendar(types::date(modes.time), "1970-01-01"),
+        Date => calendar(mapping::date(modes.time), "1970-01-01"),
         Time { .. } => time(modes.time),
         DateTime { digits } => {
-            calendar(types::timestamp(digits.into(), modes.time), "1970-01-01 00:00:00")
+            calendar(mapping::timestamp(digits.into(), modes.time), "1970-01-01 00:00:00")
         }
         // Its text has the column's digits already.
-        Timestamp { .. } => calendar(types::zoned_timestamp(0), "1970-01-01 00:00:00"),
+        Timestamp { .. } => calendar(mapping::zoned_timestamp(0), "1970-01-01 00:00:00"),
         Char { .. } | VarChar { .. } | Text { .. } => (Kind::String.required(), Conversion::Text),
-        Binary { .. } | VarBinary { .. } | Blob { .. } => types::binary(modes.binary),
-        Enum { ref labels } => (types::enumeration(&allowed(labels)), Conversion::Text),
+        Binary { .. } | VarBinary { .. } | Blob { .. } => mapping::binary(modes.binary),
+        Enum { ref labels } => (mapping::enumeration(&allowed(labels)), Conversion::Text),
         Set { ref labels } => {
             let schema = Kind::String.named("io.debezium.data.EnumSet");
             (schema.with_parameter("allowed", allowed(labels)), Conversion::Text)
@@ -62,9 +62,9 @@ pub(super) fn map_column(column: &Column, kind: &MysqlType, modes: TypeModes) ->
                 JsonMode::Database => Conversion::Text,
             },
         ),
-        Point => (types::point(), own(MysqlConversion::Point)),
-        Geometry => (types::geometry(), own(MysqlConversion::Geometry)),
-        Vector => types::vector(Kind::Float32, "io.debezium.data.FloatVector", Conversion::Float),
+        Point => (mapping::point(), own(MysqlConversion::Point)),
+        Geometry => (mapping::geometry(), own(MysqlConversion::Geometry)),
+        Vector => mapping::vector(Kind::Float32, "io.debezium.data.FloatVector", Conversion::Float),
     }
 }
 
@@ -74,7 +74,7 @@ fn allowed(labels: &[String]) -> String {
 
 /// A `TIME` is a span of up to 35 days, so it is never given in 32 bits unless that is asked for.
 fn time(mode: TimeMode) -> Mapping {
-    let (schema, conversion) = types::time(usize::MAX, mode);
+    let (schema, conversion) = mapping::time(usize::MAX, mode);
     let conversion = match conversion {
         Conversion::Time(unit @ (Unit::Micros | Unit::Nanos)) => MysqlConversion::Span(unit),
         of_day => MysqlConversion::TimeOfDay(Box::new(of_day)),

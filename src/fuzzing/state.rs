@@ -86,7 +86,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let json = |text| serde_json::from_str::<Json>(text).unwrap();
     let fixtures = [
         include_str!("../model/state/stored/0.1.0.txt"),
-        include_str!("../model/stored/unreleased.txt"),
+        include_str!("../model/state/stored/unreleased.txt"),
     ];
     let lines = fixtures.into_iter().flat_map(str::lines);
     let mut records: Vec<_> = lines.map(|line| json(line.split_once('\t').unwrap().1)).collect();

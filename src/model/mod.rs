@@ -1,21 +1,19 @@
 //! The vocabulary that every other layer shares. Nothing here does I/O.
 
 mod altered;
-mod calendar;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod gtid;
 mod gtid_trail;
 mod log;
-mod mysql_type;
 mod read;
 mod records;
 mod retention;
 mod row;
+mod schema;
 mod signal;
 mod state;
-mod table;
 
 pub use error::fault::{Halt, HaltCode};
 pub use state::backfill::State;
@@ -25,7 +23,6 @@ pub use state::store::{
 };
 
 pub(crate) use altered::*;
-pub(crate) use calendar::*;
 pub(crate) use error::fault::*;
 pub(crate) use error::finding::*;
 pub(crate) use gtid::*;
@@ -35,11 +32,13 @@ pub(crate) use log::control::*;
 pub(crate) use log::position::*;
 pub(crate) use log::snapshot::*;
 pub(crate) use log::unlogged::*;
-pub(crate) use mysql_type::*;
 pub(crate) use read::*;
 pub(crate) use records::*;
 pub(crate) use retention::*;
 pub(crate) use row::*;
+pub(crate) use schema::calendar::*;
+pub(crate) use schema::sql_type::*;
+pub(crate) use schema::table::*;
 pub(crate) use signal::*;
 pub(crate) use state::backfill::*;
 pub(crate) use state::checkpoint::*;
@@ -48,4 +47,3 @@ pub(crate) use state::delivered::*;
 pub(crate) use state::last_error::*;
 pub(crate) use state::status::*;
 pub(crate) use state::stored::*;
-pub(crate) use table::*;

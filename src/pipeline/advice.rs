@@ -229,7 +229,7 @@ fn judge_schemas(
         return;
     }
     for draft in &drafts {
-        match draft.rehearse(&config.records) {
+        match draft.dry_run(&config.records) {
             Ok(_) => {}
             Err(Fault::Halt(halt)) => findings.fail(Subject::Schemas, halt),
             Err(fault) => return findings.fail(Subject::Schemas, fault),

@@ -1,6 +1,7 @@
 //! Runs the configured transforms over the draft of a record.
 
-use super::{Constant, Function, Group, Kind, Node, fields, outbox, routing, unwrap};
+use super::smt::{fields, outbox, routing, unwrap};
+use super::{Constant, Function, Group, Kind, Node};
 use crate::config::{Action, CastType, Predicate, TooCostly, Transform};
 use crate::model::{Halt, HaltCode};
 

@@ -1,9 +1,9 @@
 //! Masks, hashes and truncates columns, before any transform can copy them.
 
-use super::values::derive_default;
+use super::smt::values::derive_default;
 use super::{Conversion, Expression, Function, Kind, Node, Oracle};
 use crate::config::{ColumnRules, Treatment};
-use crate::model::{Column, Halt, HaltCode, MysqlType, TableName};
+use crate::model::{Column, Halt, HaltCode, SqlType, TableName};
 
 /// A column's field in a row; `None` if it is left out.
 pub(crate) fn treat_field(
@@ -66,7 +66,7 @@ pub(crate) fn treat_key_field(
 
 /// The `n` of `varchar(n)` and `char(n)`.
 fn declared_length(column: &Column) -> Option<usize> {
-    if let Some(MysqlType::Char { characters } | MysqlType::VarChar { characters }) =
+    if let Some(SqlType::Char { characters } | SqlType::VarChar { characters }) =
         column.kind.mysql()
     {
         return usize::try_from(*characters).ok();

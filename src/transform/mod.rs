@@ -7,24 +7,15 @@
 
 mod chain;
 mod columns;
-mod conversion;
-mod fields;
-mod function;
-mod names;
-mod node;
-mod outbox;
-mod payload;
-mod routing;
-mod schema;
-mod unwrap;
-mod values;
+mod record;
+mod smt;
 
 pub(crate) use chain::{Draft, NEW_KEY_HEADER, OLD_KEY_HEADER, Oracle, apply_chain};
 pub(crate) use columns::{treat_field, treat_key_field};
-pub(crate) use conversion::*;
-pub(crate) use function::*;
-pub(crate) use names::{field_name, schema_name};
-pub(crate) use node::*;
-pub(crate) use payload::outline_payload;
-pub(crate) use schema::*;
-pub(crate) use values::blank;
+pub(crate) use record::conversion::*;
+pub(crate) use record::function::*;
+pub(crate) use record::names::{field_name, schema_name};
+pub(crate) use record::node::*;
+pub(crate) use record::schema::*;
+pub(crate) use smt::payload::outline_payload;
+pub(crate) use smt::values::blank;

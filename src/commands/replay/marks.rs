@@ -8,9 +8,8 @@ use md5::{Digest, Md5};
 use memchr::memmem::{self, Finder};
 use serde_json::json;
 
-use crate::format::decode::decoder::{Datum, Decoder, Kind};
-use crate::format::decode::json::{self, PLAIN};
-use crate::format::decode::logical;
+use crate::format::json_reader::{self, PLAIN};
+use crate::format::{Datum, Decoder, Kind, logical};
 
 pub(super) struct Marks {
     /// What a record's bytes have somewhere, if it has a mark.
@@ -94,7 +93,7 @@ fn fields(decoder: &Decoder, row: Datum<'_>) -> Option<Vec<(Vec<u8>, Vec<u8>)>> 
             .ok()?;
     } else {
         decoder.write_json(row, &mut printed).ok()?;
-        json::members(&printed, |name, value| note([b"\"", name, b"\""].concat(), value))?;
+        json_reader::members(&printed, |name, value| note([b"\"", name, b"\""].concat(), value))?;
     }
     Some(fields)
 }

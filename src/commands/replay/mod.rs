@@ -17,8 +17,7 @@ use super::reading::{
     OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, offsets_in, unwritable,
 };
 use crate::config::{ClientSettings, KafkaConfig, TlsSettings};
-use crate::format::decode::change::Change;
-use crate::format::decode::decoder::{Datum, DecodeError, Decoder, Kind};
+use crate::format::{Change, Datum, DecodeError, Decoder, Kind};
 use crate::kafka::{Browser, Ending, Message};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use crate::commands::bounds::Offsets;
-use crate::format::decode::change::Change;
-use crate::format::decode::decoder::{Datum, DecodeError, Decoder};
+use crate::format::{Change, Datum, DecodeError, Decoder};
 use crate::kafka::Message;
 use crate::model::{Halt, HaltCode, Position};
 

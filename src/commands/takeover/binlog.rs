@@ -12,8 +12,7 @@ use super::formats::payload;
 use super::offset::require_streaming;
 use crate::commands::ResumePoint;
 use crate::config::ConnectorConfig;
-use crate::format::Encoder;
-use crate::format::decode::offline::DraftDecoder;
+use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{
     ControlEvent, Event, EventKind, Fault, Gtid, GtidSet, Halt, HaltCode, PartlyDelivered,
     Position, Records, StreamEvent, Transaction,
@@ -57,7 +56,7 @@ fn origin(source: &Value) -> Option<Origin> {
 pub(super) struct BinlogWalk {
     evidence: Evidence,
     encoder: Encoder,
-    decoder: DraftDecoder,
+    decoder: OfflineDecoder,
     /// The end of the log once Debezium had stopped.
     head: Position,
     /// It moves only with records that were found, so that what else the log has after the last
@@ -74,10 +73,10 @@ impl BinlogWalk {
         evidence: Evidence,
         head: Position,
     ) -> Self {
-        let (decoder, position) = (DraftDecoder::default(), Position::count(offset.0.count()));
+        let (decoder, position) = (OfflineDecoder::default(), Position::count(offset.0.count()));
         Self {
             evidence,
-            encoder: Encoder::offline(config, &decoder.drafts),
+            encoder: Encoder::offline(config, &decoder.offline_schemas),
             decoder,
             head,
             point: ResumePoint { position, last_commit: None, partly_delivered: None },

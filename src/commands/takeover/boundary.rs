@@ -7,8 +7,7 @@ use super::formats::payload;
 use super::offset::Offset;
 use crate::commands::ResumePoint;
 use crate::config::ConnectorConfig;
-use crate::format::Encoder;
-use crate::format::decode::offline::DraftDecoder;
+use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{
     ControlEvent, Event, EventKind, Fault, Halt, HaltCode, PartlyDelivered, Position, Record,
     Records, StreamEvent, Transaction,
@@ -19,7 +18,7 @@ pub(super) struct Walk<'a> {
     evidence: Evidence,
     trusts_offset: bool,
     encoder: Encoder,
-    decoder: DraftDecoder,
+    decoder: OfflineDecoder,
     /// The end of the log once Debezium had stopped.
     head: Position,
     point: ResumePoint,
@@ -41,13 +40,13 @@ impl<'a> Walk<'a> {
         (confirmed, head): (Position, Position),
         trusts_offset: bool,
     ) -> Self {
-        let (decoder, last_commit) = (DraftDecoder::default(), offset.last_commit);
+        let (decoder, last_commit) = (OfflineDecoder::default(), offset.last_commit);
         let position = confirmed.max(last_commit.unwrap_or_default());
         Self {
             offset,
             evidence,
             trusts_offset,
-            encoder: Encoder::offline(config, &decoder.drafts),
+            encoder: Encoder::offline(config, &decoder.offline_schemas),
             decoder,
             head,
             point: ResumePoint { position, last_commit, partly_delivered: None },

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::formats::payload;
-use crate::format::decode::decoder::{DecodeError, Decoder};
+use crate::format::{DecodeError, Decoder};
 use crate::kafka::{Message, Partition, Tails};
 use crate::model::{Fault, Gtid, Halt, HaltCode, Position};
 

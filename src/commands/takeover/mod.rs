@@ -30,8 +30,7 @@ use self::formats::{Format, Formats};
 use self::offset::Offset;
 use crate::commands::Handover;
 use crate::config::{ConnectorConfig, DatabaseConfig, Destination, KafkaConfig, TlsSettings};
-use crate::format::decode::decoder::Decoder;
-use crate::format::{Encoder, OfflineSchemas};
+use crate::format::{Decoder, Encoder, OfflineSchemas};
 use crate::kafka::{Partition, Tails};
 use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records};
 
@@ -184,7 +183,7 @@ fn check_schemas(
         encoder.prepare(table)?;
         for draft in drafts.after(known) {
             known += 1;
-            let id = draft.rehearse(&config.records)?;
+            let id = draft.dry_run(&config.records)?;
             if draft.is_key {
                 key_ids.entry(encoder.topic(&table.name)).or_default().push(id);
             }

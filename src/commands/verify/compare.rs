@@ -8,7 +8,7 @@ use super::summary::{Outcome, TopicReport};
 use crate::commands::buckets::{Buckets, Folded, take};
 use crate::commands::meter::Meter;
 use crate::commands::reading::Place;
-use crate::format::decode::decoder::{Datum, Kind};
+use crate::format::{Datum, Kind};
 use crate::model::{Fault, Halt, Key, Row, Table};
 
 /// The first byte of a record's entry. That of a row's is its pass.

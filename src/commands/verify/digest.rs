@@ -5,8 +5,7 @@ use std::ops::ControlFlow;
 
 use foldhash::quality::RandomState;
 
-use crate::format::decode::change::DELETED_FIELD;
-use crate::format::decode::decoder::{Datum, DecodeError, Decoder, Kind};
+use crate::format::{DELETED_FIELD, Datum, DecodeError, Decoder, Kind};
 
 pub(super) type Hash = [u8; 4];
 

@@ -9,8 +9,8 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use serde_json::json;
 
 use super::layout::{Prober, TableLayout, TopicLayout};
-use crate::format::decode::decoder::{Datum, Decoder};
-use crate::format::decode::logical::{decimal, temporal};
+use crate::format::logical::{decimal, temporal};
+use crate::format::{Datum, Decoder};
 use crate::model::{ChangedRows, Column, EventKind, Key, OldRow, TableName};
 
 const GUESSES_MAX: usize = 256;

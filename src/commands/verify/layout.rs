@@ -10,8 +10,7 @@ use std::time::Duration;
 use super::digest::{Digester, Fields};
 use super::mysql;
 use crate::config::ConnectorConfig;
-use crate::format::decode::decoder::{DecodeError, Decoder, Kind, Schemas};
-use crate::format::{Encoder, OfflineSchemas};
+use crate::format::{DecodeError, Decoder, Encoder, Kind, OfflineSchemas, Schemas};
 use crate::model::{
     ChangedRows, Column, Event, EventKind, Fault, OldRow, Position, Records, RecordsMark, Row,
     SnapshotMark, Table, TableName, Value,

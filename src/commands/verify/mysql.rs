@@ -2,10 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 
-use crate::format::decode::logical::{decimal, temporal};
-use crate::model::MysqlType::{self, *};
+use crate::format::logical::{decimal, temporal};
+use crate::model::SqlType::{self, *};
 
-pub(super) fn made_up_text(kind: &MysqlType) -> String {
+pub(super) fn made_up_text(kind: &SqlType) -> String {
     match kind {
         Bit { bits } => "1".repeat((*bits).into()),
         Year => "2000".into(),
@@ -22,7 +22,7 @@ pub(super) fn made_up_text(kind: &MysqlType) -> String {
 }
 
 /// The texts that the server may give a value whose field reads as `text`.
-pub(super) fn guess_values(kind: &MysqlType, text: &str) -> Vec<String> {
+pub(super) fn guess_values(kind: &SqlType, text: &str) -> Vec<String> {
     let own = [text.to_owned()].into_iter();
     let times = |units: &[&str], digits: u8| {
         // Milliseconds would have cut the value.

@@ -6,7 +6,7 @@ use super::digest::Digester;
 use super::layout::TopicLayout;
 use crate::commands::buckets::Buckets;
 use crate::commands::reading::{POLL_TIMEOUT, Place, Undecodable, offsets_in};
-use crate::format::decode::decoder::{DecodeError, Decoder};
+use crate::format::{DecodeError, Decoder};
 use crate::kafka::{Ending, Message, Spans};
 use crate::model::{Fault, Halt};
 

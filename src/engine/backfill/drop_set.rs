@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::super::evolution::is_same_layout;
 use super::super::guard::Guard;
+use crate::engine::schema::evolution::is_same_layout;
 use crate::model::{Change, ChangedRows, Row, Snapshot, Table, TransactionId};
 
 /// What an entry costs beside its key and row.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use crate::engine::evolution::{evolve, is_same_layout};
+use super::evolution::{evolve, is_same_layout};
 use crate::engine::output::Report;
 use crate::engine::status_log::Journal;
 use crate::engine::{Protection, Settings};

@@ -1,7 +1,7 @@
 //! Reads Avro by its schema, and panics at whatever is not as the specification has it.
 
-use crate::format::json::Json;
-use crate::format::writer::{Collection, Nullability, Writer};
+use crate::format::codec::json::writer::Json;
+use crate::format::codec::writer::{Collection, Nullability, Writer};
 use crate::transform::{Kind, Schema};
 
 /// `avro` is a value that is not null, without its union's branch.

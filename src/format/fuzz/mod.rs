@@ -9,10 +9,11 @@ use std::sync::{Arc, LazyLock};
 
 use serde::de::IgnoredAny;
 
-use super::avro::Avro;
-use super::convert::{Scratch, convert};
-use super::json::{HeaderJson, Json};
-use super::{Encoder, OfflineSchemas, types};
+use super::codec::avro::Avro;
+use super::codec::json::writer::{HeaderJson, Json};
+use super::types::mapping;
+use super::types::{Scratch, convert};
+use super::{Encoder, OfflineSchemas};
 use crate::config::{self, ConnectorConfig, Converter, TypeModes};
 use crate::model::fuzz::{Script, Target, check_refusal, words};
 use crate::model::{
@@ -63,7 +64,7 @@ fn run(input: &[u8]) -> bool {
 
 /// Avro's bytes must follow the schema, and say what the JSON says.
 fn convert_for_all(column: &Column, modes: TypeModes, text: &[u8]) -> bool {
-    let (schema, conversion) = types::map_column(column, modes);
+    let (schema, conversion) = mapping::map_column(column, modes);
     let (mut scratch, [mut json, mut avro, mut header]) = (Scratch::default(), Default::default());
     let converted = convert::<Json>(&conversion, text, &mut scratch, &mut json);
     assert_eq!(convert::<Avro>(&conversion, text, &mut scratch, &mut avro), converted);

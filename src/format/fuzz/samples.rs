@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::model::fuzz::{CANARY, Script};
-use crate::model::{ColumnType, MysqlType, TypeClass};
+use crate::model::{ColumnType, SqlType, TypeClass};
 
 /// None, lengths or fractions' digits, and `numeric(12,2)`, `(5,-2)`, `(38,10)` and `(1000,1000)`.
 pub(super) const MODIFIERS: &[i32] = &[-1, 0, 1, 3, 6, 786_438, 329_730, 2_490_382, 65_537_004];
@@ -37,7 +37,7 @@ pub(super) static TYPES: LazyLock<Vec<ColumnType>> =
     LazyLock::new(|| samples().into_iter().map(|(kind, _)| kind).collect());
 
 fn samples() -> Vec<(ColumnType, &'static str)> {
-    use MysqlType::*;
+    use SqlType::*;
     let builtin = [
         ("bool", "t"),
         ("int2", "-32768"),

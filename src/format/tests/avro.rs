@@ -9,10 +9,10 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::types::for_each_captured_case;
 use super::*;
-use crate::format::avro::{self, schema_text};
-use crate::format::envelope::{Layout, RecordKind};
-use crate::format::frame::Frame;
-use crate::format::program::{Program, Room};
+use crate::format::codec::avro::{self, schema_text};
+use crate::format::debezium::envelope::{Layout, RecordKind};
+use crate::format::plan::frame::Frame;
+use crate::format::plan::program::{Program, Room};
 use crate::runtime::since_epoch;
 use crate::transform::Draft;
 

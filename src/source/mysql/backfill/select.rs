@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mysql_async::prelude::Queryable;
 
 use crate::model::{
-    Column, Halt, HaltCode, Key, KeyRange, MysqlType, Row, RowPage, Table, TableName,
+    Column, Halt, HaltCode, Key, KeyRange, Row, RowPage, SqlType, Table, TableName,
 };
 use crate::source::mysql::conn::client::Client;
 use crate::source::mysql::conn::pool::QueryResult;
@@ -249,7 +249,7 @@ impl KeyPart {
 
     fn enum_labels(&self) -> Option<usize> {
         match self.column.kind.mysql()? {
-            MysqlType::Enum { labels } if labels.len() <= ENUM_LABELS_TO_LIST_MAX => {
+            SqlType::Enum { labels } if labels.len() <= ENUM_LABELS_TO_LIST_MAX => {
                 Some(labels.len())
             }
             _ => None,

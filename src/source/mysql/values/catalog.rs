@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::defaults;
-use crate::model::{Column, Fault, Halt, HaltCode, MysqlType, Table, TableName};
+use crate::model::{Column, Fault, Halt, HaltCode, SqlType, Table, TableName};
 use crate::source::mysql::conn::client::Client;
 use crate::source::mysql::conn::sql;
 
@@ -125,7 +125,7 @@ pub(super) fn complete(table: &mut Table, listed: &[Result<Listed, Halt>]) {
             today.find(|it| it.name == column.name && it.kind.name == column.kind.name)
         {
             (column.default, column.is_filled) = (today.default.clone(), today.is_filled);
-            if let Some(MysqlType::Float { .. }) = column.kind.mysql() {
+            if let Some(SqlType::Float { .. }) = column.kind.mysql() {
                 column.kind = today.kind.clone();
             }
         } else {
@@ -142,8 +142,8 @@ pub(super) fn as_in_catalog(label: &str) -> String {
 }
 
 /// Reads a `COLUMN_TYPE`, such as `decimal(10,2) unsigned zerofill`.
-pub(super) fn parse_type(declared: &str) -> Option<MysqlType> {
-    use MysqlType::*;
+pub(super) fn parse_type(declared: &str) -> Option<SqlType> {
+    use SqlType::*;
     let (name, rest) = declared.split_at(declared.find(['(', ' ']).unwrap_or(declared.len()));
     let (inside, flags) =
         rest.strip_prefix('(').and_then(|rest| rest.rsplit_once(')')).unwrap_or(("", rest));

@@ -1,17 +1,12 @@
 //! The default that Debezium states for a column, in the text form of the column's values.
 
 use super::numbers::without_padding;
-use crate::model::MysqlType;
+use crate::model::SqlType;
 
 /// `default` and `extra` are the catalog's `COLUMN_DEFAULT` and `EXTRA`. The result need not be a
 /// value that the field can hold, and then the field has no default.
-pub(super) fn stated(
-    default: &str,
-    extra: &str,
-    kind: &MysqlType,
-    nullable: bool,
-) -> Option<String> {
-    use MysqlType::*;
+pub(super) fn stated(default: &str, extra: &str, kind: &SqlType, nullable: bool) -> Option<String> {
+    use SqlType::*;
     if extra.contains("DEFAULT_GENERATED") {
         let is_clock = default.starts_with("CURRENT_TIMESTAMP");
         let is_left_out = nullable && matches!(kind, Timestamp { .. });

@@ -1,12 +1,12 @@
 //! Writes a key's text into SQL. Stored keys are not trusted, so none is copied unchecked.
 
 use super::catalog::as_in_catalog;
-use crate::model::{Column, MysqlType};
+use crate::model::{Column, SqlType};
 use crate::source::mysql::conn::sql;
 
 /// A literal that compares with the column as its index orders. `None` if `text` is no such value.
 pub(in crate::source::mysql) fn key_literal(column: &Column, text: &str) -> Option<String> {
-    use MysqlType::*;
+    use SqlType::*;
     let is_made_of = |marks: &str| {
         text.chars().all(|character| character.is_ascii_digit() || marks.contains(character))
     };

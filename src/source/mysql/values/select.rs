@@ -7,7 +7,7 @@ use super::cell::append_text;
 use super::charset::Charset;
 use super::input::malformed;
 use super::numbers::{append_bits, append_bytes, append_float, append_vector, without_padding};
-use crate::model::{Column, Fault, Halt, MysqlType, RowPage, Table, TableName, Value};
+use crate::model::{Column, Fault, Halt, RowPage, SqlType, Table, TableName, Value};
 use crate::source::mysql::conn::client::Client;
 use crate::source::mysql::conn::sql;
 
@@ -121,7 +121,7 @@ impl Description {
 
 impl Reading {
     async fn of(listed: &Listed, client: &mut Client) -> Result<Self, Fault> {
-        use MysqlType::*;
+        use SqlType::*;
         let Some(kind) = listed.column.kind.mysql() else { return Ok(Self::Plain) };
         Ok(match *kind {
             Integer { .. } | Decimal { .. } | Year => Self::Number,

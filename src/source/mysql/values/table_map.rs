@@ -9,7 +9,7 @@ use super::input::{Input, malformed};
 use super::metadata::{BINARY_COLLATION, Logged, LoggedColumn, Unreadable, code};
 use super::rows::RowDecoder;
 use super::times::FRACTION_DIGITS_MAX;
-use crate::model::{Column, Fault, Halt, HaltCode, MysqlType, Table, TableName};
+use crate::model::{Column, Fault, Halt, HaltCode, SqlType, Table, TableName};
 use crate::source::mysql::conn::client::Client;
 
 /// Which table a table-map or rows event is about.
@@ -109,11 +109,11 @@ impl TableMap {
     }
 }
 
-fn layout(column: &LoggedColumn<'_>, encoding: Option<Encoding>) -> Option<(MysqlType, Cell)> {
+fn layout(column: &LoggedColumn<'_>, encoding: Option<Encoding>) -> Option<(SqlType, Cell)> {
     let [first, second] = column.size.to_le_bytes();
     let integer = |bytes| {
         let unsigned = column.unsigned?;
-        Some((MysqlType::Integer { bytes, unsigned }, Cell::Integer { bytes, unsigned }))
+        Some((SqlType::Integer { bytes, unsigned }, Cell::Integer { bytes, unsigned }))
     };
     let digits = Some(first).filter(|&digits| digits <= FRACTION_DIGITS_MAX);
     let length_bytes = Some(first).filter(|bytes| (1..=4).contains(bytes));
@@ -125,27 +125,27 @@ fn layout(column: &LoggedColumn<'_>, encoding: Option<Encoding>) -> Option<(Mysq
         code::LONGLONG => integer(8)?,
         code::DECIMAL => {
             let (precision, scale) = (first, second);
-            (MysqlType::Decimal { precision, scale }, Cell::Decimal { precision, scale })
+            (SqlType::Decimal { precision, scale }, Cell::Decimal { precision, scale })
         }
-        code::FLOAT => (MysqlType::Float { has_scale: false }, Cell::Float),
-        code::DOUBLE => (MysqlType::Double, Cell::Double),
+        code::FLOAT => (SqlType::Float { has_scale: false }, Cell::Float),
+        code::DOUBLE => (SqlType::Double, Cell::Double),
         code::BIT => {
             let bits = second.checked_mul(8)?.checked_add(first)?;
-            (MysqlType::Bit { bits }, Cell::Bit { bits })
+            (SqlType::Bit { bits }, Cell::Bit { bits })
         }
-        code::YEAR => (MysqlType::Year, Cell::Year),
-        code::DATE => (MysqlType::Date, Cell::Date),
-        code::TIME2 => (MysqlType::Time { digits: digits? }, Cell::Time { digits: digits? }),
+        code::YEAR => (SqlType::Year, Cell::Year),
+        code::DATE => (SqlType::Date, Cell::Date),
+        code::TIME2 => (SqlType::Time { digits: digits? }, Cell::Time { digits: digits? }),
         code::DATETIME2 => {
-            (MysqlType::DateTime { digits: digits? }, Cell::DateTime { digits: digits? })
+            (SqlType::DateTime { digits: digits? }, Cell::DateTime { digits: digits? })
         }
         code::TIMESTAMP2 => {
-            (MysqlType::Timestamp { digits: digits? }, Cell::Timestamp { digits: digits? })
+            (SqlType::Timestamp { digits: digits? }, Cell::Timestamp { digits: digits? })
         }
-        code::JSON => (MysqlType::Json, Cell::Json { length_bytes: length_bytes? }),
-        code::VECTOR => (MysqlType::Vector, Cell::Vector { length_bytes: length_bytes? }),
+        code::JSON => (SqlType::Json, Cell::Json { length_bytes: length_bytes? }),
+        code::VECTOR => (SqlType::Vector, Cell::Vector { length_bytes: length_bytes? }),
         code::GEOMETRY => (
-            if column.is_point { MysqlType::Point } else { MysqlType::Geometry },
+            if column.is_point { SqlType::Point } else { SqlType::Geometry },
             Cell::Bytes { length_bytes: length_bytes?, bytes_min: 0 },
         ),
         code::ENUM | code::SET if (1..=8).contains(&column.size) => {
@@ -161,27 +161,27 @@ fn string(
     column: &LoggedColumn<'_>,
     length_bytes: u8,
     (charset, character_bytes): Encoding,
-) -> Option<(MysqlType, Cell)> {
+) -> Option<(SqlType, Cell)> {
     let (bytes, is_padded) = (u32::from(column.size), column.code == code::STRING);
     if column.collation? == BINARY_COLLATION {
         let kind = match column.code {
-            code::STRING => MysqlType::Binary { bytes },
-            code::VARCHAR => MysqlType::VarBinary { bytes },
-            _ => MysqlType::Blob { length_bytes },
+            code::STRING => SqlType::Binary { bytes },
+            code::VARCHAR => SqlType::VarBinary { bytes },
+            _ => SqlType::Blob { length_bytes },
         };
         let bytes_min = if is_padded { column.size.into() } else { 0 };
         return Some((kind, Cell::Bytes { length_bytes, bytes_min }));
     }
     let characters = bytes.checked_div(character_bytes)?;
     let kind = match column.code {
-        code::STRING => MysqlType::Char { characters },
-        code::VARCHAR => MysqlType::VarChar { characters },
-        _ => MysqlType::Text { length_bytes },
+        code::STRING => SqlType::Char { characters },
+        code::VARCHAR => SqlType::VarChar { characters },
+        _ => SqlType::Text { length_bytes },
     };
     Some((kind, Cell::Text { length_bytes, charset, is_padded }))
 }
 
-fn labelled(column: &LoggedColumn<'_>, bytes: u8, charset: &Charset) -> Option<(MysqlType, Cell)> {
+fn labelled(column: &LoggedColumn<'_>, bytes: u8, charset: &Charset) -> Option<(SqlType, Cell)> {
     let decode = |label: &&[u8]| {
         let mut text = Vec::new();
         charset.append(&mut text, label);
@@ -191,7 +191,7 @@ fn labelled(column: &LoggedColumn<'_>, bytes: u8, charset: &Charset) -> Option<(
     let listed =
         labels.iter().map(|label| as_in_catalog(&String::from_utf8_lossy(label))).collect();
     Some(match column.code {
-        code::ENUM => (MysqlType::Enum { labels: listed }, Cell::Enum { bytes, labels }),
-        _ => (MysqlType::Set { labels: listed }, Cell::Set { bytes, labels }),
+        code::ENUM => (SqlType::Enum { labels: listed }, Cell::Enum { bytes, labels }),
+        _ => (SqlType::Set { labels: listed }, Cell::Set { bytes, labels }),
     })
 }

@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::fuzz::{decoder, events};
 use super::input::Input;
 use super::{RowsKind, json, key_literal, numbers, times};
-use crate::model::{ChangedRows, Column, Halt, HaltCode, MysqlType, Row, Value};
+use crate::model::{ChangedRows, Column, Halt, HaltCode, Row, SqlType, Value};
 
 fn decode(table_map: &[u8], kind: RowsKind, event: &[u8]) -> Result<Vec<ChangedRows>, Halt> {
     let mut rows = Vec::new();
@@ -101,8 +101,8 @@ fn json_whose_values_overlap_or_nest_without_end_is_refused() {
 
 #[test]
 fn a_key_that_is_no_value_of_its_column_never_reaches_sql() {
-    use MysqlType::*;
-    let literal = |kind: &MysqlType, text: &str| {
+    use SqlType::*;
+    let literal = |kind: &SqlType, text: &str| {
         let (name, kind) = (String::new(), kind.clone().into());
         key_literal(
             &Column {

@@ -1,0 +1,322 @@
+//! Reads a key or a value, whichever converter wrote it: field by field, or as JSON.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use super::avro::reader::AvroTypes;
+use super::json::reader::{self, JsonTypes, PLAIN};
+use super::logical;
+use super::string::reader as struct_text;
+use crate::config::{Converter, TlsSettings};
+use crate::format::{OfflineSchemas, Registry};
+use crate::model::{Fault, Halt, HaltCode};
+
+/// Starts Confluent's wire format, and no JSON or text.
+const MAGIC_BYTE: u8 = 0;
+const SCHEMA_OPENING: &[u8] = br#"{"schema":"#;
+const PAYLOAD_OPENING: &[u8] = br#","payload":"#;
+/// Enough for the keys and values of a few tables that share a topic.
+const RECENT_PREFIXES_MAX: usize = 8;
+
+/// Where Avro schemas are found.
+pub(crate) enum Schemas {
+    None,
+    Registry(Registry),
+    OfflineSchemas(OfflineSchemas),
+}
+
+pub(crate) struct Decoder {
+    schemas: Schemas,
+    avro: AvroTypes,
+    json: JsonTypes,
+    /// `None` for a schema that is not Avro.
+    by_id: foldhash::HashMap<u32, Option<u32>>,
+    /// By all that comes before a JSON record's payload.
+    by_prefix: HashMap<Vec<u8>, u32>,
+    recent_prefixes: Vec<(Vec<u8>, u32)>,
+}
+
+/// A value that is not null, without the schema or schema id that came with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Datum<'a> {
+    pub kind: Kind,
+    pub bytes: &'a [u8],
+}
+
+/// How to read a datum. It means something only to the decoder that gave it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Avro(u32),
+    Json(u32),
+    Text,
+}
+
+impl Kind {
+    pub const BYTES: usize = 5;
+
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let (tag, id) = match self {
+            Self::Avro(id) => (0, id),
+            Self::Json(id) => (1, id),
+            Self::Text => (2, 0),
+        };
+        let [a, b, c, d] = id.to_ne_bytes();
+        [tag, a, b, c, d]
+    }
+
+    pub fn from_bytes([tag, id @ ..]: [u8; Self::BYTES]) -> Self {
+        match tag {
+            0 => Self::Avro(u32::from_ne_bytes(id)),
+            1 => Self::Json(u32::from_ne_bytes(id)),
+            _ => Self::Text,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum DecodeError {
+    /// This record is at fault. The text never quotes it.
+    Malformed(String),
+    Registry(Fault),
+}
+
+impl DecodeError {
+    pub fn unfit(kind: Kind) -> Self {
+        Self::Malformed(String::from(match kind {
+            Kind::Avro(_) => "it does not fit its schema",
+            Kind::Json(_) => "it is not the JSON that was expected",
+            Kind::Text => "it is not Avro, JSON or the text that was expected",
+        }))
+    }
+}
+
+impl Decoder {
+    pub fn new(schemas: Schemas) -> Self {
+        Self {
+            schemas,
+            avro: AvroTypes::default(),
+            json: JsonTypes::default(),
+            by_id: Default::default(),
+            by_prefix: HashMap::new(),
+            recent_prefixes: Vec::new(),
+        }
+    }
+
+    /// For what this converter wrote.
+    pub fn of(converter: &Converter) -> Self {
+        Self::new(Registry::of(converter).map_or(Schemas::None, Schemas::Registry))
+    }
+
+    /// `url` is that of a registry, if one was given.
+    pub fn at(url: Option<&String>, tls: &TlsSettings) -> Self {
+        Self::new(url.map_or(Schemas::None, |url| Schemas::Registry(Registry::new(url, tls))))
+    }
+
+    /// `None` for a null.
+    #[inline]
+    pub fn open<'a>(&mut self, bytes: Option<&'a [u8]>) -> Result<Option<Datum<'a>>, DecodeError> {
+        match bytes {
+            None => Ok(None),
+            Some([MAGIC_BYTE, framed @ ..]) => self.open_avro(framed),
+            Some(bytes) if bytes.starts_with(struct_text::OPENING) => {
+                Ok(Some(Datum { kind: Kind::Text, bytes }))
+            }
+            Some(bytes) => {
+                let (id, bytes) = self.open_json(bytes).unwrap_or((PLAIN, bytes));
+                Ok((bytes != b"null").then_some(Datum { kind: Kind::Json(id), bytes }))
+            }
+        }
+    }
+
+    /// Gives each field's name and value. A field of text that is null is left out.
+    #[inline]
+    pub fn fields<'a>(
+        &self,
+        Datum { kind, bytes }: Datum<'a>,
+        mut visit: impl FnMut(&[u8], Option<Datum<'a>>) -> ControlFlow<()>,
+    ) -> Result<(), DecodeError> {
+        let visited = match kind {
+            Kind::Avro(id) => self.avro.fields(id, bytes, |name, value| {
+                visit(name, value.map(|(id, bytes)| Datum { kind: Kind::Avro(id), bytes }))
+            }),
+            Kind::Json(id) => reader::members(bytes, |name, bytes| {
+                let kind = Kind::Json(self.json.of_field(id, name));
+                visit(name, (bytes != b"null").then_some(Datum { kind, bytes }))
+            }),
+            Kind::Text => {
+                struct_text::fields(bytes, |name, bytes| visit(name, Some(Datum { kind, bytes })))
+            }
+        };
+        visited.ok_or_else(|| DecodeError::unfit(kind))
+    }
+
+    /// The values of these fields, which are read no further than the last of them.
+    #[inline]
+    pub fn pick<'a, const N: usize>(
+        &self,
+        datum: Datum<'a>,
+        names: [&str; N],
+    ) -> Result<[Option<Datum<'a>>; N], DecodeError> {
+        let (mut values, mut left) = ([None; N], N);
+        self.fields(datum, |name, value| {
+            if let Some(index) = names.iter().position(|wanted| wanted.as_bytes() == name) {
+                (values[index], left) = (value, left - 1);
+            }
+            if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(values)
+    }
+
+    /// Appends one JSON value, without a line break.
+    pub fn write_json(&self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), DecodeError> {
+        let Datum { kind, bytes } = datum;
+        let written = match kind {
+            Kind::Avro(id) => self.avro.write_json(id, bytes, out),
+            Kind::Json(PLAIN) => {
+                self.json.write_json(PLAIN, bytes, out).or_else(|| logical::write_text(out, bytes))
+            }
+            Kind::Json(id) => self.json.write_json(id, bytes, out),
+            Kind::Text => logical::write_text(out, bytes),
+        };
+        written.ok_or_else(|| DecodeError::unfit(kind))
+    }
+
+    pub fn write_record(
+        &mut self,
+        bytes: Option<&[u8]>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DecodeError> {
+        match self.open(bytes)? {
+            Some(datum) => self.write_json(datum, out)?,
+            None => out.extend(b"null"),
+        }
+        Ok(())
+    }
+
+    /// As [`write_record`](Self::write_record), but JSON stays as it was sent, with its schema.
+    pub fn write_as_sent(
+        &mut self,
+        bytes: Option<&[u8]>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DecodeError> {
+        match bytes {
+            None | Some([MAGIC_BYTE, ..]) => self.write_record(bytes, out),
+            Some(bytes) => self.write_json(Datum { kind: Kind::Json(PLAIN), bytes }, out),
+        }
+    }
+
+    /// A string's text, or else the datum's JSON.
+    pub fn to_text(&self, datum: Datum<'_>) -> Result<String, DecodeError> {
+        let mut json = Vec::new();
+        self.write_json(datum, &mut json)?;
+        Ok(serde_json::from_slice(&json).unwrap_or_else(|_| String::from_utf8_lossy(&json).into()))
+    }
+
+    fn open_avro<'a>(&mut self, framed: &'a [u8]) -> Result<Option<Datum<'a>>, DecodeError> {
+        let malformed = DecodeError::Malformed;
+        let (id, mut bytes) = framed
+            .split_first_chunk()
+            .ok_or_else(|| malformed("its schema id is cut short".into()))?;
+        let id = u32::from_be_bytes(*id);
+        let root = match self.by_id.get(&id) {
+            Some(&root) => root,
+            None => {
+                let root = self.avro.add(&self.schema(id).map_err(DecodeError::Registry)?);
+                *self.by_id.entry(id).or_insert(root)
+            }
+        };
+        let root = root.ok_or_else(|| malformed(format!("schema {id} is not Avro")))?;
+        let root = self
+            .avro
+            .branch(root, &mut bytes)
+            .ok_or_else(|| DecodeError::unfit(Kind::Avro(root)))?;
+        Ok(root.map(|id| Datum { kind: Kind::Avro(id), bytes }))
+    }
+
+    fn schema(&self, id: u32) -> Result<String, Fault> {
+        match &self.schemas {
+            Schemas::Registry(registry) => registry.schema(id),
+            Schemas::OfflineSchemas(offline_schemas) => {
+                Ok(offline_schemas.get(id).map(|draft| draft.text).unwrap_or_default())
+            }
+            Schemas::None => {
+                let cause = "it is Avro, and its schema is in a registry";
+                Err(Halt::new(HaltCode::BadConfig, cause, "add --schema-registry URL").into())
+            }
+        }
+    }
+
+    /// The type and the payload of JSON that carries its schema.
+    fn open_json<'a>(&mut self, bytes: &'a [u8]) -> Option<(u32, &'a [u8])> {
+        let (mut rest, bytes) = (bytes.strip_prefix(SCHEMA_OPENING)?, bytes.strip_suffix(b"}")?);
+        let mut recent = self.recent_prefixes.iter();
+        if let Some(found) = recent.find_map(|(p, id)| Some((*id, bytes.strip_prefix(&p[..])?))) {
+            return Some(found);
+        }
+        let schema = reader::next_value(&mut rest)?;
+        let payload = rest.strip_prefix(PAYLOAD_OPENING)?.strip_suffix(b"}")?;
+        let prefix = bytes.get(..bytes.len() - payload.len())?.to_vec();
+        let id = match self.by_prefix.get(&prefix) {
+            Some(&id) => id,
+            None => self.json.add(&serde_json::from_slice(schema).ok()?),
+        };
+        self.by_prefix.insert(prefix.clone(), id);
+        self.recent_prefixes.insert(0, (prefix, id));
+        self.recent_prefixes.truncate(RECENT_PREFIXES_MAX);
+        Some((id, payload))
+    }
+}
+
+impl Datum<'_> {
+    /// Whether this is the string `text`, which is short and needs no escapes.
+    #[inline]
+    pub fn is(self, text: &str) -> bool {
+        match (self.kind, self.bytes) {
+            (Kind::Avro(_), [_, bytes @ ..])
+            | (Kind::Json(_), [b'"', bytes @ .., b'"'])
+            | (Kind::Json(_) | Kind::Text, bytes) => bytes == text.as_bytes(),
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decode(payload: &[u8]) -> Result<String, DecodeError> {
+        let mut json = Vec::new();
+        Decoder::new(Schemas::None).write_record(Some(payload), &mut json)?;
+        Ok(String::from_utf8(json).unwrap())
+    }
+
+    #[test]
+    fn json_keeps_its_digits_and_text_becomes_a_string_on_one_line() {
+        let json = decode(b"{\"n\":\r\n 1.000000000000000000000001}").unwrap();
+        assert_eq!(json, r#"{"n": 1.000000000000000000000001}"#);
+        assert_eq!(decode(b"two\nlines").unwrap(), r#""two\nlines""#);
+        assert_eq!(decode(b"").unwrap(), r#""""#);
+    }
+
+    #[test]
+    fn other_bytes_are_malformed_and_avro_needs_a_registry() {
+        for payload in [&b"\xff"[..], b"\0\0\0"] {
+            assert!(matches!(decode(payload), Err(DecodeError::Malformed(_))));
+        }
+        assert!(matches!(decode(b"\0\0\0\0\x01"), Err(DecodeError::Registry(Fault::Halt(_)))));
+    }
+
+    #[test]
+    fn json_that_carries_its_schema_is_made_readable_by_it() {
+        let day = r#"{"type":"int32","name":"io.debezium.time.Date""#;
+        let price = r#"{"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}"#;
+        let fields = format!(
+            r#"{{"type":"array","items":{day}}},"field":"days"}},{price},"field":"price"}}"#
+        );
+        let payload = r#"{"days":[1,null],"price":"BLA=","n":1.50}"#;
+        let record =
+            format!(r#"{{"schema":{{"type":"struct","fields":[{fields}]}},"payload":{payload}}}"#);
+        let readable = r#"{"days":["1970-01-02",null],"price":"12.00","n":1.50}"#;
+        assert_eq!(decode(record.as_bytes()).unwrap(), readable);
+    }
+}

@@ -1,0 +1,113 @@
+//! Applies a transform's [`Function`] to a value, and writes the result with any [`Writer`].
+
+mod capture;
+mod cast;
+mod date_text;
+mod hash;
+mod time;
+
+use serde_json::Value as Json;
+
+pub(crate) use capture::{Capture, Datum};
+
+use crate::format::codec::constant::write_value;
+use crate::format::codec::writer::Writer;
+use crate::model::{Event, Halt, HaltCode};
+use crate::transform::{Function, Schema, outline_payload};
+
+/// Why a function has no result for a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Misfit {
+    NotANumber,
+    OutOfRange,
+    NotInFormat,
+    TimeOutOfRange,
+    /// The plan gave the function a type that it does not take.
+    WrongType,
+}
+
+impl Misfit {
+    #[cold]
+    pub fn halt(self, field: &str, event: Option<&Event<'_>>) -> Halt {
+        let (what, remedy) = match self {
+            Self::NotANumber => ("is not a number of the type to cast to", "cast it to a string"),
+            Self::OutOfRange => ("is too large for the type to cast to", "cast it to a wider type"),
+            Self::NotInFormat => {
+                ("is not a time in the transform's format", "correct the transform's format")
+            }
+            Self::TimeOutOfRange => {
+                ("is a time that the transform's target cannot hold", "choose another target.type")
+            }
+            Self::WrongType => {
+                ("has a type that its transform does not take", "correct the transform")
+            }
+        };
+        let cause = match event {
+            Some(event @ Event { table, .. }) => {
+                format!("field {field} of {} {what}, {}", table.name, event.place())
+            }
+            None => format!("field {field} {what}"),
+        };
+        Halt::new(HaltCode::UnrepresentableValue, cause, remedy)
+    }
+}
+
+/// False, with nothing written, if the result is null. `schema` is the result's, and `text` is
+/// empty room to build one in.
+pub(crate) fn apply<W: Writer>(
+    function: &Function,
+    input: Datum<'_>,
+    schema: &Schema,
+    text: &mut Vec<u8>,
+    out: &mut Vec<u8>,
+) -> Result<bool, Misfit> {
+    let constant = |out: &mut _, value: &_| {
+        write_value::<W>(out, schema, value).map_err(|_| Misfit::WrongType)
+    };
+    match (function, input) {
+        (Function::IsNull, _) => W::boolean(out, matches!(input, Datum::Null)),
+        (Function::IsBlank, Datum::Text(text)) => {
+            W::boolean(out, text.bytes().all(|byte| byte <= b' '));
+        }
+        (Function::IsBlank, _) => W::boolean(out, matches!(input, Datum::Null | Datum::Bytes([]))),
+        (_, Datum::Null) => return Ok(false),
+        (Function::Mask(mask), _) => constant(out, mask)?,
+        (Function::Hash { hashing, digits }, Datum::Text(value)) => {
+            hash::write_hex(hashing, value, text);
+            text.truncate(*digits);
+            W::string(out, text);
+        }
+        (Function::Truncate(units), Datum::Text(text)) => {
+            W::string(out, truncate(text, *units).as_bytes());
+        }
+        (Function::Truncate(count), Datum::Bytes(bytes)) => {
+            W::bytes(out, bytes.get(..*count).unwrap_or(bytes));
+        }
+        (Function::Cast(target), _) => cast::write::<W>(*target, input, text, out)?,
+        (Function::Time { from, to }, _) => time::write::<W>(from, to, input, text, out)?,
+        (Function::JsonOutline(expansion), Datum::Text(json)) => {
+            let Some(outline) = outline_payload(json, *expansion) else { return Ok(false) };
+            W::string(out, outline.as_bytes());
+        }
+        (Function::JsonOutline(_), _) => return Ok(false),
+        (Function::JsonMember(path), Datum::Text(json)) => {
+            let whole: Json = serde_json::from_str(json).map_err(|_| Misfit::WrongType)?;
+            match path.iter().fold(&whole, |value, name| &value[name]) {
+                Json::Null => return Ok(false),
+                member => constant(out, member)?,
+            }
+        }
+        _ => return Err(Misfit::WrongType),
+    }
+    Ok(true)
+}
+
+/// Java would keep half of a character that takes two units.
+fn truncate(text: &str, units_max: usize) -> &str {
+    let mut units = 0;
+    let end = text.find(|character: char| {
+        units += character.len_utf16();
+        units > units_max
+    });
+    &text[..end.unwrap_or(text.len())]
+}

@@ -1,0 +1,408 @@
+//! Compiles a tree into steps for one encoding, and runs them.
+//!
+//! Everything that does not depend on the event is encoded while compiling, so that a run only
+//! copies bytes and converts values, and allocates nothing.
+
+use super::frame::Frame;
+use super::function::{Capture, Datum, Misfit, apply};
+use crate::format::codec::constant::write_constant;
+use crate::format::codec::json::writer::Json;
+use crate::format::codec::writer::{Nullability, Writer, written};
+use crate::format::types::{Scratch, Unfit, convert};
+use crate::model::{Alteration, Halt, HaltCode, Value};
+use crate::transform::{
+    ColumnValue, Constant, Conversion, Derived, Expression, Fact, Function, Group, Image, Node,
+    Oracle, Schema, blank,
+};
+
+type Run = fn(&[Step], &mut Frame<'_>, &mut Room, &mut Vec<u8>) -> Result<(), Halt>;
+
+/// Kept from one run to the next, so that none allocates.
+#[derive(Default)]
+pub(crate) struct Room {
+    pub scratch: Scratch,
+    /// For the inputs of functions: one for each that is nested in another.
+    captures: Vec<Vec<u8>>,
+}
+
+impl Room {
+    pub fn largest_bytes(&self) -> usize {
+        self.captures.iter().chain([&self.scratch.value]).map(Vec::capacity).fold(0, usize::max)
+    }
+}
+
+pub(crate) struct Program {
+    steps: Vec<Step>,
+    run: Run,
+}
+
+enum Step {
+    Copy(Vec<u8>),
+    Fact {
+        fact: Fact,
+        label: Vec<u8>,
+        when_null: Vec<u8>,
+    },
+    Column(ColumnStep),
+    Derived(Box<DerivedStep>),
+    CloseStruct,
+    /// Takes back the separator after the root, which is compiled as a field with no name.
+    CloseRoot,
+}
+
+struct ColumnStep {
+    image: Image,
+    index: usize,
+    conversion: Conversion,
+    /// What comes before a value. The others are whole fields.
+    label: Vec<u8>,
+    when_null: Option<Vec<u8>>,
+    when_absent: Option<Vec<u8>>,
+    when_unchanged: Option<Vec<u8>>,
+}
+
+struct DerivedStep {
+    /// Writes the function's input with [`Capture`].
+    source: Program,
+    function: Function,
+    schema: Schema,
+    field: String,
+    label: Vec<u8>,
+    when_null: Vec<u8>,
+    /// A column whose mark for an unchanged value must stay a mark, and the whole field for it.
+    when_unchanged: Option<(Image, usize, Vec<u8>)>,
+    /// Likewise for when the function fails on a stand-in for what an old row lacks.
+    when_absent: Option<(Image, usize, Vec<u8>)>,
+}
+
+/// The oracle for trees that have only constants.
+pub(crate) struct NoEvent;
+
+impl Oracle for NoEvent {
+    fn ask(&mut self, node: &Node) -> Result<Constant, Halt> {
+        parse_answer(&Program::question(node)?.into_constant()?)
+    }
+}
+
+pub(crate) fn parse_answer(json: &[u8]) -> Result<Constant, Halt> {
+    serde_json::from_slice(json).map_err(|_| Halt::internal("a transform's answer is not JSON"))
+}
+
+impl Program {
+    /// Writes what [`parse_answer`] reads.
+    pub fn question(node: &Node) -> Result<Self, Halt> {
+        Self::compile::<Json>(node, b"", b"")
+    }
+
+    /// Every run writes `prefix`, the root's value and `suffix`.
+    pub fn compile<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt> {
+        let mut steps = Vec::new();
+        copy(&mut steps, prefix);
+        compile::<W>(&mut steps, None, root)?;
+        match steps.last_mut() {
+            _ if !W::DELIMITED => {}
+            Some(Step::Copy(last)) => drop(last.pop()),
+            _ => steps.push(Step::CloseRoot),
+        }
+        copy(&mut steps, suffix);
+        Ok(Self { steps, run: run::<W> })
+    }
+
+    /// The bytes of a tree that has only constants.
+    pub fn into_constant(self) -> Result<Vec<u8>, Halt> {
+        match <[Step; 1]>::try_from(self.steps) {
+            Ok([Step::Copy(bytes)]) => Ok(bytes),
+            Err(steps) if steps.is_empty() => Ok(Vec::new()),
+            _ => Err(Halt::internal("a record that has no event was planned to read one")),
+        }
+    }
+
+    /// Replaces the contents of `out`.
+    pub fn write(
+        &self,
+        frame: &mut Frame<'_>,
+        room: &mut Room,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Halt> {
+        out.clear();
+        (self.run)(&self.steps, frame, room, out)
+    }
+}
+
+fn copy(steps: &mut Vec<Step>, bytes: &[u8]) {
+    match steps.last_mut() {
+        Some(Step::Copy(last)) => last.extend_from_slice(bytes),
+        _ if bytes.is_empty() => {}
+        _ => steps.push(Step::Copy(bytes.to_vec())),
+    }
+}
+
+fn label<W: Writer>(name: Option<&str>, nullability: Nullability) -> Vec<u8> {
+    written(|out| {
+        if let Some(name) = name {
+            W::open_field(out, name);
+        }
+        W::present(out, nullability);
+    })
+}
+
+fn null_field<W: Writer>(name: Option<&str>, nullability: Nullability) -> Vec<u8> {
+    written(|out| match name {
+        Some(name) => W::null_field(out, name, nullability),
+        None => {
+            W::null(out, nullability);
+            W::close_field(out);
+        }
+    })
+}
+
+fn constant_field<W: Writer>(
+    name: Option<&str>,
+    schema: &Schema,
+    value: &Constant,
+) -> Result<Vec<u8>, Halt> {
+    let mut out = Vec::new();
+    write_constant::<W>(&mut out, name, schema, value)?;
+    if name.is_none() {
+        W::close_field(&mut out);
+    }
+    Ok(out)
+}
+
+fn compile<W: Writer>(steps: &mut Vec<Step>, name: Option<&str>, node: &Node) -> Result<(), Halt> {
+    match node {
+        Node::Struct(group) => {
+            let nullability =
+                if group.optional { Nullability::Optional } else { Nullability::Required };
+            compile_group::<W>(steps, &label::<W>(name, nullability), group)?;
+        }
+        Node::Leaf(schema, Expression::Derived(derived)) => {
+            let step = compile_derived::<W>(name, schema, derived)?;
+            if node.is_constant() {
+                let input = Program::compile::<Capture>(&derived.source, b"", b"")?;
+                let mut field = Vec::new();
+                step.write::<W>(&input.into_constant()?, &mut Vec::new(), &mut field)
+                    .map_err(|misfit| misfit.halt(&step.field, None))?;
+                copy(steps, &field);
+            } else {
+                steps.push(Step::Derived(Box::new(step)));
+            }
+        }
+        Node::Leaf(schema, Expression::Constant(value)) => {
+            copy(steps, &constant_field::<W>(name, schema, value)?);
+        }
+        Node::Leaf(schema, Expression::Fact(fact)) => steps.push(Step::Fact {
+            fact: *fact,
+            label: label::<W>(name, Nullability::of(schema)),
+            when_null: null_field::<W>(name, Nullability::of(schema)),
+        }),
+        Node::Leaf(schema, Expression::Column(column)) => {
+            steps.push(Step::Column(compile_column::<W>(name, schema, column)?));
+        }
+    }
+    Ok(())
+}
+
+fn compile_group<W: Writer>(
+    steps: &mut Vec<Step>,
+    label: &[u8],
+    group: &Group,
+) -> Result<(), Halt> {
+    copy(steps, label);
+    copy(steps, &written(W::open_struct));
+    for (name, node) in &group.fields {
+        compile::<W>(steps, Some(name), node)?;
+    }
+    match steps.last_mut() {
+        _ if !W::DELIMITED => {}
+        // Bytes that are copied last end in the separator to take back, if there is one at all.
+        Some(Step::Copy(last)) => {
+            W::close_struct(last);
+            W::close_field(last);
+        }
+        _ => steps.push(Step::CloseStruct),
+    }
+    Ok(())
+}
+
+fn compile_column<W: Writer>(
+    name: Option<&str>,
+    schema: &Schema,
+    column: &ColumnValue,
+) -> Result<ColumnStep, Halt> {
+    let nullability = Nullability::of(schema);
+    let field = |value: &Option<Constant>| {
+        value.as_ref().map(|value| constant_field::<W>(name, schema, value)).transpose()
+    };
+    Ok(ColumnStep {
+        image: column.image,
+        index: column.index,
+        conversion: column.conversion.clone(),
+        label: label::<W>(name, nullability),
+        when_null: schema.optional.then(|| null_field::<W>(name, nullability)),
+        when_absent: field(&column.when_absent)?,
+        when_unchanged: field(&column.when_unchanged)?,
+    })
+}
+
+fn compile_derived<W: Writer>(
+    name: Option<&str>,
+    schema: &Schema,
+    derived: &Derived,
+) -> Result<DerivedStep, Halt> {
+    let (mut when_unchanged, mut when_absent) = (None, None);
+    if let Node::Leaf(_, Expression::Column(column)) = &derived.source {
+        let instead = |value: &Constant| {
+            Ok::<_, Halt>((column.image, column.index, constant_field::<W>(name, schema, value)?))
+        };
+        match derived.function {
+            Function::Hash { .. } | Function::Truncate(_) => {
+                when_unchanged = column.when_unchanged.as_ref().map(instead).transpose()?;
+            }
+            Function::Cast(_) | Function::Time { .. } => {
+                when_absent = Some(instead(&blank(schema))?)
+            }
+            _ => {}
+        }
+    }
+    Ok(DerivedStep {
+        source: Program::compile::<Capture>(&derived.source, b"", b"")?,
+        function: derived.function.clone(),
+        schema: schema.clone(),
+        field: derived.field.clone(),
+        label: label::<W>(name, Nullability::of(schema)),
+        when_null: null_field::<W>(name, Nullability::of(schema)),
+        when_unchanged,
+        when_absent,
+    })
+}
+
+fn run<W: Writer>(
+    steps: &[Step],
+    frame: &mut Frame<'_>,
+    room: &mut Room,
+    out: &mut Vec<u8>,
+) -> Result<(), Halt> {
+    for step in steps {
+        match step {
+            Step::Copy(bytes) => append(out, bytes),
+            Step::Column(column) => {
+                if let Err(unfit) = run_column::<W>(column, frame, &mut room.scratch, out) {
+                    return Err(halt(unfit, column.index, frame));
+                }
+            }
+            Step::Fact { fact, label, .. } if frame.has(*fact) => {
+                append(out, label);
+                frame.write::<W>(out, *fact, &mut room.scratch.value);
+                W::close_field(out);
+            }
+            Step::Fact { when_null, .. } => append(out, when_null),
+            Step::Derived(step) => step.run::<W>(frame, room, out)?,
+            Step::CloseStruct => {
+                W::close_struct(out);
+                W::close_field(out);
+            }
+            Step::CloseRoot => drop(out.pop()),
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn run_column<W: Writer>(
+    column: &ColumnStep,
+    frame: &mut Frame<'_>,
+    scratch: &mut Scratch,
+    out: &mut Vec<u8>,
+) -> Result<(), Unfit> {
+    let row = frame.row(column.image).ok_or(Unfit::Missing)?;
+    let stand_in = match row.value(column.index).ok_or(Unfit::Missing)? {
+        Value::Text(text) => {
+            append(out, &column.label);
+            match convert::<W>(&column.conversion, text, scratch, out) {
+                Err(Unfit::BecomesNull) if column.when_null.is_some() => {
+                    out.truncate(out.len() - column.label.len());
+                    &column.when_null
+                }
+                converted => return converted.map(|()| W::close_field(out)),
+            }
+        }
+        Value::Null if row.whole => &column.when_null,
+        Value::Null => &column.when_absent,
+        Value::Unchanged => {
+            scratch.altered.count_if(Alteration::Unchanged, true);
+            &column.when_unchanged
+        }
+    };
+    append(out, stand_in.as_ref().ok_or(Unfit::Missing)?);
+    Ok(())
+}
+
+impl DerivedStep {
+    #[inline(never)]
+    fn run<W: Writer>(
+        &self,
+        frame: &mut Frame<'_>,
+        room: &mut Room,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Halt> {
+        if let Some((image, index, mark)) = &self.when_unchanged
+            && frame.row(*image).is_some_and(|row| row.is_unchanged(*index))
+        {
+            room.scratch.altered.count_if(Alteration::Unchanged, true);
+            append(out, mark);
+            return Ok(());
+        }
+        let (start, mut input) = (out.len(), room.captures.pop().unwrap_or_default());
+        self.source.write(frame, room, &mut input)?;
+        let written = self.write::<W>(&input, &mut room.scratch.value, out);
+        room.captures.push(input);
+        let Err(misfit) = written else { return Ok(()) };
+        if let Some((image, index, blank)) = &self.when_absent
+            && frame.row(*image).is_some_and(|row| row.value(*index) == Some(Value::Null))
+        {
+            out.truncate(start);
+            append(out, blank);
+            return Ok(());
+        }
+        Err(misfit.halt(&self.field, Some(frame.event)))
+    }
+
+    fn write<W: Writer>(
+        &self,
+        input: &[u8],
+        text: &mut Vec<u8>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
+        let start = out.len();
+        append(out, &self.label);
+        text.clear();
+        if apply::<W>(&self.function, Datum::read(input), &self.schema, text, out)? {
+            W::close_field(out);
+        } else {
+            out.truncate(start);
+            append(out, &self.when_null);
+        }
+        Ok(())
+    }
+}
+
+/// Most of Avro's labels are empty or one byte, for which a call to `memcpy` is too dear.
+#[inline]
+fn append(out: &mut Vec<u8>, bytes: &[u8]) {
+    match bytes {
+        [] => {}
+        [byte] => out.push(*byte),
+        _ => out.extend_from_slice(bytes),
+    }
+}
+
+#[cold]
+fn halt(unfit: Unfit, index: usize, frame: &Frame<'_>) -> Halt {
+    let (table, place) = (frame.event.table, frame.event.place());
+    let column = table.columns.get(index);
+    let (what, remedy) = unfit.explain(column.is_some_and(|column| column.kind.mysql().is_some()));
+    let column = column.map_or("?", |column| &column.name);
+    let cause = format!("column {column} of {} {what}, {place}", table.name);
+    Halt::new(HaltCode::UnrepresentableValue, cause, remedy)
+}

@@ -1,0 +1,162 @@
+//! Decides which id a schema's records carry.
+//!
+//! A key's bytes hold its schema's id, so under a new id every key moves to another partition, and
+//! no delete reaches the old one. A topic's keys therefore keep their id for as long as its schema
+//! reads them rightly.
+
+use std::collections::HashMap;
+
+use super::canonical::{Shape, record_name};
+use super::client::{Registered, Registry};
+use super::offline_schemas::{OfflineSchema, OfflineSchemas};
+use crate::config::RegistryAddress;
+use crate::model::{Fault, Halt, HaltCode};
+
+/// Gives the schema ids that a topic's keys have been written with, the newest last.
+pub(crate) type KeySchemas = Box<dyn FnMut(&str) -> Result<Vec<u32>, Fault> + Send>;
+
+pub(crate) struct Subjects {
+    pub registry: Registry,
+    /// If set, schemas go here, and the registry is not asked.
+    pub offline_schemas: Option<OfflineSchemas>,
+    pub key_schemas: Option<KeySchemas>,
+    auto_register: bool,
+    is_for_keys: bool,
+    /// By subject and schema text, and for keys by topic.
+    ids: HashMap<(String, String, String), u32>,
+    newest: Option<(u32, Shape)>,
+}
+
+impl Subjects {
+    pub fn new(addresses: &[RegistryAddress], auto_register: bool, is_for_keys: bool) -> Self {
+        Self {
+            registry: Registry::at(addresses.to_vec()),
+            offline_schemas: None,
+            key_schemas: None,
+            auto_register,
+            is_for_keys,
+            ids: HashMap::new(),
+            newest: None,
+        }
+    }
+
+    pub fn id(&mut self, topic: &str, subject: String, text: String) -> Result<u32, Fault> {
+        let entry = (subject, text, self.key_schemas.as_ref().map_or("", |_| topic).to_owned());
+        if let Some(&id) = self.ids.get(&entry) {
+            return Ok(id);
+        }
+        let (subject, text, _) = &entry;
+        if let Some(offline_schemas) = &self.offline_schemas {
+            let (subject, text) = (subject.clone(), text.clone());
+            let id = offline_schemas.add(OfflineSchema { subject, text, is_key: self.is_for_keys });
+            return Ok(*self.ids.entry(entry).or_insert(id));
+        }
+        self.check_nothing_was_lost()?;
+        let (shape, in_use) = (Shape::of(text), self.id_in_use(topic, subject, text)?);
+        let id =
+            self.choose(subject, text, &shape, in_use, || self.registry.register(subject, text))?;
+        // The registry can add its default rules to a schema that it registers.
+        if let Some(registered) = self.registry.find_schema(id)? {
+            self.check_no_rules(subject, &registered)?;
+        }
+        self.newest = Some((id, shape));
+        self.ids.insert(entry, id);
+        Ok(id)
+    }
+
+    /// Fails as [`id`](Self::id) would. `None` for a schema that it would register.
+    pub fn dry_run(&self, subject: &str, text: &str) -> Result<Option<u32>, Fault> {
+        self.choose(subject, text, &Shape::of(text), None, || {
+            match self.registry.look_up(subject, text)? {
+                Some(id) => Ok(Some(Some(id))),
+                None => Ok(self.registry.would_accept(subject, text)?.then_some(None)),
+            }
+        })
+    }
+
+    /// An id of the topic's keys that reads these too. Tables that share a topic are told apart by
+    /// their records' names, which must match if the subject goes by them.
+    fn id_in_use(&mut self, topic: &str, subject: &str, text: &str) -> Result<Option<u32>, Fault> {
+        let Some(key_schemas) = &mut self.key_schemas else { return Ok(None) };
+        let (shape, name, mut of_other_name) = (Shape::of(text), record_name(text), None);
+        for id in key_schemas(topic)?.into_iter().rev() {
+            match self.registry.find_schema(id)?.filter(|it| Shape::of(&it.text) == shape) {
+                Some(found) if record_name(&found.text) == name => return Ok(Some(id)),
+                Some(_) if subject == format!("{topic}-key") => _ = of_other_name.get_or_insert(id),
+                _ => {}
+            }
+        }
+        Ok(of_other_name)
+    }
+
+    fn choose<Id: From<u32>>(
+        &self,
+        subject: &str,
+        text: &str,
+        shape: &Shape,
+        in_use: Option<u32>,
+        register: impl FnOnce() -> Result<Option<Id>, Fault>,
+    ) -> Result<Id, Fault> {
+        let registry = &self.registry;
+        let latest = registry.latest(subject)?;
+        latest.iter().try_for_each(|latest| self.check_no_rules(subject, &latest.schema))?;
+        let latest = latest.map(|latest| (latest.id, Shape::of(&latest.schema.text)));
+        let equivalent = latest.as_ref().filter(|(_, latest)| latest == shape).map(|&(id, _)| id);
+        let (id, refusal, remedy) = match (in_use, equivalent) {
+            (Some(id), _) => return Ok(id.into()),
+            (_, Some(id)) if self.is_for_keys => {
+                return Ok(registry.look_up(subject, text)?.unwrap_or(id).into());
+            }
+            _ if self.auto_register => (
+                register()?,
+                "found the new schema incompatible with",
+                "relax the subject's compatibility level once its consumers can cope, or write to \
+                 new topics under another topic.prefix; then start again",
+            ),
+            _ => (
+                registry.look_up(subject, text)?.or(equivalent).map(Id::from),
+                "lacks the schema that is needed under",
+                "register the schema, or set auto.register.schemas=true; then start again",
+            ),
+        };
+        id.ok_or_else(|| {
+            let changes =
+                latest.map(|(_, latest)| shape.changes_since(&latest)).unwrap_or_default();
+            let mut cause = format!("{registry} {refusal} subject {subject}");
+            if !changes.is_empty() {
+                cause += &format!(": {}", changes.join(", "));
+            }
+            Halt::new(HaltCode::RegistryRefused, cause, remedy).into()
+        })
+    }
+
+    /// Without its rules, a field that the schema calls encrypted would be written in clear.
+    fn check_no_rules(&self, subject: &str, schema: &Registered) -> Result<(), Halt> {
+        if !schema.has_rules() {
+            return Ok(());
+        }
+        Err(Halt::new(
+            HaltCode::RegistryRefused,
+            format!(
+                "subject {subject} in {} has a ruleSet, such as field encryption, and rowferry \
+                 cannot apply rules",
+                self.registry
+            ),
+            "write to subjects without rules, under another topic.prefix, and protect the fields \
+             with column.exclude.list or column.mask.*",
+        ))
+    }
+
+    /// A registry that has lost its data would give an id that is in use to the next schema.
+    fn check_nothing_was_lost(&self) -> Result<(), Fault> {
+        let Some((id, shape)) = &self.newest else { return Ok(()) };
+        if self.registry.find_schema(*id)?.is_some_and(|found| Shape::of(&found.text) == *shape) {
+            return Ok(());
+        }
+        Err(Fault::Halt(Halt::new(
+            HaltCode::RegistryRefused,
+            format!("{} has lost schema {id}, which records were written with", self.registry),
+            "restore the registry's data, then start again; without it those records cannot be read",
+        )))
+    }
+}

@@ -1,0 +1,72 @@
+//! `bytea` and bit strings.
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
+
+use super::{Unfit, boolean, checked_utf8};
+use crate::config::BinaryMode;
+use crate::format::codec::writer::Writer;
+
+const NOT_HEX: u8 = 0xFF;
+const HEX_VALUES: [u8; 256] = {
+    let mut values = [NOT_HEX; 256];
+    let mut value = 0_u8;
+    while value < 16 {
+        let digit = b"0123456789abcdef"[value as usize];
+        values[digit as usize] = value;
+        values[digit.to_ascii_uppercase() as usize] = value;
+        value += 1;
+    }
+    values
+};
+
+pub(crate) fn write_bytea<W: Writer>(
+    out: &mut Vec<u8>,
+    text: &[u8],
+    mode: BinaryMode,
+    bytes: &mut Vec<u8>,
+) -> Result<(), Unfit> {
+    let digits = text.strip_prefix(b"\\x").ok_or(Unfit::Malformed)?;
+    match mode {
+        BinaryMode::Bytes => W::bytes(out, from_hex(digits, bytes)?),
+        BinaryMode::Hex => W::string(out, checked_utf8(digits)?),
+        BinaryMode::Base64 | BinaryMode::Base64UrlSafe => {
+            let engine =
+                if mode == BinaryMode::Base64 { &BASE64_STANDARD } else { &BASE64_URL_SAFE };
+            // The end of `out` lends its room for the text.
+            let start = out.len();
+            append_base64(out, from_hex(digits, bytes)?, engine);
+            bytes.clear();
+            bytes.extend(out.drain(start..));
+            W::string(out, bytes);
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn from_hex<'a>(digits: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+    let (pairs, odd) = digits.as_chunks();
+    let mut seen = 0;
+    bytes.extend(pairs.iter().map(|pair: &[u8; 2]| {
+        let [high, low] = pair.map(|digit| HEX_VALUES[usize::from(digit)]);
+        seen |= high | low;
+        high << 4 | low
+    }));
+    if odd.is_empty() && seen != NOT_HEX { Ok(bytes) } else { Err(Unfit::Malformed) }
+}
+
+pub(crate) fn append_base64(out: &mut Vec<u8>, bytes: &[u8], engine: &impl Engine) {
+    let start = out.len();
+    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+    engine.encode_slice(bytes, &mut out[start..]).expect("there is room for the padded text");
+}
+
+/// The bits as a number, least significant byte first, in as few bytes as hold it.
+pub(crate) fn bits<'a>(text: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+    for chunk in text.rchunks(8) {
+        let bit = |byte: u8, &digit: &u8| Ok(byte << 1 | u8::from(boolean(&[digit])?));
+        bytes.push(chunk.iter().try_fold(0, bit)?);
+    }
+    while bytes.pop_if(|byte| *byte == 0).is_some() {}
+    Ok(bytes)
+}

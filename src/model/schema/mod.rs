@@ -1,0 +1,5 @@
+//! Tables, their columns and the columns' types.
+
+pub(crate) mod calendar;
+pub(crate) mod sql_type;
+pub(crate) mod table;

@@ -1,0 +1,7 @@
+//! A description of a record that is tied to no encoding.
+
+pub(crate) mod conversion;
+pub(crate) mod function;
+pub(crate) mod names;
+pub(crate) mod node;
+pub(crate) mod schema;

@@ -1,0 +1,233 @@
+//! Trees of expressions over an event.
+
+use crate::transform::{Constant, Conversion, Function, Kind, Schema, Unit, ZeroDate};
+
+#[derive(Clone)]
+pub(crate) enum Node {
+    Leaf(Schema, Expression),
+    Struct(Group),
+}
+
+/// A struct whose fields each have their own expression. It is never null: that is a leaf.
+#[derive(Clone)]
+pub(crate) struct Group {
+    pub name: Option<String>,
+    pub version: Option<u32>,
+    pub optional: bool,
+    pub fields: Vec<(String, Node)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Expression {
+    Constant(Constant),
+    Fact(Fact),
+    Column(Box<ColumnValue>),
+    Derived(Box<Derived>),
+}
+
+/// Something that an event says apart from its rows.
+#[derive(Clone, Copy)]
+pub(crate) enum Fact {
+    Snapshot,
+    Sequence,
+    Xid,
+    TransactionId,
+    /// The event's number within its transaction, and among those of its table there.
+    TotalOrder,
+    TableOrder,
+    Lsn,
+    /// This and the next five are MySQL's.
+    ServerId,
+    Gtid,
+    BinlogFile,
+    BinlogOffset,
+    RowInEvent,
+    Thread,
+    SourceTime(Unit),
+    WrittenTime(Unit),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Image {
+    Before,
+    After,
+}
+
+#[derive(Clone)]
+pub(crate) struct ColumnValue {
+    pub image: Image,
+    pub index: usize,
+    pub conversion: Conversion,
+    /// For an old row that has only its identity. `None` halts instead.
+    pub when_absent: Option<Constant>,
+    /// For a value that the log left out as unchanged. `None` halts instead.
+    pub when_unchanged: Option<Constant>,
+}
+
+/// A function of another node's value.
+#[derive(Clone)]
+pub(crate) struct Derived {
+    pub source: Node,
+    pub function: Function,
+    /// What an error calls the field.
+    pub field: String,
+}
+
+impl Node {
+    pub fn constant(schema: Schema, value: impl Into<Constant>) -> Self {
+        Self::Leaf(schema, Expression::Constant(value.into()))
+    }
+
+    pub fn null(schema: Schema) -> Self {
+        Self::constant(schema.optional(), Constant::Null)
+    }
+
+    pub fn group<N: Into<String>>(
+        name: impl Into<String>,
+        version: Option<u32>,
+        fields: impl IntoIterator<Item = (N, Node)>,
+    ) -> Self {
+        let fields = fields.into_iter().map(|(name, node)| (name.into(), node)).collect();
+        Self::Struct(Group { name: Some(name.into()), version, optional: false, fields })
+    }
+
+    pub fn schema(&self) -> Schema {
+        match self {
+            Self::Leaf(schema, _) => schema.clone(),
+            Self::Struct(group) => Schema {
+                optional: group.optional,
+                name: group.name.clone(),
+                version: group.version,
+                ..Kind::fields(group.fields.iter().map(|(name, node)| (name, node.schema())))
+                    .required()
+            },
+        }
+    }
+
+    pub fn optional(self) -> Self {
+        match self {
+            Self::Leaf(schema, expression) => Self::Leaf(schema.optional(), expression),
+            Self::Struct(group) => Self::Struct(Group { optional: true, ..group }),
+        }
+    }
+
+    pub fn rename_schema(&mut self, name: String) {
+        match self {
+            Self::Leaf(schema, _) => schema.name = Some(name),
+            Self::Struct(group) => group.name = Some(name),
+        }
+    }
+
+    /// Whether it is the same for every event.
+    pub fn is_constant(&self) -> bool {
+        match self {
+            Self::Leaf(_, Expression::Constant(_)) => true,
+            Self::Leaf(_, Expression::Fact(_) | Expression::Column(_)) => false,
+            Self::Leaf(_, Expression::Derived(derived)) => derived.source.is_constant(),
+            Self::Struct(group) => group.fields.iter().all(|(_, node)| node.is_constant()),
+        }
+    }
+
+    /// Whether it is null for every event.
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Leaf(_, Expression::Constant(Constant::Null)))
+    }
+
+    /// A boolean that says whether this is null.
+    pub fn nullness(&self) -> Self {
+        let boolean = Kind::Boolean.required();
+        match self {
+            Self::Leaf(schema, _) if schema.optional => {
+                self.clone().unconverted().derive("", boolean, Function::IsNull)
+            }
+            _ => Self::constant(boolean, false),
+        }
+    }
+
+    /// For a function that only asks whether there is a value, which then need not be readable.
+    pub(crate) fn unconverted(mut self) -> Self {
+        if let Self::Leaf(_, Expression::Column(column)) = &mut self
+            // A zero date may count as null.
+            && column.conversion.calendar().is_none()
+        {
+            column.conversion = Conversion::Text;
+        }
+        self
+    }
+
+    pub fn derive(self, field: &str, schema: Schema, function: Function) -> Self {
+        let derived = Derived { source: self, function, field: field.to_owned() };
+        Self::Leaf(schema, Expression::Derived(Box::new(derived)))
+    }
+
+    /// This node as part of a key, which is never made up: a column that the log lacks halts.
+    pub fn into_key(mut self) -> Self {
+        self.forbid_stand_ins();
+        self
+    }
+
+    fn forbid_stand_ins(&mut self) {
+        match self {
+            Self::Leaf(_, Expression::Column(column)) => {
+                (column.when_absent, column.when_unchanged) = (None, None);
+                if let Some(calendar) =
+                    column.conversion.calendar().filter(|it| !it.may_replace_in_key)
+                {
+                    calendar.zero_date = ZeroDate::HaltsInKey;
+                }
+            }
+            Self::Leaf(_, Expression::Derived(derived)) => derived.source.forbid_stand_ins(),
+            Self::Leaf(..) => {}
+            Self::Struct(group) => {
+                group.fields.iter_mut().for_each(|(_, node)| node.forbid_stand_ins());
+            }
+        }
+    }
+
+    /// A field of this struct, which is null if the struct is. `None` if there is no such field,
+    /// or if the struct is a column's value, which cannot be taken apart.
+    pub fn field(&self, name: &str) -> Option<Self> {
+        let (fields, expression) = match self {
+            Self::Struct(group) => return group.field(name).cloned(),
+            Self::Leaf(Schema { kind: Kind::Struct(fields), .. }, expression) => {
+                (fields, expression)
+            }
+            Self::Leaf(..) => return None,
+        };
+        let schema = fields.iter().find(|(other, _)| other == name)?.1.clone();
+        match expression {
+            Expression::Constant(value) if value[name].is_null() => Some(Self::null(schema)),
+            Expression::Constant(value) => Some(Self::constant(schema, value[name].clone())),
+            Expression::Derived(derived) => {
+                let Function::JsonMember(path) = &derived.function else { return None };
+                let member = Function::JsonMember([path.as_slice(), &[name.to_owned()]].concat());
+                Some(derived.source.clone().derive(&derived.field, schema, member))
+            }
+            Expression::Fact(_) | Expression::Column(_) => None,
+        }
+    }
+
+    /// `None` unless this is a struct whose fields can be told apart.
+    pub(crate) fn into_group(self) -> Option<Group> {
+        let (schema, fields) = match self {
+            Self::Struct(group) => return Some(group),
+            Self::Leaf(ref schema @ Schema { kind: Kind::Struct(ref fields), .. }, _) => {
+                (schema, fields)
+            }
+            Self::Leaf(..) => return None,
+        };
+        let fields = fields.iter().map(|(name, _)| Some((name.clone(), self.field(name)?)));
+        Some(Group {
+            name: schema.name.clone(),
+            version: schema.version,
+            optional: schema.optional,
+            fields: fields.collect::<Option<_>>()?,
+        })
+    }
+}
+
+impl Group {
+    pub fn field(&self, name: &str) -> Option<&Node> {
+        self.fields.iter().find(|(other, _)| other == name).map(|(_, node)| node)
+    }
+}

@@ -1,0 +1,214 @@
+//! Connect's transforms that pick, add, rename or remove fields.
+
+use super::values;
+use crate::config::{Edit, FieldPath, Inserted, Insertion};
+use crate::model::{Halt, HaltCode};
+use crate::transform::chain::{as_struct, no_field, unsuited};
+use crate::transform::record::function::TIMESTAMP;
+use crate::transform::{
+    Draft, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, Oracle,
+};
+
+pub(crate) fn value_to_key(
+    paths: &[FieldPath],
+    draft: &mut Draft,
+    oracle: &mut dyn Oracle,
+) -> Result<(), Halt> {
+    // Connect fails on a tombstone. Its key may have the same fields, and then it can go on.
+    let is_tombstone = oracle.is_null(draft.value.as_ref())?;
+    let source = if is_tombstone { &draft.key } else { &draft.value };
+    let mut key = Group { name: None, version: None, optional: false, fields: Vec::new() };
+    for path in paths {
+        let name = path.join(".");
+        let found = source.as_ref().and_then(|source| follow(source, path));
+        let node = found.ok_or_else(|| match is_tombstone {
+            true => unsuited(format!("it has no value to take the field {name} from")),
+            false => no_field(&name),
+        })?;
+        key.add(&name, node.into_key())?;
+    }
+    draft.key = Some(Node::Struct(key));
+    Ok(())
+}
+
+fn follow(node: &Node, path: &[String]) -> Option<Node> {
+    path.iter().try_fold(node.clone(), |node, name| node.field(name))
+}
+
+pub(crate) fn edit_key(
+    edit: &Edit,
+    draft: &mut Draft,
+    oracle: &mut dyn Oracle,
+) -> Result<(), Halt> {
+    let Some(key) = draft.key.take() else { return Ok(()) };
+    draft.key = Some(apply(edit, key, "key", draft, oracle)?);
+    // What is hidden in the key must not show in the headers of a change of key.
+    let hiding = match edit {
+        Edit::Mask { .. } => edit.clone(),
+        Edit::Replace { include, exclude, .. } => {
+            Edit::Replace { include: include.clone(), exclude: exclude.clone(), renames: vec![] }
+        }
+        _ => return Ok(()),
+    };
+    for (name, mut node) in std::mem::take(&mut draft.headers) {
+        if name == NEW_KEY_HEADER || name == OLD_KEY_HEADER {
+            node = apply(&hiding, node, "key", draft, oracle)?;
+        }
+        draft.headers.push((name, node));
+    }
+    Ok(())
+}
+
+pub(crate) fn edit_value(
+    edit: &Edit,
+    draft: &mut Draft,
+    oracle: &mut dyn Oracle,
+) -> Result<(), Halt> {
+    if let (Some(envelope), Edit::Mask { fields, .. } | Edit::Replace { exclude: fields, .. }) =
+        (draft.envelope(), edit)
+    {
+        check_reach(envelope, fields)?;
+    }
+    // It would not show the edit.
+    draft.follows = None;
+    if let Some(value) = draft.value.take() {
+        draft.value = Some(apply(edit, value, "value", draft, oracle)?);
+    }
+    Ok(())
+}
+
+/// Connect passes over a name that is not at the top, and so sends what was meant to be hidden.
+fn check_reach(envelope: &Group, hidden: &[String]) -> Result<(), Halt> {
+    let in_row = |name: &&String| {
+        let column = ["before.", "after."].iter().find_map(|row| name.strip_prefix(row));
+        let row = envelope.field("after").or(envelope.field("before"));
+        envelope.field(name).is_none()
+            && row.is_some_and(|row| row.field(column.unwrap_or(name)).is_some())
+    };
+    hidden.iter().find(in_row).map_or(Ok(()), |name| {
+        Err(Halt::new(
+            HaltCode::BadConfig,
+            format!("it cannot hide the field {name}, which is inside the envelope's rows"),
+            "put ExtractNewRecordState before it, or use column.exclude.list or a column mask",
+        ))
+    })
+}
+
+fn apply(
+    edit: &Edit,
+    node: Node,
+    what: &str,
+    draft: &Draft,
+    oracle: &mut dyn Oracle,
+) -> Result<Node, Halt> {
+    let as_required = |node| Ok::<_, Halt>(Group { optional: false, ..as_struct(node, what)? });
+    match edit {
+        Edit::Extract(path) => follow(&node, path).ok_or_else(|| no_field(&path.join("."))),
+        Edit::Time(time) => within(node, time.field.as_deref(), what, |name, node| {
+            values::convert_time(time, name, node)
+        }),
+        Edit::Mask { fields, replacement } => fields.iter().try_fold(node, |node, field| {
+            within(node, Some(field), what, |name, node| {
+                values::mask(replacement.as_deref(), name, node)
+            })
+        }),
+        Edit::Replace { include, exclude, .. } if node.is_null() => {
+            Ok(without_defaults(node, |name| !is_kept(name, include, exclude)))
+        }
+        _ if oracle.is_null(Some(&node))? && !is_whole_cast(edit) => Ok(node),
+        Edit::Cast(casts) => casts.iter().try_fold(node, |node, (field, target)| {
+            let node = if field.is_some() { Node::Struct(as_required(node)?) } else { node };
+            within(node, field.as_deref(), what, |name, node| {
+                values::cast(*target, name, node, oracle)
+            })
+        }),
+        Edit::Replace { include, exclude, renames } => {
+            let mut group = as_required(node)?;
+            for (name, node) in std::mem::take(&mut group.fields) {
+                if is_kept(&name, include, exclude) {
+                    let renamed = renames.iter().rfind(|(old, _)| *old == name);
+                    group.add(renamed.map_or(&name, |(_, new)| new), node)?;
+                }
+            }
+            Ok(Node::Struct(group))
+        }
+        Edit::Insert(insertions) => {
+            let mut group = as_required(node)?;
+            for insertion in insertions {
+                group.add(&insertion.name, inserted(insertion, draft)?)?;
+            }
+            Ok(Node::Struct(group))
+        }
+    }
+}
+
+fn is_kept(name: &String, include: &[String], exclude: &[String]) -> bool {
+    !exclude.contains(name) && (include.is_empty() || include.contains(name))
+}
+
+fn is_whole_cast(edit: &Edit) -> bool {
+    matches!(edit, Edit::Cast(casts) if matches!(casts[..], [(None, _)]))
+}
+
+/// A null keeps its schema, which must not show the default of a field that is hidden.
+fn without_defaults(mut null: Node, is_hidden: impl Fn(&String) -> bool) -> Node {
+    if let Node::Leaf(schema, _) = &mut null
+        && let Kind::Struct(fields) = &mut schema.kind
+    {
+        let hidden = fields.iter_mut().filter(|(name, _)| is_hidden(name));
+        hidden.for_each(|(_, field)| field.default = None);
+    }
+    null
+}
+
+/// Changes one field if the struct has it, or with no `field`, the whole. Of a null struct, only
+/// the schema changes.
+fn within(
+    node: Node,
+    field: Option<&str>,
+    what: &str,
+    change: impl FnOnce(&str, Node) -> Result<Node, Halt>,
+) -> Result<Node, Halt> {
+    let Some(field) = field else { return change(what, node) };
+    if let Node::Leaf(schema, _) = &node
+        && node.is_null()
+    {
+        let mut schema = schema.clone();
+        if let Kind::Struct(fields) = &mut schema.kind
+            && let Some((_, own)) = fields.iter_mut().find(|(name, _)| name == field)
+        {
+            *own = change(field, Node::constant(own.clone(), ()))?.schema();
+        }
+        return Ok(Node::null(schema));
+    }
+    let mut group = as_struct(node, what)?;
+    if let Some((_, own)) = group.fields.iter_mut().find(|(name, _)| name == field) {
+        *own = change(field, own.clone())?;
+    }
+    Ok(Node::Struct(group))
+}
+
+fn inserted(insertion: &Insertion, draft: &Draft) -> Result<Node, Halt> {
+    let null = Expression::Constant(().into());
+    let text = |text: &str| (Kind::String.required(), Expression::Constant(text.into()));
+    let (mut schema, expression) = match (&insertion.content, &draft.timestamp) {
+        (Inserted::Topic, _) => text(&draft.topic),
+        (Inserted::Text(value), _) => text(value),
+        (Inserted::Partition, _) => match &draft.partition {
+            Some(Node::Leaf(schema, partition)) => {
+                (schema.kind.clone().required(), partition.clone())
+            }
+            _ => (Kind::Int32.required(), null),
+        },
+        (Inserted::Timestamp, Some(Node::Leaf(_, millis))) => {
+            (Kind::Int64.named(TIMESTAMP), millis.clone())
+        }
+        (Inserted::Timestamp, _) => (Kind::Int64.named(TIMESTAMP), null),
+    };
+    schema.optional = !insertion.required;
+    let node = Node::Leaf(schema, expression);
+    if insertion.required && node.is_null() {
+        return Err(unsuited(format!("it has nothing for the required field {}", insertion.name)));
+    }
+    Ok(node)
+}

@@ -1,0 +1,33 @@
+//! `ByLogicalTableRouter`: several tables in one topic, under one set of schema names.
+
+use crate::config::MergeTables;
+use crate::model::Halt;
+use crate::transform::chain::as_struct;
+use crate::transform::{Draft, Kind, Node, schema_name};
+
+pub(crate) fn merge_tables(options: &MergeTables, draft: &mut Draft) -> Result<(), Halt> {
+    let Some(topic) = options.topic.apply(&draft.topic)? else { return Ok(()) };
+    let name = |last: &str| schema_name(&format!("{topic}.{last}"), options.schema_names);
+    if let Some(key) = draft.key.take() {
+        let mut key = as_struct(key, "key")?;
+        key.name = Some(name("Key"));
+        if let Some(field) = &options.key_field {
+            let rewritten = options.key_value.as_ref().map(|rewrite| rewrite.apply(&draft.topic));
+            let table = rewritten.transpose()?.flatten().unwrap_or_else(|| draft.topic.clone());
+            key.add(field, Node::constant(Kind::String.required(), table))?;
+        }
+        draft.key = Some(Node::Struct(key));
+    }
+    if draft.envelope().is_some()
+        && let Some(Node::Struct(envelope)) = &mut draft.value
+    {
+        envelope.name = Some(name("Envelope"));
+        for (field, row) in &mut envelope.fields {
+            if field == "before" || field == "after" {
+                row.rename_schema(name("Value"));
+            }
+        }
+    }
+    draft.topic = topic;
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! `ExtractNewRecordState`: the row in place of its envelope.
+
+use crate::config::{AddedField, Deletes, Unwrap};
+use crate::model::Halt;
+use crate::transform::chain::{as_struct, no_field};
+use crate::transform::{DECIMAL, Draft, Expression, Group, Kind, Node, Oracle};
+
+pub(crate) fn apply(
+    options: &Unwrap,
+    mut draft: Draft,
+    oracle: &mut dyn Oracle,
+) -> Result<Option<Draft>, Halt> {
+    let text = |text: &str| Node::constant(Kind::String.optional(), text);
+    if oracle.is_null(draft.value.as_ref())? {
+        // In Debezium a tombstone shares the delete's headers, and then gets its own `op`.
+        if let Some(delete) = &draft.follows {
+            draft.headers.extend(find_all(delete, &options.headers));
+        }
+        let headers = options.headers.iter().filter(|added| added.field == "op");
+        draft.headers.extend(headers.map(|added| (added.name.clone(), text("d"))));
+        return Ok(options.keeps_tombstones.then_some(draft));
+    }
+    let Some(envelope) = draft.envelope().cloned() else { return Ok(Some(draft)) };
+    let operation = envelope.operation(oracle)?;
+    let is_delete = operation == "d";
+    if operation == "t" || (is_delete && options.deletes == Deletes::Dropped) {
+        return Ok(None);
+    }
+    let row = envelope.require(if is_delete { "before" } else { "after" })?;
+    if let Some(column) = &options.topic_column {
+        let node = row.field(column).ok_or_else(|| no_field(column))?;
+        draft.topic = oracle.text(column, node)?.unwrap_or(draft.topic);
+    }
+    draft.headers.extend(find_all(&envelope, &options.headers));
+    draft.value = match options.deletes {
+        Deletes::Tombstone if is_delete => None,
+        Deletes::NullRow if is_delete => Some(Node::null(row.schema())),
+        _ => {
+            let mut row = Group { optional: false, ..as_struct(row.clone(), "row")? };
+            if options.deletes == Deletes::OldRow {
+                row.add("__deleted", text(&is_delete.to_string()))?;
+            }
+            for (name, node) in find_all(&envelope, &options.fields) {
+                row.add(&name, node)?;
+            }
+            Some(Node::Struct(row))
+        }
+    };
+    Ok(Some(draft))
+}
+
+/// As in Debezium, a field that is nowhere is left out.
+fn find_all(envelope: &Group, wanted: &[AddedField]) -> Vec<(String, Node)> {
+    let found =
+        |added: &AddedField| Some((added.name.clone(), as_added(added, find(envelope, added)?)));
+    wanted.iter().filter_map(found).collect()
+}
+
+fn find(envelope: &Group, added: &AddedField) -> Option<Node> {
+    let within = |parent: &str| envelope.field(parent)?.field(&added.field);
+    match &added.parent {
+        Some(parent) => within(parent),
+        None => (envelope.field(&added.field).cloned())
+            .or_else(|| within("transaction"))
+            .or_else(|| within("source")),
+    }
+}
+
+/// An added field is optional, and loses its default and its parameters.
+fn as_added(added: &AddedField, node: Node) -> Node {
+    let Node::Leaf(mut schema, expression) = node else { return node.optional() };
+    schema.default = None;
+    if !schema.is_named(DECIMAL) {
+        schema.parameters.clear();
+    }
+    match expression {
+        // In Debezium this `false` is only the schema's default.
+        Expression::Constant(mark) if added.field == "snapshot" && mark == "false" => {
+            Node::null(schema)
+        }
+        _ => Node::Leaf(schema.optional(), expression),
+    }
+}
