@@ -1,6 +1,6 @@
 //! A backfill in parallel, on request, across kills and reconnects, and within its bounds.
 
-use crate::backfill::*;
+use crate::harness::backfill::*;
 use crate::harness::*;
 
 on_both!(

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::commands::status;
 use crate::harness::*;
-use crate::operating::status;
 
 on_both!(
     twenty_kills_at_random_moments_lose_and_repeat_nothing,

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
+use crate::commands::{output_of, status};
 use crate::harness::*;
-use crate::operating::{output_of, status};
-use crate::serving::Served;
+use crate::worker::observe::Served;
 
 on_both!(
     a_row_over_the_topics_limit_halts_and_goes_through_once_that_is_raised,

@@ -1,6 +1,6 @@
 //! A backfill under writes: changes that overtake a chunk, and chunks that would overtake changes.
 
-use crate::backfill::*;
+use crate::harness::backfill::*;
 use crate::harness::*;
 
 on_both!(

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::commands::status;
 use crate::harness::*;
-use crate::operating::status;
-use crate::serving::Served;
+use crate::worker::observe::Served;
 
 on_both!(a_transaction_that_cannot_fit_halts_or_is_split_and_survives_a_kill);
 

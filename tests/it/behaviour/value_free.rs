@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::commands::{output_of, status};
 use crate::harness::*;
-use crate::operating::{output_of, status};
 
 on_both!(
     the_most_detailed_json_log_shows_no_value_or_password,

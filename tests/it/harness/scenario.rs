@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::checks::assert_folds_to;
-use super::cluster::Cluster;
-use super::database::Database;
 use super::environment::{port_in, variable};
 use super::kafka::{self, Record};
 use super::process::{CANARY, Process};
 use super::proxy::Proxy;
-use super::session::Session;
+use super::servers::database::Database;
+use super::servers::postgres::Cluster;
+use super::servers::session::Session;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Server {

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::session::Session;
+use super::servers::session::Session;
 
 /// Between transactions, so that the size of a test does not depend on the machine's speed.
 const PAUSE: Duration = Duration::from_millis(5);

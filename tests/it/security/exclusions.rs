@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::secrets::{assert_no_secret, await_row, await_uncaptured};
+use crate::commands::output_of;
 use crate::harness::*;
-use crate::operating::output_of;
 
 on_both!(
     an_excluded_table_is_held_back_under_a_new_name_until_the_settings_let_it_go,
@@ -60,7 +60,7 @@ fn an_excluded_table_is_held_back_under_a_new_name_until_the_settings_let_it_go<
         await_row(&s, &run, "vault", 3);
         s.assert_topic_equals_table("vault");
         run.wait_until("the table to be named no more", || {
-            crate::operating::status(&s)["uncaptured"].as_array().is_none_or(Vec::is_empty)
+            crate::commands::status(&s)["uncaptured"].as_array().is_none_or(Vec::is_empty)
         });
     }
 }

@@ -1,9 +1,9 @@
 //! No privilege is asked for that the configuration does not use.
 
-use crate::audit::verify::assert_equal;
-use crate::backfill::request;
+use crate::commands::verify::assert_equal;
+use crate::commands::{output_of, status};
+use crate::harness::backfill::request;
 use crate::harness::*;
-use crate::operating::{output_of, status};
 
 /// A table and a publication of another role's, with these grants to `{user}`.
 fn guest(grants: &str) -> Scenario {

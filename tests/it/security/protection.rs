@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::secrets::{assert_no_secret, await_row, await_uncaptured};
-use crate::audit::verify::assert_equal;
+use crate::commands::output_of;
+use crate::commands::verify::assert_equal;
 use crate::harness::*;
-use crate::operating::output_of;
 
 const COLUMNS: &str = "(id int PRIMARY KEY, name text, ssn text, card text)";
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use ureq::http::Request;
 
 use super::secrets::{assert_no_secret, await_row};
+use crate::commands::output_of;
 use crate::harness::*;
-use crate::operating::output_of;
 
 /// The development registry has no rules, so this stands in front of it, and adds one to each
 /// schema that it gives in answer to a path that ends as `has_rules` says. Gives its port.

@@ -29,7 +29,7 @@ pub fn await_row<D: Database>(s: &Scenario<D>, run: &Process, table: &str, id: i
 #[track_caller]
 pub fn await_uncaptured<D: Database>(s: &Scenario<D>, run: &Process, table: &str) -> String {
     run.wait_for(&format!("{table} to be named"), || {
-        let status = crate::operating::status(s);
+        let status = crate::commands::status(s);
         let named = status["uncaptured"].as_array()?.iter();
         named.filter(|it| it["table"] == s.qualified(table)).map(Value::to_string).next()
     })

@@ -110,11 +110,11 @@ fn an_impostor_is_found_out_on_whichever_connection_it_gets() {
         let diverted = (0..).take_while(|&turn| {
             let has_diverted = Arc::new(AtomicBool::new(false));
             let (flag, right, wrong) = (has_diverted.clone(), s.cluster.port, impostor.port);
-            let router = Router::start(move |index| {
+            let router = Proxy::routing(move |index| {
                 flag.fetch_or(index == turn, Ordering::SeqCst);
                 if index == turn { wrong } else { right }
             });
-            s.point_at(Server::Postgres, router.port);
+            s.point_at(Server::Postgres, router.port());
             let check = s.command("check", &[]);
             wait_until("the check to end", || !check.is_running());
             let has_diverted = has_diverted.load(Ordering::SeqCst);

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::secrets::{assert_no_secret, await_row, await_uncaptured};
+use crate::commands::output_of;
 use crate::harness::*;
-use crate::operating::output_of;
 
 const MASK: &str = "column.mask.with.4.chars";
 const EXCLUDE: &str = "column.exclude.list";

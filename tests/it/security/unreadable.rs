@@ -1,8 +1,8 @@
 //! MySQL's binlog has every table's rows. Those that the user may not SELECT are not sent.
 
 use super::secrets::{assert_no_secret, await_row, await_uncaptured};
+use crate::commands::output_of;
 use crate::harness::*;
-use crate::operating::output_of;
 
 /// The user may read `t`, and nothing of `private`.
 fn scenario() -> Scenario<Mysql> {
@@ -47,7 +47,7 @@ fn a_table_that_may_not_be_read_is_named_and_sent_only_once_it_may() {
         await_row(&s, &run, "private", 3);
         s.assert_topic_equals_table("private");
         run.wait_until("the table to be named no more", || {
-            crate::operating::status(&s)["uncaptured"].as_array().is_none_or(Vec::is_empty)
+            crate::commands::status(&s)["uncaptured"].as_array().is_none_or(Vec::is_empty)
         });
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod cluster;
 mod files;
+pub mod observe;
 mod offsets;
 mod secrets;
 mod starting;

@@ -1,0 +1,216 @@
+//! A MySQL server: the shared one, or a private one for a test that changes the server.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use tempfile::TempDir;
+
+use super::database::Database;
+use super::postgres::free_port;
+use super::session::Session;
+use crate::harness::environment::variable;
+use crate::harness::kafka;
+use crate::harness::process::send_signal;
+use crate::harness::scenario::{Scenario, Server};
+use crate::harness::wait::wait_until;
+
+const DEFAULTS: &str = concat!("--defaults-file=", env!("CARGO_MANIFEST_DIR"), "/scripts/my.cnf");
+
+pub struct Mysql {
+    pub port: u16,
+    /// What a private server's next start is given beside `scripts/my.cnf`.
+    pub options: Vec<String>,
+    /// `None` for the shared server.
+    folder: Option<TempDir>,
+    server: Option<Child>,
+}
+
+impl Mysql {
+    /// A server of the shared one's version, with these options for `mysqld`.
+    pub fn private(options: &[&str]) -> Self {
+        let folder = tempfile::Builder::new().prefix("rowferry-test-").tempdir().unwrap();
+        let mut copy = Command::new("cp");
+        copy.arg("-R").arg(variable("TEST_MYSQL_TEMPLATE")).arg(folder.path().join("data"));
+        assert!(copy.status().unwrap().success());
+        let options = options.iter().map(|&option| option.to_owned()).collect();
+        let mut mysql = Self { port: free_port(), options, folder: Some(folder), server: None };
+        mysql.start();
+        mysql
+    }
+
+    /// A read-only replica of this private server, which has caught up with it.
+    pub fn replica(&self) -> Self {
+        let replica = Self::private(&[]);
+        replica.connect("mysql").sql(&format!(
+            "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, \
+             SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1, SOURCE_CONNECT_RETRY = 1; \
+             START REPLICA; SET GLOBAL super_read_only = ON",
+            self.port
+        ));
+        replica.await_replication(self);
+        replica
+    }
+
+    /// Waits until this replica has all that `source` has now.
+    pub fn await_replication(&self, source: &Self) {
+        let has = format!("SELECT GTID_SUBSET('{}', @@gtid_executed)", source.executed());
+        let session = self.connect("mysql");
+        wait_until("the replica to catch up", || session.holds(&has));
+    }
+
+    pub fn promote(&self) {
+        self.connect("mysql").sql("STOP REPLICA; RESET REPLICA ALL; SET GLOBAL read_only = OFF");
+    }
+
+    pub fn executed(&self) -> String {
+        self.connect("mysql").value("SELECT @@gtid_executed")
+    }
+
+    /// How many GTIDs the server has executed, which is what a stored position counts.
+    pub fn position(&self) -> u64 {
+        let size = |interval: &str| {
+            let (first, last) = interval.split_once('-').unwrap_or((interval, interval));
+            Some(last.parse::<u64>().ok()? + 1 - first.parse::<u64>().ok()?)
+        };
+        // UUIDs and tags are no numbers.
+        self.executed().split([':', ',']).filter_map(size).sum()
+    }
+
+    /// A file in a private server's folder, such as `data/ca.pem`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.as_ref().expect("only a private server can be changed").path().join(name)
+    }
+
+    pub fn start(&mut self) {
+        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let mut command = Command::new(Path::new(&variable("TEST_MYSQL_BIN")).join("mysqld"));
+        command.arg(DEFAULTS).arg(format!("--datadir={}", self.path("data").display()));
+        command.args([format!("--port={}", self.port), format!("--server-id={}", self.port)]);
+        // Under any other user, the server ignores this.
+        command.arg("--user=root").args(&self.options).stderr(log);
+        let server = self.server.insert(command.spawn().unwrap());
+        wait_until("MySQL to start", || {
+            assert_eq!(server.try_wait().unwrap(), None, "MySQL ended");
+            Session::open_mysql(self.port, "mysql").is_ok()
+        });
+    }
+
+    /// An end after which the next start has to recover. Nothing that was committed is lost.
+    pub fn crash(&mut self) {
+        self.connect("mysql").sql("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS");
+        self.kill();
+    }
+
+    fn kill(&mut self) {
+        let server = self.server.as_mut().expect("a private server that is running");
+        send_signal(server, libc::SIGKILL);
+        wait_until("MySQL to stop", || server.try_wait().unwrap().is_some());
+        self.server = None;
+    }
+
+    /// Root's connection.
+    #[track_caller]
+    pub fn connect(&self, database: &str) -> Session {
+        Session::open_mysql(self.port, database).expect("MySQL is not up; run this with ./dev test")
+    }
+}
+
+impl Drop for Mysql {
+    fn drop(&mut self) {
+        if self.server.is_some() {
+            self.kill();
+        }
+        if std::thread::panicking() && self.folder.is_some() {
+            let log = fs::read_to_string(self.path("log")).unwrap_or_default();
+            eprintln!("---- log of MySQL on port {} ----\n{log}", self.port);
+        }
+    }
+}
+
+impl Database for Mysql {
+    const SERVER: Server = Server::Mysql;
+
+    /// Every connector here reads every test's binlog, so odd or bulky events need a private server.
+    fn shared() -> Self {
+        let port = variable("TEST_MYSQL_PORT").parse().unwrap();
+        Self { port, options: Vec::new(), folder: None, server: None }
+    }
+
+    fn own() -> Self {
+        Self::private(&[])
+    }
+
+    fn port(&self) -> u16 {
+        self.port
+    }
+
+    fn create(&self, name: &str, password: &str) -> Vec<(&'static str, String)> {
+        self.connect("mysql").sql(&format!(
+            "CREATE DATABASE {name}; CREATE USER {name} IDENTIFIED BY '{password}';
+             GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name};
+             GRANT SELECT, LOCK TABLES ON {name}.* TO {name}"
+        ));
+        vec![
+            ("connector.class", "io.debezium.connector.mysql.MySqlConnector".into()),
+            ("database.include.list", name.into()),
+            ("database.server.id", fastrand::u32(100_000..1 << 31).to_string()),
+        ]
+    }
+
+    fn remove(&self, name: &str) {
+        if self.folder.is_none()
+            && let Ok(admin) = Session::open_mysql(self.port, "mysql")
+        {
+            // An open transaction keeps its database.
+            let users =
+                format!("SELECT id FROM information_schema.processlist WHERE db = '{name}'");
+            for id in admin.values(&users) {
+                let _ = admin.try_sql(&format!("KILL {id}"));
+            }
+            let _ = admin.try_sql(&format!(
+                "SET lock_wait_timeout = 30; DROP USER {name}; DROP DATABASE {name}"
+            ));
+        }
+    }
+
+    fn connect_as_owner(&self, name: &str) -> Session {
+        let session = self.connect(name);
+        session.sql("SET cte_max_recursion_depth = 10000000");
+        session
+    }
+
+    fn schema(name: &str) -> &str {
+        name
+    }
+
+    fn end_of_log(scenario: &Scenario<Self>) -> String {
+        scenario.cluster.position().to_string()
+    }
+
+    fn has_passed(scenario: &Scenario<Self>, position: &str) -> bool {
+        scenario.stored_position() >= Some(position.parse().unwrap())
+    }
+
+    fn series(first: i64, last: i64) -> String {
+        format!(
+            "(WITH RECURSIVE n (g) AS (SELECT {first} UNION ALL SELECT g + 1 FROM n WHERE g < {last}) \
+              SELECT g FROM n) AS series"
+        )
+    }
+}
+
+impl Scenario<Mysql> {
+    /// A database on the shared server, set up by `sql`.
+    #[track_caller]
+    pub fn mysql(sql: &str) -> Self {
+        Self::on(Mysql::shared(), sql)
+    }
+
+    /// How many GTIDs the committed checkpoint has passed.
+    pub fn stored_position(&self) -> Option<u64> {
+        let records = kafka::read_visible_text(&self.state_topic());
+        let checkpoint = records.iter().rfind(|record| record.key == "checkpoint")?;
+        checkpoint.value["position"]["lsn"].as_u64()
+    }
+}

@@ -1,0 +1,5 @@
+//! Data topics and the state topic.
+
+mod stored_state;
+mod topic_changes;
+mod topics;
