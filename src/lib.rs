@@ -10,6 +10,7 @@
 
 mod cli;
 mod commands;
+mod compare;
 mod config;
 mod engine;
 mod format;

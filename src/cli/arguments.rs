@@ -1,16 +1,16 @@
 //! The commands and their flags. They are a public interface: add to them, but keep them.
 
-use std::path::PathBuf;
+use clap::{Parser, Subcommand};
 
-use clap::builder::BoolishValueParser;
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-
-use super::audits::{ReplayArguments, TailArguments, VerifyArguments};
-use super::import::ImportArguments;
-use super::kafka_options::KafkaOptions;
-use super::lifecycle::{ConfirmedOptions, RetireArguments};
-use super::preview::PreviewArguments;
-use super::worker::WorkerArguments;
+use super::console::{LogFormat, LogLevel};
+use super::options::RequestOptions;
+use super::subcommands::import::ImportArguments;
+use super::subcommands::lifecycle::{ConfirmedOptions, RetireArguments};
+use super::subcommands::preview::PreviewArguments;
+use super::subcommands::requests::{AcceptArguments, BackfillArguments};
+use super::subcommands::run::RunArguments;
+use super::subcommands::topics::{ReplayArguments, TailArguments, VerifyArguments};
+use super::subcommands::worker::WorkerArguments;
 
 /// Copies every committed row change of a database into Kafka, exactly once
 #[derive(Parser)]
@@ -36,21 +36,6 @@ pub(super) struct Arguments {
     #[arg(long, global = true, help_heading = "Logging", env = "ROWFERRY_LOG_FORMAT")]
     #[arg(value_name = "FORMAT", default_value = "plain", ignore_case = true)]
     pub log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
-    Trace,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum LogFormat {
-    Plain,
-    Json,
 }
 
 #[derive(Subcommand)]
@@ -134,77 +119,6 @@ Example:
         /// The shell that will read it
         shell: clap_complete::Shell,
     },
-}
-
-#[derive(Args)]
-pub(super) struct RunArguments {
-    /// The connector's JSON or .properties file
-    pub file: PathBuf,
-
-    /// Serve /health, /metrics and the status page here, as in http://127.0.0.1:8083
-    #[arg(long, env = "ROWFERRY_LISTEN", value_name = "URL")]
-    pub listen: Option<String>,
-
-    /// A .properties file of settings for that server: listeners, TLS, passwords
-    #[arg(long, env = "ROWFERRY_HTTP_CONFIG", value_name = "FILE")]
-    pub http_config: Option<PathBuf>,
-
-    #[command(flatten)]
-    pub kafka: KafkaOptions,
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("request").required(true).multiple(true)))]
-pub(super) struct BackfillArguments {
-    /// A captured table; can be repeated
-    #[arg(long = "table", env = "ROWFERRY_TABLE", value_name = "SCHEMA.TABLE", group = "request")]
-    pub tables: Vec<String>,
-
-    /// Read only the rows that meet this SQL condition
-    #[arg(long = "where", env = "ROWFERRY_WHERE", value_name = "SQL", hide_env_values = true)]
-    #[arg(requires = "tables", conflicts_with_all = ["cancel", "pause", "resume"])]
-    pub filter: Option<String>,
-
-    /// Pause every backfill; changes keep streaming
-    #[arg(long, env = "ROWFERRY_PAUSE", value_parser = BoolishValueParser::new())]
-    #[arg(group = "request", conflicts_with_all = ["tables", "resume", "cancel"])]
-    pub pause: bool,
-
-    /// Resume paused backfills
-    #[arg(long, env = "ROWFERRY_RESUME", value_parser = BoolishValueParser::new())]
-    #[arg(group = "request", conflicts_with_all = ["tables", "cancel"])]
-    pub resume: bool,
-
-    /// Cancel the backfill of each --table, or else of all tables
-    #[arg(long, env = "ROWFERRY_CANCEL", value_parser = BoolishValueParser::new())]
-    #[arg(group = "request")]
-    pub cancel: bool,
-
-    #[command(flatten)]
-    pub options: RequestOptions,
-}
-
-#[derive(Args)]
-pub(super) struct AcceptArguments {
-    /// The table that the halt names
-    #[arg(long, env = "ROWFERRY_TABLE", value_name = "SCHEMA.TABLE")]
-    pub table: String,
-
-    #[command(flatten)]
-    pub options: RequestOptions,
-}
-
-#[derive(Args)]
-pub(super) struct RequestOptions {
-    /// The connector's JSON or .properties file
-    pub file: PathBuf,
-
-    /// Print the result as JSON
-    #[arg(long, env = "ROWFERRY_JSON", value_parser = BoolishValueParser::new())]
-    pub json: bool,
-
-    #[command(flatten)]
-    pub kafka: KafkaOptions,
 }
 
 #[cfg(test)]

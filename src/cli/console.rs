@@ -1,17 +1,32 @@
-//! Stderr: logs, with progress bars kept beneath them on a terminal.
+//! Output: results on stdout, and logs on stderr, with progress bars beneath them on a terminal.
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
 
+use clap::ValueEnum;
 use indicatif::MultiProgress;
 use tracing::Level;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
-use super::Failure;
-use super::arguments::{LogFormat, LogLevel};
+use super::failure::Failure;
 use crate::config::conceal;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum LogFormat {
+    Plain,
+    Json,
+}
 
 pub(super) struct Console {
     format: LogFormat,
@@ -96,4 +111,13 @@ impl Write for ResultWriter {
     fn flush(&mut self) -> io::Result<()> {
         io::stdout().flush()
     }
+}
+
+/// Blanks control characters, which a table's name can hold. A write error is ignored, so that a
+/// closed pipe does not change the exit code.
+pub(super) fn print_lines(lines: impl IntoIterator<Item = String>) {
+    let mut stdout = io::stdout().lock();
+    let mut print =
+        |line: String| writeln!(stdout, "{}", line.replace(|c: char| c.is_ascii_control(), " "));
+    let _ = lines.into_iter().try_for_each(&mut print);
 }

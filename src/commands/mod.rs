@@ -1,35 +1,28 @@
 //! The commands, which the CLI and the REST API both call.
 
-mod bounds;
-mod buckets;
 mod check;
+mod import;
 mod lifecycle;
-mod meter;
-mod offsets;
 mod preview;
-mod reading;
-mod replay;
 mod requests;
 mod sample;
 mod status;
-mod tail;
-mod takeover;
-#[cfg(test)]
-mod tests;
+mod topics;
 mod verify;
 
+pub(crate) use crate::compare::{Meter, Stage};
 pub(crate) use crate::format::Request;
-pub(crate) use bounds::{Offsets, parse_time};
 pub(crate) use check::{check, try_database};
+pub(crate) use import::Takeover;
+pub(crate) use import::handover::{Handover, ResumePoint};
+pub(crate) use lifecycle::offsets::{alter_offset, offset, reset_offset, topic_ends};
+pub(crate) use lifecycle::resync::Resync;
 pub(crate) use lifecycle::{Reset, Retirement};
-pub(crate) use meter::{Meter, Stage};
-pub(crate) use offsets::{alter_offset, offset, reset_offset, topic_ends};
 pub(crate) use preview::{TablePreview, preview_tables};
-pub(crate) use replay::{Moment, Replay, Republish};
-pub(crate) use requests::{captured, send_request};
+pub(crate) use requests::send_request;
 pub(crate) use sample::{Sample, sample_tables};
 pub(crate) use status::{SlotStatus, StatusReport, status};
-pub(crate) use tail::{Start, Tail};
-pub(crate) use takeover::Takeover;
-pub(crate) use takeover::handover::{Handover, ResumePoint};
-pub(crate) use verify::{Summary, Verify, repair_all};
+pub(crate) use topics::bounds::{Offsets, parse_time};
+pub(crate) use topics::replay::{Moment, Replay, Republish};
+pub(crate) use topics::tail::{Start, Tail};
+pub(crate) use verify::Verify;

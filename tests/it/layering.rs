@@ -11,6 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["worker"],
     &["commands"],
     &["pipeline"],
+    &["compare"],
     &["source", "kafka"],
     &["format"],
     &["engine", "transform"],

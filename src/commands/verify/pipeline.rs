@@ -1,7 +1,8 @@
-//! The running pipeline, as seen through what it stores.
+//! A pipeline that runs in another process, watched through its state topic.
 
 use std::time::{Duration, Instant};
 
+use crate::compare::PipelineProgress;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest};
 use crate::kafka::{Cluster, StoredState};
@@ -12,14 +13,14 @@ use crate::source::Inspector;
 const PAUSE_MIN: Duration = Duration::from_millis(20);
 const PAUSE_MAX: Duration = Duration::from_secs(1);
 
-pub(super) struct Pipeline<'a> {
+pub(super) struct RemotePipeline<'a> {
     config: &'a ConnectorConfig,
     cluster: Cluster,
     stop: &'a StopHandle,
     patience: Duration,
 }
 
-impl<'a> Pipeline<'a> {
+impl<'a> RemotePipeline<'a> {
     pub fn connect(
         config: &'a ConnectorConfig,
         kafka: &KafkaConfig,
@@ -38,41 +39,6 @@ impl<'a> Pipeline<'a> {
             let remedy = "check the bootstrap servers, or start the connector first";
             Halt::new(HaltCode::BadConfig, cause, remedy).into()
         })
-    }
-
-    /// Waits until every transaction that has committed by now is in the topics.
-    pub fn catch_up(&self, source: &mut dyn Inspector) -> Result<StoredState, Fault> {
-        let watermark = source.watermark()?;
-        let position = |stored: &StoredState| stored.checkpoint.as_ref()?.position;
-        // The position stands still while a split transaction is delivered.
-        let progress = |stored: &StoredState| {
-            stored.checkpoint.as_ref().map(|own| (own.position, own.split.clone()))
-        };
-        self.wait(&format!("reach position {watermark}"), progress, |stored| {
-            source.probe()?;
-            Ok(position(stored) >= Some(watermark))
-        })
-    }
-
-    /// The log has a commit before queries see it, for as long as a synchronous standby is slow.
-    pub fn await_visibility(
-        &self,
-        source: &mut dyn Inspector,
-        stored: &StoredState,
-    ) -> Result<(), Fault> {
-        let Some(checkpoint) = &stored.checkpoint else { return Ok(()) };
-        let (mut unseen, started) = (source.unseen(checkpoint), Instant::now());
-        loop {
-            unseen.remove_seen(&source.probe()?.snapshot);
-            if unseen.is_empty() {
-                return Ok(());
-            } else if started.elapsed() >= self.patience {
-                let cause = "the topics hold transactions that queries cannot see yet";
-                let remedy = "see whether a synchronous standby is down, or raise --wait";
-                return Err(Halt::new(HaltCode::NotCaughtUp, cause, remedy).into());
-            }
-            self.stop.sleep(PAUSE_MIN)?;
-        }
     }
 
     /// A keyless table's read stores nothing until it ends, so any commit counts as progress.
@@ -158,5 +124,40 @@ impl<'a> Pipeline<'a> {
             format!("connector {name} has yet to {goal}, and came no nearer in {seconds} s: {why}"),
             "get it running and try again, or raise --wait if it is in a very large transaction",
         )
+    }
+}
+
+impl PipelineProgress for RemotePipeline<'_> {
+    fn catch_up(&self, source: &mut dyn Inspector) -> Result<StoredState, Fault> {
+        let watermark = source.watermark()?;
+        let position = |stored: &StoredState| stored.checkpoint.as_ref()?.position;
+        // The position stands still while a split transaction is delivered.
+        let progress = |stored: &StoredState| {
+            stored.checkpoint.as_ref().map(|own| (own.position, own.split.clone()))
+        };
+        self.wait(&format!("reach position {watermark}"), progress, |stored| {
+            source.probe()?;
+            Ok(position(stored) >= Some(watermark))
+        })
+    }
+
+    fn await_visibility(
+        &self,
+        source: &mut dyn Inspector,
+        stored: &StoredState,
+    ) -> Result<(), Fault> {
+        let Some(checkpoint) = &stored.checkpoint else { return Ok(()) };
+        let (mut unseen, started) = (source.unseen(checkpoint), Instant::now());
+        loop {
+            unseen.remove_seen(&source.probe()?.snapshot);
+            if unseen.is_empty() {
+                return Ok(());
+            } else if started.elapsed() >= self.patience {
+                let cause = "the topics hold transactions that queries cannot see yet";
+                let remedy = "see whether a synchronous standby is down, or raise --wait";
+                return Err(Halt::new(HaltCode::NotCaughtUp, cause, remedy).into());
+            }
+            self.stop.sleep(PAUSE_MIN)?;
+        }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use super::Session;
-use super::compare::Difference;
+use super::pipeline::RemotePipeline;
+use crate::compare::{Comparison, Difference};
 use crate::format::Request;
 use crate::model::{Fault, Key, ReadOutcome, Scope, TableName};
 
@@ -13,8 +13,8 @@ const BATCH_KEYS_MAX: usize = 2048;
 const BATCH_BYTES_MAX: usize = 128 << 10;
 const KEYS_PER_LOOK_UP: usize = 256;
 
-#[derive(Default)]
-pub(super) struct Repairs {
+pub(super) struct Repairs<'a> {
+    pipeline: &'a RemotePipeline<'a>,
     /// By topic and table.
     waiting: BTreeMap<(String, TableName), Vec<Key>>,
     waiting_keys: usize,
@@ -24,23 +24,28 @@ pub(super) struct Repairs {
     pub objections: BTreeMap<String, &'static str>,
 }
 
-impl Repairs {
+impl<'a> Repairs<'a> {
+    pub fn new(pipeline: &'a RemotePipeline<'a>) -> Self {
+        let (waiting, sent, objections) = Default::default();
+        Self { pipeline, waiting, waiting_keys: 0, waiting_bytes: 0, sent, objections }
+    }
+
     pub fn add(
         &mut self,
-        session: &mut Session<'_>,
+        comparison: &mut Comparison<'_>,
         difference: &Difference<'_>,
         is_sole_writer: bool,
     ) -> Result<(), Fault> {
         let topic = difference.layout.topic.clone();
         // Flat rows do not say who wrote them, and a topic without our prefix may be shared.
-        let may_be_foreign =
-            !difference.layout.fields.in_envelope && !topic.contains(&session.config.topic_prefix);
+        let may_be_foreign = !difference.layout.fields.in_envelope
+            && !topic.contains(&comparison.config.topic_prefix);
         if difference.row.is_none() && may_be_foreign && !is_sole_writer {
             let objection = "its extra keys may be another connector's, so they are deleted only under --sole-writer";
             self.objections.insert(topic, objection);
             return Ok(());
         }
-        match session.key_of(difference) {
+        match comparison.key_of(difference) {
             Ok((_, key)) if key.0.is_empty() => {
                 self.objections.insert(topic, "a table that has no key cannot be repaired");
             }
@@ -52,19 +57,19 @@ impl Repairs {
             Err(objection) => _ = self.objections.insert(topic, objection),
         }
         if self.waiting_keys >= BATCH_KEYS_MAX || self.waiting_bytes >= BATCH_BYTES_MAX {
-            self.flush(session)?;
+            self.flush(comparison)?;
         }
         Ok(())
     }
 
     /// Returns once the pipeline has committed the repairs.
-    pub fn flush(&mut self, session: &mut Session<'_>) -> Result<(), Fault> {
+    pub fn flush(&mut self, comparison: &Comparison<'_>) -> Result<(), Fault> {
         let mut ids = Vec::new();
         (self.waiting_keys, self.waiting_bytes) = (0, 0);
         for ((topic, table), wanted) in mem::take(&mut self.waiting) {
             let mut keys = Vec::new();
             for some in wanted.chunks(KEYS_PER_LOOK_UP) {
-                keep_valid(session, &table, some, &mut keys)?;
+                keep_valid(comparison, &table, some, &mut keys)?;
             }
             if keys.len() < wanted.len() {
                 let objection = "an extra key is no value of its column, so it was not deleted";
@@ -72,28 +77,28 @@ impl Repairs {
             }
             if !keys.is_empty() {
                 *self.sent.entry(topic).or_default() += keys.len() as u64;
-                ids.push(session.pipeline.send(Request::Repair { table, keys })?);
+                ids.push(self.pipeline.send(Request::Repair { table, keys })?);
             }
         }
-        if ids.is_empty() { Ok(()) } else { session.pipeline.await_repairs(&ids) }
+        if ids.is_empty() { Ok(()) } else { self.pipeline.await_repairs(&ids) }
     }
 }
 
 /// One key that the server refuses would cost the pipeline the whole batch.
 fn keep_valid(
-    session: &Session<'_>,
+    comparison: &Comparison<'_>,
     table: &TableName,
     keys: &[Key],
     valid: &mut Vec<Key>,
 ) -> Result<(), Fault> {
     if !matches!(
-        session.source.read(table, Scope::Keys(keys.to_vec()), false)?,
+        comparison.source.read(table, Scope::Keys(keys.to_vec()), false)?,
         ReadOutcome::KeyChanged
     ) {
         valid.extend_from_slice(keys);
     } else if keys.len() > 1 {
         for half in keys.chunks(keys.len().div_ceil(2)) {
-            keep_valid(session, table, half, valid)?;
+            keep_valid(comparison, table, half, valid)?;
         }
     }
     Ok(())

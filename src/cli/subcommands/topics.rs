@@ -1,4 +1,4 @@
-//! The commands that read topics back, and their flags.
+//! `tail`, `replay` and `verify`: the commands that read topics.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,16 +7,17 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args};
 
-use super::console::Console;
-use super::kafka_options::KafkaOptions;
-use super::progress::show_stages;
-use super::{Failure, read_connector, shutdown};
+use crate::cli::console::Console;
+use crate::cli::failure::Failure;
+use crate::cli::options::{KafkaOptions, read_connector};
+use crate::cli::progress::show_stages;
+use crate::cli::shutdown;
 use crate::commands::{Meter, Moment, Offsets, Replay, Republish, Start, Tail, Verify, parse_time};
 use crate::model::Position;
 use crate::runtime::StopHandle;
 
 #[derive(Args)]
-pub(super) struct TopicOptions {
+pub(crate) struct TopicOptions {
     /// The topic to read
     topic: String,
 
@@ -39,7 +40,7 @@ Examples:
   rowferry tail shop.public.orders --bootstrap-servers localhost:9092 --schema-registry http://localhost:8081 --exit
   rowferry tail shop.public.orders --bootstrap-servers localhost:9092 --from-time 2024-06-01T08:00Z --key 42 --op u,d")]
 #[command(group(ArgGroup::new("start").args(["from_offset", "from_time", "from_start", "from_end"])))]
-pub(super) struct TailArguments {
+pub(crate) struct TailArguments {
     #[command(flatten)]
     options: TopicOptions,
 
@@ -80,7 +81,7 @@ Examples:
   rowferry replay shop.public.orders --bootstrap-servers localhost:9092 --from-offset 100 --to-offset 199 --into orders-again")]
 #[command(group(ArgGroup::new("moment").args(["to_offset", "to_time", "to_position"])))]
 #[command(mut_arg("from_offset", |flag| flag.requires("into")))]
-pub(super) struct ReplayArguments {
+pub(crate) struct ReplayArguments {
     #[command(flatten)]
     options: TopicOptions,
 
@@ -115,7 +116,7 @@ pub(super) struct ReplayArguments {
 Examples:
   rowferry verify shop.json --bootstrap-servers localhost:9092
   rowferry verify shop.json --bootstrap-servers localhost:9092 --table public.orders --show-keys --repair")]
-pub(super) struct VerifyArguments {
+pub(crate) struct VerifyArguments {
     /// The connector's JSON or .properties file
     file: PathBuf,
 
@@ -152,7 +153,7 @@ fn parse_position(text: &str) -> Result<Position, &'static str> {
     position.ok_or("give a log position, such as 16/B374D848, or a record's source.offset")
 }
 
-pub(super) fn tail(arguments: &TailArguments) -> Result<(), Failure> {
+pub(crate) fn tail(arguments: &TailArguments) -> Result<(), Failure> {
     let (kafka, stop) = (arguments.kafka.to_config()?, StopHandle::default());
     shutdown::stop_on_signal(stop.clone())?;
     let options = &arguments.options;
@@ -171,7 +172,7 @@ pub(super) fn tail(arguments: &TailArguments) -> Result<(), Failure> {
     Ok(tail.run(&kafka, &stop, io::stdout().lock())?)
 }
 
-pub(super) fn replay(arguments: &ReplayArguments, console: &Console) -> Result<(), Failure> {
+pub(crate) fn replay(arguments: &ReplayArguments, console: &Console) -> Result<(), Failure> {
     let (kafka, meter) = (arguments.kafka.to_config()?, Meter::default());
     let TopicOptions { topic, schema_registry, from_offset, to_offset } = &arguments.options;
     let (topic, to_offset, allows_gaps) = (topic.clone(), to_offset.clone(), arguments.allow_gaps);
@@ -197,7 +198,7 @@ pub(super) fn replay(arguments: &ReplayArguments, console: &Console) -> Result<(
 }
 
 /// No signal is caught, so that a run that is cut short never exits as a clean one does.
-pub(super) fn verify(arguments: &VerifyArguments, console: &Console) -> Result<(), Failure> {
+pub(crate) fn verify(arguments: &VerifyArguments, console: &Console) -> Result<(), Failure> {
     let (connector, kafka) = (read_connector(&arguments.file)?, arguments.kafka.to_config()?);
     let verify = Verify {
         tables: arguments.tables.clone(),

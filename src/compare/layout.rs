@@ -19,7 +19,7 @@ use crate::model::{
 /// Lets the times at which two records were written differ.
 const TICK: Duration = Duration::from_millis(1);
 
-pub(super) struct TopicLayout {
+pub(crate) struct TopicLayout {
     pub topic: String,
     pub names: Vec<TableName>,
     pub tables: Vec<TableLayout>,
@@ -28,7 +28,7 @@ pub(super) struct TopicLayout {
     pub blocker: Option<String>,
 }
 
-pub(super) struct TableLayout {
+pub(crate) struct TableLayout {
     /// As its records are written.
     pub table: Arc<Table>,
     /// How the prober's decoder reads the records' keys; `None` if they have none.

@@ -6,13 +6,13 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde_json::json;
 
-use super::Failure;
-use super::kafka_options::KafkaOptions;
+use crate::cli::failure::Failure;
+use crate::cli::options::KafkaOptions;
 use crate::commands::Takeover;
 use crate::model::{Fault, Halt, HaltCode};
 
 #[derive(Args)]
-pub(super) struct ImportArguments {
+pub(crate) struct ImportArguments {
     /// The connector's name on Kafka Connect
     name: String,
 
@@ -40,7 +40,7 @@ pub(super) struct ImportArguments {
     kafka: KafkaOptions,
 }
 
-pub(super) fn import(arguments: &ImportArguments) -> Result<(), Failure> {
+pub(crate) fn import(arguments: &ImportArguments) -> Result<(), Failure> {
     let mut overrides: Vec<_> = arguments.unset.iter().map(|key| (key.clone(), None)).collect();
     for setting in &arguments.set {
         // Not left to clap, whose message would quote what may be a password.

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Failure, shutdown};
+use crate::cli::failure::Failure;
+use crate::cli::shutdown;
 use crate::commands::{Meter, Verify};
 use crate::config::{ConfigError, ConnectorConfig, KafkaConfig, WorkerConfig, read_settings};
 use crate::model::Halt;
@@ -17,7 +18,7 @@ use crate::worker::{self, Proposal, VerifyRequest};
 const VERIFY_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
-pub(super) struct WorkerArguments {
+pub(crate) struct WorkerArguments {
     /// The worker's settings, as Kafka Connect's distributed mode takes them
     #[arg(value_name = "WORKER.properties")]
     worker: PathBuf,
@@ -27,7 +28,7 @@ pub(super) struct WorkerArguments {
     files: Vec<PathBuf>,
 }
 
-pub(super) fn worker(arguments: &WorkerArguments) -> Result<(), Failure> {
+pub(crate) fn worker(arguments: &WorkerArguments) -> Result<(), Failure> {
     let config = WorkerConfig::from_file(&arguments.worker)?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let (mut connectors, mut names) = (Vec::new(), BTreeSet::new());

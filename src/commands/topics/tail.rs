@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::bounds::Offsets;
-use super::reading::{OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, unwritable};
+use crate::compare::reading::{OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, unwritable};
 use crate::config::{ClientSettings, KafkaConfig, TlsSettings};
 use crate::format::{Change, Datum, DecodeError, Decoder};
 use crate::kafka::{Browser, Ending, Message, Spans};

@@ -1,5 +1,8 @@
 //! Starting a connector afresh, and retiring it. Each is planned first, which changes nothing.
 
+pub(crate) mod offsets;
+pub(super) mod resync;
+
 use std::sync::Arc;
 
 use tokio::runtime::Runtime;

@@ -8,12 +8,12 @@ use crate::format::DecodeError;
 use crate::kafka::{Message, Spans};
 use crate::model::{Fault, Halt, HaltCode};
 
-pub(super) const POLL_TIMEOUT: Duration = Duration::from_millis(100);
-pub(super) const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
+pub(crate) const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+pub(crate) const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 
 /// Where a record stands among those of its topic.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub partition: i32,
     pub offset: i64,
     millis: i64,
@@ -48,7 +48,7 @@ impl Place {
 
 /// Counts the records that cannot be decoded. They are left out, and make the outcome an error.
 #[derive(Default)]
-pub(super) struct Undecodable(pub u64);
+pub(crate) struct Undecodable(pub u64);
 
 impl Undecodable {
     /// Fails if no other record would fare better.
@@ -86,7 +86,7 @@ impl Undecodable {
     }
 }
 
-pub(super) fn unwritable(error: io::Error) -> Fault {
+pub(crate) fn unwritable(error: io::Error) -> Fault {
     // Whoever was reading has seen enough.
     if error.kind() == io::ErrorKind::BrokenPipe {
         return Fault::Stopped;
@@ -95,6 +95,6 @@ pub(super) fn unwritable(error: io::Error) -> Fault {
     Halt::new(HaltCode::Disk, cause, "send it somewhere that has room").into()
 }
 
-pub(super) fn offsets_in(spans: &Spans) -> u64 {
+pub(crate) fn offsets_in(spans: &Spans) -> u64 {
     spans.values().map(|span| u64::try_from(span.end - span.start).unwrap_or(0)).sum()
 }

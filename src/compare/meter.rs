@@ -19,12 +19,12 @@ impl Meter {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(super) fn begin(&self, name: impl Into<String>, total: u64) {
+    pub(crate) fn begin(&self, name: impl Into<String>, total: u64) {
         let stage = Stage { name: name.into(), done: 0, total };
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = stage;
     }
 
-    pub(super) fn advance(&self, count: usize) {
+    pub(crate) fn advance(&self, count: usize) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).done += count as u64;
     }
 }

@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
-use super::Session;
-use super::compare::{Entries, Pass};
+use super::Comparison;
+use super::buckets::Buckets;
 use super::digest::Digester;
+use super::judge::{Entries, Pass};
 use super::layout::{Prober, TopicLayout};
-use crate::commands::buckets::Buckets;
-use crate::commands::meter::Meter;
+use super::meter::Meter;
 use crate::config::ConnectorConfig;
 use crate::engine::is_same_layout;
 use crate::model::{
@@ -51,7 +51,7 @@ struct Scan<'a> {
     buckets: Mutex<&'a mut Buckets>,
 }
 
-impl Session<'_> {
+impl Comparison<'_> {
     /// Gives the reason if one of the topic's tables cannot be read now.
     pub(super) fn read_tables(
         &mut self,

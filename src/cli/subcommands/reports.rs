@@ -1,21 +1,21 @@
 //! `check` and `status`: reports that change nothing, for a person or as JSON.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use serde::Serialize;
 use serde_json::json;
 
-use super::arguments::RequestOptions;
-use super::{Failure, read_connector};
+use crate::cli::console::print_lines;
+use crate::cli::failure::Failure;
+use crate::cli::options::RequestOptions;
 use crate::commands;
 use crate::commands::{SlotStatus, StatusReport};
 use crate::config::ConnectorConfig;
 use crate::model::{Finding, StoredHalt, Verdict};
 use crate::pipeline::{BackfillPhase, Uncaptured};
 
-pub(super) fn check(options: &RequestOptions) -> Result<(), Failure> {
+pub(crate) fn check(options: &RequestOptions) -> Result<(), Failure> {
     // Its warnings are among the findings.
     let connector = ConnectorConfig::from_file(&options.file)?;
     let findings = commands::check(&connector, &options.kafka.to_config()?)?;
@@ -41,8 +41,9 @@ fn finding_lines(finding: &Finding) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn status(options: &RequestOptions) -> Result<(), Failure> {
-    let report = commands::status(&read_connector(&options.file)?, &options.kafka.to_config()?)?;
+pub(crate) fn status(options: &RequestOptions) -> Result<(), Failure> {
+    let (connector, kafka) = options.load()?;
+    let report = commands::status(&connector, &kafka)?;
     if options.json {
         print_lines([json!(report).to_string()]);
     } else {
@@ -135,13 +136,4 @@ fn halt_rows(label: &'static str, halt: &StoredHalt) -> [(&'static str, String);
 /// A variant's name, as JSON has it.
 fn word(variant: impl Serialize) -> String {
     json!(variant).as_str().unwrap_or_default().to_owned()
-}
-
-/// A name can hold what a terminal would take for a command. The exit code stands whether or not
-/// anyone reads the lines.
-pub(super) fn print_lines(lines: impl IntoIterator<Item = String>) {
-    let mut stdout = io::stdout().lock();
-    let mut print =
-        |line: String| writeln!(stdout, "{}", line.replace(|c: char| c.is_ascii_control(), " "));
-    let _ = lines.into_iter().try_for_each(&mut print);
 }

@@ -11,9 +11,9 @@ use std::ops::ControlFlow;
 pub(crate) use moment::Moment;
 pub(crate) use republish::Republish;
 
-use super::buckets::{Buckets, Folded, take};
-use super::meter::Meter;
-use super::reading::{
+use crate::compare::Meter;
+use crate::compare::buckets::{Buckets, Folded, take};
+use crate::compare::reading::{
     OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, offsets_in, unwritable,
 };
 use crate::config::{ClientSettings, KafkaConfig, TlsSettings};

@@ -1,27 +1,28 @@
-//! `retire`, and what it shares with `reset`: saying what will be done, and doing it only with `--yes`.
+//! `reset` and `retire`: each says what it will do, and does it only with `--yes`.
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde_json::json;
 
-use super::arguments::RequestOptions;
-use super::reports::print_lines;
-use super::{Failure, read_connector};
-use crate::commands::Retirement;
+use crate::cli::console::{Console, print_lines};
+use crate::cli::failure::Failure;
+use crate::cli::options::RequestOptions;
+use crate::cli::{progress, shutdown};
+use crate::commands::{Resync, Retirement};
 use crate::model::{Fault, Halt, HaltCode};
 
 #[derive(Args)]
-pub(super) struct ConfirmedOptions {
+pub(crate) struct ConfirmedOptions {
     /// Carry out the steps, rather than only show them
     #[arg(long, env = "ROWFERRY_YES", value_parser = BoolishValueParser::new())]
     yes: bool,
 
     #[command(flatten)]
-    pub options: RequestOptions,
+    options: RequestOptions,
 }
 
 #[derive(Args)]
-pub(super) struct RetireArguments {
+pub(crate) struct RetireArguments {
     /// Leave the slot and the publications, for Debezium to go on from
     #[arg(long, env = "ROWFERRY_KEEP_SLOT", value_parser = BoolishValueParser::new())]
     keep_slot: bool,
@@ -31,7 +32,7 @@ pub(super) struct RetireArguments {
 }
 
 impl ConfirmedOptions {
-    pub fn confirm(&self, steps: &[String]) -> Result<(), Halt> {
+    fn confirm(&self, steps: &[String]) -> Result<(), Halt> {
         if self.options.json {
             print_lines([json!({"steps": steps, "confirmed": self.yes}).to_string()]);
         } else if steps.is_empty() {
@@ -48,11 +49,21 @@ impl ConfirmedOptions {
     }
 }
 
-pub(super) fn retire(
+pub(crate) fn reset(confirmed: &ConfirmedOptions, console: &Console) -> Result<(), Failure> {
+    let (connector, kafka) = confirmed.options.load()?;
+    let (reset, resync) = Resync::plan(connector, kafka).map_err(Fault::into_halt)?;
+    confirmed.confirm(&reset.steps)?;
+    reset.begin().map_err(Fault::into_halt)?;
+    shutdown::stop_on_signal(resync.pipeline.stop_handle())?;
+    let monitor = resync.pipeline.monitor();
+    let summary = progress::show_during(console, move || monitor.progress(), || resync.run())?;
+    if summary.is_none_or(|summary| summary.is_clean()) { Ok(()) } else { Err(Failure::Found) }
+}
+
+pub(crate) fn retire(
     RetireArguments { keep_slot, confirmed }: &RetireArguments,
 ) -> Result<(), Failure> {
-    let (connector, kafka) =
-        (read_connector(&confirmed.options.file)?, confirmed.options.kafka.to_config()?);
+    let (connector, kafka) = confirmed.options.load()?;
     let retirement = Retirement::plan(&connector, &kafka, *keep_slot).map_err(Fault::into_halt)?;
     confirmed.confirm(&retirement.steps)?;
     retirement.carry_out().map_err(Fault::into_halt)?;

@@ -2,12 +2,12 @@
 //!
 //! Rows that have no key are grouped by their digest instead, and their copies are counted.
 
+use super::buckets::{Buckets, Folded, take};
 use super::digest::Hash;
 use super::layout::TopicLayout;
-use super::summary::{Outcome, TopicReport};
-use crate::commands::buckets::{Buckets, Folded, take};
-use crate::commands::meter::Meter;
-use crate::commands::reading::Place;
+use super::meter::Meter;
+use super::reading::Place;
+use super::report::{Outcome, TopicReport};
 use crate::format::{Datum, Kind};
 use crate::model::{Fault, Halt, Key, Row, Table};
 
@@ -25,7 +25,7 @@ pub(super) enum Pass {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Problem {
+pub(crate) enum Problem {
     Missing,
     Stale,
     Extra,
@@ -44,7 +44,7 @@ impl Problem {
     }
 }
 
-pub(super) struct Difference<'a> {
+pub(crate) struct Difference<'a> {
     pub layout: &'a TopicLayout,
     pub problem: Problem,
     /// The records' key. If there is a row, it is for the prober's decoder.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::commands::bounds::Offsets;
+use crate::commands::topics::bounds::Offsets;
 use crate::format::{Change, Datum, DecodeError, Decoder};
 use crate::kafka::Message;
 use crate::model::{Halt, HaltCode, Position};

@@ -1,16 +1,16 @@
 //! Reads a topic's committed records, and notes the digest of each one's row.
 
-use super::Session;
-use super::compare::{Entries, Stamp};
+use super::Comparison;
+use super::buckets::Buckets;
 use super::digest::Digester;
+use super::judge::{Entries, Stamp};
 use super::layout::TopicLayout;
-use crate::commands::buckets::Buckets;
-use crate::commands::reading::{POLL_TIMEOUT, Place, Undecodable, offsets_in};
+use super::reading::{POLL_TIMEOUT, Place, Undecodable, offsets_in};
 use crate::format::{DecodeError, Decoder};
 use crate::kafka::{Ending, Message, Spans};
 use crate::model::{Fault, Halt};
 
-impl Session<'_> {
+impl Comparison<'_> {
     /// `settled` is what the topic held before its tables were read. Says how many records
     /// were left out as another connector's.
     pub(super) fn read_topic(

@@ -21,11 +21,11 @@ const FOLD_BYTES_MAX: usize = 64 << 20;
 const KEY_OVERHEAD_BYTES: usize = 64;
 
 /// What is known of one key.
-pub(super) trait Folded: Default {
+pub(crate) trait Folded: Default {
     fn heap_bytes(&self) -> usize;
 }
 
-pub(super) struct Buckets {
+pub(crate) struct Buckets {
     hasher: RandomState,
     buckets: Vec<Bucket>,
     file: Option<File>,
@@ -150,7 +150,7 @@ fn next_part<'a>(block: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// Takes a number's bytes off the front of an entry that this process wrote.
-pub(super) fn take<const N: usize>(entry: &mut &[u8]) -> [u8; N] {
+pub(crate) fn take<const N: usize>(entry: &mut &[u8]) -> [u8; N] {
     entry.split_off(..N).and_then(|bytes| bytes.try_into().ok()).unwrap_or([0; N])
 }
 

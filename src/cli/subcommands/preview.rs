@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
-use super::{Failure, read_connector};
+use crate::cli::failure::Failure;
+use crate::cli::options::read_connector;
 use crate::commands::{TablePreview, preview_tables};
 use crate::model::Fault;
 
 #[derive(Args)]
-pub(super) struct PreviewArguments {
+pub(crate) struct PreviewArguments {
     /// The connector's JSON or .properties file
     file: PathBuf,
 
@@ -28,7 +29,7 @@ pub(super) struct PreviewArguments {
     json: bool,
 }
 
-pub(super) fn preview(arguments: &PreviewArguments) -> Result<(), Failure> {
+pub(crate) fn preview(arguments: &PreviewArguments) -> Result<(), Failure> {
     let connector = read_connector(&arguments.file)?;
     let mut stdout = io::stdout().lock();
     let print = |table: TablePreview| {

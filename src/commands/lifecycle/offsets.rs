@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::lifecycle::seize;
+use super::seize;
 use crate::commands::{Handover, Reset, ResumePoint};
 use crate::config::{ConnectorConfig, DatabaseConfig, KafkaConfig};
 use crate::engine::Commit;

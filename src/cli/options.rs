@@ -1,18 +1,44 @@
-//! The flags that say how to reach Kafka.
+//! The arguments that several commands share: the connector's file, and how to reach Kafka.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use clap::Args;
+use clap::builder::BoolishValueParser;
 
-use super::Failure;
-use crate::config::{KafkaConfig, TlsSettings, read_properties};
+use super::failure::Failure;
+use crate::config::{ConfigError, ConnectorConfig, KafkaConfig, TlsSettings, read_properties};
 use crate::model::{Halt, HaltCode};
 
 /// What comes before `ssl.` in the settings for other servers than Kafka.
 const REGISTRY: &str = "schema.registry.";
 const CONNECT: &str = "connect.";
+
+#[derive(Args)]
+pub(super) struct RequestOptions {
+    /// The connector's JSON or .properties file
+    pub file: PathBuf,
+
+    /// Print the result as JSON
+    #[arg(long, env = "ROWFERRY_JSON", value_parser = BoolishValueParser::new())]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub kafka: KafkaOptions,
+}
+
+impl RequestOptions {
+    pub fn load(&self) -> Result<(ConnectorConfig, KafkaConfig), Failure> {
+        Ok((read_connector(&self.file)?, self.kafka.to_config()?))
+    }
+}
+
+pub(super) fn read_connector(file: &Path) -> Result<ConnectorConfig, ConfigError> {
+    let connector = ConnectorConfig::from_file(file)?;
+    connector.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(connector)
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Kafka")]

@@ -7,14 +7,14 @@ use foldhash::quality::RandomState;
 
 use crate::format::{DELETED_FIELD, Datum, DecodeError, Decoder, Kind};
 
-pub(super) type Hash = [u8; 4];
+pub(crate) type Hash = [u8; 4];
 
 /// Stands for a null, and for a field that a record does not have.
 const NULL: Hash = [0; 4];
 
 /// The fields that a topic's rows are compared by.
 #[derive(Default)]
-pub(super) struct Fields {
+pub(crate) struct Fields {
     pub in_envelope: bool,
     pub names: Vec<Vec<u8>>,
     /// What each field holds in place of an unchanged value, if that can be told from a real one.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Moment;
-use crate::commands::reading::Place;
+use crate::compare::reading::Place;
 use crate::kafka::Spans;
 use crate::model::{Halt, HaltCode};
 

@@ -9,7 +9,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 
-use super::Tail;
+use crate::commands::Tail;
 use crate::config::KafkaConfig;
 use crate::model::HaltCode;
 use crate::runtime::StopHandle;

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::damage;
-use crate::commands::bounds::Offsets;
-use crate::commands::meter::Meter;
-use crate::commands::reading::{POLL_TIMEOUT, offsets_in};
+use crate::commands::topics::bounds::Offsets;
+use crate::compare::Meter;
+use crate::compare::reading::{POLL_TIMEOUT, offsets_in};
 use crate::config::{ClientSettings, KafkaConfig};
 use crate::kafka::{Browser, Copier, Ending, Spans};
 use crate::model::{Fault, Halt, HaltCode};
