@@ -32,7 +32,7 @@ pub(crate) use report::{Outcome, TopicReport};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::Protection;
 use crate::format::Decoder;
-use crate::kafka::{Browser, StoredState};
+use crate::kafka::{StoredState, TopicClient};
 use crate::model::{Fault, Key, TableName};
 use crate::runtime::StopHandle;
 use crate::source::Inspector;
@@ -59,7 +59,7 @@ pub(crate) struct Comparison<'a> {
     pub source: Box<dyn Inspector>,
     meter: &'a Meter,
     stop: &'a StopHandle,
-    browser: Browser,
+    client: TopicClient,
     prober: Prober,
     /// For the topics' keys and values, whose registries may differ.
     keys: Decoder,
@@ -74,9 +74,9 @@ impl<'a> Comparison<'a> {
         stop: &'a StopHandle,
         meter: &'a Meter,
     ) -> Result<Self, Fault> {
-        let browser = Browser::new(kafka, &config.producer_overrides, stop)?;
+        let client = TopicClient::new(kafka, &config.producer_overrides, stop)?;
         let (keys, values) = (Decoder::of(&config.records.key), Decoder::of(&config.records.value));
-        Ok(Self { config, source, meter, stop, browser, prober: Prober::new(config), keys, values })
+        Ok(Self { config, source, meter, stop, client, prober: Prober::new(config), keys, values })
     }
 
     /// Groups tables by topic, and learns what their records look like.
@@ -111,7 +111,7 @@ impl<'a> Comparison<'a> {
         mut found: impl FnMut(&mut Self, Difference<'_>) -> Result<(), Fault>,
     ) -> Result<(Vec<TopicReport>, StoredState), Fault> {
         let topics: Vec<_> = layouts.iter().map(|layout| layout.topic.as_str()).collect();
-        let settled = self.browser.extents(&topics)?;
+        let settled = self.client.extents(&topics)?;
         self.meter.begin("waiting for the connector", 0);
         let stored = pipeline.catch_up(&mut *self.source)?;
         pipeline.await_visibility(&mut *self.source, &stored)?;
@@ -127,7 +127,7 @@ impl<'a> Comparison<'a> {
         }
         self.meter.begin("waiting for the connector", 0);
         pipeline.catch_up(&mut *self.source)?;
-        let extents = self.browser.extents(&topics)?;
+        let extents = self.client.extents(&topics)?;
         for ((index, layout), report) in (0..).zip(layouts).zip(&mut reports) {
             if let (Some(_), Some(extent)) = (report.outcome.counts(), extents.get(&layout.topic)) {
                 let settled = settled.get(&layout.topic);

@@ -23,7 +23,7 @@ impl Comparison<'_> {
     ) -> Result<u64, Fault> {
         let topic = &layout.topic;
         self.meter.begin(format!("reading {topic}"), offsets_in(extent));
-        let mut reader = self.browser.read(topic, extent, Ending::Settle)?;
+        let mut reader = self.client.read(topic, extent, Ending::Settle)?;
         let (mut digester, mut entries) = (Digester::new(&layout.fields), Entries::default());
         let mut undecodable = Undecodable::default();
         // Only routing can bring two connectors to one topic.

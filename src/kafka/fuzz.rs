@@ -1,8 +1,8 @@
 //! The fuzzers' way to the keys and records that only this layer knows.
 
-use super::copier::Progress;
-use super::data_topics::TopicMarker;
-use super::journal::Index;
+use super::sink::copier::Progress;
+use super::sink::data_topics::TopicMarker;
+use super::state::writer::Index;
 use super::state::{Owner, StateKey};
 use crate::model::fuzz::reopen;
 

@@ -9,50 +9,29 @@
 //!
 //! [`Fault`]: crate::model::Fault
 
-mod board;
+mod client;
 mod cluster;
-mod copier;
-mod data_topics;
-mod deliveries;
-mod durability;
-mod endpoint;
-mod faults;
-mod first_batches;
+mod compacted_log;
+mod consume;
+mod ffi;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
-mod group;
-mod inspection;
-mod journal;
-mod key_schemas;
-mod latest;
-mod lingering;
-mod link;
-mod lookout;
-mod markers;
-mod native;
-mod oversize;
-mod producer;
-mod reader;
-mod signals;
+mod oauth;
 mod sink;
 mod state;
-mod stores;
-mod tails;
-mod tokens;
-mod wait;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use board::{Board, Edits, Values};
 pub(crate) use cluster::Cluster;
-pub(crate) use copier::Copier;
-pub(crate) use group::{Census, Membership};
-pub(crate) use key_schemas::KeySchemaLookup;
-pub(crate) use native::Message;
-pub(crate) use oversize::{Oversize, SizeLimit};
-pub(crate) use reader::{Browser, Ending, Spans};
-pub(crate) use signals::{SignalReader, SignalRecord};
+pub(crate) use cluster::key_schemas::KeySchemaLookup;
+pub(crate) use compacted_log::{Board, Edits, Values};
+pub(crate) use consume::group::{Census, Membership};
+pub(crate) use consume::partition::{Partition, PartitionReader};
+pub(crate) use consume::signals::{SignalReader, SignalRecord};
+pub(crate) use consume::topic::{Ending, Spans, TopicClient};
+pub(crate) use ffi::Message;
 pub(crate) use sink::Sink;
+pub(crate) use sink::copier::Copier;
+pub(crate) use sink::oversize::{Oversize, SizeLimit};
 pub(crate) use state::StoredState;
-pub(crate) use tails::{Partition, Tails};

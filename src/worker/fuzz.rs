@@ -1,6 +1,6 @@
 //! The fuzzers' way to the records that only workers know.
 
-use super::records::{Connector, Status, Verification};
+use super::cluster::records::{Connector, Status, Verification};
 use crate::model::fuzz::reopen;
 
 pub(crate) fn reopen_any(bytes: &[u8]) -> Option<()> {

@@ -12,22 +12,13 @@
 //! apart by the pipeline's own fence.
 
 mod api;
-mod bell;
-mod changes;
+mod cluster;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 pub(crate) mod http;
-mod life;
-mod node;
+mod lifecycle;
 pub(crate) mod observe;
-mod placement;
-mod publisher;
-mod records;
-mod run;
-mod standing;
-mod steward;
-mod supervisor;
 
 pub(crate) use api::VerifyRequest;
-pub(crate) use changes::Proposal;
-pub(crate) use life::run;
+pub(crate) use cluster::proposal::Proposal;
+pub(crate) use lifecycle::run;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::formats::payload;
 use crate::format::{DecodeError, Decoder};
-use crate::kafka::{Message, Partition, Tails};
+use crate::kafka::{Message, Partition, PartitionReader};
 use crate::model::{Fault, Gtid, Halt, HaltCode, Position};
 
 /// The id of a message that was logged outside any transaction.
@@ -74,7 +74,7 @@ enum Seen {
 }
 
 pub(super) struct Witness<'a> {
-    pub tails: &'a Tails,
+    pub reader: &'a PartitionReader,
     pub decoder: Decoder,
     pub offset: &'a dyn Vouches,
     pub topic_prefix: &'a str,
@@ -105,7 +105,7 @@ impl Witness<'_> {
         let (mut windows, mut end, mut size) = (Vec::new(), partition.offsets.end, FIRST_WINDOW);
         while end > partition.offsets.start {
             let (start, mut window) = ((end - size).max(partition.offsets.start), Vec::new());
-            self.tails.read(partition, start..end, |record| {
+            self.reader.read(partition, start..end, |record| {
                 window.push(self.judge(partition, record)?);
                 Ok(())
             })?;

@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::config::{ConnectorConfig, Converter, TlsSettings};
-use crate::kafka::{Partition, Tails};
+use crate::kafka::{Partition, PartitionReader};
 use crate::model::{Fault, Halt, HaltCode};
 
 /// Enough to reach past a tombstone and the markers of transactions.
@@ -72,11 +72,11 @@ impl fmt::Display for Format {
 }
 
 impl Formats {
-    pub fn read(tails: &Tails, partitions: &[Partition]) -> Result<Self, Fault> {
+    pub fn read(reader: &PartitionReader, partitions: &[Partition]) -> Result<Self, Fault> {
         let (mut formats, mut newest) = (Self::default(), BTreeMap::new());
         for partition in partitions.iter().filter(|partition| !partition.offsets.is_empty()) {
             let (topic, end) = (&partition.topic, partition.offsets.end);
-            tails.read(
+            reader.read(
                 partition,
                 (end - RECORDS_READ).max(partition.offsets.start)..end,
                 |record| {

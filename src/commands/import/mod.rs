@@ -31,7 +31,7 @@ use self::offset::Offset;
 use crate::commands::Handover;
 use crate::config::{ConnectorConfig, DatabaseConfig, Destination, KafkaConfig, TlsSettings};
 use crate::format::{Decoder, Encoder, OfflineSchemas};
-use crate::kafka::{Partition, Tails};
+use crate::kafka::{Partition, PartitionReader};
 use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records};
 
 const STOP_WAIT_MAX: Duration = Duration::from_secs(120);
@@ -64,9 +64,9 @@ impl Takeover {
         let partial = parse(&settings)?;
         let handover = Handover::check(&partial, kafka)?;
         let topics = topics(&partial, &handover);
-        let tails = handover.cluster.tails()?;
-        let partitions = tails.partitions(&topics)?;
-        let formats = Formats::read(&tails, &partitions)?;
+        let reader = handover.cluster.partition_reader()?;
+        let partitions = reader.partitions(&topics)?;
+        let formats = Formats::read(&reader, &partitions)?;
         formats.complete(&mut settings, self.registry_url.as_deref(), &self.registry_tls)?;
         let config = parse(&settings)?;
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -81,7 +81,7 @@ impl Takeover {
         }
 
         tracing::info!("stopping connector {} on Kafka Connect", self.name);
-        let stored = self.take_over(&connector, &config, handover, &tails, &topics);
+        let stored = self.take_over(&connector, &config, handover, &reader, &topics);
         stored.inspect_err(|_| {
             tracing::warn!(
                 "Debezium's connector may be stopped; to resume it: curl -X PUT {}",
@@ -96,11 +96,11 @@ impl Takeover {
         connector: &Connector,
         config: &ConnectorConfig,
         mut handover: Handover,
-        tails: &Tails,
+        reader: &PartitionReader,
         topics: &[String],
     ) -> Result<(), Fault> {
         connector.stop()?;
-        let partitions = await_quiet(connector, &mut handover, tails, topics)?;
+        let partitions = await_quiet(connector, &mut handover, reader, topics)?;
         let offset = connector.offset(&config.topic_prefix)?;
         let mut destinations =
             handover.tables().iter().map(|table| config.destination(&table.name));
@@ -110,7 +110,7 @@ impl Takeover {
             let (decoder, topic_prefix) =
                 (Decoder::of(&config.records.value), &config.topic_prefix);
             let mut evidence =
-                Witness { tails, decoder, offset, topic_prefix }.gather(&partitions)?;
+                Witness { reader, decoder, offset, topic_prefix }.gather(&partitions)?;
             evidence.is_incomplete |= routes_by_content;
             Ok::<_, Fault>(evidence)
         };
@@ -131,7 +131,7 @@ impl Takeover {
                 walk.finish(self.trusts_offset)?
             }
         };
-        if tails.partitions(topics)? != partitions {
+        if reader.partitions(topics)? != partitions {
             return Err(not_quiet("its topics are still being written to"));
         }
         let inside = point.partly_delivered.map_or("", |_| ", inside a transaction");
@@ -208,14 +208,14 @@ fn check_schemas(
 fn await_quiet(
     connector: &Connector,
     handover: &mut Handover,
-    tails: &Tails,
+    reader: &PartitionReader,
     topics: &[String],
 ) -> Result<Vec<Partition>, Fault> {
     let (started, mut earlier) = (Instant::now(), None);
     loop {
         let is_stopped = connector.has_stopped()?
             && handover.slot()?.is_none_or(|slot| slot.check_free().is_ok());
-        let partitions = is_stopped.then(|| tails.partitions(topics)).transpose()?;
+        let partitions = is_stopped.then(|| reader.partitions(topics)).transpose()?;
         match partitions {
             Some(partitions) if earlier.as_ref() == Some(&partitions) => return Ok(partitions),
             _ if started.elapsed() > STOP_WAIT_MAX => {

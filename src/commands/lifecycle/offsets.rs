@@ -10,7 +10,7 @@ use crate::commands::{Handover, Reset, ResumePoint};
 use crate::config::{ConnectorConfig, DatabaseConfig, KafkaConfig};
 use crate::engine::Commit;
 use crate::format::Encoder;
-use crate::kafka::{Browser, Cluster, StoredState};
+use crate::kafka::{Cluster, StoredState, TopicClient};
 use crate::model::{BinlogPosition, Checkpoint, Drift, Fault, Halt, HaltCode, Position};
 use crate::pipeline::check_first_start;
 use crate::runtime::{StopHandle, query_runtime};
@@ -145,8 +145,8 @@ pub(crate) fn topic_ends(
     kafka: &KafkaConfig,
 ) -> Result<BTreeMap<String, i64>, Fault> {
     let stored = connect(config, kafka)?.read_state()?;
-    let browser = Browser::new(kafka, &config.producer_overrides, &StopHandle::default())?;
-    let extents = browser.extents(&stored.data_topics())?.into_iter();
+    let client = TopicClient::new(kafka, &config.producer_overrides, &StopHandle::default())?;
+    let extents = client.extents(&stored.data_topics())?.into_iter();
     Ok(extents.map(|(topic, spans)| (topic, spans.values().map(|span| span.end).sum())).collect())
 }
 

@@ -10,7 +10,7 @@ use super::bounds::Offsets;
 use crate::compare::reading::{OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, unwritable};
 use crate::config::{ClientSettings, KafkaConfig, TlsSettings};
 use crate::format::{Change, Datum, DecodeError, Decoder};
-use crate::kafka::{Browser, Ending, Message, Spans};
+use crate::kafka::{Ending, Message, Spans, TopicClient};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 
@@ -60,10 +60,10 @@ impl Tail {
         output: impl Write,
         undecodable: &mut Undecodable,
     ) -> Result<(), Fault> {
-        let browser = Browser::new(kafka, &ClientSettings::default(), stop)?;
+        let client = TopicClient::new(kafka, &ClientSettings::default(), stop)?;
         let follows = self.follows && self.to_offset.is_none();
         let ending = if follows { Ending::Follow } else { Ending::Stop };
-        let mut reader = browser.read(&self.topic, &self.spans(&browser, follows)?, ending)?;
+        let mut reader = client.read(&self.topic, &self.spans(&client, follows)?, ending)?;
         let mut decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls);
         let mut output = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
         let mut line = Vec::new();
@@ -83,15 +83,15 @@ impl Tail {
         output.flush().map_err(unwritable)
     }
 
-    fn spans(&self, browser: &Browser, follows: bool) -> Result<Spans, Fault> {
-        let extent = browser.extent(&self.topic)?;
+    fn spans(&self, client: &TopicClient, follows: bool) -> Result<Spans, Fault> {
+        let extent = client.extent(&self.topic)?;
         let mut spans = extent.clone();
         match &self.start {
             Start::First => {}
             Start::End => spans.values_mut().for_each(|span| span.start = span.end),
             Start::Offsets(offsets) => offsets.start(&self.topic, &mut spans)?,
             Start::Time(millis) => {
-                let offsets = browser.offsets_at(&self.topic, *millis)?;
+                let offsets = client.offsets_at(&self.topic, *millis)?;
                 for (partition, span) in &mut spans {
                     span.start = offsets.get(partition).copied().unwrap_or(span.end);
                 }

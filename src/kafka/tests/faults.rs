@@ -7,9 +7,9 @@ use rdkafka::producer::Producer as _;
 use rdkafka::types::RDKafkaApiKey as Api;
 use rdkafka::types::RDKafkaRespErr::{self, *};
 
-use super::super::native::Topic;
-use super::super::producer::Producer;
 use super::*;
+use crate::kafka::client::producer::Producer;
+use crate::kafka::ffi::Topic;
 
 /// A mock cluster lives inside a client.
 struct MockHost(BaseProducer);

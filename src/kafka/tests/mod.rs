@@ -18,8 +18,8 @@ use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 
-use super::endpoint::Endpoint;
-use super::native::Edge;
+use super::client::endpoint::Endpoint;
+use super::ffi::Edge;
 use super::*;
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::*;

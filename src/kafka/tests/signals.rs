@@ -1,5 +1,5 @@
-use super::super::signals::SignalOffsets;
 use super::*;
+use crate::kafka::consume::signals::SignalOffsets;
 
 fn backlog(fixture: &Fixture, offsets: &SignalOffsets) -> Vec<String> {
     let mut reader = fixture.cluster.signal_reader(offsets).unwrap();

@@ -1,7 +1,7 @@
 use rdkafka::message::Headers;
 
-use super::super::native::ConfigOwner;
 use super::*;
+use crate::kafka::ffi::ConfigOwner;
 
 fn noise(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
@@ -167,7 +167,7 @@ fn a_reader_gives_only_what_is_committed_and_ends() {
     sink.send(&records(&topic, &["open", "open"], &[0; 1000])).unwrap();
 
     let kafka = KafkaConfig::new(servers());
-    let browser = Browser::new(&kafka, &Default::default(), &StopHandle::default()).unwrap();
+    let browser = TopicClient::new(&kafka, &Default::default(), &StopHandle::default()).unwrap();
     let mut spans = browser.extent(&topic).unwrap();
     spans.values_mut().for_each(|span| span.start = 1);
     let mut reader = browser.read(&topic, &spans, Ending::Stop).unwrap();

@@ -1,9 +1,9 @@
-use super::super::copier::Progress;
-use super::super::data_topics::TopicMarker;
-use super::super::journal::Index;
-use super::super::latest::Writer;
 use super::super::state::{Contents, Owner, StateKey};
 use super::*;
+use crate::kafka::consume::last_values::Writer;
+use crate::kafka::sink::copier::Progress;
+use crate::kafka::sink::data_topics::TopicMarker;
+use crate::kafka::state::writer::Index;
 
 fn accepted(name: &TableName) -> AcceptedTable {
     let table = Table { name: name.clone(), columns: Vec::new(), key: Vec::new() };

@@ -10,15 +10,15 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::control::status_of;
 use super::failure::{bad_request, find, no_connector, parse};
-use super::lifecycle::status_of;
 use super::settings::{self, FORM, JsonSettings};
 use super::{Answer, Shared, answer};
 use crate::config::{ConnectorPlugin, Settings, mask};
 use crate::kafka::Values;
+use crate::worker::cluster::node::Node;
+use crate::worker::cluster::records::{Connector, Record, Target};
 use crate::worker::http::ApiError;
-use crate::worker::node::Node;
-use crate::worker::records::{Connector, Record, Target};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 

@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use crate::config::conceal_from_caller;
 use crate::kafka::Values;
 use crate::model::{Fault, Halt, HaltCode};
+use crate::worker::cluster::records::{Connector, Record};
 use crate::worker::http::ApiError;
-use crate::worker::records::{Connector, Record};
 
 impl From<Halt> for ApiError {
     fn from(halt: Halt) -> Self {

@@ -3,8 +3,8 @@
 //! Every request is answered by the worker that receives it, from the two topics.
 
 mod connectors;
+mod control;
 mod failure;
-mod lifecycle;
 mod offsets;
 mod overview;
 mod plugins;
@@ -26,10 +26,10 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 pub(crate) use self::verify::{Verifier, VerifyRequest};
+use super::cluster::node::Node;
+use super::cluster::run::contained;
 use super::http::ApiError;
-use super::node::Node;
 use super::observe;
-use super::run::contained;
 use crate::config::conceal;
 use crate::model::Fault;
 
@@ -69,13 +69,13 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
             get(connectors::config).put(connectors::put).patch(connectors::patch),
         ),
         ("/connectors/{name}/tasks", get(connectors::tasks)),
-        ("/connectors/{name}/status", get(lifecycle::status)),
-        ("/connectors/{name}/tasks/{task}/status", get(lifecycle::task_status)),
-        ("/connectors/{name}/tasks/{task}/restart", post(lifecycle::restart_task)),
-        ("/connectors/{name}/restart", post(lifecycle::restart)),
-        ("/connectors/{name}/pause", put(lifecycle::pause)),
-        ("/connectors/{name}/resume", put(lifecycle::resume)),
-        ("/connectors/{name}/stop", put(lifecycle::stop)),
+        ("/connectors/{name}/status", get(control::status)),
+        ("/connectors/{name}/tasks/{task}/status", get(control::task_status)),
+        ("/connectors/{name}/tasks/{task}/restart", post(control::restart_task)),
+        ("/connectors/{name}/restart", post(control::restart)),
+        ("/connectors/{name}/pause", put(control::pause)),
+        ("/connectors/{name}/resume", put(control::resume)),
+        ("/connectors/{name}/stop", put(control::stop)),
         ("/connectors/{name}/topics", get(offsets::topics)),
         ("/connectors/{name}/topics/reset", put(offsets::reset_topics)),
         (

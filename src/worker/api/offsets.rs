@@ -7,15 +7,15 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::control::{change, start_anew};
 use super::failure::{bad_request, find, parse};
-use super::lifecycle::{change, start_anew};
 use super::settings::resolve;
 use super::{Answer, Shared, answer};
 use crate::commands;
 use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::worker::cluster::node::Node;
+use crate::worker::cluster::records::{Connector, Record, Target};
 use crate::worker::http::ApiError;
-use crate::worker::node::Node;
-use crate::worker::records::{Connector, Record, Target};
 
 const FORM: &str = r#"{"offsets": [{"partition": {"server": "PREFIX"}, "offset": {…}}]}"#;
 

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{Answer, Api, Shared, answer};
 use crate::pipeline::Monitor;
+use crate::worker::cluster::records::{Connector, Member, Record};
 use crate::worker::observe::{ConnectorView, Observed, Overview, WorkerView};
-use crate::worker::records::{Connector, Member, Record};
 
 pub(super) async fn workers(State(api): Shared) -> Answer {
     let node = api.fresh_node().await?;
@@ -19,7 +19,7 @@ pub(super) async fn workers(State(api): Shared) -> Answer {
     };
     answer(StatusCode::OK, node.roll().members.iter().map(worker).collect())
 }
-use crate::worker::standing::Standing;
+use crate::worker::cluster::connect_status::Standing;
 
 impl Observed for Api {
     fn overview(&self) -> Overview {

@@ -6,14 +6,14 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::control::start_anew;
 use super::failure::{bad_request, not_found, parse};
-use super::lifecycle::start_anew;
 use super::settings::resolve;
 use super::{Answer, Shared, answer};
 use crate::commands;
 use crate::commands::Request;
 use crate::config::conceal;
-use crate::worker::node::Node;
+use crate::worker::cluster::node::Node;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -10,9 +10,9 @@ use crate::config::{
     ConnectorConfig, KafkaConfig, Settings, conceal_from_caller, mask_keys_in, unmask,
 };
 use crate::kafka::Values;
-use crate::worker::changes::Proposal;
+use crate::worker::cluster::node::Node;
+use crate::worker::cluster::proposal::Proposal;
 use crate::worker::http::ApiError;
-use crate::worker::node::Node;
 
 pub(super) type JsonSettings = Map<String, Value>;
 

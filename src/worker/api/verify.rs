@@ -18,10 +18,10 @@ use super::{Answer, Api, Shared, answer, requests};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::model::{Fault, Halt};
 use crate::runtime::{StopHandle, now_millis};
+use crate::worker::cluster::node::Node;
+use crate::worker::cluster::records::{Record, Verification};
+use crate::worker::cluster::run::{concealed, contained};
 use crate::worker::http::ApiError;
-use crate::worker::node::Node;
-use crate::worker::records::{Record, Verification};
-use crate::worker::run::{concealed, contained};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 

@@ -24,9 +24,9 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_openssl::SslStream;
 
+use super::access::Gate;
 use super::error::{ApiError, in_connects_form};
-use super::gate::Gate;
-use super::impatient::Impatient;
+use super::write_timeout::Impatient;
 
 const BODY_BYTES_MAX: usize = 1 << 20;
 const HEADER_BYTES_MAX: usize = 64 << 10;

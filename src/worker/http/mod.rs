@@ -6,11 +6,11 @@
 //!
 //! Each step that waits for the client has a time limit, and connections are limited in number.
 
+mod access;
 mod connection;
 mod error;
-mod gate;
-mod impatient;
 mod tls;
+mod write_timeout;
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
@@ -25,8 +25,8 @@ pub(crate) use error::ApiError;
 
 use crate::config::{HttpConfig, Listener};
 use crate::model::{Halt, HaltCode};
+use access::Gate;
 use connection::Entrance;
-use gate::Gate;
 
 /// Further clients wait in the kernel's queue, and leave file descriptors to the connectors.
 const CONNECTIONS_MAX: usize = 256;

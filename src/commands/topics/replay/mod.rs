@@ -18,7 +18,7 @@ use crate::compare::reading::{
 };
 use crate::config::{ClientSettings, KafkaConfig, TlsSettings};
 use crate::format::{Change, Datum, DecodeError, Decoder, Kind};
-use crate::kafka::{Browser, Ending, Message};
+use crate::kafka::{Ending, Message, TopicClient};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 use damage::Compaction;
@@ -86,17 +86,17 @@ impl Replay {
         undecodable: &mut Undecodable,
     ) -> Result<History, Fault> {
         let (topic, stop) = (&self.topic, StopHandle::default());
-        let browser = Browser::new(kafka, &ClientSettings::default(), &stop)?;
-        let extent = browser.extent(topic)?;
+        let client = TopicClient::new(kafka, &ClientSettings::default(), &stop)?;
+        let extent = client.extent(topic)?;
         damage::report(damage::by_retention(topic, &extent, |_| 0), self.allows_gaps)?;
         let mut spans = extent.clone();
         if let Moment::Offsets(offsets) = &self.moment {
             offsets.end(topic, &extent, &mut spans)?;
         }
         let is_past = !matches!(self.moment, Moment::Now);
-        let mut compaction = Compaction::new(is_past && browser.is_compacted(topic)?, &extent);
+        let mut compaction = Compaction::new(is_past && client.is_compacted(topic)?, &extent);
         let ending = if is_past { Ending::Settle } else { Ending::Stop };
-        let mut reader = browser.read(topic, &spans, ending)?;
+        let mut reader = client.read(topic, &spans, ending)?;
         meter.begin(format!("reading {topic}"), offsets_in(&spans));
 
         let mut history = History {

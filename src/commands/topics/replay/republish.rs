@@ -7,7 +7,7 @@ use crate::commands::topics::bounds::Offsets;
 use crate::compare::Meter;
 use crate::compare::reading::{POLL_TIMEOUT, offsets_in};
 use crate::config::{ClientSettings, KafkaConfig};
-use crate::kafka::{Browser, Copier, Ending, Spans};
+use crate::kafka::{Copier, Ending, Spans, TopicClient};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::runtime::StopHandle;
 
@@ -41,14 +41,14 @@ impl Republish {
     }
 
     fn copy(&self, kafka: &KafkaConfig, stop: &StopHandle, meter: &Meter) -> Result<u64, Fault> {
-        let browser = Browser::new(kafka, &ClientSettings::default(), stop)?;
-        let (topic, extent) = (&self.topic, browser.extent(&self.topic)?);
+        let client = TopicClient::new(kafka, &ClientSettings::default(), stop)?;
+        let (topic, extent) = (&self.topic, client.extent(&self.topic)?);
         // What retention has taken may have been copied before it did.
         let all: Spans = extent.iter().map(|(&partition, span)| (partition, 0..span.end)).collect();
         let mut spans = all.clone();
         self.from_offset.iter().try_for_each(|offsets| offsets.start(topic, &mut spans))?;
         self.to_offset.iter().try_for_each(|offsets| offsets.end(topic, &all, &mut spans))?;
-        if browser.is_compacted(topic)? {
+        if client.is_compacted(topic)? {
             let cause =
                 format!("topic {topic} is compacted, so records may be gone from any range");
             damage::report(Some(cause), self.allows_gaps)?;
@@ -62,7 +62,7 @@ impl Republish {
             .join(",");
         let partitions = i32::try_from(extent.len()).unwrap_or(1);
         let mut copier =
-            Copier::fence(&browser, &self.into, partitions, format!("{topic}@{start}"))?;
+            Copier::fence(&client, &self.into, partitions, format!("{topic}@{start}"))?;
         for (&partition, span) in &mut spans {
             span.start = copier.next_offset(partition).unwrap_or(span.start);
             if all.get(&partition).is_some_and(|held| span.start > held.end) {
@@ -84,7 +84,7 @@ impl Republish {
 
         meter.begin(format!("copying {topic}"), offsets_in(&spans));
         let ending = if self.to_offset.is_some() { Ending::Settle } else { Ending::Stop };
-        let (mut reader, mut copied) = (browser.read(topic, &spans, ending)?, 0);
+        let (mut reader, mut copied) = (client.read(topic, &spans, ending)?, 0);
         while !reader.is_done() {
             let (began, mut records) = (Instant::now(), 0);
             while !reader.is_done()

@@ -1,0 +1,260 @@
+//! Where the cluster is, and the settings that each kind of client starts with.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::time::Duration;
+
+use super::admin::Link;
+use crate::config::{ClientSettings, KafkaConfig, Security};
+use crate::kafka::ffi::{Client, Role};
+use crate::kafka::oauth::Tokens;
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::StopHandle;
+
+type Settings = BTreeMap<&'static str, String>;
+
+/// How long a wait may go without progress before it is given up.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a request waits for a broker that has frozen, as in librdkafka's other clients.
+const SILENCE_MILLIS: u64 = 60_000;
+const QUEUE_BYTES_DEFAULT: usize = 16 << 20;
+const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;
+
+/// Just under a topic's default limit, as librdkafka sends a partition one batch per round trip.
+const BATCH_BYTES_DEFAULT: usize = 1_000_000;
+/// Where a round trip costs next to nothing, batches that the processor's cache holds go faster.
+const BATCH_BYTES_NEARBY: usize = 500_000;
+/// The most that librdkafka allows.
+const LINGER_MAX: Duration = Duration::from_secs(900);
+
+const CONNECTION_DEFAULTS: &[(&str, &str)] = &[
+    ("client.id", "rowferry"),
+    ("allow.auto.create.topics", "false"),
+    ("enable.metrics.push", "false"),
+    ("socket.keepalive.enable", "true"),
+    // Half of this passes between a client's first connection and its second.
+    ("reconnect.backoff.ms", "20"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("retry.backoff.ms", "5"),
+    // Topics are awaited before they are used, so one that is unknown for this long is gone.
+    ("topic.metadata.propagation.max.ms", "5000"),
+];
+
+const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
+    ("enable.idempotence", "true"),
+    ("compression.codec", "lz4"),
+    // Just under a broker's limit on a request, so that the topic's limit is the one to raise.
+    ("message.max.bytes", "100000000"),
+];
+
+const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
+    ("isolation.level", "read_committed"),
+    ("auto.offset.reset", "error"),
+    ("enable.partition.eof", "true"),
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("check.crcs", "true"),
+    ("fetch.error.backoff.ms", "50"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.max.messages.kbytes", "8192"),
+    ("queued.min.messages", "20000"),
+];
+
+const MEMBER_DEFAULTS: &[(&str, &str)] = &[
+    // Under an eager assignor, every member hears of a rebalance as soon as it begins.
+    ("group.protocol", "classic"),
+    ("partition.assignment.strategy", "range"),
+    // It hears of it in the answer to a heartbeat, so this adds to the time of a failover.
+    ("heartbeat.interval.ms", "500"),
+    ("enable.auto.commit", "false"),
+];
+
+/// A cluster's address and settings, from which clients are made.
+pub(crate) struct Endpoint {
+    settings: ClientSettings,
+    tokens: Option<Arc<Tokens>>,
+    pub stop: StopHandle,
+    pub patience: Duration,
+    /// Whether a transaction's records wait for a silent broker until they expire. The source
+    /// then keeps its connection and its place through an outage.
+    pub rides_out_stalls: bool,
+    /// Set only before a producer is made.
+    pub is_nearby: AtomicBool,
+    /// How many replicas the state topic has, once that is known.
+    pub state_replicas: AtomicI32,
+}
+
+/// What a consumer is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Reading {
+    /// Hears at once that it has reached the end.
+    ToEnd,
+    /// The same, but is given the records of open and aborted transactions too.
+    Uncommitted,
+    /// Waits for new records.
+    Following,
+    /// Waits for new records, and goes on from the first when its own place no longer exists.
+    Rewinding,
+    /// The same, for records that seldom come. A request on its connection waits for its fetch.
+    Signals,
+}
+
+impl Endpoint {
+    pub fn new(
+        kafka: &KafkaConfig,
+        overrides: &ClientSettings,
+        stop: &StopHandle,
+    ) -> Result<Self, Halt> {
+        // Whoever read the settings has shown their warnings.
+        let settings = kafka.settings(&mut Vec::new())?.overridden_by(overrides)?;
+        let tokens = settings.token_endpoint.clone().map(Tokens::new).map(Arc::new);
+        Ok(Self {
+            settings,
+            tokens,
+            stop: stop.clone(),
+            patience: PATIENCE,
+            rides_out_stalls: false,
+            is_nearby: AtomicBool::new(false),
+            state_replicas: AtomicI32::new(0),
+        })
+    }
+
+    pub fn address(&self) -> &str {
+        self.settings.connection.get("bootstrap.servers").map_or("", String::as_str)
+    }
+
+    pub fn security(&self) -> &Security {
+        &self.settings.security
+    }
+
+    /// `transaction.timeout.ms`, if the user has set it.
+    pub fn transaction_timeout_millis(&self) -> Option<u64> {
+        self.producer_number("transaction.timeout.ms")
+    }
+
+    pub fn queue_bytes(&self) -> QueueBytes {
+        let kibibytes = self.producer_number::<usize>("queue.buffering.max.kbytes");
+        QueueBytes(kibibytes.map(|kibibytes| kibibytes.saturating_mul(1024)))
+    }
+
+    pub fn batch_bytes(&self) -> usize {
+        let is_nearby = self.is_nearby.load(Ordering::Relaxed);
+        let usual = if is_nearby { BATCH_BYTES_NEARBY } else { BATCH_BYTES_DEFAULT };
+        let request_bytes = self.producer_number("message.max.bytes").unwrap_or(usize::MAX);
+        self.producer_number("batch.size").unwrap_or(usual).min(request_bytes)
+    }
+
+    fn producer_number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.settings.producer.get(name)?.parse().ok()
+    }
+
+    /// A client for admin requests alone.
+    pub fn admin(self: &Arc<Self>) -> Result<Link, Fault> {
+        self.link(Role::Producer, Settings::new())
+    }
+
+    pub fn consumer(self: &Arc<Self>, reading: Reading) -> Result<Link, Fault> {
+        let mut settings = owned(CONSUMER_DEFAULTS);
+        settings.extend(owned(match reading {
+            Reading::ToEnd => &[("fetch.wait.max.ms", "5")],
+            Reading::Uncommitted => {
+                &[("fetch.wait.max.ms", "5"), ("isolation.level", "read_uncommitted")]
+            }
+            Reading::Following => &[],
+            Reading::Rewinding => &[("auto.offset.reset", "earliest")],
+            Reading::Signals => &[("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "2000")],
+        }));
+        self.link(Role::Consumer, settings)
+    }
+
+    /// A client that can join `group`.
+    pub fn member(
+        self: &Arc<Self>,
+        group: &str,
+        client_id: &str,
+        session_timeout: Duration,
+    ) -> Result<Link, Fault> {
+        let mut settings = owned(MEMBER_DEFAULTS);
+        settings.extend([
+            ("group.id", group.to_owned()),
+            ("client.id", client_id.to_owned()),
+            ("session.timeout.ms", session_timeout.as_millis().to_string()),
+            ("max.poll.interval.ms", session_timeout.max(PATIENCE).as_millis().to_string()),
+        ]);
+        self.link(Role::Consumer, settings)
+    }
+
+    pub fn plain_producer(self: &Arc<Self>) -> Result<Link, Fault> {
+        let mut settings = self.producer_settings();
+        settings.remove("transaction.timeout.ms");
+        // No batch can then overtake one that was refused: see `first_batches`.
+        settings.insert("max.in.flight", "1".to_owned());
+        self.link(Role::Producer, settings)
+    }
+
+    pub fn transactional_producer(
+        self: &Arc<Self>,
+        id: &str,
+        timeout_millis: u64,
+    ) -> Result<Link, Fault> {
+        let mut settings = self.producer_settings();
+        settings.insert("transactional.id", id.to_owned());
+        settings.insert("transaction.timeout.ms", timeout_millis.to_string());
+        // librdkafka would wait for as long as the transaction may last, with a new leader at hand.
+        let request = self.producer_number::<u64>("request.timeout.ms").unwrap_or_default();
+        let silence = (2 * request).clamp(SILENCE_MILLIS, 5 * SILENCE_MILLIS);
+        if silence < timeout_millis {
+            settings.insert("socket.timeout.ms", silence.to_string());
+        }
+        // Java lets a delivery outlast its transaction, and librdkafka refuses to start.
+        let delivery = self.producer_number("message.timeout.ms").unwrap_or(u64::MAX);
+        let delivery = Duration::from_millis(delivery.min(timeout_millis));
+        settings.insert("message.timeout.ms", delivery.as_millis().to_string());
+        // A batch is to leave only when it is full or flushed, which `first_batches` relies on.
+        settings.insert("linger.ms", LINGER_MAX.min(delivery / 2).as_millis().to_string());
+        self.link(Role::Producer, settings)
+    }
+
+    fn producer_settings(&self) -> Settings {
+        let mut settings = owned(PRODUCER_DEFAULTS);
+        settings.extend(self.settings.producer.clone());
+        settings.insert("batch.size", self.batch_bytes().to_string());
+        // The producer bounds its queue itself, as librdkafka's bound shuts out any larger record.
+        settings.insert("queue.buffering.max.kbytes", i32::MAX.to_string());
+        settings.insert("queue.buffering.max.messages", "0".to_owned());
+        settings
+    }
+
+    fn link(self: &Arc<Self>, role: Role, own: Settings) -> Result<Link, Fault> {
+        let mut settings = owned(CONNECTION_DEFAULTS);
+        // A first wait that the user has set may be longer than our longest.
+        if self.settings.connection.contains_key("reconnect.backoff.ms") {
+            settings.remove("reconnect.backoff.max.ms");
+        }
+        settings.extend(self.settings.connection.clone());
+        settings.extend(own);
+        let client = Client::new(role, &settings, self.tokens.clone()).map_err(|error| {
+            let cause = format!("the Kafka client cannot start: {error}");
+            Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings")
+        })?;
+        Ok(Link { client: Arc::new(client), endpoint: Arc::clone(self) })
+    }
+}
+
+/// How much a producer may have queued, if the user has said so.
+#[derive(Clone, Copy)]
+pub(crate) struct QueueBytes(Option<usize>);
+
+impl QueueBytes {
+    /// Emptying the queue costs a request for each partition, so many partitions get more room.
+    #[inline]
+    pub fn max_for(self, partitions: usize) -> usize {
+        let wanted = partitions.saturating_mul(QUEUE_BYTES_PER_PARTITION);
+        self.0.unwrap_or(wanted.clamp(QUEUE_BYTES_DEFAULT, 5 * QUEUE_BYTES_DEFAULT))
+    }
+}
+
+fn owned(pairs: &[(&'static str, &str)]) -> Settings {
+    pairs.iter().map(|&(name, value)| (name, value.to_owned())).collect()
+}

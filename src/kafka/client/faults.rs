@@ -1,0 +1,170 @@
+//! The one table from Kafka's errors to what the pipeline does about them.
+
+use super::admin::Link;
+use crate::kafka::ffi::{Code, Error, Rejection};
+use crate::model::{Fault, Halt, HaltCode};
+
+impl Link {
+    /// `goal` is what was being tried, as a clause that follows "to".
+    pub fn fault(&self, goal: &str, error: &Error) -> Fault {
+        let cause = format!("Kafka at {} failed to {goal}: {error}", self.endpoint.address());
+        let halt = |code, remedy| Fault::Halt(Halt::new(code, &cause, remedy));
+        match error.code {
+            Code::OperationTimedOut
+            | Code::TimedOutQueue
+            | Code::MessageTimedOut
+            | Code::BrokerTransportFailure
+            | Code::AllBrokersDown
+            | Code::Resolve => self.unreachable(goal),
+            code if is_not_ready(code) => Fault::Unreachable(cause),
+            Code::Fenced
+            | Code::ProducerFenced
+            | Code::InvalidProducerEpoch
+            | Code::TransactionCoordinatorFenced
+            | Code::InvalidProducerIdMapping
+            | Code::UnknownProducerId
+            | Code::InvalidTransactionalState
+            | Code::OutOfOrderSequenceNumber => Fault::ProducerLost(cause),
+            Code::SaslAuthenticationFailed | Code::UnsupportedSASLMechanism => {
+                halt(HaltCode::AuthFailed, "check sasl.mechanism and sasl.jaas.config")
+            }
+            Code::TopicAuthorizationFailed
+            | Code::ClusterAuthorizationFailed
+            | Code::GroupAuthorizationFailed
+            | Code::TransactionalIdAuthorizationFailed => halt(
+                HaltCode::PermissionDenied,
+                "grant this account the ACLs that docs/security.md lists",
+            ),
+            Code::InvalidTransactionTimeout => halt(
+                HaltCode::BadConfig,
+                "lower transaction.timeout.ms to the brokers' transaction.max.timeout.ms",
+            ),
+            Code::InvalidTopic
+            | Code::InvalidArgument
+            | Code::InvalidConfig
+            | Code::InvalidPartitions
+            | Code::InvalidReplicationFactor
+            | Code::PolicyViolation => halt(
+                HaltCode::BadConfig,
+                "correct the topic's name or topic.creation.*, or create the topic yourself",
+            ),
+            Code::InvalidRecord => halt(
+                HaltCode::KafkaFailed,
+                "a compacted topic takes no record without a key, so give the topic of a keyless \
+                 table cleanup.policy=delete, and for a TRUNCATE's record add t to skipped.operations",
+            ),
+            Code::InvalidTimestamp => halt(
+                HaltCode::KafkaFailed,
+                "widen the topic's message.timestamp.before.max.ms and message.timestamp.after.max.ms, \
+                 or unset the outbox's table.field.event.timestamp",
+            ),
+            // A topic that is being made or deleted can also lack one for a while.
+            Code::UnknownPartition => Fault::Retriable(Halt::new(
+                HaltCode::KafkaFailed,
+                cause,
+                "if an outbox's row names the partition, add partitions to the topic, then start again",
+            )),
+            Code::UnsupportedFeature | Code::UnsupportedVersion => {
+                halt(HaltCode::KafkaFailed, "use Kafka 2.5 or newer, with transactions")
+            }
+            _ => Fault::Retriable(Halt::new(
+                HaltCode::KafkaFailed,
+                cause,
+                "look in the brokers' logs for the reason, then start again",
+            )),
+        }
+    }
+
+    pub fn unreachable(&self, goal: &str) -> Fault {
+        let (address, hint) = (self.endpoint.address(), self.connection_hint());
+        Fault::Unreachable(format!("Kafka at {address} did not answer when asked to {goal}{hint}"))
+    }
+
+    pub fn connection_hint(&self) -> String {
+        let token = self.client.token_fault().map(|fault| fault.into_halt().cause().to_owned());
+        let cause = token.or(self.client.connection_error().map(|error| error.to_string()));
+        match cause {
+            None => String::new(),
+            // A listener of another kind says nothing, and hangs up.
+            Some(cause) if cause.contains("by peer") => format!(
+                " ({cause}; if that goes on, check that the listener is for security.protocol={})",
+                self.endpoint.security().protocol()
+            ),
+            Some(cause) => format!(" ({cause})"),
+        }
+    }
+
+    /// The halt for a broker that refuses our credentials, or whose certificate we refuse.
+    /// librdkafka would try again for ever, and uses the same codes for a dropped handshake.
+    pub fn refusal(&self) -> Option<Halt> {
+        if let Some(Fault::Halt(halt)) = self.client.token_fault() {
+            return Some(halt);
+        }
+        let error = self.client.connection_error()?;
+        let server = format!("Kafka at {}", self.endpoint.address());
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.detail.contains(phrase));
+        if error.code == Code::Authentication && !says(&["Local: ", "Disconnected", "to acquire"]) {
+            let cause = format!("cannot log in to {server}: {error}");
+            let remedy = "check sasl.mechanism and sasl.jaas.config";
+            return Some(Halt::new(HaltCode::AuthFailed, cause, remedy));
+        }
+        let reason = self.client.certificate_fault().unwrap_or("no reason is known");
+        // A broker gives out addresses of its own, so the one that failed may not be ours.
+        let broker = error.detail.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
+        let server = broker.map_or(server, |(address, _)| format!("Kafka at {address}"));
+        self.endpoint.security().tls.halt_for(&server, &format!("{error}: {reason}"))
+    }
+
+    pub fn rejected(&self, rejection: &Rejection) -> Fault {
+        let Rejection { code, topic, records, size_bytes, .. } = rejection;
+        if !matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) {
+            return self
+                .fault(&format!("store records in topic {topic}"), &Error::from_code(*code));
+        }
+        let (what, otherwise) = match records {
+            1 => ("a record".to_owned(), ""),
+            _ => {
+                (format!("a batch of {records} records"), ", or lower producer.override.batch.size")
+            }
+        };
+        Fault::Halt(Halt::new(
+            HaltCode::RecordTooLarge,
+            format!("topic {topic} refused {what} of {size_bytes} bytes as too large"),
+            format!("raise the topic's max.message.bytes{otherwise}, then start again"),
+        ))
+    }
+}
+
+/// Whether the cluster is between leaders or short of replicas, which mends itself.
+pub(crate) fn is_not_ready(code: Code) -> bool {
+    matches!(
+        code,
+        Code::LeaderNotAvailable
+            | Code::NotLeaderForPartition
+            | Code::OffsetNotAvailable
+            | Code::FencedLeaderEpoch
+            | Code::UnknownLeaderEpoch
+            | Code::BrokerNotAvailable
+            | Code::BrokerDestroy
+            | Code::DestroyBroker
+            | Code::NotController
+            | Code::RequestTimedOut
+            | Code::NetworkException
+            | Code::NotEnoughReplicas
+            | Code::NotEnoughReplicasAfterAppend
+            | Code::CoordinatorLoadInProgress
+            | Code::CoordinatorNotAvailable
+            | Code::NotCoordinator
+            | Code::ConcurrentTransactions
+    )
+}
+
+pub(crate) fn is_unknown_topic(code: Code) -> bool {
+    matches!(
+        code,
+        Code::UnknownTopic
+            | Code::UnknownPartition
+            | Code::UnknownTopicOrPartition
+            | Code::UnknownTopicId
+    )
+}

@@ -1,0 +1,75 @@
+//! Says when a flush will not make librdkafka spin.
+//!
+//! It sends a partition's next batch only when fewer than five of its records are in flight.
+//! While records that are due wait for that, its thread polls without a pause, which takes a whole
+//! core. A flush makes every record due. So the full batches, which go by themselves, are awaited
+//! first, and the flush is left for the records that would otherwise linger.
+
+use foldhash::HashMap;
+
+use crate::kafka::ffi::deliveries::TopicPartition;
+
+pub(crate) struct Lingering {
+    batch_bytes: usize,
+    partitions: HashMap<TopicPartition, Tail>,
+    records_max: usize,
+}
+
+/// The end of what a partition has been given. What does not fill a batch lies within it.
+#[derive(Default)]
+struct Tail {
+    last_full_records: usize,
+    open_records: usize,
+    open_bytes: usize,
+}
+
+impl Lingering {
+    pub fn new(batch_bytes: usize) -> Self {
+        Self { batch_bytes, partitions: HashMap::default(), records_max: 0 }
+    }
+
+    #[inline]
+    pub fn add(&mut self, partition: TopicPartition, key_and_value_bytes: usize) {
+        self.records_max += 1;
+        let tail = self.partitions.entry(partition).or_default();
+        tail.open_records += 1;
+        tail.open_bytes += key_and_value_bytes;
+        if tail.open_bytes >= self.batch_bytes {
+            self.records_max -= tail.last_full_records;
+            *tail = Tail { last_full_records: tail.open_records, ..Tail::default() };
+        }
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.partitions.len()
+    }
+
+    /// The most records that can stay queued without a flush. Starts the count again.
+    pub fn take(&mut self) -> usize {
+        self.partitions.clear();
+        std::mem::take(&mut self.records_max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lingering(records: impl IntoIterator<Item = (TopicPartition, usize)>) -> usize {
+        let mut lingering = Lingering::new(100);
+        records.into_iter().for_each(|(partition, bytes)| lingering.add(partition, bytes));
+        lingering.take()
+    }
+
+    #[test]
+    fn only_the_end_of_each_partition_may_linger() {
+        assert_eq!(lingering([((1, 0), 10); 95]), 15);
+        assert_eq!(lingering((0..95).map(|partition| ((1, partition), 10))), 95);
+    }
+
+    #[test]
+    fn small_records_behind_a_large_one_all_count() {
+        let sizes = [500, 500].into_iter().chain([1; 99]);
+        assert_eq!(lingering(sizes.map(|bytes| ((1, 0), bytes))), 100);
+    }
+}

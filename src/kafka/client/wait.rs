@@ -1,0 +1,83 @@
+//! Long waits, which say that they are waiting, heed a stop and end.
+
+use std::time::{Duration, Instant};
+
+use super::admin::Link;
+use crate::model::Fault;
+use crate::runtime::Waiting;
+
+/// The longest that one blocking call may take.
+pub(crate) const SLICE: Duration = Duration::from_millis(100);
+const WARNING_INTERVAL: Duration = Duration::from_secs(5);
+/// Lets a healthy last commit through after a stop has been requested.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Wait<'a> {
+    pub link: &'a Link,
+    /// What is awaited, as a clause that follows "to".
+    pub goal: &'a str,
+    pub is_endless: bool,
+    progressed_at: Instant,
+    warnings: u32,
+    stop_seen_at: Option<Instant>,
+    /// Tells the monitor of a stall.
+    waiting: Option<Waiting>,
+}
+
+impl<'a> Wait<'a> {
+    pub fn new(link: &'a Link, goal: &'a str) -> Self {
+        Self {
+            link,
+            goal,
+            is_endless: false,
+            progressed_at: Instant::now(),
+            warnings: 0,
+            stop_seen_at: None,
+            waiting: None,
+        }
+    }
+
+    /// For a wait that the transaction's timeout ends in any case.
+    pub fn riding_out_stalls(self) -> Self {
+        Self { is_endless: self.link.endpoint.rides_out_stalls, ..self }
+    }
+
+    pub fn progressed(&mut self) {
+        self.progressed_at = Instant::now();
+        self.warnings = 0;
+        self.waiting = None;
+    }
+
+    pub fn stalled_for(&self) -> Duration {
+        self.progressed_at.elapsed()
+    }
+
+    /// Called between slices. Gives [`Fault::Unreachable`] once patience has run out.
+    pub fn go_on(&mut self) -> Result<(), Fault> {
+        let endpoint = &self.link.endpoint;
+        if endpoint.stop.is_stopped()
+            && self.stop_seen_at.get_or_insert_with(Instant::now).elapsed() >= STOP_GRACE
+        {
+            return Err(Fault::Stopped);
+        }
+        self.waiting.get_or_insert_with(|| {
+            let what = format!("Kafka at {} to {}", endpoint.address(), self.goal);
+            Waiting::since(what, self.progressed_at)
+        });
+        let stalled = self.stalled_for();
+        if stalled >= endpoint.patience && !self.is_endless {
+            return Err(self.link.unreachable(self.goal));
+        }
+        if stalled >= WARNING_INTERVAL * (self.warnings + 1) {
+            self.warnings += 1;
+            tracing::warn!(
+                "waiting for Kafka at {} to {}: no progress for {} s{}; retrying",
+                endpoint.address(),
+                self.goal,
+                stalled.as_secs(),
+                self.link.connection_hint(),
+            );
+        }
+        Ok(())
+    }
+}

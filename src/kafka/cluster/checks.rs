@@ -1,0 +1,143 @@
+//! What `check` asks of Kafka. Nothing here creates a topic or fences a producer.
+
+use std::collections::BTreeMap;
+
+use super::Cluster;
+use crate::config::is_loopback;
+use crate::kafka::ffi::ConfigOwner;
+use crate::kafka::state::StoredState;
+use crate::model::{Fault, Finding, Halt, HaltCode, Subject};
+
+impl Cluster {
+    /// Whether the state and signal topics are as they must be, or could be created so.
+    pub fn check_own_topics(&self) -> Result<(), Fault> {
+        let missing = self.missing_own_topics()?;
+        let missing: Vec<_> = missing.iter().map(|(name, settings)| (*name, settings)).collect();
+        self.admin.rehearse_creation(&missing)
+    }
+
+    pub fn tls_finding(&self) -> Finding {
+        let endpoint = &self.admin.endpoint;
+        let (security, detail) =
+            (endpoint.security(), |state| format!("the connection to Kafka {state}"));
+        let is_local = |address: &str| address.rsplit_once(':').is_some_and(|it| is_loopback(it.0));
+        match (security.protocol().ends_with("SSL"), security.tls.checks_host()) {
+            (true, true) => Finding::pass(
+                Subject::Tls,
+                detail("is encrypted, and its certificates and host names are verified"),
+            ),
+            (true, false) => Finding::warn(
+                Subject::Tls,
+                detail("is encrypted, but its host names are not verified"),
+                "remove ssl.endpoint.identification.algorithm",
+            ),
+            _ if endpoint.address().split(',').all(is_local) => {
+                Finding::pass(Subject::Tls, detail("is not encrypted; it is local"))
+            }
+            _ => Finding::warn(
+                Subject::Tls,
+                detail("is not encrypted"),
+                "use a listener with TLS, and security.protocol=SSL or SASL_SSL",
+            ),
+        }
+    }
+
+    pub fn transaction_findings(&self) -> Result<Vec<Finding>, Fault> {
+        let settings = match self.admin.settings(ConfigOwner::AnyBroker) {
+            Err(Fault::Halt(halt)) if halt.code() == HaltCode::PermissionDenied => {
+                let detail = "the brokers do not show their settings to this account, so only a start will try them";
+                return Ok(vec![Finding::pass(Subject::Transactions, detail)]);
+            }
+            settings => settings?,
+        };
+        let number = |name| settings.get(name).and_then(|value| value.parse::<u64>().ok());
+        let chosen = self.admin.endpoint.transaction_timeout_millis();
+        let mut findings = Vec::new();
+        if let Some((chosen, max)) = chosen.zip(number("transaction.max.timeout.ms"))
+            && chosen > max
+        {
+            let cause = format!(
+                "transaction.timeout.ms={chosen} is over the brokers' transaction.max.timeout.ms"
+            );
+            let remedy = format!("set producer.override.transaction.timeout.ms={max}");
+            findings.push(Finding::fail(
+                Subject::Transactions,
+                Halt::new(HaltCode::BadConfig, cause, remedy),
+            ));
+        }
+        let brokers = self.admin.broker_count()?;
+        for name in ["transaction.state.log.replication.factor", "transaction.state.log.min.isr"] {
+            if let Some(needed) = number(name).filter(|&needed| needed > brokers) {
+                findings.push(Finding::warn(
+                    Subject::Transactions,
+                    format!("the brokers have {name}={needed}, but only {brokers} can be reached, so a transaction may never begin"),
+                    format!("start more brokers, or set {name}={brokers} on each"),
+                ));
+            }
+        }
+        if findings.is_empty() {
+            findings.push(Finding::pass(Subject::Transactions, "the brokers' settings allow them"));
+        }
+        Ok(findings)
+    }
+
+    /// `topics` says of each data topic whether its records lack keys.
+    pub fn topic_findings(
+        &self,
+        topics: &BTreeMap<String, bool>,
+        stored: &StoredState,
+    ) -> Result<Vec<Finding>, Fault> {
+        if topics.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names = topics.keys().chain([&self.state_topic]).map(String::as_str);
+        let found = self.admin.describe(&names.collect::<Vec<_>>())?;
+        let (mut findings, mut new) = (self.admin.durability_findings(&found)?, Vec::new());
+        for (name, &is_keyless) in topics {
+            match self.topic_rules.binding(name, stored.topics.get(name), found.get(name)) {
+                Ok(marker) => {
+                    let marked = marker.zip(found.get(name));
+                    let unused =
+                        marked.and_then(|(it, now)| it.unused_partitions(name, now.partitions));
+                    findings.extend(
+                        unused.map(|(cause, remedy)| Finding::warn(Subject::Topics, cause, remedy)),
+                    );
+                }
+                Err(halt) => {
+                    findings.push(Finding::fail(Subject::Topics, halt));
+                    continue;
+                }
+            }
+            let settings = self.topic_rules.creation.settings_for(name);
+            let policy = match found.contains_key(name) {
+                false => {
+                    new.push((name.as_str(), settings));
+                    settings.configs.get("cleanup.policy").cloned()
+                }
+                // The account need not be allowed to see it.
+                true if is_keyless => {
+                    self.admin.setting(ConfigOwner::Topic(name), "cleanup.policy").ok().flatten()
+                }
+                true => None,
+            };
+            if is_keyless && policy.is_some_and(|policy| policy.contains("compact")) {
+                let cause = format!(
+                    "topic {name} is compacted, so it would refuse its table's records, which have no key"
+                );
+                let remedy = "give the table a primary key, or the topic cleanup.policy=delete";
+                findings.push(Finding::fail(
+                    Subject::Topics,
+                    Halt::new(HaltCode::KafkaFailed, cause, remedy),
+                ));
+            }
+        }
+        self.admin.rehearse_creation(&new)?;
+        if findings.is_empty() {
+            findings.push(Finding::pass(
+                Subject::Topics,
+                format!("{} exist, and {} can be created", topics.len() - new.len(), new.len()),
+            ));
+        }
+        Ok(findings)
+    }
+}

@@ -1,0 +1,149 @@
+//! The thread that follows a compacted topic, and the last value of each key that it has read.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
+use std::time::Duration;
+
+use crate::kafka::client::admin::{Link, Topics};
+use crate::kafka::client::endpoint::Reading;
+use crate::kafka::client::wait::{SLICE, Wait};
+use crate::kafka::ffi::{Consumer, Edge, Fetched};
+use crate::model::{Fault, Halt};
+
+/// Starts every key of ours, and none of Kafka Connect's.
+pub(super) const KEY_PREFIX: &str = "rowferry:";
+const POLL: Duration = Duration::from_secs(1);
+
+/// By key, without its prefix.
+pub(crate) type Values = BTreeMap<String, Vec<u8>>;
+
+/// Its thread ends soon after it is dropped.
+pub(super) struct Mirror {
+    shared: Arc<Shared>,
+    goal: String,
+}
+
+struct Shared {
+    contents: Mutex<Contents>,
+    moved: Condvar,
+}
+
+#[derive(Default)]
+struct Contents {
+    values: Arc<Values>,
+    /// The next offset of each partition.
+    next: BTreeMap<i32, i64>,
+    has_foreign_record: bool,
+    /// What has kept the consumer from reading since its last record.
+    fault: Option<Fault>,
+}
+
+impl Mirror {
+    pub fn start(
+        admin: &Link,
+        topic: &str,
+        found: &Topics,
+        on_change: impl Fn() + Send + 'static,
+    ) -> Result<Self, Fault> {
+        let goal = format!("read topic {topic}");
+        let link = admin.endpoint.consumer(Reading::Rewinding)?;
+        link.describe_one(topic)?;
+        let next = link.offsets(found, Edge::Start)?.remove(topic).unwrap_or_default();
+        let mut consumer = Consumer::new(Arc::clone(&link.client));
+        for (&partition, &offset) in &next {
+            consumer.start(topic, partition, offset).map_err(|error| link.fault(&goal, &error))?;
+        }
+        let contents = Mutex::new(Contents { next, ..Contents::default() });
+        let shared = Arc::new(Shared { contents, moved: Condvar::new() });
+        let (weak, own_goal) = (Arc::downgrade(&shared), goal.clone());
+        let follow = move || follow(&consumer, &link, &own_goal, &weak, on_change);
+        thread::Builder::new().name("mirror".to_owned()).spawn(follow).map_err(Halt::no_thread)?;
+        Ok(Self { shared, goal })
+    }
+
+    pub fn values(&self) -> Arc<Values> {
+        Arc::clone(&self.shared.lock().values)
+    }
+
+    pub fn partitions(&self) -> i32 {
+        i32::try_from(self.shared.lock().next.len()).unwrap_or(i32::MAX)
+    }
+
+    pub fn has_foreign_record(&self) -> bool {
+        self.shared.lock().has_foreign_record
+    }
+
+    /// Waits until all before `offset` has been read, or the topic has turned out to be foreign.
+    pub fn await_offset(&self, admin: &Link, partition: i32, offset: i64) -> Result<(), Fault> {
+        let (mut wait, mut reached) = (Wait::new(admin, &self.goal), None);
+        loop {
+            let is_short = |contents: &mut Contents| {
+                contents.next.get(&partition) < Some(&offset) && !contents.has_foreign_record
+            };
+            let waited = self.shared.moved.wait_timeout_while(self.shared.lock(), SLICE, is_short);
+            let (contents, waited) = waited.unwrap_or_else(PoisonError::into_inner);
+            let next = contents.next.get(&partition).copied();
+            match &contents.fault {
+                _ if !waited.timed_out() => return Ok(()),
+                Some(fault @ Fault::Halt(_)) => return Err(fault.clone()),
+                _ if std::mem::replace(&mut reached, next) != next => wait.progressed(),
+                _ => {}
+            }
+            drop(contents);
+            wait.go_on()?;
+        }
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn follow(
+    consumer: &Consumer,
+    link: &Link,
+    goal: &str,
+    shared: &Weak<Shared>,
+    on_change: impl Fn(),
+) {
+    loop {
+        let fetched = consumer.poll(POLL);
+        let Some(shared) = shared.upgrade() else { return };
+        match fetched {
+            Ok(None) => {}
+            Ok(Some(fetched)) => {
+                shared.lock().take_in(&fetched);
+                shared.moved.notify_all();
+                if matches!(fetched, Fetched::Record(_)) {
+                    on_change();
+                }
+            }
+            // The consumer tries again by itself.
+            Err(error) => shared.lock().fault = Some(link.fault(goal, &error)),
+        }
+    }
+}
+
+impl Contents {
+    fn take_in(&mut self, fetched: &Fetched<'_>) {
+        self.fault = None;
+        let record = match fetched {
+            Fetched::End(mark) => {
+                self.next.insert(mark.partition(), mark.offset());
+                return;
+            }
+            Fetched::Record(record) => record,
+        };
+        self.next.insert(record.partition(), record.offset() + 1);
+        let key = record.key().and_then(|key| str::from_utf8(key).ok()?.strip_prefix(KEY_PREFIX));
+        let values = Arc::make_mut(&mut self.values);
+        match (key, record.value()) {
+            (None, _) => self.has_foreign_record = true,
+            (Some(key), None | Some([])) => drop(values.remove(key)),
+            (Some(key), Some(value)) => drop(values.insert(key.to_owned(), value.to_vec())),
+        }
+    }
+}

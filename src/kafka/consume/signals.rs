@@ -1,0 +1,141 @@
+//! Reading the topics that carry requests to a running pipeline.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::kafka::client::admin::Link;
+pub(crate) use crate::kafka::client::admin::Offsets as SignalOffsets;
+use crate::kafka::client::endpoint::Reading;
+use crate::kafka::ffi::{Consumer, Edge, Fetched};
+use crate::model::Fault;
+
+const GOAL: &str = "read signals";
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(3);
+/// With no topic but our own, which exists and has no need of more partitions.
+const OWN_DISCOVERY_INTERVAL: Duration = Duration::from_secs(30);
+
+pub(crate) struct SignalRecord {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
+    pub key: Option<Vec<u8>>,
+    /// Empty for a tombstone.
+    pub value: Vec<u8>,
+}
+
+pub(crate) struct SignalReader {
+    consumer: Consumer,
+    link: Link,
+    /// Asks about topics. If that is done often, it is a client of its own, on whose connections no
+    /// waiting fetch is ahead.
+    admin: Link,
+    discovery_interval: Duration,
+    topics: Vec<String>,
+    started: BTreeSet<(String, i32)>,
+    /// The end that each partition had at first, until it is reached.
+    backlog: BTreeMap<(String, i32), i64>,
+    discovered_at: Instant,
+}
+
+impl SignalReader {
+    pub(crate) fn new(
+        admin: &Link,
+        topics: &[&str],
+        offsets: &SignalOffsets,
+    ) -> Result<Self, Fault> {
+        let link = admin.endpoint.consumer(Reading::Signals)?;
+        let (admin, discovery_interval) = match topics {
+            [_] => (link.clone(), OWN_DISCOVERY_INTERVAL),
+            _ => (admin.clone(), DISCOVERY_INTERVAL),
+        };
+        let mut reader = Self {
+            consumer: Consumer::new(Arc::clone(&link.client)),
+            link,
+            admin,
+            discovery_interval,
+            topics: topics.iter().map(|&topic| topic.to_owned()).collect(),
+            started: BTreeSet::new(),
+            backlog: BTreeMap::new(),
+            discovered_at: Instant::now(),
+        };
+        reader.backlog = reader.start_new_partitions(offsets)?;
+        Ok(reader)
+    }
+
+    /// The next signal, if one comes within `timeout`. It can return early without one.
+    pub fn poll(&mut self, timeout: Duration) -> Result<Option<SignalRecord>, Fault> {
+        if self.discovered_at.elapsed() >= self.discovery_interval {
+            self.discover()?;
+        }
+        match self.consumer.poll(timeout).map_err(|error| self.link.fault(GOAL, &error))? {
+            None => Ok(None),
+            Some(Fetched::End(mark)) => {
+                self.backlog.remove(&(mark.topic(), mark.partition()));
+                Ok(None)
+            }
+            Some(Fetched::Record(record)) => {
+                let (place, offset) = ((record.topic(), record.partition()), record.offset());
+                if self.backlog.get(&place).is_some_and(|&end| offset + 1 >= end) {
+                    self.backlog.remove(&place);
+                }
+                let key = record.key().map(<[u8]>::to_vec);
+                let value = record.value().unwrap_or_default().to_vec();
+                Ok(Some(SignalRecord { topic: place.0, partition: place.1, offset, key, value }))
+            }
+        }
+    }
+
+    /// Whether every signal that was there when this reader was made has been returned.
+    pub fn is_caught_up(&self) -> bool {
+        self.backlog.is_empty()
+    }
+
+    /// Looks for topics and partitions that have appeared since.
+    fn discover(&mut self) -> Result<(), Fault> {
+        let names: Vec<_> = self.topics.iter().map(String::as_str).collect();
+        let outcome = self.admin.describe(&names).and_then(|found| {
+            let is_new = |(name, last): (String, i32)| !self.started.contains(&(name, last));
+            if found.into_iter().map(|(name, topic)| (name, topic.partitions - 1)).any(is_new) {
+                self.start_new_partitions(&SignalOffsets::new())?;
+            }
+            Ok(())
+        });
+        self.discovered_at = Instant::now();
+        match outcome {
+            // The next look will do, and the rows need not be held up for this one.
+            Err(Fault::Unreachable(_) | Fault::Retriable(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Gives the end of each started partition that has something to read.
+    fn start_new_partitions(
+        &mut self,
+        stored: &SignalOffsets,
+    ) -> Result<BTreeMap<(String, i32), i64>, Fault> {
+        let names: Vec<_> = self.topics.iter().map(String::as_str).collect();
+        let found = self.link.describe(&names)?;
+        let starts = self.link.offsets(&found, Edge::Start)?;
+        let mut backlog = BTreeMap::new();
+        for (topic, ends) in self.link.offsets(&found, Edge::End)? {
+            for (partition, end) in ends {
+                let place = (topic.clone(), partition);
+                if self.started.contains(&place) {
+                    continue;
+                }
+                let of = |offsets: &SignalOffsets| offsets.get(&topic)?.get(&partition).copied();
+                let start = of(&starts).unwrap_or(0);
+                // An offset beyond the end belongs to an earlier topic of this name.
+                let next = of(stored).filter(|next| (start..=end).contains(next)).unwrap_or(start);
+                let started = self.consumer.start(&topic, partition, next);
+                started.map_err(|error| self.link.fault(GOAL, &error))?;
+                if next < end {
+                    backlog.insert(place.clone(), end);
+                }
+                self.started.insert(place);
+            }
+        }
+        Ok(backlog)
+    }
+}

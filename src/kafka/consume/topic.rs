@@ -1,0 +1,146 @@
+//! Reading the committed records of a topic, with no consumer group.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::config::{ClientSettings, KafkaConfig};
+use crate::kafka::client::admin::Link;
+use crate::kafka::client::endpoint::{Endpoint, Reading};
+use crate::kafka::ffi::{ConfigOwner, Consumer, Edge, Fetched, Message};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::StopHandle;
+
+/// After this long without news, the cluster is asked whether it and the topic are still there.
+const SILENCE_MAX: Duration = Duration::from_secs(5);
+
+/// A range of offsets in each partition.
+pub(crate) type Spans = BTreeMap<i32, Range<i64>>;
+
+/// What a reader does when a partition has nothing more that is committed, short of its span's end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Stop,
+    /// Waits for the transactions that are open within the span.
+    Settle,
+    /// Waits for records that have yet to be written.
+    Follow,
+}
+
+/// Looks topics up, and opens readers of them.
+pub(crate) struct TopicClient {
+    pub(crate) admin: Link,
+}
+
+impl TopicClient {
+    pub fn new(
+        kafka: &KafkaConfig,
+        overrides: &ClientSettings,
+        stop: &StopHandle,
+    ) -> Result<Self, Fault> {
+        Ok(Self { admin: Arc::new(Endpoint::new(kafka, overrides, stop)?).admin()? })
+    }
+
+    /// The offsets that each of these topics holds, those of open transactions included. A topic
+    /// that does not exist is left out.
+    pub fn extents(&self, topics: &[&str]) -> Result<BTreeMap<String, Spans>, Fault> {
+        if topics.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let found = self.admin.describe(topics)?;
+        let mut starts = self.admin.offsets(&found, Edge::Start)?;
+        let extent = |(topic, ends): (String, BTreeMap<i32, i64>)| {
+            let starts = starts.remove(&topic).unwrap_or_default().into_values();
+            (topic, starts.zip(ends).map(|(start, (index, end))| (index, start..end)).collect())
+        };
+        Ok(self.admin.offsets(&found, Edge::End)?.into_iter().map(extent).collect())
+    }
+
+    pub fn extent(&self, topic: &str) -> Result<Spans, Fault> {
+        self.extents(&[topic])?.remove(topic).ok_or_else(|| unknown_topic(&self.admin, topic))
+    }
+
+    /// The first offset from this time on, of each partition that has one.
+    pub fn offsets_at(&self, topic: &str, millis: i64) -> Result<BTreeMap<i32, i64>, Fault> {
+        let mut found = self.admin.offsets(&self.admin.describe(&[topic])?, Edge::Time(millis))?;
+        let offsets = found.remove(topic).unwrap_or_default();
+        Ok(offsets.into_iter().filter(|&(_, offset)| offset >= 0).collect())
+    }
+
+    pub fn is_compacted(&self, topic: &str) -> Result<bool, Fault> {
+        let policy = self.admin.setting(ConfigOwner::Topic(topic), "cleanup.policy")?;
+        Ok(policy.is_some_and(|policy| policy.contains("compact")))
+    }
+
+    pub fn read(&self, topic: &str, spans: &Spans, ending: Ending) -> Result<TopicReader, Fault> {
+        let reading = if ending == Ending::Follow { Reading::Following } else { Reading::ToEnd };
+        let link = self.admin.endpoint.consumer(reading)?;
+        link.describe_one(topic)?.ok_or_else(|| unknown_topic(&link, topic))?;
+        let mut consumer = Consumer::new(Arc::clone(&link.client));
+        let mut ends = BTreeMap::new();
+        for (&partition, span) in spans.iter().filter(|(_, span)| !span.is_empty()) {
+            let started = consumer.start(topic, partition, span.start);
+            started.map_err(|error| link.fault(&format!("read topic {topic}"), &error))?;
+            ends.insert(partition, span.end);
+        }
+        Ok(TopicReader { consumer, link, topic: topic.into(), ends, ending, silent_since: None })
+    }
+}
+
+pub(crate) struct TopicReader {
+    consumer: Consumer,
+    link: Link,
+    topic: String,
+    /// The ends that are yet to be reached.
+    ends: BTreeMap<i32, i64>,
+    ending: Ending,
+    silent_since: Option<Instant>,
+}
+
+impl TopicReader {
+    pub fn is_done(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// Gives no more records of this partition.
+    pub fn leave(&mut self, partition: i32) {
+        self.ends.remove(&partition);
+    }
+
+    /// The next record, if one comes within `timeout`. It can return early without one.
+    pub fn poll(&mut self, timeout: Duration) -> Result<Option<Message<'_>>, Fault> {
+        let fetched = self.consumer.poll(timeout);
+        let fetched =
+            fetched.map_err(|e| self.link.fault(&format!("read topic {}", self.topic), &e))?;
+        let Some(fetched) = fetched else {
+            if self.silent_since.get_or_insert_with(Instant::now).elapsed() >= SILENCE_MAX {
+                self.silent_since = None;
+                let found = self.link.describe_one(&self.topic)?;
+                found.ok_or_else(|| unknown_topic(&self.link, &self.topic))?;
+                if self.ending == Ending::Settle {
+                    tracing::info!("waiting for an open transaction in topic {}", self.topic);
+                }
+            }
+            return Ok(None);
+        };
+        self.silent_since = None;
+        let (Fetched::Record(message) | Fetched::End(message)) = &fetched;
+        let (partition, offset) = (message.partition(), message.offset());
+        let Some(&end) = self.ends.get(&partition) else { return Ok(None) };
+        let (is_last, record) = match fetched {
+            Fetched::End(_) => (offset >= end || self.ending == Ending::Stop, None),
+            Fetched::Record(record) => (offset + 1 >= end, (offset < end).then_some(record)),
+        };
+        if is_last {
+            self.ends.remove(&partition);
+        }
+        Ok(record)
+    }
+}
+
+fn unknown_topic(link: &Link, topic: &str) -> Fault {
+    let cause = format!("Kafka at {} has no topic {topic}", link.endpoint.address());
+    let remedy = "check its name; a table's topic is created with its first record";
+    Halt::new(HaltCode::BadConfig, cause, remedy).into()
+}

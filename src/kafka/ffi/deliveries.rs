@@ -1,0 +1,110 @@
+//! Checks that the brokers have stored every record of a transaction, before it commits.
+//!
+//! librdkafka's word is not enough: when a batch succeeds, it reports the batches before it as
+//! delivered too, even those that the broker refused. Only an offset shows that a record is in the
+//! log. So each record is numbered within its partition, and counts as stored once it has been
+//! reported in its turn, with an offset beyond that of the record before it.
+
+use foldhash::HashMap;
+
+/// A topic's handle, and one of its partitions.
+pub(crate) type TopicPartition = (usize, i32);
+
+/// How many records each partition has been given in the open transaction.
+#[derive(Default)]
+pub(crate) struct Sent(HashMap<TopicPartition, usize>);
+
+/// What the delivery reports of the open transaction have shown.
+#[derive(Default)]
+pub(crate) struct Stored(HashMap<TopicPartition, Prefix>);
+
+/// A partition's first records, which are all in its log.
+#[derive(Default)]
+struct Prefix {
+    records: usize,
+    end_offset: i64,
+}
+
+/// A record that librdkafka calls delivered.
+pub(crate) struct Report {
+    /// What [`Sent::number`] gave it.
+    pub number: usize,
+    /// Below zero if no broker named one.
+    pub offset: i64,
+}
+
+/// A partition whose log may lack records.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Shortfall {
+    pub partition: TopicPartition,
+    pub sent: usize,
+    pub stored: usize,
+}
+
+impl Sent {
+    /// Counts a record, and gives its number within the partition.
+    #[inline]
+    pub fn number(&mut self, partition: TopicPartition) -> usize {
+        let count = self.0.entry(partition).or_default();
+        *count += 1;
+        *count - 1
+    }
+
+    /// To be asked once nothing is queued.
+    pub fn shortfall(&self, stored: &Stored) -> Option<Shortfall> {
+        self.0.iter().find_map(|(&partition, &sent)| {
+            let stored = stored.0.get(&partition).map_or(0, |prefix| prefix.records);
+            (stored != sent).then_some(Shortfall { partition, sent, stored })
+        })
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+impl Stored {
+    pub fn add(&mut self, partition: TopicPartition, reports: impl Iterator<Item = Report>) {
+        let prefix = self.0.entry(partition).or_default();
+        for Report { number, offset } in reports {
+            if number == prefix.records && offset >= prefix.end_offset {
+                *prefix = Prefix { records: number + 1, end_offset: offset + 1 };
+            }
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of three records count as stored, if not all.
+    fn stored_of_three(reports: &[(usize, i64)]) -> Option<usize> {
+        let (mut sent, mut stored) = (Sent::default(), Stored::default());
+        assert_eq!([(1, 0), (1, 0), (1, 7), (1, 0)].map(|it| sent.number(it)), [0, 1, 0, 2]);
+        stored.add((1, 7), [Report { number: 0, offset: 0 }].into_iter());
+        stored.add((1, 0), reports.iter().map(|&(number, offset)| Report { number, offset }));
+        sent.shortfall(&stored).map(|shortfall| shortfall.stored)
+    }
+
+    #[test]
+    fn records_of_other_producers_may_lie_between_ours() {
+        assert_eq!(stored_of_three(&[(0, 0), (1, 1), (2, 9)]), None);
+    }
+
+    #[test]
+    fn a_record_without_a_report_or_an_offset_is_not_stored() {
+        assert_eq!(stored_of_three(&[(0, 0), (1, 1)]), Some(2));
+        assert_eq!(stored_of_three(&[(0, -1001), (1, 0), (2, 1)]), Some(0));
+    }
+
+    #[test]
+    fn records_out_of_order_or_in_a_truncated_log_are_not_stored() {
+        assert_eq!(stored_of_three(&[(1, 0), (0, 1), (2, 2)]), Some(1));
+        assert_eq!(stored_of_three(&[(0, 5), (1, 6), (2, 6)]), Some(2));
+    }
+}

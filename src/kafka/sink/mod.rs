@@ -1,0 +1,241 @@
+//! The sink: rows and everything that is stored about them, in one Kafka transaction.
+
+pub(crate) mod commit_markers;
+pub(crate) mod copier;
+pub(crate) mod data_topics;
+pub(crate) mod oversize;
+pub(crate) mod stores;
+pub(crate) mod topic_monitor;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::client::producer::Producer;
+use super::state::writer::Journal;
+use super::state::{Owner, StateKey, StoredState};
+use crate::model::{
+    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, Record,
+    Records, State, Status, Stored, TableName,
+};
+use commit_markers::Markers;
+use data_topics::DataTopics;
+use oversize::Oversize;
+use stores::{Slot, TopicCheckpointStore, TopicSnapshotStore};
+use topic_monitor::Lookout;
+
+/// Writes join one open transaction, which the first of them begins.
+///
+/// After a failed write nothing commits until [`Sink::abort`]. After [`Fault::ProducerLost`] or a
+/// failed commit nothing ever does: fence again.
+pub(crate) struct Sink(SharedWriter);
+
+/// The sink and its stores write through the same producer.
+#[derive(Clone)]
+pub(crate) struct SharedWriter(Arc<Mutex<Writer>>);
+
+pub(crate) struct Writer {
+    producer: Producer,
+    journal: Journal,
+    lookout: Lookout,
+    markers: Markers,
+    data_topics: DataTopics,
+    /// The record that the producer has refused as too large.
+    oversize: Option<Oversize>,
+    pub checkpoint: Slot,
+    pub state: Slot,
+}
+
+impl Sink {
+    pub(super) fn new(
+        producer: Producer,
+        journal: Journal,
+        data_topics: DataTopics,
+        lookout: Lookout,
+        markers: Markers,
+    ) -> Self {
+        let writer = Writer {
+            producer,
+            journal,
+            lookout,
+            markers,
+            data_topics,
+            oversize: None,
+            checkpoint: Slot::default(),
+            state: Slot::default(),
+        };
+        Self(SharedWriter(Arc::new(Mutex::new(writer))))
+    }
+
+    /// Queues `records`, creating the topics that are new. Waits while the queue is full.
+    pub fn send(&mut self, records: &Records) -> Result<(), Fault> {
+        let mut writer = self.0.lock()?;
+        writer.send(records).map_err(|fault| writer.producer.fail(fault))
+    }
+
+    /// Waits until Kafka has stored all that has been sent.
+    pub fn drain(&mut self) -> Result<(), Fault> {
+        self.0.lock()?.producer.flush()
+    }
+
+    /// How many partitions have records queued.
+    pub fn waiting_partitions(&self) -> Result<usize, Fault> {
+        Ok(self.0.lock()?.producer.waiting_partitions())
+    }
+
+    pub fn transaction_timeout(&self) -> Result<Duration, Fault> {
+        Ok(self.0.lock()?.producer.transaction_timeout)
+    }
+
+    /// The cause of a failure, if it was a record's or a batch's size.
+    pub fn oversize(&self) -> Option<Oversize> {
+        let writer = self.0.lock().ok()?;
+        match writer.producer.link.client.rejection() {
+            Some(rejection) => Oversize::for_topic(rejection),
+            None => writer.oversize.clone(),
+        }
+    }
+
+    pub fn put_owner(&mut self, token: &str) -> Result<(), Fault> {
+        self.0.lock()?.put(&StateKey::Owner, Some(&Owner { token: token.to_owned() }.encode()))
+    }
+
+    pub fn put_status(&mut self, status: &Status) -> Result<(), Fault> {
+        self.0.lock()?.put(&StateKey::Status, Some(&status.encode()))
+    }
+
+    pub fn put_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        self.0.lock()?.put(&StateKey::Checkpoint, Some(&checkpoint.encode()))
+    }
+
+    /// Stores the backfill's progress.
+    pub fn put_state(&mut self, state: &State) -> Result<(), Fault> {
+        self.0.lock()?.put(&StateKey::Backfill, Some(&state.encode()))
+    }
+
+    /// `None` forgets the table.
+    pub fn put_table(
+        &mut self,
+        name: &TableName,
+        table: Option<&AcceptedTable>,
+    ) -> Result<(), Fault> {
+        self.0.lock()?.put(&StateKey::Table(name.clone()), table.map(Stored::encode).as_deref())
+    }
+
+    pub fn put_history(&mut self, history: &ColumnHistory) -> Result<(), Fault> {
+        let value = (!history.is_forgotten).then(|| history.encode());
+        self.0.lock()?.put(&StateKey::Columns(history.table.clone()), value.as_deref())
+    }
+
+    /// A page that is empty is deleted.
+    pub fn put_delivered(&mut self, keys: &DeliveredKeys) -> Result<(), Fault> {
+        let value = (!keys.digests.is_empty()).then(|| keys.encode());
+        self.0.lock()?.put(&StateKey::Delivered(keys.table.clone(), keys.page), value.as_deref())
+    }
+
+    /// Does nothing if nothing has been written.
+    pub fn commit(&mut self) -> Result<(), Fault> {
+        self.0.lock()?.commit()
+    }
+
+    /// Gives up the open transaction, if Kafka answers within two seconds.
+    pub fn abort(&mut self) {
+        if let Ok(mut writer) = self.0.lock() {
+            writer.abort();
+        }
+    }
+
+    /// Stores whose writes join this sink's transaction. `stored` is what the fence read.
+    pub fn stores(&self, stored: &StoredState) -> (TopicSnapshotStore, TopicCheckpointStore) {
+        (
+            TopicSnapshotStore::new(self.0.clone(), stored.state.clone()),
+            TopicCheckpointStore::new(self.0.clone(), stored.checkpoint.clone()),
+        )
+    }
+}
+
+/// An open transaction would hold up every `read_committed` consumer until it timed out.
+impl Drop for Sink {
+    fn drop(&mut self) {
+        if let Ok(mut writer) = self.0.lock() {
+            writer.abort();
+            writer.producer.spend(Fault::ProducerLost("the Kafka producer is closed".to_owned()));
+        }
+    }
+}
+
+impl SharedWriter {
+    pub fn lock(&self) -> Result<MutexGuard<'_, Writer>, Fault> {
+        // A panic may have left half of a transaction written.
+        self.0.lock().map_err(|_| Halt::internal("a thread panicked while writing to Kafka").into())
+    }
+}
+
+impl Writer {
+    pub fn put(&mut self, key: &StateKey, value: Option<&[u8]>) -> Result<(), Fault> {
+        self.journal.put(&mut self.producer, key, value)
+    }
+
+    fn send(&mut self, records: &Records) -> Result<(), Fault> {
+        self.producer.check_usable()?;
+        self.markers.wait(&self.producer.link);
+        let mut rest = records.iter().peekable();
+        while let Some(name) = rest.peek().map(|record| record.topic) {
+            if self.data_topics.get(name).is_none() {
+                let names = records.iter().map(|record| &**record.topic);
+                self.data_topics.open(names, &mut self.producer)?;
+            }
+            let topic = self.data_topics.get(name);
+            let topic =
+                topic.ok_or_else(|| Halt::internal(format!("topic {name} did not open")))?;
+            let mut new_schema = None;
+            while new_schema.is_none()
+                && let Some(record) = rest.next_if(|record| Arc::ptr_eq(record.topic, name))
+            {
+                let Record { key, value, headers, stamp, .. } = record;
+                new_schema = topic.new_schema_of(key);
+                let queued = self.producer.produce(&topic.topic, key, value, headers, stamp);
+                queued.inspect_err(|fault| {
+                    if matches!(fault, Fault::Halt(halt) if halt.code() == HaltCode::RecordTooLarge)
+                    {
+                        self.oversize = Some(Oversize::for_producer(record));
+                    }
+                })?;
+            }
+            new_schema.into_iter().for_each(|id| self.data_topics.add_key_schema(name, id));
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<(), Fault> {
+        let Self { producer, journal, lookout, data_topics, .. } = self;
+        let look = lookout.look_if_due(&producer.link, data_topics, journal);
+        look.map_err(|halt| producer.fail(halt.into()))?;
+        // Written last, so that a long transaction does not hold up readers of the state topic.
+        for (name, marker) in data_topics.unmarked() {
+            journal.put(producer, &StateKey::Topic(name.clone()), Some(&marker.encode()))?;
+        }
+        journal.restate_if_due(producer)?;
+        if let Err(fault) = self.producer.commit() {
+            self.checkpoint.commit_failed(&fault);
+            self.state.commit_failed(&fault);
+            return Err(fault);
+        }
+        if self.journal.has_uncommitted() {
+            self.markers.committed();
+        }
+        self.journal.committed();
+        self.data_topics.committed();
+        self.checkpoint.committed();
+        self.state.committed();
+        Ok(())
+    }
+
+    fn abort(&mut self) {
+        self.producer.abort();
+        self.journal.aborted();
+        self.oversize = None;
+        self.data_topics.aborted();
+        self.checkpoint.aborted();
+        self.state.aborted();
+    }
+}

@@ -1,0 +1,56 @@
+//! What Kafka can say about records that are too large for it.
+
+use crate::kafka::cluster::Cluster;
+use crate::kafka::ffi::{Code, ConfigOwner, Rejection};
+use crate::model::{Record, digest};
+
+/// A batch that was refused for its size.
+#[derive(Clone)]
+pub(crate) struct Oversize {
+    pub topic: String,
+    pub records: usize,
+    /// Of their keys and values, before compression.
+    pub size_bytes: usize,
+    /// The [`digest`] of the first.
+    pub digest: u64,
+    pub limit: SizeLimit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SizeLimit {
+    /// `max.request.size`, which bounds a record as it is.
+    Producer,
+    /// `max.message.bytes`, which bounds a batch once it is compressed.
+    Topic,
+}
+
+impl Oversize {
+    pub(crate) fn for_producer(Record { topic, key, value, .. }: Record<'_>) -> Self {
+        let (key, value) = (key.unwrap_or_default(), value.unwrap_or_default());
+        Self {
+            topic: topic.to_string(),
+            records: 1,
+            size_bytes: key.len() + value.len(),
+            digest: digest(key, value),
+            limit: SizeLimit::Producer,
+        }
+    }
+
+    pub(crate) fn for_topic(rejection: Rejection) -> Option<Self> {
+        let Rejection { code, topic, records, size_bytes, digest, .. } = rejection;
+        matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge).then_some(Self {
+            topic,
+            records,
+            size_bytes,
+            digest,
+            limit: SizeLimit::Topic,
+        })
+    }
+}
+
+impl Cluster {
+    /// The topic's `max.message.bytes`, if the cluster tells it.
+    pub fn batch_bytes_max(&self, topic: &str) -> Option<usize> {
+        self.admin.setting(ConfigOwner::Topic(topic), "max.message.bytes").ok()??.parse().ok()
+    }
+}

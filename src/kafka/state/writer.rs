@@ -1,0 +1,143 @@
+//! Writes to the state topic, so that only its tail ever has to be read.
+//!
+//! Compaction alone cannot keep the topic short: it spares the active segment and recent
+//! transaction markers, and a broker's cleaner can lag or be off. So now and then a commit writes
+//! every value again, followed by an [`Index`] of their keys. A reader goes back from the end
+//! until it has an index, and a value for each of its keys.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::StateKey;
+use crate::kafka::client::producer::Producer;
+use crate::kafka::consume::last_values::LastValues;
+use crate::kafka::ffi::Topic;
+use crate::kafka::state;
+use crate::model::{Fault, Stamp, Stored};
+
+/// About 500 checkpoints.
+const BYTES_BETWEEN_INDEXES_MIN: usize = 256 << 10;
+/// Keeps what is written again to a quarter of what is new.
+const NEW_BYTES_PER_RESTATED: usize = 4;
+/// A record's batch header, and its transaction's marker.
+const RECORD_OVERHEAD_BYTES: usize = 150;
+
+/// The keys that had a value when it was written.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub keys: BTreeSet<String>,
+}
+
+impl Stored for Index {
+    const NAME: &'static str = "index";
+}
+
+pub(crate) struct Journal {
+    topic: Topic,
+    committed: BTreeMap<String, Vec<u8>>,
+    /// `None` deletes a key.
+    uncommitted: BTreeMap<String, Option<Vec<u8>>>,
+    /// How much more may be written before the next index. The first commit has one.
+    allowance_bytes: usize,
+}
+
+impl Journal {
+    pub fn open(producer: &mut Producer, name: &str) -> Result<Self, Fault> {
+        Ok(Self {
+            // Readers look at the first partition alone, however many are added.
+            topic: producer.open(name, state::deleted(name))?,
+            committed: BTreeMap::new(),
+            uncommitted: BTreeMap::new(),
+            allowance_bytes: 0,
+        })
+    }
+
+    /// Commits a record that no index lists.
+    pub fn commit_alone(
+        &self,
+        producer: &mut Producer,
+        key: &StateKey,
+        value: &[u8],
+    ) -> Result<(), Fault> {
+        self.write(producer, &key.to_string(), Some(value))?;
+        producer.commit()
+    }
+
+    /// Takes over what the topic holds, with any keys of a later release.
+    pub fn inherit(&mut self, values: LastValues) {
+        let lasting = values.into_iter().filter_map(|(key, value)| {
+            let is_fleeting = StateKey::parse(&key).is_some_and(|key| key.is_fleeting());
+            String::from_utf8(key).ok().zip(value).filter(|_| !is_fleeting)
+        });
+        self.committed = lasting.collect();
+    }
+
+    pub fn put(
+        &mut self,
+        producer: &mut Producer,
+        key: &StateKey,
+        value: Option<&[u8]>,
+    ) -> Result<(), Fault> {
+        let key = key.to_string();
+        let size_bytes = self.write(producer, &key, value)?;
+        // An index must not outlive a key of its own, or a reader would search in vain.
+        self.allowance_bytes = value.map_or(0, |_| self.allowance_bytes.saturating_sub(size_bytes));
+        self.uncommitted.insert(key, value.map(<[u8]>::to_vec));
+        Ok(())
+    }
+
+    /// Has the next commit write every value.
+    pub fn restate_soon(&mut self) {
+        self.allowance_bytes = 0;
+    }
+
+    /// Adds every other value and an index to the open transaction, if they are due.
+    pub fn restate_if_due(&mut self, producer: &mut Producer) -> Result<(), Fault> {
+        if self.allowance_bytes > 0 || self.uncommitted.is_empty() {
+            return Ok(());
+        }
+        let written = self.uncommitted.iter().filter(|(_, value)| value.is_some());
+        let mut index = Index { keys: written.map(|(key, _)| key.clone()).collect() };
+        let mut size_bytes = 0;
+        for (key, value) in &self.committed {
+            if !self.uncommitted.contains_key(key) {
+                size_bytes += self.write(producer, key, Some(value))?;
+                index.keys.insert(key.clone());
+            }
+        }
+        size_bytes += self.write(producer, &StateKey::Index.to_string(), Some(&index.encode()))?;
+        self.allowance_bytes = BYTES_BETWEEN_INDEXES_MIN.max(size_bytes * NEW_BYTES_PER_RESTATED);
+        Ok(())
+    }
+
+    pub fn has_uncommitted(&self) -> bool {
+        !self.uncommitted.is_empty()
+    }
+
+    pub fn committed(&mut self) {
+        for (key, value) in std::mem::take(&mut self.uncommitted) {
+            match value {
+                Some(value) => self.committed.insert(key, value),
+                None => self.committed.remove(&key),
+            };
+        }
+    }
+
+    pub fn aborted(&mut self) {
+        self.uncommitted.clear();
+        // An index may have gone with the transaction.
+        self.restate_soon();
+    }
+
+    /// Gives the room that the record takes up.
+    fn write(
+        &self,
+        producer: &mut Producer,
+        key: &str,
+        value: Option<&[u8]>,
+    ) -> Result<usize, Fault> {
+        producer.produce(&self.topic, Some(key.as_bytes()), value, &[], Stamp::default())?;
+        Ok(key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES)
+    }
+}

@@ -1,0 +1,185 @@
+//! One revision of one connector, on a thread of its own.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::node::Node;
+use super::records::{Connector, Ending, Member, Record, Status, Target};
+use crate::config::{conceal, mask_keys_in};
+use crate::model::{Fault, Halt, HaltCode, StoredHalt};
+use crate::pipeline::{Lease, Monitor, Pipeline};
+use crate::runtime::StopHandle;
+
+/// A run that takes longer to stop is left behind. The next one fences it.
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What this worker has made of a connector.
+#[derive(Clone)]
+pub(crate) struct Duty {
+    pub revision: String,
+    pub target: Target,
+    pub ending: Option<Ending>,
+    /// Kept from one revision to the next. There is none until the settings have been read.
+    pub monitor: Option<Monitor>,
+}
+
+impl Duty {
+    pub fn into_status(self, me: &Member) -> Status {
+        let Self { revision, target, ending, monitor } = self;
+        let health = monitor.as_ref().map(Monitor::health);
+        Status { worker: me.clone(), revision, target, ending, health }
+    }
+}
+
+pub(crate) struct Run {
+    revision: String,
+    stop: StopHandle,
+    stopping_since: Option<Instant>,
+    has_ended: Arc<AtomicBool>,
+}
+
+/// The thread's side of a run.
+struct Task {
+    node: Arc<Node>,
+    name: String,
+    connector: Connector,
+    stop: StopHandle,
+}
+
+impl Run {
+    pub fn start(node: &Arc<Node>, name: &str, connector: &Connector) -> Self {
+        let (revision, target) = (connector.revision.clone(), connector.target);
+        let mut duties = node.duties();
+        let monitor = duties.remove(name).and_then(|duty| duty.monitor);
+        duties.insert(
+            name.into(),
+            Duty { revision: revision.clone(), target, ending: None, monitor },
+        );
+        drop(duties);
+
+        let (stop, has_ended) = (StopHandle::default(), Arc::new(AtomicBool::new(false)));
+        let (node, name, connector) = (node.clone(), name.to_owned(), connector.clone());
+        let task = Arc::new(Task { node, name, connector, stop: stop.clone() });
+        let (own_task, own_flag) = (task.clone(), has_ended.clone());
+        let work = move || {
+            // Of the highest level, so that every line that is logged has it.
+            let _span = tracing::error_span!("connector", name = own_task.name).entered();
+            own_task.conclude(contained(|| own_task.run()));
+            own_flag.store(true, Ordering::SeqCst);
+            own_task.node.bells.supervisor.ring();
+        };
+        if let Err(error) = thread::Builder::new().name("connector".to_owned()).spawn(work) {
+            task.conclude(Err(Halt::no_thread(error)));
+            has_ended.store(true, Ordering::SeqCst);
+        }
+        Self { revision, stop, stopping_since: None, has_ended }
+    }
+
+    /// Whether it is what `connector` asks for, be it running, halted or finished.
+    pub fn serves(&self, connector: &Connector) -> bool {
+        self.revision == connector.revision && !self.stop.is_stopped()
+    }
+
+    /// Asks it to stop, and says whether it is out of the way.
+    pub fn wind_down(&mut self) -> bool {
+        self.stop.stop();
+        let waited = self.stopping_since.get_or_insert_with(Instant::now).elapsed();
+        self.has_ended() || waited >= STOP_TIMEOUT
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::SeqCst)
+    }
+}
+
+impl Task {
+    fn run(self: &Arc<Self>) -> Result<(), Halt> {
+        let settings = &self.connector.settings;
+        let (config, kafka) = self.node.config.connector(settings).map_err(|error| {
+            let cause = mask_keys_in(&error.errors().join("; "), settings);
+            Halt::new(HaltCode::BadConfig, cause, "correct the connector's config")
+        })?;
+        let adopt =
+            |duty: &mut Duty| duty.monitor.get_or_insert_with(|| Monitor::new(&config)).clone();
+        let Some(monitor) = self.with_duty(adopt) else { return Ok(()) };
+        monitor.reconfigure(&config);
+        if self.connector.target != Target::Running {
+            monitor.locate_state(&kafka);
+            monitor.stopped();
+            return Ok(());
+        }
+        for warning in config.warnings() {
+            tracing::warn!("{}", mask_keys_in(warning, settings));
+        }
+        let task = self.clone();
+        let lease = Lease {
+            peers: serde_json::json!([self.node.me.group, self.name]).to_string(),
+            is_held: Box::new(move || task.is_wanted()),
+        };
+        let pipeline = Pipeline::new(config, kafka).watched_by(monitor);
+        pipeline.leased(lease, self.stop.clone()).run()
+    }
+
+    fn is_wanted(&self) -> Result<bool, Fault> {
+        self.node.configs.catch_up()?;
+        let now = Connector::find(&self.node.configs.values(), &self.name).and_then(Result::ok);
+        Ok(now.is_some_and(|now| {
+            now.revision == self.connector.revision && now.worker.as_ref() == Some(&self.node.me)
+        }))
+    }
+
+    fn conclude(&self, outcome: Result<(), Halt>) {
+        let ending = match &outcome {
+            Err(halt) if self.stop.is_stopped() => return tracing::info!("while stopping: {halt}"),
+            Ok(()) if self.stop.is_stopped() || self.connector.target != Target::Running => None,
+            Ok(()) => Some(Ending::Finished),
+            Err(halt) => {
+                tracing::error!(code = halt.code().as_str(), "{halt}");
+                Some(Ending::Halted(concealed(halt)))
+            }
+        };
+        let monitor = self.with_duty(|duty| {
+            duty.ending = ending;
+            duty.monitor.clone()
+        });
+        // A pipeline has reported its own halt, but neither a panic nor bad settings.
+        if let (Err(halt), Some(monitor)) = (&outcome, monitor.flatten())
+            && monitor.progress().halt != Some(concealed(halt))
+        {
+            monitor.halted(halt);
+        }
+        self.node.bells.publisher.ring();
+    }
+
+    /// Does nothing once the duty has ended, or passed to a later run.
+    fn with_duty<T>(&self, change: impl FnOnce(&mut Duty) -> T) -> Option<T> {
+        let mut duties = self.node.duties();
+        duties.get_mut(&self.name).filter(|_| !self.stop.is_stopped()).map(change)
+    }
+}
+
+/// A panic becomes the halt of what panicked.
+pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T, Halt>) -> Result<T, Halt> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Halt::internal("rowferry panicked")))
+}
+
+/// Without the values that references gave.
+pub(crate) fn concealed(halt: &Halt) -> StoredHalt {
+    let (cause, remedy) = (conceal(halt.cause()).into(), conceal(halt.remedy()).into());
+    StoredHalt { cause, remedy, ..halt.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_a_halt_that_quotes_nothing() {
+        let halt = contained::<()>(|| panic!("a row")).unwrap_err();
+        assert_eq!((halt.code(), halt.cause()), (HaltCode::Internal, "rowferry panicked"));
+    }
+}

@@ -1,0 +1,50 @@
+//! Runs the connectors that the config topic places on this worker, and no others.
+//!
+//! It never waits for a server or for a run, so no connector can hold up another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::node::Node;
+use super::records::{Connector, Record};
+use super::run::Run;
+
+const STOPPING_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Returns once the worker has been asked to stop, and its runs have.
+pub(crate) fn supervise(node: &Arc<Node>) {
+    let mut runs = BTreeMap::<String, Run>::new();
+    loop {
+        let is_leaving = node.stop.is_stopped();
+        let mut wanted = Connector::all(&node.configs.values());
+        wanted.retain(|_, connector| !is_leaving && connector.worker.as_ref() == Some(&node.me));
+        let mut is_waiting = false;
+        runs.retain(|name, run| {
+            if wanted.get(name).is_some_and(|connector| run.serves(connector)) {
+                return true;
+            }
+            let is_gone = run.wind_down();
+            if is_gone && !wanted.contains_key(name) {
+                tracing::info!("connector {name} has left this worker");
+            }
+            if is_gone && !run.has_ended() {
+                tracing::warn!("connector {name} is slow to stop, and is not waited for");
+                // It will report its end, which must not pass for that of the next run.
+                node.duties().entry(name.clone()).and_modify(|duty| duty.monitor = None);
+            }
+            is_waiting |= !is_gone;
+            !is_gone
+        });
+        node.duties().retain(|name, _| wanted.contains_key(name));
+        if is_leaving && runs.is_empty() {
+            return;
+        }
+        for (name, connector) in &wanted {
+            runs.entry(name.clone()).or_insert_with(|| Run::start(node, name, connector));
+        }
+        node.bells.publisher.ring();
+        node.bells.supervisor.wait(if is_waiting { STOPPING_INTERVAL } else { IDLE_INTERVAL });
+    }
+}

@@ -1,0 +1,146 @@
+//! A worker from its start to its stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::Duration;
+
+use super::api::{self, Api, Verifier};
+use super::cluster::node::Node;
+use super::cluster::proposal::Proposal;
+use super::cluster::publisher::publish;
+use super::cluster::rebalancer::Steward;
+use super::cluster::records::{Member, Target};
+use super::cluster::run::contained;
+use super::cluster::supervisor::supervise;
+use super::http::Server;
+use crate::config::WorkerConfig;
+use crate::kafka::Membership;
+use crate::model::{Fault, Halt};
+use crate::runtime::{Retry, StopHandle};
+
+const POLL: Duration = Duration::from_millis(500);
+const PASSING_RETRIES_MAX: u32 = 5;
+
+type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+/// Runs until `stop`. `connectors` are created, or updated, once the worker has joined its group.
+pub(crate) fn run(
+    config: WorkerConfig,
+    connectors: &[Proposal],
+    verifier: Verifier,
+    stop: &StopHandle,
+) -> Result<(), Halt> {
+    let server = Server::bind(&config.http)?;
+    let me = Member {
+        instance: uuid::Uuid::new_v4().simple().to_string(),
+        address: advertised_address(&config, &server.addresses()),
+        group: config.group.clone(),
+    };
+    let (config, api) = (Arc::new(config), Arc::new(Api::new(verifier)));
+    let _serving = server.serve(api::router(&api))?;
+
+    let mut retry = Retry::new(None, PASSING_RETRIES_MAX);
+    let (node, membership) = loop {
+        let fault = match enter(&config, &me, connectors, stop) {
+            Ok(entered) => break entered,
+            Err(fault) => fault,
+        };
+        let waited = retry.after(&fault).and_then(|delay| {
+            tracing::warn!("{fault}; retrying in {delay:.1?}");
+            api.note_delay(&fault);
+            stop.sleep(delay)
+        });
+        match waited {
+            Ok(()) => {}
+            Err(Fault::Halt(halt)) => return Err(halt),
+            Err(_) => return Ok(()),
+        }
+    };
+    let node = Arc::new(node);
+    api.open(node.clone());
+    tracing::info!("worker is ready, as {} in group {}", me.address, me.group);
+    work(&node, membership)
+}
+
+fn enter(
+    config: &Arc<WorkerConfig>,
+    me: &Member,
+    connectors: &[Proposal],
+    stop: &StopHandle,
+) -> Result<(Node, Membership), Fault> {
+    let node = Node::connect(config, me, stop)?;
+    let membership = node.join()?;
+    while !membership.poll(POLL)? {
+        stop.sleep(Duration::ZERO)?;
+    }
+    node.note_roll(Ok(node.call_roll()?));
+    for proposal in connectors {
+        node.edit(|values| node.put(values, proposal, Target::Running))?;
+    }
+    Ok((node, membership))
+}
+
+/// Each job goes on until the stop. One that panics asks for it, so that other workers take over.
+fn work(node: &Arc<Node>, membership: Membership) -> Result<(), Halt> {
+    let jobs: [(&str, Job<'_>); 4] = [
+        ("membership", Box::new(move || stay_in_group(node, membership))),
+        ("steward", Box::new(|| Steward::new(node).run())),
+        ("supervisor", Box::new(|| supervise(node))),
+        ("publisher", Box::new(|| publish(node))),
+    ];
+    thread::scope(|scope| {
+        let threads = jobs.map(|(name, job)| {
+            let job = || {
+                let outcome = contained(|| {
+                    job();
+                    Ok(())
+                });
+                outcome.inspect_err(|_| node.stop.stop())
+            };
+            let thread = thread::Builder::new().name(name.to_owned()).spawn_scoped(scope, job);
+            thread.map_err(Halt::no_thread).inspect_err(|_| node.stop.stop())
+        });
+        while node.stop.sleep(Duration::from_secs(3600)).is_ok() {}
+        let bells = &node.bells;
+        [&bells.steward, &bells.supervisor, &bells.publisher].iter().for_each(|bell| bell.ring());
+        threads.into_iter().try_for_each(|thread| thread?.join().unwrap_or(Ok(())))
+    })
+}
+
+/// A worker that cannot read the config topic leaves, or it would be given connectors in vain.
+fn stay_in_group(node: &Node, membership: Membership) {
+    let mut membership = Some(membership);
+    while !node.stop.is_stopped() {
+        let is_blind = node.is_blind.load(Ordering::SeqCst);
+        if membership.take_if(|_| is_blind).is_some() {
+            tracing::warn!("leaving group {} until the config topic can be read", node.me.group);
+        }
+        let outcome = match &membership {
+            Some(membership) => membership.poll(POLL),
+            None if node.stop.sleep(POLL).is_err() || is_blind => Ok(false),
+            None => node.join().map(|joined| membership.replace(joined).is_some()),
+        };
+        match outcome {
+            Ok(false) => {}
+            Ok(true) => node.bells.steward.ring(),
+            // The client joins again by itself.
+            Err(fault) => tracing::warn!("{fault}"),
+        }
+    }
+}
+
+fn advertised_address(config: &WorkerConfig, listeners: &[(&str, SocketAddr)]) -> String {
+    let Some((_, bound)) = listeners.first() else { return String::new() };
+    let own_name = || {
+        let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+        name.map_or_else(|_| "localhost".to_owned(), |name| name.trim().to_owned())
+    };
+    let host = config.advertised_host.clone().unwrap_or_else(|| match bound {
+        _ if bound.ip().is_unspecified() => own_name(),
+        SocketAddr::V4(address) => address.ip().to_string(),
+        SocketAddr::V6(address) => format!("[{}]", address.ip()),
+    });
+    format!("{host}:{}", config.advertised_port.unwrap_or(bound.port()))
+}
