@@ -21,6 +21,7 @@ pub mod fuzzing;
 mod fuzzing;
 mod kafka;
 mod model;
+mod net;
 mod pipeline;
 mod runtime;
 mod source;

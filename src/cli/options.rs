@@ -8,7 +8,9 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 
 use super::failure::Failure;
-use crate::config::{ConfigError, ConnectorConfig, KafkaConfig, TlsSettings, read_properties};
+use crate::config::{
+    ConfigError, ConnectorConfig, KafkaConfig, TlsSettings, read_properties, read_tls_settings,
+};
 use crate::model::{Halt, HaltCode};
 
 /// What comes before `ssl.` in the settings for other servers than Kafka.
@@ -99,7 +101,7 @@ impl KafkaOptions {
             Some((name.strip_prefix(prefix)?.to_owned(), value.clone()))
         });
         let (mut errors, mut warnings) = (Vec::new(), Vec::new());
-        let tls = TlsSettings::from_java(&entries.collect(), prefix, &mut errors, &mut warnings);
+        let tls = read_tls_settings(&entries.collect(), prefix, &mut errors, &mut warnings);
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if errors.is_empty() {
             return Ok(tls);

@@ -8,9 +8,9 @@ use super::backfill::BackfillConfig;
 use super::control_events::ControlEventConfig;
 use super::oversize::OversizeConfig;
 use super::pattern::NameFilter;
+use super::postgres_tls::PostgresTls;
 use super::reader::{Reader, is_topic_character};
 use super::setting::{Setting, choices};
-use super::tls::PostgresTls;
 use super::{
     ClientSettings, ConfigError, Host, MysqlConfig, RecordConfig, Secret, SpillConfig, TableFilter,
     TopicCreation, declared, file,

@@ -8,6 +8,7 @@ use super::connector::{
 use super::mysql::MysqlSslMode;
 use super::mysql_modes::{JsonMode, UnsignedMode, ZeroDateMode};
 use super::oversize::{Tolerance, TransactionOversize};
+use super::postgres_tls::{ChannelBindingMode, SslMode};
 use super::records::{
     ArrayMode, BinaryMode, ConverterClass, CredentialsSource, DecimalMode, HstoreMode,
     IntervalMode, NameAdjustment, Operation, SubjectStrategy, TimeMode, VarbitMode,
@@ -15,7 +16,6 @@ use super::records::{
 use super::setting::Fallback::{Required, Template, Unset, Value};
 use super::setting::Kind::{AnyOf, Boolean, Integer, List, OneOf, Patterns, Secret, Text, Topic};
 use super::setting::{Choice, Group, Setting, settings};
-use super::tls::{ChannelBindingMode, SslMode};
 
 const INT_MAX: i64 = i32::MAX as i64;
 

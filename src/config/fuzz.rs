@@ -10,10 +10,11 @@ use super::rewrite::{ExactPattern, Rewrite};
 use super::setting::{Choice, Kind};
 use super::{
     ConnectorConfig, MysqlModes, Settings, TypeModes, declared, file, mask, mask_keys_in, pattern,
-    stores, transforms, unmask, worker,
+    transforms, unmask, worker,
 };
 use crate::model::TableName;
 use crate::model::fuzz::{self, CANARY, Script};
+use crate::net::keystore;
 
 const MINIMAL: &str = "name=shop\ntopic.prefix=shop\ndatabase.hostname=db\ndatabase.user=ferry\ndatabase.dbname=shop\n";
 
@@ -83,7 +84,7 @@ pub(crate) fn run(input: &[u8], apply: fn(&ConnectorConfig)) -> bool {
         0 => read_connector(script.0).map(|config| apply(&config)),
         1 => read_worker(script.0),
         2 => read_patterns(script),
-        _ => stores::fuzz::read(script.0),
+        _ => keystore::fuzz::read(script.0),
     };
     taken.is_some()
 }
@@ -169,7 +170,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         &[2],
         &[r"(?<a>\p{Alpha}+)\.\Qb$\E(\d{1,2}|[^\w,])", r"${a}$2\$", "a.b$12"],
     ));
-    seeds.extend(stores::fuzz::seeds().iter().map(|store| Script::write(&[3], &[store])));
+    seeds.extend(keystore::fuzz::seeds().iter().map(|store| Script::write(&[3], &[store])));
     seeds
 }
 

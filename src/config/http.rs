@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::reader::Reader;
 use super::setting::choices;
-use super::{ConfigError, Identity, Secret, Stores, Trust, read_properties};
+use super::{ConfigError, Secret, read_properties};
+use crate::net::{Identity, Keystores, Trust};
 
 const TLS_PREFIX: &str = "listeners.https.";
 
@@ -151,7 +152,7 @@ fn read_tls(reader: &mut Reader, is_needed: bool) -> Option<ListenerTls> {
     let client_auth: ClientAuth = reader.choice(declared::CLIENT_AUTH);
     let protocols: Vec<Protocol> = reader.choices(declared::PROTOCOLS);
     let given = reader.family(TLS_PREFIX);
-    for name in given.keys().filter(|name| !Stores::SETTINGS.contains(&name.as_str())) {
+    for name in given.keys().filter(|name| !Keystores::SETTINGS.contains(&name.as_str())) {
         reader.errors.push(format!("{TLS_PREFIX}{name} is not supported; remove it"));
     }
     if !is_needed {
@@ -175,8 +176,7 @@ fn stores(
     given: &BTreeMap<String, String>,
     client_auth: ClientAuth,
 ) -> Result<(Identity, Option<Trust>), String> {
-    let Stores { trust, identity } =
-        Stores::from_java(TLS_PREFIX, |name| given.get(name).cloned())?;
+    let Keystores { trust, identity } = Keystores::from_java(TLS_PREFIX, given)?;
     let identity = identity.ok_or(format!(
         "{TLS_PREFIX}ssl.keystore.location is required for an https listener; Kafka's keystore is not used for it"
     ))?;

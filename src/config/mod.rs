@@ -25,6 +25,7 @@ mod mysql;
 mod mysql_modes;
 mod oversize;
 mod pattern;
+mod postgres_tls;
 mod properties;
 mod providers;
 mod reader;
@@ -35,7 +36,6 @@ mod rewrite;
 mod secret;
 mod setting;
 mod spill;
-mod stores;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -48,6 +48,7 @@ pub use client::KafkaConfig;
 pub use connector::ConnectorConfig;
 pub use error::ConfigError;
 
+pub(crate) use crate::net::TlsSettings;
 pub(crate) use backfill::{BackfillConfig, SnapshotMode};
 pub(crate) use catalog::ConnectorPlugin;
 pub(crate) use client::{ClientSettings, Security, TokenEndpoint};
@@ -61,16 +62,14 @@ pub(crate) use masking::{mask, mask_keys_in, unmask};
 pub(crate) use mysql::*;
 pub(crate) use mysql_modes::*;
 pub(crate) use pattern::*;
+pub(crate) use postgres_tls::{ChannelBindingMode, PostgresTls, SslMode};
 pub(crate) use providers::{conceal, conceal_from_caller};
 pub(crate) use reader::{TOPIC_BYTES_MAX, is_topic_character};
 pub(crate) use records::*;
 pub(crate) use rewrite::TooCostly;
 pub(crate) use secret::Secret;
 pub(crate) use spill::SpillConfig;
-pub(crate) use stores::{Identity, Stores, Trust};
-pub(crate) use tls::{
-    ChannelBindingMode, PostgresTls, SslMode, TlsClient, TlsRefusal, TlsSettings, is_loopback,
-};
+pub(crate) use tls::read_tls_settings;
 pub(crate) use topic_creation::{TopicCreation, TopicSettings};
 pub(crate) use transforms::*;
 pub(crate) use typos::TypoFinder;

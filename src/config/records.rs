@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::reader::Reader;
 use super::setting::{Choice, SIDES, Spellings, choices};
+use super::tls::read_tls_settings;
 use super::{
     ColumnRules, MysqlModes, Secret, TlsSettings, Transform, ZeroDateMode, declared, transforms,
 };
@@ -253,7 +254,7 @@ fn read_registry_tls(reader: &mut Reader) -> TlsSettings {
     let family = reader.family(pattern.trim_end_matches('*'));
     let entries = family.into_iter().map(|(name, value)| (format!("ssl.{name}"), value)).collect();
     let prefix = pattern.trim_end_matches("ssl.*");
-    TlsSettings::from_java(&entries, prefix, &mut reader.errors, &mut reader.warnings)
+    read_tls_settings(&entries, prefix, &mut reader.errors, &mut reader.warnings)
 }
 
 /// The credentials that are given apart from the URL.

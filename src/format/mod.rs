@@ -13,7 +13,6 @@ mod debezium;
 mod encoder;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
-mod http;
 mod mysql_types;
 mod plan;
 mod registry;
@@ -32,7 +31,6 @@ pub(crate) use debezium::signal::{
     Request, StoredRequest, check_size, parse_debezium_signal, parse_signal_row, table_selector,
 };
 pub(crate) use encoder::Encoder;
-pub(crate) use http::HttpClient;
 pub(crate) use registry::client::Registry;
 pub(crate) use registry::offline_schemas::{OfflineSchema, OfflineSchemas};
 pub(crate) use types::mapping::is_sent_as_text;

@@ -10,8 +10,8 @@ use serde_json::Value;
 use ureq::http::Request;
 
 use crate::config::{Secret, TokenEndpoint};
-use crate::format::HttpClient;
 use crate::model::{Fault, Halt, HaltCode};
+use crate::net::HttpClient;
 use crate::runtime::now_millis;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

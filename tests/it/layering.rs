@@ -16,6 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["format"],
     &["engine", "transform"],
     &["config"],
+    &["net"],
     &["runtime"],
     &["model"],
 ];

@@ -11,8 +11,8 @@ use serde_json::Value;
 use ureq::http::{Method, Request};
 
 use crate::config::{RegistryAddress, TlsSettings};
-use crate::format::HttpClient;
 use crate::model::{Fault, Halt, HaltCode};
+use crate::net::HttpClient;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A worker may answer a stop only once the task has ended.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::config::{Secret, TlsSettings, is_loopback};
+use crate::config::{Secret, read_tls_settings};
+use crate::net::{TlsSettings, is_loopback};
 
 const HANDLER: &str = "sasl.login.callback.handler.class";
 const RETRIEVER: &str = "sasl.oauthbearer.jwt.retriever.class";
@@ -114,8 +115,7 @@ impl TokenEndpoint {
             (credential(CLIENT_ID, "clientId")?, credential(CLIENT_SECRET, "clientSecret")?);
         let scope = given(SCOPE, "scope").map(|scope| format!("&scope={}", form_encode(scope)));
         let mut errors = Vec::new();
-        let tls =
-            TlsSettings::from_java(options, "sasl.jaas.config's ", &mut errors, &mut Vec::new());
+        let tls = read_tls_settings(options, "sasl.jaas.config's ", &mut errors, &mut Vec::new());
         if !errors.is_empty() {
             return Err(errors.join("; "));
         }

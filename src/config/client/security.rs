@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use super::jaas::{Jaas, Module};
 use super::oauth::{self, TokenEndpoint};
-use crate::config::TlsSettings;
-use crate::config::tls::Verifies;
+use crate::config::read_tls_settings;
 use crate::model::{Halt, HaltCode};
+use crate::net::{TlsSettings, Verifies};
 
 type Native = BTreeMap<&'static str, String>;
 
@@ -36,7 +36,7 @@ impl Security {
         errors: &mut Vec<String>,
         warnings: &mut Vec<String>,
     ) -> Self {
-        let tls = TlsSettings::from_java(entries, prefix, errors, warnings);
+        let tls = read_tls_settings(entries, prefix, errors, warnings);
         let mut security = Self { tls, ..Self::default() };
         let own = entries.iter().filter(|(name, _)| covers(name) && !name.starts_with("ssl."));
         for (name, value) in own {
@@ -93,10 +93,10 @@ impl Security {
         native.extend(self.protocol.map(|protocol| ("security.protocol", protocol.to_owned())));
         if self.protocol().ends_with("SSL") {
             let client = self.tls.load()?;
-            if let Some(trust) = &client.stores.trust {
+            if let Some(trust) = &client.keystores.trust {
                 native.insert("ssl.ca.pem", trust.pem().to_owned());
             }
-            if let Some(identity) = &client.stores.identity {
+            if let Some(identity) = &client.keystores.identity {
                 native.insert("ssl.certificate.pem", identity.chain_pem().to_owned());
                 native.insert("ssl.key.pem", identity.key_pem().to_owned());
             }

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use ureq::http::Request;
 
 use crate::config::{Converter, RegistryAddress, TlsSettings};
-use crate::format::HttpClient;
 use crate::model::{Fault, Halt, HaltCode};
+use crate::net::HttpClient;
 use crate::runtime::Waiting;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

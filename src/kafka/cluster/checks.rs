@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Cluster;
-use crate::config::is_loopback;
 use crate::kafka::ffi::ConfigOwner;
 use crate::kafka::state::StoredState;
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject};
+use crate::net::is_loopback;
 
 impl Cluster {
     /// Whether the state and signal topics are as they must be, or could be created so.

@@ -8,8 +8,9 @@ use openssl::error::ErrorStack;
 use openssl::ssl::{Ssl, SslConnector, SslMethod, SslVerifyMode};
 
 use super::target::Target;
-use crate::config::{Identity, MysqlSslMode, MysqlTls, Secret, TlsRefusal, Trust};
+use crate::config::{MysqlSslMode, MysqlTls, Secret};
 use crate::model::{Fault, Halt, HaltCode};
+use crate::net::{Identity, TlsRefusal, Trust};
 
 pub(crate) struct Tls {
     pub mode: MysqlSslMode,

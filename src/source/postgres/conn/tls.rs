@@ -11,8 +11,9 @@ use tokio_postgres::tls::TlsConnect;
 
 use super::query_socket::QuerySocket;
 use super::target::Target;
-use crate::config::{ChannelBindingMode, PostgresTls, SslMode, TlsRefusal};
+use crate::config::{ChannelBindingMode, PostgresTls, SslMode};
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject};
+use crate::net::TlsRefusal;
 
 /// How one attempt to connect goes about TLS.
 #[derive(Clone, Copy, PartialEq, Eq)]

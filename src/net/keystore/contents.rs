@@ -2,21 +2,16 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::OnceLock;
 
 use openssl::pkcs12::{ParsedPkcs12_2, Pkcs12};
 use openssl::pkey::{PKey, Private};
-use openssl::provider::Provider;
 use openssl::x509::X509;
 
 use super::jks::{self, Jks};
+use super::unlock::{NO_KEY, give, locked, with_old_ciphers};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 const JCEKS_MAGIC: &[u8] = &[0xCE; 4];
-
-static LEGACY: OnceLock<Option<Provider>> = OnceLock::new();
-
-pub(super) const NO_KEY: &str = "holds no private key: give a store with a key and its certificate";
 
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
     // The path is not shown: it may be a key that was put in the wrong setting.
@@ -98,38 +93,6 @@ pub(super) fn key(bytes: &[u8], password: Option<&str>) -> Result<PKey<Private>,
 
 fn unknown() -> String {
     "is not in PEM, PKCS12 or JKS form: check that it is the right file, and whole".to_owned()
-}
-
-pub(super) fn locked(what: &str, password: Option<&str>) -> String {
-    let or_else = match LEGACY.get() {
-        Some(None) => ", or install OpenSSL's legacy module if its cipher is RC2 or DES",
-        _ => "",
-    };
-    match password {
-        Some(_) => format!("{what} that the password does not open: correct it{or_else}"),
-        None => format!("{what} that needs a password: set it"),
-    }
-}
-
-/// Left to itself, OpenSSL would ask for a password on the terminal.
-fn give(
-    password: Option<&str>,
-) -> impl FnOnce(&mut [u8]) -> Result<usize, openssl::error::ErrorStack> {
-    move |buffer| {
-        let password = password.unwrap_or_default().as_bytes();
-        let length = password.len().min(buffer.len());
-        buffer[..length].copy_from_slice(&password[..length]);
-        Ok(length)
-    }
-}
-
-/// Java 8 and OpenSSL 1 encrypt with RC2 and DES, which OpenSSL 3 keeps in a module of its own.
-/// Loading it adds no cipher suite to those that TLS offers.
-fn with_old_ciphers<T>(open: impl Fn() -> Option<T>) -> Option<T> {
-    open().or_else(|| {
-        LEGACY.get_or_init(|| Provider::try_load(None, "legacy", true).ok()).as_ref()?;
-        open()
-    })
 }
 
 fn open_pkcs12(store: &Pkcs12, password: Option<&str>) -> Result<ParsedPkcs12_2, String> {

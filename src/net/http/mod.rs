@@ -11,10 +11,10 @@ use ureq::unversioned::transport::{Connector, TcpConnector};
 use ureq::{Agent, AsSendBody};
 
 use self::tls::TlsConnector;
-use crate::config::TlsSettings;
+use super::TlsSettings;
 use crate::model::{Fault, Halt, HaltCode};
 
-/// A client of one server. It gives every answer as it came, and follows no redirect.
+/// A client of one server. It returns a response of any status, and follows no redirect.
 pub(crate) struct HttpClient {
     /// How messages name the server.
     server: String,

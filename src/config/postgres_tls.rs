@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::{TlsClient, Verifies, bad_store};
-use crate::config::reader::Reader;
-use crate::config::setting::choices;
-use crate::config::{Identity, Secret, Stores, Trust, declared};
+use super::reader::Reader;
+use super::setting::choices;
+use super::{Secret, declared};
 use crate::model::Halt;
+use crate::net::{Identity, Keystores, TlsClient, Trust, Verifies, bad_keystore};
 
 choices! {
     pub(crate) enum SslMode {
@@ -88,11 +88,11 @@ impl PostgresTls {
             Some(certificate) => Identity::load_parts(certificate, key, password),
             None => Identity::load(key, password, None),
         });
-        let of = |name| move |problem| bad_store(format!("{name} {problem}"));
-        let stores = Stores {
+        let of = |name| move |problem| bad_keystore(format!("{name} {problem}"));
+        let keystores = Keystores {
             trust: trust.map_err(of("database.sslrootcert"))?,
             identity: identity.transpose().map_err(of("database.sslkey"))?,
         };
-        Ok(TlsClient { stores, verifies })
+        Ok(TlsClient { keystores, verifies })
     }
 }

@@ -1,13 +1,15 @@
 //! Key and trust stores, in the forms that Java's clients take: PEM, DER, PKCS12 and JKS.
 //!
-//! The content tells the form, as it does in Java, whatever the setting for the type says.
+//! As in Java, the format is detected from the content, whatever `ssl.*.type` says.
 //! An error continues a sentence that begins with the setting's name. It never quotes the file.
 
 mod contents;
 #[cfg(any(test, fuzzing))]
-pub(super) mod fuzz;
+pub(crate) mod fuzz;
 mod jks;
+mod unlock;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -20,19 +22,17 @@ use openssl::x509::store::{X509Store, X509StoreBuilder};
 use openssl::x509::verify::X509VerifyFlags;
 use openssl::x509::{X509, X509VerifyResult};
 
-use super::Secret;
-
 const TYPES: &[&str] = &["JKS", "PKCS12", "PEM"];
 
-/// What one side of a TLS connection trusts, and what it shows.
+/// The trust store and the key store of one side of a TLS connection.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Stores {
+pub(crate) struct Keystores {
     /// `None` stands for the system's authorities.
     pub trust: Option<Trust>,
     pub identity: Option<Identity>,
 }
 
-impl Stores {
+impl Keystores {
     pub const SETTINGS: &[&str] = &[
         "ssl.key.password",
         "ssl.keystore.certificate.chain",
@@ -46,9 +46,10 @@ impl Stores {
         "ssl.truststore.type",
     ];
 
-    /// `get` is asked for the names in [`Self::SETTINGS`]. Messages put `prefix` before them.
-    pub fn from_java(prefix: &str, get: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        let get = |name: &str| get(name).filter(|value| !value.trim().is_empty());
+    /// Reads the `entries` that are in [`Self::SETTINGS`]. Messages put `prefix` before their names.
+    pub fn from_java(prefix: &str, entries: &BTreeMap<String, String>) -> Result<Self, String> {
+        let get =
+            |name: &str| entries.get(name).map(String::as_str).filter(|it| !it.trim().is_empty());
         let of = |name: &'static str| move |problem: String| format!("{prefix}{name} {problem}");
         let both = |one: &str, other: &str| {
             format!("{prefix}{one} and {prefix}{other} are both set: keep one")
@@ -63,11 +64,11 @@ impl Stores {
         let trust = match (get("ssl.truststore.location"), get("ssl.truststore.certificates")) {
             (None, None) => None,
             (Some(path), None) => Some(
-                Trust::load(path.trim().as_ref(), get("ssl.truststore.password").as_deref())
+                Trust::load(path.trim().as_ref(), get("ssl.truststore.password"))
                     .map_err(of("ssl.truststore.location"))?,
             ),
             (None, Some(text)) => {
-                Some(Trust::from_pem(&text).map_err(of("ssl.truststore.certificates"))?)
+                Some(Trust::from_pem(text).map_err(of("ssl.truststore.certificates"))?)
             }
             _ => return Err(both("ssl.truststore.location", "ssl.truststore.certificates")),
         };
@@ -77,11 +78,11 @@ impl Stores {
         let identity = match (get("ssl.keystore.location"), key, chain) {
             (None, None, None) => None,
             (Some(path), None, None) => Some(
-                Identity::load(path.trim().as_ref(), password.as_deref(), key_password.as_deref())
+                Identity::load(path.trim().as_ref(), password, key_password)
                     .map_err(of("ssl.keystore.location"))?,
             ),
             (None, Some(key), Some(chain)) => Some(
-                Identity::from_parts(chain.as_bytes(), key.as_bytes(), key_password.as_deref())
+                Identity::from_parts(chain.as_bytes(), key.as_bytes(), key_password)
                     .map_err(of("ssl.keystore.key"))?,
             ),
             (Some(_), Some(_), _) => return Err(both("ssl.keystore.location", "ssl.keystore.key")),
@@ -106,7 +107,7 @@ impl Stores {
     }
 }
 
-/// The certificates that a peer's must lead to.
+/// A trust store: the certificates that a peer's chain must lead to.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Trust {
     certificates: Vec<X509>,
@@ -118,7 +119,7 @@ impl Trust {
         Self::new(contents::trusted(&contents::read(path)?, password)?)
     }
 
-    pub fn from_pem(text: &str) -> Result<Self, String> {
+    fn from_pem(text: &str) -> Result<Self, String> {
         Self::new(contents::trusted(text.as_bytes(), None)?)
     }
 
@@ -166,7 +167,7 @@ pub(crate) struct Identity {
     key: PKey<Private>,
     /// The key's own certificate is the first.
     chain: Vec<X509>,
-    key_pem: Secret,
+    key_pem: String,
     chain_pem: String,
 }
 
@@ -197,11 +198,7 @@ impl Identity {
     }
 
     /// Each part is PEM or DER.
-    pub fn from_parts(
-        certificates: &[u8],
-        key: &[u8],
-        password: Option<&str>,
-    ) -> Result<Self, String> {
+    fn from_parts(certificates: &[u8], key: &[u8], password: Option<&str>) -> Result<Self, String> {
         let certificates = contents::trusted(certificates, None).map_err(of_certificate)?;
         Self::new(contents::key(key, password)?, certificates)
     }
@@ -212,7 +209,7 @@ impl Identity {
             "has a private key without its certificate: give the certificate that was issued \
              for this key",
         )?;
-        // A store may hold its certificates in any order, and strangers among them.
+        // A store may hold its certificates in any order, and unrelated ones among them.
         let mut chain = vec![others.remove(own)];
         while let Some(issuer) = others
             .iter()
@@ -222,7 +219,7 @@ impl Identity {
         }
         chain.dedup();
         let key_pem = key.private_key_to_pem_pkcs8().map_err(|_| "has a key that is unusable")?;
-        let key_pem = Secret::new(String::from_utf8_lossy(&key_pem));
+        let key_pem = String::from_utf8_lossy(&key_pem).into_owned();
         Ok(Self { chain_pem: pem_of(&chain)?, key_pem, key, chain })
     }
 
@@ -232,7 +229,7 @@ impl Identity {
 
     /// Unencrypted PKCS8.
     pub fn key_pem(&self) -> &str {
-        self.key_pem.expose()
+        &self.key_pem
     }
 
     /// With an empty password, for a library that takes nothing else.

@@ -1,4 +1,5 @@
-//! Our TLS under `ureq`, whose own cannot skip the host's name alone, or trust an intermediate.
+//! Plugs our TLS client into `ureq`, whose own TLS cannot skip only the host name check, or trust
+//! an intermediate authority.
 
 use std::io::{self, Read, Write};
 
@@ -9,7 +10,7 @@ use ureq::unversioned::transport::{
     TransportAdapter,
 };
 
-use crate::config::TlsClient;
+use crate::net::TlsClient;
 
 /// `None` for a server that speaks plain HTTP.
 #[derive(Debug)]

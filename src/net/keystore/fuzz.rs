@@ -1,4 +1,4 @@
-//! The fuzzers' way to JKS and PEM stores. PKCS12 and encrypted PEM are OpenSSL's to read.
+//! Fuzzes the readers of JKS and PEM stores. PKCS12 and encrypted PEM are read by OpenSSL.
 
 use openssl::asn1::Asn1Time;
 use openssl::error::ErrorStack;
@@ -11,7 +11,7 @@ use super::{Identity, Trust, contents};
 use crate::model::fuzz::CANARY;
 
 /// A JKS store comes without its final digest, which is added here.
-pub(in crate::config) fn read(bytes: &[u8]) -> Option<()> {
+pub(crate) fn read(bytes: &[u8]) -> Option<()> {
     let is_encrypted = |text: &str| text.contains("ENCRYPTED") || text.contains("Proc-Type");
     let store = if bytes.starts_with(jks::MAGIC) {
         [bytes, &sha1(&[&utf16(CANARY), WHITENER, bytes])].concat()
@@ -27,7 +27,7 @@ pub(in crate::config) fn read(bytes: &[u8]) -> Option<()> {
     trust.ok().zip(identity.ok()).map(drop)
 }
 
-pub(in crate::config) fn seeds() -> [Vec<u8>; 2] {
+pub(crate) fn seeds() -> [Vec<u8>; 2] {
     stores().unwrap()
 }
 

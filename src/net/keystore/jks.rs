@@ -4,7 +4,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use sha1::{Digest, Sha1};
 
-use super::contents::{NO_KEY, locked};
+use super::unlock::{NO_KEY, locked};
 
 pub(super) const MAGIC: &[u8] = &[0xFE, 0xED, 0xFE, 0xED];
 

@@ -1,6 +1,6 @@
-//! Tells a handshake that can never succeed from one that was only cut off.
+//! Classifies TLS handshake errors: a refusal halts, and a connection that was cut off is retried.
 //!
-//! It goes by OpenSSL's text, which is all that librdkafka and `postgres-openssl` pass on.
+//! It goes by OpenSSL's text, which is all that librdkafka and the database clients pass on.
 
 use crate::model::{Halt, HaltCode};
 
@@ -46,7 +46,7 @@ impl<'a> TlsRefusal<'a> {
             .or(said(NOT_TLS).map(|_| Self::NotTls))
     }
 
-    /// `trust` and `identity` name the settings for the two.
+    /// `trust` and `identity` are the names of the trust store's and the key store's settings.
     pub fn halt(&self, server: &str, trust: &str, identity: &str) -> Halt {
         let (cause, remedy) = match self {
             Self::WrongHost => (
