@@ -5,15 +5,15 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::engine::CHECKPOINT_INTERVAL;
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt};
-use crate::pipeline::{PULSE, TableStatus, Uncaptured, table_statuses};
+use crate::pipeline::{TableStatus, Uncaptured, table_statuses};
 use crate::runtime::{StopHandle, now_millis, query_runtime};
 use crate::source::{LogReport, Observer, position_text};
 
-const PULSE_MILLIS: i64 = PULSE.as_millis() as i64;
 /// A connected pipeline that has stored nothing for this long has stalled.
-const SILENCE_MAX_MILLIS: i64 = 4 * PULSE_MILLIS;
+const SILENCE_MAX_MILLIS: i64 = 4 * CHECKPOINT_INTERVAL.as_millis() as i64;
 /// Longer than the slowest try and the longest delay between two.
 const RETRY_INTERVAL_MAX_MILLIS: i64 = 90_000;
 
@@ -153,7 +153,7 @@ fn report(
         position: drift.position.to_string(),
     });
     let split = checkpoint.split.iter().map(|split| SplitStatus {
-        transaction: split.gtid.map_or(split.commit.to_string(), |gtid| gtid.to_string()),
+        transaction: split.global_id.as_deref().map_or(split.commit.to_string(), str::to_owned),
         changes: split.changes(),
     });
     StatusReport {

@@ -34,23 +34,23 @@ guards! {
     /// A row whose update lacked a value is completed rather than dropped.
     Merge,
     /// A row that moved to another key without all its values is read again.
-    Mend,
+    Reread,
     /// The transactions that were delivered but are not yet visible are remembered over a restart.
     StoredUnseen,
     /// A table that joins the publication is not read until its earlier writers have ended.
     AwaitWriters,
     /// A keyless table's changes that its read did not see are set against its rows.
     HeldChanges,
-    /// A chunk is read again if its table's records have since moved on to a newer shape.
-    Reshape,
+    /// A chunk is read again if its table's records have since moved on to a newer schema.
+    SchemaChange,
     /// A repair deletes no key that the stream has touched since it was found to be gone.
     RepairDelete,
     /// Nothing commits after a fault that left progress apart from its records.
-    Torn,
+    FailedNotice,
     /// After a restart, what was delivered of a split transaction is left out.
     SplitSkip,
-    /// A split transaction of MySQL's is known by its GTID, not by its position.
-    SplitGtid,
+    /// A split transaction that has a global id is recognised by that, not by its position.
+    SplitGlobalId,
 }
 
 #[cfg(test)]

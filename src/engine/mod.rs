@@ -1,16 +1,16 @@
-//! The applier: puts the stream's transactions and the backfill's chunks in one order, and
-//! decides when they commit.
+//! The engine: puts the stream's transactions and the backfill's chunks in one order, and decides
+//! when they commit.
 //!
 //! ```text
-//! stream ──▶ assembler ──▶ shapes ──▶ emit ─┐
+//! stream ──▶ assembler ─▶ schemas ──▶ emit ─┐
 //!                 │ keys, frontier          ├─▶ batch ──▶ Output::commit
-//! readers ─▶ backfill ───▶ shapes ──▶ emit ─┘    (rows, State and checkpoint as one)
+//! readers ─▶ backfill ──▶ schemas ──▶ emit ─┘    (rows, State and checkpoint as one)
 //! ```
 //!
 //! There is no I/O and no clock here: inputs and the time go in, and calls to an [`Output`] come
 //! out. That is what lets the simulator replay any interleaving from a seed.
 //!
-//! Chunks, signals and surveys take effect only between source transactions, and progress moves
+//! Chunks, signals and discoveries take effect only between source transactions, and progress moves
 //! only after the records that it stands for have been emitted. So whatever is sealed can be
 //! committed at any moment, even after a fault. An engine lives as long as its connections: after
 //! any fault a new one starts from what was stored, and nothing in flight outlives the old one.
@@ -35,16 +35,19 @@ use std::time::Duration;
 use backfill::Backfill;
 use backfill::visibility::Visibility;
 use commit::batch::Batch;
-use commit::deadline::Pace;
+use commit::checkpoint::{CheckpointBuilder, Progress};
+use commit::deadline::Deadline;
 use commit::split::Splits;
 use guard::Guard;
 use schedule::Recurring;
-use schema::schemas::Shapes;
-use status_log::Journal;
+use schema::schemas::Schemas;
+use status_log::StatusLog;
 use stream::assembler::Assembler;
 
 pub(crate) use backfill::{BackfillSettings, first_state};
-pub(crate) use commit::deadline::PaceSettings;
+pub(crate) use commit::checkpoint::CHECKPOINT_INTERVAL;
+pub(crate) use commit::deadline::DeadlineSettings;
+pub(crate) use commit::grouping::{BatchKind, Group};
 pub(crate) use output::{Commit, Emitted, Output, Report, Request};
 pub(crate) use schema::evolution::{evolve, is_same_layout};
 pub(crate) use schema::protection::Protection;
@@ -52,7 +55,8 @@ pub(crate) use schema::protection::Protection;
 use crate::config::ColumnRules;
 use crate::model::{
     AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Discovery, Event, Fault, FilePlace,
-    Halt, Position, Probe, ReadReply, Signal, State, Status, StreamEvent, Table, TableName,
+    Halt, NewTableCoverage, Position, Probe, ReadReply, Signal, State, Status, StreamEvent, Table,
+    TableName, TransactionSet,
 };
 
 #[derive(Clone, Debug)]
@@ -60,7 +64,7 @@ pub(crate) struct Settings {
     pub backfill: BackfillSettings,
     /// A batch commits once it is this large, and a larger transaction is sent in parts this large.
     pub batch_bytes: usize,
-    pub pace: PaceSettings,
+    pub deadline: DeadlineSettings,
     pub discovery_interval: Duration,
     /// Whether destructive schema changes flow rather than halt.
     pub evolve_schemas: bool,
@@ -94,6 +98,7 @@ pub(crate) struct Recovered {
     pub histories: Vec<ColumnHistory>,
     pub delivered: Vec<DeliveredKeys>,
     pub status: Status,
+    pub new_tables: NewTableCoverage,
 }
 
 #[derive(Debug)]
@@ -120,25 +125,23 @@ pub(crate) enum Input {
 pub(crate) struct Engine {
     now: Duration,
     assembler: Assembler,
-    shapes: Shapes,
+    schemas: Schemas,
     visibility: Visibility,
     backfill: Backfill,
     batch: Batch,
     batch_bytes: usize,
-    pace: Pace,
+    deadline: Deadline,
     /// Of the last change that was sent ahead of its commit.
     released_place: Option<FilePlace>,
     splits: Splits,
-    journal: Journal,
-    /// The last checkpoint handed over, but for signal offsets, which are ahead if `signals_moved`.
-    checkpoint: Checkpoint,
-    signals_moved: bool,
+    status_log: StatusLog,
+    checkpoints: CheckpointBuilder,
     /// Inputs that arrived inside a transaction.
     deferred: VecDeque<Input>,
     /// Rows of the signal table in the open transaction.
     open_signals: Vec<Signal>,
-    /// Progress has moved, but its notices have not been emitted, so it must not commit.
-    torn: bool,
+    /// Progress has moved, but its notifications failed to encode, so it must not commit.
+    has_failed_notice: bool,
     probe: Recurring,
     discovery: Recurring,
     discovery_interval: Duration,
@@ -146,34 +149,34 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings, stored: Recovered, selection: Selection) -> Self {
-        let Recovered { checkpoint, state, tables, histories, delivered, status } = stored;
+        let Recovered { checkpoint, state, tables, histories, delivered, status, new_tables } =
+            stored;
         let Selection { captures, holds_events, columns } = selection;
         let frontier = checkpoint.position.unwrap_or_default();
         let protection = Protection::new(columns, histories, &tables, state.tables.keys());
-        let shapes = Shapes::new(tables, frontier, &settings, protection);
-        let mut journal = Journal::new(status, frontier);
+        let schemas = Schemas::new(tables, frontier, &settings, protection);
+        let mut status_log = StatusLog::new(status, frontier);
         let mut backfill =
-            Backfill::new(settings.backfill, state, &checkpoint.source, holds_events, delivered);
-        journal.retain_unreadable(&captures);
-        backfill.retain_tables(captures, &mut journal);
-        let pace = Pace::new(settings.pace);
+            Backfill::new(settings.backfill, state, new_tables, holds_events, delivered);
+        status_log.retain_unreadable(&captures);
+        backfill.retain_tables(captures, &mut status_log);
+        let deadline = Deadline::new(settings.deadline);
         Self {
             now: Duration::ZERO,
             assembler: Assembler::new(frontier, checkpoint.last_commit),
-            shapes,
+            schemas,
             visibility: Visibility::new(checkpoint.unseen.clone()),
             backfill,
-            batch: Batch::new(pace.batch_bytes(settings.batch_bytes)),
+            batch: Batch::new(deadline.batch_bytes(settings.batch_bytes)),
             batch_bytes: settings.batch_bytes,
-            pace,
+            deadline,
             released_place: None,
             splits: Splits::new(checkpoint.split.clone()),
-            journal,
-            checkpoint,
-            signals_moved: false,
+            status_log,
+            checkpoints: CheckpointBuilder::new(checkpoint),
             deferred: VecDeque::new(),
             open_signals: Vec::new(),
-            torn: false,
+            has_failed_notice: false,
             probe: Recurring::Due,
             discovery: Recurring::AnsweredAt(Duration::ZERO),
             discovery_interval: settings.discovery_interval,
@@ -187,19 +190,20 @@ impl Engine {
             Input::Committed => {
                 self.batch.committed();
                 if !self.batch.is_committing() {
-                    self.pace.committed(self.now);
-                    self.batch.resize(self.pace.batch_bytes(self.batch_bytes));
+                    self.deadline.committed(self.now);
+                    self.batch.resize(self.deadline.batch_bytes(self.batch_bytes));
                 }
             }
             Input::Probe(probe) => {
                 self.probe = Recurring::AnsweredAt(self.now);
                 self.visibility.observe(&probe.snapshot);
                 self.backfill.saw_head(probe.head);
+                self.checkpoints.saw_head(probe.head, out.wall_millis());
                 self.backfill.observe(self.visibility.latest());
             }
             other => self.deferred.push_back(other),
         }
-        self.settle(out)
+        self.run_between_transactions(out)
     }
 
     /// Has the input applied before anything else commits.
@@ -219,11 +223,12 @@ impl Engine {
         out: &mut impl Output,
     ) -> Result<Option<Duration>, Fault> {
         self.now = now;
+        self.checkpoints.tick(now);
         self.split_if_overdue(out)?;
-        self.settle(out)?;
+        self.run_between_transactions(out)?;
         if self.commit_due_at().is_some_and(|due| due <= now) {
             self.flush(out)?;
-            self.settle(out)?;
+            self.run_between_transactions(out)?;
         }
         if self.probe.start_if_due(now, self.probe_interval()) {
             out.request(Request::Probe);
@@ -236,6 +241,7 @@ impl Engine {
             self.probe.due_at(self.probe_interval()),
             self.discovery.due_at(self.discovery_interval),
             self.backfill.wake_at(now),
+            Some(self.checkpoints.stale_at),
         ];
         Ok(times.into_iter().flatten().min())
     }
@@ -248,48 +254,51 @@ impl Engine {
     /// Commits whatever is sealed.
     pub fn flush(&mut self, out: &mut impl Output) -> Result<(), Fault> {
         let pending = self.batch.has_records() || self.has_changed() || self.has_moved();
-        if (self.torn && Guard::Torn.holds()) || !self.batch.may_commit() || !pending {
+        if (self.has_failed_notice && Guard::FailedNotice.holds()) || !self.batch.may_commit() || !pending {
             return Ok(());
         }
         if self.batch.is_full() {
-            self.pace.committing_full_batch(self.now);
+            self.deadline.committing_full_batch(self.now);
         }
         self.commit(out)
     }
 
     fn commit(&mut self, out: &mut impl Output) -> Result<(), Fault> {
         let frontier = self.assembler.frontier();
-        self.checkpoint.position = Some(frontier);
-        self.checkpoint.split = self.splits.unfinished().to_vec();
-        self.checkpoint.last_commit = self.assembler.last_commit();
-        if Guard::StoredUnseen.holds() {
-            self.checkpoint.unseen.clone_from(self.visibility.unseen());
-        }
-        self.signals_moved = false;
+        let progress = Progress {
+            frontier,
+            last_commit: self.assembler.last_commit(),
+            unseen: match Guard::StoredUnseen.holds() {
+                true => self.visibility.unseen().clone(),
+                false => TransactionSet::default(),
+            },
+            splits: self.splits.unfinished().to_vec(),
+        };
         self.batch.commit(self.now);
-        out.commit(Commit {
-            checkpoint: self.checkpoint.clone(),
+        let commit = Commit {
+            checkpoint: self.checkpoints.build(progress, self.now, out),
             state: self.backfill.take_state(),
-            tables: self.shapes.take_sealed(frontier),
-            histories: self.shapes.take_sealed_histories(),
+            tables: self.schemas.take_sealed(frontier),
+            histories: self.schemas.take_sealed_histories(),
             delivered: self.backfill.take_delivered(),
-            status: self.journal.take_status(),
-        })
+            status: self.status_log.take_status(),
+        };
+        out.commit(commit)
     }
 
-    /// Has the checkpoint stored even if it has not moved.
-    pub fn touch(&mut self) {
-        self.signals_moved = true;
+    /// The checkpoint of the last commit.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        self.checkpoints.last()
     }
 
-    /// The expired Kafka transactions that have yet to be made up for.
+    /// The recent Kafka transactions that expired. Quick commits count it down again.
     pub fn expiries(&self) -> u32 {
-        self.pace.settings.expiries
+        self.deadline.settings.expiries
     }
 
     /// Ends the engine, giving its status if that has changed since the last commit.
     pub fn into_unstored_status(mut self) -> Option<Status> {
-        self.journal.take_status()
+        self.status_log.take_status()
     }
 
     #[cfg(test)]
@@ -319,13 +328,13 @@ impl Engine {
 
     fn has_changed(&self) -> bool {
         self.backfill.has_changed()
-            || self.shapes.has_sealed()
-            || self.journal.has_changed()
-            || self.signals_moved
+            || self.schemas.has_sealed()
+            || self.status_log.has_changed()
+            || self.checkpoints.is_stale()
     }
 
     fn has_moved(&self) -> bool {
-        self.checkpoint.position != Some(self.assembler.frontier())
+        self.checkpoint().position != Some(self.assembler.frontier())
     }
 
     fn commit_due_at(&self) -> Option<Duration> {
@@ -333,9 +342,9 @@ impl Engine {
     }
 
     fn resolve(&mut self, observed: &Arc<Table>) -> Result<Arc<Table>, Halt> {
-        let resolved = self.shapes.resolve(observed, &mut self.journal)?;
+        let resolved = self.schemas.resolve(observed, &mut self.status_log)?;
         if resolved.is_new {
-            self.backfill.reshaped(&observed.name);
+            self.backfill.schema_changed(&observed.name);
         }
         Ok(resolved.table)
     }
@@ -346,31 +355,32 @@ impl Engine {
         let emitted = out.emit(event)?;
         if emitted == Emitted::DeadLetter {
             let cause = "a record was too large for Kafka, and a dead letter went in its place";
-            self.journal.drift_again(&event.table.name, cause);
+            self.status_log.drift_again(&event.table.name, cause);
         }
         Ok(emitted != Emitted::Nothing)
     }
 
-    /// Gives out the journal's reports and notices.
-    fn tell(&mut self, out: &mut impl Output) -> Result<(), Fault> {
-        self.journal.reports.drain(..).for_each(|report| out.report(report));
-        self.torn = true;
-        for notice in self.journal.notices.drain(..) {
+    /// Emits the pending reports and notifications.
+    fn emit_reports(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+        self.status_log.reports.drain(..).for_each(|report| out.report(report));
+        self.has_failed_notice = true;
+        for notice in self.status_log.notices.drain(..) {
             out.notify(&notice)?;
             self.batch.add_record(0);
         }
-        self.torn = false;
+        self.has_failed_notice = false;
         Ok(())
     }
 
     /// Ends a source transaction, a chunk or a signal: from here on it may commit.
     fn seal(&mut self, out: &mut impl Output) -> Result<(), Fault> {
-        self.tell(out)?;
-        self.pace.seal();
+        self.emit_reports(out)?;
+        self.deadline.seal();
         self.backfill.seal();
-        self.shapes.seal();
-        self.journal.seal();
+        self.schemas.seal();
+        self.status_log.seal();
         self.batch.seal();
+        self.checkpoints.seal(true);
         out.seal();
         if self.batch.is_full() { self.flush(out) } else { Ok(()) }
     }

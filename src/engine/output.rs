@@ -1,10 +1,10 @@
-//! What the engine asks of the world.
+//! The engine's outputs: records, commits, requests to the source, and reports.
 
 use std::time::Duration;
 
 use crate::model::{
     AcceptedTable, Blocker, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event, Fault,
-    Inherited, Notice, ReadRequest, State, Status, TableName,
+    Inherited, Notice, Position, ReadRequest, ResumeToken, State, Status, TableName,
 };
 
 /// The engine's effects. An implementation may block, which is how a slow Kafka slows the source.
@@ -18,19 +18,16 @@ pub(crate) trait Output {
     /// Adds the records, if the configuration wants any, and says whether it did.
     fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault>;
 
-    /// Goes through an event whose records Kafka has, as those of later ones count on it. False if
-    /// the configuration leaves the event out.
-    fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault>;
+    /// Encodes an event that Kafka already has and discards its records, so that the counts in
+    /// later records are right. False if the configuration leaves the event out.
+    fn skip_delivered(&mut self, event: &Event<'_>) -> Result<bool, Fault>;
 
-    fn rehearse_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault>;
+    fn skip_delivered_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault>;
 
     fn notify(&mut self, notice: &Notice) -> Result<(), Fault>;
 
     /// Seals every open record.
     fn seal(&mut self);
-
-    /// The same in the middle of a source transaction, which is being split.
-    fn seal_part(&mut self);
 
     /// Sends the open records ahead of their commit, to bound memory. None is sealed. Gives the
     /// time once the part before is in Kafka, by a clock that need not be the one of `poll`.
@@ -39,6 +36,19 @@ pub(crate) trait Output {
     /// Commits the released and sealed records with `commit`, in one Kafka transaction.
     /// [`Input::Committed`](super::Input::Committed) reports it done.
     fn commit(&mut self, commit: Commit) -> Result<(), Fault>;
+
+    /// What the source needs, beside the position, to go on from there. Positions never fall.
+    fn resume_token(&mut self, _: Position) -> Option<ResumeToken> {
+        None
+    }
+
+    /// Whether the transaction with this global id lies before the token.
+    fn has_passed(&self, _: &ResumeToken, _global_id: &str) -> bool {
+        false
+    }
+
+    /// The time since 1970. It is only stored, for `status`, and decides nothing.
+    fn wall_millis(&self) -> i64;
 
     /// Each request is answered by exactly one input, unless the run ends first.
     fn request(&mut self, request: Request);
@@ -80,7 +90,7 @@ pub(crate) enum Report {
         table: TableName,
         cause: String,
     },
-    /// A table's rows are wanted, and may not be read.
+    /// The user may not read a table that is to be backfilled.
     Unreadable(Blocker),
     /// A mask or an exclusion has followed a column to this `schema.table.column`.
     Inherited {

@@ -1,4 +1,4 @@
-//! What the engine has to tell: the stored status, reports for the log, notices for consumers.
+//! Collects what the engine reports: the stored status, log lines, and notifications for consumers.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -8,18 +8,18 @@ use crate::model::{
     BlockedChange, Blocker, Drift, Notice, NoticeStep, Position, Reason, Status, TableName,
 };
 
-pub(super) struct Journal {
+pub(super) struct StatusLog {
     /// Where in the log the engine is, for the entries that name it.
     pub position: Position,
     status: Status,
     changed: bool,
-    /// The open transaction has used up the accepted schema change.
+    /// The open transaction has applied the accepted schema change, so the acceptance ends with it.
     passed: bool,
     pub reports: Vec<Report>,
     pub notices: Vec<Notice>,
 }
 
-impl Journal {
+impl StatusLog {
     pub fn new(mut status: Status, position: Position) -> Self {
         let changed = status.halt.take().is_some();
         Self { position, status, changed, passed: false, reports: vec![], notices: vec![] }
@@ -42,7 +42,7 @@ impl Journal {
         self.report(Report::Drift { table: table.clone(), cause });
     }
 
-    /// For a cause that may come with every transaction, and is worth one warning.
+    /// Like [`drift`](Self::drift), but warns only once of a cause that keeps recurring.
     pub fn drift_again(&mut self, table: &TableName, cause: &str) {
         match self.status.drift.get_mut(table).filter(|drift| drift.cause == cause) {
             Some(drift) => (drift.position, self.changed) = (self.position, true),
@@ -62,7 +62,7 @@ impl Journal {
         self.status.drift.contains_key(table)
     }
 
-    /// Whether the table was known not to flow, until this survey.
+    /// Whether the table was uncaptured or unreadable before this discovery.
     pub fn was_blocked(&self, table: &TableName) -> bool {
         self.status.uncaptured.contains_key(table) || self.status.unreadable.contains_key(table)
     }
@@ -80,7 +80,7 @@ impl Journal {
         }
     }
 
-    /// Forgets that the other tables could not be read.
+    /// Clears the unreadable mark of every table that `keeps` rejects.
     pub fn retain_unreadable(&mut self, keeps: impl Fn(&TableName) -> bool) {
         let count = self.status.unreadable.len();
         self.status.unreadable.retain(|table, _| keeps(table));

@@ -9,7 +9,8 @@ use super::{
     TableName,
 };
 
-/// Names one read. A discard starts a new epoch, so that replies from before it can be told apart.
+/// Identifies one read. A discard starts a new epoch, so that replies from before it can be
+/// ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ReadId {
     pub epoch: u64,
@@ -104,7 +105,7 @@ impl fmt::Debug for ChunkRows {
     }
 }
 
-/// A look at the server, taken to learn what is visible and how far the log has grown.
+/// What the server shows to queries at one moment, and where its log ends.
 #[derive(Clone, Debug)]
 pub(crate) struct Probe {
     pub snapshot: Snapshot,
@@ -117,7 +118,7 @@ pub(crate) struct Discovery {
     pub tables: Vec<DiscoveredTable>,
     /// The selected tables that the log does not carry whole, be they among `tables` or not.
     pub uncaptured: BTreeMap<TableName, Blocker>,
-    /// If anything is protected, the tables that no earlier survey of this source has listed so.
+    /// If anything is protected, the tables that no earlier discovery of this source has listed so.
     pub listings: Vec<ColumnListing>,
     /// The highest [`Lineage::table`] in the database.
     pub newest_table: u32,
@@ -143,10 +144,19 @@ pub(crate) struct PublishedLate {
     pub is_truncated: bool,
     /// Changes when it is truncated.
     pub files: u64,
-    /// Whether this very survey has published it.
+    /// Whether this very discovery has published it.
     pub is_now: bool,
     /// Whether it is known never to have had a row until then.
     pub was_empty: bool,
-    /// Whether the server has restarted since the last survey, which can reset its counts.
+    /// Whether the server has restarted since the last discovery, which can reset its counts.
     pub is_count_lost: bool,
+}
+
+/// What the log carries of a table that is created while the pipeline is capturing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct NewTableCoverage {
+    /// The highest [`Lineage::table`] at the first start. Any higher one is a new table.
+    pub newest_old_table: u32,
+    /// Whether it has the inserts from before a discovery has added the table to the log.
+    pub has_inserts: bool,
 }

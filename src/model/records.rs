@@ -20,7 +20,7 @@ struct Entry {
     stamp: Stamp,
 }
 
-/// What the producer chooses unless a transform has.
+/// A record's timestamp and partition, if a transform has set them. Otherwise the producer chooses.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Stamp {
     pub timestamp_millis: Option<NonZeroI64>,
@@ -52,7 +52,7 @@ impl Record<'_> {
     }
 }
 
-/// Tells which record Kafka has refused. It means nothing outside this process.
+/// A hash by which to recognise a record that Kafka has refused. It is never stored.
 pub(crate) fn digest(key: &[u8], value: &[u8]) -> u64 {
     foldhash::quality::FixedState::default().hash_one((key, value))
 }

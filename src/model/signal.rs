@@ -57,7 +57,7 @@ impl fmt::Debug for Selector {
     }
 }
 
-/// A step in the life of the backfills that share a reason.
+/// A notification of progress, for the backfills that share a reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Notice {
     pub reason: Reason,

@@ -1,4 +1,5 @@
-//! The checks that need not hold up a start. `check` lists them, and `run` logs them as it streams.
+//! Advisory checks, which need not delay a start. `check` lists them, and `run` logs them as it
+//! streams.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -176,7 +177,7 @@ fn judge_columns(config: &ConnectorConfig, tables: &[Arc<Table>], findings: &mut
     findings.otherwise_pass(Subject::Types, "every column's type has a mapping");
 }
 
-/// Gives the shapes that records would be written under.
+/// Gives the schemas that records would be written under.
 fn judge_changes(
     config: &ConnectorConfig,
     tables: &[Arc<Table>],

@@ -1,4 +1,4 @@
-//! A pipeline that runs by a cluster's leave.
+//! The lease of a pipeline that a worker runs.
 //!
 //! On its own, an instance that finds another's token stops for good. In a cluster that token may
 //! be a zombie's, which fenced late. So among peers the cluster decides, before and after every fence.
@@ -27,7 +27,7 @@ impl Pipeline {
         match self.lease.as_ref().map(|lease| (lease.is_held)()) {
             None | Some(Ok(true)) => {}
             Some(Ok(false) | Err(Fault::Stopped)) => self.stop.stop(),
-            // It is the cluster's trouble, and so no reason for this connector to halt.
+            // The fault is the cluster's, so this connector retries rather than halts.
             Some(Err(fault)) => {
                 return Err(Fault::Unreachable(format!("the cluster cannot be asked: {fault}")));
             }

@@ -10,17 +10,14 @@
 //! what is stored. So the path that follows a crash is the path that runs every day.
 
 pub(crate) mod advice;
-mod freshness;
 mod lease;
 mod monitor;
 mod oversize;
 pub(crate) mod run;
-mod waymarks;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use freshness::PULSE;
 pub(crate) use lease::Lease;
 pub(crate) use monitor::{
     BackfillPhase, Condition, Health, Monitor, TableBackfill, TableStatus, Totals, Uncaptured,
@@ -31,7 +28,7 @@ pub(crate) use run::start::{check_first_start, protect};
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
 use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
 use crate::runtime::{StopHandle, query_runtime};
-use monitor::last_error::Reporter;
+use monitor::last_error::LastErrorWriter;
 use oversize::refusals::Refusals;
 use run::batch_writer::{Ledger, Stores};
 
@@ -119,7 +116,7 @@ impl Pipeline {
     }
 
     /// Runs until it is stopped, or with `snapshot.mode=initial_only` until the backfill is done.
-    /// Passing faults are retried, and logged through `tracing`.
+    /// Retriable faults are retried, and logged through `tracing`.
     ///
     /// It blocks, so from async code call it on a thread of its own.
     ///
@@ -141,9 +138,9 @@ impl Pipeline {
     fn run_with_retries(&mut self) -> Result<(), Halt> {
         let runtime = query_runtime()?;
         // A worker asks for each connector's health by itself.
-        let _patrol = self.lease.is_none().then(|| self.monitor.patrol()).transpose()?;
+        let _patrol = self.lease.is_none().then(|| self.monitor.poll_health()).transpose()?;
         let mut retry = self.config.retry.clone();
-        let mut reporter = Reporter::start(self.config.clone(), self.kafka.clone())?;
+        let mut last_error_writer = LastErrorWriter::start(self.config.clone(), self.kafka.clone())?;
         loop {
             let mut attempt = Attempt::default();
             let Err(fault) = self.start_and_stream(runtime.handle(), &mut attempt) else {
@@ -153,12 +150,12 @@ impl Pipeline {
             match attempt.streaming_since {
                 Some(since) if since.elapsed() >= STEADY_AFTER => {
                     retry.reset();
-                    reporter.recovered();
+                    last_error_writer.recovered();
                 }
                 Some(_) => retry.reconnected(),
                 None => {}
             }
-            if self.refusals.take_news() {
+            if self.refusals.take_new() {
                 tracing::info!("Kafka refused a batch as too large; starting again");
                 if let Some(bytes) = self.refusals.batch_bytes() {
                     let producer = &mut Arc::make_mut(&mut self.config).producer_overrides.producer;
@@ -177,7 +174,7 @@ impl Pipeline {
                         self.monitor.saw_status(&ledger.status);
                         ledger.record_halt(&halt);
                     } else if halt.code() != HaltCode::Fenced {
-                        reporter.halted(&halt);
+                        last_error_writer.halted(&halt);
                     }
                     return Err(halt);
                 }
@@ -202,9 +199,9 @@ impl Pipeline {
             if self.is_owner && matches!(fault, Fault::ProducerLost(_)) {
                 delay = delay.max(run::start::SUCCESSOR_GRACE);
             }
-            // A producer that was fenced must leave the word to its successor.
+            // A producer that was fenced must not overwrite its successor's status.
             if !matches!(fault, Fault::ProducerLost(_)) {
-                reporter.retrying(&fault, self.monitor.position());
+                last_error_writer.retrying(&fault, self.monitor.position());
             }
             tracing::warn!("{fault}; retrying in {delay:.1?}");
             if self.stop.sleep(delay).is_err() {

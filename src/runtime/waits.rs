@@ -1,4 +1,4 @@
-//! What a pipeline's threads are blocked on, so that another thread can tell while they are.
+//! What a pipeline's threads are blocked on, so that the monitor can report a stall while it lasts.
 //!
 //! The list belongs to the thread, as a span of `tracing` does: the code that blocks lies several
 //! layers beneath the pipeline, and is shared with commands that nobody watches.

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::super::guard::Guard;
+use crate::engine::guard::Guard;
 use crate::engine::schema::evolution::is_same_layout;
 use crate::model::{Change, ChangedRows, Row, Snapshot, Table, TransactionId};
 
 /// What an entry costs beside its key and row.
 const ENTRY_BYTES: usize = 96;
 
-/// Writers of one key take turns, so a snapshot that sees the last of them sees them all. The
-/// last one is therefore all that needs to be kept.
+/// Row locks order the writers of one key, so a snapshot that sees the last of them sees them all.
+/// The last one is therefore all that needs to be kept.
 #[derive(Default)]
 pub(super) struct DropSet {
     touches: HashMap<Box<[u8]>, Touch>,
@@ -21,7 +21,7 @@ pub(super) struct DropSet {
 
 struct Touch {
     last: TransactionId,
-    /// Present if the topic has not been told all that there is to know of the key.
+    /// Present if the key's last record lacks a value, or was left out.
     patch: Option<Patch>,
 }
 

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::Backfill;
-use crate::engine::status_log::Journal;
+use crate::engine::status_log::StatusLog;
 use crate::model::{
     Discovery, Job, Notice, NoticeStep, Position, Reason, Selector, State, TableName, TableProgress,
 };
@@ -49,11 +49,11 @@ pub(crate) fn first_state(
 
 impl Backfill {
     /// Adds jobs that share a reason.
-    pub(super) fn add_jobs(&mut self, jobs: Vec<(TableName, Job)>, journal: &mut Journal) {
+    pub(super) fn add_jobs(&mut self, jobs: Vec<(TableName, Job)>, status_log: &mut StatusLog) {
         let Some((_, first)) = jobs.first() else { return };
         let mut tables: Vec<_> = jobs.iter().map(|(table, _)| table.clone()).collect();
         tables.dedup();
-        journal.notice(&first.reason, NoticeStep::Started { tables });
+        status_log.notice(&first.reason, NoticeStep::Started { tables });
         self.changed = true;
         for (table, job) in jobs {
             let jobs = &mut self.state.tables.entry(table.clone()).or_default().jobs;
@@ -65,14 +65,14 @@ impl Backfill {
     }
 
     /// Makes sure that every row of the table is read after this moment.
-    pub(super) fn repair(&mut self, table: &TableName, journal: &mut Journal) {
+    pub(super) fn repair(&mut self, table: &TableName, status_log: &mut StatusLog) {
         let Some(progress) = self.state.tables.get_mut(table) else { return };
-        progress.mend.clear();
+        progress.reread.clear();
         self.changed = true;
-        match progress.jobs.iter_mut().find(|job| is_to_come(job)) {
+        match progress.jobs.iter_mut().find(|job| is_pending_full_read(job)) {
             Some(job) => job.await_writers = true,
             None => {
-                self.add_jobs(vec![(table.clone(), Job::new(Reason::Repair, None, 0))], journal)
+                self.add_jobs(vec![(table.clone(), Job::new(Reason::Repair, None, 0))], status_log)
             }
         }
         self.restart(table);
@@ -83,21 +83,21 @@ impl Backfill {
         &mut self,
         table: &TableName,
         partitions: Vec<u32>,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) {
         if partitions.is_empty() {
             return;
         }
-        if self.state.tables.get(table).is_some_and(|progress| progress.jobs.iter().any(is_to_come))
+        if self.state.tables.get(table).is_some_and(|progress| progress.jobs.iter().any(is_pending_full_read))
         {
-            return self.repair(table, journal);
+            return self.repair(table, status_log);
         }
         let job =
             |id| (table.clone(), Job { partition: Some(id), ..Job::new(Reason::Repair, None, 0) });
-        self.add_jobs(partitions.into_iter().map(job).collect(), journal);
+        self.add_jobs(partitions.into_iter().map(job).collect(), status_log);
     }
 
-    pub fn request(&mut self, id: &str, selectors: &[Selector], journal: &mut Journal) {
+    pub fn request(&mut self, id: &str, selectors: &[Selector], status_log: &mut StatusLog) {
         let reason = Reason::Requested(id.to_owned());
         let mut jobs = Vec::new();
         for (table, progress) in &mut self.state.tables {
@@ -105,29 +105,29 @@ impl Backfill {
                 continue;
             };
             // The drift may be a cancelled backfill, which had yet to wait for its writers.
-            let await_writers = journal.has_drifted(table) || progress.has_unawaited_writers;
+            let await_writers = status_log.has_drifted(table) || progress.has_unawaited_writers;
             if let Some(equal) = progress.waiting_request(selector.filter.as_deref()) {
                 equal.await_writers |= await_writers;
                 self.changed = true;
                 let cause = "an equal backfill is waiting, and stands for it".to_owned();
-                journal.notice(&reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
+                status_log.notice(&reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
             } else if progress.requests() < JOBS_PER_TABLE_MAX {
                 let job = Job::new(reason.clone(), selector.filter.clone(), 0);
                 jobs.push((table.clone(), Job { await_writers, ..job }));
             } else {
                 let cause = format!("{table} has {JOBS_PER_TABLE_MAX} backfills waiting already");
-                refuse(&reason, vec![table.clone()], cause, journal);
+                refuse(&reason, vec![table.clone()], cause, status_log);
             }
         }
         if let Some(cause) = self.unmatched(selectors) {
-            refuse(&reason, Vec::new(), cause, journal);
+            refuse(&reason, Vec::new(), cause, status_log);
         }
-        self.add_jobs(jobs, journal);
+        self.add_jobs(jobs, status_log);
     }
 
-    pub fn cancel(&mut self, id: &str, selectors: &[Selector], journal: &mut Journal) {
+    pub fn cancel(&mut self, id: &str, selectors: &[Selector], status_log: &mut StatusLog) {
         if let Some(cause) = self.unmatched(selectors) {
-            journal.refuse_signal(id, cause);
+            status_log.refuse_signal(id, cause);
         }
         let is_selected = |table: &&TableName| {
             selectors.is_empty() || selectors.iter().any(|selector| (selector.matches)(table))
@@ -135,7 +135,7 @@ impl Backfill {
         for table in self.state.tables.keys().filter(is_selected).cloned().collect::<Vec<_>>() {
             self.drop_repairs(&table);
             while self.job(&table).is_some() {
-                self.abort_job(&table, "its backfill was cancelled".to_owned(), journal);
+                self.abort_job(&table, "its backfill was cancelled".to_owned(), status_log);
             }
         }
     }
@@ -148,7 +148,7 @@ impl Backfill {
         (!texts.is_empty()).then(|| format!("no captured table matches {}", texts.join(", ")))
     }
 
-    pub fn set_paused(&mut self, paused: bool, journal: &mut Journal) {
+    pub fn set_paused(&mut self, paused: bool, status_log: &mut StatusLog) {
         if mem::replace(&mut self.state.paused, paused) == paused {
             return;
         }
@@ -158,7 +158,7 @@ impl Backfill {
         for job in self.state.tables.values().flat_map(|table| &table.jobs) {
             if !reasons.contains(&&job.reason) {
                 reasons.push(&job.reason);
-                journal.notice(
+                status_log.notice(
                     &job.reason,
                     if paused { NoticeStep::Paused } else { NoticeStep::Resumed },
                 );
@@ -166,18 +166,18 @@ impl Backfill {
         }
     }
 
-    pub(super) fn finish_job(&mut self, table: &TableName, journal: &mut Journal) {
+    pub(super) fn finish_job(&mut self, table: &TableName, status_log: &mut StatusLog) {
         let Some(job) = self.take_job(table) else { return };
-        journal.notice(
+        status_log.notice(
             &job.reason,
             NoticeStep::TableDone { table: table.clone(), rows: job.rows_sent },
         );
         if self.tables_with(&job.reason).next().is_none() {
-            journal.notice(&job.reason, NoticeStep::Completed);
+            status_log.notice(&job.reason, NoticeStep::Completed);
         }
     }
 
-    pub(super) fn abort_job(&mut self, table: &TableName, cause: String, journal: &mut Journal) {
+    pub(super) fn abort_job(&mut self, table: &TableName, cause: String, status_log: &mut StatusLog) {
         let was_unawaited = self.state.tables.get(table).is_some_and(|it| it.has_unawaited_writers);
         let Some(job) = self.take_job(table) else { return };
         if let Some(progress) = self.state.tables.get_mut(table).filter(|_| job.plan.is_none()) {
@@ -185,18 +185,18 @@ impl Backfill {
                 was_unawaited || (job.await_writers && !job.reason.is_requested());
         }
         if !job.reason.is_requested() {
-            journal.drift(table, format!("{cause}, so its topic may lack rows"));
+            status_log.drift(table, format!("{cause}, so its topic may lack rows"));
         }
-        journal.notice(&job.reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
+        status_log.notice(&job.reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
     }
 
     /// Gives up the job under way, because its filter cannot be used.
-    pub(super) fn refuse_job(&mut self, table: &TableName, cause: &str, journal: &mut Journal) {
+    pub(super) fn refuse_job(&mut self, table: &TableName, cause: &str, status_log: &mut StatusLog) {
         let cause = format!("the filter for {table} cannot be used: {cause}");
         if let Some(Job { reason: Reason::Requested(id), .. }) = self.job(table) {
-            journal.refuse_signal(id, cause.clone());
+            status_log.refuse_signal(id, cause.clone());
         }
-        self.abort_job(table, cause, journal);
+        self.abort_job(table, cause, status_log);
     }
 
     fn take_job(&mut self, table: &TableName) -> Option<Job> {
@@ -219,15 +219,15 @@ impl Backfill {
     }
 }
 
-fn refuse(reason: &Reason, tables: Vec<TableName>, cause: String, journal: &mut Journal) {
+fn refuse(reason: &Reason, tables: Vec<TableName>, cause: String, status_log: &mut StatusLog) {
     if let Reason::Requested(id) = reason {
-        journal.refuse_signal(id, cause.clone());
+        status_log.refuse_signal(id, cause.clone());
     }
-    journal.notice(reason, NoticeStep::Aborted { tables, cause });
+    status_log.notice(reason, NoticeStep::Aborted { tables, cause });
 }
 
-/// Whether the job has yet to read the whole table. A requested one does not count: it may be
-/// filtered, or cancelled without a warning.
-fn is_to_come(job: &Job) -> bool {
+/// Whether the job has not begun, and will read the whole table. A requested one does not count: it
+/// may be filtered, or cancelled without a warning.
+fn is_pending_full_read(job: &Job) -> bool {
     job.plan.is_none() && job.partition.is_none() && !job.reason.is_requested()
 }

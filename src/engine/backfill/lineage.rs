@@ -1,21 +1,21 @@
-//! Tables that come and go, and what happens to their rows without passing through the log.
+//! Applies discoveries: tables that appear or vanish, and rows that changed without being logged.
 
 use std::time::Duration;
 
 use super::Backfill;
-use crate::engine::schema::schemas::Shapes;
-use crate::engine::status_log::Journal;
+use crate::engine::schema::schemas::Schemas;
+use crate::engine::status_log::StatusLog;
 use crate::model::{
     DiscoveredTable, Discovery, Job, Lineage, Partition, Position, Reason, TableName, TableProgress,
 };
 
 impl Backfill {
     /// Forgets the tables that are no longer captured, so that they count as new if they return.
-    pub fn retain_tables(&mut self, captures: impl Fn(&TableName) -> bool, journal: &mut Journal) {
+    pub fn retain_tables(&mut self, captures: impl Fn(&TableName) -> bool, status_log: &mut StatusLog) {
         let dropped: Vec<_> =
             self.state.tables.keys().filter(|table| !captures(table)).cloned().collect();
         for table in dropped {
-            self.forget(&table, "it is no longer captured", journal);
+            self.forget(&table, "it is no longer captured", status_log);
         }
     }
 
@@ -24,8 +24,8 @@ impl Backfill {
         discovery: &Discovery,
         frontier: Position,
         now: Duration,
-        shapes: &Shapes,
-        journal: &mut Journal,
+        schemas: &Schemas,
+        status_log: &mut StatusLog,
     ) {
         self.saw_head(discovery.head);
         let mut found: Vec<_> =
@@ -38,14 +38,14 @@ impl Backfill {
         };
         let missing = self.state.tables.iter().filter(is_missing).map(|(table, _)| table.clone());
         for table in missing.collect::<Vec<_>>() {
-            // The stream may still have changes for it, or this survey may be older than it.
+            // The stream may still have changes for it, or this discovery may be older than it.
             match self.missing_since.get(&table) {
                 None => drop(self.missing_since.insert(table, discovery.head)),
                 Some(&since) if frontier < since => {}
                 Some(_) => {
-                    journal
+                    status_log
                         .drift(&table, "it was dropped, renamed or taken out of the publication");
-                    self.forget(&table, "it is gone", journal);
+                    self.forget(&table, "it is gone", status_log);
                 }
             }
         }
@@ -58,19 +58,19 @@ impl Backfill {
             if is_new {
                 self.admit(&name);
             }
-            if is_new && shapes.knows(&name) {
-                journal.drift(
+            if is_new && schemas.knows(&name) {
+                status_log.drift(
                     &name,
                     "it was not captured for a time, so its topic may keep deleted rows",
                 );
             }
             let wants_existing_rows = self.settings.existing_rows && !skips_existing_rows;
             // Ids wrap around, so they decide only what appeared while we were down.
-            let was_blocked = journal.was_blocked(&name);
+            let was_blocked = status_log.was_blocked(&name);
             let is_young =
                 self.has_discovered || was_blocked || lineage.table > self.newest_old_table;
             if is_new && (wants_existing_rows || is_young) {
-                let (jobs, reason) = if shapes.knows(&name) {
+                let (jobs, reason) = if schemas.knows(&name) {
                     (&mut returned, Reason::Repair)
                 } else {
                     (&mut added, Reason::Added)
@@ -84,14 +84,14 @@ impl Backfill {
             if let (None, Some(late)) = (&earlier, late)
                 && (was_blocked || lineage.table > newest_known)
             {
-                self.sighted(&name, late, (discovery.head, now));
+                self.discovered_new(&name, late, (discovery.head, now));
             }
             for Break { cause, adds_rows } in
                 earlier.iter().flat_map(|old| breaks(old, &lineage, was_missing))
             {
-                journal.drift(&name, cause);
+                status_log.drift(&name, cause);
                 if adds_rows {
-                    self.repair(&name, journal);
+                    self.repair(&name, status_log);
                 }
             }
             let is_attached = |now: &&Partition| {
@@ -105,11 +105,11 @@ impl Backfill {
                 .filter(is_attached)
                 .map(|partition| partition.id)
                 .collect();
-            self.read_partitions(&name, attached, journal);
+            self.read_partitions(&name, attached, status_log);
         }
-        self.add_jobs(added, journal);
-        self.add_jobs(returned, journal);
-        self.compare_tallies(discovery, (frontier, now), shapes, journal);
+        self.add_jobs(added, status_log);
+        self.add_jobs(returned, status_log);
+        self.compare_write_counts(discovery, (frontier, now), schemas, status_log);
         self.changed |= self.state.newest_table < discovery.newest_table;
         self.state.newest_table = self.state.newest_table.max(discovery.newest_table);
         self.has_discovered = true;
@@ -122,7 +122,7 @@ impl Backfill {
                 lineage.table == id || lineage.partitions.iter().any(|it| it.id == id)
             })
         };
-        // MySQL's tables have no ids.
+        // Not every source has table ids.
         if id == 0 || self.state.tables.get(name).is_some_and(has_id) {
             return None;
         }
@@ -130,8 +130,8 @@ impl Backfill {
     }
 
     /// Notices a captured table being written to under another name, which it may have lost again
-    /// before any survey looks.
-    pub fn written_as(&mut self, id: u32, name: &TableName, journal: &mut Journal) {
+    /// before any discovery looks.
+    pub fn written_as(&mut self, id: u32, name: &TableName, status_log: &mut StatusLog) {
         let has_id = |table: &TableProgress| {
             table.lineage.as_ref().is_some_and(|lineage| lineage.table == id)
         };
@@ -141,48 +141,48 @@ impl Backfill {
         if let Some(known) =
             self.state.tables.iter().find(|(_, table)| has_id(table)).map(|(name, _)| name.clone())
         {
-            journal.drift(&known, format!("it was written to under the name {name}"));
+            status_log.drift(&known, format!("it was written to under the name {name}"));
             self.hold_back();
-            self.repair(&known, journal);
+            self.repair(&known, status_log);
         }
     }
 
-    /// The stream has come to where a table with rows took this name. A survey may have been first.
-    pub fn arrived(&mut self, table: &TableName, has_records: bool, journal: &mut Journal) {
+    /// The stream says that a table with rows took this name. A discovery may have been first.
+    pub fn arrived(&mut self, table: &TableName, has_records: bool, status_log: &mut StatusLog) {
         if self.job(table).is_none() {
             let reason = if has_records { Reason::Repair } else { Reason::Added };
             self.hold_back();
             self.admit(table);
-            self.add_jobs(vec![(table.clone(), Job::new(reason, None, 0))], journal);
+            self.add_jobs(vec![(table.clone(), Job::new(reason, None, 0))], status_log);
         }
     }
 
-    pub fn replaced(&mut self, table: &TableName, journal: &mut Journal) {
+    pub fn replaced(&mut self, table: &TableName, status_log: &mut StatusLog) {
         self.hold_back();
-        self.repair(table, journal);
+        self.repair(table, status_log);
     }
 
-    pub fn removed(&mut self, table: &TableName, journal: &mut Journal) {
+    pub fn removed(&mut self, table: &TableName, status_log: &mut StatusLog) {
         self.hold_back();
-        self.forget(table, "it is gone", journal);
+        self.forget(table, "it is gone", status_log);
     }
 
-    fn forget(&mut self, table: &TableName, cause: &str, journal: &mut Journal) {
+    fn forget(&mut self, table: &TableName, cause: &str, status_log: &mut StatusLog) {
         while self.job(table).is_some() {
-            self.abort_job(table, cause.to_owned(), journal);
+            self.abort_job(table, cause.to_owned(), status_log);
         }
         self.state.tables.remove(table);
         self.missing_since.remove(table);
-        journal.retain_unreadable(|other| other != table);
+        status_log.retain_unreadable(|other| other != table);
         self.changed = true;
         self.restart(table);
     }
 }
 
-/// A way in which a table's rows changed behind the log's back.
+/// A way in which a table's rows changed without being logged.
 struct Break {
     cause: &'static str,
-    /// Whether the table may now have rows that its topic has never heard of.
+    /// Whether the table may now have rows that its topic lacks.
     adds_rows: bool,
 }
 

@@ -28,12 +28,13 @@ use super::TableTest;
 use super::guard::Guard;
 use super::output::Report;
 use super::schedule::Throttle;
-use super::schema::schemas::Shapes;
-use super::status_log::Journal;
-use crate::model::{
-    DeliveredKeys, Job, Position, Reason, Snapshot, SnapshotMark, SourceIdentity, State, TableName,
+use super::schema::schemas::Schemas;
+use super::status_log::StatusLog;
+use crate::model::{TableProgress, 
+    DeliveredKeys, Job, NewTableCoverage, Position, Reason, Snapshot, SnapshotMark, State,
+    TableName,
 };
-use new_tables::Tally;
+use new_tables::WriteCounts;
 use outbox::Delivered;
 use ready::Marks;
 use visibility::Visibility;
@@ -57,7 +58,7 @@ pub(crate) struct BackfillSettings {
     /// The most memory that one table's tracked keys or held changes may take.
     pub tracked_bytes_max: usize,
     /// With more keys than this to read again, the whole table is read instead.
-    pub mend_keys_max: usize,
+    pub reread_keys_max: usize,
 }
 
 pub(super) struct Backfill {
@@ -72,15 +73,15 @@ pub(super) struct Backfill {
     windows: BTreeMap<TableName, Window>,
     /// Tables that have work and no window, smallest first.
     queue: BTreeSet<(u64, TableName)>,
-    /// Tables that the last survey did not find, and where the log stood when one first did not.
+    /// Tables that the last discovery did not find, and where the log stood when one first did not.
     missing_since: BTreeMap<TableName, Position>,
     /// The tables whose rows are events.
     event_tables: BTreeSet<TableName>,
     holds_events: TableTest,
     delivered: Delivered,
     /// Whether the stream has the inserts of tables that are not yet published by name.
-    catches_all: bool,
-    tallies: BTreeMap<TableName, Tally>,
+    has_new_inserts: bool,
+    write_counts: BTreeMap<TableName, WriteCounts>,
     epochs: u64,
     turns: u64,
     reads_in_flight: usize,
@@ -92,13 +93,13 @@ impl Backfill {
     pub fn new(
         settings: BackfillSettings,
         mut state: State,
-        source: &SourceIdentity,
+        coverage: NewTableCoverage,
         holds_events: TableTest,
         pages: Vec<DeliveredKeys>,
     ) -> Self {
         let mut delivered = Delivered::new(pages);
         let is_loading =
-            |name: &_| state.tables.get(name).is_some_and(|it| is_first_load(&it.jobs));
+            |name: &_| state.tables.get(name).is_some_and(TableProgress::is_in_first_load);
         let loaded = delivered.tables().filter(|&name| !is_loading(name)).cloned();
         loaded.collect::<Vec<_>>().iter().for_each(|name| delivered.forget(name));
         for (name, progress) in &mut state.tables {
@@ -109,13 +110,13 @@ impl Backfill {
             event_tables: state.tables.keys().filter(|name| holds_events(name)).cloned().collect(),
             holds_events,
             delivered,
-            catches_all: source.catch_all.is_some(),
-            tallies: BTreeMap::new(),
+            has_new_inserts: coverage.has_inserts,
+            write_counts: BTreeMap::new(),
             settings,
             state,
             changed: false,
             held_back: None,
-            newest_old_table: source.newest_table,
+            newest_old_table: coverage.newest_old_table,
             has_discovered: false,
             windows: BTreeMap::new(),
             queue: BTreeSet::new(),
@@ -148,7 +149,7 @@ impl Backfill {
         self.delivered.take_changes(self.held_back.is_none())
     }
 
-    /// Keeps what happens from here on out of any commit, until the next seal.
+    /// Keeps further changes to the State out of any commit, until the next seal.
     fn hold_back(&mut self) {
         if self.held_back.is_none() {
             self.held_back = Some(self.take_state());
@@ -184,9 +185,9 @@ impl Backfill {
         })
     }
 
-    pub fn reshaped(&mut self, table: &TableName) {
+    pub fn schema_changed(&mut self, table: &TableName) {
         if let Some(window) = self.windows.get_mut(table) {
-            window.reshaped = true;
+            window.schema_changed = true;
         }
     }
 
@@ -196,7 +197,7 @@ impl Backfill {
         table: &TableName,
         cause: &'static str,
         visibility: &Visibility,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) {
         let Some(old) = self.windows.remove(table) else { return };
         let mut window = self.new_window(table, visibility);
@@ -204,7 +205,7 @@ impl Backfill {
         window.discards = old.discards;
         if old.has_reads() {
             window.discards += 1;
-            journal.report(Report::Discarded { table: table.clone(), cause });
+            status_log.report(Report::Discarded { table: table.clone(), cause });
         }
         if !Guard::DiscardSignal.holds() {
             window.lanes = old.lanes.into_iter().map(|lane| window::Lane::new(lane.work)).collect();
@@ -216,9 +217,9 @@ impl Backfill {
     pub fn pop(
         &mut self,
         frontier: Position,
-        shapes: &Shapes,
+        schemas: &Schemas,
         visibility: &Visibility,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) -> Option<Ready> {
         loop {
             let (name, window, lane) = self.windows.iter_mut().find_map(|(name, window)| {
@@ -226,9 +227,9 @@ impl Backfill {
             })?;
             let lane = window.lanes.get_mut(lane)?;
             let (chunk, work) = (lane.waiting.pop_front()?, lane.work.clone());
-            if window.reshaped && shapes.differs(&chunk.table) && Guard::Reshape.holds() {
+            if window.schema_changed && schemas.differs(&chunk.table) && Guard::SchemaChange.holds() {
                 let name = name.clone();
-                self.discard(&name, "a schema change", visibility, journal);
+                self.discard(&name, "a schema change", visibility, status_log);
                 continue;
             }
             let progress = self.state.tables.get(name)?;
@@ -240,16 +241,16 @@ impl Backfill {
     }
 
     /// Records the progress of a chunk whose rows have been emitted.
-    pub fn applied(&mut self, ready: Ready, visibility: &Visibility, journal: &mut Journal) {
+    pub fn applied(&mut self, ready: Ready, visibility: &Visibility, status_log: &mut StatusLog) {
         let name = &ready.table.name;
         let Some(progress) = self.state.tables.get_mut(name) else { return };
         self.changed = true;
-        for key in &ready.mended {
-            progress.mend.remove(key);
+        for key in &ready.settled {
+            progress.reread.remove(key);
             progress.repairs.remove(key);
         }
-        let is_mend = matches!(ready.work, Work::Mend(_));
-        if let (Some(job), false) = (progress.jobs.first_mut(), is_mend) {
+        let is_reread = matches!(ready.work, Work::Reread(_));
+        if let (Some(job), false) = (progress.jobs.first_mut(), is_reread) {
             job.rows_sent += ready.rows_taken;
             self.state.sent_first_row |= job.reason == Reason::Initial && ready.rows_taken > 0;
             if let (Some(plan), Work::Range(range)) = (&mut job.plan, &ready.work) {
@@ -260,12 +261,12 @@ impl Backfill {
             window.discards = 0;
             window.observe(visibility.latest());
         }
-        self.mend(name, ready.to_mend, journal);
-        // One round of mending is waited for. On a busy table there may always be another.
-        let mend_left =
-            !is_mend && self.state.tables.get(name).is_some_and(|table| !table.mend.is_empty());
-        if ready.work == Work::Whole || (!mend_left && self.job(name).is_some_and(Job::is_read)) {
-            self.finish_job(name, journal);
+        self.reread(name, ready.to_reread, status_log);
+        // The job waits for one round of rereads only, as a busy table may always have another.
+        let rereads_left =
+            !is_reread && self.state.tables.get(name).is_some_and(|table| !table.reread.is_empty());
+        if ready.work == Work::Whole || (!rereads_left && self.job(name).is_some_and(Job::is_read)) {
+            self.finish_job(name, status_log);
         } else if self.state.tables.get(name).is_some_and(|table| !table.has_work()) {
             self.restart(name);
         }
@@ -274,7 +275,7 @@ impl Backfill {
     fn marks(&self, ready: &Ready) -> Marks {
         let name = &ready.table.name;
         let job = self.job(name).filter(|job| job.reason == Reason::Initial);
-        let Some(job) = job.filter(|_| !matches!(ready.work, Work::Mend(_))) else {
+        let Some(job) = job.filter(|_| !matches!(ready.work, Work::Reread(_))) else {
             return Marks::INCREMENTAL;
         };
         let first = match (self.state.sent_first_row, job.rows_sent) {
@@ -291,12 +292,16 @@ impl Backfill {
         Marks { first, middle: SnapshotMark::Middle, last }
     }
 
+    fn is_in_first_load(&self, table: &TableName) -> bool {
+        self.state.tables.get(table).is_some_and(TableProgress::is_in_first_load)
+    }
+
     /// The job that is under way.
     fn job(&self, table: &TableName) -> Option<&Job> {
         self.state.tables.get(table)?.jobs.first()
     }
 
-    /// Closes the table's window. If it has work left, it gets a new one in its turn.
+    /// Closes the table's window, and queues the table again if it has work left.
     fn restart(&mut self, table: &TableName) {
         self.windows.remove(table);
         if let Some(progress) = self.state.tables.get(table).filter(|progress| progress.has_work())
@@ -329,8 +334,4 @@ impl Backfill {
         }
         window
     }
-}
-
-fn is_first_load(jobs: &[Job]) -> bool {
-    jobs.first().is_some_and(|job| job.reason.is_first_load())
 }

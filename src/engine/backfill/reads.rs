@@ -1,12 +1,12 @@
-//! Which read goes next, and what becomes of its reply.
+//! Schedules the backfill's reads, and handles their replies.
 
 use std::time::Duration;
 
-use super::super::guard::Guard;
+use crate::engine::guard::Guard;
 use super::Backfill;
 use super::visibility::Visibility;
 use super::window::{Lane, Reading, Work};
-use crate::engine::status_log::Journal;
+use crate::engine::status_log::StatusLog;
 use crate::model::{
     Chunk, ChunkRows, Job, Plan, Position, ReadId, ReadOutcome, ReadReply, ReadRequest, Reason,
     Row, Scope, TableName,
@@ -14,14 +14,14 @@ use crate::model::{
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
 const DENIED_DELAY: Duration = Duration::from_secs(3);
-/// Tables that are locked, or that only have keys to mend, do not count against the readers.
+/// Tables that are locked, or that only have keys to reread, do not count against the readers.
 const WINDOWS_PER_READER_MAX: usize = 8;
-const MEND_KEYS_PER_READ: usize = 256;
+const KEYS_PER_READ: usize = 256;
 
 impl Backfill {
-    pub fn open_windows(&mut self, now: Duration, visibility: &Visibility, journal: &mut Journal) {
-        // Any number of tables may be closed to us for good, and must not keep the others waiting.
-        let denied = self.windows.keys().filter(|table| journal.was_blocked(table)).count();
+    pub fn open_windows(&mut self, now: Duration, visibility: &Visibility, status_log: &mut StatusLog) {
+        // Any number of tables may be unreadable for good, and must not keep the others waiting.
+        let denied = self.windows.keys().filter(|table| status_log.was_blocked(table)).count();
         while !self.state.paused
             && self.windows.len() - denied < self.settings.readers * WINDOWS_PER_READER_MAX
         {
@@ -29,14 +29,14 @@ impl Backfill {
             let working = self
                 .windows
                 .iter()
-                .filter(|(name, window)| window.asleep_until <= now && self.job(name).is_some());
+                .filter(|(name, window)| window.delayed_until <= now && self.job(name).is_some());
             if self.job(table).is_some() && working.count() >= self.settings.readers {
                 return;
             }
             let Some((_, table)) = self.queue.pop_first() else { return };
             let Some(progress) = self.state.tables.get(&table) else { continue };
-            if progress.mend.is_empty() && progress.jobs.first().is_some_and(Job::is_read) {
-                self.finish_job(&table, journal);
+            if progress.reread.is_empty() && progress.jobs.first().is_some_and(Job::is_read) {
+                self.finish_job(&table, status_log);
             } else if progress.has_work() && !self.windows.contains_key(&table) {
                 let window = self.new_window(&table, visibility);
                 self.windows.insert(table, window);
@@ -77,9 +77,9 @@ impl Backfill {
                 (Scope::Range { key_shape, range: range.clone(), rows_max }, rows_max)
             }
             Work::Whole => (Scope::Whole, 0),
-            Work::Mend(keys) => {
+            Work::Reread(keys) => {
                 let wanted = progress.keys_to_read();
-                *keys = wanted.take(rows_max.min(MEND_KEYS_PER_READ)).cloned().collect();
+                *keys = wanted.take(rows_max.min(KEYS_PER_READ)).cloned().collect();
                 (Scope::Keys(keys.clone()), keys.len())
             }
         };
@@ -88,7 +88,7 @@ impl Backfill {
         lane.reading = Some(Reading { floor: visibility.latest().clone(), rows_max });
         self.reads_in_flight += 1;
         self.throttle.charge(now, rows_max);
-        let job = job.filter(|_| !lane.is_mend());
+        let job = job.filter(|_| !lane.is_reread());
         Some(ReadRequest {
             table,
             read_id: ReadId { epoch: window.epoch, lane: index },
@@ -110,7 +110,7 @@ impl Backfill {
         };
         let wanting = lanes.filter(|(name, _, lane)| {
             lane.reading.is_none()
-                && if lane.is_mend() {
+                && if lane.is_reread() {
                     lane.waiting.is_empty() && has_keys(*name)
                 } else {
                     !lane.exhausted
@@ -121,9 +121,9 @@ impl Backfill {
             .map(|(name, index, _)| (name.clone(), index))
     }
 
-    /// When a read that only the clock holds back may start.
+    /// When the next delayed or throttled read may start.
     pub fn wake_at(&self, now: Duration) -> Option<Duration> {
-        let asleep = self.windows.values().map(|window| window.asleep_until);
+        let asleep = self.windows.values().map(|window| window.delayed_until);
         asleep.chain([self.throttle.next_read_at()]).filter(|&time| time > now).min()
     }
 
@@ -132,7 +132,7 @@ impl Backfill {
         reply: ReadReply,
         now: Duration,
         visibility: &Visibility,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) {
         let ReadReply { table, read_id, outcome } = reply;
         self.reads_in_flight = self.reads_in_flight.saturating_sub(1);
@@ -142,10 +142,10 @@ impl Backfill {
         }
         let Some(lane) = window.lanes.get_mut(read_id.lane) else { return };
         let rows_asked = lane.reading.take().map_or(0, |reading| reading.rows_max);
-        let is_mend = lane.is_mend();
+        let is_reread = lane.is_reread();
         if matches!(outcome, ReadOutcome::Chunk(_) | ReadOutcome::Planned(_) | ReadOutcome::Keyless)
         {
-            journal.retain_unreadable(|other| *other != table);
+            status_log.retain_unreadable(|other| *other != table);
         }
         match outcome {
             ReadOutcome::Chunk(chunk) => {
@@ -158,35 +158,35 @@ impl Backfill {
                         window.rows_max = fitting.clamp(1, self.settings.chunk_rows);
                     }
                 }
-                self.add_chunk(&table, read_id.lane, chunk, journal);
+                self.add_chunk(&table, read_id.lane, chunk, status_log);
             }
-            ReadOutcome::Planned(plan) => self.planned(&table, plan, journal),
+            ReadOutcome::Planned(plan) => self.planned(&table, plan, status_log),
             ReadOutcome::Keyless => {
                 *lane = Lane::new(Work::Whole);
-                self.forgo_repair(&table, journal);
+                self.forgo_repair(&table, status_log);
             }
             ReadOutcome::Busy => {
                 self.throttle.refund(rows_asked);
-                window.asleep_until = now + BUSY_DELAY;
+                window.delayed_until = now + BUSY_DELAY;
             }
             ReadOutcome::Denied(blocker) => {
                 self.throttle.refund(rows_asked);
-                window.asleep_until = now + DENIED_DELAY;
-                journal.unreadable(&table, blocker);
+                window.delayed_until = now + DENIED_DELAY;
+                status_log.unreadable(&table, blocker);
             }
-            ReadOutcome::KeyChanged if is_mend => {
+            ReadOutcome::KeyChanged if is_reread => {
                 self.drop_repairs(&table);
-                self.repair(&table, journal);
+                self.repair(&table, status_log);
             }
             ReadOutcome::KeyChanged => {
                 self.set_plan(&table, None);
-                self.discard(&table, "a change of key", visibility, journal);
+                self.discard(&table, "a change of key", visibility, status_log);
             }
-            ReadOutcome::BadFilter(cause) => self.refuse_job(&table, &cause, journal),
+            ReadOutcome::BadFilter(cause) => self.refuse_job(&table, &cause, status_log),
         }
     }
 
-    fn add_chunk(&mut self, table: &TableName, lane: usize, chunk: Chunk, journal: &mut Journal) {
+    fn add_chunk(&mut self, table: &TableName, lane: usize, chunk: Chunk, status_log: &mut StatusLog) {
         let Some(window) = self.windows.get_mut(table) else { return };
         let Some(lane) = window.lanes.get_mut(lane) else { return };
         lane.exhausted = chunk.resume_after.is_none();
@@ -200,24 +200,24 @@ impl Backfill {
                 }
             }
         }
-        let is_mend = lane.is_mend();
+        let is_reread = lane.is_reread();
         lane.waiting.push_back(chunk);
         if !Guard::Barrier.holds()
-            && !is_mend
-            && window.lanes.iter().all(|lane| lane.exhausted || lane.is_mend())
+            && !is_reread
+            && window.lanes.iter().all(|lane| lane.exhausted || lane.is_reread())
         {
-            self.finish_job(table, journal);
+            self.finish_job(table, status_log);
         }
     }
 
-    fn planned(&mut self, table: &TableName, plan: Plan, journal: &mut Journal) {
-        let has_mending = self.state.tables.get(table).is_some_and(|table| !table.mend.is_empty());
-        if plan.ranges.is_empty() && !has_mending {
-            return self.finish_job(table, journal);
+    fn planned(&mut self, table: &TableName, plan: Plan, status_log: &mut StatusLog) {
+        let has_rereads = self.state.tables.get(table).is_some_and(|table| !table.reread.is_empty());
+        if plan.ranges.is_empty() && !has_rereads {
+            return self.finish_job(table, status_log);
         }
         if !plan.ranges.is_empty()
             && self.event_tables.contains(table)
-            && self.forgo_repair(table, journal)
+            && self.forgo_repair(table, status_log)
         {
             return;
         }
@@ -228,12 +228,12 @@ impl Backfill {
     }
 
     /// Gives up the job if it is a repair, for a table whose rows must not be sent twice.
-    fn forgo_repair(&mut self, table: &TableName, journal: &mut Journal) -> bool {
+    fn forgo_repair(&mut self, table: &TableName, status_log: &mut StatusLog) -> bool {
         let is_repair = self.job(table).is_some_and(|job| job.reason == Reason::Repair);
         if is_repair {
             let cause =
                 "it may have gained rows outside the log, and reading it again would repeat others";
-            self.abort_job(table, cause.to_owned(), journal);
+            self.abort_job(table, cause.to_owned(), status_log);
         }
         is_repair
     }

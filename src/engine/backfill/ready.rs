@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use super::super::guard::Guard;
+use crate::engine::guard::Guard;
 use super::drop_set::{Basis, DropSet, Verdict};
-use super::is_first_load;
 use super::keyless::net_removals;
 use super::outbox::Keys;
 use super::repairs::deletions;
@@ -32,8 +31,8 @@ pub(in crate::engine) struct Ready {
     pub(super) work: Work,
     pub(super) resume_after: Option<Key>,
     /// Keys that this chunk has settled, and keys that it leaves to be read again.
-    pub(super) mended: Vec<Key>,
-    pub(super) to_mend: Vec<Key>,
+    pub(super) settled: Vec<Key>,
+    pub(super) to_reread: Vec<Key>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,25 +61,25 @@ impl Ready {
         progress: &TableProgress,
     ) -> Self {
         // A keyless table's changes are kept from the topic during its first load.
-        let withheld = is_first_load(&progress.jobs);
+        let withheld = progress.is_in_first_load();
         let mut gone = Vec::new();
         let Chunk { table, table_id, rows, resume_after, snapshot, read_at_micros, .. } = chunk;
-        let (mut mended, mut to_mend, mut later_changes) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut settled, mut to_reread, mut later_changes) = (Vec::new(), Vec::new(), Vec::new());
         let (mut rows, spill): (Box<dyn Iterator<Item = _> + Send>, _) = match rows {
             ChunkRows::Memory(mut rows) => {
-                let may_miss_writes = matches!(work, Work::Mend(_));
+                let may_miss_writes = matches!(work, Work::Reread(_));
                 let basis = Basis { table: &table, snapshot: &snapshot, may_miss_writes };
-                if let Work::Mend(asked) = &work {
+                if let Work::Reread(asked) = &work {
                     // A read that was cut short says nothing of the keys that it did not reach.
                     let found: Vec<_> = rows.iter().map(|row| row.key(&table.key)).collect();
-                    mended = if resume_after.is_some() { found.clone() } else { asked.clone() };
+                    settled = if resume_after.is_some() { found.clone() } else { asked.clone() };
                     let judge = |key: &Key| window.drop_set.judge(&key.packed(), &basis);
-                    mended.retain(|key| !matches!(judge(key), Verdict::Reread));
+                    settled.retain(|key| !matches!(judge(key), Verdict::Reread));
                     let is_gone =
                         |key: &Key| progress.repairs.contains(key) && !found.contains(key);
-                    gone = deletions(&mut mended, is_gone, &window.drop_set, &basis);
+                    gone = deletions(&mut settled, is_gone, &window.drop_set, &basis);
                 }
-                to_mend = filter(&mut rows, &window.drop_set, &basis);
+                to_reread = filter(&mut rows, &window.drop_set, &basis);
                 (Box::new(rows.into_iter().map(Ok)), None)
             }
             ChunkRows::Spilled { rows, oversized } => {
@@ -107,8 +106,8 @@ impl Ready {
             rows_taken: 0,
             work,
             resume_after,
-            mended,
-            to_mend,
+            settled,
+            to_reread,
         }
     }
 
@@ -143,7 +142,7 @@ impl Ready {
     }
 }
 
-/// Leaves in `rows` what the topic should be told, and gives the keys that must be read again.
+/// Keeps in `rows` those that are to be sent, and gives the keys that must be read again.
 fn filter(rows: &mut Vec<Row>, drop_set: &DropSet, basis: &Basis<'_>) -> Vec<Key> {
     let mut reread = Vec::new();
     if drop_set.len() == 0 {
@@ -166,7 +165,7 @@ fn filter(rows: &mut Vec<Row>, drop_set: &DropSet, basis: &Basis<'_>) -> Vec<Key
     reread
 }
 
-/// Leaves out rows whose removal the topic has already been told of.
+/// Leaves out rows whose delete is in the topic already.
 fn without(
     rows: impl Iterator<Item = Result<Row, Halt>>,
     mut removals: HashMap<Row, i64>,

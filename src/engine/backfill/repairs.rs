@@ -1,11 +1,12 @@
-//! Keys that an operator has found wrong: their rows are sent again, and those that are gone deleted.
+//! Repairs of single keys, as `verify --repair` asks for: their rows are sent again, and those that
+//! are gone deleted.
 
 use std::collections::HashSet;
 
-use super::super::guard::Guard;
+use crate::engine::guard::Guard;
 use super::Backfill;
 use super::drop_set::{Basis, DropSet, Verdict};
-use crate::engine::status_log::Journal;
+use crate::engine::status_log::StatusLog;
 use crate::model::{Key, Row, TableName, Value};
 
 impl Backfill {
@@ -16,21 +17,21 @@ impl Backfill {
         id: &str,
         table: &TableName,
         keys: Vec<Key>,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) {
-        let keys_max = self.settings.mend_keys_max;
+        let keys_max = self.settings.reread_keys_max;
         let waiting: usize = self.state.tables.values().map(|table| table.repairs.len()).sum();
         let Some(progress) = self.state.tables.get_mut(table) else {
-            return journal.refuse_signal(id, format!("{table} is not captured"));
+            return status_log.refuse_signal(id, format!("{table} is not captured"));
         };
         if progress.has_unawaited_writers {
             let cause =
                 format!("the backfill of {table} was cancelled before it began; run one first");
-            return journal.refuse_signal(id, cause);
+            return status_log.refuse_signal(id, cause);
         }
         if waiting + keys.len() > keys_max {
             let cause = format!("more than {keys_max} keys would be waiting for repair");
-            return journal.refuse_signal(id, cause);
+            return status_log.refuse_signal(id, cause);
         }
         progress.repairs.extend(keys);
         self.changed = true;

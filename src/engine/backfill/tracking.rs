@@ -1,10 +1,10 @@
-//! What a change from the stream means to its table's backfill.
+//! Tracks the stream's changes to tables that are being backfilled.
 
-use super::super::guard::Guard;
+use crate::engine::guard::Guard;
 use super::visibility::Visibility;
-use super::{Backfill, is_first_load};
-use crate::engine::status_log::Journal;
-use crate::model::{Change, ChangedRows, Key, Row, Table, TableName, TableProgress, Transaction};
+use super::Backfill;
+use crate::engine::status_log::StatusLog;
+use crate::model::{Change, ChangedRows, Key, Row, Table, TableName, Transaction};
 
 /// The drop cap is this many chunks' worth of keys, and doubles with each discard in a row.
 const DROP_CAP_CHUNKS: usize = 10;
@@ -14,15 +14,14 @@ const HELD_DOUBLINGS_MAX: u32 = 5;
 
 impl Backfill {
     /// Whether a change to this table is kept from the topic, because a first load will cover it.
-    pub fn withholds(&mut self, table: &Table, journal: &mut Journal) -> bool {
+    pub fn withholds(&mut self, table: &Table, status_log: &mut StatusLog) -> bool {
         let Table { name, key, .. } = table;
         if !self.state.tables.contains_key(name) {
-            self.met(name, journal);
+            self.streamed_new(name, status_log);
         }
-        let is_loading = |progress: &TableProgress| is_first_load(&progress.jobs);
-        let withholds = key.is_empty() && self.state.tables.get(name).is_some_and(is_loading);
+        let withholds = key.is_empty() && self.is_in_first_load(name);
         if withholds && self.event_tables.contains(name) {
-            journal.drift_again(
+            status_log.drift_again(
                 name,
                 "it has no key, so its backfill misses events whose rows are gone",
             );
@@ -36,7 +35,7 @@ impl Backfill {
         change: &Change,
         emitted: bool,
         visibility: &Visibility,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) {
         let Table { name, key, .. } = &*change.table;
         if let Some(window) = self.windows.get_mut(name) {
@@ -47,49 +46,49 @@ impl Backfill {
                 || window.held.size_bytes()
                     > self.settings.tracked_bytes_max << window.discards.min(HELD_DOUBLINGS_MAX)
             {
-                self.discard(name, "too many changes at once", visibility, journal);
+                self.discard(name, "too many changes at once", visibility, status_log);
             }
         }
         if let (ChangedRows::Insert { new }, true) = (&change.rows, emitted && !key.is_empty())
             && self.event_tables.contains(name)
-            && self.job(name).is_some_and(|job| job.reason.is_first_load())
+            && self.is_in_first_load(name)
         {
             self.delivered.add(name, &new.key(key));
         }
-        self.track_newcomer(change, emitted);
-        let is_untold = |new: &&Row| !key.is_empty() && (!emitted || new.is_partial());
-        let Some(new) = change.rows.new_row().filter(is_untold) else {
+        self.track_new_table(change, emitted);
+        let is_incomplete = |new: &&Row| !key.is_empty() && (!emitted || new.is_partial());
+        let Some(new) = change.rows.new_row().filter(is_incomplete) else {
             return;
         };
         // A row can move to a key that the cursor has passed, or will never reach.
-        let escapes = || change.rows.changes_key(key) && self.may_owe(name, key, &change.rows);
-        if ((self.settings.whole_rows && emitted) || escapes()) && Guard::Mend.holds() {
-            self.mend(name, [new.key(key)], journal);
+        let escapes = || change.rows.changes_key(key) && self.may_be_unread(name, key, &change.rows);
+        if ((self.settings.whole_rows && emitted) || escapes()) && Guard::Reread.holds() {
+            self.reread(name, [new.key(key)], status_log);
         }
     }
 
     /// Whether the row that a change replaced may still have been waiting to be read.
-    fn may_owe(&self, table: &TableName, key: &[usize], rows: &ChangedRows) -> bool {
+    fn may_be_unread(&self, table: &TableName, key: &[usize], rows: &ChangedRows) -> bool {
         let (Some(progress), Some(old)) = (self.state.tables.get(table), rows.old_row()) else {
             return false;
         };
         !progress.jobs.is_empty()
-            || [&progress.mend, &progress.repairs].iter().any(|set| set.contains(&old.row.key(key)))
+            || [&progress.reread, &progress.repairs].iter().any(|set| set.contains(&old.row.key(key)))
     }
 
-    pub(super) fn mend(
+    pub(super) fn reread(
         &mut self,
         table: &TableName,
         keys: impl IntoIterator<Item = Key>,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) {
         let Some(progress) = self.state.tables.get_mut(table) else { return };
-        let keys: Vec<_> = keys.into_iter().filter(|key| !progress.mend.contains(key)).collect();
-        if progress.mend.len() + keys.len() > self.settings.mend_keys_max {
+        let keys: Vec<_> = keys.into_iter().filter(|key| !progress.reread.contains(key)).collect();
+        if progress.reread.len() + keys.len() > self.settings.reread_keys_max {
             self.hold_back();
-            self.repair(table, journal);
+            self.repair(table, status_log);
         } else if !keys.is_empty() {
-            progress.mend.extend(keys);
+            progress.reread.extend(keys);
             self.changed = true;
             if !self.windows.contains_key(table) {
                 self.restart(table);

@@ -1,9 +1,9 @@
-//! One table's reads, from the request until the chunk may leave.
+//! The window of one table: its reads, from the request until the chunk may be emitted.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::super::guard::Guard;
+use crate::engine::guard::Guard;
 use super::drop_set::DropSet;
 use super::keyless::HeldChanges;
 use super::visibility::Visibility;
@@ -23,15 +23,15 @@ pub(super) struct Window {
     pub lanes: Vec<Lane>,
     pub drop_set: DropSet,
     pub held: HeldChanges,
-    /// Whether the accepted shape is younger than the window, and so perhaps than its chunks.
-    pub reshaped: bool,
+    /// Whether the accepted schema is younger than the window, and so perhaps than its chunks.
+    pub schema_changed: bool,
     pub rows_max: usize,
     /// Discards since a chunk last left.
     pub discards: u32,
-    pub asleep_until: Duration,
+    pub delayed_until: Duration,
 }
 
-/// Reads that follow one another, and whose chunks leave in order.
+/// One sequence of reads, such as a key range's. Its chunks are emitted in order.
 pub(super) struct Lane {
     pub work: Work,
     pub exhausted: bool,
@@ -48,7 +48,7 @@ pub(super) enum Work {
     Range(KeyRange),
     Whole,
     /// The keys last asked for.
-    Mend(Vec<Key>),
+    Reread(Vec<Key>),
 }
 
 pub(super) struct Reading {
@@ -62,8 +62,8 @@ impl Lane {
         Self { work, exhausted: false, reading: None, waiting: VecDeque::new(), last_turn: 0 }
     }
 
-    pub fn is_mend(&self) -> bool {
-        matches!(self.work, Work::Mend(_))
+    pub fn is_reread(&self) -> bool {
+        matches!(self.work, Work::Reread(_))
     }
 }
 
@@ -74,19 +74,19 @@ impl Window {
             epoch,
             must_see: must_see.unwrap_or_default(),
             floor: visibility.latest().clone(),
-            lanes: vec![Lane::new(Work::Mend(Vec::new()))],
+            lanes: vec![Lane::new(Work::Reread(Vec::new()))],
             drop_set: DropSet::default(),
             held: HeldChanges::default(),
-            reshaped: false,
+            schema_changed: false,
             rows_max,
             discards: 0,
-            asleep_until: Duration::ZERO,
+            delayed_until: Duration::ZERO,
         }
     }
 
     /// Sets the job's lanes from its stored progress.
     pub fn follow(&mut self, plan: Option<&Plan>) {
-        self.lanes.retain(Lane::is_mend);
+        self.lanes.retain(Lane::is_reread);
         match plan {
             Some(plan) => {
                 self.lanes.extend(plan.ranges.iter().cloned().map(Work::Range).map(Lane::new))
@@ -96,7 +96,7 @@ impl Window {
     }
 
     pub fn may_read(&self, now: Duration) -> bool {
-        !self.awaits_visibility() && self.asleep_until <= now
+        !self.awaits_visibility() && self.delayed_until <= now
     }
 
     pub fn awaits_visibility(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Group commit: when the work that is ready becomes a Kafka transaction.
+//! Group commit: when the sealed records are handed over as one batch.
 
 use std::time::Duration;
 

@@ -1,23 +1,23 @@
-//! Whether the open Kafka transaction will run out of time, and is to blame for that.
+//! Predicts whether a large transaction will overrun Kafka's transaction timeout.
 //!
-//! Only what outgrows a batch is timed. It has a Kafka transaction to itself, and goes there in
-//! parts of one size. A part that takes far longer than the others met a stall or a freeze, and
-//! that time is not counted: if Kafka gives up, the next try goes through whole.
+//! Only a transaction larger than a batch is timed. It has a Kafka transaction to itself, and goes
+//! there in parts of one size. A part that takes far longer than the others met a stall or a
+//! freeze, and that time is not counted: if Kafka gives up, the next try goes through whole.
 //!
-//! That excuse must not hold for ever. Once transactions expire repeatedly, all time counts, and
+//! Stalls cannot be ignored for ever. Once transactions expire repeatedly, all time counts, and
 //! each further expiry makes batches smaller and the time allowed shorter.
 
 use std::time::Duration;
 
-/// So many expiries are put down to bad luck.
-const EXPIRIES_EXCUSED: u32 = 1;
+/// So many expired transactions are tolerated before batches shrink.
+const EXPIRIES_TOLERATED: u32 = 1;
 const PRESSURE_MAX: u32 = 4;
 const CALM_TIMEOUTS: u32 = 10;
 /// A part is counted as at most this many average ones.
 const STALL_FACTOR: u32 = 4;
 
 #[derive(Clone, Debug)]
-pub(crate) struct PaceSettings {
+pub(crate) struct DeadlineSettings {
     /// After this long, Kafka aborts a transaction.
     pub timeout: Duration,
     /// What [`Engine::expiries`](super::Engine::expiries) left, and one more if that run expired.
@@ -28,25 +28,25 @@ pub(crate) struct PaceSettings {
     pub splits_keyless: bool,
 }
 
-pub(crate) struct Pace {
-    pub settings: PaceSettings,
+pub(crate) struct Deadline {
+    pub settings: DeadlineSettings,
     released_at: Option<Duration>,
     counted: Duration,
     parts: u32,
     /// When a full batch was handed over whose commit is awaited.
     full_batch_at: Option<Duration>,
-    /// When the last expiry was made up for, or the engine began.
-    forgiven_at: Duration,
+    /// When the count of expiries was last lowered, or the engine began.
+    lowered_at: Duration,
 }
 
-impl Pace {
-    pub fn new(settings: PaceSettings) -> Self {
-        let (counted, forgiven_at) = (Duration::ZERO, Duration::ZERO);
-        Self { settings, released_at: None, counted, parts: 0, full_batch_at: None, forgiven_at }
+impl Deadline {
+    pub fn new(settings: DeadlineSettings) -> Self {
+        let (counted, lowered_at) = (Duration::ZERO, Duration::ZERO);
+        Self { settings, released_at: None, counted, parts: 0, full_batch_at: None, lowered_at }
     }
 
     fn pressure(&self) -> u32 {
-        self.settings.expiries.saturating_sub(EXPIRIES_EXCUSED).min(PRESSURE_MAX)
+        self.settings.expiries.saturating_sub(EXPIRIES_TOLERATED).min(PRESSURE_MAX)
     }
 
     pub fn batch_bytes(&self, usual_bytes: usize) -> usize {
@@ -87,21 +87,21 @@ impl Pace {
         self.full_batch_at = Some(now);
     }
 
-    /// A full batch that went through with time to spare makes up for one expiry. So does a long
-    /// time without any, as a light load has no full batches.
+    /// A full batch that committed with time to spare lowers the count of expiries by one. So does
+    /// a long time without any, as a light load has no full batches.
     pub fn committed(&mut self, now: Duration) {
         let is_quick = |since| now.saturating_sub(since) < self.settings.timeout / 8;
-        let is_calm = now.saturating_sub(self.forgiven_at) >= self.settings.timeout * CALM_TIMEOUTS;
+        let is_calm = now.saturating_sub(self.lowered_at) >= self.settings.timeout * CALM_TIMEOUTS;
         if self.full_batch_at.take().is_some_and(is_quick) || is_calm {
-            self.forgiven_at = now;
-            let counted = self.settings.expiries.min(EXPIRIES_EXCUSED + PRESSURE_MAX);
+            self.lowered_at = now;
+            let counted = self.settings.expiries.min(EXPIRIES_TOLERATED + PRESSURE_MAX);
             self.settings.expiries = counted.saturating_sub(1);
         }
     }
 }
 
 #[cfg(test)]
-impl PaceSettings {
+impl DeadlineSettings {
     pub fn of(timeout: Duration) -> Self {
         Self { timeout, expiries: 0, splits_transactions: true, splits_keyless: false }
     }
@@ -111,55 +111,55 @@ impl PaceSettings {
 mod tests {
     use super::*;
 
-    fn pace(expiries: u32) -> Pace {
-        Pace::new(PaceSettings { expiries, ..PaceSettings::of(Duration::from_secs(100)) })
+    fn deadline(expiries: u32) -> Deadline {
+        Deadline::new(DeadlineSettings { expiries, ..DeadlineSettings::of(Duration::from_secs(100)) })
     }
 
     /// The second at which parts that take so many seconds each are cut short.
-    fn cut_at(mut pace: Pace, seconds: impl IntoIterator<Item = u64>) -> Option<u64> {
+    fn cut_at(mut deadline: Deadline, seconds: impl IntoIterator<Item = u64>) -> Option<u64> {
         let times = [0].into_iter().chain(seconds).scan(0, |now, part| {
             *now += part;
             Some(*now)
         });
-        times.into_iter().find(|&now| pace.is_last_part(Duration::from_secs(now)))
+        times.into_iter().find(|&now| deadline.is_last_part(Duration::from_secs(now)))
     }
 
     #[test]
     fn steady_work_is_cut_just_short_of_the_timeout_however_slow() {
-        assert_eq!(cut_at(pace(0), [1; 87]), None);
-        assert_eq!(cut_at(pace(0), [1; 200]), Some(88));
-        assert_eq!(cut_at(pace(0), [30; 9]), Some(60));
+        assert_eq!(cut_at(deadline(0), [1; 87]), None);
+        assert_eq!(cut_at(deadline(0), [1; 200]), Some(88));
+        assert_eq!(cut_at(deadline(0), [30; 9]), Some(60));
     }
 
     #[test]
     fn a_freeze_is_excused_until_transactions_keep_expiring() {
         for before in [0, 1, 30] {
             let parts = || vec![1; before].into_iter().chain([500]).chain([1; 30]);
-            assert_eq!(cut_at(pace(0), parts()), None);
-            assert_eq!(cut_at(pace(1), parts()), None);
-            assert_eq!(cut_at(pace(2), parts()), Some(before as u64 + 500));
+            assert_eq!(cut_at(deadline(0), parts()), None);
+            assert_eq!(cut_at(deadline(1), parts()), None);
+            assert_eq!(cut_at(deadline(2), parts()), Some(before as u64 + 500));
         }
     }
 
     #[test]
     fn expiries_are_forgotten_after_a_calm_time() {
-        let mut pace = pace(2);
+        let mut deadline = deadline(2);
         for (second, expiries) in [(999, 2), (1000, 1), (1999, 1), (2000, 0)] {
-            pace.committed(Duration::from_secs(second));
-            assert_eq!(pace.settings.expiries, expiries);
+            deadline.committed(Duration::from_secs(second));
+            assert_eq!(deadline.settings.expiries, expiries);
         }
     }
 
     #[test]
     fn expiries_shrink_batches_and_time_until_full_batches_are_quick_again() {
-        assert_eq!([1, 2, 3, 99].map(|n| pace(n).batch_bytes(4096)), [4096, 1024, 256, 16]);
-        assert_eq!(cut_at(pace(3), [1; 200]), Some(43));
-        let mut pace = pace(2);
-        pace.committed(Duration::ZERO);
+        assert_eq!([1, 2, 3, 99].map(|n| deadline(n).batch_bytes(4096)), [4096, 1024, 256, 16]);
+        assert_eq!(cut_at(deadline(3), [1; 200]), Some(43));
+        let mut deadline = deadline(2);
+        deadline.committed(Duration::ZERO);
         for (took, batch_bytes) in [(50, 1024), (1, 4096)] {
-            pace.committing_full_batch(Duration::ZERO);
-            pace.committed(Duration::from_secs(took));
-            assert_eq!(pace.batch_bytes(4096), batch_bytes);
+            deadline.committing_full_batch(Duration::ZERO);
+            deadline.committed(Duration::from_secs(took));
+            assert_eq!(deadline.batch_bytes(4096), batch_bytes);
         }
     }
 }

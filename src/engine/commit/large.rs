@@ -1,4 +1,5 @@
-//! What outgrows a batch: it is sent ahead of its commit, and commits in parts if time runs out.
+//! Transactions larger than a batch: they are sent ahead of their commit, and split if time runs
+//! out.
 
 use crate::engine::{Engine, Output, Report};
 use crate::model::{Fault, FilePlace, Halt, HaltCode, TableName, Transaction};
@@ -15,7 +16,8 @@ impl Engine {
         if !self.batch.must_release() {
             return Ok(());
         }
-        // The transactions before this one must share neither its fate nor its time.
+        // Earlier transactions commit first, so that they neither fail with this one nor use its
+        // timeout.
         self.flush(out)?;
         self.released_place = file_place.cloned();
         if self.release(out)? { self.split(transaction, file_place, out) } else { Ok(()) }
@@ -23,7 +25,7 @@ impl Engine {
 
     /// A transaction can run out of time without filling another part.
     pub(crate) fn split_if_overdue(&mut self, out: &mut impl Output) -> Result<(), Fault> {
-        if !self.pace.is_overdue(self.now) || self.assembler.is_between_transactions() {
+        if !self.deadline.is_overdue(self.now) || self.assembler.is_between_transactions() {
             return Ok(());
         }
         let Some(transaction) = self.assembler.current()? else { return Ok(()) };
@@ -32,7 +34,7 @@ impl Engine {
         self.split(&transaction, file_place.as_ref(), out)
     }
 
-    /// A keyless table's read has no place to go on from, so it is whole or at least once.
+    /// A keyless table's read cannot be resumed, so it commits whole, or else at least once.
     pub(crate) fn release_rows(
         &mut self,
         table: &TableName,
@@ -40,8 +42,8 @@ impl Engine {
     ) -> Result<(), Fault> {
         if !self.release(out)? {
             return Ok(());
-        } else if self.pace.settings.splits_keyless {
-            self.journal.report(Report::KeylessInParts { table: table.clone() });
+        } else if self.deadline.settings.splits_keyless {
+            self.status_log.report(Report::KeylessInParts { table: table.clone() });
             return self.seal(out);
         }
         let what = format!("table {table} has no key, so its rows go as one, and");
@@ -53,10 +55,10 @@ impl Engine {
     /// Says whether there is no time for another part.
     fn release(&mut self, out: &mut impl Output) -> Result<bool, Fault> {
         self.batch.release();
-        Ok(self.pace.is_last_part(out.release()?))
+        Ok(self.deadline.is_last_part(out.release()?))
     }
 
-    /// Commits the records so far. The transaction's shapes, accepted schema changes and signals
+    /// Commits the records so far. The transaction's schemas, accepted schema changes and signals
     /// wait for its end, as a restart applies it again from its beginning.
     fn split(
         &mut self,
@@ -64,15 +66,15 @@ impl Engine {
         file_place: Option<&FilePlace>,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
-        if !self.pace.settings.splits_transactions {
+        if !self.deadline.settings.splits_transactions {
             let what = match file_place {
-                Some(place) => format!("transaction {}", place.event.gtid),
+                Some(place) => format!("transaction {}", place.event.global_id),
                 None => format!("the transaction that commits at {}", transaction.commit),
             };
             let otherwise = "or set transaction.oversize=split";
             return Err(self.out_of_time(HaltCode::TransactionTooLarge, &what, otherwise).into());
         }
-        self.tell(out)?;
+        self.emit_reports(out)?;
         let is_first = self.splits.split(transaction, file_place);
         if let Some(split) = self.splits.open() {
             let (transaction, changes) = (split.to_string(), split.changes());
@@ -81,14 +83,15 @@ impl Engine {
         self.assembler.reach_open();
         // A change that was withheld counts as delivered, so the load that covers it is stored too.
         self.backfill.seal();
-        self.pace.seal();
+        self.deadline.seal();
         self.batch.seal();
-        out.seal_part();
+        self.checkpoints.seal(false);
+        out.seal();
         self.commit(out)
     }
 
     fn out_of_time(&self, code: HaltCode, what: &str, otherwise: &str) -> Halt {
-        let millis = self.pace.settings.timeout.as_millis();
+        let millis = self.deadline.settings.timeout.as_millis();
         Halt::new(
             code,
             format!("{what} cannot be sent within transaction.timeout.ms={millis}"),

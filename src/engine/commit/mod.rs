@@ -1,6 +1,8 @@
 //! Commit policy: when work becomes a Kafka transaction, and the checkpoint that goes with it.
 
-pub(crate) mod batch;
-pub(crate) mod deadline;
-pub(crate) mod large;
-pub(crate) mod split;
+pub(super) mod batch;
+pub(super) mod checkpoint;
+pub(super) mod deadline;
+pub(super) mod grouping;
+mod large;
+pub(super) mod split;

@@ -1,8 +1,8 @@
 //! The place inside a source transaction up to which Kafka has its records.
 //!
 //! The source can only send a transaction from its beginning. So after a restart all of it is
-//! applied again, and does to the backfill, the shapes and the signals what it did before. Only the
-//! records that Kafka has are left out.
+//! applied again, and does to the backfill, the schemas and the signals what it did before. Only
+//! the records that Kafka has are left out.
 //!
 //! Changes are counted before any setting can remove them, and table by table. So the place stays
 //! right if transforms, skipped operations or the captured tables change in between.
@@ -13,11 +13,12 @@ use foldhash::HashMap;
 
 use crate::engine::guard::Guard;
 use crate::model::{
-    FilePlace, Gtid, Halt, HaltCode, Position, Reached, SplitTransaction, TableName, Transaction,
+    FilePlace, Halt, HaltCode, Position, Reached, SplitTransaction, TableName, Transaction,
 };
 
 pub(crate) struct Splits {
-    /// There are several only if a MySQL replica has logged another large transaction first.
+    /// There are several only after a failover to a replica that logged another large transaction
+    /// first.
     unfinished: Vec<SplitTransaction>,
     /// Which of them is open.
     open: Option<usize>,
@@ -45,8 +46,8 @@ impl Splits {
 
     pub fn begin(&mut self, transaction: &Transaction) -> Result<(), Halt> {
         (self.serial, self.open, self.last_message) = (self.serial + 1, None, None);
-        // PostgreSQL's is the first after the checkpoint. MySQL's is known by its changes' GTID.
-        match self.unfinished.iter().position(|split| split.gtid.is_none()) {
+        // One without a global id must be the first after the checkpoint. `count` finds the others.
+        match self.unfinished.iter().position(|split| split.global_id.is_none()) {
             Some(index) if self.unfinished[index].commit == transaction.commit => {
                 self.resume(index, transaction)
             }
@@ -57,7 +58,8 @@ impl Splits {
 
     /// Halts if the log has gone past a split transaction without bringing it.
     pub fn check_not_passed(&self, frontier: Position) -> Result<(), Halt> {
-        let is_passed = |split: &&SplitTransaction| split.gtid.is_none() && split.commit < frontier;
+        let is_passed =
+            |split: &&SplitTransaction| split.global_id.is_none() && split.commit < frontier;
         self.unfinished.iter().find(is_passed).map_or(Ok(()), |split| Err(differs(split)))
     }
 
@@ -96,7 +98,8 @@ impl Splits {
         if count.serial != self.serial {
             *count = fresh();
         }
-        // A binlog's positions differ from one replica to the next, and its changes never do.
+        // Counted positions differ from one replica to the next, so only the number of changes is
+        // compared.
         let position = file_place.is_none().then_some(position);
         count.seen = Reached { changes: count.seen.changes + 1, position };
         let Count { seen, delivered, .. } = *count;
@@ -110,9 +113,9 @@ impl Splits {
 
     #[cold]
     fn find(&self, transaction: &Transaction, file_place: Option<&FilePlace>) -> Option<usize> {
-        let gtid = gtid_of(file_place)?;
-        self.unfinished.iter().position(|split| match Guard::SplitGtid.holds() {
-            true => split.gtid == Some(gtid),
+        let id = &file_place?.event.global_id;
+        self.unfinished.iter().position(|split| match Guard::SplitGlobalId.holds() {
+            true => split.global_id.as_ref() == Some(id),
             false => split.commit == transaction.commit,
         })
     }
@@ -130,7 +133,7 @@ impl Splits {
         let index = *self.open.get_or_insert_with(|| {
             self.unfinished.push(SplitTransaction {
                 commit: transaction.commit,
-                gtid: gtid_of(file_place),
+                global_id: file_place.map(|place| place.event.global_id.clone()),
                 committed_at_micros: transaction.committed_at_micros,
                 tables: BTreeMap::new(),
                 last_message: None,
@@ -165,10 +168,6 @@ impl Splits {
             self.unfinished.remove(index);
         }
     }
-}
-
-fn gtid_of(file_place: Option<&FilePlace>) -> Option<Gtid> {
-    file_place?.event.gtid.parse().ok()
 }
 
 fn differs(split: &SplitTransaction) -> Halt {

@@ -3,9 +3,9 @@
 use super::widening;
 use crate::model::{Column, ColumnType, SqlType, Table, TypeClass};
 
-/// The outcome of laying a table's present shape over its accepted one.
+/// The outcome of laying a table's present schema over its accepted one.
 pub(crate) struct Evolution {
-    /// The shape to write records under. It reads everything that the accepted one wrote.
+    /// The schema to write records under. It reads everything that the accepted one wrote.
     pub table: Table,
     pub harmless: Vec<String>,
     pub destructive: Vec<String>,

@@ -1,4 +1,4 @@
-//! The shape that each table's records are written under.
+//! The accepted schema of each table, which its records are written under.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -6,28 +6,28 @@ use std::sync::Arc;
 
 use super::evolution::{evolve, is_same_layout};
 use crate::engine::output::Report;
-use crate::engine::status_log::Journal;
+use crate::engine::status_log::StatusLog;
 use crate::engine::{Protection, Settings};
 use crate::model::{
     AcceptedTable, Blocker, ColumnHistory, Halt, HaltCode, Position, Row, Table, TableName,
 };
 
-pub(crate) struct Shapes {
+pub(crate) struct Schemas {
     protection: Protection,
     nulls_zero_dates: bool,
     /// Whether a destructive change flows, leaving the registry to judge it.
     evolve: bool,
-    tables: BTreeMap<TableName, Shape>,
-    /// Changed by the open transaction. Stored ahead of it, such a shape would make the
+    tables: BTreeMap<TableName, TableSchema>,
+    /// Changed by the open transaction. Stored ahead of it, such a schema would make the
     /// transaction's own earlier rows look like a dropped column when it is replayed.
     open: BTreeSet<TableName>,
     sealed: BTreeMap<TableName, Arc<Table>>,
     sealed_histories: BTreeMap<TableName, ColumnHistory>,
 }
 
-struct Shape {
+struct TableSchema {
     accepted: Arc<Table>,
-    /// The last shape that the source gave, which need not be judged again.
+    /// The last schema that the source gave, which need not be judged again.
     observed: Option<Arc<Table>>,
 }
 
@@ -37,16 +37,16 @@ pub(crate) struct Resolved {
     pub is_new: bool,
 }
 
-impl Shapes {
+impl Schemas {
     pub fn new(
         stored: Vec<AcceptedTable>,
         frontier: Position,
         settings: &Settings,
         protection: Protection,
     ) -> Self {
-        // A checkpoint that is kept outside Kafka can be behind the shapes.
+        // A checkpoint that is kept outside Kafka can be behind the schemas.
         let tables = stored.into_iter().filter(|stored| stored.as_of <= frontier).map(|stored| {
-            (stored.table.name.clone(), Shape { accepted: Arc::new(stored.table), observed: None })
+            (stored.table.name.clone(), TableSchema { accepted: Arc::new(stored.table), observed: None })
         });
         Self {
             protection,
@@ -59,7 +59,7 @@ impl Shapes {
         }
     }
 
-    /// Whatever it is told may change how any table's rows are to be written.
+    /// Any change to the protection may affect any table, so every schema is judged again.
     pub fn protection(&mut self) -> &mut Protection {
         if self.protects_any() {
             self.tables.values_mut().for_each(|shape| shape.observed = None);
@@ -108,23 +108,24 @@ impl Shapes {
         shape.is_some_and(|shape| !is_same_layout(&shape.accepted, observed))
     }
 
-    /// Judges the shape that rows have arrived in, and gives the one to write them under.
+    /// Compares the schema that rows have arrived in with the accepted one, and gives the one to
+    /// write them under.
     pub fn resolve(
         &mut self,
         observed: &Arc<Table>,
-        journal: &mut Journal,
+        status_log: &mut StatusLog,
     ) -> Result<Resolved, Halt> {
         let name = &observed.name;
         let shape = self.tables.get_mut(name);
-        if let Some(Shape { accepted, observed: Some(last) }) = &shape
+        if let Some(TableSchema { accepted, observed: Some(last) }) = &shape
             && Arc::ptr_eq(last, observed)
         {
             return Ok(Resolved { table: accepted.clone(), is_new: false });
         }
         let protected = self.protection.apply(observed)?;
-        report_inherited(shape.as_ref().map(|shape| &*shape.accepted), &protected, journal);
+        report_inherited(shape.as_ref().map(|shape| &*shape.accepted), &protected, status_log);
         let Some(shape) = shape else {
-            let shape = Shape { accepted: protected.clone(), observed: Some(observed.clone()) };
+            let shape = TableSchema { accepted: protected.clone(), observed: Some(observed.clone()) };
             self.tables.insert(name.clone(), shape);
             self.open.insert(name.clone());
             self.protection.note_sent(name);
@@ -134,18 +135,18 @@ impl Shapes {
         let evolution = evolve(&shape.accepted, &protected, |it| rules.includes_name(name, it));
         if !evolution.destructive.is_empty() {
             let description = evolution.destructive.join(", and ");
-            if !self.evolve && !journal.pass_or_block(name, &description) {
-                return Err(refusal(name, &description, journal.position));
+            if !self.evolve && !status_log.pass_or_block(name, &description) {
+                return Err(refusal(name, &description, status_log.position));
             }
-            journal.drift(name, format!("{description}, and earlier records are as they were"));
+            status_log.drift(name, format!("{description}, and earlier records are as they were"));
         }
         if !evolution.filled.is_empty() {
             let columns = evolution.filled.join(", ");
-            journal
+            status_log
                 .drift(name, format!("existing rows gained a value for the new column {columns}"));
         }
         for description in evolution.harmless {
-            journal.report(Report::SchemaChanged { table: name.clone(), description });
+            status_log.report(Report::SchemaChanged { table: name.clone(), description });
         }
         let is_new = !is_same_layout(&shape.accepted, observed);
         if evolution.table != *shape.accepted {
@@ -192,12 +193,12 @@ impl Shapes {
     }
 }
 
-fn report_inherited(earlier: Option<&Table>, table: &Table, journal: &mut Journal) {
+fn report_inherited(earlier: Option<&Table>, table: &Table, status_log: &mut StatusLog) {
     for column in &table.columns {
         let known = earlier.and_then(|table| table.column(&column.name)?.inherited.as_ref());
         if let Some(inherited) = column.inherited.clone().filter(|it| Some(it) != known) {
             let column = format!("{}.{}", table.name, column.name);
-            journal.report(Report::Inherited { column, inherited });
+            status_log.report(Report::Inherited { column, inherited });
         }
     }
 }

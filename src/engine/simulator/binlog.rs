@@ -1,11 +1,13 @@
 //! A log whose transactions go by GTIDs, and whose positions count them.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use fastrand::Rng;
 use uuid::Uuid;
 
-use super::coverage::Tally;
+use super::coverage::Coverage;
 use super::setup::chance;
 use crate::model::{BinlogPosition, Gtid, GtidSet, GtidSource, GtidTrail, Position, XaStep};
 
@@ -46,7 +48,7 @@ fn source(server: u128) -> GtidSource {
 
 /// One connection, which knows of the log only what the stored GTID set and the server tell it.
 pub(super) struct Dump {
-    pub trail: GtidTrail,
+    pub trail: Rc<RefCell<GtidTrail>>,
     skipped: GtidSet,
     /// The prepared transactions whose rows it holds.
     prepared: BTreeSet<String>,
@@ -54,12 +56,13 @@ pub(super) struct Dump {
 
 impl Dump {
     pub fn new(stored: &BinlogPosition, purged: &GtidSet) -> Self {
-        let (skipped, trail) = (stored.to_skip(purged), GtidTrail::new(stored.clone()));
+        let (skipped, trail) =
+            (stored.to_skip(purged), Rc::new(GtidTrail::new(stored.clone()).into()));
         Self { trail, skipped, prepared: BTreeSet::new() }
     }
 
     /// The position of a transaction that the engine is to hear of.
-    pub fn read(&mut self, gtid: Gtid, xa: Option<&XaStep>, tally: &mut Tally) -> Option<Position> {
+    pub fn read(&mut self, gtid: Gtid, xa: Option<&XaStep>, coverage: &mut Coverage) -> Option<Position> {
         if self.skipped.contains(gtid) {
             return None;
         }
@@ -70,8 +73,8 @@ impl Dump {
             }
             None => {}
         }
-        let position = self.trail.pass(gtid, None, xa.cloned());
-        tally.count_if(position.is_none(), "prepared transaction read again");
+        let position = self.trail.borrow_mut().pass(gtid, None, xa.cloned());
+        coverage.count_if(position.is_none(), "prepared transaction read again");
         position
     }
 }

@@ -1,17 +1,22 @@
 //! One producer's view of Kafka: records on their way, and commits that have yet to land.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::coverage::Tally;
+use super::coverage::Coverage;
 use super::database::Tuple;
 use super::readers::Readers;
 use super::setup::{Operation, Setup, TIMEOUT, TableSetup};
 use super::wire;
 use crate::engine::stream::boundary::NO_TRANSACTION;
-use crate::engine::{Commit, Emitted, Output, Report, Request};
-use crate::model::{ChangedRows, ControlEvent, Event, EventKind, Fault, Halt, Notice};
+use crate::engine::{BatchKind, Commit, Emitted, Output, Report, Request};
+use crate::model::{
+    ChangedRows, ControlEvent, Event, EventKind, Fault, GtidTrail, Halt, Notice, Position,
+    ResumeToken,
+};
 
 #[derive(Debug)]
 pub(super) enum Record {
@@ -36,6 +41,23 @@ pub(super) enum Record {
 /// A record, and how far the stream had been sent when it was written.
 pub(super) type Entry = (u64, Record);
 
+/// Stands for a record's size, so that batches of a few are light and others are not.
+const RECORD_BYTES: usize = 16 << 10;
+
+pub(super) struct Batch {
+    pub records: Vec<Entry>,
+    pub commit: Commit,
+    /// Whether some of its records were sent ahead, under the transaction's timeout.
+    pub has_parts: bool,
+}
+
+impl Batch {
+    pub fn kind(&self) -> BatchKind {
+        let bytes = (!self.records.is_empty()).then(|| self.records.len() * RECORD_BYTES);
+        BatchKind::of(bytes, !self.has_parts, false)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Broker {
     pub tables: Vec<TableSetup>,
@@ -50,9 +72,10 @@ pub(super) struct Broker {
     open: Vec<Entry>,
     sealed: Vec<Entry>,
     released: Vec<Entry>,
-    pub in_flight: VecDeque<(Vec<Entry>, Commit)>,
+    pub in_flight: VecDeque<Batch>,
+    pub trail: Option<Rc<RefCell<GtidTrail>>>,
     pub readers: Readers,
-    pub tally: Tally,
+    pub coverage: Coverage,
 }
 
 impl Broker {
@@ -86,7 +109,7 @@ impl Output for Broker {
                     ChangedRows::Delete { .. } => Operation::Delete,
                 };
                 if self.tables[table].left_out == Some(operation) {
-                    self.tally.count("change left out");
+                    self.coverage.count("change left out");
                     return Ok(Emitted::Nothing);
                 }
                 (
@@ -106,15 +129,15 @@ impl Output for Broker {
         Ok(false)
     }
 
-    fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
-        self.tally.count("delivered change left out");
+    fn skip_delivered(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
+        self.coverage.count("delivered change left out");
         let length = self.open.len();
         let emitted = self.emit(event)?;
         self.open.truncate(length);
         Ok(emitted == Emitted::Records)
     }
 
-    fn rehearse_control(&mut self, _: ControlEvent<'_>) -> Result<(), Fault> {
+    fn skip_delivered_control(&mut self, _: ControlEvent<'_>) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -127,13 +150,13 @@ impl Output for Broker {
         self.sealed.append(&mut self.open);
     }
 
-    fn seal_part(&mut self) {
-        self.seal();
+    fn wall_millis(&self) -> i64 {
+        self.now.as_millis() as i64
     }
 
     fn release(&mut self) -> Result<Duration, Fault> {
         assert!(self.sealed.is_empty(), "released records overtook sealed ones");
-        self.tally.count("released records");
+        self.coverage.count("released records");
         self.attempt()?;
         // A keyless table's rows could only halt or repeat, so they are given time enough.
         if !self.open.iter().any(|(_, record)| matches!(record, Record::Read { .. })) {
@@ -146,6 +169,7 @@ impl Output for Broker {
 
     /// One that fails is lost here. The world can also lose one in flight, or its answer.
     fn commit(&mut self, commit: Commit) -> Result<(), Fault> {
+        let has_parts = self.opened_at.is_some();
         let age = self.opened_at.take().map_or(Duration::ZERO, |since| self.now - since);
         assert!(age + self.part_takes <= TIMEOUT, "a Kafka transaction took {age:?}");
         let is_split = mem::take(&mut self.is_splitting);
@@ -154,8 +178,16 @@ impl Output for Broker {
         let mut records = mem::take(&mut self.released);
         records.append(&mut self.sealed);
         self.attempt()?;
-        self.in_flight.push_back((records, commit));
+        self.in_flight.push_back(Batch { records, commit, has_parts });
         Ok(())
+    }
+
+    fn resume_token(&mut self, position: Position) -> Option<ResumeToken> {
+        self.trail.as_ref().map(|trail| trail.borrow_mut().at(position))
+    }
+
+    fn has_passed(&self, token: &ResumeToken, global_id: &str) -> bool {
+        token.gtids.contains(global_id.parse().unwrap())
     }
 
     fn request(&mut self, request: Request) {
@@ -164,10 +196,10 @@ impl Output for Broker {
 
     fn report(&mut self, report: Report) {
         match report {
-            Report::Discarded { cause, .. } => self.tally.count(cause),
+            Report::Discarded { cause, .. } => self.coverage.count(cause),
             Report::Split { is_first, .. } => {
                 self.is_splitting = true;
-                self.tally.count(if is_first { "split" } else { "split again" });
+                self.coverage.count(if is_first { "split" } else { "split again" });
             }
             _ => {}
         }

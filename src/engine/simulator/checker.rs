@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::broker::{Entry, Record};
-use super::coverage::Tally;
+use super::coverage::Coverage;
 use super::database::{Database, Logged, Step, Write};
 use super::setup::Setup;
 use super::signals::{Ask, Signals, keys_in, next_offset};
@@ -34,7 +34,7 @@ pub(super) struct Checker {
     /// How often each request has been started or refused, and those that the log has carried.
     answered: BTreeMap<usize, usize>,
     logged_signals: Vec<usize>,
-    pub tally: Tally,
+    pub coverage: Coverage,
 }
 
 impl Checker {
@@ -55,7 +55,7 @@ impl Checker {
             announced: vec![Vec::new(); setup.tables.len()],
             answered: BTreeMap::new(),
             logged_signals: Vec::new(),
-            tally: Tally::default(),
+            coverage: Coverage::default(),
         }
     }
 
@@ -73,7 +73,7 @@ impl Checker {
                     self.pass_through(*stream_sent, log)?;
                     if self.topics[table].withholds() {
                         ensure!(self.withheld.remove(&position), "{record:?} was not withheld");
-                        self.tally.count("withheld change forwarded");
+                        self.coverage.count("withheld change forwarded");
                     } else {
                         let write = self.next_owed(u64::MAX, log);
                         ensure!(
@@ -87,7 +87,7 @@ impl Checker {
                     self.stand_at(*stream_sent, log)?;
                     let topic = &mut self.topics[table];
                     let again = !topic.setup.is_keyed() && !topic.loading;
-                    self.tally.count_if(again, "keyless table read again");
+                    self.coverage.count_if(again, "keyless table read again");
                     topic.read(tuple)?;
                 }
                 Record::Gone { table, key } => {
@@ -97,7 +97,7 @@ impl Checker {
                             if own == table && keys_in(keys).any(|own| own == key))
                     };
                     ensure!(signals.asked.iter().any(names_it), "{record:?} was not asked for");
-                    self.tally.count("deleted by a repair");
+                    self.coverage.count("deleted by a repair");
                     self.topics[table].gone(key)?;
                 }
                 Record::Notice(ref notice) => {
@@ -126,7 +126,7 @@ impl Checker {
             if signals.asked.contains(&Ask::Cancel { table }) {
                 topic.forget_ghosts();
             }
-            self.tally.count_if(topic.check_repairs(&progress.repairs)?, "repair settled");
+            self.coverage.count_if(topic.check_repairs(&progress.repairs)?, "repair settled");
             ensure!(
                 drifted || !(topic.lacking || self.truncated.contains(&table)),
                 "{name} has drifted, and the status does not say so"
@@ -175,19 +175,19 @@ impl Checker {
                 return Ok(());
             }
             NoticeStep::Paused | NoticeStep::Resumed | NoticeStep::Completed => {
-                self.tally.count_if(*step == NoticeStep::Paused, "paused");
+                self.coverage.count_if(*step == NoticeStep::Paused, "paused");
                 return Ok(());
             }
         };
         let table = wire::index(name);
         ensure!(self.announced[table].first() == Some(reason), "{notice:?} was never started");
         self.announced[table].remove(0);
-        self.tally.count_if(done && *reason == Reason::Repair, "repaired");
+        self.coverage.count_if(done && *reason == Reason::Repair, "repaired");
         let topic = &mut self.topics[table];
         topic.backfill_ended();
         if !done && request.is_none() {
             ensure!(signals.asked.contains(&Ask::Cancel { table }), "{notice:?} was not asked for");
-            self.tally.count("cancelled");
+            self.coverage.count("cancelled");
             topic.lacking = true;
         }
         let was_whole =
@@ -208,8 +208,9 @@ impl Checker {
     fn park(&mut self, splits: &[SplitTransaction], log: &[Logged]) -> Result<(), Violation> {
         let Some(logged) = log.get(self.transaction) else { return Ok(()) };
         let is_own = |split: &&SplitTransaction| {
-            split.gtid == logged.gtid
-                && (split.gtid.is_some() || split.commit.offset == logged.commit)
+            split.global_id.as_ref().map(|id| id.parse().unwrap()) == logged.gtid
+                && (split.global_id.as_ref().map(|id| id.parse().unwrap()).is_some()
+                    || split.commit.offset == logged.commit)
         };
         let Some(split) = splits.iter().find(is_own) else { return Ok(()) };
         let is_change = |step: &&Step| {
@@ -268,7 +269,7 @@ impl Checker {
                 let topic = &mut self.topics[write.table];
                 topic.written(&write);
                 if write.published && topic.withholds() {
-                    self.tally.count("change withheld");
+                    self.coverage.count("change withheld");
                     self.withheld.insert(write.position);
                 } else if write.published && !topic.leaves_out(&write) {
                     return Some(write);

@@ -12,6 +12,8 @@ const PATHS: &[&str] = &[
     "restart in mid-table",
     "commit landed unannounced",
     "commit lost",
+    "batches joined",
+    "flushed to join",
     "flush after a fault",
     "output fault",
     "released records",
@@ -44,9 +46,9 @@ const PATHS: &[&str] = &[
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Tally(BTreeMap<&'static str, u64>);
+pub(super) struct Coverage(BTreeMap<&'static str, u64>);
 
-impl Tally {
+impl Coverage {
     pub fn count(&mut self, path: &'static str) {
         *self.0.entry(path).or_default() += 1;
     }

@@ -6,7 +6,7 @@ use std::mem;
 use fastrand::Rng;
 
 use super::binlog::Numbering;
-use super::coverage::Tally;
+use super::coverage::Coverage;
 use super::setup::{Identity, Setup, TableSetup, chance, pick};
 use crate::model::{Gtid, Snapshot, XaStep};
 
@@ -211,7 +211,7 @@ impl Database {
     }
 
     /// Promotes a replica that has all that was logged, but from `delivered` on in another order.
-    pub fn fail_over(&mut self, delivered: u64, random: &mut Rng, tally: &mut Tally) {
+    pub fn fail_over(&mut self, delivered: u64, random: &mut Rng, coverage: &mut Coverage) {
         self.gtids.iter_mut().for_each(Numbering::promote);
         self.flushed = self.head;
         for index in 1..self.log.len() {
@@ -220,7 +220,7 @@ impl Database {
             if is_open_to_it && first.commutes_with(second) && random.bool() {
                 mem::swap(&mut first.steps, &mut second.steps);
                 mem::swap(&mut first.gtid, &mut second.gtid);
-                tally.count("reordered by a failover");
+                coverage.count("reordered by a failover");
             }
         }
     }
@@ -234,7 +234,7 @@ impl Database {
     }
 
     /// Logs the commit of an open transaction, or aborts it.
-    pub fn finish(&mut self, random: &mut Rng, tally: &mut Tally) {
+    pub fn finish(&mut self, random: &mut Rng, coverage: &mut Coverage) {
         let open = self.open();
         if open == 0 {
             return;
@@ -260,7 +260,7 @@ impl Database {
             return self.end(running.id);
         }
         let follows = self.log.last().is_some_and(|last| last.end == self.head);
-        tally.count_if(follows && self.gtids.is_none(), "commit at the last end");
+        coverage.count_if(follows && self.gtids.is_none(), "commit at the last end");
         self.append(running.id, running.steps.clone(), xa, random);
         if chance(random, 70) {
             self.flushed = self.head;
@@ -271,7 +271,7 @@ impl Database {
     }
 
     /// Lets queries see a committed transaction. A slow one takes `patience` tries on average.
-    pub fn reveal(&mut self, patience: u8, random: &mut Rng, tally: &mut Tally) {
+    pub fn reveal(&mut self, patience: u8, random: &mut Rng, coverage: &mut Coverage) {
         let committed = self.open()..self.running.len();
         if committed.is_empty() {
             return;
@@ -289,7 +289,7 @@ impl Database {
             }
         }
         self.replayed = running.logged.unwrap();
-        tally.count_if(self.replayed > self.flushed, "visible before flushed");
+        coverage.count_if(self.replayed > self.flushed, "visible before flushed");
         self.end(running.id);
     }
 

@@ -36,7 +36,7 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::guard::{Guard, REMOVED};
-use coverage::Tally;
+use coverage::Coverage;
 use world::World;
 
 const FIXED_SEEDS: Range<u64> = 0..2000;
@@ -44,16 +44,16 @@ const FIXED_SEEDS: Range<u64> = 0..2000;
 /// What was wrong with a run.
 type Violation = String;
 
-fn run(seed: u64, trace: bool) -> Result<Tally, Violation> {
+fn run(seed: u64, trace: bool) -> Result<Coverage, Violation> {
     World::new(seed, trace).run()
 }
 
-fn assert_seeds_pass(seeds: Range<u64>) -> Tally {
-    let mut total = Tally::default();
+fn assert_seeds_pass(seeds: Range<u64>) -> Coverage {
+    let mut total = Coverage::default();
     for seed in seeds {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| run(seed, false)));
         match outcome.unwrap_or_else(|_| Err("it panicked".into())) {
-            Ok(tally) => total.add(&tally),
+            Ok(coverage) => total.add(&coverage),
             Err(violation) => panic!(
                 "seed {seed} failed: {violation}\n\
                  replay it with: SIMULATOR_SEED={seed} cargo test --lib simulator::one_seed"

@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use fastrand::Rng;
 
-use super::coverage::Tally;
+use super::coverage::Coverage;
 use super::database::{Database, Relation, Tuple};
 use super::setup::chance;
 use super::signals::EVEN_KEYS;
@@ -37,11 +37,11 @@ impl Readers {
     }
 
     /// Moves one request on, and gives its answer if that has arrived.
-    pub fn step(&mut self, server: &Server, random: &mut Rng, tally: &mut Tally) -> Option<Input> {
+    pub fn step(&mut self, server: &Server, random: &mut Rng, coverage: &mut Coverage) -> Option<Input> {
         let index = random.choice(0..self.0.len())?;
         let database = server.database;
         let mut answer = |request: ReadRequest, snapshot: Snapshot| {
-            let outcome = server.read(&request, snapshot, random, tally);
+            let outcome = server.read(&request, snapshot, random, coverage);
             let ReadRequest { table, read_id, .. } = request;
             Task::Answered(Input::Reply(ReadReply { table, read_id, outcome }))
         };
@@ -88,7 +88,7 @@ impl Server<'_> {
         request: &ReadRequest,
         snapshot: Snapshot,
         random: &mut Rng,
-        tally: &mut Tally,
+        coverage: &mut Coverage,
     ) -> ReadOutcome {
         let index = wire::index(&request.table);
         let table = &self.database.tables[index];
@@ -102,7 +102,7 @@ impl Server<'_> {
         let wanted = |tuple: &&Tuple| !even_only || tuple.key.is_multiple_of(2);
         let (mut tuples, mut has_more): (Vec<&Tuple>, _) = match &request.scope {
             Scope::Plan { await_writers: true, .. } if self.database.has_early_writers(index) => {
-                tally.count("waited for writers");
+                coverage.count("waited for writers");
                 return ReadOutcome::Busy;
             }
             Scope::Plan { .. } if !table.setup.is_keyed() => return ReadOutcome::Keyless,
@@ -120,7 +120,7 @@ impl Server<'_> {
                 (tuples, is_full)
             }
             Scope::Keys(keys) => {
-                tally.count("keys read");
+                coverage.count("keys read");
                 let found = keys.iter().filter_map(|key| table.visible.get(&wire::key_number(key)));
                 (found.collect(), false)
             }
@@ -131,13 +131,13 @@ impl Server<'_> {
             tuples.truncate(random.usize(1..=tuples.len()));
             has_more = true;
             let of_keys = matches!(request.scope, Scope::Keys(_));
-            tally.count(if of_keys { "keys cut short" } else { "chunk cut short" });
+            coverage.count(if of_keys { "keys cut short" } else { "chunk cut short" });
         }
-        tally
+        coverage
             .count_if(self.standby && snapshot != self.database.snapshot(), "lower-bound snapshot");
         let rows: Vec<_> = tuples.iter().map(|&&tuple| wire::row(tuple, table.wide)).collect();
         let rows = if is_whole && random.bool() {
-            tally.count("spilled table");
+            coverage.count("spilled table");
             ChunkRows::Spilled { rows: Box::new(rows.into_iter().map(Ok)), oversized: false }
         } else {
             ChunkRows::Memory(rows)
@@ -161,11 +161,6 @@ fn plan(table: &Relation, ranges_max: usize, random: &mut Rng) -> Plan {
     }
     ends.sort_unstable();
     ends.dedup();
-    let mut last = None;
-    let ranges = ends.into_iter().map(wire::key).map(|through| KeyRange {
-        after: last.replace(through.clone()),
-        through,
-        partition: None,
-    });
+    let ranges = KeyRange::ending_at(ends.into_iter().map(wire::key).collect(), None);
     Plan { key_shape: "key".into(), ranges: ranges.collect() }
 }

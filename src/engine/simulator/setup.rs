@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::engine::{BackfillSettings, PaceSettings, Settings};
+use crate::engine::{BackfillSettings, DeadlineSettings, Settings};
 
 /// Kafka's, for a transaction.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(100);
@@ -80,14 +80,14 @@ impl Setup {
             lag_bytes_max: pick(random, &[400, 1 << 20, 1 << 20]),
             rows_per_second_max: chance(random, 15).then(|| random.u64(10..50)),
             tracked_bytes_max: pick(random, &[1200, 2500, 1 << 20]),
-            mend_keys_max: pick(random, &[2, 5, 1000, 1000]),
+            reread_keys_max: pick(random, &[2, 5, 1000, 1000]),
         };
         let binlog = chance(random, 25);
         Self {
             settings: Settings {
                 backfill,
                 batch_bytes: pick(random, &[1, 600, 2000, 1 << 20]),
-                pace: PaceSettings::of(TIMEOUT),
+                deadline: DeadlineSettings::of(TIMEOUT),
                 discovery_interval: Duration::from_millis(pick(random, &[100, 1000])),
                 evolve_schemas: false,
                 nulls_zero_dates: false,

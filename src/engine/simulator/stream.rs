@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::binlog::Dump;
-use super::coverage::Tally;
+use super::coverage::Coverage;
 use super::database::{Database, Step};
 use super::setup::chance;
 use super::signals::Signals;
@@ -42,32 +42,32 @@ impl Stream {
         catalog: &Catalog,
         signals: &Signals,
         random: &mut Rng,
-        tally: &mut Tally,
+        coverage: &mut Coverage,
     ) -> Option<StreamEvent> {
         let logged = database.log.get(self.transaction).filter(|l| l.end <= database.flushed);
         let Some(logged) = logged else {
-            return (self.sent < database.flushed).then(|| self.keepalive(database, tally));
+            return (self.sent < database.flushed).then(|| self.keepalive(database, coverage));
         };
         if chance(random, 5) {
-            return Some(self.keepalive(database, tally));
+            return Some(self.keepalive(database, coverage));
         }
         let Some(step) = &mut self.step else {
             let mut commit = Position::new(logged.commit);
             if let Some((dump, gtid)) = self.dump.as_mut().zip(logged.gtid) {
-                let Some(counted) = dump.read(gtid, logged.xa.as_ref(), tally) else {
+                let Some(counted) = dump.read(gtid, logged.xa.as_ref(), coverage) else {
                     self.transaction += 1;
-                    return self.next(database, catalog, signals, random, tally);
+                    return self.next(database, catalog, signals, random, coverage);
                 };
                 commit = counted;
             }
             self.step = Some(0);
-            tally.count_if(logged.commit < self.sent, "transaction sent again");
+            coverage.count_if(logged.commit < self.sent, "transaction sent again");
             let transaction = Transaction { id: logged.id, xid: 1, commit, committed_at_micros: 0 };
             return Some(StreamEvent::Begin(transaction));
         };
         let binlog = logged.gtid.map(|gtid| {
-            let (gtid, file) = (gtid.to_string().into(), "binlog".into());
-            let event = FileEvent { server_id: 1, gtid, file, offset: 0, thread: None };
+            let (global_id, file) = (gtid.to_string().into(), "binlog".into());
+            let event = FileEvent { server_id: 1, global_id, file, offset: 0, thread: None };
             FilePlace { event: Arc::new(event), row: 0 }
         });
         while let Some(next) = logged.steps.get(*step) {
@@ -89,17 +89,17 @@ impl Stream {
                 Step::Signal(id) => StreamEvent::Signal(signals.signal(*id)),
             });
         }
-        tally.count_if(!database.snapshot().sees(logged.id), "delivered before visible");
+        coverage.count_if(!database.snapshot().sees(logged.id), "delivered before visible");
         (self.transaction, self.step) = (self.transaction + 1, None);
         self.sent = self.sent.max(logged.end);
-        let counted = self.dump.as_ref().map(|dump| dump.trail.head().position());
+        let counted = self.dump.as_ref().map(|dump| dump.trail.borrow().head().position());
         Some(StreamEvent::Commit { end: counted.unwrap_or(Position::new(logged.end)) })
     }
 
-    fn keepalive(&mut self, database: &Database, tally: &mut Tally) -> StreamEvent {
+    fn keepalive(&mut self, database: &Database, coverage: &mut Coverage) -> StreamEvent {
         let mut position = database.flushed;
         if self.step.is_some() {
-            tally.count("keepalive inside a transaction");
+            coverage.count("keepalive inside a transaction");
         } else {
             let next = database.log.get(self.transaction);
             position = next.map_or(position, |next| next.commit.min(position));

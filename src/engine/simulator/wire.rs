@@ -17,7 +17,7 @@ pub(super) fn index(name: &TableName) -> usize {
     NAMES.iter().position(|known| *known == name.table).unwrap()
 }
 
-/// Each table's shape before and after its column is added.
+/// Each table's schema before and after its column is added.
 pub(super) struct Catalog(Vec<[Arc<Table>; 2]>);
 
 impl Catalog {

@@ -5,16 +5,16 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::Violation;
-use super::broker::{Broker, Record};
+use super::broker::{Batch, Broker, Record};
 use super::checker::Checker;
-use super::coverage::Tally;
+use super::coverage::Coverage;
 use super::database::Database;
 use super::readers::{Server, discover};
-use super::setup::{Setup, chance, pick};
+use super::setup::{Setup, TIMEOUT, chance, pick};
 use super::signals::{Ask, Signals, next_offset};
 use super::stream::Stream;
 use super::wire::{self, Catalog};
-use crate::engine::{Commit, Engine, Input, Recovered, Selection, first_state};
+use crate::engine::{Commit, Engine, Group, Input, Recovered, Selection, first_state};
 use crate::model::{
     BinlogPosition, Checkpoint, Fault, Position, ReadOutcome, ReadReply, Reason, State, Stored,
 };
@@ -94,7 +94,7 @@ pub(super) struct World {
     checker: Checker,
     /// How many tries a slow commit takes to become visible.
     patience: u8,
-    tally: Tally,
+    coverage: Coverage,
 }
 
 impl World {
@@ -116,7 +116,7 @@ impl World {
             catalog: Catalog::new(&setup.tables),
             patience: pick(&mut random, &[4, 20]),
             signals_read: 0,
-            tally: Tally::default(),
+            coverage: Coverage::default(),
             random,
             trace,
             setup,
@@ -127,7 +127,7 @@ impl World {
         }
     }
 
-    pub fn run(mut self) -> Result<Tally, Violation> {
+    pub fn run(mut self) -> Result<Coverage, Violation> {
         self.log(format_args!("{:#?}", self.setup));
         self.handle(Input::Discovery(discover(&self.database)))?;
         // Each stretch starves some parts and hurries others, which opens the longer races.
@@ -153,9 +153,9 @@ impl World {
                 && world.stored.checkpoint.position == Some(Position::new(world.database.head))
                 && world.process.engine.is_backfilled()
         })?;
-        self.tally.add(&self.process.broker.tally);
-        self.tally.add(&self.checker.tally);
-        Ok(self.tally)
+        self.coverage.add(&self.process.broker.coverage);
+        self.coverage.add(&self.checker.coverage);
+        Ok(self.coverage)
     }
 
     fn calm(
@@ -180,24 +180,24 @@ impl World {
     }
 
     fn step(&mut self, weights: &[u32]) -> Result<(), Violation> {
-        let mut read_id = self.random.u32(..weights.iter().sum::<u32>().max(1));
+        let mut draw = self.random.u32(..weights.iter().sum::<u32>().max(1));
         for (&(action, _), &weight) in WEIGHTS.iter().zip(weights) {
-            if read_id < weight {
+            if draw < weight {
                 return self.act(action);
             }
-            read_id -= weight;
+            draw -= weight;
         }
         Ok(())
     }
 
     fn act(&mut self, action: Action) -> Result<(), Violation> {
-        let Self { random, database, process, tally, signals, catalog, .. } = self;
+        let Self { random, database, process, coverage, signals, catalog, .. } = self;
         let table = random.usize(..database.tables.len());
         match action {
             Action::Write => database.write(random.usize(1..3), random),
             Action::WriteMany => database.write(random.usize(10..40), random),
-            Action::Finish => database.finish(random, tally),
-            Action::Reveal => database.reveal(self.patience, random, tally),
+            Action::Finish => database.finish(random, coverage),
+            Action::Reveal => database.reveal(self.patience, random, coverage),
             Action::FlushLog => database.flushed = database.head,
             Action::OtherTraffic => database.log_other_traffic(random),
             Action::Truncate => database.truncate(random),
@@ -210,7 +210,7 @@ impl World {
                 signals.asked.push(Ask::new(&self.setup.tables, random));
             }
             Action::Stream => {
-                if let Some(event) = process.stream.next(database, catalog, signals, random, tally)
+                if let Some(event) = process.stream.next(database, catalog, signals, random, coverage)
                 {
                     process.broker.stream_sent = process.stream.sent;
                     return self.handle(Input::Stream(event));
@@ -218,7 +218,7 @@ impl World {
             }
             Action::Read => {
                 let server = Server { database, catalog, standby: self.setup.standby };
-                if let Some(answer) = process.broker.readers.step(&server, random, tally) {
+                if let Some(answer) = process.broker.readers.step(&server, random, coverage) {
                     if let Input::Reply(ReadReply {
                         table,
                         outcome: ReadOutcome::Planned(plan),
@@ -233,7 +233,7 @@ impl World {
             }
             Action::ReadSignal => {
                 if let Some(record) = signals.record(process.signal_offset) {
-                    tally.count_if(process.signal_offset < self.signals_read, "signal sent again");
+                    coverage.count_if(process.signal_offset < self.signals_read, "signal sent again");
                     process.signal_offset += 1;
                     self.signals_read = self.signals_read.max(process.signal_offset);
                     return self.handle(record);
@@ -244,7 +244,7 @@ impl World {
                 return self.handle(Input::Committed);
             }
             Action::Land => {
-                self.land()?;
+                self.land(true)?;
                 // Few of the storm's crashes would fall inside a split.
                 let is_inside = !self.stored.checkpoint.split.is_empty();
                 if is_inside && self.patience > 1 && chance(&mut self.random, 10) {
@@ -273,22 +273,42 @@ impl World {
 
     fn recover(&mut self, fault: Fault) -> Result<(), Violation> {
         ensure!(!matches!(fault, Fault::Halt(_)), "it halted: {fault}");
-        self.tally.count("output fault");
+        self.coverage.count("output fault");
         let flush = chance(&mut self.random, 80);
         self.restart(flush)
     }
 
-    /// Makes the oldest commit in flight durable.
-    fn land(&mut self) -> Result<(), Violation> {
-        let Some((records, commit)) = self.process.broker.in_flight.pop_front() else {
-            return Ok(());
-        };
+    /// Commits the oldest batch in flight, with those that may share its Kafka transaction. Only
+    /// a running engine is asked for more.
+    fn land(&mut self, is_running: bool) -> Result<(), Violation> {
+        let Process { engine, broker, .. } = &mut self.process;
+        let Some(first) = broker.in_flight.pop_front() else { return Ok(()) };
+        let mut group = Group::new(first.kind(), TIMEOUT);
+        let (mut batches, mut flushed) = (vec![first], Ok(()));
+        let partitions = pick(&mut self.random, &[1, 1000]);
+        while let Some(wait) = group.wait(Duration::ZERO, partitions) {
+            if wait.flush_after.is_some() && is_running && self.random.bool() {
+                let in_flight = broker.in_flight.len();
+                flushed = engine.flush_records(broker);
+                self.coverage.count_if(broker.in_flight.len() > in_flight, "flushed to join");
+            }
+            if !broker.in_flight.front().is_some_and(|next| group.admit(next.kind())) {
+                break;
+            }
+            self.coverage.count("batches joined");
+            batches.extend(broker.in_flight.pop_front());
+        }
+        let has_parts = batches.iter().any(|batch| batch.has_parts);
+        ensure!(!has_parts || batches.len() == 1, "a large transaction shared its timeout");
+        batches.into_iter().try_for_each(|batch| self.store(batch))?;
+        flushed.or_else(|fault| self.recover(fault))
+    }
+
+    fn store(&mut self, Batch { records, commit, .. }: Batch) -> Result<(), Violation> {
         records.iter().for_each(|record| self.log(format_args!("    {record:?}")));
         self.log(format_args!("    committed at {:?}", commit.checkpoint.position));
         self.process.unannounced_commits += 1;
-        let Commit { mut checkpoint, state, tables, status, .. } = commit;
-        let dump = self.process.stream.dump.as_mut();
-        checkpoint.binlog = dump.map(|dump| dump.trail.at(checkpoint.position.unwrap()));
+        let Commit { checkpoint, state, tables, status, .. } = commit;
         let stored = &mut self.stored;
         stored.checkpoint = checkpoint;
         state.into_iter().for_each(|state| stored.state = state);
@@ -305,25 +325,25 @@ impl World {
         let Process { engine, broker, .. } = &mut self.process;
         let in_flight = broker.in_flight.len();
         if flush && engine.flush(broker).is_ok() {
-            self.tally.count_if(broker.in_flight.len() > in_flight, "flush after a fault");
+            self.coverage.count_if(broker.in_flight.len() > in_flight, "flush after a fault");
         }
         while !self.process.broker.in_flight.is_empty() && chance(&mut self.random, 75) {
-            self.tally.count("commit landed unannounced");
-            self.land()?;
+            self.coverage.count("commit landed unannounced");
+            self.land(false)?;
         }
-        let Self { tally, stored, process, .. } = self;
+        let Self { coverage, stored, process, .. } = self;
         let mut jobs = stored.state.tables.values().flat_map(|table| &table.jobs);
-        tally.count_if(jobs.any(|job| job.rows_sent > 0), "restart in mid-table");
-        tally.count_if(!stored.checkpoint.unseen.is_empty(), "restart with unseen transactions");
-        tally.count_if(!stored.checkpoint.split.is_empty(), "restart inside a split");
-        tally.count_if(!process.broker.in_flight.is_empty(), "commit lost");
-        tally.add(&process.broker.tally);
+        coverage.count_if(jobs.any(|job| job.rows_sent > 0), "restart in mid-table");
+        coverage.count_if(!stored.checkpoint.unseen.is_empty(), "restart with unseen transactions");
+        coverage.count_if(!stored.checkpoint.split.is_empty(), "restart inside a split");
+        coverage.count_if(!process.broker.in_flight.is_empty(), "commit lost");
+        coverage.add(&process.broker.coverage);
         if let Some(binlog) = &stored.checkpoint.binlog {
             let has_gap = binlog.gtids.sources().any(|(_, ranges)| ranges.len() > 1);
-            tally.count_if(has_gap, "restart with a gap in the GTIDs");
+            coverage.count_if(has_gap, "restart with a gap in the GTIDs");
             if self.random.bool() {
                 let delivered = binlog.position().offset;
-                self.database.fail_over(delivered, &mut self.random, tally);
+                self.database.fail_over(delivered, &mut self.random, coverage);
                 let waiting = self.checker.found_empty_at.iter_mut().filter(|at| **at > delivered);
                 waiting.for_each(|at| *at = self.database.head);
             }
@@ -351,6 +371,7 @@ impl Process {
         let stream = Stream::new(&recovered.checkpoint, database, random);
         let mut broker = Broker::new(setup);
         broker.stream_sent = stream.sent;
+        broker.trail = stream.dump.as_ref().map(|dump| dump.trail.clone());
         Self {
             engine: Engine::new(setup.settings.clone(), recovered, Selection::everything()),
             stream,

@@ -1,4 +1,4 @@
-//! Keeps the stream in whole transactions, and the frontier between them.
+//! Tracks the open source transaction and the frontier: the position before which all is applied.
 
 use crate::model::{Halt, HaltCode, Position, Transaction};
 

@@ -1,4 +1,5 @@
-//! What happens only between source transactions: replies, surveys, signals and chunks.
+//! The work that is done only between source transactions: read replies, discoveries, signals and
+//! chunks.
 
 use std::mem;
 
@@ -10,16 +11,16 @@ use crate::model::{
     ReadOutcome, ReadReply, Signal, SignalAction, TableName, TableProgress,
 };
 
-/// Stands for the transaction of a repair's delete. The server gives this number to none.
+/// The transaction id of a repair's delete. No real transaction has it.
 pub(crate) const NO_TRANSACTION: u32 = 0;
 
 impl Engine {
-    /// Does what can be done only between transactions.
-    pub(crate) fn settle(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+    /// Applies deferred inputs and ready chunks, and starts reads, unless a transaction is open.
+    pub(crate) fn run_between_transactions(&mut self, out: &mut impl Output) -> Result<(), Fault> {
         if !self.assembler.is_between_transactions() {
             return Ok(());
         }
-        self.journal.position = self.assembler.frontier();
+        self.status_log.position = self.assembler.frontier();
         while let Some(input) = self.deferred.pop_front() {
             match input {
                 Input::Heartbeat => self.emit_control(ControlEvent::Heartbeat, 0, out)?,
@@ -33,17 +34,17 @@ impl Engine {
         let frontier = self.assembler.frontier();
         while self.batch.has_room_for_chunk()
             && let Some(ready) =
-                self.backfill.pop(frontier, &self.shapes, &self.visibility, &mut self.journal)
+                self.backfill.pop(frontier, &self.schemas, &self.visibility, &mut self.status_log)
         {
             self.apply_chunk(ready, out)?;
         }
-        self.backfill.open_windows(self.now, &self.visibility, &mut self.journal);
+        self.backfill.open_windows(self.now, &self.visibility, &mut self.status_log);
         while let Some(request) = self.backfill.next_read(self.now, frontier, &self.visibility) {
-            match self.shapes.held(&request.table) {
+            match self.schemas.held(&request.table) {
                 Some(blocker) => {
                     let (table, read_id) = (request.table, request.read_id);
                     let reply = ReadReply { table, read_id, outcome: ReadOutcome::Denied(blocker) };
-                    self.backfill.add(reply, self.now, &self.visibility, &mut self.journal);
+                    self.backfill.add(reply, self.now, &self.visibility, &mut self.status_log);
                 }
                 None => out.request(Request::Read(request)),
             }
@@ -57,17 +58,12 @@ impl Engine {
                 if let ReadOutcome::Chunk(chunk) = &reply.outcome {
                     self.visibility.observe(&chunk.snapshot);
                 }
-                self.backfill.add(reply, self.now, &self.visibility, &mut self.journal);
+                self.backfill.add(reply, self.now, &self.visibility, &mut self.status_log);
                 self.backfill.observe(self.visibility.latest());
             }
             Input::Discovery(discovery) => self.apply_discovery(discovery)?,
             Input::Signal { signal, topic, partition, offset } => {
-                self.checkpoint
-                    .signal_offsets
-                    .entry(topic)
-                    .or_default()
-                    .insert(partition, offset + 1);
-                self.signals_moved = true;
+                self.checkpoints.saw_signal(topic, partition, offset);
                 signal.into_iter().for_each(|signal| self.apply_signal(signal));
             }
             Input::Request(signal) => self.apply_signal(signal),
@@ -79,47 +75,47 @@ impl Engine {
     fn apply_discovery(&mut self, mut discovery: Discovery) -> Result<(), Halt> {
         self.discovery = Recurring::AnsweredAt(self.now);
         for DiscoveredTable { name, lineage, .. } in &discovery.tables {
-            self.follow_rows(lineage.table, name);
+            self.follow_rename(lineage.table, name);
         }
         if !discovery.listings.is_empty() {
-            self.shapes.protection().discover(&discovery.listings)?;
+            self.schemas.protection().discover(&discovery.listings)?;
         }
         let frontier = self.assembler.frontier();
-        self.backfill.discover(&discovery, frontier, self.now, &self.shapes, &mut self.journal);
+        self.backfill.discover(&discovery, frontier, self.now, &self.schemas, &mut self.status_log);
         let tables = &self.backfill.state().tables;
-        for (table, blocker) in self.shapes.withheld().filter(|it| tables.contains_key(it.0)) {
+        for (table, blocker) in self.schemas.withheld().filter(|it| tables.contains_key(it.0)) {
             discovery.uncaptured.entry(table.clone()).or_insert(blocker);
         }
-        self.journal.set_uncaptured(discovery.uncaptured);
+        self.status_log.set_uncaptured(discovery.uncaptured);
         // A table that the user may not even see is known only from the stream.
-        self.journal.retain_unreadable(|it| tables.get(it).is_none_or(TableProgress::has_work));
+        self.status_log.retain_unreadable(|it| tables.get(it).is_none_or(TableProgress::has_work));
         Ok(())
     }
 
-    /// Has protection follow the table with this id, if it has been known under another name.
-    pub(crate) fn follow_rows(&mut self, id: u32, name: &TableName) {
-        if !self.shapes.protects_any() {
+    /// Carries masks and exclusions over, if the table with this id had another name before.
+    pub(crate) fn follow_rename(&mut self, id: u32, name: &TableName) {
+        if !self.schemas.protects_any() {
             return;
         }
         let earlier = self.backfill.earlier_name(id, name);
-        if let Some(earlier) = earlier.or_else(|| self.shapes.excluded_name(id, name)).cloned() {
-            self.shapes.protection().renamed(&earlier, name);
+        if let Some(earlier) = earlier.or_else(|| self.schemas.excluded_name(id, name)).cloned() {
+            self.schemas.protection().renamed(&earlier, name);
         }
     }
 
     pub(crate) fn apply_signal(&mut self, Signal { id, action }: Signal) {
-        let journal = &mut self.journal;
+        let status_log = &mut self.status_log;
         match action {
-            SignalAction::Backfill(selectors) => self.backfill.request(&id, &selectors, journal),
-            SignalAction::Cancel(selectors) => self.backfill.cancel(&id, &selectors, journal),
-            SignalAction::Pause => self.backfill.set_paused(true, journal),
-            SignalAction::Resume => self.backfill.set_paused(false, journal),
-            SignalAction::Accept(table) => journal.accept(&id, &table),
+            SignalAction::Backfill(selectors) => self.backfill.request(&id, &selectors, status_log),
+            SignalAction::Cancel(selectors) => self.backfill.cancel(&id, &selectors, status_log),
+            SignalAction::Pause => self.backfill.set_paused(true, status_log),
+            SignalAction::Resume => self.backfill.set_paused(false, status_log),
+            SignalAction::Accept(table) => status_log.accept(&id, &table),
             SignalAction::Repair { table, keys } => {
-                self.backfill.request_repairs(&id, &table, keys, journal)
+                self.backfill.request_repairs(&id, &table, keys, status_log)
             }
-            SignalAction::Verified { table, drift } => journal.clear_drift(&table, &drift),
-            SignalAction::Invalid(cause) => journal.refuse_signal(&id, cause),
+            SignalAction::Verified { table, drift } => status_log.clear_drift(&table, &drift),
+            SignalAction::Invalid(cause) => status_log.refuse_signal(&id, cause),
         }
     }
 
@@ -127,14 +123,14 @@ impl Engine {
         if ready.is_spilled() {
             self.flush(out)?;
         }
-        self.follow_rows(ready.table_id, &ready.table.name);
-        if let Some(blocker) = self.shapes.hold(&ready.table) {
-            self.pass_over((ready.table.name.clone(), blocker))?;
+        self.follow_rename(ready.table_id, &ready.table.name);
+        if let Some(blocker) = self.schemas.hold(&ready.table) {
+            self.skip_unreadable((ready.table.name.clone(), blocker))?;
             self.backfill.discard(
                 &ready.table.name,
                 "an exclusion",
                 &self.visibility,
-                &mut self.journal,
+                &mut self.status_log,
             );
             return self.seal(out);
         }
@@ -143,6 +139,7 @@ impl Engine {
         for key in mem::take(&mut ready.gone) {
             let old = OldRow { row: key.to_row(&table), whole: false };
             let rows = ChangedRows::Delete { old };
+            self.checkpoints.saw_change(ready.read_at_micros);
             let emitted = self.emit(
                 &Event {
                     table: &table,
@@ -159,7 +156,7 @@ impl Engine {
             }
         }
         while let Some((row, mark)) = ready.next_row()? {
-            self.shapes.admit_nulls(&mut table, &row);
+            self.schemas.admit_nulls(&mut table, &row);
             self.emit(
                 &Event {
                     table: &table,
@@ -183,7 +180,7 @@ impl Engine {
         for (transaction, change) in mem::take(&mut ready.later_changes) {
             self.emit_change(table.clone(), &transaction, &change, false, out)?;
         }
-        self.backfill.applied(ready, &self.visibility, &mut self.journal);
+        self.backfill.applied(ready, &self.visibility, &mut self.status_log);
         self.seal(out)
     }
 }

@@ -17,8 +17,9 @@ impl Engine {
     ) -> Result<(), Fault> {
         match event {
             StreamEvent::Begin(transaction) => {
+                self.checkpoints.saw_begin(&transaction);
                 self.assembler.begin(transaction)?;
-                self.journal.position = transaction.commit;
+                self.status_log.position = transaction.commit;
                 if self.assembler.current()?.is_some() {
                     self.splits.begin(&transaction)?;
                     self.emit_control(ControlEvent::Begin(&transaction), 0, out)?;
@@ -34,10 +35,11 @@ impl Engine {
                     self.visibility.delivered(transaction.id);
                     let is_delivered =
                         self.splits.count(transaction, &table, position, file_place.as_ref())?;
-                    if let Some(shape) = shape.filter(|it| self.shapes.hold(it).is_none()) {
-                        // The binlog has no columns for a truncate, so that shape may be stale.
+                    if let Some(shape) = shape.filter(|it| self.schemas.hold(it).is_none()) {
+                        // Such a log has no columns for a truncate, so the schema that came with it
+                        // may be stale.
                         let accepted =
-                            self.shapes.accepted(&table).filter(|_| file_place.is_some());
+                            self.schemas.accepted(&table).filter(|_| file_place.is_some());
                         let shape = accepted.cloned().unwrap_or(shape);
                         let (table, previous_commit) =
                             (&self.resolve(&shape)?, self.assembler.last_commit());
@@ -55,13 +57,13 @@ impl Engine {
                             out,
                         )?;
                     }
-                    self.journal
+                    self.status_log
                         .drift(&table, "it was truncated, and its topic keeps the old rows");
                     self.backfill.discard(
                         &table,
                         "a truncate",
                         &self.visibility,
-                        &mut self.journal,
+                        &mut self.status_log,
                     );
                 }
             }
@@ -74,24 +76,24 @@ impl Engine {
             StreamEvent::Named { table, name } => {
                 if let Some(transaction) = self.assembler.current()? {
                     self.visibility.delivered(transaction.id);
-                    self.follow_rows(table, &name);
-                    self.backfill.written_as(table, &name, &mut self.journal);
+                    self.follow_rename(table, &name);
+                    self.backfill.written_as(table, &name, &mut self.status_log);
                 }
             }
             StreamEvent::Moved(names) => {
                 if self.assembler.current()?.is_some() {
-                    self.shapes.protection().moved(&names.0, &names.1);
+                    self.schemas.protection().moved(&names.0, &names.1);
                 }
             }
             StreamEvent::Renamed(names) => {
                 if self.assembler.current()?.is_some() {
-                    self.shapes.protection().renamed(&names.0, &names.1);
+                    self.schemas.protection().renamed(&names.0, &names.1);
                 }
             }
             StreamEvent::Denied(denial) => {
                 if let Some(transaction) = self.assembler.current()? {
                     self.visibility.delivered(transaction.id);
-                    self.pass_over(*denial)?;
+                    self.skip_unreadable(*denial)?;
                 }
             }
             StreamEvent::Signal(signal) => {
@@ -101,25 +103,26 @@ impl Engine {
             }
             StreamEvent::Message(message) => self.apply_message(&message, out)?,
             StreamEvent::Commit { end } => {
+                self.checkpoints.saw_commit();
                 if self.assembler.current()?.is_some() {
                     self.splits.check_whole()?;
                     self.emit_control(ControlEvent::End, 0, out)?;
                 }
                 self.assembler.commit(end)?;
                 self.splits.commit();
-                self.journal.position = self.assembler.frontier();
+                self.status_log.position = self.assembler.frontier();
                 for signal in mem::take(&mut self.open_signals) {
                     self.apply_signal(signal);
                 }
                 self.seal(out)?;
-                self.settle(out)?;
+                self.run_between_transactions(out)?;
             }
             StreamEvent::Keepalive(position) => {
                 if self.assembler.is_between_transactions() {
                     self.splits.check_not_passed(position)?;
                 }
                 self.assembler.keepalive(position);
-                self.settle(out)?;
+                self.run_between_transactions(out)?;
             }
         }
         Ok(())
@@ -135,28 +138,28 @@ impl Engine {
         let is_delivered =
             self.splits.count(transaction, &change.table.name, change.position, file_place)?;
         self.visibility.delivered(transaction.id);
-        if let Some(blocker) = self.shapes.hold(&change.table) {
-            return self.pass_over((change.table.name.clone(), blocker));
+        if let Some(blocker) = self.schemas.hold(&change.table) {
+            return self.skip_unreadable((change.table.name.clone(), blocker));
         }
         let table = self.resolve(&change.table)?;
-        let withheld = self.backfill.withholds(&table, &mut self.journal);
+        let withheld = self.backfill.withholds(&table, &mut self.status_log);
         let emitted =
             !withheld && self.emit_change(table, transaction, change, is_delivered, out)?;
-        self.backfill.track(transaction, change, emitted, &self.visibility, &mut self.journal);
+        self.backfill.track(transaction, change, emitted, &self.visibility, &mut self.status_log);
         self.release_if_large(transaction, file_place, out)
     }
 
     /// A table that has never been sent is backfilled once it can be read. One that has been would
     /// lose changes. A new connection may have a privilege that the stream's lacks, so it is retried.
-    pub(crate) fn pass_over(
+    pub(crate) fn skip_unreadable(
         &mut self,
         (table, blocker): (TableName, Blocker),
     ) -> Result<(), Fault> {
-        if self.shapes.knows(&table) {
+        if self.schemas.knows(&table) {
             return Err(Fault::Retriable(blocker.denial()));
         }
-        self.backfill.passed_over(&table, &mut self.journal);
-        self.journal.unreadable(&table, blocker);
+        self.backfill.skipped(&table, &mut self.status_log);
+        self.status_log.unreadable(&table, blocker);
         Ok(())
     }
 
@@ -203,7 +206,7 @@ impl Engine {
         out: &mut impl Output,
     ) -> Result<(), Fault> {
         if is_delivered {
-            out.rehearse_control(control)
+            out.skip_delivered_control(control)
         } else {
             self.emit_control(control, size_bytes, out)
         }
@@ -219,7 +222,7 @@ impl Engine {
     ) -> Result<bool, Fault> {
         let whole_old = change.rows.old_row().filter(|old| old.whole).map(|old| &old.row);
         for row in whole_old.into_iter().chain(change.rows.new_row()) {
-            self.shapes.admit_nulls(&mut table, row);
+            self.schemas.admit_nulls(&mut table, row);
         }
         let event = Event {
             table: &table,
@@ -229,8 +232,9 @@ impl Engine {
             source_time_micros: transaction.committed_at_micros,
             file_place: change.file_place.as_ref(),
         };
+        self.checkpoints.saw_change(transaction.committed_at_micros);
         if is_delivered {
-            return out.rehearse(&event);
+            return out.skip_delivered(&event);
         }
         let emitted = self.emit(&event, out)?;
         if emitted {

@@ -1,4 +1,4 @@
-//! Changes that the log tells of without their rows: whether they may pass, and what they leave.
+//! Applies statements that changed rows without logging them: each is drift or a halt.
 
 use crate::engine::Engine;
 use crate::engine::schema::schemas::refusal;
@@ -8,12 +8,12 @@ impl Engine {
     pub(crate) fn apply_unlogged(&mut self, unlogged: &Unlogged) -> Result<(), Halt> {
         let Unlogged { reach, effect, cause } = unlogged;
         if let (Reach::Table(table), Effect::Removed) = (reach, effect) {
-            self.journal.retain_unreadable(|other| other != table);
+            self.status_log.retain_unreadable(|other| other != table);
         }
         let known = &self.backfill.state().tables;
-        let is_newcomer = matches!(effect, Effect::Arrived | Effect::Created);
+        let is_new_table = matches!(effect, Effect::Arrived | Effect::Created);
         let tables: Vec<_> = match reach {
-            Reach::Table(table) if !is_newcomer && !known.contains_key(table) => vec![],
+            Reach::Table(table) if !is_new_table && !known.contains_key(table) => vec![],
             Reach::Table(table) => vec![table.clone()],
             Reach::Schema(name) => {
                 known.keys().filter(|table| table.schema == *name).cloned().collect()
@@ -25,28 +25,28 @@ impl Engine {
 
     fn apply_effect(&mut self, table: &TableName, effect: Effect, cause: &str) -> Result<(), Halt> {
         // A topic with no records has no consumer to break, and no row to keep wrongly.
-        let (has_records, journal) = (self.shapes.knows(table), &mut self.journal);
+        let (has_records, status_log) = (self.schemas.knows(table), &mut self.status_log);
         match effect {
-            Effect::Doubtful => journal.drift_again(table, cause),
-            Effect::Written if journal.pass_or_block(table, cause) => journal.drift(table, cause),
+            Effect::Doubtful => status_log.drift_again(table, cause),
+            Effect::Written if status_log.pass_or_block(table, cause) => status_log.drift(table, cause),
             Effect::Written => return Err(statement_logged(table)),
             _ if !has_records => {}
-            // Its drop has been judged already, and a survey has it read again.
+            // Its drop has been judged already, and a discovery has it read again.
             Effect::Created => return Ok(()),
-            Effect::Arrived => journal.drift(table, cause),
-            _ if self.shapes.evolves() || journal.pass_or_block(table, cause) => {
-                journal.drift(table, format!("{cause}, and its topic keeps the old rows"))
+            Effect::Arrived => status_log.drift(table, cause),
+            _ if self.schemas.evolves() || status_log.pass_or_block(table, cause) => {
+                status_log.drift(table, format!("{cause}, and its topic keeps the old rows"))
             }
-            _ => return Err(refusal(table, cause, journal.position)),
+            _ => return Err(refusal(table, cause, status_log.position)),
         }
         if matches!(effect, Effect::Arrived | Effect::Created) {
-            self.shapes.protection().created(table);
+            self.schemas.protection().created(table);
         }
         match effect {
-            Effect::Created => self.backfill.created(table, journal),
-            Effect::Arrived => self.backfill.arrived(table, has_records, journal),
-            Effect::Replaced => self.backfill.replaced(table, journal),
-            Effect::Removed => self.backfill.removed(table, journal),
+            Effect::Created => self.backfill.created(table, status_log),
+            Effect::Arrived => self.backfill.arrived(table, has_records, status_log),
+            Effect::Replaced => self.backfill.replaced(table, status_log),
+            Effect::Removed => self.backfill.removed(table, status_log),
             Effect::Doubtful | Effect::Written | Effect::Emptied => {}
         }
         Ok(())

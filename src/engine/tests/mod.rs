@@ -2,7 +2,7 @@
 //! value that the log left out.
 
 mod lifecycle;
-mod mending;
+mod rereads;
 mod repairs;
 mod splits;
 mod window;
@@ -104,11 +104,11 @@ impl Output for Recorder {
         Ok(true)
     }
 
-    fn rehearse(&mut self, _: &Event<'_>) -> Result<bool, Fault> {
+    fn skip_delivered(&mut self, _: &Event<'_>) -> Result<bool, Fault> {
         Ok(!self.leaves_changes_out)
     }
 
-    fn rehearse_control(&mut self, _: ControlEvent<'_>) -> Result<(), Fault> {
+    fn skip_delivered_control(&mut self, _: ControlEvent<'_>) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -121,8 +121,8 @@ impl Output for Recorder {
         self.sealed.append(&mut self.open);
     }
 
-    fn seal_part(&mut self) {
-        self.seal();
+    fn wall_millis(&self) -> i64 {
+        self.now.as_millis() as i64
     }
 
     fn release(&mut self) -> Result<Duration, Fault> {
@@ -168,12 +168,12 @@ impl Script {
             lag_bytes_max: 1 << 20,
             rows_per_second_max: None,
             tracked_bytes_max: 1 << 20,
-            mend_keys_max: 100,
+            reread_keys_max: 100,
         };
         let mut settings = Settings {
             backfill,
             batch_bytes: 1 << 20,
-            pace: PaceSettings::of(Duration::from_secs(100)),
+            deadline: DeadlineSettings::of(Duration::from_secs(100)),
             discovery_interval: Duration::from_secs(10),
             evolve_schemas: false,
             nulls_zero_dates: true,

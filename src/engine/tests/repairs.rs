@@ -40,7 +40,7 @@ fn a_read_that_was_cut_short_deletes_nothing() {
 
 #[test]
 fn more_keys_than_the_state_may_hold_are_refused() {
-    let mut script = Script::new(&[name()], |settings| settings.backfill.mend_keys_max = 2);
+    let mut script = Script::new(&[name()], |settings| settings.backfill.reread_keys_max = 2);
     repair(&mut script, &["1", "2", "3"]);
     script.committed();
     assert!(script.out.state.tables[&name()].repairs.is_empty());

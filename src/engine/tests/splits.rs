@@ -48,7 +48,7 @@ fn a_transaction_that_fits_is_whole_however_long_the_ones_before_it_took() {
 #[test]
 fn a_transaction_that_keeps_expiring_is_split_even_if_its_rest_gives_no_records() {
     for (expiries, delivered) in [(1, 0), (2, 1)] {
-        let mut script = slow(|settings| settings.pace.expiries = expiries);
+        let mut script = slow(|settings| settings.deadline.expiries = expiries);
         script.begin();
         send(&mut script, name(), &["1"]).unwrap();
         script.out.leaves_changes_out = true;
@@ -148,7 +148,7 @@ fn a_log_that_has_the_transaction_otherwise_halts() {
 
 #[test]
 fn a_setting_halts_instead_with_nothing_of_the_transaction_committed() {
-    let mut script = slow(|settings| settings.pace.splits_transactions = false);
+    let mut script = slow(|settings| settings.deadline.splits_transactions = false);
     script.begin();
     let outcome = send(&mut script, name(), &["1", "2", "3"]);
     assert_eq!(halt_code(outcome), HaltCode::TransactionTooLarge);
@@ -159,7 +159,7 @@ fn a_setting_halts_instead_with_nothing_of_the_transaction_committed() {
 fn a_keyless_read_that_cannot_fit_halts_unless_it_may_be_repeated() {
     for may_repeat in [false, true] {
         let mut script = Script::new(&[name()], |settings| {
-            (settings.batch_bytes, settings.pace.splits_keyless) = (1, may_repeat);
+            (settings.batch_bytes, settings.deadline.splits_keyless) = (1, may_repeat);
         });
         script.out.part_takes = Duration::from_secs(25);
         let ReadRequest { table, read_id, .. } = script.out.reads.pop_front().unwrap();

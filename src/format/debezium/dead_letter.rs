@@ -30,7 +30,7 @@ impl DeadLetter<'_> {
         let (table, operation, position, gtid) = match origin {
             Origin::Message(message) => (None, "m", message.position, None),
             Origin::Row(event) => {
-                let gtid = event.file_place.map(|place| &*place.event.gtid);
+                let gtid = event.file_place.map(|place| &*place.event.global_id);
                 (Some(event.table.name.to_string()), operation(event.kind), event.position, gtid)
             }
         };

@@ -147,7 +147,7 @@ pub(crate) fn write_transaction_id(
     let mut digits = itoa::Buffer::new();
     text.clear();
     if let Some(place) = file_place {
-        return text.extend_from_slice(place.event.gtid.as_bytes());
+        return text.extend_from_slice(place.event.global_id.as_bytes());
     }
     text.extend_from_slice(digits.format(xid).as_bytes());
     text.push(b':');

@@ -161,7 +161,7 @@ pub(crate) fn logged(fact: Fact, place: Option<&FilePlace>) -> Logged<'_> {
     };
     match fact {
         Fact::ServerId => Logged::Number(event.server_id.into()),
-        Fact::Gtid => Logged::Text(&event.gtid),
+        Fact::Gtid => Logged::Text(&event.global_id),
         Fact::BinlogFile => Logged::Text(&event.file),
         Fact::BinlogOffset => Logged::Number(event.offset.cast_signed()),
         Fact::RowInEvent => Logged::Number((*row).into()),

@@ -1,4 +1,4 @@
-//! What can go wrong, and what each kind of trouble leads to.
+//! Faults, which may be retried, and halts, which end a pipeline.
 //!
 //! No text in here may hold a row value, a key or a secret: it is logged and stored.
 

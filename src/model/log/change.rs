@@ -1,9 +1,12 @@
-//! What the source's log says, and the events that become records.
+//! The events of the source's log, and the row events that become records.
 
+use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::model::{
-    Blocker, LogMessage, Position, Row, Signal, Table, TableName, TransactionId, Unlogged,
+    Blocker, Position, Row, Signal, Table, TableName, TransactionId, Unlogged,
 };
 
 /// One step of the log, in commit order.
@@ -24,9 +27,9 @@ pub(crate) enum StreamEvent {
         table: u32,
         name: TableName,
     },
-    /// Rows of the first, a partition, are sent under the name of the second.
+    /// The first table is a partition, whose rows are sent under the name of the second.
     Moved(Box<(TableName, TableName)>),
-    /// The rows that were known under the first name go on under the second.
+    /// A table was renamed from the first name to the second.
     Renamed(Box<(TableName, TableName)>),
     /// The transaction has rows of this table, which the user may not read.
     Denied(Box<(TableName, Blocker)>),
@@ -55,7 +58,7 @@ impl StreamEvent {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Transaction {
-    /// What snapshots know it by.
+    /// Its id in snapshots.
     pub id: TransactionId,
     /// The number that the server shows its users.
     pub xid: u32,
@@ -74,7 +77,7 @@ pub(crate) struct Change {
     pub file_place: Option<FilePlace>,
 }
 
-/// Where MySQL logged a change, for the `source` block.
+/// Where a change is in a log whose positions count transactions, and so name no file or offset.
 #[derive(Clone, Debug)]
 pub(crate) struct FilePlace {
     pub event: Arc<FileEvent>,
@@ -86,7 +89,7 @@ pub(crate) struct FilePlace {
 pub(crate) struct FileEvent {
     /// Of the server that first ran the transaction.
     pub server_id: u32,
-    pub gtid: Arc<str>,
+    pub global_id: Arc<str>,
     pub file: Arc<str>,
     /// Where the event starts in the file.
     pub offset: u64,
@@ -147,11 +150,25 @@ pub(crate) struct OldRow {
     pub whole: bool,
 }
 
+/// A logical decoding message, which an application wrote into the log.
+pub(crate) struct LogMessage {
+    pub prefix: String,
+    pub content: Bytes,
+    /// Where its log record ends.
+    pub position: Position,
+}
+
+impl fmt::Debug for LogMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "LogMessage({})", self.position)
+    }
+}
+
 /// One row event, ready to become records.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Event<'a> {
-    /// The same allocation for as long as the table keeps its shape, so a plan can be cached by it.
-    /// No column that it calls required is null in a new row or a whole old row.
+    /// The same allocation for as long as the table keeps its schema, so a plan can be cached by
+    /// it. No column that it calls required is null in a new row or a whole old row.
     pub table: &'a Arc<Table>,
     pub kind: EventKind<'a>,
     /// The change's own position, or the frontier at which a backfilled row left the window.
@@ -169,7 +186,10 @@ impl Event<'_> {
         let is_mysql = self.table.columns.iter().any(|column| column.kind.mysql().is_some());
         match self.file_place {
             Some(FilePlace { event, .. }) => {
-                format!("at log position {}:{} (GTID {})", event.file, event.offset, event.gtid)
+                format!(
+                    "at log position {}:{} (GTID {})",
+                    event.file, event.offset, event.global_id
+                )
             }
             None if is_mysql => "in a row that was read".to_owned(),
             None => format!("at log position {}", self.position),

@@ -1,11 +1,8 @@
-//! What can become a record without being a row.
+//! Control events: transaction boundaries, log messages, truncates and heartbeats.
 
-use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
-use crate::model::{FilePlace, Position, Table, Transaction};
+use crate::model::{FilePlace, LogMessage, Position, Table, Transaction};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ControlEvent<'a> {
@@ -25,18 +22,4 @@ pub(crate) enum ControlEvent<'a> {
         file_place: Option<&'a FilePlace>,
     },
     Heartbeat,
-}
-
-/// What an application wrote into the log with `pg_logical_emit_message`.
-pub(crate) struct LogMessage {
-    pub prefix: String,
-    pub content: Bytes,
-    /// Where its log record ends.
-    pub position: Position,
-}
-
-impl fmt::Debug for LogMessage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "LogMessage({})", self.position)
-    }
 }

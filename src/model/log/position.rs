@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Position {
     #[serde(rename = "lsn")]
     pub offset: u64,
-    /// Whether it counts MySQL's transactions rather than bytes. Only its text depends on that.
+    /// Whether it counts transactions rather than bytes. Only its text depends on that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_count: bool,
 }
@@ -23,7 +23,7 @@ impl Position {
         Self { offset, is_count: false }
     }
 
-    /// The place in a binlog after this many transactions.
+    /// The place after this many transactions, in a log that is counted so.
     pub const fn count(transactions: u64) -> Self {
         Self { offset: transactions, is_count: true }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// What snapshots know a transaction by. It never wraps around.
+/// A transaction's id in snapshots. It never wraps around.
 pub(crate) type TransactionId = u64;
 
 /// The transactions that had ended at some moment. A later snapshot sees all that this one does.

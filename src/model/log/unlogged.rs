@@ -1,4 +1,4 @@
-//! Changes that the log tells of without carrying their rows.
+//! Statements that change rows without logging them, such as DDL.
 
 use crate::model::TableName;
 
@@ -10,7 +10,7 @@ pub(crate) struct Unlogged {
     pub cause: String,
 }
 
-/// The tables concerned, as far as they are captured.
+/// The tables that a statement affects. Only captured ones matter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
     Table(TableName),
@@ -20,7 +20,7 @@ pub(crate) enum Reach {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// Rows may have changed. That is drift, and stops nothing.
+    /// Rows may have changed. It is reported as drift, and does not halt.
     Doubtful,
     /// A write was logged as a statement. It halts until it is accepted.
     Written,

@@ -126,7 +126,8 @@ impl fmt::Display for SqlType {
 mod tests {
     use crate::model::ColumnType;
 
-    /// Stored shapes hold them, so the file must never be edited. A new name would be a change of type.
+    /// Stored schemas hold them, so the file must never be edited. A new name would be a change of
+    /// type.
     #[test]
     fn types_of_the_first_format_open_with_the_names_that_they_have_today() {
         let stored: Vec<ColumnType> =

@@ -22,7 +22,7 @@ pub struct State {
     /// Whether the first backfill has sent its first row.
     #[serde(default)]
     pub(crate) sent_first_row: bool,
-    /// The newest table that any survey has seen, captured or not.
+    /// The newest table that any discovery has seen, captured or not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) newest_table: u32,
 }
@@ -67,19 +67,19 @@ impl fmt::Debug for State {
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TableProgress {
-    /// `None` until a survey has seen the table.
+    /// `None` until a discovery has seen the table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Lineage>,
     /// The backfills to run, of which the first is under way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<Job>,
-    /// Keys whose last record lacks a value, and that must therefore be read again.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub mend: BTreeSet<Key>,
+    /// Keys to read again, because their last record lacks a value.
+    #[serde(default, rename = "mend", skip_serializing_if = "BTreeSet::is_empty")]
+    pub reread: BTreeSet<Key>,
     /// Keys that were found to differ from the topic. Each is read again, and deleted if it is gone.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub repairs: BTreeSet<Key>,
-    /// As the first release stored it: see [`DeliveredKeys`](super::DeliveredKeys).
+    /// Only read: the first release kept these here. See [`DeliveredKeys`](super::DeliveredKeys).
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub delivered: BTreeSet<Key>,
     /// A backfill was cancelled before it had waited for writers that the stream does not tell of.
@@ -95,7 +95,11 @@ pub(crate) struct TableProgress {
 
 impl TableProgress {
     pub fn has_work(&self) -> bool {
-        !self.jobs.is_empty() || !self.mend.is_empty() || !self.repairs.is_empty()
+        !self.jobs.is_empty() || !self.reread.is_empty() || !self.repairs.is_empty()
+    }
+
+    pub fn is_in_first_load(&self) -> bool {
+        self.jobs.first().is_some_and(|job| job.reason.is_first_load())
     }
 
     /// How many of its backfills have been asked for.
@@ -113,12 +117,12 @@ impl TableProgress {
     /// the stream will not tell of what those wrote.
     pub fn keys_to_read(&self) -> impl Iterator<Item = &Key> {
         let may_repair = !self.jobs.iter().any(|job| job.await_writers && job.plan.is_none());
-        let mend = self.mend.iter().filter(move |key| !(may_repair && self.repairs.contains(key)));
-        self.repairs.iter().take_while(move |_| may_repair).chain(mend)
+        let reread = self.reread.iter().filter(move |key| !(may_repair && self.repairs.contains(key)));
+        self.repairs.iter().take_while(move |_| may_repair).chain(reread)
     }
 }
 
-/// What must stay the same for the log to be the whole story of a table.
+/// The catalog's facts about a table that change when its rows change without being logged.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
     /// Changes when another table takes the name.
@@ -161,7 +165,7 @@ pub(crate) struct Partition {
     pub attachment: u64,
 }
 
-/// The State is written whole, so what is usual is left out.
+/// The State is written whole at each change, so default values are left out.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -222,7 +226,7 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
-    /// Whether this backfill is the first that the topic hears of the table's rows.
+    /// Whether this is the table's first backfill, so that its topic has none of the existing rows.
     pub fn is_first_load(&self) -> bool {
         matches!(self, Self::Initial | Self::Added)
     }
@@ -259,7 +263,7 @@ pub(crate) struct KeyRange {
     pub after: Option<Key>,
     /// The range's last key, inclusive.
     pub through: Key,
-    /// The one partition that it is of.
+    /// The one partition that it covers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<u32>,
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::backfill::as_pairs;
 use crate::model::{
-    BinlogPosition, Fault, Gtid, Position, StoreError, Stored, TableName, TransactionSet,
+    BinlogPosition, Fault, Position, StoreError, Stored, TableName, TransactionSet,
 };
 
 /// A pipeline's only replication position, with the identity of the source it belongs to.
@@ -22,7 +23,7 @@ pub struct Checkpoint {
     /// The end of the last transaction delivered, which records name in `source.sequence`.
     #[serde(default)]
     pub(crate) last_commit: Option<Position>,
-    /// For PostgreSQL, what the log before `position` looks like.
+    /// Only a source that can be restored without changing its identity sets this.
     #[serde(default, rename = "waymark", skip_serializing_if = "Option::is_none")]
     pub(crate) history_mark: Option<HistoryMark>,
     /// Transactions that were delivered, but that no query has been seen to see yet.
@@ -64,12 +65,14 @@ impl Checkpoint {
 
     /// Forgets the split transactions that the position has passed.
     pub(crate) fn forget_passed_splits(&mut self) {
-        self.split.retain(|split| match split.gtid.zip(self.binlog.as_ref()) {
-            Some((gtid, binlog)) => !binlog.gtids.contains(gtid),
+        self.split.retain(|split| match split.global_id.as_ref().zip(self.binlog.as_ref()) {
+            Some((id, binlog)) => !id.parse().is_ok_and(|gtid| binlog.gtids.contains(gtid)),
             None => Some(split.commit) >= self.position,
         });
     }
 }
+
+pub(crate) type ResumeToken = BinlogPosition;
 
 impl Stored for Checkpoint {
     const NAME: &'static str = "checkpoint";
@@ -81,13 +84,14 @@ impl Stored for Checkpoint {
     }
 }
 
-/// A transaction that could not fit one Kafka transaction, and how much of it has been delivered.
+/// A source transaction that could not fit one Kafka transaction, and how much of it has been
+/// delivered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SplitTransaction {
     pub commit: Position,
-    /// What MySQL's is known by, as a replica may have it at another position.
+    /// Its id on every replica, in a log where each may have it at another position.
     #[serde(default, rename = "gtid", skip_serializing_if = "Option::is_none")]
-    pub gtid: Option<Gtid>,
+    pub global_id: Option<Arc<str>>,
     /// Tells it from another that a restored server has logged in its place.
     pub committed_at_micros: i64,
     #[serde(with = "as_pairs")]
@@ -96,11 +100,12 @@ pub(crate) struct SplitTransaction {
     pub last_message: Option<Position>,
 }
 
-/// The first so many of a transaction's changes to one table, truncates among them.
+/// How many of a transaction's changes to one table have been delivered. Truncates count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Reached {
     pub changes: u64,
-    /// Where PostgreSQL logged the last of them, which shows that the count still means the same.
+    /// The position of the last of them, if changes have one. It shows that a replay has the same
+    /// changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
 }
@@ -113,14 +118,14 @@ impl SplitTransaction {
 
 impl fmt::Display for SplitTransaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.gtid {
-            Some(gtid) => write!(f, "transaction {gtid}"),
+        match &self.global_id {
+            Some(id) => write!(f, "transaction {id}"),
             None => write!(f, "the transaction that commits at {}", self.commit),
         }
     }
 }
 
-/// A place inside a transaction, whose changes never go back in the log.
+/// How far Debezium had got inside a transaction. The positions of its changes never fall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PartlyDelivered {
     pub xid: u32,
@@ -131,14 +136,14 @@ pub(crate) struct PartlyDelivered {
     pub records: u64,
 }
 
-/// Tells the log that we have read from another that has the same positions.
+/// Identifies the log that was read, to tell it from a restored one that has the same positions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HistoryMark {
     /// The start of the server that we read it from. Until the next, its log cannot change.
     pub server_started_micros: i64,
     /// Changes before this may have been skipped on purpose.
     pub since: Position,
-    /// The last one that had a captured change.
+    /// The last transaction that was delivered.
     pub transaction: Option<CommitMark>,
 }
 

@@ -21,7 +21,7 @@ pub(crate) struct ColumnHistory {
     /// The columns of the tables that have taken its name, until a row shows what became of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arrived: Vec<Vec<(String, Option<String>)>>,
-    /// PostgreSQL's id for it, if it is excluded.
+    /// The source's id for it, if it is excluded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<u32>,
     /// The excluded table that it seems to be, renamed or copied.
@@ -60,7 +60,7 @@ pub(crate) struct Inherited {
 #[derive(Clone, Debug)]
 pub(crate) struct ColumnListing {
     pub table: TableName,
-    /// MySQL's tables have none.
+    /// `None` if the source's tables have no ids.
     pub id: Option<u32>,
     /// Empty for an excluded table that has gone.
     pub columns: Vec<String>,

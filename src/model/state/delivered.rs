@@ -1,10 +1,10 @@
-//! The events that the stream has sent during an outbox's first backfill.
+//! The keys of the events that the stream has sent during an outbox's first backfill.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Stored, TableName};
 
-/// One of the records that hold them, as they can be too many for the State.
+/// One page of them, as they can be too many for the State.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct DeliveredKeys {
     pub table: TableName,

@@ -1,4 +1,4 @@
-//! What an instance that is not streaming stores about itself, for `status` to show.
+//! The fault that an instance is retrying, stored for `status` to show.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,8 @@ impl Stored for LastError {
 }
 
 impl LastError {
-    /// Whether the pipeline has since got past it. To reconnect, and stick at the same change, is not to.
+    /// Whether the pipeline has made progress since. Reconnecting and then failing at the same
+    /// change does not count.
     pub fn is_over(&self, checkpoint: &Checkpoint) -> bool {
         let is_later = |millis: Option<i64>| millis.is_some_and(|millis| millis >= self.at_millis);
         is_later(checkpoint.caught_up_at_millis)

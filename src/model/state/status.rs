@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::backfill::as_pairs;
 use crate::model::{Finding, Halt, HaltCode, Position, Stored, Subject, Table, TableName, Verdict};
 
-/// The shape under which a table's records were last written.
+/// The schema under which a table's records were last written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct AcceptedTable {
     #[serde(deserialize_with = "table_with_its_key")]
@@ -41,22 +41,22 @@ pub(crate) struct Status {
     /// The last signal that could not be carried out, and why.
     #[serde(default)]
     pub refused_signal: Option<String>,
-    /// The selected tables that the last survey found not to be captured whole.
+    /// The selected tables that the last discovery found not to be captured whole.
     #[serde(default, with = "as_pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub uncaptured: BTreeMap<TableName, Blocker>,
-    /// Those whose rows are wanted, and may not be read.
+    /// The tables that are to be backfilled, and that the user may not read.
     #[serde(default, with = "as_pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub unreadable: BTreeMap<TableName, Blocker>,
 }
 
 impl Status {
-    /// Each selected table that does not flow whole.
+    /// Each selected table that is not captured in full.
     pub fn blockers(&self) -> BTreeMap<&TableName, &Blocker> {
         self.unreadable.iter().chain(&self.uncaptured).collect()
     }
 }
 
-/// Why a selected table does not flow whole.
+/// Why a selected table is not captured in full.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Blocker {
     /// A clause that names the table.

@@ -1,4 +1,4 @@
-//! Decides when to log that the server is near to dropping our log.
+//! Rate-limits the warning that the server is near to dropping our log.
 
 const REPEAT_AFTER_MILLIS: i64 = 600_000;
 

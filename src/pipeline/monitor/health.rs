@@ -84,7 +84,7 @@ pub(crate) struct TableBackfill {
     pub rows_estimate: u64,
 }
 
-/// What waits for an operator.
+/// The problems that need an operator.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Concerns {

@@ -10,17 +10,17 @@ use crate::model::{Fault, Halt, LastError, Position};
 use crate::runtime::{StopHandle, now_millis};
 
 /// How long an exit waits for its last report.
-const FAREWELL: Duration = Duration::from_secs(2);
+const EXIT_WAIT: Duration = Duration::from_secs(2);
 
 /// Dropping it reports that the instance has exited.
-pub(crate) struct Reporter {
+pub(crate) struct LastErrorWriter {
     reports: Option<Sender<LastError>>,
     /// Hangs up when the thread ends.
     ended: Receiver<()>,
     last: Option<LastError>,
 }
 
-impl Reporter {
+impl LastErrorWriter {
     pub fn start(config: Arc<ConnectorConfig>, kafka: KafkaConfig) -> Result<Self, Halt> {
         let ((reports, inbox), (running, ended)) = (mpsc::channel::<LastError>(), mpsc::channel());
         let store = move || {
@@ -63,12 +63,12 @@ impl Reporter {
     }
 }
 
-impl Drop for Reporter {
+impl Drop for LastErrorWriter {
     fn drop(&mut self) {
         if let (Some(reports), Some(last)) = (self.reports.take(), self.last.take()) {
             let _ = reports.send(LastError { ended: true, ..last });
             drop(reports);
-            let _ = self.ended.recv_timeout(FAREWELL);
+            let _ = self.ended.recv_timeout(EXIT_WAIT);
         }
     }
 }

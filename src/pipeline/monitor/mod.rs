@@ -1,4 +1,4 @@
-//! How a pipeline is doing, for whoever shows it.
+//! A pipeline's health and counters, for the page, the metrics and the progress bars.
 //!
 //! The pipeline reports once for each commit, probe or fault, and never for a row.
 
@@ -31,7 +31,7 @@ use crate::runtime::{StopHandle, Waits, now_millis};
 use crate::source::{LogReport, SlotReport, SpillArea};
 use alarm::Alarm;
 use health::{BackfillHealth, Concerns};
-use retention_poller::Lookout;
+use retention_poller::RetentionPoller;
 use vitals::{Blocked, Phase, Vitals};
 
 const COMMIT_BUCKETS_SECONDS: [f64; 12] =
@@ -54,7 +54,7 @@ struct Record {
     position: Option<String>,
     log: LogUse,
     spill: Option<SpillArea>,
-    lookout: Lookout,
+    poller: RetentionPoller,
     alarm: Alarm,
     /// It was only to backfill, so it needs no more log.
     is_finished: bool,
@@ -103,7 +103,7 @@ impl Monitor {
             position: None,
             log: LogUse::default(),
             spill: None,
-            lookout: Lookout::default(),
+            poller: RetentionPoller::default(),
             alarm: Alarm::default(),
             is_finished: false,
             last_commit: None,
@@ -117,7 +117,7 @@ impl Monitor {
 
     pub fn reconfigure(&self, config: &ConnectorConfig) {
         let mut record = self.lock();
-        (record.config, record.lookout.is_refused) = (Arc::new(config.clone()), false);
+        (record.config, record.poller.is_refused) = (Arc::new(config.clone()), false);
     }
 
     /// Says where the connector's state is, for when no run has told its position.
@@ -142,8 +142,8 @@ impl Monitor {
         if record.halt.as_ref().is_some_and(|halt| halt.code() == HaltCode::Fenced) {
             (record.log, record.vitals.head) = Default::default();
         } else {
-            let Record { lookout, config, .. } = &mut *record;
-            lookout.look_if_due(config, now_millis(), move |log, stop| {
+            let Record { poller, config, .. } = &mut *record;
+            poller.poll_if_due(config, now_millis(), move |log, stop| {
                 monitor.recall_position(stop);
                 monitor.looked(log);
             });
@@ -195,15 +195,15 @@ impl Monitor {
 
     /// Asks for the health now and then, until the result is dropped. So the log is looked at, and
     /// warned of, even if the pipeline is stuck and nobody watches.
-    pub(super) fn patrol(&self) -> Result<Sender<()>, Halt> {
+    pub(super) fn poll_health(&self) -> Result<Sender<()>, Halt> {
         let (monitor, (guard, dropped)) = (self.clone(), mpsc::channel());
         let interval = Duration::from_millis(retention_poller::INTERVAL_MILLIS.unsigned_abs() / 2);
-        let patrol = move || {
+        let poll_health = move || {
             while dropped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
                 monitor.health();
             }
         };
-        thread::Builder::new().name("patrol".to_owned()).spawn(patrol).map_err(Halt::no_thread)?;
+        thread::Builder::new().name("patrol".to_owned()).spawn(poll_health).map_err(Halt::no_thread)?;
         Ok(guard)
     }
 
@@ -241,7 +241,7 @@ impl Monitor {
 
     fn looked(&self, log: Result<LogReport, Fault>) {
         let (mut record, slot) = (self.lock(), log.as_ref().ok().and_then(LogReport::slot));
-        record.lookout.is_refused =
+        record.poller.is_refused =
             matches!(&log, Err(Fault::Halt(halt)) if halt.code() == HaltCode::AuthFailed);
         record.log = log.as_ref().map(LogReport::log_use).unwrap_or_default();
         record.vitals.position = record.vitals.position.or(slot.and_then(SlotReport::confirmed));

@@ -1,4 +1,4 @@
-//! What the pipeline tells its monitor.
+//! The pipeline's calls to its monitor.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::model::{Fault, LogUse, Position, Status};
 use crate::runtime::now_millis;
 use crate::source::{SpillArea, position_text};
 
-/// What a commit will mean, once it is through.
+/// The monitor's figures as they are after a commit.
 pub(in crate::pipeline) struct Outcome {
     position: Position,
     position_text: Option<String>,
@@ -44,7 +44,7 @@ impl Monitor {
     pub(in crate::pipeline) fn starting(&self) {
         let (now, mut record) = (now_millis(), self.lock());
         record.vitals.enter(Phase::Starting, now);
-        (record.halt, record.lookout.looked_at) = (None, now);
+        (record.halt, record.poller.polled_at) = (None, now);
     }
 
     pub(in crate::pipeline) fn streaming(
@@ -82,7 +82,7 @@ impl Monitor {
     pub(in crate::pipeline) fn probed(&self, head: Position) {
         let (now, mut record) = (now_millis(), self.lock());
         record.vitals.probed(head, now);
-        record.lookout.looked_at = now;
+        record.poller.polled_at = now;
     }
 
     pub(in crate::pipeline) fn saw_log(&self, log: LogUse) {

@@ -1,5 +1,5 @@
-//! Looks at the log for a pipeline that does not: one that is paused, halted, retrying or stuck.
-//! That is just when the log piles up.
+//! Polls the server's log retention while the pipeline is paused, halted, retrying or stuck, which
+//! is when the log piles up.
 
 use std::sync::Arc;
 use std::thread;
@@ -14,26 +14,26 @@ pub(super) const INTERVAL_MILLIS: i64 = 20_000;
 
 /// It looks only when the health is asked for, and the pipeline has not looked lately.
 #[derive(Default)]
-pub(super) struct Lookout {
-    pub looked_at: i64,
+pub(super) struct RetentionPoller {
+    pub polled_at: i64,
     /// The database refused our password. To go on trying could lock the account.
     pub is_refused: bool,
     /// Ends the last look, should it hang.
     stop: StopHandle,
 }
 
-impl Lookout {
+impl RetentionPoller {
     /// Returns at once.
-    pub fn look_if_due(
+    pub fn poll_if_due(
         &mut self,
         config: &Arc<ConnectorConfig>,
         now: i64,
         report: impl FnOnce(Result<LogReport, Fault>, &StopHandle) + Send + 'static,
     ) {
-        if self.is_refused || (0..INTERVAL_MILLIS).contains(&(now - self.looked_at)) {
+        if self.is_refused || (0..INTERVAL_MILLIS).contains(&(now - self.polled_at)) {
             return;
         }
-        *self = Self { looked_at: now, is_refused: false, stop: StopHandle::default() };
+        *self = Self { polled_at: now, is_refused: false, stop: StopHandle::default() };
         let (config, stop) = (config.clone(), self.stop.clone());
         let look = move || {
             let log = query_runtime()
@@ -46,7 +46,7 @@ impl Lookout {
     }
 }
 
-impl Drop for Lookout {
+impl Drop for RetentionPoller {
     fn drop(&mut self) {
         self.stop.stop();
     }

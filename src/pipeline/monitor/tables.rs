@@ -20,7 +20,7 @@ pub(crate) enum BackfillPhase {
     Done,
 }
 
-/// A selected table that does not flow whole.
+/// A selected table that is not captured in full.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Uncaptured {
     pub table: String,

@@ -48,13 +48,13 @@ fn a_figure_that_can_no_longer_be_had_is_not_shown() {
 fn a_refused_password_is_tried_again_only_with_new_settings() {
     let monitor = monitor();
     monitor.looked(Err(Fault::Unreachable("cause".to_owned())));
-    assert!(!monitor.lock().lookout.is_refused);
+    assert!(!monitor.lock().poller.is_refused);
     monitor.looked(Err(halt(HaltCode::AuthFailed).into()));
-    monitor.lock().lookout.looked_at = 0;
+    monitor.lock().poller.polled_at = 0;
     monitor.health();
-    assert_eq!(monitor.lock().lookout.looked_at, 0);
+    assert_eq!(monitor.lock().poller.polled_at, 0);
     monitor.reconfigure(&config());
-    assert!(!monitor.lock().lookout.is_refused);
+    assert!(!monitor.lock().poller.is_refused);
 }
 
 #[test]

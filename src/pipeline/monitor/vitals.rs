@@ -1,4 +1,5 @@
-//! Judges a pipeline by its signs of life. It reads no clock: times come in, as milliseconds.
+//! Decides whether a pipeline is streaming, retrying or stalled. It reads no clock: times come in,
+//! as milliseconds.
 //!
 //! A pipeline that is stuck cannot say so. So it reports only what it has done, and whoever asks
 //! finds the stall, in what has not been reported.
@@ -18,7 +19,7 @@ const STEADY_AFTER: i64 = 30_000;
 pub(super) struct Vitals {
     phase: Phase,
     phase_at: i64,
-    /// When it last became well.
+    /// When it last became healthy.
     well_at: i64,
     last_error: Option<LastError>,
     /// The last stall that was seen, until the pipeline shows that it is over.
@@ -48,7 +49,8 @@ struct LastError {
     since: i64,
     at: i64,
     position: Option<Position>,
-    /// When the pipeline got past it. To reconnect, and stick at the same change, is not to.
+    /// When the pipeline got past it. Reconnecting and then failing at the same change does not
+    /// count.
     passed_at: Option<i64>,
     /// It has come back after it seemed to have passed, so only steady streaming ends it.
     has_returned: bool,
@@ -92,7 +94,7 @@ impl Vitals {
         self.last_error = Some(last_error);
     }
 
-    /// The applier is making its rounds. `blocked` is asked only after a stall.
+    /// The applier's loop has run. `blocked` is asked only after a stall.
     pub fn tick(&mut self, now: i64, blocked: impl FnOnce() -> Blocked) {
         self.alive_at = now;
         if self.stall.is_some() && self.find_stall(now, blocked()).is_none() {

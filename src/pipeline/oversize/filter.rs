@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 
-use super::refusals::{Refusals, Suspect};
+use super::refusals::{Refusals, LargeRecord};
 use crate::config::ConnectorConfig;
 use crate::format::{DeadLetter, Origin};
 use crate::kafka::{Cluster, SizeLimit};
@@ -14,20 +14,20 @@ use crate::model::{EventKind, Halt, HaltCode, Record, Records, RecordsMark, dige
 
 const ZSTD_LEVEL: i32 = 3;
 
-pub(crate) struct Screen {
+pub(crate) struct OversizeFilter {
     config: Arc<ConnectorConfig>,
     cluster: Cluster,
     refusals: Refusals,
-    suspect_bytes: usize,
+    large_bytes: usize,
     /// Of the records that have not been handed over, and how many of them are sealed.
-    suspects: Vec<Suspect>,
+    large_records: Vec<LargeRecord>,
     sealed: usize,
 }
 
-impl Screen {
+impl OversizeFilter {
     pub fn new(config: Arc<ConnectorConfig>, cluster: Cluster, refusals: Refusals) -> Self {
-        let suspect_bytes = refusals.suspect_bytes();
-        Self { config, cluster, refusals, suspect_bytes, suspects: Vec::new(), sealed: 0 }
+        let large_bytes = refusals.large_bytes();
+        Self { config, cluster, refusals, large_bytes, large_records: Vec::new(), sealed: 0 }
     }
 
     /// Judges the records since `mark`, and says how many became dead letters.
@@ -38,7 +38,7 @@ impl Screen {
         records: &mut Records,
         mark: RecordsMark,
     ) -> Result<u64, Halt> {
-        if records.bytes_since(mark) < self.suspect_bytes {
+        if records.bytes_since(mark) < self.large_bytes {
             return Ok(0);
         }
         self.judge_large(origin, records, mark)
@@ -72,22 +72,23 @@ impl Screen {
 
     /// Keeps the record as a suspect, and gives the limit that it is known to be over.
     fn note(&mut self, origin: Origin<'_>, record: Record<'_>) -> Option<SizeLimit> {
-        let mut suspect = Suspect {
+        let mut large = LargeRecord {
             digest: digest(record.key.unwrap_or_default(), record.value.unwrap_or_default()),
             identity: identity(origin, record),
             size_bytes: record.size_bytes(),
             is_replaced: false,
         };
-        let limit = self.refusals.limit_passed_by(&suspect);
-        let limit = limit.or_else(|| self.is_hopeless(record).then_some(SizeLimit::Topic));
-        suspect.is_replaced = limit.is_some();
-        self.suspects.push(suspect);
+        let limit = self.refusals.limit_passed_by(&large);
+        let limit = limit.or_else(|| self.is_surely_refused(record).then_some(SizeLimit::Topic));
+        large.is_replaced = limit.is_some();
+        self.large_records.push(large);
         limit
     }
 
-    /// Spares a topic that has many such records a try for each. No codec of the producer's does
-    /// much better than this one. The limit is asked for each time, as it may have been raised.
-    fn is_hopeless(&self, record: Record<'_>) -> bool {
+    /// Predicts a refusal, so that a topic with many such records does not cost a restart for each.
+    /// No codec of the producer's does much better than this one. The limit is asked for each time,
+    /// as it may have been raised.
+    fn is_surely_refused(&self, record: Record<'_>) -> bool {
         if !self.refusals.has_refused(record.topic) {
             return false;
         }
@@ -100,11 +101,11 @@ impl Screen {
     }
 
     pub fn seal(&mut self) {
-        self.sealed = self.suspects.len();
+        self.sealed = self.large_records.len();
     }
 
-    pub fn take_sealed(&mut self) -> Vec<Suspect> {
-        self.suspects.drain(..mem::take(&mut self.sealed)).collect()
+    pub fn take_sealed(&mut self) -> Vec<LargeRecord> {
+        self.large_records.drain(..mem::take(&mut self.sealed)).collect()
     }
 }
 

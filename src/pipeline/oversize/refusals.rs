@@ -1,16 +1,16 @@
-//! What Kafka has refused as too large, remembered from one try to the next.
+//! What Kafka has refused as too large, remembered across restarts of the pipeline.
 //!
 //! A topic limits a batch once it is compressed, so only the broker knows what is too large, and
-//! its refusal spoils the whole Kafka transaction. So each refusal teaches something, and the
-//! pipeline starts again at once:
+//! its refusal spoils the whole Kafka transaction. So each refusal is recorded, and the pipeline
+//! starts again at once:
 //!
 //! | Refused | Next time |
 //! |---|---|
 //! | Several records | Batches are smaller |
-//! | One that is a [`Suspect`] | It is stopped when it is encoded, where its row is known |
+//! | One that is a [`LargeRecord`] | It is stopped when it is encoded, where its row is known |
 //! | A smaller one | Records of its size are suspects |
 //!
-//! A refusal that teaches nothing halts.
+//! A refusal that changes none of these halts.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,11 +18,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::kafka::{Oversize, SizeLimit};
 
 /// Half of a topic's default limit.
-const SUSPECT_BYTES: usize = 512 << 10;
+const LARGE_BYTES: usize = 512 << 10;
 
 /// A record that is large enough to be refused by itself.
 #[derive(Clone, Copy)]
-pub(crate) struct Suspect {
+pub(crate) struct LargeRecord {
     /// Of its bytes, which hold the time at which it was encoded.
     pub digest: u64,
     /// Of what it was made from, which is the same at every try.
@@ -33,12 +33,12 @@ pub(crate) struct Suspect {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Refusals(Arc<Mutex<Lessons>>);
+pub(crate) struct Refusals(Arc<Mutex<Limits>>);
 
-struct Lessons {
+struct Limits {
     is_new: bool,
     batch_bytes: Option<usize>,
-    suspect_bytes: usize,
+    large_bytes: usize,
     /// The smallest record that the producer has refused.
     over_producer_bytes: usize,
     /// The identities that topics have refused.
@@ -46,12 +46,12 @@ struct Lessons {
     topics: HashSet<String>,
 }
 
-impl Default for Lessons {
+impl Default for Limits {
     fn default() -> Self {
         Self {
             is_new: false,
             batch_bytes: None,
-            suspect_bytes: SUSPECT_BYTES,
+            large_bytes: LARGE_BYTES,
             over_producer_bytes: usize::MAX,
             over_topic: HashSet::new(),
             topics: HashSet::new(),
@@ -60,42 +60,42 @@ impl Default for Lessons {
 }
 
 impl Refusals {
-    fn lock(&self) -> MutexGuard<'_, Lessons> {
+    fn lock(&self) -> MutexGuard<'_, Limits> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `suspects` are those that were on their way.
-    pub fn learn(&self, oversize: Oversize, suspects: &[Suspect]) {
+    /// `large_records` are those that were on their way.
+    pub fn learn(&self, oversize: Oversize, large_records: &[LargeRecord]) {
         let Oversize { topic, records, size_bytes, digest, limit } = oversize;
-        let lessons = &mut *self.lock();
-        let suspect = suspects.iter().find(|suspect| suspect.digest == digest);
-        lessons.is_new = match (suspect, limit) {
+        let limits = &mut *self.lock();
+        let large = large_records.iter().find(|large| large.digest == digest);
+        limits.is_new = match (large, limit) {
             _ if records > 1 => {
-                let smaller = lessons.batch_bytes.unwrap_or(usize::MAX).min(size_bytes) / 2;
-                lessons.batch_bytes = Some(smaller.max(1));
+                let smaller = limits.batch_bytes.unwrap_or(usize::MAX).min(size_bytes) / 2;
+                limits.batch_bytes = Some(smaller.max(1));
                 tracing::warn!(
                     "topic {topic} refused a batch of {records} records as too large; going on \
                      with batch.size={smaller}"
                 );
                 smaller > 0
             }
-            (Some(suspect), SizeLimit::Producer) => {
-                lower(&mut lessons.over_producer_bytes, suspect.size_bytes)
+            (Some(large), SizeLimit::Producer) => {
+                lower(&mut limits.over_producer_bytes, large.size_bytes)
             }
-            (Some(suspect), SizeLimit::Topic) => {
-                lessons.topics.insert(topic);
-                lessons.over_topic.insert(suspect.identity)
+            (Some(large), SizeLimit::Topic) => {
+                limits.topics.insert(topic);
+                limits.over_topic.insert(large.identity)
             }
             // The next try's record may differ by a few bytes.
             (None, _) => {
-                size_bytes < lessons.suspect_bytes
-                    && lower(&mut lessons.suspect_bytes, size_bytes / 2)
+                size_bytes < limits.large_bytes
+                    && lower(&mut limits.large_bytes, size_bytes / 2)
             }
         };
     }
 
-    /// Whether the last try ended in a refusal that the next will not meet.
-    pub fn take_news(&self) -> bool {
+    /// Whether the last run ended in a refusal that the next one will avoid.
+    pub fn take_new(&self) -> bool {
         std::mem::take(&mut self.lock().is_new)
     }
 
@@ -103,16 +103,16 @@ impl Refusals {
         self.lock().batch_bytes
     }
 
-    pub fn suspect_bytes(&self) -> usize {
-        self.lock().suspect_bytes
+    pub fn large_bytes(&self) -> usize {
+        self.lock().large_bytes
     }
 
-    pub fn limit_passed_by(&self, suspect: &Suspect) -> Option<SizeLimit> {
-        let lessons = self.lock();
-        if suspect.size_bytes >= lessons.over_producer_bytes {
+    pub fn limit_passed_by(&self, large: &LargeRecord) -> Option<SizeLimit> {
+        let limits = self.lock();
+        if large.size_bytes >= limits.over_producer_bytes {
             return Some(SizeLimit::Producer);
         }
-        lessons.over_topic.contains(&suspect.identity).then_some(SizeLimit::Topic)
+        limits.over_topic.contains(&large.identity).then_some(SizeLimit::Topic)
     }
 
     pub fn has_refused(&self, topic: &str) -> bool {
@@ -137,15 +137,15 @@ fn lower(bound: &mut usize, to: usize) -> bool {
 mod tests {
     use super::*;
 
-    const SUSPECT: Suspect =
-        Suspect { digest: 1, identity: 2, size_bytes: 900, is_replaced: false };
+    const SUSPECT: LargeRecord =
+        LargeRecord { digest: 1, identity: 2, size_bytes: 900, is_replaced: false };
 
     /// How many tries the same refusal is worth.
-    fn tries(refusals: &Refusals, records: usize, limit: SizeLimit, suspects: &[Suspect]) -> usize {
+    fn tries(refusals: &Refusals, records: usize, limit: SizeLimit, large_records: &[LargeRecord]) -> usize {
         let oversize = Oversize { topic: "t".into(), records, size_bytes: 900, digest: 1, limit };
         let teaches = |_: &usize| {
-            refusals.learn(oversize.clone(), suspects);
-            refusals.take_news()
+            refusals.learn(oversize.clone(), large_records);
+            refusals.take_new()
         };
         (0..100).take_while(teaches).count()
     }
@@ -157,7 +157,7 @@ mod tests {
         assert_eq!(tries(&refusals, 1, SizeLimit::Topic, &[]), 1);
         assert_eq!(tries(&refusals, 1, SizeLimit::Topic, &[SUSPECT]), 1);
         assert_eq!(tries(&refusals, 1, SizeLimit::Producer, &[SUSPECT]), 1);
-        assert_eq!((refusals.batch_bytes(), refusals.suspect_bytes()), (Some(1), 450));
+        assert_eq!((refusals.batch_bytes(), refusals.large_bytes()), (Some(1), 450));
     }
 
     #[test]
@@ -165,7 +165,7 @@ mod tests {
         let refusals = Refusals::default();
         tries(&refusals, 1, SizeLimit::Topic, &[SUSPECT]);
         assert_eq!(refusals.limit_passed_by(&SUSPECT), Some(SizeLimit::Topic));
-        assert_eq!(refusals.limit_passed_by(&Suspect { identity: 3, ..SUSPECT }), None);
+        assert_eq!(refusals.limit_passed_by(&LargeRecord { identity: 3, ..SUSPECT }), None);
         refusals.forget([SUSPECT.identity]);
         assert_eq!(refusals.limit_passed_by(&SUSPECT), None);
     }

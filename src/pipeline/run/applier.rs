@@ -1,4 +1,4 @@
-//! The loop that feeds the engine.
+//! The applier thread: feeds the engine its inputs and the time.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -7,39 +7,29 @@ use std::time::{Duration, Instant};
 
 use super::batch_writer::Ledger;
 use super::committer::{Committer, OpenTransaction};
-use super::output::Effects;
+use super::inbox::Message;
+use super::output::PipelineOutput;
 use super::overlap::Overlap;
 use super::signals::SignalFeed;
 use super::start::{Servers, engine_settings};
 use crate::config::SnapshotMode;
 use crate::engine::{Engine, Input, Recovered, Selection};
 use crate::format::Encoder;
-use crate::model::{Discovery, Fault, Halt, Signal};
+use crate::model::{Checkpoint, Discovery, Fault, Halt, Signal};
 use crate::pipeline::Pipeline;
-use crate::pipeline::oversize::filter::Screen;
-use crate::runtime::{in_current_span, now_millis};
-use crate::source::{Permit, Running, SourceEvent};
+use crate::pipeline::oversize::filter::OversizeFilter;
+use crate::runtime::in_current_span;
+use crate::source::{Running, SourceEvent};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
 const TICK: Duration = Duration::from_millis(200);
 /// The same with nothing to do, as a worker has many such pipelines.
 const IDLE_TICK: Duration = Duration::from_secs(1);
 
-pub(crate) enum Message {
-    Source(SourceEvent),
-    /// More signals are read only as leases are dropped.
-    Signal(Input, Permit),
-    /// The Kafka transaction that is being opened has room for another commit.
-    Gathering,
-    Committed,
-    Failed(Fault),
-}
-
-#[derive(PartialEq, Eq)]
 pub(crate) enum Ending {
     Stopped,
     /// The backfill was all that was asked for, and it is committed.
-    Backfilled,
+    Backfilled(Box<Checkpoint>),
 }
 
 pub(crate) struct Applier<'a> {
@@ -47,9 +37,8 @@ pub(crate) struct Applier<'a> {
     engine: Engine,
     encoder: Encoder,
     overlap: Overlap,
-    screen: Screen,
+    oversize: OversizeFilter,
     transaction_timeout: Duration,
-    is_split: bool,
     source: Box<dyn Running>,
     _signals: SignalFeed,
     sender: Sender<Message>,
@@ -92,11 +81,10 @@ impl<'a> Applier<'a> {
             recovered.state.tables.len()
         );
         let overlap = Overlap(recovered.checkpoint.partly_delivered);
-        let screen = Screen::new(config.clone(), cluster, pipeline.refusals.clone());
+        let oversize = OversizeFilter::new(config.clone(), cluster, pipeline.refusals.clone());
         for split in &recovered.checkpoint.split {
             tracing::info!("{} changes of {split} are in Kafka already", split.changes());
         }
-        let is_split = !recovered.checkpoint.split.is_empty();
         let (for_tables, for_events) = (config.clone(), config.clone());
         let selection = Selection {
             captures: Box::new(move |table| for_tables.tables.matches(table)),
@@ -108,7 +96,7 @@ impl<'a> Applier<'a> {
             recovered,
             selection,
         );
-        // The survey first, as signals name tables.
+        // The discovery first, as signals name tables.
         engine.defer(Input::Discovery(discovery));
         first_signal.into_iter().for_each(|signal| engine.defer(Input::Request(signal)));
         Ok(Self {
@@ -116,9 +104,8 @@ impl<'a> Applier<'a> {
             engine,
             encoder,
             overlap,
-            screen,
+            oversize,
             transaction_timeout,
-            is_split,
             source,
             _signals: signals,
             sender,
@@ -128,17 +115,18 @@ impl<'a> Applier<'a> {
 
     /// Sets `expiries` to what the next engine is to start with.
     pub fn run(mut self, ledger: &mut Ledger, expiries: &mut u32) -> Result<Ending, Fault> {
-        // No parcel waits: one is being sent while the next is being filled.
-        let ((to_committer, parcels), (spares, from_committer)) =
+        // No batch is queued: one is being sent while the next is being filled.
+        let ((to_committer, batches), (spares, from_committer)) =
             (mpsc::sync_channel(0), mpsc::channel());
         let committer = Committer {
             ledger,
-            parcels,
+            batches,
             spares,
             acknowledger: self.source.acknowledger(),
             inbox: self.sender,
             monitor: &self.pipeline.monitor,
             refusals: &self.pipeline.refusals,
+            transaction_timeout: self.transaction_timeout,
             open: OpenTransaction::default(),
         };
         let outcome = thread::scope(|scope| {
@@ -146,19 +134,19 @@ impl<'a> Applier<'a> {
                 .name("committer".to_owned())
                 .spawn_scoped(scope, in_current_span(|| committer.run()));
             let committer = committer.map_err(Halt::no_thread)?;
-            let mut effects = Effects::new(
+            let mut output = PipelineOutput::new(
                 &mut *self.source,
                 self.encoder,
-                self.screen,
+                self.oversize,
+                self.overlap,
                 to_committer,
                 from_committer,
                 &self.pipeline.monitor,
             );
-            (effects.overlap, effects.is_split) = (self.overlap, self.is_split);
-            let outcome = feed(self.pipeline, &mut self.engine, &self.inbox, &mut effects);
+            let outcome = feed(self.pipeline, &mut self.engine, &self.inbox, &mut output);
             // Whatever ended the run, the whole transactions before it are delivered.
-            let flushed = self.engine.flush(&mut effects);
-            drop(effects);
+            let flushed = self.engine.flush(&mut output);
+            drop(output);
             let (delivered, open_for) =
                 committer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             let has_expired = delivered.is_err() && open_for >= self.transaction_timeout;
@@ -177,39 +165,37 @@ fn feed(
     pipeline: &Pipeline,
     engine: &mut Engine,
     inbox: &Receiver<Message>,
-    effects: &mut Effects<'_>,
+    output: &mut PipelineOutput<'_>,
 ) -> Result<Ending, Fault> {
     let Pipeline { config, stop, monitor, .. } = pipeline;
     let started = Instant::now();
     let (mut wake_at, mut tick_at) = (Duration::ZERO, Duration::ZERO);
     let mut heartbeat_at = config.control_events.heartbeat_interval.map(|_| Duration::ZERO);
     let mut signal_leases = Vec::new();
-    effects.is_backfilling = !engine.state().is_done();
-    engine.poll(Duration::ZERO, effects)?;
+    output.is_backfilling = !engine.state().is_done();
+    engine.poll(Duration::ZERO, output)?;
     loop {
         match inbox.recv_timeout(wake_at.saturating_sub(started.elapsed())) {
             Ok(Message::Source(SourceEvent::Stream(events, _lease))) => {
                 for event in events {
-                    effects.waymarks.follow(&event);
-                    engine.handle(Input::Stream(event), effects)?;
+                    engine.handle(Input::Stream(event), output)?;
                 }
             }
             Ok(Message::Source(SourceEvent::Reply(reply))) => {
-                engine.handle(Input::Reply(reply), effects)?
+                engine.handle(Input::Reply(reply), output)?
             }
             Ok(Message::Source(SourceEvent::Probe(probe))) => {
-                effects.freshness.saw_head(probe.head, now_millis());
-                engine.handle(Input::Probe(probe), effects)?
+                engine.handle(Input::Probe(probe), output)?
             }
             Ok(Message::Source(SourceEvent::Discovery(discovery))) => {
-                engine.handle(Input::Discovery(discovery), effects)?
+                engine.handle(Input::Discovery(discovery), output)?
             }
             Ok(Message::Signal(input, lease)) => {
                 signal_leases.push(lease);
-                engine.handle(input, effects)?
+                engine.handle(input, output)?
             }
-            Ok(Message::Gathering) => engine.flush_records(effects)?,
-            Ok(Message::Committed) => engine.handle(Input::Committed, effects)?,
+            Ok(Message::Flush) => engine.flush_records(output)?,
+            Ok(Message::Committed) => engine.handle(Input::Committed, output)?,
             Ok(Message::Source(SourceEvent::Failed(fault)) | Message::Failed(fault)) => {
                 return Err(fault);
             }
@@ -219,17 +205,19 @@ fn feed(
             signal_leases.clear();
         }
         if engine.is_backfilled() {
-            if std::mem::take(&mut effects.is_backfilling) {
+            if std::mem::take(&mut output.is_backfilling) {
                 tracing::info!("backfill complete");
             }
-            if config.backfill.mode == SnapshotMode::InitialOnly && !effects.is_split {
-                return Ok(Ending::Backfilled);
+            if config.backfill.mode == SnapshotMode::InitialOnly
+                && engine.checkpoint().split.is_empty()
+            {
+                return Ok(Ending::Backfilled(engine.checkpoint().clone().into()));
             }
         }
         let now = started.elapsed();
         if let Some(due) = heartbeat_at.as_mut().filter(|due| **due <= now) {
             *due = now + config.control_events.heartbeat_interval.unwrap_or_default();
-            engine.handle(Input::Heartbeat, effects)?;
+            engine.handle(Input::Heartbeat, output)?;
         }
         if stop.is_stopped() {
             return Ok(Ending::Stopped);
@@ -237,12 +225,9 @@ fn feed(
         if now >= tick_at {
             let idle_frontier = engine.idle_frontier();
             monitor.tick(idle_frontier);
-            if effects.freshness.take_pulse() {
-                engine.touch();
-            }
             tick_at = now + if idle_frontier.is_some() { IDLE_TICK } else { TICK };
         }
         wake_at =
-            engine.poll(now, effects)?.into_iter().chain(heartbeat_at).fold(tick_at, Duration::min);
+            engine.poll(now, output)?.into_iter().chain(heartbeat_at).fold(tick_at, Duration::min);
     }
 }

@@ -1,4 +1,4 @@
-//! Writes a batch's records together with the progress that they stand for.
+//! Writes a batch's records and its checkpoint and state, in one Kafka transaction.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 

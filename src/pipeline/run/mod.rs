@@ -3,6 +3,7 @@
 pub(crate) mod applier;
 pub(crate) mod batch_writer;
 pub(crate) mod committer;
+mod inbox;
 pub(crate) mod output;
 pub(crate) mod overlap;
 pub(crate) mod signals;

@@ -1,52 +1,47 @@
-//! Carries out what the engine asks for.
+//! The engine's [`Output`] in a real pipeline: encodes records, and hands batches to the committer.
 
 use std::mem;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use super::committer::Parcel;
+use super::committer::Batch;
 use super::overlap::Overlap;
 use crate::engine::{Commit, Emitted, Output, Report, Request};
 use crate::format::{Encoder, Origin};
 use crate::model::{
-    Blocker, ControlEvent, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Records,
-    RecordsMark,
+    Blocker, ControlEvent, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Position,
+    Records, RecordsMark, ResumeToken,
 };
-use crate::pipeline::freshness::Freshness;
 use crate::pipeline::monitor::{Counts, Monitor};
-use crate::pipeline::oversize::filter::Screen;
-use crate::pipeline::waymarks::Waymarks;
+use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::now_millis;
 use crate::source::Running;
 
-pub(crate) struct Effects<'a> {
+pub(crate) struct PipelineOutput<'a> {
     source: &'a mut dyn Running,
     encoder: Encoder,
-    screen: Screen,
+    oversize: OversizeFilter,
     started: Instant,
     records: Records,
     sealed: RecordsMark,
-    parcels: SyncSender<Parcel>,
+    batches: SyncSender<Batch>,
     spares: Receiver<Records>,
     monitor: &'a Monitor,
     /// What has been emitted since the last commit.
     open_counts: Counts,
     sealed_counts: Counts,
-    /// Whether the last checkpoint stands inside a transaction.
-    pub is_split: bool,
     /// Whether a backfill has begun whose end has not been logged.
     pub is_backfilling: bool,
-    pub freshness: Freshness,
-    pub waymarks: Waymarks,
-    pub overlap: Overlap,
+    overlap: Overlap,
 }
 
-impl<'a> Effects<'a> {
+impl<'a> PipelineOutput<'a> {
     pub fn new(
         source: &'a mut dyn Running,
         encoder: Encoder,
-        screen: Screen,
-        parcels: SyncSender<Parcel>,
+        oversize: OversizeFilter,
+        overlap: Overlap,
+        batches: SyncSender<Batch>,
         spares: Receiver<Records>,
         monitor: &'a Monitor,
     ) -> Self {
@@ -54,20 +49,17 @@ impl<'a> Effects<'a> {
         Self {
             source,
             encoder,
-            screen,
+            oversize,
             started: Instant::now(),
             records,
             sealed,
-            parcels,
+            batches,
             spares,
             monitor,
             open_counts: Counts::default(),
             sealed_counts: Counts::default(),
-            is_split: false,
             is_backfilling: false,
-            freshness: Freshness::default(),
-            waymarks: Waymarks::default(),
-            overlap: Overlap(None),
+            overlap,
         }
     }
 
@@ -77,17 +69,13 @@ impl<'a> Effects<'a> {
         self.records.move_tail(end, &mut rest);
         self.sealed = RecordsMark::default();
         let records = mem::replace(&mut self.records, rest);
-        let suspects = self.screen.take_sealed();
+        let large_records = self.oversize.take_sealed();
         // The committer hangs up only on a fault of its own, which is the one that gets reported.
-        self.parcels.send(Parcel { records, suspects, commit }).map_err(|_| Fault::Stopped)
+        self.batches.send(Batch { records, large_records, commit }).map_err(|_| Fault::Stopped)
     }
 
     #[inline]
     fn encode(&mut self, event: &Event<'_>, mark: RecordsMark) -> Result<bool, Fault> {
-        if matches!(event.kind, EventKind::Change { .. }) {
-            self.freshness.open_micros = Some(event.source_time_micros);
-            self.waymarks.saw_change();
-        }
         let is_emitted = self.encoder.encode(event, &mut self.records)?;
         self.overlap.trim(event, &mut self.records, mark);
         Ok(is_emitted)
@@ -108,13 +96,13 @@ impl<'a> Effects<'a> {
     }
 }
 
-impl Output for Effects<'_> {
+impl Output for PipelineOutput<'_> {
     fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
         let mark = self.records.mark();
         if !self.encode(event, mark)? {
             return Ok(Emitted::Nothing);
         }
-        let dead_letters = self.screen.judge(Origin::Row(event), &mut self.records, mark)?;
+        let dead_letters = self.oversize.judge(Origin::Row(event), &mut self.records, mark)?;
         if dead_letters > 0 {
             self.open_counts.dead_letters += dead_letters;
             return Ok(Emitted::DeadLetter);
@@ -131,12 +119,12 @@ impl Output for Effects<'_> {
         let is_emitted = self.encode_control(control, mark)?;
         if let ControlEvent::Message { message, .. } = control {
             self.open_counts.dead_letters +=
-                self.screen.judge(Origin::Message(message), &mut self.records, mark)?;
+                self.oversize.judge(Origin::Message(message), &mut self.records, mark)?;
         }
         Ok(is_emitted)
     }
 
-    fn rehearse(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
+    fn skip_delivered(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
         let mark = self.records.mark();
         self.sealed_counts.altered.add(self.encoder.take_altered());
         let is_emitted = self.encode(event, mark)?;
@@ -146,7 +134,7 @@ impl Output for Effects<'_> {
         Ok(is_emitted)
     }
 
-    fn rehearse_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault> {
+    fn skip_delivered_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault> {
         let mark = self.records.mark();
         self.encode_control(control, mark)?;
         self.records.truncate(mark);
@@ -179,34 +167,36 @@ impl Output for Effects<'_> {
     }
 
     fn seal(&mut self) {
-        self.seal_part();
-        self.freshness.seal();
-    }
-
-    fn seal_part(&mut self) {
         self.sealed = self.records.mark();
         self.sealed_counts.add(mem::take(&mut self.open_counts));
-        self.screen.seal();
-        self.waymarks.seal();
+        self.oversize.seal();
     }
 
     fn release(&mut self) -> Result<Duration, Fault> {
-        self.screen.seal();
+        self.oversize.seal();
         self.ship(self.records.mark(), None)?;
         Ok(self.started.elapsed())
     }
 
-    fn commit(&mut self, mut commit: Commit) -> Result<(), Fault> {
-        self.source.stamp(&mut commit.checkpoint);
-        self.waymarks.stamp(&mut commit.checkpoint);
-        // With none of its tables captured any more, the engine does not see MySQL's go by.
-        commit.checkpoint.forget_passed_splits();
-        self.is_split = !commit.checkpoint.split.is_empty();
-        self.overlap.settle(&mut commit.checkpoint);
-        self.freshness.stamp(&mut commit.checkpoint, now_millis());
+    fn commit(&mut self, commit: Commit) -> Result<(), Fault> {
         let mut counts = mem::take(&mut self.sealed_counts);
         counts.altered.add(self.encoder.take_altered());
         self.ship(self.sealed, Some((commit, counts)))
+    }
+
+    fn resume_token(&mut self, position: Position) -> Option<ResumeToken> {
+        let mut checkpoint =
+            crate::model::Checkpoint { position: Some(position), ..Default::default() };
+        self.source.stamp(&mut checkpoint);
+        checkpoint.binlog
+    }
+
+    fn has_passed(&self, token: &ResumeToken, global_id: &str) -> bool {
+        global_id.parse().is_ok_and(|gtid| token.gtids.contains(gtid))
+    }
+
+    fn wall_millis(&self) -> i64 {
+        now_millis()
     }
 
     fn request(&mut self, request: Request) {

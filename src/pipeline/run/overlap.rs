@@ -3,8 +3,7 @@
 //! This counts records rather than changes, as Debezium can stop between a delete and its tombstone.
 
 use crate::model::{
-    Checkpoint, ControlEvent, Event, EventKind, PartlyDelivered, Position, Records, RecordsMark,
-    Transaction,
+    ControlEvent, Event, EventKind, PartlyDelivered, Position, Records, RecordsMark, Transaction,
 };
 
 pub(crate) struct Overlap(pub Option<PartlyDelivered>);
@@ -53,17 +52,6 @@ impl Overlap {
                 Some(left) => delivered.records = left,
                 None => records.push(record),
             }
-        }
-    }
-
-    /// Until the transaction is through, the checkpoint keeps the whole count for the next start.
-    pub fn settle(&mut self, checkpoint: &mut Checkpoint) {
-        if checkpoint
-            .partly_delivered
-            .take_if(|part| checkpoint.position > Some(part.commit))
-            .is_some()
-        {
-            self.0 = None;
         }
     }
 }

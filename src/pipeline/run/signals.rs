@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use super::applier::Message;
+use super::inbox::Message;
 use crate::config::ConnectorConfig;
 use crate::engine::Input;
 use crate::format::{StoredRequest, parse_debezium_signal};

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::applier::{Applier, Ending};
 use super::batch_writer::Ledger;
 use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
-use crate::engine::{self, BackfillSettings, Commit, PaceSettings, Protection, Recovered};
+use crate::engine::{self, BackfillSettings, Commit, DeadlineSettings, Protection, Recovered};
 use crate::format::Encoder;
 use crate::kafka::{Cluster, KeySchemaLookup, StoredState};
 use crate::model::{
@@ -74,7 +74,12 @@ impl Pipeline {
         let for_advice = (!self.has_streamed).then(|| stored.clone());
         let StoredState { tables, histories, delivered, .. } = stored;
         let status = ledger.status.clone();
-        let recovered = Recovered { checkpoint, state, tables, histories, delivered, status };
+        let new_tables = crate::model::NewTableCoverage {
+            newest_old_table: checkpoint.source.newest_table,
+            has_inserts: checkpoint.source.catch_all.is_some(),
+        };
+        let recovered =
+            Recovered { checkpoint, state, tables, histories, delivered, status, new_tables };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
         let timeout = ledger.sink.transaction_timeout()?;
         let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
@@ -91,11 +96,8 @@ impl Pipeline {
         let ending = applier.run(ledger, &mut expiries);
         self.owes_backfill &= ledger.commits == commits;
         self.expiries = expiries;
-        if ending? == Ending::Stopped {
-            return Ok(());
-        }
-        let checkpoint =
-            Checkpoint { retired: true, ..ledger.stores.checkpoint()?.unwrap_or_default() };
+        let Ending::Backfilled(checkpoint) = ending? else { return Ok(()) };
+        let checkpoint = Checkpoint { retired: true, ..*checkpoint };
         ledger.commit_checkpoint(&checkpoint)?;
         self.retire(&mut *source::connect(&self.config, runtime, &self.stop)?, &checkpoint)
     }
@@ -109,8 +111,8 @@ impl Pipeline {
         encoder.check_registry()?;
         let cluster = Cluster::connect(&self.kafka, &self.config, &self.stop)?;
         let mut servers = Servers { source, encoder, cluster };
-        let glimpse = servers.cluster.read_state()?;
-        if self.is_owner && glimpse.owner.as_ref().is_some_and(|owner| self.yields_to(owner)) {
+        let unfenced = servers.cluster.read_state()?;
+        if self.is_owner && unfenced.owner.as_ref().is_some_and(|owner| self.yields_to(owner)) {
             return Err(Halt::new(
                 HaltCode::Fenced,
                 format!("another instance of connector {} has taken over", self.config.name),
@@ -120,11 +122,11 @@ impl Pipeline {
         }
         let has_checkpoint = match &self.outside_stores {
             Some(stores) => stores.checkpoint()?.is_some(),
-            None => glimpse.checkpoint.is_some(),
+            None => unfenced.checkpoint.is_some(),
         };
         let start_plan = (!has_checkpoint).then(|| self.check_first_start(&mut servers, false));
         let start_plan = start_plan.transpose()?;
-        if self.is_owner && glimpse.owner.is_none() && start_plan.is_some() {
+        if self.is_owner && unfenced.owner.is_none() && start_plan.is_some() {
             let cause = format!(
                 "the state topic {} has been deleted while this instance ran",
                 self.config.state_topic
@@ -187,7 +189,7 @@ impl Pipeline {
                     .map(|table| (table.name.clone(), drift.clone())),
             );
         }
-        // After a reset the topics still have these shapes, and the log may be another server's.
+        // After a reset the topics still have these schemas, and the log may be another server's.
         stored.tables.iter_mut().for_each(|table| table.as_of = position);
         let emptied = |keys| DeliveredKeys { digests: String::new(), ..keys };
         ledger.commit(Commit {
@@ -308,10 +310,10 @@ pub(crate) fn engine_settings(
             lag_bytes_max,
             rows_per_second_max: backfill.rows_per_second_max,
             tracked_bytes_max: 16 << 20,
-            mend_keys_max: 4096,
+            reread_keys_max: 4096,
         },
         batch_bytes: 6 << 20,
-        pace: PaceSettings {
+        deadline: DeadlineSettings {
             timeout,
             expiries,
             splits_transactions: config.oversize.splits_transactions,

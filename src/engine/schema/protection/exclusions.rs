@@ -1,9 +1,9 @@
 //! Makes `table.exclude.list` follow a table that is renamed or copied.
 //!
-//! Only a table that has never been sent is held back. One that has been is the user's choice,
-//! whatever takes its name: that is how a table that was filled aside is put in place.
+//! Only a table that has never been sent is held back. One that has been sent stays captured
+//! whatever takes its name, because users fill a table under another name and then swap it in.
 
-use super::heirs::Known;
+use super::renames::NamedColumn;
 use super::{Protection, known_columns, listed_columns};
 use crate::config::is_working_copy;
 use crate::model::{Blocker, ColumnHistory, ColumnListing, Table, TableName};
@@ -72,7 +72,7 @@ impl Protection {
     }
 
     /// A copy has all of the original's columns, and they are three quarters of its own.
-    pub(super) fn hold_if_copy(&mut self, table: &TableName, columns: &[Known]) {
+    pub(super) fn hold_if_copy(&mut self, table: &TableName, columns: &[NamedColumn]) {
         if self.old_tables.contains(table) && !self.tables.contains_key(table) {
             return;
         }

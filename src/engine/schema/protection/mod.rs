@@ -1,11 +1,11 @@
 //! Makes masks and exclusions follow their columns.
 //!
-//! The settings go by name. A column that is renamed, or whose table is renamed, detached or copied,
-//! inherits the name under which it was protected, and the settings are matched with that one too.
-//! What has been inherited is never taken back but by the settings.
+//! The settings go by name. A column that is renamed, or whose table is renamed, detached or
+//! copied, inherits the name under which it was protected, and the settings are matched with that
+//! one too. Only a change of the settings ends an inherited protection.
 
 mod exclusions;
-mod heirs;
+mod renames;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -15,13 +15,14 @@ use crate::config::{ColumnRules, TypoFinder};
 use crate::model::{
     AcceptedTable, Blocker, ColumnHistory, ColumnListing, Halt, Inherited, Table, TableName,
 };
-use heirs::{Known, heirs};
+use renames::{NamedColumn, renamed_to};
 
 pub(crate) struct Protection {
     rules: ColumnRules,
     typos: TypoFinder,
     tables: BTreeMap<TableName, ColumnHistory>,
-    /// Captured before their columns were recorded. They are no one's copy, however alike.
+    /// The tables that were captured before their columns were recorded. They never count as
+    /// copies.
     old_tables: BTreeSet<TableName>,
     /// Those whose topics have been given records.
     sent: BTreeSet<TableName>,
@@ -39,7 +40,7 @@ impl Protection {
     pub fn new<'a>(
         rules: ColumnRules,
         histories: Vec<ColumnHistory>,
-        shapes: &[AcceptedTable],
+        schemas: &[AcceptedTable],
         captured: impl Iterator<Item = &'a TableName>,
     ) -> Self {
         let mut protection = Self {
@@ -59,9 +60,9 @@ impl Protection {
         }
         histories.into_iter().for_each(|history| protection.put(history));
         protection.changed.clear();
-        protection.sent = shapes.iter().map(|accepted| accepted.table.name.clone()).collect();
+        protection.sent = schemas.iter().map(|accepted| accepted.table.name.clone()).collect();
         protection.old_tables = protection.sent.iter().cloned().chain(captured.cloned()).collect();
-        for AcceptedTable { table, .. } in shapes {
+        for AcceptedTable { table, .. } in schemas {
             if !protection.tables.contains_key(&table.name) {
                 protection.learn(&table.name, known_columns(table));
             }
@@ -162,7 +163,8 @@ impl Protection {
         self.put(history);
     }
 
-    /// The tables that are held back, or have a column which is left out for doubt.
+    /// The tables that are held back, or have a column that is left out as it may be a protected
+    /// one.
     pub fn withheld(&self) -> impl Iterator<Item = (&TableName, Blocker)> {
         self.tables.iter().filter_map(|(table, history)| {
             if let Some(blocker) = self.held(table) {
@@ -192,7 +194,7 @@ impl Protection {
     fn inherited(&self, table: &TableName, column: &str) -> Option<&Inherited> {
         let all = self.tables.get(table)?.inherited.get(column)?;
         let name = format!("{table}.{column}");
-        // A setting of its own settles a doubt.
+        // A setting for the column itself overrides an uncertain origin.
         let is_settled = self.rules.protection(&name).is_some();
         let rank = |it: &Inherited| Some((it.is_certain, self.rules.protection(&it.origin)?));
         let binding = all.iter().filter(|it| it.is_certain || !is_settled);
@@ -207,15 +209,15 @@ impl Protection {
         own.into_iter().chain(self.inherited(table, column).cloned()).collect()
     }
 
-    /// Takes in a table's columns, unless some are known already.
-    fn meet(&mut self, table: &TableName, columns: Vec<Known>) {
+    /// Records a table's columns, unless some are known already.
+    fn meet(&mut self, table: &TableName, columns: Vec<NamedColumn>) {
         if self.tables.get(table).is_none_or(|history| history.columns.is_empty()) {
             self.hold_if_copy(table, &columns);
             self.learn(table, columns);
         }
     }
 
-    fn learn(&mut self, table: &TableName, now: Vec<Known>) {
+    fn learn(&mut self, table: &TableName, now: Vec<NamedColumn>) {
         let known = self.tables.get(table);
         if known.is_some_and(|history| history.columns == now && history.arrived.is_empty()) {
             return;
@@ -231,15 +233,15 @@ impl Protection {
             if origins.is_empty() {
                 continue;
             }
-            let (heirs, is_certain) = heirs(layout, &now, index);
+            let (renamed_to, is_certain) = renamed_to(layout, &now, index);
             let passed = |it: &Inherited| Inherited {
                 is_certain: it.is_certain && is_certain,
                 ..it.clone()
             };
-            heirs.into_iter().for_each(|it| inherit(&mut history, it, origins.iter().map(passed)));
+            renamed_to.into_iter().for_each(|it| inherit(&mut history, it, origins.iter().map(passed)));
             history.former.extend(now.iter().all(|it| it.0 != *name).then(|| name.clone()));
         }
-        let is_added = |it: &&Known| may_be_copy && earlier.iter().all(|old| old.0 != it.0);
+        let is_added = |it: &&NamedColumn| may_be_copy && earlier.iter().all(|old| old.0 != it.0);
         for (name, _) in now.iter().filter(is_added) {
             let holders = self.holders.get(name).into_iter().flatten();
             let others = holders.filter(|&it| it != table);
@@ -289,16 +291,16 @@ impl Protection {
     }
 }
 
-fn known_columns(table: &Table) -> Vec<Known> {
+fn known_columns(table: &Table) -> Vec<NamedColumn> {
     table.columns.iter().map(|it| (it.name.clone(), Some(it.kind.name.clone()))).collect()
 }
 
-fn listed_columns(listing: &ColumnListing) -> Vec<Known> {
+fn listed_columns(listing: &ColumnListing) -> Vec<NamedColumn> {
     listing.columns.iter().map(|name| (name.clone(), None)).collect()
 }
 
 /// Each list of columns that the table's next row may descend from.
-fn layouts(history: &ColumnHistory) -> impl Iterator<Item = &Vec<Known>> {
+fn layouts(history: &ColumnHistory) -> impl Iterator<Item = &Vec<NamedColumn>> {
     [&history.columns].into_iter().chain(&history.arrived)
 }
 
@@ -315,7 +317,7 @@ fn inherit(
 
 /// Certainly, if it has all of the original's columns or the two share three quarters of theirs.
 /// Perhaps, if it has no column that the original lacks.
-fn is_copy(columns: &[Known], original: &ColumnHistory) -> Option<bool> {
+fn is_copy(columns: &[NamedColumn], original: &ColumnHistory) -> Option<bool> {
     let shared = original.names().filter(|&name| columns.iter().any(|it| it.0 == *name)).count();
     let is_certain = shared == original.columns.len()
         || 4 * shared >= 3 * columns.len().max(original.columns.len());

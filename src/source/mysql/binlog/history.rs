@@ -33,7 +33,11 @@ pub(crate) async fn check_resumable(
     let passed = &stored(checkpoint)?.gtids;
     let (owned, executed) = (client.owned().await?, client.executed().await?);
     let mut delivered = passed.clone();
-    checkpoint.split.iter().filter_map(|split| split.gtid).for_each(|gtid| delivered.insert(gtid));
+    checkpoint
+        .split
+        .iter()
+        .filter_map(|split| split.global_id.as_ref()?.parse().ok())
+        .for_each(|gtid| delivered.insert(gtid));
     let missing = delivered.without(&executed);
     if !missing.is_empty() {
         let (target, shown) = (&client.target, shown(&missing));

@@ -150,7 +150,7 @@ impl Work {
             (Arc::from(gtid.to_string()), self.origin);
         let place = |offset: u32| {
             let (gtid, file, offset) = (Arc::clone(&gtid), self.file.clone(), offset.into());
-            Arc::new(FileEvent { server_id, gtid, file, offset, thread })
+            Arc::new(FileEvent { server_id, global_id: gtid, file, offset, thread })
         };
         self.unlogged.extend(self.cascaded.into_iter().map(|(child, parent)| Unlogged {
             reach: Reach::Table(child),

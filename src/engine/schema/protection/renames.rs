@@ -1,28 +1,28 @@
 //! Which of a table's new columns may be an old one under another name.
 //!
-//! Neither database's log tells a rename from a drop and an addition, so this goes by where the
-//! columns stand, and errs towards protecting too much.
+//! No log tells a rename from a drop and an addition, so this goes by where the columns stand, and
+//! errs towards protecting too much.
 
 /// A name, and its type's if that is known.
-pub(super) type Known = (String, Option<String>);
+pub(super) type NamedColumn = (String, Option<String>);
 
 /// The columns of `now` that may hold what `earlier[index]` held, other than the one of its name,
 /// and whether that is as good as certain.
-pub(super) fn heirs<'a>(
-    earlier: &[Known],
-    now: &'a [Known],
+pub(super) fn renamed_to<'a>(
+    earlier: &[NamedColumn],
+    now: &'a [NamedColumn],
     index: usize,
 ) -> (Vec<&'a String>, bool) {
-    let has = |columns: &[Known], name: &String| columns.iter().any(|it| it.0 == *name);
+    let has = |columns: &[NamedColumn], name: &String| columns.iter().any(|it| it.0 == *name);
     let (name, kind) = &earlier[index];
-    let fits = |it: &&Known| kind.is_none() || it.1.is_none() || it.1 == *kind;
+    let fits = |it: &&NamedColumn| kind.is_none() || it.1.is_none() || it.1 == *kind;
     let added: Vec<_> = now.iter().filter(|it| !has(earlier, &it.0)).collect();
     let others_gone = earlier.iter().any(|it| it.0 != *name && !has(now, &it.0));
     let in_its_place = now.get(index).filter(|it| !others_gone && added.contains(it)).filter(fits);
-    let certain = |heir: Option<&'a Known>| (Vec::from_iter(heir.map(|it| &it.0)), true);
+    let certain = |successor: Option<&'a NamedColumn>| (Vec::from_iter(successor.map(|it| &it.0)), true);
     if !has(now, name) {
         return match (in_its_place, added.as_slice()) {
-            (Some(heir), _) => certain(Some(heir)),
+            (Some(successor), _) => certain(Some(successor)),
             (None, [only]) if fits(only) => certain(Some(only)),
             (None, _) => (added.iter().map(|it| &it.0).collect(), false),
         };
@@ -44,9 +44,9 @@ mod tests {
         let known = |name: &str| (name.to_owned(), Some(name.ends_with('#').to_string()));
         let [earlier, now] = [earlier, now].map(|it| Vec::from_iter(it.split(' ').map(known)));
         let index = earlier.iter().position(|it| it.0 == "ssn").unwrap();
-        let (heirs, is_certain) = heirs(&earlier, &now, index);
-        let doubt = if is_certain || heirs.is_empty() { "" } else { "?" };
-        Vec::from_iter(heirs.into_iter().cloned()).join(" ") + doubt
+        let (renamed_to, is_certain) = renamed_to(&earlier, &now, index);
+        let doubt = if is_certain || renamed_to.is_empty() { "" } else { "?" };
+        Vec::from_iter(renamed_to.into_iter().cloned()).join(" ") + doubt
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use super::*;
 
 fn keys_to_mend(script: &Script) -> Vec<Key> {
-    script.engine.state().tables[&name()].mend.iter().cloned().collect()
+    script.engine.state().tables[&name()].reread.iter().cloned().collect()
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_key_is_read_again_until_the_read_sees_the_update_that_called_for_it() {
 fn a_table_that_keeps_needing_repair_lets_the_others_have_their_turn() {
     let other = TableName::new("public", "u");
     let mut script = Script::new(&[name(), other.clone()], |settings| {
-        (settings.backfill.whole_rows, settings.backfill.mend_keys_max) = (true, 0);
+        (settings.backfill.whole_rows, settings.backfill.reread_keys_max) = (true, 0);
     });
     script.plan();
     script.transact([update("1,a,?")]);
