@@ -44,7 +44,7 @@ fn gives(
     guess: &Key,
     key: Datum<'_>,
 ) -> bool {
-    let rows = ChangedRows::Delete { old: OldRow { row: guess.to_row(table), whole: false } };
+    let rows = ChangedRows::Delete { old: OldRow { row: table.key_row(guess), whole: false } };
     prober.encode(table, EventKind::Change { xid: 0, rows: &rows }).is_ok()
         && prober.records.iter().next().is_some_and(|record| {
             matches!(prober.decoder.open(record.key), Ok(Some(own)) if own.bytes == key.bytes)

@@ -254,7 +254,10 @@ impl Engine {
     /// Commits whatever is sealed.
     pub fn flush(&mut self, out: &mut impl Output) -> Result<(), Fault> {
         let pending = self.batch.has_records() || self.has_changed() || self.has_moved();
-        if (self.has_failed_notice && Guard::FailedNotice.holds()) || !self.batch.may_commit() || !pending {
+        if (self.has_failed_notice && Guard::FailedNotice.holds())
+            || !self.batch.may_commit()
+            || !pending
+        {
             return Ok(());
         }
         if self.batch.is_full() {

@@ -7,19 +7,20 @@ pub(crate) mod fuzz;
 mod gtid;
 mod gtid_trail;
 mod log;
+pub(crate) mod position;
 mod read;
 mod records;
-mod retention;
-mod row;
 mod schema;
 mod signal;
+pub(crate) mod snapshot;
 mod state;
 
 pub use error::fault::{Halt, HaltCode};
+pub use error::store::StoreError;
 pub use state::backfill::State;
 pub use state::checkpoint::Checkpoint;
 pub use state::store::{
-    CheckpointStore, MemoryCheckpointStore, MemorySnapshotStore, SnapshotStore, StoreError,
+    CheckpointStore, MemoryCheckpointStore, MemorySnapshotStore, SnapshotStore,
 };
 
 pub(crate) use altered::*;
@@ -29,17 +30,17 @@ pub(crate) use gtid::*;
 pub(crate) use gtid_trail::*;
 pub(crate) use log::change::*;
 pub(crate) use log::control::*;
-pub(crate) use log::position::*;
-pub(crate) use log::snapshot::*;
+pub(crate) use log::retention::*;
 pub(crate) use log::unlogged::*;
+pub(crate) use position::*;
 pub(crate) use read::*;
 pub(crate) use records::*;
-pub(crate) use retention::*;
-pub(crate) use row::*;
 pub(crate) use schema::calendar::*;
+pub(crate) use schema::row::*;
 pub(crate) use schema::sql_type::*;
 pub(crate) use schema::table::*;
 pub(crate) use signal::*;
+pub(crate) use snapshot::*;
 pub(crate) use state::backfill::*;
 pub(crate) use state::checkpoint::*;
 pub(crate) use state::column_history::*;

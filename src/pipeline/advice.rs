@@ -4,9 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::protect;
 use crate::config::{ConnectorConfig, KafkaConfig, SchemaChangePolicy};
-use crate::engine;
+use crate::engine::{self, Protection};
 use crate::format::{Encoder, OfflineSchemas, is_sent_as_text};
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{
@@ -114,6 +113,22 @@ pub(crate) fn gather(
         let of_topics = findings.step(Subject::Topics, cluster.topic_findings(&topics, stored));
         findings.0.extend(of_topics.into_iter().flatten());
     }
+}
+
+/// The protection that a start would give these tables. Fails if a pattern just misses a column.
+pub(crate) fn protect(
+    config: &ConnectorConfig,
+    stored: &StoredState,
+    listings: &[ColumnListing],
+) -> Result<Protection, Halt> {
+    let captured: Vec<_> = match &stored.state {
+        Some(state) => state.tables.keys().collect(),
+        None => listings.iter().map(|listing| &listing.table).collect(),
+    };
+    let (rules, histories) = (config.records.columns.clone(), stored.histories.clone());
+    let mut protection = Protection::new(rules, histories, &stored.tables, captured.into_iter());
+    protection.discover(listings)?;
+    Ok(protection)
 }
 
 /// Gives the tables with the masks and exclusions that have followed their columns.

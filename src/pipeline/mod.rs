@@ -18,12 +18,13 @@ pub(crate) mod run;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use advice::protect;
 pub(crate) use lease::Lease;
 pub(crate) use monitor::{
     BackfillPhase, Condition, Health, Monitor, TableBackfill, TableStatus, Totals, Uncaptured,
     table_statuses,
 };
-pub(crate) use run::start::{check_first_start, protect};
+pub(crate) use run::start::check_first_start;
 
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
 use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
@@ -140,7 +141,8 @@ impl Pipeline {
         // A worker asks for each connector's health by itself.
         let _patrol = self.lease.is_none().then(|| self.monitor.poll_health()).transpose()?;
         let mut retry = self.config.retry.clone();
-        let mut last_error_writer = LastErrorWriter::start(self.config.clone(), self.kafka.clone())?;
+        let mut last_error_writer =
+            LastErrorWriter::start(self.config.clone(), self.kafka.clone())?;
         loop {
             let mut attempt = Attempt::default();
             let Err(fault) = self.start_and_stream(runtime.handle(), &mut attempt) else {

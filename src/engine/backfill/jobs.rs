@@ -88,7 +88,11 @@ impl Backfill {
         if partitions.is_empty() {
             return;
         }
-        if self.state.tables.get(table).is_some_and(|progress| progress.jobs.iter().any(is_pending_full_read))
+        if self
+            .state
+            .tables
+            .get(table)
+            .is_some_and(|progress| progress.jobs.iter().any(is_pending_full_read))
         {
             return self.repair(table, status_log);
         }
@@ -110,7 +114,8 @@ impl Backfill {
                 equal.await_writers |= await_writers;
                 self.changed = true;
                 let cause = "an equal backfill is waiting, and stands for it".to_owned();
-                status_log.notice(&reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
+                status_log
+                    .notice(&reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
             } else if progress.requests() < JOBS_PER_TABLE_MAX {
                 let job = Job::new(reason.clone(), selector.filter.clone(), 0);
                 jobs.push((table.clone(), Job { await_writers, ..job }));
@@ -177,7 +182,12 @@ impl Backfill {
         }
     }
 
-    pub(super) fn abort_job(&mut self, table: &TableName, cause: String, status_log: &mut StatusLog) {
+    pub(super) fn abort_job(
+        &mut self,
+        table: &TableName,
+        cause: String,
+        status_log: &mut StatusLog,
+    ) {
         let was_unawaited = self.state.tables.get(table).is_some_and(|it| it.has_unawaited_writers);
         let Some(job) = self.take_job(table) else { return };
         if let Some(progress) = self.state.tables.get_mut(table).filter(|_| job.plan.is_none()) {
@@ -191,7 +201,12 @@ impl Backfill {
     }
 
     /// Gives up the job under way, because its filter cannot be used.
-    pub(super) fn refuse_job(&mut self, table: &TableName, cause: &str, status_log: &mut StatusLog) {
+    pub(super) fn refuse_job(
+        &mut self,
+        table: &TableName,
+        cause: &str,
+        status_log: &mut StatusLog,
+    ) {
         let cause = format!("the filter for {table} cannot be used: {cause}");
         if let Some(Job { reason: Reason::Requested(id), .. }) = self.job(table) {
             status_log.refuse_signal(id, cause.clone());

@@ -11,7 +11,11 @@ use crate::model::{
 
 impl Backfill {
     /// Forgets the tables that are no longer captured, so that they count as new if they return.
-    pub fn retain_tables(&mut self, captures: impl Fn(&TableName) -> bool, status_log: &mut StatusLog) {
+    pub fn retain_tables(
+        &mut self,
+        captures: impl Fn(&TableName) -> bool,
+        status_log: &mut StatusLog,
+    ) {
         let dropped: Vec<_> =
             self.state.tables.keys().filter(|table| !captures(table)).cloned().collect();
         for table in dropped {

@@ -30,9 +30,9 @@ use super::output::Report;
 use super::schedule::Throttle;
 use super::schema::schemas::Schemas;
 use super::status_log::StatusLog;
-use crate::model::{TableProgress, 
+use crate::model::{
     DeliveredKeys, Job, NewTableCoverage, Position, Reason, Snapshot, SnapshotMark, State,
-    TableName,
+    TableName, TableProgress,
 };
 use new_tables::WriteCounts;
 use outbox::Delivered;
@@ -227,7 +227,8 @@ impl Backfill {
             })?;
             let lane = window.lanes.get_mut(lane)?;
             let (chunk, work) = (lane.waiting.pop_front()?, lane.work.clone());
-            if window.schema_changed && schemas.differs(&chunk.table) && Guard::SchemaChange.holds() {
+            if window.schema_changed && schemas.differs(&chunk.table) && Guard::SchemaChange.holds()
+            {
                 let name = name.clone();
                 self.discard(&name, "a schema change", visibility, status_log);
                 continue;
@@ -265,7 +266,8 @@ impl Backfill {
         // The job waits for one round of rereads only, as a busy table may always have another.
         let rereads_left =
             !is_reread && self.state.tables.get(name).is_some_and(|table| !table.reread.is_empty());
-        if ready.work == Work::Whole || (!rereads_left && self.job(name).is_some_and(Job::is_read)) {
+        if ready.work == Work::Whole || (!rereads_left && self.job(name).is_some_and(Job::is_read))
+        {
             self.finish_job(name, status_log);
         } else if self.state.tables.get(name).is_some_and(|table| !table.has_work()) {
             self.restart(name);

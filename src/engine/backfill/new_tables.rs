@@ -108,7 +108,11 @@ impl Backfill {
             self.changed |= progress.repairs.remove(&old.row.key(&table.key));
         }
         let ChangedRows::Insert { new } = &change.rows else {
-            return self.write_counts.get_mut(name).into_iter().for_each(|counts| counts.streamed += 1);
+            return self
+                .write_counts
+                .get_mut(name)
+                .into_iter()
+                .for_each(|counts| counts.streamed += 1);
         };
         if !self.has_new_inserts || !emitted || table.key.is_empty() {
             return;
@@ -143,7 +147,8 @@ impl Backfill {
             };
             // An outbox's inserts are its events. A keyless one's first load withholds them.
             let is_keyed = schemas.accepted(name).is_none_or(|shape| !shape.key.is_empty());
-            let loses_nothing = self.has_new_inserts && is_keyed && self.event_tables.contains(name);
+            let loses_nothing =
+                self.has_new_inserts && is_keyed && self.event_tables.contains(name);
             let late = discovery.tables.iter().find(|it| it.name == *name).and_then(|it| it.late);
             if !self.has_new_inserts
                 && late.is_some_and(|it| it.is_truncated && it.files == counts.files)

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::engine::guard::Guard;
 use super::Backfill;
 use super::visibility::Visibility;
 use super::window::{Lane, Reading, Work};
+use crate::engine::guard::Guard;
 use crate::engine::status_log::StatusLog;
 use crate::model::{
     Chunk, ChunkRows, Job, Plan, Position, ReadId, ReadOutcome, ReadReply, ReadRequest, Reason,
@@ -19,7 +19,12 @@ const WINDOWS_PER_READER_MAX: usize = 8;
 const KEYS_PER_READ: usize = 256;
 
 impl Backfill {
-    pub fn open_windows(&mut self, now: Duration, visibility: &Visibility, status_log: &mut StatusLog) {
+    pub fn open_windows(
+        &mut self,
+        now: Duration,
+        visibility: &Visibility,
+        status_log: &mut StatusLog,
+    ) {
         // Any number of tables may be unreadable for good, and must not keep the others waiting.
         let denied = self.windows.keys().filter(|table| status_log.was_blocked(table)).count();
         while !self.state.paused
@@ -186,7 +191,13 @@ impl Backfill {
         }
     }
 
-    fn add_chunk(&mut self, table: &TableName, lane: usize, chunk: Chunk, status_log: &mut StatusLog) {
+    fn add_chunk(
+        &mut self,
+        table: &TableName,
+        lane: usize,
+        chunk: Chunk,
+        status_log: &mut StatusLog,
+    ) {
         let Some(window) = self.windows.get_mut(table) else { return };
         let Some(lane) = window.lanes.get_mut(lane) else { return };
         lane.exhausted = chunk.resume_after.is_none();
@@ -211,7 +222,8 @@ impl Backfill {
     }
 
     fn planned(&mut self, table: &TableName, plan: Plan, status_log: &mut StatusLog) {
-        let has_rereads = self.state.tables.get(table).is_some_and(|table| !table.reread.is_empty());
+        let has_rereads =
+            self.state.tables.get(table).is_some_and(|table| !table.reread.is_empty());
         if plan.ranges.is_empty() && !has_rereads {
             return self.finish_job(table, status_log);
         }

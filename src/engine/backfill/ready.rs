@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use crate::engine::guard::Guard;
 use super::drop_set::{Basis, DropSet, Verdict};
 use super::keyless::net_removals;
 use super::outbox::Keys;
 use super::repairs::deletions;
 use super::window::{Window, Work};
+use crate::engine::guard::Guard;
 use crate::model::{
     Change, Chunk, ChunkRows, Halt, Key, Row, SnapshotMark, Table, TableProgress, Transaction,
 };

@@ -3,9 +3,9 @@
 
 use std::collections::HashSet;
 
-use crate::engine::guard::Guard;
 use super::Backfill;
 use super::drop_set::{Basis, DropSet, Verdict};
+use crate::engine::guard::Guard;
 use crate::engine::status_log::StatusLog;
 use crate::model::{Key, Row, TableName, Value};
 

@@ -1,8 +1,8 @@
 //! Tracks the stream's changes to tables that are being backfilled.
 
-use crate::engine::guard::Guard;
-use super::visibility::Visibility;
 use super::Backfill;
+use super::visibility::Visibility;
+use crate::engine::guard::Guard;
 use crate::engine::status_log::StatusLog;
 use crate::model::{Change, ChangedRows, Key, Row, Table, TableName, Transaction};
 
@@ -61,7 +61,8 @@ impl Backfill {
             return;
         };
         // A row can move to a key that the cursor has passed, or will never reach.
-        let escapes = || change.rows.changes_key(key) && self.may_be_unread(name, key, &change.rows);
+        let escapes =
+            || change.rows.changes_key(key) && self.may_be_unread(name, key, &change.rows);
         if ((self.settings.whole_rows && emitted) || escapes()) && Guard::Reread.holds() {
             self.reread(name, [new.key(key)], status_log);
         }
@@ -73,7 +74,9 @@ impl Backfill {
             return false;
         };
         !progress.jobs.is_empty()
-            || [&progress.reread, &progress.repairs].iter().any(|set| set.contains(&old.row.key(key)))
+            || [&progress.reread, &progress.repairs]
+                .iter()
+                .any(|set| set.contains(&old.row.key(key)))
     }
 
     pub(super) fn reread(

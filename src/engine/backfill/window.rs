@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::engine::guard::Guard;
 use super::drop_set::DropSet;
 use super::keyless::HeldChanges;
 use super::visibility::Visibility;
+use crate::engine::guard::Guard;
 use crate::model::{
     Change, Chunk, Key, KeyRange, Plan, Position, Snapshot, Transaction, TransactionSet,
 };

@@ -112,7 +112,10 @@ mod tests {
     use super::*;
 
     fn deadline(expiries: u32) -> Deadline {
-        Deadline::new(DeadlineSettings { expiries, ..DeadlineSettings::of(Duration::from_secs(100)) })
+        Deadline::new(DeadlineSettings {
+            expiries,
+            ..DeadlineSettings::of(Duration::from_secs(100))
+        })
     }
 
     /// The second at which parts that take so many seconds each are cut short.

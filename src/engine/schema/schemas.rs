@@ -46,7 +46,10 @@ impl Schemas {
     ) -> Self {
         // A checkpoint that is kept outside Kafka can be behind the schemas.
         let tables = stored.into_iter().filter(|stored| stored.as_of <= frontier).map(|stored| {
-            (stored.table.name.clone(), TableSchema { accepted: Arc::new(stored.table), observed: None })
+            (
+                stored.table.name.clone(),
+                TableSchema { accepted: Arc::new(stored.table), observed: None },
+            )
         });
         Self {
             protection,
@@ -125,7 +128,8 @@ impl Schemas {
         let protected = self.protection.apply(observed)?;
         report_inherited(shape.as_ref().map(|shape| &*shape.accepted), &protected, status_log);
         let Some(shape) = shape else {
-            let shape = TableSchema { accepted: protected.clone(), observed: Some(observed.clone()) };
+            let shape =
+                TableSchema { accepted: protected.clone(), observed: Some(observed.clone()) };
             self.tables.insert(name.clone(), shape);
             self.open.insert(name.clone());
             self.protection.note_sent(name);

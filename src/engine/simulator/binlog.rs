@@ -62,7 +62,12 @@ impl Dump {
     }
 
     /// The position of a transaction that the engine is to hear of.
-    pub fn read(&mut self, gtid: Gtid, xa: Option<&XaStep>, coverage: &mut Coverage) -> Option<Position> {
+    pub fn read(
+        &mut self,
+        gtid: Gtid,
+        xa: Option<&XaStep>,
+        coverage: &mut Coverage,
+    ) -> Option<Position> {
         if self.skipped.contains(gtid) {
             return None;
         }

@@ -209,8 +209,7 @@ impl Checker {
         let Some(logged) = log.get(self.transaction) else { return Ok(()) };
         let is_own = |split: &&SplitTransaction| {
             split.global_id.as_ref().map(|id| id.parse().unwrap()) == logged.gtid
-                && (split.global_id.as_ref().map(|id| id.parse().unwrap()).is_some()
-                    || split.commit.offset == logged.commit)
+                && (split.global_id.is_some() || split.commit.offset == logged.commit)
         };
         let Some(split) = splits.iter().find(is_own) else { return Ok(()) };
         let is_change = |step: &&Step| {

@@ -37,7 +37,12 @@ impl Readers {
     }
 
     /// Moves one request on, and gives its answer if that has arrived.
-    pub fn step(&mut self, server: &Server, random: &mut Rng, coverage: &mut Coverage) -> Option<Input> {
+    pub fn step(
+        &mut self,
+        server: &Server,
+        random: &mut Rng,
+        coverage: &mut Coverage,
+    ) -> Option<Input> {
         let index = random.choice(0..self.0.len())?;
         let database = server.database;
         let mut answer = |request: ReadRequest, snapshot: Snapshot| {

@@ -210,7 +210,8 @@ impl World {
                 signals.asked.push(Ask::new(&self.setup.tables, random));
             }
             Action::Stream => {
-                if let Some(event) = process.stream.next(database, catalog, signals, random, coverage)
+                if let Some(event) =
+                    process.stream.next(database, catalog, signals, random, coverage)
                 {
                     process.broker.stream_sent = process.stream.sent;
                     return self.handle(Input::Stream(event));
@@ -233,7 +234,8 @@ impl World {
             }
             Action::ReadSignal => {
                 if let Some(record) = signals.record(process.signal_offset) {
-                    coverage.count_if(process.signal_offset < self.signals_read, "signal sent again");
+                    coverage
+                        .count_if(process.signal_offset < self.signals_read, "signal sent again");
                     process.signal_offset += 1;
                     self.signals_read = self.signals_read.max(process.signal_offset);
                     return self.handle(record);

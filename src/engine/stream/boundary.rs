@@ -137,7 +137,7 @@ impl Engine {
         let mut table = self.resolve(&ready.table)?;
         let (position, previous_commit) = (self.assembler.frontier(), self.assembler.last_commit());
         for key in mem::take(&mut ready.gone) {
-            let old = OldRow { row: key.to_row(&table), whole: false };
+            let old = OldRow { row: table.key_row(&key), whole: false };
             let rows = ChangedRows::Delete { old };
             self.checkpoints.saw_change(ready.read_at_micros);
             let emitted = self.emit(

@@ -28,7 +28,9 @@ impl Engine {
         let (has_records, status_log) = (self.schemas.knows(table), &mut self.status_log);
         match effect {
             Effect::Doubtful => status_log.drift_again(table, cause),
-            Effect::Written if status_log.pass_or_block(table, cause) => status_log.drift(table, cause),
+            Effect::Written if status_log.pass_or_block(table, cause) => {
+                status_log.drift(table, cause)
+            }
             Effect::Written => return Err(statement_logged(table)),
             _ if !has_records => {}
             // Its drop has been judged already, and a discovery has it read again.

@@ -2,8 +2,8 @@
 //! value that the log left out.
 
 mod lifecycle;
-mod rereads;
 mod repairs;
+mod rereads;
 mod splits;
 mod window;
 

@@ -2,3 +2,4 @@
 
 pub(crate) mod fault;
 pub(crate) mod finding;
+pub(crate) mod store;

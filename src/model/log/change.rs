@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::model::{
-    Blocker, Position, Row, Signal, Table, TableName, TransactionId, Unlogged,
-};
+use crate::model::{Blocker, Position, Row, Signal, Table, TableName, TransactionId, Unlogged};
 
 /// One step of the log, in commit order.
 #[derive(Debug)]

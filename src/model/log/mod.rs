@@ -2,6 +2,5 @@
 
 pub(crate) mod change;
 pub(crate) mod control;
-pub(crate) mod position;
-pub(crate) mod snapshot;
+pub(crate) mod retention;
 pub(crate) mod unlogged;

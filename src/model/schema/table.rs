@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Inherited, Row, SqlType, Value, is_real_date};
+use crate::model::{Key, Row, SqlType, Value, is_real_date};
 
 /// The decimal places of `money` whose type has no modifier.
 pub(crate) const USUAL_MONEY_DIGITS: u8 = 2;
@@ -60,6 +60,15 @@ impl Table {
         columns.map(|column| column.name.clone()).collect()
     }
 
+    /// A row that has this key, and nulls for the rest.
+    pub fn key_row(&self, key: &Key) -> Row {
+        let value = |column| {
+            let text = self.key.iter().zip(&key.0).find(|(index, _)| **index == column);
+            text.map_or(Value::Null, |(_, text)| Value::Text(text.as_bytes()))
+        };
+        (0..self.columns.len()).map(value).collect()
+    }
+
     /// This table with each column optional that `row` gives a null, if any is required.
     #[inline]
     pub fn admitting(&self, row: &Row, nulls_zero_dates: bool) -> Option<Self> {
@@ -99,6 +108,15 @@ pub(crate) struct Column {
     /// The mask or exclusion that has followed it from another name.
     #[serde(skip)]
     pub inherited: Option<Inherited>,
+}
+
+/// Says that a column holds, or may hold, the values of a protected one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Inherited {
+    /// As `schema.table.column`, which the settings are matched against.
+    pub origin: String,
+    /// If false, the column is left out, whatever is done with its origin.
+    pub is_certain: bool,
 }
 
 /// Leaves out the default, which is a row value.

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::stored::as_pairs;
 use crate::model::{Fault, Key, Position, StoreError, Stored, TableName};
 
 /// The backfill's progress: one value, always written whole, and never used to skip a transaction.
@@ -117,7 +118,8 @@ impl TableProgress {
     /// the stream will not tell of what those wrote.
     pub fn keys_to_read(&self) -> impl Iterator<Item = &Key> {
         let may_repair = !self.jobs.iter().any(|job| job.await_writers && job.plan.is_none());
-        let reread = self.reread.iter().filter(move |key| !(may_repair && self.repairs.contains(key)));
+        let reread =
+            self.reread.iter().filter(move |key| !(may_repair && self.repairs.contains(key)));
         self.repairs.iter().take_while(move |_| may_repair).chain(reread)
     }
 }
@@ -277,24 +279,5 @@ impl KeyRange {
             through,
             partition,
         })
-    }
-}
-
-/// JSON has only strings for keys, and a schema's or table's name can hold any separator.
-pub(crate) mod as_pairs {
-    use super::*;
-    use serde::{Deserializer, Serializer};
-
-    pub fn serialize<V: Serialize, S: Serializer>(
-        map: &BTreeMap<TableName, V>,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(map)
-    }
-
-    pub fn deserialize<'de, V: Deserialize<'de>, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<BTreeMap<TableName, V>, D::Error> {
-        Vec::<(TableName, V)>::deserialize(deserializer).map(BTreeMap::from_iter)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::backfill::as_pairs;
+use super::stored::as_pairs;
 use crate::model::{
     BinlogPosition, Fault, Position, StoreError, Stored, TableName, TransactionSet,
 };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Stored, TableName};
+use crate::model::{Inherited, Stored, TableName};
 
 /// One table's columns as they were last seen. It is kept only if something is protected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,15 +45,6 @@ impl ColumnHistory {
     pub fn names(&self) -> impl Iterator<Item = &String> + Clone {
         self.columns.iter().map(|(name, _)| name)
     }
-}
-
-/// Says that a column holds, or may hold, the values of a protected one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Inherited {
-    /// As `schema.table.column`, which the settings are matched against.
-    pub origin: String,
-    /// If false, the column is left out, whatever is done with its origin.
-    pub is_certain: bool,
 }
 
 /// A captured or excluded table's columns, as the catalog has them.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::backfill::as_pairs;
+use super::stored::as_pairs;
 use crate::model::{Finding, Halt, HaltCode, Position, Stored, Subject, Table, TableName, Verdict};
 
 /// The schema under which a table's records were last written.

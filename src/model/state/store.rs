@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::model::{Checkpoint, Fault, Halt, HaltCode, State};
+use crate::model::{Checkpoint, State, StoreError};
 
 /// Keeps the backfill's [`State`].
 pub trait SnapshotStore: Send {
@@ -21,45 +21,6 @@ pub trait CheckpointStore: Send {
 
     /// Replaces the checkpoint.
     fn write(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError>;
-}
-
-/// Why a store failed, which decides whether the pipeline tries again.
-/// The text is logged, so it must not quote what is stored.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct StoreError(pub(crate) Fault);
-
-impl StoreError {
-    /// The store gave no answer. Retried without limit, unless `errors.max.retries` sets one.
-    pub fn unreachable(cause: impl Into<String>) -> Self {
-        Self(Fault::Unreachable(cause.into()))
-    }
-
-    /// The store answered with a fault that may pass. Retried `state.max.retries` times.
-    pub fn passing(cause: impl Into<String>) -> Self {
-        Self(Fault::Retriable(Self::halt(cause)))
-    }
-
-    /// Trying again cannot help. The pipeline halts at once.
-    pub fn permanent(cause: impl Into<String>) -> Self {
-        Self(Self::halt(cause).into())
-    }
-
-    fn halt(cause: impl Into<String>) -> Halt {
-        Halt::new(HaltCode::StateUnavailable, cause, "mend the store, then start again")
-    }
-}
-
-impl From<Fault> for StoreError {
-    fn from(fault: Fault) -> Self {
-        Self(fault)
-    }
-}
-
-impl From<StoreError> for Fault {
-    fn from(error: StoreError) -> Self {
-        error.0
-    }
 }
 
 /// A [`SnapshotStore`] that lasts as long as the process. Clones share one value.

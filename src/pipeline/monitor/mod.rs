@@ -203,7 +203,10 @@ impl Monitor {
                 monitor.health();
             }
         };
-        thread::Builder::new().name("patrol".to_owned()).spawn(poll_health).map_err(Halt::no_thread)?;
+        thread::Builder::new()
+            .name("patrol".to_owned())
+            .spawn(poll_health)
+            .map_err(Halt::no_thread)?;
         Ok(guard)
     }
 

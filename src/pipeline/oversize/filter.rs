@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 
-use super::refusals::{Refusals, LargeRecord};
+use super::refusals::{LargeRecord, Refusals};
 use crate::config::ConnectorConfig;
 use crate::format::{DeadLetter, Origin};
 use crate::kafka::{Cluster, SizeLimit};

@@ -88,8 +88,7 @@ impl Refusals {
             }
             // The next try's record may differ by a few bytes.
             (None, _) => {
-                size_bytes < limits.large_bytes
-                    && lower(&mut limits.large_bytes, size_bytes / 2)
+                size_bytes < limits.large_bytes && lower(&mut limits.large_bytes, size_bytes / 2)
             }
         };
     }
@@ -141,7 +140,12 @@ mod tests {
         LargeRecord { digest: 1, identity: 2, size_bytes: 900, is_replaced: false };
 
     /// How many tries the same refusal is worth.
-    fn tries(refusals: &Refusals, records: usize, limit: SizeLimit, large_records: &[LargeRecord]) -> usize {
+    fn tries(
+        refusals: &Refusals,
+        records: usize,
+        limit: SizeLimit,
+        large_records: &[LargeRecord],
+    ) -> usize {
         let oversize = Oversize { topic: "t".into(), records, size_bytes: 900, digest: 1, limit };
         let teaches = |_: &usize| {
             refusals.learn(oversize.clone(), large_records);

@@ -11,15 +11,17 @@ use super::inbox::Message;
 use super::output::PipelineOutput;
 use super::overlap::Overlap;
 use super::signals::SignalFeed;
-use super::start::{Servers, engine_settings};
-use crate::config::SnapshotMode;
-use crate::engine::{Engine, Input, Recovered, Selection};
+use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
+use crate::engine::{
+    self, BackfillSettings, DeadlineSettings, Engine, Input, Recovered, Selection,
+};
 use crate::format::Encoder;
+use crate::kafka::Cluster;
 use crate::model::{Checkpoint, Discovery, Fault, Halt, Signal};
 use crate::pipeline::Pipeline;
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::in_current_span;
-use crate::source::{Running, SourceEvent};
+use crate::source::{Running, Source, SourceEvent};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
 const TICK: Duration = Duration::from_millis(200);
@@ -30,6 +32,13 @@ pub(crate) enum Ending {
     Stopped,
     /// The backfill was all that was asked for, and it is committed.
     Backfilled(Box<Checkpoint>),
+}
+
+/// The servers, connected and checked. Nothing has been created on any of them.
+pub(crate) struct Servers {
+    pub source: Box<dyn Source>,
+    pub encoder: Encoder,
+    pub cluster: Cluster,
 }
 
 pub(crate) struct Applier<'a> {
@@ -229,5 +238,39 @@ fn feed(
         }
         wake_at =
             engine.poll(now, output)?.into_iter().chain(heartbeat_at).fold(tick_at, Duration::min);
+    }
+}
+
+/// `lag_bytes_max` is in the source's own measure.
+fn engine_settings(
+    config: &ConnectorConfig,
+    lag_bytes_max: u64,
+    timeout: Duration,
+    expiries: u32,
+) -> engine::Settings {
+    let backfill = &config.backfill;
+    engine::Settings {
+        backfill: BackfillSettings {
+            existing_rows: backfill.mode != SnapshotMode::NoData,
+            whole_rows: config.unchanged_values == UnchangedValues::Reread,
+            chunk_rows: backfill.chunk_rows,
+            chunk_bytes: backfill.chunk_bytes,
+            readers: backfill.readers,
+            pending_per_reader: backfill.pending_per_reader,
+            lag_bytes_max,
+            rows_per_second_max: backfill.rows_per_second_max,
+            tracked_bytes_max: 16 << 20,
+            reread_keys_max: 4096,
+        },
+        batch_bytes: 6 << 20,
+        deadline: DeadlineSettings {
+            timeout,
+            expiries,
+            splits_transactions: config.oversize.splits_transactions,
+            splits_keyless: backfill.keyless_at_least_once,
+        },
+        discovery_interval: config.discovery_interval,
+        evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
+        nulls_zero_dates: config.records.nulls_zero_dates(),
     }
 }

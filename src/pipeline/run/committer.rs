@@ -10,7 +10,7 @@ use super::inbox::Message;
 use crate::engine::{BatchKind, Commit, Group};
 use crate::model::{Fault, Halt, Records, RecordsMark};
 use crate::pipeline::monitor::{Counts, Monitor, Outcome};
-use crate::pipeline::oversize::refusals::{Refusals, LargeRecord};
+use crate::pipeline::oversize::refusals::{LargeRecord, Refusals};
 use crate::source::Acknowledger;
 
 /// Records to send. Without a commit they are part of a large transaction, which a later batch

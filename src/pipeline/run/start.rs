@@ -5,28 +5,21 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
-use super::applier::{Applier, Ending};
+use super::applier::{Applier, Ending, Servers};
 use super::batch_writer::Ledger;
-use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
-use crate::engine::{self, BackfillSettings, Commit, DeadlineSettings, Protection, Recovered};
+use crate::config::{ConnectorConfig, SnapshotMode};
+use crate::engine::{self, Commit, Recovered};
 use crate::format::Encoder;
 use crate::kafka::{Cluster, KeySchemaLookup, StoredState};
 use crate::model::{
-    Checkpoint, ColumnListing, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector,
-    Signal, SignalAction, State, Status, Table,
+    Checkpoint, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
+    SignalAction, State, Status, Table,
 };
 use crate::pipeline::{Attempt, Pipeline, advice};
 use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan};
 
 /// How long an instance that has fenced us is given to store its token.
 pub(crate) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
-
-/// The servers, connected and checked. Nothing has been created on any of them.
-pub(crate) struct Servers {
-    pub source: Box<dyn Source>,
-    pub encoder: Encoder,
-    pub cluster: Cluster,
-}
 
 impl Pipeline {
     pub(crate) fn start_and_stream(
@@ -247,27 +240,11 @@ pub(crate) fn check_first_start(
     let start_plan = source.start_plan()?;
     encoder.check_tables(&start_plan.tables)?;
     if !was_interrupted {
-        protect(config, &StoredState::default(), &start_plan.listings)?;
+        advice::protect(config, &StoredState::default(), &start_plan.listings)?;
         config.check_hidden_fields(&start_plan.tables)?;
         check_never_ran(config, source, &start_plan, encoder, cluster)?;
     }
     Ok(start_plan)
-}
-
-/// The protection that a start would give these tables. Fails if a pattern just misses a column.
-pub(crate) fn protect(
-    config: &ConnectorConfig,
-    stored: &StoredState,
-    listings: &[ColumnListing],
-) -> Result<Protection, Halt> {
-    let captured: Vec<_> = match &stored.state {
-        Some(state) => state.tables.keys().collect(),
-        None => listings.iter().map(|listing| &listing.table).collect(),
-    };
-    let (rules, histories) = (config.records.columns.clone(), stored.histories.clone());
-    let mut protection = Protection::new(rules, histories, &stored.tables, captured.into_iter());
-    protection.discover(listings)?;
-    Ok(protection)
 }
 
 /// With its state lost, a connector would repeat changes, or miss the deletes since.
@@ -289,38 +266,4 @@ fn check_never_ran(
     };
     let cause = format!("no state is stored in {}, but {evidence}", config.state_topic);
     Err(Halt::new(HaltCode::StateMissing, cause, remedy).into())
-}
-
-/// `lag_bytes_max` is in the source's own measure.
-pub(crate) fn engine_settings(
-    config: &ConnectorConfig,
-    lag_bytes_max: u64,
-    timeout: Duration,
-    expiries: u32,
-) -> engine::Settings {
-    let backfill = &config.backfill;
-    engine::Settings {
-        backfill: BackfillSettings {
-            existing_rows: backfill.mode != SnapshotMode::NoData,
-            whole_rows: config.unchanged_values == UnchangedValues::Reread,
-            chunk_rows: backfill.chunk_rows,
-            chunk_bytes: backfill.chunk_bytes,
-            readers: backfill.readers,
-            pending_per_reader: backfill.pending_per_reader,
-            lag_bytes_max,
-            rows_per_second_max: backfill.rows_per_second_max,
-            tracked_bytes_max: 16 << 20,
-            reread_keys_max: 4096,
-        },
-        batch_bytes: 6 << 20,
-        deadline: DeadlineSettings {
-            timeout,
-            expiries,
-            splits_transactions: config.oversize.splits_transactions,
-            splits_keyless: backfill.keyless_at_least_once,
-        },
-        discovery_interval: config.discovery_interval,
-        evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
-        nulls_zero_dates: config.records.nulls_zero_dates(),
-    }
 }

@@ -238,7 +238,9 @@ impl Protection {
                 is_certain: it.is_certain && is_certain,
                 ..it.clone()
             };
-            renamed_to.into_iter().for_each(|it| inherit(&mut history, it, origins.iter().map(passed)));
+            renamed_to
+                .into_iter()
+                .for_each(|it| inherit(&mut history, it, origins.iter().map(passed)));
             history.former.extend(now.iter().all(|it| it.0 != *name).then(|| name.clone()));
         }
         let is_added = |it: &&NamedColumn| may_be_copy && earlier.iter().all(|old| old.0 != it.0);

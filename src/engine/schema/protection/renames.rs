@@ -19,7 +19,8 @@ pub(super) fn renamed_to<'a>(
     let added: Vec<_> = now.iter().filter(|it| !has(earlier, &it.0)).collect();
     let others_gone = earlier.iter().any(|it| it.0 != *name && !has(now, &it.0));
     let in_its_place = now.get(index).filter(|it| !others_gone && added.contains(it)).filter(fits);
-    let certain = |successor: Option<&'a NamedColumn>| (Vec::from_iter(successor.map(|it| &it.0)), true);
+    let certain =
+        |successor: Option<&'a NamedColumn>| (Vec::from_iter(successor.map(|it| &it.0)), true);
     if !has(now, name) {
         return match (in_its_place, added.as_slice()) {
             (Some(successor), _) => certain(Some(successor)),

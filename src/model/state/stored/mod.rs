@@ -71,3 +71,24 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
         serde_json::from_slice(bytes).map_err(damaged)
     }
 }
+
+/// JSON has only strings for keys, and a schema's or table's name can hold any separator.
+pub(crate) mod as_pairs {
+    use std::collections::BTreeMap;
+
+    use crate::model::TableName;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<V: Serialize, S: Serializer>(
+        map: &BTreeMap<TableName, V>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(map)
+    }
+
+    pub fn deserialize<'de, V: Deserialize<'de>, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<BTreeMap<TableName, V>, D::Error> {
+        Vec::<(TableName, V)>::deserialize(deserializer).map(BTreeMap::from_iter)
+    }
+}

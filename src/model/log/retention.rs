@@ -1,6 +1,6 @@
 //! How near a server is to dropping log that we still need.
 
-use super::{Finding, Subject};
+use crate::model::{Finding, Subject};
 
 /// The shares of a limit at which the warning begins, and then grows louder.
 const STAGES: [(u64, &str); 3] = [(50, "half"), (75, "three quarters"), (90, "nine tenths")];

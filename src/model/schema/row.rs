@@ -213,15 +213,6 @@ impl Key {
         self.0.iter().for_each(|text| Value::Text(text.as_bytes()).pack(&mut packed));
         packed
     }
-
-    /// A row of `table` that has this key, and nulls for the rest.
-    pub fn to_row(&self, table: &super::Table) -> Row {
-        let value = |column| {
-            let text = table.key.iter().zip(&self.0).find(|(index, _)| **index == column);
-            text.map_or(Value::Null, |(_, text)| Value::Text(text.as_bytes()))
-        };
-        (0..table.columns.len()).map(value).collect()
-    }
 }
 
 impl fmt::Debug for Key {
