@@ -10,7 +10,7 @@ use crate::model::{Fault, Finding, Halt, HaltCode, Subject, Verdict};
 use crate::pipeline::advice::{self, Findings};
 use crate::pipeline::check_first_start;
 use crate::runtime::{StopHandle, now_millis, query_runtime};
-use crate::source::{self, LogReport, Observer, Source, StartPlan, position_text};
+use crate::source::{self, LogReport, Observer, Source, StartPlan, dialect, position_text};
 
 /// Whether the database can be reached, and lets the user capture its changes.
 pub(crate) fn try_database(config: &ConnectorConfig) -> Result<(), Fault> {
@@ -45,7 +45,9 @@ pub(crate) fn check(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<Vec
     let has_registry = [&config.records.key, &config.records.value]
         .iter()
         .any(|converter| matches!(converter, Converter::Avro { .. }))
-        && findings.step(Subject::Registry, Encoder::new(&config).check_registry()).is_some();
+        && findings
+            .step(Subject::Registry, Encoder::new(&config, dialect(&config)).check_registry())
+            .is_some();
     if has_registry {
         findings.pass(Subject::Registry, "it answers, and takes the credentials");
     }
@@ -145,9 +147,13 @@ fn check_start(
         return;
     }
     let first = match kafka {
-        Some((cluster, _)) => {
-            check_first_start(config, source, &Encoder::new(config), cluster, checkpoint.is_some())
-        }
+        Some((cluster, _)) => check_first_start(
+            config,
+            source,
+            &Encoder::new(config, dialect(config)),
+            cluster,
+            checkpoint.is_some(),
+        ),
         None => source.start_plan(),
     };
     match first.map_err(Fault::into_halt) {

@@ -6,7 +6,7 @@ use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineSchema, OfflineSchemas};
 use crate::model::{Event, EventKind, Fault, Records, SnapshotMark, Table, Verdict};
 use crate::runtime::{StopHandle, now_millis, query_runtime};
-use crate::source::Observer;
+use crate::source::{Observer, dialect};
 
 pub(crate) struct Sample {
     pub table: Arc<Table>,
@@ -29,7 +29,7 @@ pub(crate) fn sample_tables(
     let (capture_plan, position) = (database.capture_plan()?, database.head()?);
     let warnings = capture_plan.findings.iter().filter(|finding| finding.verdict != Verdict::Pass);
     warnings.for_each(|finding| tracing::warn!("{finding}"));
-    let (mut encoder, mut known) = (Encoder::offline(&config, drafts), 0);
+    let (mut encoder, mut known) = (Encoder::offline(&config, dialect(&config), drafts), 0);
     encoder.check_tables(&capture_plan.tables)?;
     for table in capture_plan.tables.into_iter().filter(|table| wanted(table)) {
         let rows = database.first_rows(&table, rows_max)?;

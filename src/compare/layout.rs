@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::digest::{Digester, Fields};
-use super::mysql;
 use crate::config::ConnectorConfig;
-use crate::format::{DecodeError, Decoder, Encoder, Kind, OfflineSchemas, Schemas};
+use crate::format::{DecodeError, Decoder, Dialect, Encoder, Kind, OfflineSchemas, Schemas};
 use crate::model::{
-    ChangedRows, Column, Event, EventKind, Fault, OldRow, Position, Records, RecordsMark, Row,
+    ChangedRows, Event, EventKind, Fault, OldRow, Position, Records, RecordsMark, Row,
     SnapshotMark, Table, TableName, Value,
 };
+use crate::source::dialect;
 
 /// Lets the times at which two records were written differ.
 const TICK: Duration = Duration::from_millis(1);
@@ -45,6 +45,7 @@ impl TopicLayout {
 /// An encoder that registers nothing, with a decoder for what it writes.
 pub(super) struct Prober {
     encoder: Encoder,
+    pub dialect: &'static dyn Dialect,
     nulls_zero_dates: bool,
     pub decoder: Decoder,
     pub records: Records,
@@ -70,9 +71,10 @@ impl From<DecodeError> for Blocker {
 impl Prober {
     pub fn new(config: &ConnectorConfig) -> Self {
         let drafts = OfflineSchemas::default();
-        let encoder = Encoder::offline(config, &drafts);
+        let encoder = Encoder::offline(config, dialect(config), &drafts);
         Self {
             encoder,
+            dialect: dialect(config),
             nulls_zero_dates: config.records.nulls_zero_dates(),
             decoder: Decoder::new(Schemas::OfflineSchemas(drafts)),
             records: Records::default(),
@@ -109,9 +111,9 @@ impl Prober {
                     self.nulls_zero_dates && column.kind.has_zero_dates() && !key.contains(&index);
             }
             // A transform may be unable to handle the mark of an unchanged value.
-            match self.probe(layout, &table, &made_up_row(&table, true)) {
+            match self.probe(layout, &table, &made_up_row(self.dialect, &table, true)) {
                 Err(Blocker::Unencodable(_)) => {
-                    self.probe(layout, &table, &made_up_row(&table, false))
+                    self.probe(layout, &table, &made_up_row(self.dialect, &table, false))
                 }
                 outcome => outcome,
             }
@@ -205,34 +207,11 @@ impl Prober {
 type Field = (Vec<u8>, Option<Vec<u8>>);
 
 /// With `marked`, each value outside the key is the mark of an unchanged one.
-fn made_up_row(table: &Table, marked: bool) -> Row {
-    let text = |column: &Column| match column.kind.mysql() {
-        Some(kind) => mysql::made_up_text(kind),
-        None => made_up_text(column).to_owned(),
-    };
-    let texts: Vec<_> = table.columns.iter().map(text).collect();
+fn made_up_row(dialect: &dyn Dialect, table: &Table, marked: bool) -> Row {
+    let texts: Vec<_> = table.columns.iter().map(|it| dialect.sample_text(&it.kind)).collect();
     let value = |index| match marked && !table.key.contains(&index) {
         true => Value::Unchanged,
         false => Value::Text(texts[index].as_bytes()),
     };
     (0..texts.len()).map(value).collect()
-}
-
-fn made_up_text(column: &Column) -> &'static str {
-    match column.kind.name.as_str() {
-        "bool" => "t",
-        "bytea" => "\\x01",
-        "date" => "2000-01-01",
-        "time" => "01:00:00",
-        "timetz" => "01:00:00+00",
-        "timestamp" => "2000-01-01 01:00:00",
-        "timestamptz" => "2000-01-01 01:00:00+00",
-        "interval" => "PT1S",
-        "point" => "(1,1)",
-        "hstore" => "",
-        "geometry" | "geography" => "010700000000000000",
-        "vector" | "halfvec" => "[1]",
-        name if name.starts_with('_') => "{}",
-        _ => "1",
-    }
 }

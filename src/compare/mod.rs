@@ -17,7 +17,6 @@ mod judge;
 mod keys;
 mod layout;
 mod meter;
-mod mysql;
 pub(crate) mod reading;
 mod report;
 mod tables;

@@ -56,7 +56,7 @@ use crate::config::ColumnRules;
 use crate::model::{
     AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Discovery, Event, Fault, FilePlace,
     Halt, NewTableCoverage, Position, Probe, ReadReply, Signal, State, Status, StreamEvent, Table,
-    TableName, TransactionSet,
+    TableName, TransactionSet, TypeRules,
 };
 
 #[derive(Clone, Debug)]
@@ -68,6 +68,7 @@ pub(crate) struct Settings {
     pub discovery_interval: Duration,
     /// Whether destructive schema changes flow rather than halt.
     pub evolve_schemas: bool,
+    pub type_rules: &'static dyn TypeRules,
     pub nulls_zero_dates: bool,
 }
 

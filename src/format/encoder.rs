@@ -1,58 +1,71 @@
-//! The format layer's face: events in, records out.
+//! The entry point of the format layer: turns events into records.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::KeySchemas;
-use super::debezium::control_events::{self, Facts};
+use super::debezium::control_events;
+use super::debezium::envelope::RecordKind;
+use super::debezium::event_metadata::{EventMetadata, Order};
 use super::debezium::notification::notification;
-use super::debezium::transaction_metadata::{Order, Tally};
+use super::debezium::source_block::truncate_has_transaction;
+use super::debezium::transaction_metadata::OpenTransaction;
 use super::plan::planner::Planner;
-use super::plan::table_plan::{Buffers, Plan};
+use super::plan::record_plan::Buffers;
+use super::plan::table_plan::TablePlan;
 use super::registry::offline_schemas::OfflineSchemas;
+use super::{Dialect, KeySchemas, Registry};
 use crate::config::{ConnectorConfig, Destination};
 use crate::model::{
-    Alteration, Altered, ControlEvent, Event, EventKind, Fault, Halt, Notice, Records, Table,
-    TableName,
+    Alteration, Altered, ControlEvent, Event, EventKind, Fault, Halt, Notice, Position, Records,
+    Table, TableName, Transaction,
 };
 use crate::runtime::since_epoch;
-use crate::transform::Draft;
+use crate::transform::RecordTemplate;
 
 /// Its methods block while the registry answers, and never retry.
 pub(crate) struct Encoder {
     planner: Planner,
-    /// One for each table, for the shape that it last had.
-    plans: Vec<Plan>,
+    /// One for each table, for the schema that it last had.
+    plans: Vec<TablePlan>,
     indexes: HashMap<TableName, usize>,
     /// The index of the last plan used, which is most often the next.
     recent: usize,
     buffers: Buffers,
     /// The open transaction, if transaction metadata is wanted.
-    tally: Option<Tally>,
+    open_transaction: Option<OpenTransaction>,
 }
 
 impl Encoder {
-    pub fn new(config: &ConnectorConfig) -> Self {
+    pub fn new(config: &ConnectorConfig, dialect: &'static dyn Dialect) -> Self {
         Self {
-            planner: Planner::new(config),
+            planner: Planner::new(config, dialect),
             plans: Vec::new(),
             indexes: HashMap::new(),
             recent: 0,
             buffers: Buffers::default(),
-            tally: None,
+            open_transaction: None,
         }
     }
 
     /// An encoder that asks no registry: an Avro record's id is that of one of `offline_schemas`.
-    pub fn offline(config: &ConnectorConfig, offline_schemas: &OfflineSchemas) -> Self {
-        let mut encoder = Self::new(config);
-        encoder.planner.go_offline(offline_schemas);
+    pub fn offline(
+        config: &ConnectorConfig,
+        dialect: &'static dyn Dialect,
+        offline_schemas: &OfflineSchemas,
+    ) -> Self {
+        let mut encoder = Self::new(config, dialect);
+        for subjects in encoder.planner.subjects() {
+            subjects.offline_schemas = Some(offline_schemas.clone());
+        }
         encoder
     }
 
-    /// Has Avro keys go on under the ids that their topics' keys have.
+    /// Lets Avro keys keep the schema ids that their topics' keys already have.
     pub fn keep_key_schemas(&mut self, key_schemas: KeySchemas) {
-        self.planner.keep_key_schemas(key_schemas);
+        if let Some(subjects) = self.planner.keys.subjects() {
+            subjects.key_schemas = Some(key_schemas);
+        }
     }
 
     /// Obtains the schemas that the table's first record would, unless they depend on its row.
@@ -63,7 +76,11 @@ impl Encoder {
 
     /// Whether each registry in use is there and takes our credentials. Creates nothing.
     pub fn check_registry(&self) -> Result<(), Fault> {
-        self.planner.check_registry()
+        let records = &self.planner.config.records;
+        [&records.key, &records.value]
+            .into_iter()
+            .filter_map(Registry::of)
+            .try_for_each(|it| it.check())
     }
 
     /// Whether these tables' topics and fields stay apart, and the column settings and transforms
@@ -101,13 +118,21 @@ impl Encoder {
         if let (Some(_), EventKind::Change { xid, .. }) =
             (&self.planner.config.control_events.transaction_topic, event.kind)
         {
-            if let Some(tally) = self.tally.as_mut().filter(|tally| !tally.has_begun) {
-                tally.file_place = event.file_place.cloned();
+            if let Some(open_transaction) = self
+                .open_transaction
+                .as_mut()
+                .filter(|open_transaction| !open_transaction.has_begun)
+            {
+                open_transaction.file_place = event.file_place.cloned();
             }
             self.begin_transaction(records)?;
             // A keyless table's held changes come after their transactions have ended.
             let alone = Order { xid, commit: event.position, ..Order::default() };
-            order = Some(self.tally.as_ref().map_or(alone, |tally| tally.order(&event.table.name)));
+            order = Some(
+                self.open_transaction
+                    .as_ref()
+                    .map_or(alone, |open_transaction| open_transaction.order(&event.table.name)),
+            );
         }
         let written = self.plans[self.recent].write(
             event,
@@ -116,8 +141,8 @@ impl Encoder {
             &mut self.buffers,
             records,
         )?;
-        if let Some((tally, order)) = self.tally.as_mut().zip(order) {
-            tally.count(&event.table.name, order);
+        if let Some((open_transaction, order)) = self.open_transaction.as_mut().zip(order) {
+            open_transaction.count(&event.table.name, order);
         }
         Ok(written)
     }
@@ -134,34 +159,30 @@ impl Encoder {
         records: &mut Records,
     ) -> Result<bool, Fault> {
         let (config, count) = (&self.planner.config, records.len());
-        let draft = match control {
+        let template = match control {
             ControlEvent::Begin(transaction) => {
-                self.tally = config
+                self.open_transaction = config
                     .control_events
                     .transaction_topic
                     .is_some()
-                    .then(|| Tally::new(*transaction));
+                    .then(|| OpenTransaction::new(*transaction));
                 None
             }
             ControlEvent::End => self
-                .tally
+                .open_transaction
                 .take()
-                .filter(|tally| tally.has_begun)
-                .and_then(|tally| tally.end(config)),
+                .filter(|open_transaction| open_transaction.has_begun)
+                .and_then(|open_transaction| open_transaction.end(config)),
             ControlEvent::Heartbeat => Some(control_events::heartbeat(config, since_epoch())),
             ControlEvent::Message { message, transaction, previous_commit } => {
                 self.begin_transaction(records)?;
-                let (position, order) =
-                    (message.position, self.tally.as_mut().map(Tally::add_message));
-                let facts = Facts {
-                    transaction,
-                    position,
-                    previous_commit,
-                    file_place: None,
-                    order,
-                    now: since_epoch(),
-                };
-                Some(control_events::message(&self.planner.config, message, &facts)?)
+                let order = self.open_transaction.as_mut().map(OpenTransaction::add_message);
+                let mut template =
+                    control_events::message(&self.planner.config, message, order.is_some())?;
+                let metadata =
+                    control_metadata(transaction, message.position, previous_commit, order);
+                template.value.iter_mut().for_each(|value| metadata.resolve(value));
+                Some(template)
             }
             ControlEvent::Truncate {
                 table,
@@ -170,32 +191,33 @@ impl Encoder {
                 previous_commit,
                 file_place,
             } => {
-                // No other table may have the topic.
+                // This claims the topic, which no other table may have.
                 self.find_plan(table)?;
-                // In MySQL it is a statement by itself, which Debezium gives no transaction.
-                self.tally.take_if(|_| file_place.is_some());
+                self.open_transaction.take_if(|_| !truncate_has_transaction(&self.planner.config));
                 self.begin_transaction(records)?;
-                let order = self.tally.as_mut().map(|tally| tally.add(&table.name));
-                let transaction = Some(transaction);
-                let facts = Facts {
-                    transaction,
-                    position,
-                    previous_commit,
-                    file_place,
-                    order,
-                    now: since_epoch(),
-                };
-                Some(control_events::truncate(&self.planner.config, table, &facts)?)
+                let order = self
+                    .open_transaction
+                    .as_mut()
+                    .map(|open_transaction| open_transaction.add(&table.name));
+                let mut template = self.planner.template(table, RecordKind::Truncate)?;
+                let mut metadata =
+                    control_metadata(Some(transaction), position, previous_commit, order);
+                metadata.file_place = file_place;
+                template.value.iter_mut().for_each(|value| metadata.resolve(value));
+                Some(template)
             }
         };
-        draft.into_iter().try_for_each(|draft| self.encode_constants(draft, records))?;
+        template.into_iter().try_for_each(|template| self.encode_constants(template, records))?;
         Ok(records.len() > count)
     }
 
     /// A transaction that gives no other record gets no BEGIN and END either.
     pub fn begin_transaction(&mut self, records: &mut Records) -> Result<(), Fault> {
-        let begin = self.tally.as_mut().and_then(|tally| tally.begin(&self.planner.config));
-        begin.into_iter().try_for_each(|draft| self.encode_constants(draft, records))
+        let begin = self
+            .open_transaction
+            .as_mut()
+            .and_then(|open_transaction| open_transaction.begin(&self.planner.config));
+        begin.into_iter().try_for_each(|template| self.encode_constants(template, records))
     }
 
     /// Appends nothing unless there is a notification topic.
@@ -203,17 +225,17 @@ impl Encoder {
         let config = &self.planner.config;
         let Some(topic) = config.notification_topic.clone() else { return Ok(()) };
         let (key, value) = notification(notice, &config.topic_prefix, since_epoch());
-        self.encode_constants(Draft::new(topic, Some(key), Some(value)), records)
+        self.encode_constants(RecordTemplate::new(topic, Some(key), Some(value)), records)
     }
 
     /// Appends a record that is not a table's row, as the transforms leave it; they may remove it.
     /// The trees hold only constants.
-    pub(crate) fn encode_constants(
+    pub(super) fn encode_constants(
         &mut self,
-        draft: Draft,
+        template: RecordTemplate,
         records: &mut Records,
     ) -> Result<(), Fault> {
-        if let Some(record) = self.planner.plan_constants(draft)? {
+        if let Some(record) = self.planner.plan_constants(template)? {
             record.write_constant(records)?;
         }
         Ok(())
@@ -221,7 +243,7 @@ impl Encoder {
 
     fn find_plan(&mut self, table: &Arc<Table>) -> Result<usize, Fault> {
         let Some(&index) = self.indexes.get(&table.name) else {
-            let plan = self.planner.start_plan(table)?;
+            let plan = TablePlan::new(table, &mut self.planner)?;
             self.indexes.insert(table.name.clone(), self.plans.len());
             self.plans.push(plan);
             return Ok(self.plans.len() - 1);
@@ -230,8 +252,27 @@ impl Encoder {
         if Arc::ptr_eq(planned, table) || planned == table {
             *planned = Arc::clone(table);
         } else {
-            self.plans[index] = self.planner.start_plan(table)?;
+            self.plans[index] = TablePlan::new(table, &mut self.planner)?;
         }
         Ok(index)
+    }
+}
+
+fn control_metadata<'a>(
+    transaction: Option<&Transaction>,
+    position: Position,
+    previous_commit: Option<Position>,
+    order: Option<Order>,
+) -> EventMetadata<'a> {
+    let now_micros = i64::try_from(since_epoch().as_micros()).unwrap_or(i64::MAX);
+    EventMetadata {
+        xid: transaction.map(|it| it.xid),
+        snapshot: None,
+        position,
+        previous_commit,
+        file_place: None,
+        source_time_micros: transaction.map_or(now_micros, |it| it.committed_at_micros),
+        order: order.unwrap_or_default(),
+        now: Duration::from_micros(now_micros.cast_unsigned()),
     }
 }

@@ -1,26 +1,28 @@
 //! Turns events into Kafka records.
 //!
 //! ```text
-//! planner, once for each shape of a table and kind of record:
-//!     Table ─▶ envelope ─▶ transforms ─▶ trees ─▶ program, for one Writer: avro, json or string
-//!              (types)                        └─▶ schema text ─▶ subjects ─▶ registry
-//! plan, for each event:
-//!     Event ─▶ frame ─▶ program ─▶ convert, derive ─▶ bytes
+//! once for each schema of a table and kind of record (plan/planner.rs):
+//!     Table ─▶ debezium/envelope ─▶ transforms ─▶ template ─▶ program, for one codec's Writer
+//!              (dialect, types/mapping)              └─▶ schema text ─▶ registry
+//! for each event (plan/table_plan.rs):
+//!     Event ─▶ program ─▶ types/convert, plan/function ─▶ bytes
 //! ```
+//!
+//! Records are written straight to bytes, with no tree of values in between, so a row costs no
+//! allocation. What differs by database is behind [`Dialect`], and in `debezium/source_block.rs`.
 
 mod codec;
 mod debezium;
+mod dialect;
 mod encoder;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
-mod mysql_types;
 mod plan;
 mod registry;
 #[cfg(test)]
 mod tests;
 mod types;
 
-pub(crate) use codec::avro::KeySchemas;
 pub(crate) use codec::decoder::{Datum, DecodeError, Decoder, Kind, Schemas};
 pub(crate) use codec::json::reader as json_reader;
 pub(crate) use codec::logical;
@@ -30,7 +32,10 @@ pub(crate) use debezium::dead_letter::{DeadLetter, Origin};
 pub(crate) use debezium::signal::{
     Request, StoredRequest, check_size, parse_debezium_signal, parse_signal_row, table_selector,
 };
+pub(crate) use dialect::{Dialect, guess_bytes, guess_times};
 pub(crate) use encoder::Encoder;
 pub(crate) use registry::client::Registry;
 pub(crate) use registry::offline_schemas::{OfflineSchema, OfflineSchemas};
-pub(crate) use types::mapping::is_sent_as_text;
+pub(crate) use registry::subjects::KeySchemas;
+pub(crate) use types::error::ConvertError;
+pub(crate) use types::mapping;

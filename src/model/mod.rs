@@ -39,6 +39,7 @@ pub(crate) use schema::calendar::*;
 pub(crate) use schema::row::*;
 pub(crate) use schema::sql_type::*;
 pub(crate) use schema::table::*;
+pub(crate) use schema::type_rules::*;
 pub(crate) use signal::*;
 pub(crate) use snapshot::*;
 pub(crate) use state::backfill::*;

@@ -18,13 +18,24 @@ use tokio::runtime::Handle;
 pub(crate) use contract::{Acknowledger, EarlierRun, Running, Source, StartPlan};
 pub(crate) use driver::budget::{Budget, Permit};
 pub(crate) use inspector::{Inspector, inspect};
+pub(crate) use mysql::dialect::MysqlDialect;
 pub(crate) use observer::{CapturePlan, LogReport, Observer};
+pub(crate) use postgres::dialect::PostgresDialect;
 pub(crate) use postgres::{Removal, SlotReport};
 pub(crate) use spill::SpillArea;
 
 use crate::config::{ConnectorConfig, DatabaseConfig};
+use crate::format::Dialect;
 use crate::model::{Checkpoint, Discovery, Fault, LogUse, Probe, ReadReply, StreamEvent};
 use crate::runtime::StopHandle;
+
+/// What the layers beneath need to know of the database's column types.
+pub(crate) fn dialect(config: &ConnectorConfig) -> &'static dyn Dialect {
+    match config.database {
+        DatabaseConfig::Postgres(_) => &PostgresDialect,
+        DatabaseConfig::Mysql(_) => &MysqlDialect,
+    }
+}
 
 /// Connects, and checks the server's settings and the user's right to replicate.
 pub(crate) fn connect(

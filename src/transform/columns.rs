@@ -1,33 +1,34 @@
 //! Masks, hashes and truncates columns, before any transform can copy them.
 
 use super::smt::values::derive_default;
-use super::{Conversion, Expression, Function, Kind, Node, Oracle};
+use super::{Conversion, Evaluator, Expression, Function, Kind, Node};
 use crate::config::{ColumnRules, Treatment};
-use crate::model::{Column, Halt, HaltCode, SqlType, TableName};
+use crate::model::{Column, Halt, HaltCode, TableName};
 
 /// A column's field in a row; `None` if it is left out.
 pub(crate) fn treat_field(
     rules: &ColumnRules,
     table: &TableName,
     column: &Column,
+    declared_length: Option<usize>,
     node: Node,
-    oracle: &mut dyn Oracle,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<Option<Node>, Halt> {
     if !rules.includes(table, column) {
         return Ok(None);
     }
-    let length = declared_length(column).unwrap_or(usize::MAX);
+    let length = declared_length.unwrap_or(usize::MAX);
     Ok(Some(match rules.treatment(table, column) {
         Some(&Treatment::Truncate { characters }) if characters < length => {
-            truncate(characters, column, node, oracle)
+            truncate(characters, column, node, evaluator)
         }
         None | Some(Treatment::Truncate { .. }) => node,
         Some(Treatment::Hash(hashing)) => {
             let function = Function::Hash { hashing: hashing.clone(), digits: length };
-            derive(column, concealable(table, column, node)?, function, oracle)
+            derive(column, as_masked(table, column, node)?, function, evaluator)
         }
         Some(&Treatment::Mask { characters }) => {
-            let mut schema = concealable(table, column, node)?.schema();
+            let mut schema = as_masked(table, column, node)?.schema();
             let mask = "*".repeat(characters);
             schema.default = schema.default.map(|_| mask.as_str().into());
             Node::constant(schema, mask)
@@ -41,14 +42,14 @@ pub(crate) fn treat_key_field(
     table: &TableName,
     column: &Column,
     node: Node,
-    oracle: &mut dyn Oracle,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<Node, Halt> {
     let hidden = match rules.treatment(table, column) {
         _ if !rules.includes(table, column) => "left out",
         Some(Treatment::Mask { .. }) => "masked",
         Some(Treatment::Hash(hashing)) => {
             let function = Function::Hash { hashing: hashing.clone(), digits: usize::MAX };
-            return Ok(derive(column, concealable(table, column, node)?, function, oracle));
+            return Ok(derive(column, as_masked(table, column, node)?, function, evaluator));
         }
         None | Some(Treatment::Truncate { .. }) => return Ok(node),
     };
@@ -64,19 +65,8 @@ pub(crate) fn treat_key_field(
     ))
 }
 
-/// The `n` of `varchar(n)` and `char(n)`.
-fn declared_length(column: &Column) -> Option<usize> {
-    if let Some(SqlType::Char { characters } | SqlType::VarChar { characters }) =
-        column.kind.mysql()
-    {
-        return usize::try_from(*characters).ok();
-    }
-    let length = usize::try_from(column.kind.modifier).ok()?.checked_sub(4);
-    length.filter(|_| matches!(&*column.kind.name, "varchar" | "bpchar"))
-}
-
-/// Marks the field as masked, if a string can stand in for it.
-fn concealable(table: &TableName, column: &Column, node: Node) -> Result<Node, Halt> {
+/// Marks the field as masked. Only a string can be.
+fn as_masked(table: &TableName, column: &Column, node: Node) -> Result<Node, Halt> {
     match node {
         Node::Leaf(schema, expression) if matches!(schema.kind, Kind::String) => {
             Ok(Node::Leaf(schema.with_parameter("masked", true), expression))
@@ -89,18 +79,18 @@ fn concealable(table: &TableName, column: &Column, node: Node) -> Result<Node, H
     }
 }
 
-fn truncate(characters: usize, column: &Column, node: Node, oracle: &mut dyn Oracle) -> Node {
+fn truncate(characters: usize, column: &Column, node: Node, evaluator: &mut dyn Evaluator) -> Node {
     let Node::Leaf(schema, Expression::Column(value)) = node else { return node };
     let can_be_cut =
         matches!(schema.kind, Kind::String) || matches!(value.conversion, Conversion::Binary(_));
     let schema = schema.with_parameter("truncateLength", characters);
     let node = Node::Leaf(schema, Expression::Column(value));
-    if can_be_cut { derive(column, node, Function::Truncate(characters), oracle) } else { node }
+    if can_be_cut { derive(column, node, Function::Truncate(characters), evaluator) } else { node }
 }
 
 /// The default goes the way of the values.
-fn derive(column: &Column, node: Node, function: Function, oracle: &mut dyn Oracle) -> Node {
+fn derive(column: &Column, node: Node, function: Function, evaluator: &mut dyn Evaluator) -> Node {
     let mut schema = node.schema();
-    schema.default = derive_default(&schema, &schema, &function, oracle);
+    schema.default = derive_default(&schema, &schema, &function, evaluator);
     node.derive(&column.name, schema, function)
 }

@@ -17,6 +17,7 @@ use crate::model::{
     ControlEvent, Event, EventKind, Fault, Gtid, GtidSet, Halt, HaltCode, PartlyDelivered,
     Position, Records, StreamEvent, Transaction,
 };
+use crate::source::dialect;
 
 pub(super) struct BinlogOffset(pub GtidSet);
 
@@ -76,7 +77,7 @@ impl BinlogWalk {
         let (decoder, position) = (OfflineDecoder::default(), Position::count(offset.0.count()));
         Self {
             evidence,
-            encoder: Encoder::offline(config, &decoder.offline_schemas),
+            encoder: Encoder::offline(config, dialect(config), &decoder.offline_schemas),
             decoder,
             head,
             point: ResumePoint { position, last_commit: None, partly_delivered: None },

@@ -12,6 +12,7 @@ use crate::model::{
     ControlEvent, Event, EventKind, Fault, Halt, HaltCode, PartlyDelivered, Position, Record,
     Records, StreamEvent, Transaction,
 };
+use crate::source::dialect;
 
 pub(super) struct Walk<'a> {
     offset: &'a Offset,
@@ -46,7 +47,7 @@ impl<'a> Walk<'a> {
             offset,
             evidence,
             trusts_offset,
-            encoder: Encoder::offline(config, &decoder.offline_schemas),
+            encoder: Encoder::offline(config, dialect(config), &decoder.offline_schemas),
             decoder,
             head,
             point: ResumePoint { position, last_commit, partly_delivered: None },

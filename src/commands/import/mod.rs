@@ -33,6 +33,7 @@ use crate::config::{ConnectorConfig, DatabaseConfig, Destination, KafkaConfig, T
 use crate::format::{Decoder, Encoder, OfflineSchemas};
 use crate::kafka::{Partition, PartitionReader};
 use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records};
+use crate::source::dialect;
 
 const STOP_WAIT_MAX: Duration = Duration::from_secs(120);
 /// A task that has let go of its slot may still have records on their way.
@@ -151,7 +152,7 @@ fn parse(settings: &BTreeMap<String, String>) -> Result<ConnectorConfig, Halt> {
 /// The tables' topics, and that of the messages which applications write into PostgreSQL's log.
 fn topics(config: &ConnectorConfig, handover: &Handover) -> Vec<String> {
     let (mut encoder, mut records) =
-        (Encoder::offline(config, &OfflineSchemas::default()), Records::default());
+        (Encoder::offline(config, dialect(config), &OfflineSchemas::default()), Records::default());
     let message = &LogMessage {
         prefix: String::new(),
         content: Default::default(),
@@ -176,7 +177,7 @@ fn check_schemas(
     formats: &Formats,
 ) -> Result<(), Fault> {
     let (drafts, mut known) = (OfflineSchemas::default(), 0);
-    let mut encoder = Encoder::offline(config, &drafts);
+    let mut encoder = Encoder::offline(config, dialect(config), &drafts);
     // A transform can send several tables, each with a key of its own, to one topic.
     let mut key_ids = BTreeMap::<_, Vec<_>>::new();
     for table in handover.tables() {

@@ -14,7 +14,7 @@ use crate::kafka::{Cluster, StoredState};
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
 use crate::pipeline::run::batch_writer::Ledger;
 use crate::runtime::{StopHandle, now_millis, query_runtime};
-use crate::source::{self, LogReport, Observer, Removal, position_text};
+use crate::source::{self, LogReport, Observer, Removal, dialect, position_text};
 
 /// A connector as it stands.
 struct Standing {
@@ -105,7 +105,7 @@ impl Reset {
     pub fn plan(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<Self, Fault> {
         let mut standing = Standing::find(config, kafka)?;
         let (slot_steps, state_topic) = (standing.slot_steps()?, &config.state_topic);
-        let encoder = Encoder::new(config);
+        let encoder = Encoder::new(config, dialect(config));
         encoder.check_registry()?;
         let runtime = standing.runtime.handle();
         let tables = source::connect(&standing.config, runtime, &StopHandle::default())?

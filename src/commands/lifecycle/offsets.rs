@@ -14,7 +14,7 @@ use crate::kafka::{Cluster, StoredState, TopicClient};
 use crate::model::{BinlogPosition, Checkpoint, Drift, Fault, Halt, HaltCode, Position};
 use crate::pipeline::check_first_start;
 use crate::runtime::{StopHandle, query_runtime};
-use crate::source::{self, Observer};
+use crate::source::{self, Observer, dialect};
 
 fn connect(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<Cluster, Fault> {
     Cluster::connect(kafka, config, &StopHandle::default())
@@ -131,7 +131,13 @@ pub(crate) fn reset_offset(config: &ConnectorConfig, kafka: &KafkaConfig) -> Res
     if cluster.read_state().is_ok_and(|stored| stored.checkpoint.is_none()) {
         let (shared, runtime) = (Arc::new(config.clone()), query_runtime()?);
         let mut source = source::connect(&shared, runtime.handle(), &StopHandle::default())?;
-        match check_first_start(config, &mut *source, &Encoder::new(config), &cluster, false) {
+        match check_first_start(
+            config,
+            &mut *source,
+            &Encoder::new(config, dialect(config)),
+            &cluster,
+            false,
+        ) {
             Err(Fault::Halt(halt)) if halt.code() == HaltCode::StateMissing => {}
             outcome => return outcome.map(drop),
         }

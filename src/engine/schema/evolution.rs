@@ -1,9 +1,8 @@
 //! Tells a schema change that consumers can follow from one that would break them.
 
-use super::widening;
-use crate::model::{Column, ColumnType, SqlType, Table, TypeClass};
+use crate::model::{Column, Table, TypeRules, Widening};
 
-/// The outcome of laying a table's present schema over its accepted one.
+/// How a table's present schema differs from its accepted one.
 pub(crate) struct Evolution {
     /// The schema to write records under. It reads everything that the accepted one wrote.
     pub table: Table,
@@ -17,6 +16,7 @@ pub(crate) struct Evolution {
 pub(crate) fn evolve(
     accepted: &Table,
     observed: &Table,
+    rules: &dyn TypeRules,
     is_shown: impl Fn(&str) -> bool,
 ) -> Evolution {
     let mut evolution = Evolution {
@@ -58,16 +58,14 @@ pub(crate) fn evolve(
             column.nullable = true;
             column.default.take_if(|_| column.kind.has_zero_dates() && old.default.is_none());
         }
-        // Only the catalog has a float's scale, and it may be ahead of the log.
-        if let (Some(SqlType::Float { .. }), Some(SqlType::Float { .. })) =
-            (old.kind.mysql(), column.kind.mysql())
-        {
+        if rules.keeps_accepted(&old.kind, &column.kind) {
             column.kind = old.kind.clone();
         }
-        if !is_same_type(&old.kind, &column.kind) {
-            let (name, from, to) = (&column.name, describe(&old.kind), describe(&column.kind));
+        if !old.kind.is_same_as(&column.kind) {
+            let (name, from, to) =
+                (&column.name, rules.describe(&old.kind), rules.describe(&column.kind));
             let change = format!("column {name} changed type from {from} to {to}");
-            match (widening(&old.kind, &column.kind), in_key) {
+            match (rules.widening(&old.kind, &column.kind), in_key) {
                 (Some(Widening::SameSchema), _) | (Some(Widening::NewSchema), false) => {
                     evolution.harmless.push(change);
                 }
@@ -82,72 +80,17 @@ pub(crate) fn evolve(
 
 /// Whether rows of one table can be read as rows of the other.
 pub(crate) fn is_same_layout(one: &Table, other: &Table) -> bool {
-    let same = |(a, b): (&Column, &Column)| a.name == b.name && is_same_type(&a.kind, &b.kind);
+    let same = |(a, b): (&Column, &Column)| a.name == b.name && a.kind.is_same_as(&b.kind);
     one.key == other.key
         && one.columns.len() == other.columns.len()
         && one.columns.iter().zip(&other.columns).all(same)
 }
 
-/// The labels of PostgreSQL's enums are left out: the catalog has only today's, and they only grow.
-fn is_same_type(one: &ColumnType, other: &ColumnType) -> bool {
-    let [labels, other_labels] = [one, other].map(|kind| kind.mysql().map(SqlType::labels));
-    one.name == other.name && one.modifier == other.modifier && labels == other_labels
-}
-
-pub(crate) enum Widening {
-    SameSchema,
-    NewSchema,
-}
-
-fn widening(old: &ColumnType, new: &ColumnType) -> Option<Widening> {
-    match (&old.class, &new.class) {
-        (TypeClass::Builtin, TypeClass::Builtin) => {}
-        (TypeClass::Array { element: old, .. }, TypeClass::Array { element: new, .. }) => {
-            return widening(old, new);
-        }
-        (TypeClass::Mysql(old), TypeClass::Mysql(new)) => return widening::of_mysql(old, new),
-        _ => return None,
-    }
-    let longer = new.modifier == -1 || (old.modifier != -1 && new.modifier >= old.modifier);
-    match (old.name.as_str(), new.name.as_str()) {
-        ("varchar" | "text", "varchar" | "text") if longer => Some(Widening::SameSchema),
-        ("int2", "int4" | "int8") | ("int4", "int8") | ("float4", "float8") => {
-            Some(Widening::NewSchema)
-        }
-        ("numeric", "numeric") => {
-            let (old_precision, old_scale) = precision_and_scale(old)?;
-            let (new_precision, new_scale) = precision_and_scale(new)?;
-            (old_scale == new_scale && new_precision >= old_precision)
-                .then_some(Widening::NewSchema)
-        }
-        _ => None,
-    }
-}
-
-/// Length and precision modifiers count a four-byte header in.
-const HEADER_BYTES: i32 = 4;
-
-fn precision_and_scale(kind: &ColumnType) -> Option<(i32, i32)> {
-    let packed = kind.modifier.checked_sub(HEADER_BYTES).filter(|packed| *packed >= 0)?;
-    Some((packed >> 16, ((packed & 0x7FF) ^ 0x400) - 0x400))
-}
-
-fn describe(kind: &ColumnType) -> String {
-    if let TypeClass::Array { element, .. } = &kind.class {
-        return format!("{}[]", describe(element));
-    }
-    match (kind.name.as_str(), precision_and_scale(kind)) {
-        (name, _) if kind.modifier < 0 => name.to_owned(),
-        ("numeric", Some((precision, scale))) => format!("numeric({precision},{scale})"),
-        (name @ ("varchar" | "bpchar"), _) => format!("{name}({})", kind.modifier - HEADER_BYTES),
-        (name, _) => format!("{name}({})", kind.modifier),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::TableName;
+    use crate::model::{ColumnType, TableName};
+    use crate::source::PostgresDialect;
 
     fn table(columns: &[(&str, &str, i32, bool)], key: &[usize]) -> Table {
         let column = |&(name, kind, modifier, nullable): &(&str, &str, i32, bool)| Column {
@@ -163,7 +106,7 @@ mod tests {
     }
 
     fn evolve(accepted: &Table, observed: &Table) -> Evolution {
-        super::evolve(accepted, observed, |column| !column.starts_with("hidden"))
+        super::evolve(accepted, observed, &PostgresDialect, |column| !column.starts_with("hidden"))
     }
 
     const ID: (&str, &str, i32, bool) = ("id", "int4", -1, false);

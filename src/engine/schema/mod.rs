@@ -3,4 +3,3 @@
 pub(crate) mod evolution;
 pub(crate) mod protection;
 pub(crate) mod schemas;
-pub(crate) mod widening;

@@ -10,6 +10,7 @@ use crate::engine::status_log::StatusLog;
 use crate::engine::{Protection, Settings};
 use crate::model::{
     AcceptedTable, Blocker, ColumnHistory, Halt, HaltCode, Position, Row, Table, TableName,
+    TypeRules,
 };
 
 pub(crate) struct Schemas {
@@ -17,6 +18,7 @@ pub(crate) struct Schemas {
     nulls_zero_dates: bool,
     /// Whether a destructive change flows, leaving the registry to judge it.
     evolve: bool,
+    type_rules: &'static dyn TypeRules,
     tables: BTreeMap<TableName, TableSchema>,
     /// Changed by the open transaction. Stored ahead of it, such a schema would make the
     /// transaction's own earlier rows look like a dropped column when it is replayed.
@@ -55,6 +57,7 @@ impl Schemas {
             protection,
             nulls_zero_dates: settings.nulls_zero_dates,
             evolve: settings.evolve_schemas,
+            type_rules: settings.type_rules,
             tables: tables.collect(),
             open: BTreeSet::new(),
             sealed: BTreeMap::new(),
@@ -136,7 +139,9 @@ impl Schemas {
             return Ok(Resolved { table: protected, is_new: true });
         };
         let rules = self.protection.rules();
-        let evolution = evolve(&shape.accepted, &protected, |it| rules.includes_name(name, it));
+        let evolution = evolve(&shape.accepted, &protected, self.type_rules, |it| {
+            rules.includes_name(name, it)
+        });
         if !evolution.destructive.is_empty() {
             let description = evolution.destructive.join(", and ");
             if !self.evolve && !status_log.pass_or_block(name, &description) {

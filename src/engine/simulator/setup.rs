@@ -90,6 +90,7 @@ impl Setup {
                 deadline: DeadlineSettings::of(TIMEOUT),
                 discovery_interval: Duration::from_millis(pick(random, &[100, 1000])),
                 evolve_schemas: false,
+                type_rules: &crate::source::PostgresDialect,
                 nulls_zero_dates: false,
             },
             tables: (0..random.usize(1..=3)).map(|_| TableSetup::new(random)).collect(),

@@ -176,6 +176,7 @@ impl Script {
             deadline: DeadlineSettings::of(Duration::from_secs(100)),
             discovery_interval: Duration::from_secs(10),
             evolve_schemas: false,
+            type_rules: &crate::source::PostgresDialect,
             nulls_zero_dates: true,
         };
         adjust(&mut settings);

@@ -1,22 +1,15 @@
 //! Reads a key or a value, whichever converter wrote it: field by field, or as JSON.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use super::avro::reader::AvroTypes;
-use super::json::reader::{self, JsonTypes, PLAIN};
+use super::json::reader::{self as json, JsonTypes, PLAIN};
 use super::logical;
+use super::serializer::MAGIC_BYTE;
 use super::string::reader as struct_text;
 use crate::config::{Converter, TlsSettings};
 use crate::format::{OfflineSchemas, Registry};
 use crate::model::{Fault, Halt, HaltCode};
-
-/// Starts Confluent's wire format, and no JSON or text.
-const MAGIC_BYTE: u8 = 0;
-const SCHEMA_OPENING: &[u8] = br#"{"schema":"#;
-const PAYLOAD_OPENING: &[u8] = br#","payload":"#;
-/// Enough for the keys and values of a few tables that share a topic.
-const RECENT_PREFIXES_MAX: usize = 8;
 
 /// Where Avro schemas are found.
 pub(crate) enum Schemas {
@@ -31,9 +24,6 @@ pub(crate) struct Decoder {
     json: JsonTypes,
     /// `None` for a schema that is not Avro.
     by_id: foldhash::HashMap<u32, Option<u32>>,
-    /// By all that comes before a JSON record's payload.
-    by_prefix: HashMap<Vec<u8>, u32>,
-    recent_prefixes: Vec<(Vec<u8>, u32)>,
 }
 
 /// A value that is not null, without the schema or schema id that came with it.
@@ -97,8 +87,6 @@ impl Decoder {
             avro: AvroTypes::default(),
             json: JsonTypes::default(),
             by_id: Default::default(),
-            by_prefix: HashMap::new(),
-            recent_prefixes: Vec::new(),
         }
     }
 
@@ -122,7 +110,7 @@ impl Decoder {
                 Ok(Some(Datum { kind: Kind::Text, bytes }))
             }
             Some(bytes) => {
-                let (id, bytes) = self.open_json(bytes).unwrap_or((PLAIN, bytes));
+                let (id, bytes) = self.json.open(bytes).unwrap_or((PLAIN, bytes));
                 Ok((bytes != b"null").then_some(Datum { kind: Kind::Json(id), bytes }))
             }
         }
@@ -139,7 +127,7 @@ impl Decoder {
             Kind::Avro(id) => self.avro.fields(id, bytes, |name, value| {
                 visit(name, value.map(|(id, bytes)| Datum { kind: Kind::Avro(id), bytes }))
             }),
-            Kind::Json(id) => reader::members(bytes, |name, bytes| {
+            Kind::Json(id) => json::members(bytes, |name, bytes| {
                 let kind = Kind::Json(self.json.of_field(id, name));
                 visit(name, (bytes != b"null").then_some(Datum { kind, bytes }))
             }),
@@ -237,33 +225,13 @@ impl Decoder {
         match &self.schemas {
             Schemas::Registry(registry) => registry.schema(id),
             Schemas::OfflineSchemas(offline_schemas) => {
-                Ok(offline_schemas.get(id).map(|draft| draft.text).unwrap_or_default())
+                Ok(offline_schemas.get(id).map(|schema| schema.text).unwrap_or_default())
             }
             Schemas::None => {
                 let cause = "it is Avro, and its schema is in a registry";
                 Err(Halt::new(HaltCode::BadConfig, cause, "add --schema-registry URL").into())
             }
         }
-    }
-
-    /// The type and the payload of JSON that carries its schema.
-    fn open_json<'a>(&mut self, bytes: &'a [u8]) -> Option<(u32, &'a [u8])> {
-        let (mut rest, bytes) = (bytes.strip_prefix(SCHEMA_OPENING)?, bytes.strip_suffix(b"}")?);
-        let mut recent = self.recent_prefixes.iter();
-        if let Some(found) = recent.find_map(|(p, id)| Some((*id, bytes.strip_prefix(&p[..])?))) {
-            return Some(found);
-        }
-        let schema = reader::next_value(&mut rest)?;
-        let payload = rest.strip_prefix(PAYLOAD_OPENING)?.strip_suffix(b"}")?;
-        let prefix = bytes.get(..bytes.len() - payload.len())?.to_vec();
-        let id = match self.by_prefix.get(&prefix) {
-            Some(&id) => id,
-            None => self.json.add(&serde_json::from_slice(schema).ok()?),
-        };
-        self.by_prefix.insert(prefix.clone(), id);
-        self.recent_prefixes.insert(0, (prefix, id));
-        self.recent_prefixes.truncate(RECENT_PREFIXES_MAX);
-        Some((id, payload))
     }
 }
 

@@ -1,71 +1,75 @@
-//! A configured converter, for keys or for values.
+//! Chooses the writer for a configured converter, and says what its encoding allows.
 
-use super::avro::{Avro, BareBytes, Subjects, full_name, schema_text};
+use super::avro::schema::{self as avro, full_name, schema_text};
+use super::avro::writer::{Avro, BareBytes};
 use super::json::writer::{Json, schema_prefix};
 use super::string::writer::JavaString;
-use crate::config::{Converter, SubjectStrategy};
-use crate::format::plan::program::Program;
-use crate::model::Fault;
-use crate::transform::{Kind, Node};
+use super::writer::Writer;
+use crate::config::{Converter, NameAdjustment};
+use crate::format::registry::subjects::Subjects;
+use crate::model::{Fault, Halt};
+use crate::transform::{Constant, Kind, Node, Schema};
 
-/// Starts Confluent's wire format, before the schema's id.
-const MAGIC: u8 = 0;
+/// Starts Confluent's wire format, before the schema's id. No JSON or text starts with it.
+pub(super) const MAGIC_BYTE: u8 = 0;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Side {
-    Key,
-    Value,
+/// What a tree is compiled into, once its writer has been chosen.
+pub(crate) trait Compiled: Sized {
+    fn with<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt>;
 }
 
 pub(crate) enum Serializer {
-    Avro { subjects: Box<Subjects>, strategy: SubjectStrategy, side: Side },
+    Avro(Box<Subjects>),
     Json { schemas: bool },
     String,
 }
 
 impl Serializer {
-    pub fn new(converter: &Converter, side: Side) -> Self {
+    pub fn new(converter: &Converter, is_for_keys: bool) -> Self {
         match converter {
-            Converter::Avro { registry, auto_register, subjects } => Self::Avro {
-                subjects: Box::new(Subjects::new(registry, *auto_register, side == Side::Key)),
-                strategy: *subjects,
-                side,
-            },
+            Converter::Avro { registry, auto_register, subjects } => Self::Avro(Box::new(
+                Subjects::new(registry, *auto_register, *subjects, is_for_keys),
+            )),
             Converter::Json { schemas } => Self::Json { schemas: *schemas },
             Converter::String => Self::String,
         }
     }
 
-    pub fn check_registry(&self) -> Result<(), Fault> {
-        match self {
-            Self::Avro { subjects, .. } => subjects.registry.check(),
-            Self::Json { .. } | Self::String => Ok(()),
-        }
-    }
-
     /// For Avro, this asks the registry unless it has been asked about the same schema before.
-    pub fn compile(&mut self, topic: &str, root: &Node) -> Result<Program, Fault> {
+    pub fn compile<P: Compiled>(&mut self, topic: &str, root: &Node) -> Result<P, Fault> {
         let schema = root.schema();
         Ok(match self {
-            Self::Avro { subjects, strategy, side } => {
-                let subject = match (strategy, side) {
-                    (SubjectStrategy::Topic, Side::Key) => format!("{topic}-key"),
-                    (SubjectStrategy::Topic, Side::Value) => format!("{topic}-value"),
-                    (SubjectStrategy::Record, _) => full_name(&schema),
-                    (SubjectStrategy::TopicRecord, _) => format!("{topic}-{}", full_name(&schema)),
-                };
-                let id = subjects.id(topic, subject, schema_text(&schema))?;
+            Self::Avro(subjects) => {
+                let id = subjects.id(topic, &full_name(&schema), schema_text(&schema))?;
                 let compile = match schema.kind {
-                    Kind::Bytes if !schema.optional => Program::compile::<BareBytes>,
-                    _ => Program::compile::<Avro>,
+                    Kind::Bytes if !schema.optional => P::with::<BareBytes>,
+                    _ => P::with::<Avro>,
                 };
-                compile(root, &[&[MAGIC][..], &id.to_be_bytes()].concat(), b"")
+                compile(root, &[&[MAGIC_BYTE][..], &id.to_be_bytes()].concat(), b"")
             }
-            Self::Json { schemas: true } => {
-                Program::compile::<Json>(root, &schema_prefix(&schema), b"}")
-            }
-            Self::Json { schemas: false } => Program::compile::<Json>(root, b"", b""),
-            Self::String => Program::compile::<JavaString>(root, b"", b""),
+            Self::Json { schemas: true } => P::with::<Json>(root, &schema_prefix(&schema), b"}"),
+            Self::Json { schemas: false } => P::with::<Json>(root, b"", b""),
+            Self::String => P::with::<JavaString>(root, b"", b""),
         }?)
     }
+
+    /// `None` if the encoding uses no registry.
+    pub fn subjects(&mut self) -> Option<&mut Subjects> {
+        if let Self::Avro(subjects) = self { Some(subjects) } else { None }
+    }
+
+    /// Whether anything is written for a null that has a schema.
+    pub fn writes_null(&self) -> bool {
+        matches!(self, Self::Json { .. })
+    }
+}
+
+/// Whether the encoding's schemas can state this default.
+pub(crate) fn can_be_default(converter: &Converter, schema: &Schema, value: &Constant) -> bool {
+    !matches!(converter, Converter::Avro { .. }) || avro::default_value(schema, value).is_some()
+}
+
+/// What the encoding does to field names, whatever is configured.
+pub(crate) fn name_adjustment(converter: &Converter) -> NameAdjustment {
+    if let Converter::Avro { .. } = converter { NameAdjustment::Avro } else { NameAdjustment::None }
 }

@@ -1,4 +1,4 @@
-//! The record that stands for one that was too large. It has that record's key, and none of its value.
+//! The dead letter for a record that is too large. It has that record's key, and none of its value.
 
 use serde_json::json;
 
@@ -27,11 +27,16 @@ pub(crate) struct DeadLetter<'a> {
 impl DeadLetter<'_> {
     pub fn write(self, config: &ConnectorConfig, topic: &str, records: &mut Records) {
         let Self { origin, record, halt } = self;
-        let (table, operation, position, gtid) = match origin {
+        let (table, operation, position, global_id) = match origin {
             Origin::Message(message) => (None, "m", message.position, None),
             Origin::Row(event) => {
-                let gtid = event.file_place.map(|place| &*place.event.global_id);
-                (Some(event.table.name.to_string()), operation(event.kind), event.position, gtid)
+                let global_id = event.file_place.map(|place| &*place.event.global_id);
+                (
+                    Some(event.table.name.to_string()),
+                    operation(event.kind),
+                    event.position,
+                    global_id,
+                )
             }
         };
         let key = record.key.filter(|key| key.len() <= KEY_BYTES_MAX);
@@ -41,7 +46,7 @@ impl DeadLetter<'_> {
             "topic": record.topic,
             "table": table,
             "op": operation,
-            "position": gtid.map_or_else(|| position.to_string(), str::to_owned),
+            "position": global_id.map_or_else(|| position.to_string(), str::to_owned),
             "size_bytes": record.size_bytes(),
             "key_omitted": key.is_none() && record.key.is_some(),
         });

@@ -1,19 +1,16 @@
-//! Debezium's key and envelope for a table, as trees.
+//! Debezium's key and envelope for a table, as templates.
 
 use std::collections::HashMap;
 
-use super::fallback_value::{default, mark, zero};
-use super::source_block::source;
-use crate::config::{
-    ConnectorConfig, Converter, DatabaseConfig, NameAdjustment, Operation, RecordConfig,
-};
-use crate::format::codec::serializer::Side;
-use crate::format::plan::program::NoEvent;
-use crate::format::types::mapping::map_column;
+use super::fallback_value::{default, unchanged, zero};
+use super::source_block::{source, truncate_has_transaction};
+use crate::config::{ConnectorConfig, Converter, Operation, RecordConfig};
+use crate::format::Dialect;
+use crate::format::codec::serializer::{can_be_default, name_adjustment};
 use crate::model::{Column, Halt, HaltCode, Table};
 use crate::transform::{
-    ColumnValue, Constant, Draft, Expression, Fact, Image, Kind, NEW_KEY_HEADER, Node,
-    OLD_KEY_HEADER, Schema, Unit, field_name, schema_name, treat_field, treat_key_field,
+    ColumnValue, Constant, Evaluator, Expression, Image, Kind, Metadata, NEW_KEY_HEADER, Node,
+    OLD_KEY_HEADER, RecordTemplate, Unit, field_name, schema_name, treat_field, treat_key_field,
 };
 
 /// The kinds of record that a table's events give. Within one kind, all have the same fields.
@@ -28,81 +25,95 @@ pub(crate) enum RecordKind {
     Tombstone,
     Truncate,
     /// A change of key gives these three.
-    MovedOut,
-    MovedOutTombstone,
-    MovedIn,
+    OldKeyDelete,
+    OldKeyTombstone,
+    NewKeyCreate,
 }
 
 impl RecordKind {
-    pub const COUNT: usize = Self::MovedIn as usize + 1;
+    pub const COUNT: usize = Self::NewKeyCreate as usize + 1;
 
     /// `None` for a backfilled row.
     pub fn operation(self) -> Option<Operation> {
         match self {
             Self::Read => None,
             Self::Truncate => Some(Operation::Truncate),
-            Self::Create | Self::MovedIn => Some(Operation::Create),
+            Self::Create | Self::NewKeyCreate => Some(Operation::Create),
             Self::BareUpdate | Self::Update => Some(Operation::Update),
-            Self::Delete | Self::Tombstone | Self::MovedOut | Self::MovedOutTombstone => {
+            Self::Delete | Self::Tombstone | Self::OldKeyDelete | Self::OldKeyTombstone => {
                 Some(Operation::Delete)
             }
         }
     }
 
     pub fn is_tombstone(self) -> bool {
-        matches!(self, Self::Tombstone | Self::MovedOutTombstone)
+        matches!(self, Self::Tombstone | Self::OldKeyTombstone)
     }
 }
 
-/// A table's records before any transform.
-pub(crate) struct Layout<'a> {
+/// Builds the templates of a table's records, before any transform.
+pub(crate) struct TableTemplates<'a> {
     table: &'a Table,
     config: &'a ConnectorConfig,
+    dialect: &'a dyn Dialect,
     pub topic: String,
     /// The columns of the records' key, which need not be the table's.
     pub key_columns: Vec<usize>,
 }
 
-impl<'a> Layout<'a> {
-    pub fn of(table: &'a Table, config: &'a ConnectorConfig) -> Result<Self, Halt> {
+impl<'a> TableTemplates<'a> {
+    pub fn of(
+        table: &'a Table,
+        config: &'a ConnectorConfig,
+        dialect: &'a dyn Dialect,
+    ) -> Result<Self, Halt> {
         config.records.columns.check_decidable(table)?;
         let key_columns = config.records.columns.key(table);
         check_field_names(table, &key_columns, &config.records)?;
-        Ok(Self { table, config, topic: config.table_topic(&table.name), key_columns })
+        Ok(Self { table, config, dialect, topic: config.table_topic(&table.name), key_columns })
     }
 
-    pub fn draft(&self, kind: RecordKind) -> Result<Draft, Halt> {
+    /// `evaluator` is only asked about constants, to mask the columns' defaults.
+    pub fn template(
+        &self,
+        kind: RecordKind,
+        evaluator: &mut dyn Evaluator,
+    ) -> Result<RecordTemplate, Halt> {
         let is_delete = kind.operation() == Some(Operation::Delete);
         let (own, other, header) = match is_delete {
             true => (Image::Before, Image::After, NEW_KEY_HEADER),
             false => (Image::After, Image::Before, OLD_KEY_HEADER),
         };
-        let key = if kind == RecordKind::Truncate { None } else { self.key(own)? };
-        let mut draft = Draft::new(self.topic.clone(), key, None);
-        match self.envelope(kind)? {
-            Node::Struct(delete) if kind.is_tombstone() => draft.follows = Some(delete),
-            envelope => draft.value = Some(envelope),
+        let key = if kind == RecordKind::Truncate { None } else { self.key(own, evaluator)? };
+        let mut template = RecordTemplate::new(self.topic.clone(), key, None);
+        match self.envelope(kind, evaluator)? {
+            Node::Struct(delete) if kind.is_tombstone() => template.follows = Some(delete),
+            envelope => template.value = Some(envelope),
         }
-        if let RecordKind::MovedOut | RecordKind::MovedOutTombstone | RecordKind::MovedIn = kind {
-            draft.headers.extend(self.key(other)?.map(|key| (header.to_owned(), key)));
+        if let RecordKind::OldKeyDelete | RecordKind::OldKeyTombstone | RecordKind::NewKeyCreate =
+            kind
+        {
+            template
+                .headers
+                .extend(self.key(other, evaluator)?.map(|key| (header.to_owned(), key)));
         }
-        Ok(draft)
+        Ok(template)
     }
 
     /// `None` for a table with no key.
-    pub fn key(&self, image: Image) -> Result<Option<Node>, Halt> {
+    pub fn key(&self, image: Image, evaluator: &mut dyn Evaluator) -> Result<Option<Node>, Halt> {
         let (table, records) = (self.table, &self.config.records);
         let mut fields = Vec::new();
         for &index in &self.key_columns {
             let Some(column) = table.columns.get(index) else { continue };
-            let node = column_node(column, index, image, Side::Key, records).into_key();
-            let node = treat_key_field(&records.columns, &table.name, column, node, &mut NoEvent)?;
+            let node = self.column(column, index, image, &records.key).into_key();
+            let node = treat_key_field(&records.columns, &table.name, column, node, evaluator)?;
             fields.push((field_name(&column.name, records.field_names), node));
         }
         Ok((!fields.is_empty()).then(|| Node::group(self.name("Key"), None, fields)))
     }
 
-    fn envelope(&self, kind: RecordKind) -> Result<Node, Halt> {
+    fn envelope(&self, kind: RecordKind, evaluator: &mut dyn Evaluator) -> Result<Node, Halt> {
         let operation = match kind.operation() {
             None => "r",
             Some(Operation::Create) => "c",
@@ -112,14 +123,17 @@ impl<'a> Layout<'a> {
         };
         let has_transaction = match kind {
             RecordKind::Read => false,
-            RecordKind::Truncate => matches!(self.config.database, DatabaseConfig::Postgres(_)),
+            RecordKind::Truncate => truncate_has_transaction(self.config),
             _ => true,
         };
-        let written = |unit| fact(Kind::Int64.optional(), Fact::WrittenTime(unit));
+        let written = |unit| Node::metadata(Kind::Int64.optional(), Metadata::WrittenTime(unit));
         let fields = [
-            ("before", self.row(Image::Before, operation == "d" || kind == RecordKind::Update)?),
-            ("after", self.row(Image::After, !matches!(operation, "d" | "t"))?),
-            ("source", source(&self.table.name, self.config, kind)),
+            (
+                "before",
+                self.row(Image::Before, operation == "d" || kind == RecordKind::Update, evaluator)?,
+            ),
+            ("after", self.row(Image::After, !matches!(operation, "d" | "t"), evaluator)?),
+            ("source", source(&self.table.name, self.config, kind == RecordKind::Read)),
             (
                 "transaction",
                 transaction_block(
@@ -134,16 +148,37 @@ impl<'a> Layout<'a> {
         Ok(Node::group(self.name("Envelope"), Some(2), fields))
     }
 
-    fn row(&self, image: Image, is_present: bool) -> Result<Node, Halt> {
+    fn row(
+        &self,
+        image: Image,
+        is_present: bool,
+        evaluator: &mut dyn Evaluator,
+    ) -> Result<Node, Halt> {
         let (table, records) = (self.table, &self.config.records);
         let mut fields = Vec::new();
         for (index, column) in table.columns.iter().enumerate() {
-            let node = column_node(column, index, image, Side::Value, records);
-            let node = treat_field(&records.columns, &table.name, column, node, &mut NoEvent)?;
+            let node = self.column(column, index, image, &records.value);
+            let length = self.dialect.declared_length(&column.kind);
+            let node = treat_field(&records.columns, &table.name, column, length, node, evaluator)?;
             fields.extend(node.map(|node| (field_name(&column.name, records.field_names), node)));
         }
         let row = Node::group(self.name("Value"), None, fields).optional();
         Ok(if is_present { row } else { Node::null(row.schema()) })
+    }
+
+    fn column(&self, column: &Column, index: usize, image: Image, converter: &Converter) -> Node {
+        let records = &self.config.records;
+        let (mut schema, conversion) = self.dialect.map_column(column, records.types);
+        schema.optional |= column.nullable;
+        let default = column.default.as_ref().and_then(|text| default(&schema, &conversion, text));
+        schema.default = default.filter(|value| can_be_default(converter, &schema, value));
+        let when_absent = match schema.optional {
+            true => Some(Constant::Null),
+            false => schema.default.clone().or_else(|| zero(&conversion)),
+        };
+        let when_unchanged = Some(unchanged(&schema, &conversion, &records.placeholder));
+        let value = ColumnValue { image, index, conversion, when_absent, when_unchanged };
+        Node::Leaf(schema, Expression::Column(Box::new(value)))
     }
 
     fn name(&self, last: &str) -> String {
@@ -151,43 +186,14 @@ impl<'a> Layout<'a> {
     }
 }
 
-pub(crate) fn fact(schema: Schema, fact: Fact) -> Node {
-    Node::Leaf(schema, Expression::Fact(fact))
-}
-
 pub(crate) fn transaction_block(is_present: bool) -> Node {
     let fields = [
-        ("id", fact(Kind::String.required(), Fact::TransactionId)),
-        ("total_order", fact(Kind::Int64.required(), Fact::TotalOrder)),
-        ("data_collection_order", fact(Kind::Int64.required(), Fact::TableOrder)),
+        ("id", Node::metadata(Kind::String.required(), Metadata::TransactionId)),
+        ("total_order", Node::metadata(Kind::Int64.required(), Metadata::TotalOrder)),
+        ("data_collection_order", Node::metadata(Kind::Int64.required(), Metadata::TableOrder)),
     ];
     let block = Node::group("event.block", Some(1), fields).optional();
     if is_present { block } else { Node::null(block.schema()) }
-}
-
-fn column_node(
-    column: &Column,
-    index: usize,
-    image: Image,
-    side: Side,
-    records: &RecordConfig,
-) -> Node {
-    let (mut schema, conversion) = map_column(column, records.types);
-    let is_avro = is_avro(if side == Side::Key { &records.key } else { &records.value });
-    schema.optional |= column.nullable;
-    schema.default =
-        column.default.as_ref().and_then(|text| default(&schema, &conversion, text, is_avro));
-    let when_absent = match schema.optional {
-        true => Some(Constant::Null),
-        false => schema.default.clone().or_else(|| zero(&conversion)),
-    };
-    let when_unchanged = Some(mark(&schema, &conversion, &records.placeholder));
-    let value = ColumnValue { image, index, conversion, when_absent, when_unchanged };
-    Node::Leaf(schema, Expression::Column(Box::new(value)))
-}
-
-fn is_avro(converter: &Converter) -> bool {
-    matches!(converter, Converter::Avro { .. })
 }
 
 fn check_field_names(table: &Table, key: &[usize], records: &RecordConfig) -> Result<(), Halt> {
@@ -197,8 +203,9 @@ fn check_field_names(table: &Table, key: &[usize], records: &RecordConfig) -> Re
             continue;
         }
         let mut field = field_name(&column.name, records.field_names);
-        if is_avro(&records.value) || (is_avro(&records.key) && key.contains(&index)) {
-            field = field_name(&field, NameAdjustment::Avro);
+        field = field_name(&field, name_adjustment(&records.value));
+        if key.contains(&index) {
+            field = field_name(&field, name_adjustment(&records.key));
         }
         if let Some(other) = columns_by_field.insert(field.clone(), &column.name) {
             return Err(Halt::new(

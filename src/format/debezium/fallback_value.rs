@@ -1,13 +1,13 @@
-//! What a field holds when the log does not say.
+//! The values of fields that the log has no value for: defaults, zeros and placeholders.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 use serde_json::json;
 
-use crate::format::codec::avro::can_be_default;
 use crate::format::codec::json::writer::Json;
-use crate::format::types::{Scratch, convert};
-use crate::transform::{Constant, Conversion, Kind, MysqlConversion, Schema};
+use crate::format::types::convert::convert;
+use crate::format::types::text::Scratch;
+use crate::transform::{Constant, Conversion, Kind, Schema};
 
 /// The value of a column's text; `None` if its field cannot hold it.
 pub(crate) fn evaluate(conversion: &Conversion, text: &str) -> Option<Constant> {
@@ -17,13 +17,8 @@ pub(crate) fn evaluate(conversion: &Conversion, text: &str) -> Option<Constant> 
 }
 
 /// A field's default, given its column's. Debezium gives a struct none.
-pub(crate) fn default(
-    schema: &Schema,
-    conversion: &Conversion,
-    text: &str,
-    is_avro: bool,
-) -> Option<Constant> {
-    let value = match *conversion {
+pub(crate) fn default(schema: &Schema, conversion: &Conversion, text: &str) -> Option<Constant> {
+    match *conversion {
         _ if matches!(schema.kind, Kind::Struct(_)) => None,
         // The expression has the digits that were typed, and a value has those of its column.
         Conversion::DecimalText { .. } if text.parse::<f64>().is_err() => None,
@@ -31,11 +26,10 @@ pub(crate) fn default(
             let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
             Some(json!(format!("{whole}.{fraction:0<width$}", width = usize::from(scale))))
         }
-        Conversion::Mysql(MysqlConversion::WidenedFloat) => evaluate(&Conversion::Double, text),
+        Conversion::WidenedFloat => evaluate(&Conversion::Double, text),
         Conversion::VaryingBits => evaluate(&Conversion::Bits, text),
         _ => evaluate(conversion, text),
-    };
-    value.filter(|value| !is_avro || can_be_default(schema, value))
+    }
 }
 
 /// What Debezium puts in a required field of an old row that has only its identity.
@@ -44,10 +38,12 @@ pub(crate) fn zero(conversion: &Conversion) -> Option<Constant> {
     let text = match conversion {
         ZonedTimestamp { .. } => return Some(json!("1970-01-01T00:00:00Z")),
         DecimalText { scale } => return Some(json!(format!("{:.*}", usize::from(*scale), 0.0))),
-        Text | Bits | BitsAsNumber | VaryingBits | HstoreJson | HstoreMap => "",
+        Text | Bits | BitsAsNumber | VaryingBits | PaddedBits | HstoreJson | HstoreMap => "",
         Boolean
         | VaryingBit
         | Integer
+        | UnsignedLong
+        | WidenedFloat
         | Float
         | Double
         | DecimalDouble
@@ -56,39 +52,34 @@ pub(crate) fn zero(conversion: &Conversion) -> Option<Constant> {
         | Money { .. } => "0",
         Binary(_) => "\\x",
         Date | IsoDate => "1970-01-01",
-        Time(_) | IsoTime | ZonedTime => "00:00:00",
+        Time(_) | IsoTime | ZonedTime | Span(_) | TimeOfDay(_) => "00:00:00",
         Timestamp(_) | IsoTimestamp => "1970-01-01 00:00:00",
         IntervalMicros | IntervalText => "PT0S",
         // Only a point's field can be required.
         Shape(_) => "(0,0)",
         // An empty collection.
-        Geometry { .. } => "010700000000000000",
+        ExtendedWkb { .. } => "010700000000000000",
         Vector(_) => "[]",
         SparseVector => "{}/0",
-        Array { .. } => "{}",
-        Mysql(own) => match own {
-            MysqlConversion::UnsignedLong | MysqlConversion::WidenedFloat => "0",
-            MysqlConversion::Bits => "",
-            MysqlConversion::CompactJson => "{}",
-            MysqlConversion::Span(_) | MysqlConversion::TimeOfDay(_) => "00:00:00",
-            MysqlConversion::Calendar(calendar) => return zero(&calendar.conversion),
-            MysqlConversion::Point => "\\x00000000010100000000000000000000000000000000000000",
-            MysqlConversion::Geometry => "\\x00000000010700000000000000",
-        },
+        Array { .. } | CompactJson => "{}",
+        Calendar(calendar) => return zero(&calendar.conversion),
+        SridWkb { is_point: true } => "\\x00000000010100000000000000000000000000000000000000",
+        SridWkb { is_point: false } => "\\x00000000010700000000000000",
     };
     evaluate(conversion, text)
 }
 
-/// The mark for an unchanged value. Where Debezium has one for the type, it is the same.
-pub(crate) fn mark(schema: &Schema, conversion: &Conversion, placeholder: &[u8]) -> Constant {
+/// The placeholder for a value that the log left out as unchanged. Where Debezium has one for the
+/// type, it is the same.
+pub(crate) fn unchanged(schema: &Schema, conversion: &Conversion, placeholder: &[u8]) -> Constant {
     if matches!(conversion, Conversion::HstoreJson) {
         let text = String::from_utf8_lossy(placeholder);
         return json!({ &*text: text }).to_string().into();
     }
-    mark_of_kind(schema, placeholder)
+    placeholder_of_kind(schema, placeholder)
 }
 
-fn mark_of_kind(schema: &Schema, placeholder: &[u8]) -> Constant {
+fn placeholder_of_kind(schema: &Schema, placeholder: &[u8]) -> Constant {
     let text = String::from_utf8_lossy(placeholder);
     let is_number = |kind: &Kind| {
         matches!(
@@ -110,15 +101,15 @@ fn mark_of_kind(schema: &Schema, placeholder: &[u8]) -> Constant {
         Kind::Array(item) if is_number(&item.kind) => {
             placeholder.iter().map(|byte| byte.cast_signed()).collect()
         }
-        Kind::Array(item) => json!([mark_of_kind(item, placeholder)]),
+        Kind::Array(item) => json!([placeholder_of_kind(item, placeholder)]),
         Kind::Map(key, value) if key.is_plain_key() => {
-            json!({ text: mark_of_kind(value, placeholder) })
+            json!({ text: placeholder_of_kind(value, placeholder) })
         }
         Kind::Map(..) => placeholder.iter().enumerate().map(|pair| json!(pair)).collect(),
         Kind::Struct(fields) => {
-            let marked =
-                |field: &Schema| (!field.optional).then(|| mark_of_kind(field, placeholder));
-            fields.iter().map(|(name, field)| (name, marked(field))).collect()
+            let member =
+                |field: &Schema| (!field.optional).then(|| placeholder_of_kind(field, placeholder));
+            fields.iter().map(|(name, field)| (name, member(field))).collect()
         }
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod change;
 pub(crate) mod control_events;
 pub(crate) mod dead_letter;
 pub(crate) mod envelope;
+pub(crate) mod event_metadata;
 pub(crate) mod fallback_value;
 pub(crate) mod notification;
 pub(crate) mod signal;

@@ -1,56 +1,69 @@
-//! The envelope's `source` block.
+//! The envelope's `source` block, and what else Debezium's connectors do differently from each other.
+//!
+//! This is the only file in `format/` that names a database.
 
-use super::envelope::{RecordKind, fact};
 use crate::config::{ConnectorConfig, DatabaseConfig};
 use crate::format::types::mapping::enumeration;
 use crate::model::TableName;
-use crate::transform::{Fact, Kind, Node, Schema, Unit};
+use crate::transform::{Kind, Metadata, Node, Schema, Unit};
 
 /// The release of Debezium whose records ours match. Consumers go by it in `source.version`.
 const DEBEZIUM_VERSION: &str = "3.7.1.Final";
 const SNAPSHOT_MARKS: &str =
     "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
 
-pub(crate) fn source(table: &TableName, config: &ConnectorConfig, kind: RecordKind) -> Node {
+fn connector(config: &ConnectorConfig) -> &'static str {
+    match config.database {
+        DatabaseConfig::Postgres(_) => "postgresql",
+        DatabaseConfig::Mysql(_) => "mysql",
+    }
+}
+
+/// Begins the names of the connector's own schemas.
+pub(super) fn namespace(config: &ConnectorConfig) -> String {
+    format!("io.debezium.connector.{}", connector(config))
+}
+
+/// In MySQL a truncate is a statement by itself, which Debezium gives no transaction.
+pub(crate) fn truncate_has_transaction(config: &ConnectorConfig) -> bool {
+    matches!(config.database, DatabaseConfig::Postgres(_))
+}
+
+/// `is_read` for a backfilled row.
+pub(super) fn source(table: &TableName, config: &ConnectorConfig, is_read: bool) -> Node {
     let snapshot =
         Schema { default: Some("false".into()), ..enumeration(SNAPSHOT_MARKS).optional() };
-    let snapshot = match kind {
-        RecordKind::Read => fact(snapshot, Fact::Snapshot),
-        _ => Node::constant(snapshot, "false"),
+    let snapshot = match is_read {
+        true => Node::metadata(snapshot, Metadata::Snapshot),
+        false => Node::constant(snapshot, "false"),
     };
-    let (connector, database, sequence, own) = match &config.database {
+    let (database, sequence, own) = match &config.database {
         DatabaseConfig::Postgres(postgres) => {
-            let sequence = fact(Kind::String.optional(), Fact::Sequence);
-            ("postgresql", &postgres.database, sequence, postgres_fields(table))
+            let sequence = Node::metadata(Kind::String.optional(), Metadata::Sequence);
+            (&postgres.database, sequence, postgres_fields(table))
         }
-        DatabaseConfig::Mysql(_) => {
-            ("mysql", &table.schema, null(Kind::String), mysql_fields(table))
-        }
+        DatabaseConfig::Mysql(_) => (&table.schema, null(Kind::String), mysql_fields(table)),
     };
     let common = [
         ("version", text(DEBEZIUM_VERSION)),
-        ("connector", text(connector)),
+        ("connector", text(connector(config))),
         ("name", text(&config.topic_prefix)),
-        ("ts_ms", fact(Kind::Int64.required(), Fact::SourceTime(Unit::Millis))),
+        ("ts_ms", Node::metadata(Kind::Int64.required(), Metadata::SourceTime(Unit::Millis))),
         ("snapshot", snapshot),
         ("db", text(database)),
         ("sequence", sequence),
-        ("ts_us", fact(Kind::Int64.optional(), Fact::SourceTime(Unit::Micros))),
-        ("ts_ns", fact(Kind::Int64.optional(), Fact::SourceTime(Unit::Nanos))),
+        ("ts_us", Node::metadata(Kind::Int64.optional(), Metadata::SourceTime(Unit::Micros))),
+        ("ts_ns", Node::metadata(Kind::Int64.optional(), Metadata::SourceTime(Unit::Nanos))),
     ];
-    Node::group(
-        format!("io.debezium.connector.{connector}.Source"),
-        Some(1),
-        common.into_iter().chain(own),
-    )
+    Node::group(format!("{}.Source", namespace(config)), Some(1), common.into_iter().chain(own))
 }
 
 fn postgres_fields(table: &TableName) -> Vec<(&'static str, Node)> {
     vec![
         ("schema", text(&table.schema)),
         ("table", text(&table.table)),
-        ("txId", fact(Kind::Int64.optional(), Fact::Xid)),
-        ("lsn", fact(Kind::Int64.optional(), Fact::Lsn)),
+        ("txId", Node::metadata(Kind::Int64.optional(), Metadata::Xid)),
+        ("lsn", Node::metadata(Kind::Int64.optional(), Metadata::LogOffset)),
         ("xmin", null(Kind::Int64)),
         ("origin", null(Kind::String)),
         ("origin_lsn", null(Kind::Int64)),
@@ -60,12 +73,12 @@ fn postgres_fields(table: &TableName) -> Vec<(&'static str, Node)> {
 fn mysql_fields(table: &TableName) -> Vec<(&'static str, Node)> {
     vec![
         ("table", text(&table.table).optional()),
-        ("server_id", fact(Kind::Int64.required(), Fact::ServerId)),
-        ("gtid", fact(Kind::String.optional(), Fact::Gtid)),
-        ("file", fact(Kind::String.required(), Fact::BinlogFile)),
-        ("pos", fact(Kind::Int64.required(), Fact::BinlogOffset)),
-        ("row", fact(Kind::Int32.required(), Fact::RowInEvent)),
-        ("thread", fact(Kind::Int64.optional(), Fact::Thread)),
+        ("server_id", Node::metadata(Kind::Int64.required(), Metadata::ServerId)),
+        ("gtid", Node::metadata(Kind::String.optional(), Metadata::GlobalId)),
+        ("file", Node::metadata(Kind::String.required(), Metadata::File)),
+        ("pos", Node::metadata(Kind::Int64.required(), Metadata::FileOffset)),
+        ("row", Node::metadata(Kind::Int32.required(), Metadata::RowInEvent)),
+        ("thread", Node::metadata(Kind::Int64.optional(), Metadata::Thread)),
         ("query", null(Kind::String)),
     ]
 }

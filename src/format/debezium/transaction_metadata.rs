@@ -1,33 +1,18 @@
-//! Transaction metadata: an event's place in its transaction, and the BEGIN and END records.
+//! Transaction metadata: an event's order in its transaction, and the BEGIN and END records.
 
 use std::mem;
 
 use serde_json::json;
 
+use super::event_metadata::{Order, write_transaction_id};
 use crate::config::ConnectorConfig;
-use crate::model::{FilePlace, Position, TableName, Transaction};
-use crate::transform::{Constant, Draft, Kind, Node, Schema};
+use crate::model::{FilePlace, TableName, Transaction};
+use crate::transform::{Constant, Kind, Node, RecordTemplate, Schema};
 
-/// How many events a transaction has had, in all and of one table.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Order {
-    pub xid: u32,
-    pub commit: Position,
-    pub total: i64,
-    pub in_table: i64,
-}
-
-impl Order {
-    pub fn advance(&mut self) -> Self {
-        self.total += 1;
-        self.in_table += 1;
-        *self
-    }
-}
-
-pub(crate) struct Tally {
+/// Counts the events of the open transaction.
+pub(crate) struct OpenTransaction {
     transaction: Transaction,
-    /// Of its first change, for MySQL.
+    /// That of its first change, which has the transaction's global id.
     pub file_place: Option<FilePlace>,
     pub has_begun: bool,
     total: i64,
@@ -35,7 +20,7 @@ pub(crate) struct Tally {
     messages: i64,
 }
 
-impl Tally {
+impl OpenTransaction {
     pub fn new(transaction: Transaction) -> Self {
         Self {
             transaction,
@@ -83,14 +68,14 @@ impl Tally {
     }
 
     /// The BEGIN record, the first time that it is asked for.
-    pub fn begin(&mut self, config: &ConnectorConfig) -> Option<Draft> {
+    pub fn begin(&mut self, config: &ConnectorConfig) -> Option<RecordTemplate> {
         if mem::replace(&mut self.has_begun, true) {
             return None;
         }
         self.record(config, "BEGIN", Constant::Null, Constant::Null)
     }
 
-    pub fn end(self, config: &ConnectorConfig) -> Option<Draft> {
+    pub fn end(self, config: &ConnectorConfig) -> Option<RecordTemplate> {
         let tables = self.tables.iter().map(|(name, count)| (name.to_string(), *count));
         let messages = (self.messages > 0).then(|| ("message".to_owned(), self.messages));
         let entry = |(name, count)| json!({"data_collection": name, "event_count": count});
@@ -103,7 +88,7 @@ impl Tally {
         status: &str,
         total: Constant,
         tables: Constant,
-    ) -> Option<Draft> {
+    ) -> Option<RecordTemplate> {
         let mut id = Vec::new();
         write_transaction_id(
             &mut id,
@@ -133,23 +118,10 @@ impl Tally {
         let key = Node::group("io.debezium.connector.common.TransactionMetadataKey", Some(1), [id]);
         let value =
             Node::group("io.debezium.connector.common.TransactionMetadataValue", Some(1), fields);
-        Some(Draft::new(config.control_events.transaction_topic.clone()?, Some(key), Some(value)))
+        Some(RecordTemplate::new(
+            config.control_events.transaction_topic.clone()?,
+            Some(key),
+            Some(value),
+        ))
     }
-}
-
-/// Replaces `text` with the GTID, or else `xid:position`. It is the same in every record of a transaction.
-pub(crate) fn write_transaction_id(
-    text: &mut Vec<u8>,
-    xid: u32,
-    commit: Position,
-    file_place: Option<&FilePlace>,
-) {
-    let mut digits = itoa::Buffer::new();
-    text.clear();
-    if let Some(place) = file_place {
-        return text.extend_from_slice(place.event.global_id.as_bytes());
-    }
-    text.extend_from_slice(digits.format(xid).as_bytes());
-    text.push(b':');
-    text.extend_from_slice(digits.format(commit.offset).as_bytes());
 }

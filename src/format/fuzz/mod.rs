@@ -9,17 +9,18 @@ use std::sync::{Arc, LazyLock};
 
 use serde::de::IgnoredAny;
 
-use super::codec::avro::Avro;
+use super::codec::avro::writer::Avro;
 use super::codec::json::writer::{HeaderJson, Json};
-use super::types::mapping;
-use super::types::{Scratch, convert};
-use super::{Encoder, OfflineSchemas};
+use super::types::convert::convert;
+use super::types::text::Scratch;
+use super::{Dialect, Encoder, OfflineSchemas};
 use crate::config::{self, ConnectorConfig, Converter, TypeModes};
 use crate::model::fuzz::{Script, Target, check_refusal, words};
 use crate::model::{
     ChangedRows, Column, ColumnType, Event, EventKind, Fault, OldRow, Position, Records, Row,
     Table, TableName, TypeClass, Value,
 };
+use crate::source::{MysqlDialect, PostgresDialect};
 use samples::{CHAINS, MODIFIERS, TYPES};
 
 pub(crate) const TARGET: Target = Target {
@@ -40,7 +41,7 @@ fn run(input: &[u8]) -> bool {
     let mut script = Script(input);
     let mut kind = script.choose(&TYPES).clone();
     kind.modifier = *script.choose(MODIFIERS);
-    if script.byte() % 2 == 1 && kind.mysql().is_none() {
+    if script.byte() % 2 == 1 && kind.declared().is_none() {
         let (name, delimiter) =
             (format!("_{}", kind.name), if kind.name == "box" { ';' } else { ',' });
         kind = ColumnType {
@@ -64,7 +65,7 @@ fn run(input: &[u8]) -> bool {
 
 /// Avro's bytes must follow the schema, and say what the JSON says.
 fn convert_for_all(column: &Column, modes: TypeModes, text: &[u8]) -> bool {
-    let (schema, conversion) = mapping::map_column(column, modes);
+    let (schema, conversion) = dialect_of([column]).map_column(column, modes);
     let (mut scratch, [mut json, mut avro, mut header]) = (Scratch::default(), Default::default());
     let converted = convert::<Json>(&conversion, text, &mut scratch, &mut json);
     assert_eq!(convert::<Avro>(&conversion, text, &mut scratch, &mut avro), converted);
@@ -74,6 +75,12 @@ fn convert_for_all(column: &Column, modes: TypeModes, text: &[u8]) -> bool {
         assert!(avro::to_json(&schema, &avro) == json, "Avro differs from {}", json.escape_ascii());
     }
     converted.is_ok()
+}
+
+/// The inputs have types of both databases, whatever the configuration says.
+fn dialect_of<'a>(columns: impl IntoIterator<Item = &'a Column>) -> &'static dyn Dialect {
+    let is_declared = columns.into_iter().any(|column| column.kind.declared().is_some());
+    if is_declared { &MysqlDialect } else { &PostgresDialect }
 }
 
 fn assert_is_json(bytes: &[u8]) {
@@ -104,8 +111,10 @@ fn outbox(payload: Column, text: &[u8]) -> (Arc<Table>, Row) {
 
 /// Makes the records of an insert, an update and a delete of the row.
 fn encode(config: &ConnectorConfig, table: &Arc<Table>, row: &Row) -> Result<(), Fault> {
-    let (mut encoder, mut records) =
-        (Encoder::offline(config, &OfflineSchemas::default()), Records::default());
+    let (mut encoder, mut records) = (
+        Encoder::offline(config, dialect_of(&table.columns), &OfflineSchemas::default()),
+        Records::default(),
+    );
     let old = || OldRow { row: row.clone(), whole: true };
     for rows in [
         ChangedRows::Insert { new: row.clone() },

@@ -109,7 +109,7 @@ pub(super) fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (index, (kind, text)) in (0_u8..).zip(samples()) {
         seeds.push(Script::write(&[index, 0, 0, 0, 0], &[text]));
-        if kind.mysql().is_none() {
+        if kind.declared().is_none() {
             let (quoted, comma) = (
                 text.replace('\\', r"\\").replace('"', r#"\""#),
                 if kind.name == "box" { ';' } else { ',' },

@@ -4,30 +4,34 @@
 //! copies bytes and converts values, and allocates nothing.
 
 use super::frame::Frame;
-use super::function::{Capture, Datum, Misfit, apply};
+use super::function::{FunctionError, Operand, OperandWriter, apply};
 use crate::format::codec::constant::write_constant;
 use crate::format::codec::json::writer::Json;
+use crate::format::codec::serializer::Compiled;
 use crate::format::codec::writer::{Nullability, Writer, written};
-use crate::format::types::{Scratch, Unfit, convert};
+use crate::format::debezium::event_metadata::Scalar;
+use crate::format::types::convert::convert;
+use crate::format::types::error::ConvertError;
+use crate::format::types::text::Scratch;
 use crate::model::{Alteration, Halt, HaltCode, Value};
 use crate::transform::{
-    ColumnValue, Constant, Conversion, Derived, Expression, Fact, Function, Group, Image, Node,
-    Oracle, Schema, blank,
+    ColumnValue, Constant, Conversion, Derived, Evaluator, Expression, Function, Group, Image,
+    Metadata, Node, Schema, blank,
 };
 
-type Run = fn(&[Step], &mut Frame<'_>, &mut Room, &mut Vec<u8>) -> Result<(), Halt>;
+type Run = fn(&[Step], &mut Frame<'_>, &mut Workspace, &mut Vec<u8>) -> Result<(), Halt>;
 
 /// Kept from one run to the next, so that none allocates.
 #[derive(Default)]
-pub(crate) struct Room {
+pub(crate) struct Workspace {
     pub scratch: Scratch,
     /// For the inputs of functions: one for each that is nested in another.
-    captures: Vec<Vec<u8>>,
+    operands: Vec<Vec<u8>>,
 }
 
-impl Room {
+impl Workspace {
     pub fn largest_bytes(&self) -> usize {
-        self.captures.iter().chain([&self.scratch.value]).map(Vec::capacity).fold(0, usize::max)
+        self.operands.iter().chain([&self.scratch.value]).map(Vec::capacity).fold(0, usize::max)
     }
 }
 
@@ -38,8 +42,8 @@ pub(crate) struct Program {
 
 enum Step {
     Copy(Vec<u8>),
-    Fact {
-        fact: Fact,
+    Metadata {
+        field: Metadata,
         label: Vec<u8>,
         when_null: Vec<u8>,
     },
@@ -62,24 +66,24 @@ struct ColumnStep {
 }
 
 struct DerivedStep {
-    /// Writes the function's input with [`Capture`].
+    /// Writes the function's input with [`OperandWriter`].
     source: Program,
     function: Function,
     schema: Schema,
     field: String,
     label: Vec<u8>,
     when_null: Vec<u8>,
-    /// A column whose mark for an unchanged value must stay a mark, and the whole field for it.
+    /// A column whose placeholder for an unchanged value skips the function, and the whole field for it.
     when_unchanged: Option<(Image, usize, Vec<u8>)>,
-    /// Likewise for when the function fails on a stand-in for what an old row lacks.
+    /// Likewise for when the function fails on the fallback for a value that an old row lacks.
     when_absent: Option<(Image, usize, Vec<u8>)>,
 }
 
-/// The oracle for trees that have only constants.
-pub(crate) struct NoEvent;
+/// The evaluator for trees that have only constants.
+pub(crate) struct ConstantEvaluator;
 
-impl Oracle for NoEvent {
-    fn ask(&mut self, node: &Node) -> Result<Constant, Halt> {
+impl Evaluator for ConstantEvaluator {
+    fn evaluate(&mut self, node: &Node) -> Result<Constant, Halt> {
         parse_answer(&Program::question(node)?.into_constant()?)
     }
 }
@@ -121,11 +125,17 @@ impl Program {
     pub fn write(
         &self,
         frame: &mut Frame<'_>,
-        room: &mut Room,
+        workspace: &mut Workspace,
         out: &mut Vec<u8>,
     ) -> Result<(), Halt> {
         out.clear();
-        (self.run)(&self.steps, frame, room, out)
+        (self.run)(&self.steps, frame, workspace, out)
+    }
+}
+
+impl Compiled for Program {
+    fn with<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt> {
+        Self::compile::<W>(root, prefix, suffix)
     }
 }
 
@@ -179,10 +189,10 @@ fn compile<W: Writer>(steps: &mut Vec<Step>, name: Option<&str>, node: &Node) ->
         Node::Leaf(schema, Expression::Derived(derived)) => {
             let step = compile_derived::<W>(name, schema, derived)?;
             if node.is_constant() {
-                let input = Program::compile::<Capture>(&derived.source, b"", b"")?;
+                let input = Program::compile::<OperandWriter>(&derived.source, b"", b"")?;
                 let mut field = Vec::new();
                 step.write::<W>(&input.into_constant()?, &mut Vec::new(), &mut field)
-                    .map_err(|misfit| misfit.halt(&step.field, None))?;
+                    .map_err(|error| error.halt(&step.field, None))?;
                 copy(steps, &field);
             } else {
                 steps.push(Step::Derived(Box::new(step)));
@@ -191,8 +201,8 @@ fn compile<W: Writer>(steps: &mut Vec<Step>, name: Option<&str>, node: &Node) ->
         Node::Leaf(schema, Expression::Constant(value)) => {
             copy(steps, &constant_field::<W>(name, schema, value)?);
         }
-        Node::Leaf(schema, Expression::Fact(fact)) => steps.push(Step::Fact {
-            fact: *fact,
+        Node::Leaf(schema, Expression::Metadata(field)) => steps.push(Step::Metadata {
+            field: *field,
             label: label::<W>(name, Nullability::of(schema)),
             when_null: null_field::<W>(name, Nullability::of(schema)),
         }),
@@ -266,7 +276,7 @@ fn compile_derived<W: Writer>(
         }
     }
     Ok(DerivedStep {
-        source: Program::compile::<Capture>(&derived.source, b"", b"")?,
+        source: Program::compile::<OperandWriter>(&derived.source, b"", b"")?,
         function: derived.function.clone(),
         schema: schema.clone(),
         field: derived.field.clone(),
@@ -280,24 +290,33 @@ fn compile_derived<W: Writer>(
 fn run<W: Writer>(
     steps: &[Step],
     frame: &mut Frame<'_>,
-    room: &mut Room,
+    workspace: &mut Workspace,
     out: &mut Vec<u8>,
 ) -> Result<(), Halt> {
     for step in steps {
         match step {
             Step::Copy(bytes) => append(out, bytes),
             Step::Column(column) => {
-                if let Err(unfit) = run_column::<W>(column, frame, &mut room.scratch, out) {
-                    return Err(halt(unfit, column.index, frame));
+                if let Err(error) = run_column::<W>(column, frame, &mut workspace.scratch, out) {
+                    return Err(halt(error, column.index, frame));
                 }
             }
-            Step::Fact { fact, label, .. } if frame.has(*fact) => {
-                append(out, label);
-                frame.write::<W>(out, *fact, &mut room.scratch.value);
-                W::close_field(out);
+            Step::Metadata { field, label, when_null } => {
+                match frame.metadata.get(*field, &mut workspace.scratch.value) {
+                    Scalar::Null => append(out, when_null),
+                    Scalar::Number(number) => {
+                        append(out, label);
+                        W::integer(out, number);
+                        W::close_field(out);
+                    }
+                    Scalar::Text(text) => {
+                        append(out, label);
+                        W::string(out, text);
+                        W::close_field(out);
+                    }
+                }
             }
-            Step::Fact { when_null, .. } => append(out, when_null),
-            Step::Derived(step) => step.run::<W>(frame, room, out)?,
+            Step::Derived(step) => step.run::<W>(frame, workspace, out)?,
             Step::CloseStruct => {
                 W::close_struct(out);
                 W::close_field(out);
@@ -314,13 +333,13 @@ fn run_column<W: Writer>(
     frame: &mut Frame<'_>,
     scratch: &mut Scratch,
     out: &mut Vec<u8>,
-) -> Result<(), Unfit> {
-    let row = frame.row(column.image).ok_or(Unfit::Missing)?;
-    let stand_in = match row.value(column.index).ok_or(Unfit::Missing)? {
+) -> Result<(), ConvertError> {
+    let row = frame.row(column.image).ok_or(ConvertError::Missing)?;
+    let fallback = match row.value(column.index).ok_or(ConvertError::Missing)? {
         Value::Text(text) => {
             append(out, &column.label);
             match convert::<W>(&column.conversion, text, scratch, out) {
-                Err(Unfit::BecomesNull) if column.when_null.is_some() => {
+                Err(ConvertError::BecomesNull) if column.when_null.is_some() => {
                     out.truncate(out.len() - column.label.len());
                     &column.when_null
                 }
@@ -334,7 +353,7 @@ fn run_column<W: Writer>(
             &column.when_unchanged
         }
     };
-    append(out, stand_in.as_ref().ok_or(Unfit::Missing)?);
+    append(out, fallback.as_ref().ok_or(ConvertError::Missing)?);
     Ok(())
 }
 
@@ -343,21 +362,21 @@ impl DerivedStep {
     fn run<W: Writer>(
         &self,
         frame: &mut Frame<'_>,
-        room: &mut Room,
+        workspace: &mut Workspace,
         out: &mut Vec<u8>,
     ) -> Result<(), Halt> {
-        if let Some((image, index, mark)) = &self.when_unchanged
+        if let Some((image, index, placeholder)) = &self.when_unchanged
             && frame.row(*image).is_some_and(|row| row.is_unchanged(*index))
         {
-            room.scratch.altered.count_if(Alteration::Unchanged, true);
-            append(out, mark);
+            workspace.scratch.altered.count_if(Alteration::Unchanged, true);
+            append(out, placeholder);
             return Ok(());
         }
-        let (start, mut input) = (out.len(), room.captures.pop().unwrap_or_default());
-        self.source.write(frame, room, &mut input)?;
-        let written = self.write::<W>(&input, &mut room.scratch.value, out);
-        room.captures.push(input);
-        let Err(misfit) = written else { return Ok(()) };
+        let (start, mut input) = (out.len(), workspace.operands.pop().unwrap_or_default());
+        self.source.write(frame, workspace, &mut input)?;
+        let written = self.write::<W>(&input, &mut workspace.scratch.value, out);
+        workspace.operands.push(input);
+        let Err(error) = written else { return Ok(()) };
         if let Some((image, index, blank)) = &self.when_absent
             && frame.row(*image).is_some_and(|row| row.value(*index) == Some(Value::Null))
         {
@@ -365,7 +384,7 @@ impl DerivedStep {
             append(out, blank);
             return Ok(());
         }
-        Err(misfit.halt(&self.field, Some(frame.event)))
+        Err(error.halt(&self.field, Some(frame.event)))
     }
 
     fn write<W: Writer>(
@@ -373,11 +392,11 @@ impl DerivedStep {
         input: &[u8],
         text: &mut Vec<u8>,
         out: &mut Vec<u8>,
-    ) -> Result<(), Misfit> {
+    ) -> Result<(), FunctionError> {
         let start = out.len();
         append(out, &self.label);
         text.clear();
-        if apply::<W>(&self.function, Datum::read(input), &self.schema, text, out)? {
+        if apply::<W>(&self.function, Operand::read(input), &self.schema, text, out)? {
             W::close_field(out);
         } else {
             out.truncate(start);
@@ -387,7 +406,7 @@ impl DerivedStep {
     }
 }
 
-/// Most of Avro's labels are empty or one byte, for which a call to `memcpy` is too dear.
+/// Most of Avro's labels are empty or one byte, for which a call to `memcpy` costs too much.
 #[inline]
 fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     match bytes {
@@ -398,11 +417,10 @@ fn append(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 #[cold]
-fn halt(unfit: Unfit, index: usize, frame: &Frame<'_>) -> Halt {
+fn halt(error: ConvertError, index: usize, frame: &Frame<'_>) -> Halt {
     let (table, place) = (frame.event.table, frame.event.place());
-    let column = table.columns.get(index);
-    let (what, remedy) = unfit.explain(column.is_some_and(|column| column.kind.mysql().is_some()));
-    let column = column.map_or("?", |column| &column.name);
+    let (what, remedy) = frame.dialect.explain(error);
+    let column = table.columns.get(index).map_or("?", |column| &column.name);
     let cause = format!("column {column} of {} {what}, {place}", table.name);
     Halt::new(HaltCode::UnrepresentableValue, cause, remedy)
 }

@@ -3,35 +3,35 @@
 use std::num::NonZeroI64;
 
 use super::frame::Frame;
-use super::function::{Capture, Datum};
-use super::program::{Program, Room};
+use super::function::{Operand, OperandWriter};
+use super::program::{Program, Workspace};
 use crate::model::{Halt, HaltCode, Stamp};
 use crate::transform::Node;
 
-pub(crate) struct StampPlan {
+pub(crate) struct RecordTimePlan {
     timestamp_millis: Option<Program>,
     partition: Option<Program>,
 }
 
-impl StampPlan {
+impl RecordTimePlan {
     /// Both nodes are integers. `None` if there is neither.
     pub fn compile(
         timestamp_millis: Option<Node>,
         partition: Option<Node>,
     ) -> Result<Option<Box<Self>>, Halt> {
         let compile = |node: Option<Node>| {
-            node.map(|node| Program::compile::<Capture>(&node, b"", b"")).transpose()
+            node.map(|node| Program::compile::<OperandWriter>(&node, b"", b"")).transpose()
         };
         let plan =
             Self { timestamp_millis: compile(timestamp_millis)?, partition: compile(partition)? };
         Ok((plan.timestamp_millis.is_some() || plan.partition.is_some()).then(|| Box::new(plan)))
     }
 
-    /// For a record that was drafted from constants, which has no timestamp.
+    /// For a record of constants, which has no timestamp.
     pub fn into_constant(self) -> Result<Stamp, Halt> {
-        let captured = self.partition.map(Program::into_constant).transpose()?;
-        let partition = match captured.as_deref().map(Datum::read) {
-            Some(Datum::Integer(partition)) => partition.try_into().ok(),
+        let encoded = self.partition.map(Program::into_constant).transpose()?;
+        let partition = match encoded.as_deref().map(Operand::read) {
+            Some(Operand::Integer(partition)) => partition.try_into().ok(),
             _ => None,
         };
         Ok(Stamp { timestamp_millis: None, partition })
@@ -40,16 +40,16 @@ impl StampPlan {
     pub fn read(
         &self,
         frame: &mut Frame<'_>,
-        room: &mut Room,
+        workspace: &mut Workspace,
         out: &mut Vec<u8>,
     ) -> Result<Stamp, Halt> {
         let event = frame.event;
         let mut read = |program: &Option<Program>, what: &str, max: i64| {
             let Some(program) = program else { return Ok(None) };
-            program.write(frame, room, out)?;
-            match Datum::read(out) {
-                Datum::Null => Ok(None),
-                Datum::Integer(number) if (0..=max).contains(&number) => Ok(Some(number)),
+            program.write(frame, workspace, out)?;
+            match Operand::read(out) {
+                Operand::Null => Ok(None),
+                Operand::Integer(number) if (0..=max).contains(&number) => Ok(Some(number)),
                 _ => Err(Halt::new(
                     HaltCode::UnrepresentableValue,
                     format!(

@@ -1,27 +1,27 @@
 //! Which records an event of one table gives.
 //!
-//! Each kind of record is planned when it first comes up. Where a transform goes by the row, as in
-//! picking a topic, there is a plan for each answer that has been seen.
+//! Each kind of record is planned when it first comes up. Where a transform depends on a row's
+//! value, as in picking a topic, that value is a question, and each answer seen has its own plan.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::frame::Frame;
 use super::planner::{Planner, Questions};
-use super::program::{Program, Room};
-use super::record_time::StampPlan;
-use crate::format::debezium::envelope::RecordKind;
-use crate::format::debezium::transaction_metadata::Order;
+use super::program::{ConstantEvaluator, Program};
+use super::record_plan::{Buffers, RecordPlan};
+use crate::format::debezium::envelope::{RecordKind, TableTemplates};
+use crate::format::debezium::event_metadata::Order;
 use crate::model::{
-    Altered, ChangedRows, Event, EventKind, Fault, Halt, Header, OldRow, Record, Records, Row,
-    Stamp, Table, Value,
+    ChangedRows, Event, EventKind, Fault, Halt, OldRow, Records, Row, Table, Value,
 };
 use crate::runtime::since_epoch;
+use crate::transform::Image;
 
-/// Rows can give answers without end, so past this many a table's plans are made afresh.
+/// Rows can give any number of answers, so past this many a table's plans are made afresh.
 const RECORD_PLANS_MAX: usize = 1024;
 
-pub(crate) struct Plan {
+pub(crate) struct TablePlan {
     pub table: Arc<Table>,
     key_columns: Vec<usize>,
     /// The old and the new key, for telling whether they differ.
@@ -43,59 +43,26 @@ enum Outcome {
     },
 }
 
-pub(crate) struct RecordPlan {
-    pub topic: Arc<str>,
-    pub key: Part,
-    pub value: Part,
-    pub headers: Vec<(Arc<str>, Part)>,
-    pub stamp: Option<Box<StampPlan>>,
-}
-
-/// A key, value or header.
-pub(crate) enum Part {
-    Absent,
-    Present(Program),
-    Nullable { is_null: Program, program: Program },
-}
-
-/// Kept from one event to the next, so that none allocates.
-#[derive(Default)]
-pub(crate) struct Buffers {
-    key: Vec<u8>,
-    value: Vec<u8>,
-    room: Room,
-}
-
-impl Buffers {
-    /// One huge row must not cost its size for ever.
-    pub fn release_excess(&mut self) {
-        const KEPT_BYTES_MAX: usize = 4 << 20;
-        if self.value.capacity().max(self.room.largest_bytes()) > KEPT_BYTES_MAX {
-            let altered = *self.altered();
-            *self = Self::default();
-            *self.altered() = altered;
-        }
-    }
-
-    pub fn altered(&mut self) -> &mut Altered {
-        &mut self.room.scratch.altered
-    }
-}
-
-impl Plan {
-    pub fn new(
-        table: Arc<Table>,
-        key_columns: Vec<usize>,
-        keys: Option<(Program, Program)>,
-    ) -> Self {
-        Self {
-            table,
-            key_columns,
-            keys,
+impl TablePlan {
+    /// A plan that has no records yet.
+    pub fn new(table: &Arc<Table>, planner: &mut Planner) -> Result<Self, Halt> {
+        let templates = TableTemplates::of(table, &planner.config, planner.dialect)?;
+        planner.owners.claim(&templates.topic, &table.name)?;
+        let compile = |image| {
+            templates
+                .key(image, &mut ConstantEvaluator)?
+                .as_ref()
+                .map(Program::question)
+                .transpose()
+        };
+        Ok(Self {
+            table: Arc::clone(table),
+            keys: compile(Image::Before)?.zip(compile(Image::After)?),
+            key_columns: templates.key_columns,
             outcomes: Default::default(),
             record_plans: 0,
             has_warned: false,
-        }
+        })
     }
 
     pub fn warn_of_zero_dates(&mut self) {
@@ -131,12 +98,12 @@ impl Plan {
                 }
             },
         };
-        let mut frame = Frame::new(event, old, new, since_epoch());
+        let mut frame = Frame::new(event, old, new, planner.dialect, since_epoch());
         if let Some((old, new)) = old.zip(new)
             && self.key_text_differs(old, new)
             && self.key_differs(&mut frame, buffers)?
         {
-            kinds = &[MovedOut, MovedOutTombstone, MovedIn];
+            kinds = &[OldKeyDelete, OldKeyTombstone, NewKeyCreate];
         }
         let mut written = false;
         for &kind in kinds {
@@ -146,7 +113,7 @@ impl Plan {
             if let Some(order) =
                 order.as_deref_mut().filter(|_| kind.operation().is_some_and(is_event))
             {
-                frame.order = order.advance();
+                frame.metadata.order = order.advance();
             }
             written |= self.push(kind, &mut frame, planner, buffers, records)?;
         }
@@ -165,8 +132,8 @@ impl Plan {
     /// Two texts can give one key, as 1.0 and 1.00 do.
     fn key_differs(&self, frame: &mut Frame<'_>, buffers: &mut Buffers) -> Result<bool, Halt> {
         let Some((old, new)) = &self.keys else { return Ok(false) };
-        old.write(frame, &mut buffers.room, &mut buffers.key)?;
-        new.write(frame, &mut buffers.room, &mut buffers.value)?;
+        old.write(frame, &mut buffers.workspace, &mut buffers.key)?;
+        new.write(frame, &mut buffers.workspace, &mut buffers.value)?;
         Ok(buffers.key != buffers.value)
     }
 
@@ -180,14 +147,15 @@ impl Plan {
     ) -> Result<bool, Fault> {
         let mut outcome = &self.outcomes[kind as usize];
         while let Outcome::Depends { question, answers } = outcome {
-            question.write(frame, &mut buffers.room, &mut buffers.value)?;
+            question.write(frame, &mut buffers.workspace, &mut buffers.value)?;
             let Some(next) = answers.get(&buffers.value) else { break };
             outcome = next;
         }
         let record = match outcome {
             Outcome::Planned(record) => record.as_deref(),
             _ => {
-                let (questions, record) = planner.plan_record(kind, frame, &mut buffers.room)?;
+                let (questions, record) =
+                    planner.plan_record(kind, frame, &mut buffers.workspace)?;
                 self.remember(kind, questions, record)
             }
         };
@@ -218,74 +186,5 @@ impl Plan {
         *outcome = Outcome::Planned(record.map(Box::new));
         let Outcome::Planned(record) = outcome else { unreachable!("just set") };
         record.as_deref()
-    }
-}
-
-impl RecordPlan {
-    #[inline]
-    fn write(
-        &self,
-        frame: &mut Frame<'_>,
-        buffers: &mut Buffers,
-        records: &mut Records,
-    ) -> Result<(), Halt> {
-        let Buffers { key, value, room } = buffers;
-        let mut headers = Vec::new();
-        for (name, part) in &self.headers {
-            let value = part.write(frame, room, value)?.map(<[u8]>::to_vec);
-            headers.push(Header { name: Arc::clone(name), value });
-        }
-        let stamp = match &self.stamp {
-            Some(plan) => plan.read(frame, room, value)?,
-            None => Stamp::default(),
-        };
-        let key = self.key.write(frame, room, key)?;
-        let value = self.value.write(frame, room, value)?;
-        records.push(Record { topic: &self.topic, key, value, headers: &headers, stamp });
-        Ok(())
-    }
-
-    /// For a record that was drafted from constants.
-    pub fn write_constant(self, records: &mut Records) -> Result<(), Halt> {
-        let header = |(name, part): (_, Part)| Ok(Header { name, value: part.into_constant()? });
-        let headers: Vec<_> = self.headers.into_iter().map(header).collect::<Result<_, Halt>>()?;
-        let (key, value) = (self.key.into_constant()?, self.value.into_constant()?);
-        let (key, value) = (key.as_deref(), value.as_deref());
-        let stamp = self.stamp.map(|plan| plan.into_constant()).transpose()?.unwrap_or_default();
-        records.push(Record { topic: &self.topic, key, value, headers: &headers, stamp });
-        Ok(())
-    }
-}
-
-impl Part {
-    #[inline]
-    fn write<'a>(
-        &self,
-        frame: &mut Frame<'_>,
-        room: &mut Room,
-        out: &'a mut Vec<u8>,
-    ) -> Result<Option<&'a [u8]>, Halt> {
-        let program = match self {
-            Self::Absent => return Ok(None),
-            Self::Present(program) => program,
-            Self::Nullable { is_null, program } => {
-                is_null.write(frame, room, out)?;
-                if out == b"true" {
-                    return Ok(None);
-                }
-                program
-            }
-        };
-        program.write(frame, room, out)?;
-        Ok(Some(out))
-    }
-
-    fn into_constant(self) -> Result<Option<Vec<u8>>, Halt> {
-        match self {
-            Self::Absent => Ok(None),
-            Self::Present(program) | Self::Nullable { program, .. } => {
-                program.into_constant().map(Some)
-            }
-        }
     }
 }

@@ -19,10 +19,10 @@ const MEANING: [&str; 9] = [
 
 /// A schema without its defaults, docs, versions and records' names, and with references expanded.
 #[derive(PartialEq)]
-pub(crate) struct Shape(Value);
+pub(crate) struct Canonical(Value);
 
-impl Shape {
-    /// Text that is not JSON has a shape that no schema has.
+impl Canonical {
+    /// Text that is not JSON gives a form that equals no schema's.
     pub fn of(text: &str) -> Self {
         Self(reduce(&serde_json::from_str(text).unwrap_or_default(), &mut BTreeMap::new()))
     }
@@ -74,11 +74,11 @@ fn short_name(name: &str) -> &str {
 }
 
 /// The fields of a record, or of the record in a union.
-fn fields(shape: &Value) -> Option<BTreeMap<&str, &Value>> {
-    if let Value::Array(branches) = shape {
+fn fields(canonical: &Value) -> Option<BTreeMap<&str, &Value>> {
+    if let Value::Array(branches) = canonical {
         return branches.iter().find_map(fields);
     }
-    let pairs = shape["fields"].as_array()?.iter();
+    let pairs = canonical["fields"].as_array()?.iter();
     pairs.map(|pair| Some((pair[0].as_str()?, &pair[1]))).collect()
 }
 
@@ -90,9 +90,10 @@ fn compare(earlier: &Value, later: &Value, path: &str, changes: &mut Vec<String>
         return;
     };
     // It is the same record as `after`.
-    for (name, shape) in later.iter().filter(|(name, _)| !path.is_empty() || **name != "before") {
+    for (name, canonical) in later.iter().filter(|(name, _)| !path.is_empty() || **name != "before")
+    {
         match earlier.get(name) {
-            Some(earlier) => compare(earlier, shape, &format!("{path}{name}."), changes),
+            Some(earlier) => compare(earlier, canonical, &format!("{path}{name}."), changes),
             None => changes.push(format!("{path}{name} is new")),
         }
     }

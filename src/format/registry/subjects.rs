@@ -6,10 +6,10 @@
 
 use std::collections::HashMap;
 
-use super::canonical::{Shape, record_name};
+use super::canonical::{Canonical, record_name};
 use super::client::{Registered, Registry};
 use super::offline_schemas::{OfflineSchema, OfflineSchemas};
-use crate::config::RegistryAddress;
+use crate::config::{Converter, RecordConfig, RegistryAddress, SubjectStrategy};
 use crate::model::{Fault, Halt, HaltCode};
 
 /// Gives the schema ids that a topic's keys have been written with, the newest last.
@@ -21,26 +21,53 @@ pub(crate) struct Subjects {
     pub offline_schemas: Option<OfflineSchemas>,
     pub key_schemas: Option<KeySchemas>,
     auto_register: bool,
+    strategy: SubjectStrategy,
     is_for_keys: bool,
     /// By subject and schema text, and for keys by topic.
     ids: HashMap<(String, String, String), u32>,
-    newest: Option<(u32, Shape)>,
+    newest: Option<(u32, Canonical)>,
+}
+
+impl OfflineSchema {
+    /// Asks the registry what a pipeline would, but registers nothing. Gives the id that records
+    /// would carry, if the subject has it already.
+    pub fn dry_run(&self, records: &RecordConfig) -> Result<Option<u32>, Fault> {
+        let converter = if self.is_key { &records.key } else { &records.value };
+        let Converter::Avro { registry, auto_register, subjects } = converter else {
+            return Ok(None);
+        };
+        Subjects::new(registry, *auto_register, *subjects, self.is_key)
+            .dry_run(&self.subject, &self.text)
+    }
 }
 
 impl Subjects {
-    pub fn new(addresses: &[RegistryAddress], auto_register: bool, is_for_keys: bool) -> Self {
+    pub fn new(
+        addresses: &[RegistryAddress],
+        auto_register: bool,
+        strategy: SubjectStrategy,
+        is_for_keys: bool,
+    ) -> Self {
         Self {
             registry: Registry::at(addresses.to_vec()),
             offline_schemas: None,
             key_schemas: None,
             auto_register,
+            strategy,
             is_for_keys,
             ids: HashMap::new(),
             newest: None,
         }
     }
 
-    pub fn id(&mut self, topic: &str, subject: String, text: String) -> Result<u32, Fault> {
+    /// `name` is the schema's full name.
+    pub fn id(&mut self, topic: &str, name: &str, text: String) -> Result<u32, Fault> {
+        let subject = match self.strategy {
+            SubjectStrategy::Topic if self.is_for_keys => format!("{topic}-key"),
+            SubjectStrategy::Topic => format!("{topic}-value"),
+            SubjectStrategy::Record => name.to_owned(),
+            SubjectStrategy::TopicRecord => format!("{topic}-{name}"),
+        };
         let entry = (subject, text, self.key_schemas.as_ref().map_or("", |_| topic).to_owned());
         if let Some(&id) = self.ids.get(&entry) {
             return Ok(id);
@@ -52,21 +79,21 @@ impl Subjects {
             return Ok(*self.ids.entry(entry).or_insert(id));
         }
         self.check_nothing_was_lost()?;
-        let (shape, in_use) = (Shape::of(text), self.id_in_use(topic, subject, text)?);
-        let id =
-            self.choose(subject, text, &shape, in_use, || self.registry.register(subject, text))?;
+        let (canonical, in_use) = (Canonical::of(text), self.id_in_use(topic, subject, text)?);
+        let id = self
+            .choose(subject, text, &canonical, in_use, || self.registry.register(subject, text))?;
         // The registry can add its default rules to a schema that it registers.
         if let Some(registered) = self.registry.find_schema(id)? {
             self.check_no_rules(subject, &registered)?;
         }
-        self.newest = Some((id, shape));
+        self.newest = Some((id, canonical));
         self.ids.insert(entry, id);
         Ok(id)
     }
 
     /// Fails as [`id`](Self::id) would. `None` for a schema that it would register.
-    pub fn dry_run(&self, subject: &str, text: &str) -> Result<Option<u32>, Fault> {
-        self.choose(subject, text, &Shape::of(text), None, || {
+    fn dry_run(&self, subject: &str, text: &str) -> Result<Option<u32>, Fault> {
+        self.choose(subject, text, &Canonical::of(text), None, || {
             match self.registry.look_up(subject, text)? {
                 Some(id) => Ok(Some(Some(id))),
                 None => Ok(self.registry.would_accept(subject, text)?.then_some(None)),
@@ -78,9 +105,9 @@ impl Subjects {
     /// their records' names, which must match if the subject goes by them.
     fn id_in_use(&mut self, topic: &str, subject: &str, text: &str) -> Result<Option<u32>, Fault> {
         let Some(key_schemas) = &mut self.key_schemas else { return Ok(None) };
-        let (shape, name, mut of_other_name) = (Shape::of(text), record_name(text), None);
+        let (canonical, name, mut of_other_name) = (Canonical::of(text), record_name(text), None);
         for id in key_schemas(topic)?.into_iter().rev() {
-            match self.registry.find_schema(id)?.filter(|it| Shape::of(&it.text) == shape) {
+            match self.registry.find_schema(id)?.filter(|it| Canonical::of(&it.text) == canonical) {
                 Some(found) if record_name(&found.text) == name => return Ok(Some(id)),
                 Some(_) if subject == format!("{topic}-key") => _ = of_other_name.get_or_insert(id),
                 _ => {}
@@ -93,15 +120,16 @@ impl Subjects {
         &self,
         subject: &str,
         text: &str,
-        shape: &Shape,
+        canonical: &Canonical,
         in_use: Option<u32>,
         register: impl FnOnce() -> Result<Option<Id>, Fault>,
     ) -> Result<Id, Fault> {
         let registry = &self.registry;
         let latest = registry.latest(subject)?;
         latest.iter().try_for_each(|latest| self.check_no_rules(subject, &latest.schema))?;
-        let latest = latest.map(|latest| (latest.id, Shape::of(&latest.schema.text)));
-        let equivalent = latest.as_ref().filter(|(_, latest)| latest == shape).map(|&(id, _)| id);
+        let latest = latest.map(|latest| (latest.id, Canonical::of(&latest.schema.text)));
+        let equivalent =
+            latest.as_ref().filter(|(_, latest)| latest == canonical).map(|&(id, _)| id);
         let (id, refusal, remedy) = match (in_use, equivalent) {
             (Some(id), _) => return Ok(id.into()),
             (_, Some(id)) if self.is_for_keys => {
@@ -121,7 +149,7 @@ impl Subjects {
         };
         id.ok_or_else(|| {
             let changes =
-                latest.map(|(_, latest)| shape.changes_since(&latest)).unwrap_or_default();
+                latest.map(|(_, latest)| canonical.changes_since(&latest)).unwrap_or_default();
             let mut cause = format!("{registry} {refusal} subject {subject}");
             if !changes.is_empty() {
                 cause += &format!(": {}", changes.join(", "));
@@ -149,8 +177,12 @@ impl Subjects {
 
     /// A registry that has lost its data would give an id that is in use to the next schema.
     fn check_nothing_was_lost(&self) -> Result<(), Fault> {
-        let Some((id, shape)) = &self.newest else { return Ok(()) };
-        if self.registry.find_schema(*id)?.is_some_and(|found| Shape::of(&found.text) == *shape) {
+        let Some((id, canonical)) = &self.newest else { return Ok(()) };
+        if self
+            .registry
+            .find_schema(*id)?
+            .is_some_and(|found| Canonical::of(&found.text) == *canonical)
+        {
             return Ok(());
         }
         Err(Fault::Halt(Halt::new(

@@ -9,20 +9,24 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::types::for_each_captured_case;
 use super::*;
-use crate::format::codec::avro::{self, schema_text};
-use crate::format::debezium::envelope::{Layout, RecordKind};
+use crate::format::codec::avro::schema::schema_text;
+use crate::format::codec::avro::writer as avro;
+use crate::format::debezium::envelope::{RecordKind, TableTemplates};
 use crate::format::plan::frame::Frame;
-use crate::format::plan::program::{Program, Room};
+use crate::format::plan::program::{ConstantEvaluator, Program, Workspace};
 use crate::runtime::since_epoch;
-use crate::transform::Draft;
+use crate::transform::RecordTemplate;
 
-fn draft(settings: &[(&str, &str)], table: &Table, kind: RecordKind) -> Draft {
+fn template(settings: &[(&str, &str)], table: &Table, kind: RecordKind) -> RecordTemplate {
     let avro = [
         ("value.converter", "AvroConverter"),
         ("value.converter.schema.registry.url", "http://127.0.0.1"),
     ];
     let config = config(&[&avro, settings].concat());
-    Layout::of(table, &config).unwrap().draft(kind).unwrap()
+    TableTemplates::of(table, &config, &PostgresDialect)
+        .unwrap()
+        .template(kind, &mut ConstantEvaluator)
+        .unwrap()
 }
 
 /// The record's bytes, and the schema to read them with.
@@ -36,11 +40,12 @@ fn write(
         (_, None) => RecordKind::Delete,
         _ => RecordKind::Update,
     };
-    let root = draft(settings, table, kind).value.unwrap();
+    let root = template(settings, table, kind).value.unwrap();
     let (event, mut bytes) = (event(table, rows), Vec::new());
-    let mut frame = Frame::new(&event, rows.old_row(), rows.new_row(), since_epoch());
+    let mut frame =
+        Frame::new(&event, rows.old_row(), rows.new_row(), &PostgresDialect, since_epoch());
     let program = Program::compile::<avro::Avro>(&root, b"", b"").unwrap();
-    program.write(&mut frame, &mut Room::default(), &mut bytes).unwrap();
+    program.write(&mut frame, &mut Workspace::default(), &mut bytes).unwrap();
     (bytes, apache_avro::Schema::parse_str(&schema_text(&root.schema())).unwrap())
 }
 
@@ -169,7 +174,7 @@ fn every_type_is_readable_as_a_value_a_filler_and_a_mark_and_can_be_added() {
         let (bytes, earlier) = write(settings, &earlier, &insert(&["1", text]));
         let reader = GenericDatumReader::builder(&earlier).reader_schema(&schema).build().unwrap();
         // The crate cannot resolve a decimal that has fewer bytes than its precision allows.
-        if !schema_text(&draft(settings, &later, RecordKind::Create).value.unwrap().schema())
+        if !schema_text(&template(settings, &later, RecordKind::Create).value.unwrap().schema())
             .contains("\"decimal\"")
         {
             assert_eq!(after(reader.read_value(&mut &*bytes).expect(text)).len(), 3);
@@ -195,12 +200,12 @@ fn schema_text_is_confluents() {
         with_default(nullable("price", "numeric", numeric(5, 2)), "1.50"),
         nullable("1 a", "_int4", -1),
     ]);
-    let draft = draft(&[("topic.prefix", "my-shop")], &table, RecordKind::Create);
+    let template = template(&[("topic.prefix", "my-shop")], &table, RecordKind::Create);
     assert_eq!(
-        schema_text(&draft.key.unwrap().schema()),
+        schema_text(&template.key.unwrap().schema()),
         r#"{"type":"record","name":"Key","namespace":"my_shop.public.t","fields":[{"name":"id","type":"int"}],"connect.name":"my-shop.public.t.Key"}"#
     );
-    let text = schema_text(&draft.value.unwrap().schema()).replace('\u{96}', "~");
+    let text = schema_text(&template.value.unwrap().schema()).replace('\u{96}', "~");
     for part in [
         r#"{"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"int"},"#,
         r#"{"name":"small","type":{"type":"int","connect.default":7,"connect.type":"int16"},"default":7}"#,

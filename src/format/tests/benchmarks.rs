@@ -44,7 +44,8 @@ fn write(bencher: Bencher, settings: &[(&str, &str)], rows: ChangedRows) {
         required("created", "timestamptz", -1),
         nullable("details", "jsonb", -1),
     ]);
-    let mut encoder = Encoder::offline(&config(settings), &OfflineSchemas::default());
+    let mut encoder =
+        Encoder::offline(&config(settings), &PostgresDialect, &OfflineSchemas::default());
     let mut records = encode(&mut encoder, &table, &rows).unwrap();
     let event = event(&table, &rows);
     bencher.bench_local(|| {

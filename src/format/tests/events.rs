@@ -11,7 +11,7 @@ fn update(old: OldRow, new: &[&str]) -> ChangedRows {
 
 /// Each record as its key, operation and headers.
 fn outline(settings: &[(&str, &str)], table: &Arc<Table>, rows: &ChangedRows) -> Vec<String> {
-    let records = encode(&mut Encoder::new(&config(&[&BARE, settings].concat())), table, rows);
+    let records = encode(&mut encoder_for(&config(&[&BARE, settings].concat())), table, rows);
     let line = |record: Record<'_>| {
         let header =
             |header: &Header| format!(" {}={}", header.name, parsed(header.value.as_deref()));
@@ -22,7 +22,7 @@ fn outline(settings: &[(&str, &str)], table: &Arc<Table>, rows: &ChangedRows) ->
 }
 
 fn key_text(settings: &[(&str, &str)], table: &Arc<Table>, values: &[&str]) -> String {
-    let records = encode(&mut Encoder::new(&config(settings)), table, &insert(values)).unwrap();
+    let records = encode(&mut encoder_for(&config(settings)), table, &insert(values)).unwrap();
     String::from_utf8(first(&records).key.unwrap().to_vec()).unwrap()
 }
 
@@ -51,7 +51,7 @@ fn the_envelope_is_debeziums() {
 #[test]
 fn a_backfilled_row_has_the_same_key_and_image_as_a_streamed_one() {
     let (table, rows) = (table([nullable("v", "text", -1)]), insert(&["1", "a"]));
-    let (mut encoder, mut records) = (Encoder::new(&config(&BARE)), Records::default());
+    let (mut encoder, mut records) = (encoder_for(&config(&BARE)), Records::default());
     let streamed = event(&table, &rows);
     let kind = EventKind::Read { row: rows.new_row().unwrap(), mark: SnapshotMark::LastInTable };
     for event in [streamed, Event { kind, previous_commit: None, ..streamed }] {
@@ -139,7 +139,7 @@ fn only_an_old_row_that_is_not_whole_is_filled_in() {
 #[test]
 fn a_failure_takes_back_the_events_earlier_records() {
     let table = table([nullable("n", "numeric", -1)]);
-    let (mut encoder, mut records) = (Encoder::new(&config(&[])), Records::default());
+    let (mut encoder, mut records) = (encoder_for(&config(&[])), Records::default());
     encoder.encode(&event(&table, &insert(&["1", "1"])), &mut records).unwrap();
     let rows = update(identity(&["1", NULL]), &["2", "NaN"]);
     halt(encoder.encode(&event(&table, &rows), &mut records));
@@ -164,7 +164,7 @@ fn an_unchanged_value_comes_from_the_old_row_or_is_marked() {
 fn each_shape_of_each_table_is_written_by_its_own_plan() {
     let (narrow, wide) = (table([]), table([nullable("v", "text", -1)]));
     let other = changed(&wide, |table| table.name.table = "other".into());
-    let mut encoder = Encoder::new(&config(&BARE));
+    let mut encoder = encoder_for(&config(&BARE));
     for table in [&narrow, &wide, &other, &narrow, &table([]), &other] {
         let records =
             encode(&mut encoder, table, &insert(&["1", "a"][..table.columns.len()])).unwrap();
@@ -179,7 +179,7 @@ fn each_shape_of_each_table_is_written_by_its_own_plan() {
 #[test]
 fn names_that_would_collide_halt() {
     let named = |name: &str| changed(&table([]), |table| table.name.table = name.into());
-    let mut encoder = Encoder::new(&config(&[("state.topic", "shop.public.state")]));
+    let mut encoder = encoder_for(&config(&[("state.topic", "shop.public.state")]));
     assert_eq!(encoder.topic(&named("a b😀").name), "shop.public.a_b__");
     encoder.check_tables(&[named("a b"), named("a-b"), named("a b")]).unwrap();
     for tables in
@@ -194,7 +194,7 @@ fn names_that_would_collide_halt() {
     );
 
     let tables = [table([nullable("a b", "text", -1), nullable("a_b", "text", -1)])];
-    let check = |settings: &[_]| Encoder::new(&config(settings)).check_tables(&tables);
+    let check = |settings: &[_]| encoder_for(&config(settings)).check_tables(&tables);
     let avro = [
         ("value.converter", "AvroConverter"),
         ("value.converter.schema.registry.url", "http://127.0.0.1"),
@@ -209,11 +209,11 @@ fn a_notice_is_a_notification_if_there_is_a_topic_for_it() {
     let step = NoticeStep::TableDone { table: TableName::new("public", "t"), rows: 3 };
     let notice = Notice { reason: Reason::Requested("r1".into()), step };
     let mut records = Records::default();
-    Encoder::new(&config(&[])).encode_notice(&notice, &mut records).unwrap();
+    encoder_for(&config(&[])).encode_notice(&notice, &mut records).unwrap();
     assert!(records.is_empty());
     let sink =
         [("notification.enabled.channels", "sink"), ("notification.sink.topic.name", "done")];
-    Encoder::new(&config(&sink)).encode_notice(&notice, &mut records).unwrap();
+    encoder_for(&config(&sink)).encode_notice(&notice, &mut records).unwrap();
     let record = first(&records);
     assert_eq!((&**record.topic, &parsed(record.key)["payload"]), ("done", &json!({"id": "r1"})));
     let value = &parsed(record.value)["payload"];

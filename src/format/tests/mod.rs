@@ -15,6 +15,11 @@ use serde_json::Value as Json;
 use super::Encoder;
 use crate::config::ConnectorConfig;
 use crate::model::*;
+use crate::source::{PostgresDialect, dialect};
+
+fn encoder_for(config: &ConnectorConfig) -> Encoder {
+    Encoder::new(config, dialect(config))
+}
 
 fn config(settings: &[(&str, &str)]) -> ConnectorConfig {
     ConnectorConfig::minimal_with(settings).unwrap()
@@ -119,7 +124,7 @@ fn envelope(
     table: &Arc<Table>,
     rows: &ChangedRows,
 ) -> Result<Json, Fault> {
-    encode(&mut Encoder::new(&config(settings)), table, rows)
+    encode(&mut encoder_for(&config(settings)), table, rows)
         .map(|records| parsed(first(&records).value))
 }
 

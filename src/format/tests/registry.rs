@@ -30,7 +30,7 @@ fn avro_encoder(url: &str, prefix: &str, more: &[(&str, &str)]) -> Encoder {
         ("value.converter", "AvroConverter"),
         ("value.converter.schema.registry.url", url),
     ];
-    Encoder::new(&config(&[&settings, more].concat()))
+    encoder_for(&config(&[&settings, more].concat()))
 }
 
 fn schema_id(bytes: Option<&[u8]>) -> u32 {

@@ -11,7 +11,7 @@ const FILTER: &str = "org.apache.kafka.connect.transforms.Filter";
 pub(super) fn encoder(steps: &[&str], others: &[(&str, &str)]) -> Encoder {
     let bare =
         [("key.converter.schemas.enable", "false"), ("value.converter.schemas.enable", "false")];
-    Encoder::new(&ConnectorConfig::with_chain(steps, &[&bare, others].concat()).unwrap())
+    encoder_for(&ConnectorConfig::with_chain(steps, &[&bare, others].concat()).unwrap())
 }
 
 /// Each record as its topic, headers, key and value, with `-` for no bytes.
@@ -133,7 +133,7 @@ fn avro_bytes_have_no_length_if_they_are_the_whole_value_and_required() {
     for (nullable, expected) in [(false, &b"ab"[..]), (true, b"\x02\x04ab")] {
         let payload = Column { nullable, ..required("payload", "bytea", -1) };
         let table = changed(&outbox(), |table| table.columns[3] = payload);
-        let mut encoder = Encoder::offline(&config, &Default::default());
+        let mut encoder = Encoder::offline(&config, &PostgresDialect, &Default::default());
         let records = encode(&mut encoder, &table, &insert(&["1", "a", "k", "\\x6162"])).unwrap();
         assert_eq!(&first(&records).value.unwrap()[5..], expected);
     }
@@ -294,7 +294,7 @@ fn records_that_are_not_rows_pass_through_the_chain() {
     let tree = || Node::group("Beat", None, [("n", Node::constant(Kind::Int32.required(), 1))]);
     let mut encode = |topic: &str| {
         encoder.encode_constants(
-            crate::transform::Draft::new(topic.into(), Some(tree()), Some(tree())),
+            crate::transform::RecordTemplate::new(topic.into(), Some(tree()), Some(tree())),
             &mut records,
         )
     };

@@ -138,7 +138,7 @@ fn money_has_its_currencys_decimal_places() {
 fn damaged_text_gives_a_halt_or_valid_json_and_never_a_panic() {
     let mut random = fastrand::Rng::with_seed(1);
     for_each_captured_case(|settings, column, text, _| {
-        let (mut encoder, table) = (Encoder::new(&config(settings)), table([column]));
+        let (mut encoder, table) = (encoder_for(&config(settings)), table([column]));
         for _ in 0..40 {
             let mut damaged = text.as_bytes().to_vec();
             let index = random.usize(..damaged.len());

@@ -1,10 +1,11 @@
-//! `bytea` and bit strings.
+//! Bytes in hexadecimal (`\x00ff`), and bit strings (`0101`).
 
-use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 
-use super::{Unfit, boolean, checked_utf8};
+use super::error::ConvertError;
+use super::text::{boolean, checked_utf8};
 use crate::config::BinaryMode;
+use crate::format::codec::java_text::append_base64;
 use crate::format::codec::writer::Writer;
 
 const NOT_HEX: u8 = 0xFF;
@@ -20,20 +21,20 @@ const HEX_VALUES: [u8; 256] = {
     values
 };
 
-pub(crate) fn write_bytea<W: Writer>(
+pub(super) fn write_bytea<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
     mode: BinaryMode,
     bytes: &mut Vec<u8>,
-) -> Result<(), Unfit> {
-    let digits = text.strip_prefix(b"\\x").ok_or(Unfit::Malformed)?;
+) -> Result<(), ConvertError> {
+    let digits = text.strip_prefix(b"\\x").ok_or(ConvertError::Malformed)?;
     match mode {
         BinaryMode::Bytes => W::bytes(out, from_hex(digits, bytes)?),
         BinaryMode::Hex => W::string(out, checked_utf8(digits)?),
         BinaryMode::Base64 | BinaryMode::Base64UrlSafe => {
             let engine =
                 if mode == BinaryMode::Base64 { &BASE64_STANDARD } else { &BASE64_URL_SAFE };
-            // The end of `out` lends its room for the text.
+            // The text is built at the end of `out`, to save a second buffer.
             let start = out.len();
             append_base64(out, from_hex(digits, bytes)?, engine);
             bytes.clear();
@@ -44,7 +45,10 @@ pub(crate) fn write_bytea<W: Writer>(
     Ok(())
 }
 
-pub(crate) fn from_hex<'a>(digits: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+pub(super) fn from_hex<'a>(
+    digits: &[u8],
+    bytes: &'a mut Vec<u8>,
+) -> Result<&'a [u8], ConvertError> {
     let (pairs, odd) = digits.as_chunks();
     let mut seen = 0;
     bytes.extend(pairs.iter().map(|pair: &[u8; 2]| {
@@ -52,17 +56,11 @@ pub(crate) fn from_hex<'a>(digits: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a 
         seen |= high | low;
         high << 4 | low
     }));
-    if odd.is_empty() && seen != NOT_HEX { Ok(bytes) } else { Err(Unfit::Malformed) }
-}
-
-pub(crate) fn append_base64(out: &mut Vec<u8>, bytes: &[u8], engine: &impl Engine) {
-    let start = out.len();
-    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
-    engine.encode_slice(bytes, &mut out[start..]).expect("there is room for the padded text");
+    if odd.is_empty() && seen != NOT_HEX { Ok(bytes) } else { Err(ConvertError::Malformed) }
 }
 
 /// The bits as a number, least significant byte first, in as few bytes as hold it.
-pub(crate) fn bits<'a>(text: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+pub(super) fn bits<'a>(text: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
     for chunk in text.rchunks(8) {
         let bit = |byte: u8, &digit: &u8| Ok(byte << 1 | u8::from(boolean(&[digit])?));
         bytes.push(chunk.iter().try_fold(0, bit)?);

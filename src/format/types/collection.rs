@@ -1,20 +1,20 @@
-//! Arrays, `hstore` and pgvector's types.
+//! Arrays (`{1,2}`), key-value lists (`"a"=>"b"`) and vectors (`[1,2]`).
 
 use std::iter::from_fn;
 
-use super::{Scratch, Unfit, between, checked_utf8, convert, integer, parse, split_at_byte};
+use super::error::ConvertError;
+use super::text::{Scratch, between, checked_utf8, integer, parse, split_at_byte};
 use crate::format::codec::json::writer::Json;
 use crate::format::codec::writer::Nullability::{Optional, Required};
 use crate::format::codec::writer::{Collection, Writer};
-use crate::transform::Conversion;
 
 /// Takes one item off the front of `rest`, quotes and all. An unquoted one ends at `delimiter`.
-fn take_item<'a>(rest: &mut &'a [u8], delimiter: u8) -> Result<&'a [u8], Unfit> {
+fn take_item<'a>(rest: &mut &'a [u8], delimiter: u8) -> Result<&'a [u8], ConvertError> {
     let end = if rest.starts_with(b"\"") {
         let mut index = 1;
         loop {
-            let tail = rest.get(index..).ok_or(Unfit::Malformed)?;
-            index += memchr::memchr2(b'"', b'\\', tail).ok_or(Unfit::Malformed)?;
+            let tail = rest.get(index..).ok_or(ConvertError::Malformed)?;
+            index += memchr::memchr2(b'"', b'\\', tail).ok_or(ConvertError::Malformed)?;
             if rest.get(index) == Some(&b'"') {
                 break index + 1;
             }
@@ -23,13 +23,13 @@ fn take_item<'a>(rest: &mut &'a [u8], delimiter: u8) -> Result<&'a [u8], Unfit> 
     } else {
         split_at_byte(rest, delimiter).0.len()
     };
-    rest.split_off(..end).ok_or(Unfit::Malformed)
+    rest.split_off(..end).ok_or(ConvertError::Malformed)
 }
 
 /// Passes over `separator`, unless the text has ended.
-fn skip(rest: &mut &[u8], separator: &[u8]) -> Result<(), Unfit> {
+fn skip(rest: &mut &[u8], separator: &[u8]) -> Result<(), ConvertError> {
     if !rest.is_empty() {
-        *rest = rest.strip_prefix(separator).ok_or(Unfit::Malformed)?;
+        *rest = rest.strip_prefix(separator).ok_or(ConvertError::Malformed)?;
     }
     Ok(())
 }
@@ -51,12 +51,12 @@ fn unquote<'a>(item: &'a [u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
 pub(super) fn write_array<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
-    element: &Conversion,
     delimiter: u8,
     scratch: &mut Scratch,
-) -> Result<(), Unfit> {
+    write_item: impl Fn(&[u8], &mut Scratch, &mut Vec<u8>) -> Result<(), ConvertError>,
+) -> Result<(), ConvertError> {
     if text.starts_with(b"[") || text.starts_with(b"{{") {
-        return Err(Unfit::ArrayShape);
+        return Err(ConvertError::ArrayShape);
     }
     let mut rest = between(b"{", text, b"}")?;
     let items = from_fn(|| {
@@ -73,7 +73,7 @@ pub(super) fn write_array<W: Writer>(
             return Ok(());
         };
         W::present(out, Optional);
-        convert::<W>(element, text, scratch, out)
+        write_item(text, scratch, out)
     });
     scratch.item = buffer;
     written
@@ -83,7 +83,7 @@ pub(super) fn write_hstore<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
     buffer: &mut Vec<u8>,
-) -> Result<(), Unfit> {
+) -> Result<(), ConvertError> {
     let mut rest = checked_utf8(text)?;
     let entries = from_fn(|| {
         (!rest.is_empty()).then(|| {
@@ -95,7 +95,7 @@ pub(super) fn write_hstore<W: Writer>(
     });
     W::collection(out, Collection::Map, entries, |out, entry| {
         let (key, value) = entry?;
-        W::string(out, unquote(key, buffer).ok_or(Unfit::Malformed)?);
+        W::string(out, unquote(key, buffer).ok_or(ConvertError::Malformed)?);
         W::close_key(out, Collection::Map);
         match unquote(value, buffer) {
             Some(value) => {
@@ -112,7 +112,7 @@ pub(super) fn write_hstore_json<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
     scratch: &mut Scratch,
-) -> Result<(), Unfit> {
+) -> Result<(), ConvertError> {
     scratch.value.clear();
     write_hstore::<Json>(&mut scratch.value, text, &mut scratch.item)?;
     W::string(out, &scratch.value);
@@ -126,17 +126,20 @@ fn numbers(list: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(super) fn write_vector<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
-    item: &Conversion,
-    scratch: &mut Scratch,
-) -> Result<(), Unfit> {
+    write_item: impl FnMut(&mut Vec<u8>, &[u8]) -> Result<(), ConvertError>,
+) -> Result<(), ConvertError> {
     let items = numbers(between(b"[", text, b"]")?);
-    W::collection(out, Collection::Array, items, |out, text| convert::<W>(item, text, scratch, out))
+    W::collection(out, Collection::Array, items, write_item)
 }
 
 /// The text is like `{1:0.5,3:2}/5`.
-pub(super) fn write_sparse_vector<W: Writer>(out: &mut Vec<u8>, text: &[u8]) -> Result<(), Unfit> {
-    let index =
-        |text| i16::try_from(integer(text)?).map(i64::from).map_err(|_| Unfit::VectorTooLong);
+pub(super) fn write_sparse_vector<W: Writer>(
+    out: &mut Vec<u8>,
+    text: &[u8],
+) -> Result<(), ConvertError> {
+    let index = |text| {
+        i16::try_from(integer(text)?).map(i64::from).map_err(|_| ConvertError::VectorTooLong)
+    };
     let (entries, dimensions) = split_at_byte(text, b'/');
     let (entries, dimensions) = (numbers(between(b"{", entries, b"}")?), index(dimensions)?);
     W::open_struct(out);

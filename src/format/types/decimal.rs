@@ -1,40 +1,42 @@
-//! `numeric` and `money`.
+//! Decimal numbers, and amounts of money.
 
-use std::io::Write;
 use std::iter::repeat_n;
 
 use num_bigint::{BigInt, Sign};
 
-use super::{Unfit, digit, parse, split_at_byte, split_sign};
+use super::error::ConvertError;
+use super::text::{digit, parse, split_at_byte, split_sign};
 use crate::config::DecimalMode;
+use crate::format::codec::java_text::append_plain;
 use crate::format::codec::writer::{Nullability, Writer};
 
 /// So many digits always fit an `i64`.
 const SMALL_DIGITS_MAX: usize = 18;
 const MEDIUM_DIGITS_MAX: usize = 38;
-/// PostgreSQL's own limits. The time that a conversion takes is the square of the length.
+/// The most digits that a source stores (PostgreSQL's limits). A conversion takes time that is the
+/// square of the length.
 const WHOLE_DIGITS_MAX: usize = 131_072;
 const SCALE_MAX: usize = 16_383;
 
 /// The number times ten to the `scale`, as Java's `BigInteger.toByteArray` gives it.
-pub(crate) fn unscaled<'a>(
+pub(super) fn unscaled<'a>(
     text: &[u8],
     scale: usize,
     bytes: &'a mut Vec<u8>,
-) -> Result<&'a [u8], Unfit> {
+) -> Result<&'a [u8], ConvertError> {
     if matches!(text, b"NaN" | b"Infinity" | b"-Infinity") {
-        return Err(Unfit::NotFinite);
+        return Err(ConvertError::NotFinite);
     }
     let (negative, digits) = split_sign(text);
     let (whole, mut fraction) = split_at_byte(digits, b'.');
     if fraction.len() > scale {
         fraction = without_final_zeros(fraction);
     }
-    let padding = scale.checked_sub(fraction.len()).ok_or(Unfit::NumberOutOfRange)?;
+    let padding = scale.checked_sub(fraction.len()).ok_or(ConvertError::NumberOutOfRange)?;
     let mut digits =
         whole.iter().chain(fraction).copied().chain(repeat_n(b'0', padding)).map(digit);
     let magnitude = match whole.len() + scale {
-        _ if whole.is_empty() => return Err(Unfit::Malformed),
+        _ if whole.is_empty() => return Err(ConvertError::Malformed),
         ..=SMALL_DIGITS_MAX => {
             digits.try_fold(0, |sum, digit| Ok(sum * 10 + i64::from(digit?)))?.into()
         }
@@ -42,12 +44,12 @@ pub(crate) fn unscaled<'a>(
             digits.try_fold(0, |sum, digit| Ok(sum * 10 + i128::from(digit?)))?
         }
         _ if whole.len() > WHOLE_DIGITS_MAX || scale > SCALE_MAX => {
-            return Err(Unfit::NumberOutOfRange);
+            return Err(ConvertError::NumberOutOfRange);
         }
         _ => {
             let sign = if negative { Sign::Minus } else { Sign::Plus };
             let number = BigInt::from_radix_be(sign, &digits.collect::<Result<Vec<_>, _>>()?, 10);
-            bytes.extend(number.ok_or(Unfit::Malformed)?.to_signed_bytes_be());
+            bytes.extend(number.ok_or(ConvertError::Malformed)?.to_signed_bytes_be());
             return Ok(bytes);
         }
     };
@@ -60,7 +62,7 @@ fn shortest_bytes(value: i128, bytes: &mut Vec<u8>) -> &[u8] {
     &bytes[(sign_bits as usize - 1) / 8..]
 }
 
-pub(crate) fn without_final_zeros(mut digits: &[u8]) -> &[u8] {
+pub(super) fn without_final_zeros(mut digits: &[u8]) -> &[u8] {
     while let [rest @ .., b'0'] = digits {
         digits = rest;
     }
@@ -68,14 +70,14 @@ pub(crate) fn without_final_zeros(mut digits: &[u8]) -> &[u8] {
 }
 
 /// With the least scale that keeps the value, so that equal keys have equal bytes.
-pub(crate) fn write_variable<W: Writer>(
+pub(super) fn write_variable<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
     bytes: &mut Vec<u8>,
-) -> Result<(), Unfit> {
+) -> Result<(), ConvertError> {
     let scale = without_final_zeros(split_at_byte(text, b'.').1).len();
     let value = unscaled(text, scale, bytes)?;
-    let scale = i32::try_from(scale).map_err(|_| Unfit::Malformed)?;
+    let scale = i32::try_from(scale).map_err(|_| ConvertError::Malformed)?;
     W::open_struct(out);
     W::field(out, "scale", Nullability::Required, |out| W::integer(out, scale.into()));
     W::field(out, "value", Nullability::Required, |out| W::bytes(out, value));
@@ -83,7 +85,7 @@ pub(crate) fn write_variable<W: Writer>(
     Ok(())
 }
 
-pub(crate) fn as_text(text: &[u8]) -> &[u8] {
+pub(super) fn as_text(text: &[u8]) -> &[u8] {
     match text {
         b"NaN" => b"NAN",
         b"Infinity" => b"POSITIVE_INFINITY",
@@ -95,13 +97,13 @@ pub(crate) fn as_text(text: &[u8]) -> &[u8] {
 /// The server stores a count of the currency's smallest unit, which is the text's digits. Where
 /// the text puts the point says nothing, as it is written under the C locale. True if it
 /// was rounded.
-pub(crate) fn write_money<W: Writer>(
+pub(super) fn write_money<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
     digits: u8,
     mode: DecimalMode,
     buffer: &mut Vec<u8>,
-) -> Result<bool, Unfit> {
+) -> Result<bool, ConvertError> {
     let (negative, rest) = split_sign(text);
     let mut units = 0_u64;
     for &byte in rest.iter().filter(|byte| !b"$,.".contains(byte)) {
@@ -109,7 +111,7 @@ pub(crate) fn write_money<W: Writer>(
         units = units
             .checked_mul(10)
             .and_then(|tens| tens.checked_add(next))
-            .ok_or(Unfit::Malformed)?;
+            .ok_or(ConvertError::Malformed)?;
     }
     if mode == DecimalMode::Precise {
         let units = if negative { -i128::from(units) } else { units.into() };
@@ -126,27 +128,6 @@ pub(crate) fn write_money<W: Writer>(
     Ok(false)
 }
 
-fn append_plain(out: &mut Vec<u8>, negative: bool, digits: &str, scale: usize) {
-    out.extend(negative.then_some(b'-'));
-    let _ = write!(out, "{digits:0>width$}", width = scale + 1);
-    if scale > 0 {
-        out.insert(out.len() - scale, b'.');
-    }
-}
-
-/// As Java's `BigDecimal.toString`.
-pub(crate) fn append_decimal(out: &mut Vec<u8>, unscaled: &[u8], scale: u16) {
-    let number = BigInt::from_signed_bytes_be(unscaled);
-    let (negative, digits) = (number.sign() == Sign::Minus, number.magnitude().to_string());
-    match usize::from(scale).checked_sub(digits.len() - 1) {
-        Some(exponent @ 7..) => {
-            append_plain(out, negative, &digits, digits.len() - 1);
-            let _ = write!(out, "E-{exponent}");
-        }
-        _ => append_plain(out, negative, &digits, scale.into()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -156,7 +137,7 @@ mod tests {
         let read =
             |zeros, scale| unscaled("0".repeat(zeros).as_bytes(), scale, &mut Vec::new()).map(drop);
         assert_eq!(read(WHOLE_DIGITS_MAX, SCALE_MAX), Ok(()));
-        assert_eq!(read(WHOLE_DIGITS_MAX + 1, 0), Err(Unfit::NumberOutOfRange));
-        assert_eq!(read(1, SCALE_MAX + 1), Err(Unfit::NumberOutOfRange));
+        assert_eq!(read(WHOLE_DIGITS_MAX + 1, 0), Err(ConvertError::NumberOutOfRange));
+        assert_eq!(read(1, SCALE_MAX + 1), Err(ConvertError::NumberOutOfRange));
     }
 }

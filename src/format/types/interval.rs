@@ -1,7 +1,8 @@
 //! `interval`, from text such as `P1Y2M-3DT4H5M6.7S`.
 
+use super::error::ConvertError;
+use super::text::{split_at_byte, split_sign, unsigned};
 use super::time::fraction_micros;
-use super::{Unfit, split_at_byte, split_sign, unsigned};
 
 const MINUTE: i128 = 60_000_000;
 const DAY: i128 = 24 * 60 * MINUTE;
@@ -19,8 +20,8 @@ const PARTS: [(u8, i128); 6] = [
 const DATE_PARTS: usize = 3;
 
 /// The number of each of [`PARTS`], as text.
-fn split(text: &[u8]) -> Result<[&[u8]; 6], Unfit> {
-    let (date, time) = split_at_byte(text.strip_prefix(b"P").ok_or(Unfit::Malformed)?, b'T');
+fn split(text: &[u8]) -> Result<[&[u8]; 6], ConvertError> {
+    let (date, time) = split_at_byte(text.strip_prefix(b"P").ok_or(ConvertError::Malformed)?, b'T');
     let mut halves = [date, time];
     let numbers = std::array::from_fn(|index| {
         let (half, (letter, _)) = (&mut halves[index / DATE_PARTS], PARTS[index]);
@@ -31,10 +32,14 @@ fn split(text: &[u8]) -> Result<[&[u8]; 6], Unfit> {
         (number, *half) = split_at_byte(half, letter);
         number
     });
-    if halves.iter().all(|half| half.is_empty()) { Ok(numbers) } else { Err(Unfit::Malformed) }
+    if halves.iter().all(|half| half.is_empty()) {
+        Ok(numbers)
+    } else {
+        Err(ConvertError::Malformed)
+    }
 }
 
-fn sum(numbers: [&[u8]; 6]) -> Result<i128, Unfit> {
+fn sum(numbers: [&[u8]; 6]) -> Result<i128, ConvertError> {
     let part = |(number, (_, micros)): (&[u8], (u8, i128))| {
         let (negative, number) = split_sign(number);
         let (whole, fraction) = split_at_byte(number, b'.');
@@ -45,16 +50,16 @@ fn sum(numbers: [&[u8]; 6]) -> Result<i128, Unfit> {
     numbers.into_iter().zip(PARTS).map(part).sum()
 }
 
-pub(super) fn micros(text: &[u8]) -> Result<i64, Unfit> {
+pub(super) fn micros(text: &[u8]) -> Result<i64, ConvertError> {
     match text {
         b"infinity" => Ok(i64::MAX),
         b"-infinity" => Ok(i64::MIN),
-        _ => sum(split(text)?)?.try_into().map_err(|_| Unfit::IntervalOutOfRange),
+        _ => sum(split(text)?)?.try_into().map_err(|_| ConvertError::IntervalOutOfRange),
     }
 }
 
 /// With every part written out, zero or not.
-pub(super) fn as_text<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+pub(super) fn as_text<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
     if matches!(text, b"infinity" | b"-infinity") {
         out.extend_from_slice(text);
         return Ok(out);

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::split_at_byte;
+use super::text::split_at_byte;
 
 /// A double keeps any number of up to this many digits.
 const EXACT_DIGITS_MAX: usize = 15;
@@ -16,11 +16,11 @@ pub(super) fn is_rounded(text: &[u8], value: f64) -> bool {
 #[cold]
 fn prints_as(value: f64, text: &[u8]) -> bool {
     // No double is longer when it is written out.
-    let mut room = [0; 400];
-    let mut rest = &mut room[..];
+    let mut buffer = [0; 400];
+    let mut rest = &mut buffer[..];
     let _ = write!(rest, "{value}");
     let unused = rest.len();
-    let (whole, fraction) = split_at_byte(&room[..room.len() - unused], b'.');
+    let (whole, fraction) = split_at_byte(&buffer[..buffer.len() - unused], b'.');
     let (text_whole, text_fraction) = split_at_byte(text, b'.');
     let zeros = text_fraction.strip_prefix(fraction);
     whole == text_whole && zeros.is_some_and(|zeros| zeros.iter().all(|&digit| digit == b'0'))

@@ -1,6 +1,7 @@
-//! PostgreSQL's own geometric types.
+//! Geometric figures whose text is a list of coordinates, such as `((0,0),(1,1))`.
 
-use super::{Unfit, parse};
+use super::error::ConvertError;
+use super::text::parse;
 use crate::format::codec::writer::Nullability::{Optional, Required};
 use crate::format::codec::writer::{Collection, Writer};
 use crate::transform::Shape;
@@ -16,7 +17,7 @@ pub(super) fn write_shape<W: Writer>(
     text: &[u8],
     shape: Shape,
     wkb: &mut Vec<u8>,
-) -> Result<(), Unfit> {
+) -> Result<(), ConvertError> {
     let number = |out: &mut Vec<u8>, name, value| {
         W::field(out, name, Required, |out| W::double(out, value));
     };
@@ -67,16 +68,16 @@ pub(super) fn write_shape<W: Writer>(
     Ok(())
 }
 
-fn numbers(text: &[u8]) -> impl Iterator<Item = Result<f64, Unfit>> {
+fn numbers(text: &[u8]) -> impl Iterator<Item = Result<f64, ConvertError>> {
     text.split(|byte| b"()[]{}<>,".contains(byte)).filter(|part| !part.is_empty()).map(parse)
 }
 
-fn exactly<const COUNT: usize>(text: &[u8]) -> Result<[f64; COUNT], Unfit> {
+fn exactly<const COUNT: usize>(text: &[u8]) -> Result<[f64; COUNT], ConvertError> {
     let (mut numbers, mut all) = (numbers(text), [0.0; COUNT]);
     for number in &mut all {
-        *number = numbers.next().ok_or(Unfit::Malformed)??;
+        *number = numbers.next().ok_or(ConvertError::Malformed)??;
     }
-    numbers.next().map_or(Ok(all), |_| Err(Unfit::Malformed))
+    numbers.next().map_or(Ok(all), |_| Err(ConvertError::Malformed))
 }
 
 fn write_point_fields<W: Writer>(out: &mut Vec<u8>, x: f64, y: f64, wkb: &mut Vec<u8>) {
@@ -94,8 +95,8 @@ fn write_point_fields<W: Writer>(out: &mut Vec<u8>, x: f64, y: f64, wkb: &mut Ve
 fn append_wkb(
     wkb: &mut Vec<u8>,
     kind: u32,
-    coordinates: impl Iterator<Item = Result<f64, Unfit>>,
-) -> Result<(), Unfit> {
+    coordinates: impl Iterator<Item = Result<f64, ConvertError>>,
+) -> Result<(), ConvertError> {
     wkb.push(LITTLE_ENDIAN);
     wkb.extend(kind.to_le_bytes());
     if kind == WKB_POLYGON {
@@ -106,7 +107,7 @@ fn append_wkb(
         wkb.extend(coordinate?.to_le_bytes());
     }
     let points = u32::try_from((wkb.len() - start) / WKB_POINT_BYTES);
-    wkb.splice(start..start, points.map_err(|_| Unfit::Malformed)?.to_le_bytes());
+    wkb.splice(start..start, points.map_err(|_| ConvertError::Malformed)?.to_le_bytes());
     Ok(())
 }
 
@@ -114,7 +115,7 @@ fn write_geometry_fields<W: Writer>(
     out: &mut Vec<u8>,
     wkb: &[u8],
     extensions: &[(&str, &str)],
-) -> Result<(), Unfit> {
+) -> Result<(), ConvertError> {
     W::field(out, "wkb", Required, |out| W::bytes(out, wkb));
     W::null_field(out, "srid", Optional);
     W::field(out, "extensions", Optional, |out| {

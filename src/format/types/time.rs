@@ -1,12 +1,13 @@
 //! Dates and times, in the proleptic Gregorian calendar.
 //!
-//! PostgreSQL's years run into the millions, far past what date crates hold. The values that stand
-//! for its infinities are Debezium's, and lie beyond every finite one.
+//! Years can run into the millions, as PostgreSQL's do, far past what date crates hold. The values
+//! that stand for the infinities are Debezium's, and lie beyond every finite one.
 
-use super::{Unfit, digit, split_at_byte, unsigned};
+use super::error::ConvertError;
+use super::text::{digit, split_at_byte, split_sign, unsigned};
 use crate::transform::Unit;
 
-const SECONDS_PER_DAY: i64 = 86_400;
+pub(super) const SECONDS_PER_DAY: i64 = 86_400;
 const FRACTION_DIGITS_MAX: usize = 6;
 
 struct Date<'a> {
@@ -31,21 +32,21 @@ struct Clock<'a> {
 }
 
 #[inline]
-fn two_digits(tens: u8, ones: u8) -> Result<i64, Unfit> {
+fn two_digits(tens: u8, ones: u8) -> Result<i64, ConvertError> {
     Ok((digit(tens)? * 10 + digit(ones)?).into())
 }
 
 /// Gives the date, and the time if one follows it.
 #[inline]
-fn split_date(text: &[u8]) -> Result<(Date<'_>, &[u8]), Unfit> {
+fn split_date(text: &[u8]) -> Result<(Date<'_>, &[u8]), ConvertError> {
     let (text, before_christ) =
         text.strip_suffix(b" BC").map_or((text, false), |text| (text, true));
     let (date, time) = split_at_byte(text, b' ');
-    let (year, after_year) = date.split_last_chunk().ok_or(Unfit::Malformed)?;
+    let (year, after_year) = date.split_last_chunk().ok_or(ConvertError::Malformed)?;
     let &[b'-', month_tens, month, b'-', day_tens, day] = after_year else {
-        return Err(Unfit::Malformed);
+        return Err(ConvertError::Malformed);
     };
-    let year = i64::from(u32::try_from(unsigned(year)?).map_err(|_| Unfit::Malformed)?);
+    let year = i64::from(u32::try_from(unsigned(year)?).map_err(|_| ConvertError::Malformed)?);
     let year = if before_christ { 1 - year } else { year };
     let (month, day) = (two_digits(month_tens, month)?, two_digits(day_tens, day)?);
     Ok((Date { year, month, day, after_year }, time))
@@ -78,10 +79,10 @@ impl Date<'_> {
 
 impl<'a> Clock<'a> {
     #[inline]
-    fn parse(text: &'a [u8]) -> Result<Self, Unfit> {
-        let (whole, rest) = text.split_first_chunk().ok_or(Unfit::Malformed)?;
+    fn parse(text: &'a [u8]) -> Result<Self, ConvertError> {
+        let (whole, rest) = text.split_first_chunk().ok_or(ConvertError::Malformed)?;
         let &[hour_tens, hour, b':', minute_tens, minute, b':', second_tens, second] = whole else {
-            return Err(Unfit::Malformed);
+            return Err(ConvertError::Malformed);
         };
         let minutes = two_digits(hour_tens, hour)? * 60 + two_digits(minute_tens, minute)?;
         let seconds = minutes * 60 + two_digits(second_tens, second)?;
@@ -93,9 +94,9 @@ impl<'a> Clock<'a> {
 
     /// Refuses any offset but zero.
     #[inline]
-    fn parse_utc(text: &'a [u8]) -> Result<Self, Unfit> {
+    fn parse_utc(text: &'a [u8]) -> Result<Self, ConvertError> {
         let clock = Self::parse(text)?;
-        if matches!(clock.zone, b"" | b"+00") { Ok(clock) } else { Err(Unfit::Malformed) }
+        if matches!(clock.zone, b"" | b"+00") { Ok(clock) } else { Err(ConvertError::Malformed) }
     }
 
     fn append_fraction_and_zone(&self, out: &mut Vec<u8>, digits_min: usize) {
@@ -111,9 +112,9 @@ impl<'a> Clock<'a> {
 
 /// The digits after a point, as millionths.
 #[inline]
-pub(super) fn fraction_micros(digits: &[u8]) -> Result<u32, Unfit> {
+pub(super) fn fraction_micros(digits: &[u8]) -> Result<u32, ConvertError> {
     const SCALES: [u32; FRACTION_DIGITS_MAX + 1] = [1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
-    let scale = SCALES.get(digits.len()).ok_or(Unfit::Malformed)?;
+    let scale = SCALES.get(digits.len()).ok_or(ConvertError::Malformed)?;
     Ok(digits.iter().try_fold(0, |sum, &byte| Ok(sum * 10 + u32::from(digit(byte)?)))? * scale)
 }
 
@@ -124,23 +125,23 @@ fn append_padded(out: &mut Vec<u8>, number: i64, width: usize) {
     out.extend_from_slice(digits);
 }
 
-pub(super) fn days(text: &[u8]) -> Result<i64, Unfit> {
+pub(super) fn days(text: &[u8]) -> Result<i64, ConvertError> {
     match text {
         b"infinity" => Ok(2_146_033_979),
         b"-infinity" => Ok(-2_147_472_691),
         _ => {
             let days = i32::try_from(split_date(text)?.0.days_since_1970());
-            days.map(i64::from).map_err(|_| Unfit::Malformed)
+            days.map(i64::from).map_err(|_| ConvertError::Malformed)
         }
     }
 }
 
-pub(super) fn time_of_day(text: &[u8], unit: Unit) -> Result<i64, Unfit> {
+pub(super) fn time_of_day(text: &[u8], unit: Unit) -> Result<i64, ConvertError> {
     let clock = Clock::parse_utc(text)?;
-    unit.count(clock.seconds, clock.nanos).ok_or(Unfit::Malformed)
+    unit.count(clock.seconds, clock.nanos).ok_or(ConvertError::Malformed)
 }
 
-pub(super) fn since_1970(text: &[u8], unit: Unit) -> Result<i64, Unfit> {
+pub(super) fn since_1970(text: &[u8], unit: Unit) -> Result<i64, ConvertError> {
     match (text, unit) {
         (b"infinity", Unit::Millis) => Ok(9_223_372_036_825_200_000),
         (b"-infinity", Unit::Millis) => Ok(-9_223_372_036_832_400_000),
@@ -151,12 +152,12 @@ pub(super) fn since_1970(text: &[u8], unit: Unit) -> Result<i64, Unfit> {
             let clock = Clock::parse_utc(time)?;
             let count =
                 unit.count(date.days_since_1970() * SECONDS_PER_DAY + clock.seconds, clock.nanos);
-            count.filter(|&count| count != i64::MAX).ok_or(Unfit::TimeOutOfRange)
+            count.filter(|&count| count != i64::MAX).ok_or(ConvertError::TimeOutOfRange)
         }
     }
 }
 
-pub(super) fn iso_date<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+pub(super) fn iso_date<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
     match text {
         b"infinity" => Ok(b"+5877611-06-21Z"),
         b"-infinity" => Ok(b"-5877611-06-22Z"),
@@ -169,7 +170,7 @@ pub(super) fn iso_date<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]
 }
 
 /// A time with an offset is moved to UTC.
-pub(super) fn iso_time<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+pub(super) fn iso_time<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
     let clock = Clock::parse(text)?;
     let seconds = match offset_seconds(clock.zone)? {
         // 24:00:00 is not midnight.
@@ -185,23 +186,26 @@ pub(super) fn iso_time<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]
     Ok(out)
 }
 
-fn offset_seconds(zone: &[u8]) -> Result<i64, Unfit> {
+fn offset_seconds(zone: &[u8]) -> Result<i64, ConvertError> {
     let (sign, parts) = match zone {
         [] => return Ok(0),
         [b'+', parts @ ..] => (1, parts),
         [b'-', parts @ ..] => (-1, parts),
-        _ => return Err(Unfit::Malformed),
+        _ => return Err(ConvertError::Malformed),
     };
     let parts = parts.split(|&byte| byte == b':').zip([3_600, 60, 1]);
     parts
         .map(|(part, seconds)| match *part {
             [tens, ones] => Ok(sign * seconds * two_digits(tens, ones)?),
-            _ => Err(Unfit::Malformed),
+            _ => Err(ConvertError::Malformed),
         })
         .sum()
 }
 
-pub(super) fn iso_timestamp<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], Unfit> {
+pub(super) fn iso_timestamp<'a>(
+    text: &[u8],
+    out: &'a mut Vec<u8>,
+) -> Result<&'a [u8], ConvertError> {
     match text {
         b"infinity" => Ok(b"+292278994-08-16T23:00:00Z"),
         b"-infinity" => Ok(b"-292275055-05-16T23:00:00Z"),
@@ -213,7 +217,7 @@ pub(super) fn zoned_timestamp<'a>(
     text: &[u8],
     fraction_digits: usize,
     out: &'a mut Vec<u8>,
-) -> Result<&'a [u8], Unfit> {
+) -> Result<&'a [u8], ConvertError> {
     if matches!(text, b"infinity" | b"-infinity") {
         out.extend_from_slice(text);
         return Ok(out);
@@ -225,4 +229,18 @@ pub(super) fn zoned_timestamp<'a>(
     out.extend_from_slice(clock.whole);
     clock.append_fraction_and_zone(out, fraction_digits.min(FRACTION_DIGITS_MAX));
     Ok(out)
+}
+
+/// The sign, the seconds and the nanoseconds of `-838:59:59.000000`.
+#[inline]
+pub(super) fn span(text: &[u8]) -> Result<(bool, i64, u32), ConvertError> {
+    let (is_negative, rest) = split_sign(text);
+    let (clock, fraction) = split_at_byte(rest, b'.');
+    let (hours, rest) = split_at_byte(clock, b':');
+    let (minutes, seconds) = split_at_byte(rest, b':');
+    let part = |digits| {
+        u16::try_from(unsigned(digits)?).map(i64::from).map_err(|_| ConvertError::Malformed)
+    };
+    let seconds = (part(hours)? * 60 + part(minutes)?) * 60 + part(seconds)?;
+    Ok((is_negative, seconds, fraction_micros(fraction)? * 1_000))
 }

@@ -181,7 +181,7 @@ pub(crate) struct Event<'a> {
 impl Event<'_> {
     /// Where it comes from, as the end of an error's cause.
     pub fn place(&self) -> String {
-        let is_mysql = self.table.columns.iter().any(|column| column.kind.mysql().is_some());
+        let is_mysql = self.table.columns.iter().any(|column| column.kind.declared().is_some());
         match self.file_place {
             Some(FilePlace { event, .. }) => {
                 format!(

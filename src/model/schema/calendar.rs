@@ -1,4 +1,4 @@
-//! Tells MySQL's real dates from its zero and impossible ones.
+//! Tells real dates from the zero and impossible ones that some databases store.
 
 /// The year, month and day of a text that begins with `YYYY-MM-DD`.
 #[inline]

@@ -4,3 +4,4 @@ pub(crate) mod calendar;
 pub(crate) mod row;
 pub(crate) mod sql_type;
 pub(crate) mod table;
+pub(crate) mod type_rules;

@@ -1,13 +1,10 @@
-//! What a table looks like.
+//! A table's name, columns and key.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Key, Row, SqlType, Value, is_real_date};
-
-/// The decimal places of `money` whose type has no modifier.
-pub(crate) const USUAL_MONEY_DIGITS: u8 = 2;
 
 /// A table's name, exactly as the catalog spells it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -144,24 +141,21 @@ impl ColumnType {
         Self { name: name.into(), modifier, class: TypeClass::Builtin }
     }
 
-    pub fn money_digits(&self) -> u8 {
-        self.modifier.try_into().unwrap_or(USUAL_MONEY_DIGITS)
-    }
-
     /// Whether it can hold days that no calendar has.
     pub fn has_zero_dates(&self) -> bool {
         use SqlType::{Date, DateTime, Timestamp};
-        matches!(self.mysql(), Some(Date | DateTime { .. } | Timestamp { .. }))
+        matches!(self.declared(), Some(Date | DateTime { .. } | Timestamp { .. }))
     }
 
-    pub fn mysql(&self) -> Option<&SqlType> {
-        if let TypeClass::Mysql(kind) = &self.class { Some(kind) } else { None }
+    pub fn declared(&self) -> Option<&SqlType> {
+        if let TypeClass::Declared(kind) = &self.class { Some(kind) } else { None }
     }
-}
 
-impl From<SqlType> for ColumnType {
-    fn from(kind: SqlType) -> Self {
-        Self { name: kind.to_string(), modifier: -1, class: TypeClass::Mysql(kind) }
+    /// The labels of a declared type count. Those of an enum that the catalog defines do not, as
+    /// the catalog has only today's, and they only grow.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let [labels, other_labels] = [self, other].map(|kind| kind.declared().map(SqlType::labels));
+        self.name == other.name && self.modifier == other.modifier && labels == other_labels
     }
 }
 
@@ -182,6 +176,7 @@ pub(crate) enum TypeClass {
     },
     /// A composite or range that a user defined, or a type that has since been dropped.
     Other,
-    /// The others are PostgreSQL's.
-    Mysql(SqlType),
+    /// Described by its declaration, rather than by a name and a modifier.
+    #[serde(rename = "mysql")]
+    Declared(SqlType),
 }

@@ -21,7 +21,7 @@ use crate::model::{Checkpoint, Discovery, Fault, Halt, Signal};
 use crate::pipeline::Pipeline;
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::in_current_span;
-use crate::source::{Running, Source, SourceEvent};
+use crate::source::{Running, Source, SourceEvent, dialect};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
 const TICK: Duration = Duration::from_millis(200);
@@ -271,6 +271,7 @@ fn engine_settings(
         },
         discovery_interval: config.discovery_interval,
         evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
+        type_rules: dialect(config),
         nulls_zero_dates: config.records.nulls_zero_dates(),
     }
 }

@@ -16,7 +16,7 @@ use crate::model::{
     SignalAction, State, Status, Table,
 };
 use crate::pipeline::{Attempt, Pipeline, advice};
-use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan};
+use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, dialect};
 
 /// How long an instance that has fenced us is given to store its token.
 pub(crate) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
@@ -100,7 +100,7 @@ impl Pipeline {
     fn check(&self, runtime: &Handle) -> Result<(Servers, Option<StartPlan>), Fault> {
         SpillArea::check(&self.config.spill)?;
         let source = source::connect(&self.config, runtime, &self.stop)?;
-        let encoder = Encoder::new(&self.config);
+        let encoder = Encoder::new(&self.config, dialect(&self.config));
         encoder.check_registry()?;
         let cluster = Cluster::connect(&self.kafka, &self.config, &self.stop)?;
         let mut servers = Servers { source, encoder, cluster };

@@ -8,6 +8,7 @@ pub(crate) mod binlog;
 pub(crate) mod catalog;
 pub(crate) mod conn;
 pub(crate) mod ddl;
+pub(super) mod dialect;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod inspector;

@@ -6,6 +6,7 @@
 pub(crate) mod backfill;
 pub(crate) mod catalog;
 pub(crate) mod conn;
+pub(super) mod dialect;
 pub(crate) mod failover;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;

@@ -2,6 +2,7 @@
 
 use crate::config::{BinaryMode, DecimalMode};
 
+/// Each has an arm in `format/types/convert.rs`.
 #[derive(Clone)]
 pub(crate) enum Conversion {
     Text,
@@ -45,7 +46,8 @@ pub(crate) enum Conversion {
     HstoreJson,
     HstoreMap,
     Shape(Shape),
-    Geometry {
+    /// Extended WKB, in hexadecimal.
+    ExtendedWkb {
         has_extensions_field: bool,
     },
     /// A list of numbers with no nulls.
@@ -55,27 +57,26 @@ pub(crate) enum Conversion {
         element: Box<Conversion>,
         delimiter: u8,
     },
-    Mysql(MysqlConversion),
-}
-
-#[derive(Clone)]
-pub(crate) enum MysqlConversion {
-    /// A `BIGINT UNSIGNED` as an int64, which holds only the lower half of them.
+    /// An unsigned 64-bit number as an int64, which holds only the lower half of them.
     UnsignedLong,
+    /// A float in a field for doubles.
     WidenedFloat,
-    /// In as many bytes as the column has.
-    Bits,
+    /// A bit string in as many bytes as its length needs.
+    PaddedBits,
+    /// JSON without its spaces.
     CompactJson,
-    /// A `TIME`, which may be negative or longer than a day.
+    /// A time that may be negative or longer than a day.
     Span(Unit),
-    /// A `TIME` for a field that takes neither.
+    /// Such a time, for a field that takes neither.
     TimeOfDay(Box<Conversion>),
     Calendar(Box<Calendar>),
-    Point,
-    Geometry,
+    /// An SRID followed by WKB, in hexadecimal.
+    SridWkb {
+        is_point: bool,
+    },
 }
 
-/// What comes before the conversion of a value that starts with a date.
+/// The checks for zero dates and short years that come before the conversion of a date.
 #[derive(Clone)]
 pub(crate) struct Calendar {
     pub conversion: Conversion,
@@ -96,15 +97,11 @@ pub(crate) enum ZeroDate {
 
 impl Conversion {
     pub fn calendar(&mut self) -> Option<&mut Calendar> {
-        if let Self::Mysql(MysqlConversion::Calendar(calendar)) = self {
-            Some(calendar)
-        } else {
-            None
-        }
+        if let Self::Calendar(calendar) = self { Some(calendar) } else { None }
     }
 }
 
-/// One of PostgreSQL's own geometric types.
+/// A figure whose text is a list of coordinates, such as `((0,0),(1,1))`.
 #[derive(Clone, Copy)]
 pub(crate) enum Shape {
     Point,

@@ -5,3 +5,4 @@ pub(crate) mod function;
 pub(crate) mod names;
 pub(crate) mod node;
 pub(crate) mod schema;
+pub(crate) mod template;

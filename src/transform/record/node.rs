@@ -20,14 +20,14 @@ pub(crate) struct Group {
 #[derive(Clone)]
 pub(crate) enum Expression {
     Constant(Constant),
-    Fact(Fact),
+    Metadata(Metadata),
     Column(Box<ColumnValue>),
     Derived(Box<Derived>),
 }
 
-/// Something that an event says apart from its rows.
+/// A value of an event that is not a column's, as in the `source` and `transaction` blocks.
 #[derive(Clone, Copy)]
-pub(crate) enum Fact {
+pub(crate) enum Metadata {
     Snapshot,
     Sequence,
     Xid,
@@ -35,12 +35,12 @@ pub(crate) enum Fact {
     /// The event's number within its transaction, and among those of its table there.
     TotalOrder,
     TableOrder,
-    Lsn,
-    /// This and the next five are MySQL's.
+    LogOffset,
+    /// This and the next five come from the event's `FilePlace`.
     ServerId,
-    Gtid,
-    BinlogFile,
-    BinlogOffset,
+    GlobalId,
+    File,
+    FileOffset,
     RowInEvent,
     Thread,
     SourceTime(Unit),
@@ -76,6 +76,10 @@ pub(crate) struct Derived {
 impl Node {
     pub fn constant(schema: Schema, value: impl Into<Constant>) -> Self {
         Self::Leaf(schema, Expression::Constant(value.into()))
+    }
+
+    pub fn metadata(schema: Schema, field: Metadata) -> Self {
+        Self::Leaf(schema, Expression::Metadata(field))
     }
 
     pub fn null(schema: Schema) -> Self {
@@ -122,7 +126,7 @@ impl Node {
     pub fn is_constant(&self) -> bool {
         match self {
             Self::Leaf(_, Expression::Constant(_)) => true,
-            Self::Leaf(_, Expression::Fact(_) | Expression::Column(_)) => false,
+            Self::Leaf(_, Expression::Metadata(_) | Expression::Column(_)) => false,
             Self::Leaf(_, Expression::Derived(derived)) => derived.source.is_constant(),
             Self::Struct(group) => group.fields.iter().all(|(_, node)| node.is_constant()),
         }
@@ -160,13 +164,13 @@ impl Node {
         Self::Leaf(schema, Expression::Derived(Box::new(derived)))
     }
 
-    /// This node as part of a key, which is never made up: a column that the log lacks halts.
+    /// This node as part of a key. A key gets no fallback value, so a column that the log lacks halts.
     pub fn into_key(mut self) -> Self {
-        self.forbid_stand_ins();
+        self.forbid_fallbacks();
         self
     }
 
-    fn forbid_stand_ins(&mut self) {
+    fn forbid_fallbacks(&mut self) {
         match self {
             Self::Leaf(_, Expression::Column(column)) => {
                 (column.when_absent, column.when_unchanged) = (None, None);
@@ -176,10 +180,10 @@ impl Node {
                     calendar.zero_date = ZeroDate::HaltsInKey;
                 }
             }
-            Self::Leaf(_, Expression::Derived(derived)) => derived.source.forbid_stand_ins(),
+            Self::Leaf(_, Expression::Derived(derived)) => derived.source.forbid_fallbacks(),
             Self::Leaf(..) => {}
             Self::Struct(group) => {
-                group.fields.iter_mut().for_each(|(_, node)| node.forbid_stand_ins());
+                group.fields.iter_mut().for_each(|(_, node)| node.forbid_fallbacks());
             }
         }
     }
@@ -203,7 +207,7 @@ impl Node {
                 let member = Function::JsonMember([path.as_slice(), &[name.to_owned()]].concat());
                 Some(derived.source.clone().derive(&derived.field, schema, member))
             }
-            Expression::Fact(_) | Expression::Column(_) => None,
+            Expression::Metadata(_) | Expression::Column(_) => None,
         }
     }
 

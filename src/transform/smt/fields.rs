@@ -3,31 +3,31 @@
 use super::values;
 use crate::config::{Edit, FieldPath, Inserted, Insertion};
 use crate::model::{Halt, HaltCode};
-use crate::transform::chain::{as_struct, no_field, unsuited};
 use crate::transform::record::function::TIMESTAMP;
+use crate::transform::record::template::{as_struct, inapplicable, no_field};
 use crate::transform::{
-    Draft, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, Oracle,
+    Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, RecordTemplate,
 };
 
 pub(crate) fn value_to_key(
     paths: &[FieldPath],
-    draft: &mut Draft,
-    oracle: &mut dyn Oracle,
+    template: &mut RecordTemplate,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<(), Halt> {
     // Connect fails on a tombstone. Its key may have the same fields, and then it can go on.
-    let is_tombstone = oracle.is_null(draft.value.as_ref())?;
-    let source = if is_tombstone { &draft.key } else { &draft.value };
+    let is_tombstone = evaluator.is_null(template.value.as_ref())?;
+    let source = if is_tombstone { &template.key } else { &template.value };
     let mut key = Group { name: None, version: None, optional: false, fields: Vec::new() };
     for path in paths {
         let name = path.join(".");
         let found = source.as_ref().and_then(|source| follow(source, path));
         let node = found.ok_or_else(|| match is_tombstone {
-            true => unsuited(format!("it has no value to take the field {name} from")),
+            true => inapplicable(format!("it has no value to take the field {name} from")),
             false => no_field(&name),
         })?;
         key.add(&name, node.into_key())?;
     }
-    draft.key = Some(Node::Struct(key));
+    template.key = Some(Node::Struct(key));
     Ok(())
 }
 
@@ -37,11 +37,11 @@ fn follow(node: &Node, path: &[String]) -> Option<Node> {
 
 pub(crate) fn edit_key(
     edit: &Edit,
-    draft: &mut Draft,
-    oracle: &mut dyn Oracle,
+    template: &mut RecordTemplate,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<(), Halt> {
-    let Some(key) = draft.key.take() else { return Ok(()) };
-    draft.key = Some(apply(edit, key, "key", draft, oracle)?);
+    let Some(key) = template.key.take() else { return Ok(()) };
+    template.key = Some(apply(edit, key, "key", template, evaluator)?);
     // What is hidden in the key must not show in the headers of a change of key.
     let hiding = match edit {
         Edit::Mask { .. } => edit.clone(),
@@ -50,29 +50,29 @@ pub(crate) fn edit_key(
         }
         _ => return Ok(()),
     };
-    for (name, mut node) in std::mem::take(&mut draft.headers) {
+    for (name, mut node) in std::mem::take(&mut template.headers) {
         if name == NEW_KEY_HEADER || name == OLD_KEY_HEADER {
-            node = apply(&hiding, node, "key", draft, oracle)?;
+            node = apply(&hiding, node, "key", template, evaluator)?;
         }
-        draft.headers.push((name, node));
+        template.headers.push((name, node));
     }
     Ok(())
 }
 
 pub(crate) fn edit_value(
     edit: &Edit,
-    draft: &mut Draft,
-    oracle: &mut dyn Oracle,
+    template: &mut RecordTemplate,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<(), Halt> {
     if let (Some(envelope), Edit::Mask { fields, .. } | Edit::Replace { exclude: fields, .. }) =
-        (draft.envelope(), edit)
+        (template.envelope(), edit)
     {
         check_reach(envelope, fields)?;
     }
     // It would not show the edit.
-    draft.follows = None;
-    if let Some(value) = draft.value.take() {
-        draft.value = Some(apply(edit, value, "value", draft, oracle)?);
+    template.follows = None;
+    if let Some(value) = template.value.take() {
+        template.value = Some(apply(edit, value, "value", template, evaluator)?);
     }
     Ok(())
 }
@@ -98,8 +98,8 @@ fn apply(
     edit: &Edit,
     node: Node,
     what: &str,
-    draft: &Draft,
-    oracle: &mut dyn Oracle,
+    template: &RecordTemplate,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<Node, Halt> {
     let as_required = |node| Ok::<_, Halt>(Group { optional: false, ..as_struct(node, what)? });
     match edit {
@@ -115,11 +115,11 @@ fn apply(
         Edit::Replace { include, exclude, .. } if node.is_null() => {
             Ok(without_defaults(node, |name| !is_kept(name, include, exclude)))
         }
-        _ if oracle.is_null(Some(&node))? && !is_whole_cast(edit) => Ok(node),
+        _ if evaluator.is_null(Some(&node))? && !is_whole_cast(edit) => Ok(node),
         Edit::Cast(casts) => casts.iter().try_fold(node, |node, (field, target)| {
             let node = if field.is_some() { Node::Struct(as_required(node)?) } else { node };
             within(node, field.as_deref(), what, |name, node| {
-                values::cast(*target, name, node, oracle)
+                values::cast(*target, name, node, evaluator)
             })
         }),
         Edit::Replace { include, exclude, renames } => {
@@ -135,7 +135,7 @@ fn apply(
         Edit::Insert(insertions) => {
             let mut group = as_required(node)?;
             for insertion in insertions {
-                group.add(&insertion.name, inserted(insertion, draft)?)?;
+                group.add(&insertion.name, inserted(insertion, template)?)?;
             }
             Ok(Node::Struct(group))
         }
@@ -188,13 +188,13 @@ fn within(
     Ok(Node::Struct(group))
 }
 
-fn inserted(insertion: &Insertion, draft: &Draft) -> Result<Node, Halt> {
+fn inserted(insertion: &Insertion, template: &RecordTemplate) -> Result<Node, Halt> {
     let null = Expression::Constant(().into());
     let text = |text: &str| (Kind::String.required(), Expression::Constant(text.into()));
-    let (mut schema, expression) = match (&insertion.content, &draft.timestamp) {
-        (Inserted::Topic, _) => text(&draft.topic),
+    let (mut schema, expression) = match (&insertion.content, &template.timestamp) {
+        (Inserted::Topic, _) => text(&template.topic),
         (Inserted::Text(value), _) => text(value),
-        (Inserted::Partition, _) => match &draft.partition {
+        (Inserted::Partition, _) => match &template.partition {
             Some(Node::Leaf(schema, partition)) => {
                 (schema.kind.clone().required(), partition.clone())
             }
@@ -208,7 +208,10 @@ fn inserted(insertion: &Insertion, draft: &Draft) -> Result<Node, Halt> {
     schema.optional = !insertion.required;
     let node = Node::Leaf(schema, expression);
     if insertion.required && node.is_null() {
-        return Err(unsuited(format!("it has nothing for the required field {}", insertion.name)));
+        return Err(inapplicable(format!(
+            "it has nothing for the required field {}",
+            insertion.name
+        )));
     }
     Ok(node)
 }

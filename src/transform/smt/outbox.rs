@@ -3,36 +3,37 @@
 use super::payload::payload_schema;
 use crate::config::{DateFormat, Expansion, InvalidOperation, Outbox, Place, UnixPrecision};
 use crate::model::{Halt, HaltCode};
-use crate::transform::chain::{as_struct, unsuited};
+use crate::transform::record::template::{as_struct, inapplicable};
 use crate::transform::{
-    Conversion, Draft, Expression, Function, Group, Kind, Node, Oracle, TIMESTAMP, TimeForm,
+    Conversion, Evaluator, Expression, Function, Group, Kind, Node, RecordTemplate, TIMESTAMP,
+    TimeForm,
 };
 
 pub(crate) fn apply(
     options: &Outbox,
-    mut draft: Draft,
+    mut template: RecordTemplate,
     origin: &str,
-    oracle: &mut dyn Oracle,
-) -> Result<Option<Draft>, Halt> {
-    if oracle.is_null(draft.value.as_ref())? {
+    evaluator: &mut dyn Evaluator,
+) -> Result<Option<RecordTemplate>, Halt> {
+    if evaluator.is_null(template.value.as_ref())? {
         return Ok(None);
     }
-    let Some(envelope) = draft.envelope().cloned() else { return Ok(Some(draft)) };
-    match envelope.operation(oracle)?.as_str() {
+    let Some(envelope) = template.envelope().cloned() else { return Ok(Some(template)) };
+    match envelope.operation(evaluator)?.as_str() {
         Some("c" | "r") => {}
         Some("u") => return report_update(options.on_update, origin).map(|()| None),
         _ => return Ok(None),
     }
     let row = as_struct(envelope.require("after")?.clone(), "row")?;
     let mut payload = row.require(&options.payload)?.clone();
-    draft.key = Some(row.require(&options.key)?.clone());
-    draft.headers.push(("id".to_owned(), row.require(&options.id)?.clone()));
-    draft.timestamp = envelope.field("ts_ms").cloned();
+    template.key = Some(row.require(&options.key)?.clone());
+    template.headers.push(("id".to_owned(), row.require(&options.id)?.clone()));
+    template.timestamp = envelope.field("ts_ms").cloned();
     if let Some(column) = &options.timestamp {
         let time = row.require(column)?;
         let millis = as_millis(column, time.clone())?;
-        if !oracle.is_null(Some(time))? {
-            draft.timestamp = Some(millis);
+        if !evaluator.is_null(Some(time))? {
+            template.timestamp = Some(millis);
         }
     }
 
@@ -43,45 +44,48 @@ pub(crate) fn apply(
             found => found?.clone(),
         };
         match (placement.place, node.schema().kind) {
-            (Place::Header, _) => draft.headers.push((placement.name.clone(), node)),
+            (Place::Header, _) => template.headers.push((placement.name.clone(), node)),
             (Place::Envelope, _) => beside_payload.push((placement.name.clone(), node)),
             (Place::Partition, Kind::Int16 | Kind::Int32 | Kind::Int64) => {
-                draft.partition = Some(node)
+                template.partition = Some(node)
             }
             (Place::Partition, _) => {
-                return Err(unsuited(format!("its field {} is not an integer", placement.column)));
+                return Err(inapplicable(format!(
+                    "its field {} is not an integer",
+                    placement.column
+                )));
             }
         }
     }
 
-    let route = oracle.text(&options.route, row.require(&options.route)?.clone())?;
+    let route = evaluator.text(&options.route, row.require(&options.route)?.clone())?;
     let route = route.ok_or_else(|| {
         let remedy = "route by a column that is never null";
         Halt::new(HaltCode::BadConfig, format!("its field {} is null", options.route), remedy)
     })?;
-    draft.topic = options.topic.apply(&route)?.unwrap_or_else(|| route.clone());
+    template.topic = options.topic.apply(&route)?.unwrap_or_else(|| route.clone());
 
     let is_blank = payload.clone().derive("", Kind::Boolean.required(), Function::IsBlank);
-    if options.empty_is_tombstone && oracle.ask(&is_blank)? == true {
-        draft.value = None;
-        return Ok(Some(draft));
+    if options.empty_is_tombstone && evaluator.evaluate(&is_blank)? == true {
+        template.value = None;
+        return Ok(Some(template));
     }
     if let Some(expansion) = options.expansion {
-        payload = expand(payload, &options.payload, expansion, oracle)?;
+        payload = expand(payload, &options.payload, expansion, evaluator)?;
     }
     if options.placements.iter().any(|placement| placement.place == Place::Envelope) {
         let stem = envelope.name.as_deref().and_then(|name| name.strip_suffix("Envelope"));
         let mut value = Group {
             name: Some(format!("{}{route}.Value", stem.unwrap_or_default())),
-            version: version(options, &row, oracle)?,
+            version: version(options, &row, evaluator)?,
             optional: false,
             fields: vec![("payload".to_owned(), payload)],
         };
         beside_payload.into_iter().try_for_each(|(name, node)| value.add(&name, node))?;
         payload = Node::Struct(value);
     }
-    draft.value = Some(payload);
-    Ok(Some(draft))
+    template.value = Some(payload);
+    Ok(Some(template))
 }
 
 fn as_millis(field: &str, mut time: Node) -> Result<Node, Halt> {
@@ -98,7 +102,7 @@ fn as_millis(field: &str, mut time: Node) -> Result<Node, Halt> {
             let format = DateFormat::parse("yyyy-MM-dd'T'HH:mm:ss.SSSSSS'Z'");
             TimeForm::Text(format.map_err(Halt::internal)?)
         }
-        _ => return Err(unsuited(format!("its field {field} is not a timestamp"))),
+        _ => return Err(inapplicable(format!("its field {field} is not a timestamp"))),
     };
     Ok(time.derive(field, Kind::Int64.optional(), Function::Time { from, to: TimeForm::Timestamp }))
 }
@@ -117,11 +121,15 @@ fn report_update(behavior: InvalidOperation, origin: &str) -> Result<(), Halt> {
     Ok(())
 }
 
-fn version(options: &Outbox, row: &Group, oracle: &mut dyn Oracle) -> Result<Option<u32>, Halt> {
+fn version(
+    options: &Outbox,
+    row: &Group,
+    evaluator: &mut dyn Evaluator,
+) -> Result<Option<u32>, Halt> {
     let Some(column) = &options.version else { return Ok(None) };
-    let text = oracle.text(column, row.require(column)?.clone())?;
+    let text = evaluator.text(column, row.require(column)?.clone())?;
     let version = text.map(|text| text.parse()).transpose();
-    version.map_err(|_| unsuited(format!("its field {column} is not a version number")))
+    version.map_err(|_| inapplicable(format!("its field {column} is not a version number")))
 }
 
 /// A payload that no struct can hold stays as it is.
@@ -129,10 +137,11 @@ fn expand(
     payload: Node,
     field: &str,
     expansion: Expansion,
-    oracle: &mut dyn Oracle,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<Node, Halt> {
     let function = Function::JsonOutline(expansion);
-    let outline = oracle.ask(&payload.clone().derive(field, Kind::String.optional(), function))?;
+    let outline =
+        evaluator.evaluate(&payload.clone().derive(field, Kind::String.optional(), function))?;
     Ok(match outline.as_str().and_then(payload_schema) {
         Some(schema) => payload.derive(field, schema, Function::JsonMember(Vec::new())),
         None => payload,

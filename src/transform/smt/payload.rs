@@ -16,7 +16,7 @@ const NAMES_BYTES_MAX: usize = 16 << 20;
 /// `None` unless `text` is an object that a struct can hold without loss.
 pub(crate) fn outline_payload(text: &str, expansion: Expansion) -> Option<String> {
     let payload = serde_json::from_str(text).ok().filter(Value::is_object)?;
-    let outline = numbers_fit(text).then(|| settle(outline(&payload)?, expansion))??;
+    let outline = numbers_fit(text).then(|| fill_types(outline(&payload)?, expansion))??;
     (names_bytes(&outline, 0) <= NAMES_BYTES_MAX).then(|| outline.to_string())
 }
 
@@ -78,18 +78,18 @@ fn merge(earlier: Value, later: Value) -> Option<Value> {
 }
 
 /// Gives a type to what still has none, or leaves it out. An array's item cannot be left out.
-fn settle(outline: Value, expansion: Expansion) -> Option<Value> {
+fn fill_types(outline: Value, expansion: Expansion) -> Option<Value> {
     match outline {
         Value::Null => expansion.keeps_nulls.then(|| json!("bytes")),
         Value::Array(mut items) => match items.pop() {
-            Some(item) => Some(json!([settle(item, expansion)?])),
+            Some(item) => Some(json!([fill_types(item, expansion)?])),
             None => expansion.keeps_empty_arrays.then(|| json!(["string"])),
         },
         Value::Object(members) => {
             let mut kept = Map::new();
             for (name, member) in members {
                 let is_empty = member.is_null() || member.as_array().is_some_and(Vec::is_empty);
-                match settle(member, expansion) {
+                match fill_types(member, expansion) {
                     None if is_empty => {}
                     settled => _ = kept.insert(name, settled?),
                 }

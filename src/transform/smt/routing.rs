@@ -2,24 +2,28 @@
 
 use crate::config::MergeTables;
 use crate::model::Halt;
-use crate::transform::chain::as_struct;
-use crate::transform::{Draft, Kind, Node, schema_name};
+use crate::transform::record::template::as_struct;
+use crate::transform::{Kind, Node, RecordTemplate, schema_name};
 
-pub(crate) fn merge_tables(options: &MergeTables, draft: &mut Draft) -> Result<(), Halt> {
-    let Some(topic) = options.topic.apply(&draft.topic)? else { return Ok(()) };
+pub(crate) fn merge_tables(
+    options: &MergeTables,
+    template: &mut RecordTemplate,
+) -> Result<(), Halt> {
+    let Some(topic) = options.topic.apply(&template.topic)? else { return Ok(()) };
     let name = |last: &str| schema_name(&format!("{topic}.{last}"), options.schema_names);
-    if let Some(key) = draft.key.take() {
+    if let Some(key) = template.key.take() {
         let mut key = as_struct(key, "key")?;
         key.name = Some(name("Key"));
         if let Some(field) = &options.key_field {
-            let rewritten = options.key_value.as_ref().map(|rewrite| rewrite.apply(&draft.topic));
-            let table = rewritten.transpose()?.flatten().unwrap_or_else(|| draft.topic.clone());
+            let rewritten =
+                options.key_value.as_ref().map(|rewrite| rewrite.apply(&template.topic));
+            let table = rewritten.transpose()?.flatten().unwrap_or_else(|| template.topic.clone());
             key.add(field, Node::constant(Kind::String.required(), table))?;
         }
-        draft.key = Some(Node::Struct(key));
+        template.key = Some(Node::Struct(key));
     }
-    if draft.envelope().is_some()
-        && let Some(Node::Struct(envelope)) = &mut draft.value
+    if template.envelope().is_some()
+        && let Some(Node::Struct(envelope)) = &mut template.value
     {
         envelope.name = Some(name("Envelope"));
         for (field, row) in &mut envelope.fields {
@@ -28,6 +32,6 @@ pub(crate) fn merge_tables(options: &MergeTables, draft: &mut Draft) -> Result<(
             }
         }
     }
-    draft.topic = topic;
+    template.topic = topic;
     Ok(())
 }

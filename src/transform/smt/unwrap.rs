@@ -2,26 +2,26 @@
 
 use crate::config::{AddedField, Deletes, Unwrap};
 use crate::model::Halt;
-use crate::transform::chain::{as_struct, no_field};
-use crate::transform::{DECIMAL, Draft, Expression, Group, Kind, Node, Oracle};
+use crate::transform::record::template::{as_struct, no_field};
+use crate::transform::{DECIMAL, Evaluator, Expression, Group, Kind, Node, RecordTemplate};
 
 pub(crate) fn apply(
     options: &Unwrap,
-    mut draft: Draft,
-    oracle: &mut dyn Oracle,
-) -> Result<Option<Draft>, Halt> {
+    mut template: RecordTemplate,
+    evaluator: &mut dyn Evaluator,
+) -> Result<Option<RecordTemplate>, Halt> {
     let text = |text: &str| Node::constant(Kind::String.optional(), text);
-    if oracle.is_null(draft.value.as_ref())? {
+    if evaluator.is_null(template.value.as_ref())? {
         // In Debezium a tombstone shares the delete's headers, and then gets its own `op`.
-        if let Some(delete) = &draft.follows {
-            draft.headers.extend(find_all(delete, &options.headers));
+        if let Some(delete) = &template.follows {
+            template.headers.extend(find_all(delete, &options.headers));
         }
         let headers = options.headers.iter().filter(|added| added.field == "op");
-        draft.headers.extend(headers.map(|added| (added.name.clone(), text("d"))));
-        return Ok(options.keeps_tombstones.then_some(draft));
+        template.headers.extend(headers.map(|added| (added.name.clone(), text("d"))));
+        return Ok(options.keeps_tombstones.then_some(template));
     }
-    let Some(envelope) = draft.envelope().cloned() else { return Ok(Some(draft)) };
-    let operation = envelope.operation(oracle)?;
+    let Some(envelope) = template.envelope().cloned() else { return Ok(Some(template)) };
+    let operation = envelope.operation(evaluator)?;
     let is_delete = operation == "d";
     if operation == "t" || (is_delete && options.deletes == Deletes::Dropped) {
         return Ok(None);
@@ -29,10 +29,10 @@ pub(crate) fn apply(
     let row = envelope.require(if is_delete { "before" } else { "after" })?;
     if let Some(column) = &options.topic_column {
         let node = row.field(column).ok_or_else(|| no_field(column))?;
-        draft.topic = oracle.text(column, node)?.unwrap_or(draft.topic);
+        template.topic = evaluator.text(column, node)?.unwrap_or(template.topic);
     }
-    draft.headers.extend(find_all(&envelope, &options.headers));
-    draft.value = match options.deletes {
+    template.headers.extend(find_all(&envelope, &options.headers));
+    template.value = match options.deletes {
         Deletes::Tombstone if is_delete => None,
         Deletes::NullRow if is_delete => Some(Node::null(row.schema())),
         _ => {
@@ -46,7 +46,7 @@ pub(crate) fn apply(
             Some(Node::Struct(row))
         }
     };
-    Ok(Some(draft))
+    Ok(Some(template))
 }
 
 /// As in Debezium, a field that is nowhere is left out.

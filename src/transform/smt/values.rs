@@ -6,10 +6,10 @@ use serde_json::json;
 
 use crate::config::{CastType, TimeEdit, TimeTarget};
 use crate::model::Halt;
-use crate::transform::chain::unsuited;
 use crate::transform::record::function::{DATE, TIME, TIMESTAMP};
+use crate::transform::record::template::inapplicable;
 use crate::transform::{
-    Constant, DECIMAL, DECIMAL_SCALE, Function, Kind, Node, Oracle, Schema, TimeForm,
+    Constant, DECIMAL, DECIMAL_SCALE, Evaluator, Function, Kind, Node, Schema, TimeForm,
 };
 
 pub(crate) fn mask(replacement: Option<&str>, field: &str, node: Node) -> Result<Node, Halt> {
@@ -17,7 +17,7 @@ pub(crate) fn mask(replacement: Option<&str>, field: &str, node: Node) -> Result
     let mask = match replacement {
         None => blank(&schema),
         Some(text) => replacement_value(&schema, text).ok_or_else(|| {
-            unsuited(format!("the type of its field {field} cannot hold the replacement"))
+            inapplicable(format!("the type of its field {field} cannot hold the replacement"))
         })?,
     };
     schema.default = schema.default.map(|_| mask.clone());
@@ -71,14 +71,16 @@ pub(crate) fn cast(
     target: CastType,
     field: &str,
     node: Node,
-    oracle: &mut dyn Oracle,
+    evaluator: &mut dyn Evaluator,
 ) -> Result<Node, Halt> {
     let source = node.schema();
     let is_binary = matches!(source.kind, Kind::Bytes) && !source.is_named(DECIMAL);
     if matches!(source.kind, Kind::Array(_) | Kind::Map(..) | Kind::Struct(_))
         || (is_binary && target != CastType::String)
     {
-        return Err(unsuited(format!("the type of its field {field} cannot be cast like that")));
+        return Err(inapplicable(format!(
+            "the type of its field {field} cannot be cast like that"
+        )));
     }
     let function = match TimeForm::of(&source) {
         Some(from) if target == CastType::String => Function::Time { from, to: TimeForm::Shown },
@@ -95,7 +97,7 @@ pub(crate) fn cast(
         CastType::String => Kind::String,
     };
     let mut schema = Schema { optional: source.optional, ..kind.required() };
-    schema.default = derive_default(&source, &schema, &function, oracle);
+    schema.default = derive_default(&source, &schema, &function, evaluator);
     Ok(node.derive(field, schema, function))
 }
 
@@ -104,10 +106,10 @@ pub(crate) fn derive_default(
     source: &Schema,
     target: &Schema,
     function: &Function,
-    oracle: &mut dyn Oracle,
+    evaluator: &mut dyn Evaluator,
 ) -> Option<Constant> {
     let default = Node::constant(source.clone(), source.default.clone()?);
-    let default = oracle.ask(&default.derive("", target.clone(), function.clone())).ok()?;
+    let default = evaluator.evaluate(&default.derive("", target.clone(), function.clone())).ok()?;
     // Avro cannot state a default of NaN or an infinity.
     let is_float = matches!(target.kind, Kind::Float32 | Kind::Float64);
     (!is_float || default.is_number()).then_some(default)
@@ -117,15 +119,16 @@ pub(crate) fn convert_time(edit: &TimeEdit, field: &str, node: Node) -> Result<N
     let source = node.schema();
     let text = || {
         let format = edit.format.clone().map(TimeForm::Text);
-        format
-            .ok_or_else(|| unsuited(format!("its field {field} is a string, which needs a format")))
+        format.ok_or_else(|| {
+            inapplicable(format!("its field {field} is a string, which needs a format"))
+        })
     };
     let from = match (TimeForm::of(&source), &source.kind) {
         (Some(logical), _) => logical,
         (None, Kind::String) => text()?,
         (None, Kind::Int64) => TimeForm::Unix(edit.precision),
         _ => {
-            return Err(unsuited(format!(
+            return Err(inapplicable(format!(
                 "its field {field} is not a string, an int64, or a time as under \
                  time.precision.mode=connect"
             )));

@@ -33,10 +33,6 @@ pub(crate) fn full_name(schema: &Schema) -> String {
     parts.map(legal).collect::<Vec<_>>().join(".")
 }
 
-pub(crate) fn can_be_default(schema: &Schema, value: &Constant) -> bool {
-    default_value(schema, value).is_some()
-}
-
 #[derive(Default)]
 struct Translation {
     /// Avro defines a record once, and then refers to it by name.
@@ -130,7 +126,7 @@ fn own_default(schema: &Schema) -> Option<Value> {
 }
 
 /// `None` if Avro has no way to write this value as a default.
-fn default_value(schema: &Schema, value: &Constant) -> Option<Value> {
+pub(crate) fn default_value(schema: &Schema, value: &Constant) -> Option<Value> {
     // Inside a default, a union can only take its first branch, which is null.
     let inner = |schema: &Schema, value: &Constant| match schema.optional {
         true => value.is_null().then_some(Value::Null),

@@ -1,5 +1,6 @@
 //! Finds the members of JSON without parsing them, and makes Connect's JSON readable by its schema.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,6 +17,11 @@ pub(crate) type TypeId = u32;
 /// The type of JSON that has no schema, or is readable as it is.
 pub(crate) const PLAIN: TypeId = 0;
 
+const SCHEMA_OPENING: &[u8] = br#"{"schema":"#;
+const PAYLOAD_OPENING: &[u8] = br#","payload":"#;
+/// Enough for the keys and values of a few tables that share a topic.
+const RECENT_PREFIXES_MAX: usize = 8;
+
 enum Type {
     Plain,
     Temporal(String),
@@ -26,16 +32,41 @@ enum Type {
     Struct(Vec<(String, TypeId)>),
 }
 
-pub(crate) struct JsonTypes(Vec<Type>);
+pub(crate) struct JsonTypes {
+    types: Vec<Type>,
+    /// By all that comes before a JSON record's payload.
+    by_prefix: HashMap<Vec<u8>, u32>,
+    recent_prefixes: Vec<(Vec<u8>, u32)>,
+}
 
 impl Default for JsonTypes {
     fn default() -> Self {
-        Self(vec![Type::Plain])
+        Self { types: vec![Type::Plain], by_prefix: HashMap::new(), recent_prefixes: Vec::new() }
     }
 }
 
 impl JsonTypes {
-    pub fn add(&mut self, schema: &Json) -> TypeId {
+    /// The type and the payload of JSON that carries its schema.
+    pub fn open<'a>(&mut self, bytes: &'a [u8]) -> Option<(u32, &'a [u8])> {
+        let (mut rest, bytes) = (bytes.strip_prefix(SCHEMA_OPENING)?, bytes.strip_suffix(b"}")?);
+        let mut recent = self.recent_prefixes.iter();
+        if let Some(found) = recent.find_map(|(p, id)| Some((*id, bytes.strip_prefix(&p[..])?))) {
+            return Some(found);
+        }
+        let schema = next_value(&mut rest)?;
+        let payload = rest.strip_prefix(PAYLOAD_OPENING)?.strip_suffix(b"}")?;
+        let prefix = bytes.get(..bytes.len() - payload.len())?.to_vec();
+        let id = match self.by_prefix.get(&prefix) {
+            Some(&id) => id,
+            None => self.add(&serde_json::from_slice(schema).ok()?),
+        };
+        self.by_prefix.insert(prefix.clone(), id);
+        self.recent_prefixes.insert(0, (prefix, id));
+        self.recent_prefixes.truncate(RECENT_PREFIXES_MAX);
+        Some((id, payload))
+    }
+
+    fn add(&mut self, schema: &Json) -> TypeId {
         let name = schema["name"].as_str().unwrap_or_default();
         let scale = schema["parameters"]["scale"].as_str().and_then(|scale| scale.parse().ok());
         let compiled = match (schema["type"].as_str(), name) {
@@ -53,15 +84,17 @@ impl JsonTypes {
             }
             _ => logical::temporal_name(name).map(Type::Temporal),
         };
-        let Some((compiled, id)) = compiled.zip(self.0.len().try_into().ok()) else { return PLAIN };
-        self.0.push(compiled);
+        let Some((compiled, id)) = compiled.zip(self.types.len().try_into().ok()) else {
+            return PLAIN;
+        };
+        self.types.push(compiled);
         id
     }
 
     /// The type of a member of a struct.
     #[inline]
     pub fn of_field(&self, id: TypeId, name: &[u8]) -> TypeId {
-        let Some(Type::Struct(fields)) = self.0.get(id as usize) else { return PLAIN };
+        let Some(Type::Struct(fields)) = self.types.get(id as usize) else { return PLAIN };
         fields.iter().find(|(field, _)| field.as_bytes() == name).map_or(PLAIN, |&(_, id)| id)
     }
 
@@ -73,7 +106,7 @@ impl JsonTypes {
 
     fn write(&self, id: TypeId, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let base64 = |text: &[u8]| BASE64_STANDARD.decode(text.get(1..text.len() - 1)?).ok();
-        match (self.0.get(id as usize)?, value.first()?) {
+        match (self.types.get(id as usize)?, value.first()?) {
             (Type::Temporal(meaning), b'-' | b'0'..=b'9') => {
                 write_integer(out, str::from_utf8(value).ok()?.parse().ok()?, Some(meaning));
             }

@@ -6,8 +6,8 @@ use std::io::Write;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
+use crate::format::codec::java_text::{append_base64, append_decimal, append_java_float};
 use crate::format::codec::writer::{Collection, Nullability, Writer};
-use crate::format::types::{append_base64, append_decimal};
 use crate::transform::{Kind, Schema};
 
 pub(crate) type Json = JsonWriter<false>;
@@ -123,25 +123,6 @@ fn write_number<F: Copy + Debug + UpperExp + Into<f64>>(out: &mut Vec<u8>, value
     out.extend(quote);
     append_java_float(out, value);
     out.extend(quote);
-}
-
-/// As Java's `Double.toString` and `Float.toString`.
-pub(crate) fn append_java_float<F: Copy + Debug + UpperExp + Into<f64>>(
-    out: &mut Vec<u8>,
-    value: F,
-) {
-    let (start, wide) = (out.len(), value.into());
-    if wide.is_infinite() {
-        out.extend_from_slice(if wide > 0.0 { b"Infinity" } else { b"-Infinity" });
-    } else if wide.is_nan() || wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
-        let _ = write!(out, "{value:?}");
-    } else {
-        let _ = write!(out, "{value:E}");
-        let first_digit = start + usize::from(wide < 0.0);
-        if out.get(first_digit + 1) == Some(&b'E') {
-            out.splice(first_digit + 1..first_digit + 1, *b".0");
-        }
-    }
 }
 
 /// What comes before the payload when `schemas.enable` is set. A `}` follows the payload.

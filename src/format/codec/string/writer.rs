@@ -1,10 +1,10 @@
-//! What Connect's string converter writes: `Struct{id=1,name=a}`.
+//! Writes values as Java's `toString` does.
 
 use base64::prelude::BASE64_STANDARD;
 
-use crate::format::codec::json::writer::{Json, append_java_float};
+use crate::format::codec::java_text::{append_base64, append_decimal, append_java_float};
+use crate::format::codec::json::writer::Json;
 use crate::format::codec::writer::{Collection, Nullability, Writer};
-use crate::format::types::{append_base64, append_decimal};
 
 const ITEM_SEPARATOR: &[u8] = b", ";
 

@@ -1,14 +1,14 @@
 //! Applies a transform's [`Function`] to a value, and writes the result with any [`Writer`].
 
-mod capture;
 mod cast;
 mod date_text;
 mod hash;
+mod operand;
 mod time;
 
 use serde_json::Value as Json;
 
-pub(crate) use capture::{Capture, Datum};
+pub(crate) use operand::{Operand, OperandWriter};
 
 use crate::format::codec::constant::write_value;
 use crate::format::codec::writer::Writer;
@@ -17,7 +17,7 @@ use crate::transform::{Function, Schema, outline_payload};
 
 /// Why a function has no result for a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Misfit {
+pub(crate) enum FunctionError {
     NotANumber,
     OutOfRange,
     NotInFormat,
@@ -26,7 +26,7 @@ pub(crate) enum Misfit {
     WrongType,
 }
 
-impl Misfit {
+impl FunctionError {
     #[cold]
     pub fn halt(self, field: &str, event: Option<&Event<'_>>) -> Halt {
         let (what, remedy) = match self {
@@ -53,51 +53,53 @@ impl Misfit {
 }
 
 /// False, with nothing written, if the result is null. `schema` is the result's, and `text` is
-/// empty room to build one in.
+/// an empty buffer to build one in.
 pub(crate) fn apply<W: Writer>(
     function: &Function,
-    input: Datum<'_>,
+    input: Operand<'_>,
     schema: &Schema,
     text: &mut Vec<u8>,
     out: &mut Vec<u8>,
-) -> Result<bool, Misfit> {
+) -> Result<bool, FunctionError> {
     let constant = |out: &mut _, value: &_| {
-        write_value::<W>(out, schema, value).map_err(|_| Misfit::WrongType)
+        write_value::<W>(out, schema, value).map_err(|_| FunctionError::WrongType)
     };
     match (function, input) {
-        (Function::IsNull, _) => W::boolean(out, matches!(input, Datum::Null)),
-        (Function::IsBlank, Datum::Text(text)) => {
+        (Function::IsNull, _) => W::boolean(out, matches!(input, Operand::Null)),
+        (Function::IsBlank, Operand::Text(text)) => {
             W::boolean(out, text.bytes().all(|byte| byte <= b' '));
         }
-        (Function::IsBlank, _) => W::boolean(out, matches!(input, Datum::Null | Datum::Bytes([]))),
-        (_, Datum::Null) => return Ok(false),
+        (Function::IsBlank, _) => {
+            W::boolean(out, matches!(input, Operand::Null | Operand::Bytes([])))
+        }
+        (_, Operand::Null) => return Ok(false),
         (Function::Mask(mask), _) => constant(out, mask)?,
-        (Function::Hash { hashing, digits }, Datum::Text(value)) => {
+        (Function::Hash { hashing, digits }, Operand::Text(value)) => {
             hash::write_hex(hashing, value, text);
             text.truncate(*digits);
             W::string(out, text);
         }
-        (Function::Truncate(units), Datum::Text(text)) => {
+        (Function::Truncate(units), Operand::Text(text)) => {
             W::string(out, truncate(text, *units).as_bytes());
         }
-        (Function::Truncate(count), Datum::Bytes(bytes)) => {
+        (Function::Truncate(count), Operand::Bytes(bytes)) => {
             W::bytes(out, bytes.get(..*count).unwrap_or(bytes));
         }
         (Function::Cast(target), _) => cast::write::<W>(*target, input, text, out)?,
         (Function::Time { from, to }, _) => time::write::<W>(from, to, input, text, out)?,
-        (Function::JsonOutline(expansion), Datum::Text(json)) => {
+        (Function::JsonOutline(expansion), Operand::Text(json)) => {
             let Some(outline) = outline_payload(json, *expansion) else { return Ok(false) };
             W::string(out, outline.as_bytes());
         }
         (Function::JsonOutline(_), _) => return Ok(false),
-        (Function::JsonMember(path), Datum::Text(json)) => {
-            let whole: Json = serde_json::from_str(json).map_err(|_| Misfit::WrongType)?;
+        (Function::JsonMember(path), Operand::Text(json)) => {
+            let whole: Json = serde_json::from_str(json).map_err(|_| FunctionError::WrongType)?;
             match path.iter().fold(&whole, |value, name| &value[name]) {
                 Json::Null => return Ok(false),
                 member => constant(out, member)?,
             }
         }
-        _ => return Err(Misfit::WrongType),
+        _ => return Err(FunctionError::WrongType),
     }
     Ok(true)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Datum, Misfit, date_text};
+use super::{FunctionError, Operand, date_text};
 use crate::config::{DateFormat, UnixPrecision};
 use crate::format::codec::writer::Writer;
 use crate::transform::TimeForm;
@@ -18,10 +18,10 @@ static SHOWN: LazyLock<[DateFormat; 3]> = LazyLock::new(|| {
 pub(super) fn write<W: Writer>(
     from: &TimeForm,
     to: &TimeForm,
-    input: Datum<'_>,
+    input: Operand<'_>,
     text: &mut Vec<u8>,
     out: &mut Vec<u8>,
-) -> Result<(), Misfit> {
+) -> Result<(), FunctionError> {
     let millis = read_millis(from, input)?;
     let count = match to {
         TimeForm::Date => i32::try_from(millis.div_euclid(MILLIS_PER_DAY)).ok().map(i64::from),
@@ -38,29 +38,29 @@ pub(super) fn write<W: Writer>(
                 _ if millis % MILLIS_PER_DAY == 0 => date,
                 _ => timestamp,
             };
-            date_text::write(format, millis, text).ok_or(Misfit::TimeOutOfRange)?;
+            date_text::write(format, millis, text).ok_or(FunctionError::TimeOutOfRange)?;
             W::string(out, text);
             return Ok(());
         }
     };
-    W::integer(out, count.ok_or(Misfit::TimeOutOfRange)?);
+    W::integer(out, count.ok_or(FunctionError::TimeOutOfRange)?);
     Ok(())
 }
 
-fn read_millis(form: &TimeForm, input: Datum<'_>) -> Result<i64, Misfit> {
+fn read_millis(form: &TimeForm, input: Operand<'_>) -> Result<i64, FunctionError> {
     let millis = match (form, input) {
-        (TimeForm::Text(format), Datum::Text(text)) => {
-            return date_text::read(format, text).ok_or(Misfit::NotInFormat);
+        (TimeForm::Text(format), Operand::Text(text)) => {
+            return date_text::read(format, text).ok_or(FunctionError::NotInFormat);
         }
-        (TimeForm::Date, Datum::Integer(days)) => days.checked_mul(MILLIS_PER_DAY),
-        (TimeForm::Time | TimeForm::Timestamp, Datum::Integer(millis)) => Some(millis),
-        (TimeForm::Unix(precision), Datum::Integer(count)) => match precision {
+        (TimeForm::Date, Operand::Integer(days)) => days.checked_mul(MILLIS_PER_DAY),
+        (TimeForm::Time | TimeForm::Timestamp, Operand::Integer(millis)) => Some(millis),
+        (TimeForm::Unix(precision), Operand::Integer(count)) => match precision {
             UnixPrecision::Seconds => count.checked_mul(1_000),
             UnixPrecision::Milliseconds => Some(count),
             UnixPrecision::Microseconds => Some(count / 1_000),
             UnixPrecision::Nanoseconds => Some(count / 1_000_000),
         },
-        _ => return Err(Misfit::WrongType),
+        _ => return Err(FunctionError::WrongType),
     };
-    millis.ok_or(Misfit::TimeOutOfRange)
+    millis.ok_or(FunctionError::TimeOutOfRange)
 }

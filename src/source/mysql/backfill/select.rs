@@ -248,7 +248,7 @@ impl KeyPart {
     }
 
     fn enum_labels(&self) -> Option<usize> {
-        match self.column.kind.mysql()? {
+        match self.column.kind.declared()? {
             SqlType::Enum { labels } if labels.len() <= ENUM_LABELS_TO_LIST_MAX => {
                 Some(labels.len())
             }

@@ -125,7 +125,7 @@ pub(super) fn complete(table: &mut Table, listed: &[Result<Listed, Halt>]) {
             today.find(|it| it.name == column.name && it.kind.name == column.kind.name)
         {
             (column.default, column.is_filled) = (today.default.clone(), today.is_filled);
-            if let Some(SqlType::Float { .. }) = column.kind.mysql() {
+            if let Some(SqlType::Float { .. }) = column.kind.declared() {
                 column.kind = today.kind.clone();
             }
         } else {

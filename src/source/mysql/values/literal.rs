@@ -10,7 +10,7 @@ pub(in crate::source::mysql) fn key_literal(column: &Column, text: &str) -> Opti
     let is_made_of = |marks: &str| {
         text.chars().all(|character| character.is_ascii_digit() || marks.contains(character))
     };
-    match column.kind.mysql()? {
+    match column.kind.declared()? {
         Integer { .. } | Year => Some(text.parse::<i128>().ok()?.to_string()),
         Decimal { .. } => {
             (is_made_of("-.") && text.parse::<f64>().is_ok()).then(|| text.to_owned())

@@ -122,7 +122,7 @@ impl Description {
 impl Reading {
     async fn of(listed: &Listed, client: &mut Client) -> Result<Self, Fault> {
         use SqlType::*;
-        let Some(kind) = listed.column.kind.mysql() else { return Ok(Self::Plain) };
+        let Some(kind) = listed.column.kind.declared() else { return Ok(Self::Plain) };
         Ok(match *kind {
             Integer { .. } | Decimal { .. } | Year => Self::Number,
             Float { .. } => Self::Float,

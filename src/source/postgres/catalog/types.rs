@@ -1,7 +1,8 @@
 //! From the catalog's type ids to [`ColumnType`].
 
-use crate::model::{ColumnType, TypeClass, USUAL_MONEY_DIGITS};
+use crate::model::{ColumnType, TypeClass};
 use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::dialect::USUAL_MONEY_DIGITS;
 
 const FIRST_USER_ID: u32 = 10_000;
 const MONEY: u32 = 790;

@@ -1,24 +1,20 @@
 //! Which field each of MySQL's types becomes, as Debezium maps them.
 
-use super::types::mapping::{self, Mapping};
 use crate::config::{DecimalMode, JsonMode, TimeMode, TypeModes, UnsignedMode, ZeroDateMode};
+use crate::format::mapping::{self, Mapping};
 use crate::model::{Column, SqlType, is_real_date};
-use crate::transform::{Calendar, Conversion, Kind, MysqlConversion, Unit, ZeroDate};
+use crate::transform::{Calendar, Conversion, Kind, Unit, ZeroDate};
 
 const UNSIGNED_LONG_DIGITS: u16 = 20;
 
-pub(crate) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> Mapping {
+pub(super) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> Mapping {
     use SqlType::*;
-    let own = Conversion::Mysql;
     let calendar = |(schema, conversion), epoch: &str| {
-        (
-            schema,
-            own(MysqlConversion::Calendar(Box::new(calendar(column, conversion, epoch, modes)))),
-        )
+        (schema, Conversion::Calendar(Box::new(calendar(column, conversion, epoch, modes))))
     };
     match *kind {
         Integer { bytes: 8, unsigned: true } => match modes.mysql.unsigned {
-            UnsignedMode::Long => (Kind::Int64.required(), own(MysqlConversion::UnsignedLong)),
+            UnsignedMode::Long => (Kind::Int64.required(), Conversion::UnsignedLong),
             UnsignedMode::Precise => {
                 mapping::numeric(Some((UNSIGNED_LONG_DIGITS, 0)), DecimalMode::Precise)
             }
@@ -36,10 +32,10 @@ pub(crate) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> M
             mapping::numeric(Some((precision.into(), scale.into())), modes.decimal)
         }
         Float { has_scale: false } => (Kind::Float32.required(), Conversion::Float),
-        Float { has_scale: true } => (Kind::Float64.required(), own(MysqlConversion::WidenedFloat)),
+        Float { has_scale: true } => (Kind::Float64.required(), Conversion::WidenedFloat),
         Double => (Kind::Float64.required(), Conversion::Double),
         Bit { bits: 1 } => mapping::bits(1),
-        Bit { bits } => (mapping::bits(bits.into()).0, own(MysqlConversion::Bits)),
+        Bit { bits } => (mapping::bits(bits.into()).0, Conversion::PaddedBits),
         Year => (Kind::Int32.named("io.debezium.time.Year"), Conversion::Integer),
         Date => calendar(mapping::date(modes.time), "1970-01-01"),
         Time { .. } => time(modes.time),
@@ -48,7 +44,7 @@ pub(crate) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> M
         }
         // Its text has the column's digits already.
         Timestamp { .. } => calendar(mapping::zoned_timestamp(0), "1970-01-01 00:00:00"),
-        Char { .. } | VarChar { .. } | Text { .. } => (Kind::String.required(), Conversion::Text),
+        Char { .. } | VarChar { .. } | Text { .. } => mapping::text(),
         Binary { .. } | VarBinary { .. } | Blob { .. } => mapping::binary(modes.binary),
         Enum { ref labels } => (mapping::enumeration(&allowed(labels)), Conversion::Text),
         Set { ref labels } => {
@@ -58,12 +54,12 @@ pub(crate) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> M
         Json => (
             Kind::String.named("io.debezium.data.Json"),
             match modes.mysql.json {
-                JsonMode::Legacy => own(MysqlConversion::CompactJson),
+                JsonMode::Legacy => Conversion::CompactJson,
                 JsonMode::Database => Conversion::Text,
             },
         ),
-        Point => (mapping::point(), own(MysqlConversion::Point)),
-        Geometry => (mapping::geometry(), own(MysqlConversion::Geometry)),
+        Point => (mapping::point(), Conversion::SridWkb { is_point: true }),
+        Geometry => (mapping::geometry(), Conversion::SridWkb { is_point: false }),
         Vector => mapping::vector(Kind::Float32, "io.debezium.data.FloatVector", Conversion::Float),
     }
 }
@@ -76,10 +72,10 @@ fn allowed(labels: &[String]) -> String {
 fn time(mode: TimeMode) -> Mapping {
     let (schema, conversion) = mapping::time(usize::MAX, mode);
     let conversion = match conversion {
-        Conversion::Time(unit @ (Unit::Micros | Unit::Nanos)) => MysqlConversion::Span(unit),
-        of_day => MysqlConversion::TimeOfDay(Box::new(of_day)),
+        Conversion::Time(unit @ (Unit::Micros | Unit::Nanos)) => Conversion::Span(unit),
+        of_day => Conversion::TimeOfDay(Box::new(of_day)),
     };
-    (schema, Conversion::Mysql(conversion))
+    (schema, conversion)
 }
 
 fn calendar(column: &Column, conversion: Conversion, epoch: &str, modes: TypeModes) -> Calendar {

@@ -1,11 +1,12 @@
-//! The texts of MySQL's values, for the rows that are made up and the keys that are guessed at.
+//! The texts of MySQL's values, for `verify`'s sample rows and for the keys that it repairs.
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::format::logical::{decimal, temporal};
+use crate::format::logical::decimal;
+use crate::format::{guess_bytes, guess_times};
 use crate::model::SqlType::{self, *};
 
-pub(super) fn made_up_text(kind: &SqlType) -> String {
+pub(super) fn sample(kind: &SqlType) -> String {
     match kind {
         Bit { bits } => "1".repeat((*bits).into()),
         Year => "2000".into(),
@@ -21,16 +22,12 @@ pub(super) fn made_up_text(kind: &SqlType) -> String {
     }
 }
 
-/// The texts that the server may give a value whose field reads as `text`.
-pub(super) fn guess_values(kind: &SqlType, text: &str) -> Vec<String> {
+pub(super) fn guess(kind: &SqlType, text: &str) -> Vec<String> {
     let own = [text.to_owned()].into_iter();
     let times = |units: &[&str], digits: u8| {
         // Milliseconds would have cut the value.
-        let units = units.iter().filter(|unit| digits <= 3 || !unit.starts_with("Time"));
-        let texts: Vec<_> = match text.parse() {
-            Ok(number) => units.filter_map(|unit| temporal(number, unit)).collect(),
-            Err(_) => vec![text.to_owned()],
-        };
+        let is_exact = |unit: &&str| digits <= 3 || !unit.starts_with("Time");
+        let texts = guess_times(text, &Vec::from_iter(units.iter().copied().filter(is_exact)));
         // It may stand for a zero date, and a repair would then delete the key of a row that exists.
         let is_epoch =
             |iso: &&String| matches!(&*server_time(iso, 0), "1970-01-01" | "1970-01-01 00:00:00");
@@ -50,12 +47,7 @@ pub(super) fn guess_values(kind: &SqlType, text: &str) -> Vec<String> {
         Time { digits } => times(&["MicroTime", "Time", "NanoTime"], digits),
         DateTime { digits } => times(&["MicroTimestamp", "Timestamp", "NanoTimestamp"], digits),
         Timestamp { digits } => times(&[], digits),
-        Binary { .. } | VarBinary { .. } | Blob { .. } => {
-            let decoded = [BASE64_STANDARD.decode(text), BASE64_URL_SAFE.decode(text)];
-            let hex = |bytes: Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-            let digits = decoded.into_iter().flatten().map(hex).chain(own);
-            digits.map(|digits: String| format!("\\x{digits}")).collect()
-        }
+        Binary { .. } | VarBinary { .. } | Blob { .. } => guess_bytes(text),
         Bit { bits: 1 } => vec!["0".to_owned(), "1".to_owned()],
         Bit { bits } => {
             let number =

@@ -14,7 +14,7 @@ const COMPOUND: u8 = 8;
 
 /// It has no `Debug`, as it is a row value.
 #[derive(Clone, Copy)]
-pub(crate) enum Datum<'a> {
+pub(crate) enum Operand<'a> {
     Null,
     Boolean(bool),
     Integer(i64),
@@ -30,10 +30,10 @@ pub(crate) enum Datum<'a> {
     Compound,
 }
 
-impl<'a> Datum<'a> {
-    pub fn read(captured: &'a [u8]) -> Self {
+impl<'a> Operand<'a> {
+    pub fn read(encoded: &'a [u8]) -> Self {
         let scalar = || {
-            let (&tag, rest) = captured.split_first()?;
+            let (&tag, rest) = encoded.split_first()?;
             Some(match tag {
                 NULL => Self::Null,
                 BOOLEAN => Self::Boolean(rest == [1]),
@@ -53,14 +53,14 @@ impl<'a> Datum<'a> {
     }
 }
 
-pub(crate) struct Capture;
+pub(crate) struct OperandWriter;
 
 fn tagged(out: &mut Vec<u8>, tag: u8, bytes: &[u8]) {
     out.push(tag);
     out.extend_from_slice(bytes);
 }
 
-impl Writer for Capture {
+impl Writer for OperandWriter {
     const DELIMITED: bool = false;
 
     fn null(out: &mut Vec<u8>, _: Nullability) {

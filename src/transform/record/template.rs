@@ -1,0 +1,91 @@
+//! A whole record as expressions over an event, which is what the transforms rearrange.
+
+use crate::config::CastType;
+use crate::model::{Halt, HaltCode};
+use crate::transform::{Constant, Function, Group, Kind, Node};
+
+pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
+pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
+
+pub(crate) struct RecordTemplate {
+    pub topic: String,
+    /// `None` has no schema either, unlike a null leaf.
+    pub key: Option<Node>,
+    pub value: Option<Node>,
+    pub headers: Vec<(String, Node)>,
+    /// In milliseconds.
+    pub timestamp: Option<Node>,
+    pub partition: Option<Node>,
+    /// For a tombstone, the envelope of the delete that it follows.
+    pub follows: Option<Group>,
+}
+
+/// Gives a node's value for the event that is being planned for. The resulting template is cached
+/// under those values, so a transform must evaluate the same nodes whenever the earlier values are
+/// the same.
+pub(crate) trait Evaluator {
+    fn evaluate(&mut self, node: &Node) -> Result<Constant, Halt>;
+
+    fn is_null(&mut self, node: Option<&Node>) -> Result<bool, Halt> {
+        node.map_or(Ok(true), |node| Ok(self.evaluate(&node.nullness())? == true))
+    }
+
+    fn text(&mut self, field: &str, node: Node) -> Result<Option<String>, Halt> {
+        let text = node.derive(field, Kind::String.optional(), Function::Cast(CastType::String));
+        Ok(self.evaluate(&text)?.as_str().map(str::to_owned))
+    }
+}
+
+impl RecordTemplate {
+    pub fn new(topic: String, key: Option<Node>, value: Option<Node>) -> Self {
+        Self {
+            topic,
+            key,
+            value,
+            headers: Vec::new(),
+            timestamp: None,
+            partition: None,
+            follows: None,
+        }
+    }
+
+    /// The value, if it is still a change event's envelope, which Debezium tells by its name.
+    pub(crate) fn envelope(&self) -> Option<&Group> {
+        let Some(Node::Struct(group)) = &self.value else { return None };
+        group.name.as_ref()?.ends_with(".Envelope").then_some(group)
+    }
+}
+
+impl Group {
+    /// An envelope's `op`.
+    pub(crate) fn operation(&self, evaluator: &mut dyn Evaluator) -> Result<Constant, Halt> {
+        evaluator.evaluate(self.require("op")?)
+    }
+
+    pub(crate) fn require(&self, name: &str) -> Result<&Node, Halt> {
+        self.field(name).ok_or_else(|| no_field(name))
+    }
+
+    pub(crate) fn add(&mut self, name: &str, node: Node) -> Result<(), Halt> {
+        if self.field(name).is_some() {
+            let cause = format!("there would be two fields called {name}");
+            return Err(Halt::new(HaltCode::BadConfig, cause, "give one of them another name"));
+        }
+        self.fields.push((name.to_owned(), node));
+        Ok(())
+    }
+}
+
+/// The halt for a transform that cannot be applied to a record.
+pub(crate) fn inapplicable(cause: impl Into<String>) -> Halt {
+    let remedy = "correct the transform, or keep it off such records with a predicate";
+    Halt::new(HaltCode::BadConfig, cause, remedy)
+}
+
+pub(crate) fn no_field(name: &str) -> Halt {
+    inapplicable(format!("it has no field {name}"))
+}
+
+pub(crate) fn as_struct(node: Node, what: &str) -> Result<Group, Halt> {
+    node.into_group().ok_or_else(|| inapplicable(format!("its {what} is not a struct of fields")))
+}
