@@ -45,8 +45,8 @@ impl Backing for OnTopic {
 
 fn state(tables: &[&str]) -> State {
     let progress = |table: &&str| {
-        let mend = [Key(vec![(*table).to_owned()])].into();
-        (TableName::new("a.b", *table), TableProgress { mend, ..TableProgress::default() })
+        let reread = [Key(vec![(*table).to_owned()])].into();
+        (TableName::new("a.b", *table), TableProgress { reread, ..TableProgress::default() })
     };
     State {
         p0: Position::new(7),
