@@ -140,7 +140,7 @@ def startup(sandbox: Sandbox, report: Report, commits: int, settings: dict[str, 
         with closing(Consumer({"bootstrap.servers": broker.address, "group.id": "dev"})) as client:
             if end_offset(client, partition.name.removesuffix("-0")) < 2 * copied:
                 raise Failure("the broker has thrown the copied commits away")
-        # No index follows the copies, as in a topic that release 0.1.0 wrote.
+        # No index follows the copies, so this start reads them all.
         timed = TimedRun(sandbox, settings)
         report.figure("once, with no recent index", f"{timed.usage().start_up_seconds:.2f} s")
 

@@ -85,7 +85,7 @@ fn signal(signal: Signal) -> Option<()> {
 fn seeds() -> Vec<Vec<u8>> {
     let json = |text| serde_json::from_str::<Json>(text).unwrap();
     let fixtures = [
-        include_str!("../model/state/stored/0.1.0.txt"),
+        include_str!("../model/state/stored/143ede8.txt"),
         include_str!("../model/state/stored/unreleased.txt"),
     ];
     let lines = fixtures.into_iter().flat_map(str::lines);
