@@ -14,7 +14,6 @@ mod commands;
 mod config;
 mod format;
 mod kafka;
-mod layering;
 mod pipeline;
 mod security;
 mod source;
