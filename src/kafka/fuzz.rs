@@ -1,9 +1,7 @@
-//! The fuzzers' way to the keys and records that only this layer knows.
+//! The fuzzers' entry to the stored keys and values that are private to this layer.
 
 use super::sink::copier::Progress;
-use super::sink::data_topics::TopicMarker;
-use super::state::writer::Index;
-use super::state::{Owner, StateKey};
+use super::state::{Index, Owner, StateKey, TopicMarker};
 use crate::model::fuzz::reopen;
 
 pub(crate) fn reopen_any(bytes: &[u8]) -> Option<()> {

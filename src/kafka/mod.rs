@@ -2,10 +2,13 @@
 //!
 //! ```text
 //! Cluster ── fence ──▶ Sink ─┬─ rows ──────────────────▶ data topics ─┐ one
-//!    │                       └─ owner, status, stores ─▶ state topic ─┘ transaction
+//!    │                       └─ checkpoint, State, … ──▶ state topic ─┘ transaction
 //!    ├── read_state ◀─────────────────────────────────── state topic
 //!    └── send_signal, signal_reader ◀──────────────────▶ signal topics
 //! ```
+//!
+//! Each part uses only those after it: `cluster` and `compacted_log`, `sink`, `state`, `consume`,
+//! `client`, `ffi`, `oauth`.
 //!
 //! [`Fault`]: crate::model::Fault
 
@@ -23,15 +26,13 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use cluster::Cluster;
-pub(crate) use cluster::key_schemas::KeySchemaLookup;
-pub(crate) use compacted_log::{Board, Edits, Values};
-pub(crate) use consume::group::{Census, Membership};
-pub(crate) use consume::partition::{Partition, PartitionReader};
-pub(crate) use consume::signals::{SignalReader, SignalRecord};
-pub(crate) use consume::topic::{Ending, Spans, TopicClient};
+pub(crate) use cluster::{Cluster, KeySchemaLookup};
+pub(crate) use compacted_log::{CompactedLog, Edits, Values};
+pub(crate) use consume::{
+    Ending, GroupAdmin, Membership, Partition, PartitionReader, SignalReader, SignalRecord, Spans,
+    TopicClient,
+};
 pub(crate) use ffi::Message;
-pub(crate) use sink::Sink;
 pub(crate) use sink::copier::Copier;
-pub(crate) use sink::oversize::{Oversize, SizeLimit};
+pub(crate) use sink::{Oversize, Sink, SizeLimit};
 pub(crate) use state::StoredState;

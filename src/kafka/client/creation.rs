@@ -1,19 +1,70 @@
-//! How many brokers a record must reach, so that the loss of one loses nothing.
+//! Creates topics with enough replicas to survive the loss of a broker, and warns of any without.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
-use super::admin::{Link, Topics};
+use super::admin::{CREATE_TIMEOUT, PROPAGATION_PAUSE, Topics, topics_phrase};
+use super::endpoint::Client;
+use super::wait::Wait;
 use crate::config::TopicSettings;
-use crate::kafka::ffi::ConfigOwner;
+use crate::kafka::ffi::{Code, ConfigResource};
 use crate::model::{Fault, Finding, Subject};
 
 const REPLICAS: i32 = 3;
 const IN_SYNC: i32 = 2;
 const MIN_IN_SYNC: &str = "min.insync.replicas";
+/// Well within the records that a controller takes in one request.
+const TOPICS_PER_CREATION: usize = 100;
 
-impl Link {
-    /// Raises what new topics leave to the brokers, whose own defaults are a single copy.
-    pub fn made_durable<'a>(
+impl Client {
+    /// Creates topics, unless someone else just has, and waits until they can be written to.
+    pub fn create(&self, topics: &[(&str, &TopicSettings)]) -> Result<Topics, Fault> {
+        let names: Vec<_> = topics.iter().map(|&(name, _)| name).collect();
+        let goal = format!("create {}", topics_phrase(&names));
+        for some in self.with_safe_replication(topics)?.chunks(TOPICS_PER_CREATION) {
+            for (name, outcome) in
+                self.answer(&goal, self.native.create_topics(some, false, CREATE_TIMEOUT))?
+            {
+                match outcome {
+                    Ok(()) => tracing::info!("created topic {name}"),
+                    Err(error) if error.code == Code::TopicAlreadyExists => {}
+                    Err(error)
+                        if error.code == Code::InvalidReplicationFactor
+                            && self.lacks_brokers()? =>
+                    {
+                        let cause = format!("too few brokers are up to create topic {name}");
+                        return Err(Fault::Unreachable(cause));
+                    }
+                    Err(error) => return Err(self.fault(&format!("create topic {name}"), &error)),
+                }
+            }
+        }
+        let mut wait = Wait::new(self, &goal);
+        loop {
+            let found = self.describe(&names)?;
+            if names.iter().all(|&name| found.get(name).is_some_and(|topic| topic.led)) {
+                return Ok(found);
+            }
+            wait.check()?;
+            thread::sleep(PROPAGATION_PAUSE);
+        }
+    }
+
+    /// Has the cluster validate a creation, without carrying it out.
+    pub fn validate_creation(&self, topics: &[(&str, &TopicSettings)]) -> Result<(), Fault> {
+        for some in self.with_safe_replication(topics)?.chunks(TOPICS_PER_CREATION) {
+            let request = self.native.create_topics(some, true, CREATE_TIMEOUT);
+            for (name, outcome) in self.answer("try out creating topics", request)? {
+                if let Some(error) = outcome.err().filter(|e| e.code != Code::TopicAlreadyExists) {
+                    return Err(self.fault(&format!("create topic {name}"), &error));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Raises replication settings that are left to the brokers, whose default is one replica.
+    fn with_safe_replication<'a>(
         &self,
         topics: &[(&'a str, &TopicSettings)],
     ) -> Result<Vec<(&'a str, TopicSettings)>, Fault> {
@@ -23,7 +74,7 @@ impl Link {
         let brokers = self.broker_count()?.try_into().unwrap_or(REPLICAS);
         // A broker that is down for the moment must not cost a topic a replica for good.
         let possible = REPLICAS.min(brokers.max(self.endpoint.state_replicas.load(Relaxed)));
-        let defaults = match (possible > 1).then(|| self.settings(ConfigOwner::AnyBroker)) {
+        let defaults = match (possible > 1).then(|| self.settings(ConfigResource::AnyBroker)) {
             None | Some(Err(Fault::Halt(_) | Fault::Retriable(_))) => Default::default(),
             Some(defaults) => defaults?,
         };
@@ -46,12 +97,12 @@ impl Link {
     }
 
     /// Whether fewer brokers are up than the state topic has replicas.
-    pub fn lacks_brokers(&self) -> Result<bool, Fault> {
+    fn lacks_brokers(&self) -> Result<bool, Fault> {
         let needed = self.endpoint.state_replicas.load(Relaxed);
         Ok(self.broker_count()? < needed.unsigned_abs().into())
     }
 
-    /// Warns of those of `topics` whose committed records can go with one broker.
+    /// Warns of those of `topics` that can lose committed records when one broker is lost.
     pub fn durability_findings(&self, topics: &Topics) -> Result<Vec<Finding>, Fault> {
         if topics.is_empty() || self.broker_count()? <= 1 {
             return Ok(Vec::new());
@@ -62,7 +113,7 @@ impl Link {
                 single.push(name);
                 continue;
             }
-            let settings = match self.settings(ConfigOwner::Topic(name)) {
+            let settings = match self.settings(ConfigResource::Topic(name)) {
                 // The account need not be allowed to see them.
                 Err(Fault::Halt(_) | Fault::Retriable(_)) => continue,
                 settings => settings?,

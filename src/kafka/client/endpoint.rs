@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
 
-use super::admin::Link;
 use crate::config::{ClientSettings, KafkaConfig, Security};
-use crate::kafka::ffi::{Client, Role};
+use crate::kafka::ffi::{self, Role};
 use crate::kafka::oauth::Tokens;
 use crate::model::{Fault, Halt, HaltCode};
 use crate::runtime::StopHandle;
@@ -15,9 +14,9 @@ use crate::runtime::StopHandle;
 type Settings = BTreeMap<&'static str, String>;
 
 /// How long a wait may go without progress before it is given up.
-const PATIENCE: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a request waits for a broker that has frozen, as in librdkafka's other clients.
-const SILENCE_MILLIS: u64 = 60_000;
+const SOCKET_TIMEOUT_MILLIS: u64 = 60_000;
 const QUEUE_BYTES_DEFAULT: usize = 16 << 20;
 const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;
 
@@ -65,7 +64,7 @@ const MEMBER_DEFAULTS: &[(&str, &str)] = &[
     // Under an eager assignor, every member hears of a rebalance as soon as it begins.
     ("group.protocol", "classic"),
     ("partition.assignment.strategy", "range"),
-    // It hears of it in the answer to a heartbeat, so this adds to the time of a failover.
+    // A member learns of a rebalance from a heartbeat, so this adds to the time of a failover.
     ("heartbeat.interval.ms", "500"),
     ("enable.auto.commit", "false"),
 ];
@@ -75,28 +74,35 @@ pub(crate) struct Endpoint {
     settings: ClientSettings,
     tokens: Option<Arc<Tokens>>,
     pub stop: StopHandle,
-    pub patience: Duration,
+    pub stall_timeout: Duration,
     /// Whether a transaction's records wait for a silent broker until they expire. The source
     /// then keeps its connection and its place through an outage.
-    pub rides_out_stalls: bool,
-    /// Set only before a producer is made.
+    pub waits_out_stalls: bool,
+    /// Whether round trips are short enough for smaller batches. Set before a producer is made.
     pub is_nearby: AtomicBool,
     /// How many replicas the state topic has, once that is known.
     pub state_replicas: AtomicI32,
 }
 
+/// One client of the cluster. Clones share its connections.
+#[derive(Clone)]
+pub(crate) struct Client {
+    pub native: Arc<ffi::Client>,
+    pub endpoint: Arc<Endpoint>,
+}
+
 /// What a consumer is for.
 #[derive(Clone, Copy)]
 pub(crate) enum Reading {
-    /// Hears at once that it has reached the end.
+    /// Fetches with almost no wait, so that it learns at once that it is at the end.
     ToEnd,
     /// The same, but is given the records of open and aborted transactions too.
     Uncommitted,
     /// Waits for new records.
     Following,
-    /// Waits for new records, and goes on from the first when its own place no longer exists.
+    /// Waits for new records, and rewinds to the earliest when its offset is out of range.
     Rewinding,
-    /// The same, for records that seldom come. A request on its connection waits for its fetch.
+    /// The same, with long fetches, which delay other requests on its connection.
     Signals,
 }
 
@@ -113,8 +119,8 @@ impl Endpoint {
             settings,
             tokens,
             stop: stop.clone(),
-            patience: PATIENCE,
-            rides_out_stalls: false,
+            stall_timeout: STALL_TIMEOUT,
+            waits_out_stalls: false,
             is_nearby: AtomicBool::new(false),
             state_replicas: AtomicI32::new(0),
         })
@@ -133,7 +139,7 @@ impl Endpoint {
         self.producer_number("transaction.timeout.ms")
     }
 
-    pub fn queue_bytes(&self) -> QueueBytes {
+    pub(super) fn queue_bytes(&self) -> QueueBytes {
         let kibibytes = self.producer_number::<usize>("queue.buffering.max.kbytes");
         QueueBytes(kibibytes.map(|kibibytes| kibibytes.saturating_mul(1024)))
     }
@@ -150,11 +156,11 @@ impl Endpoint {
     }
 
     /// A client for admin requests alone.
-    pub fn admin(self: &Arc<Self>) -> Result<Link, Fault> {
-        self.link(Role::Producer, Settings::new())
+    pub fn admin(self: &Arc<Self>) -> Result<Client, Fault> {
+        self.client(Role::Producer, Settings::new())
     }
 
-    pub fn consumer(self: &Arc<Self>, reading: Reading) -> Result<Link, Fault> {
+    pub fn consumer(self: &Arc<Self>, reading: Reading) -> Result<Client, Fault> {
         let mut settings = owned(CONSUMER_DEFAULTS);
         settings.extend(owned(match reading {
             Reading::ToEnd => &[("fetch.wait.max.ms", "5")],
@@ -165,7 +171,7 @@ impl Endpoint {
             Reading::Rewinding => &[("auto.offset.reset", "earliest")],
             Reading::Signals => &[("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "2000")],
         }));
-        self.link(Role::Consumer, settings)
+        self.client(Role::Consumer, settings)
     }
 
     /// A client that can join `group`.
@@ -174,36 +180,36 @@ impl Endpoint {
         group: &str,
         client_id: &str,
         session_timeout: Duration,
-    ) -> Result<Link, Fault> {
+    ) -> Result<Client, Fault> {
         let mut settings = owned(MEMBER_DEFAULTS);
         settings.extend([
             ("group.id", group.to_owned()),
             ("client.id", client_id.to_owned()),
             ("session.timeout.ms", session_timeout.as_millis().to_string()),
-            ("max.poll.interval.ms", session_timeout.max(PATIENCE).as_millis().to_string()),
+            ("max.poll.interval.ms", session_timeout.max(STALL_TIMEOUT).as_millis().to_string()),
         ]);
-        self.link(Role::Consumer, settings)
+        self.client(Role::Consumer, settings)
     }
 
-    pub fn plain_producer(self: &Arc<Self>) -> Result<Link, Fault> {
+    pub fn plain_producer(self: &Arc<Self>) -> Result<Client, Fault> {
         let mut settings = self.producer_settings();
         settings.remove("transaction.timeout.ms");
         // No batch can then overtake one that was refused: see `first_batches`.
         settings.insert("max.in.flight", "1".to_owned());
-        self.link(Role::Producer, settings)
+        self.client(Role::Producer, settings)
     }
 
     pub fn transactional_producer(
         self: &Arc<Self>,
         id: &str,
         timeout_millis: u64,
-    ) -> Result<Link, Fault> {
+    ) -> Result<Client, Fault> {
         let mut settings = self.producer_settings();
         settings.insert("transactional.id", id.to_owned());
         settings.insert("transaction.timeout.ms", timeout_millis.to_string());
-        // librdkafka would wait for as long as the transaction may last, with a new leader at hand.
+        // Or librdkafka waits for a frozen broker all transaction long, even with a new leader.
         let request = self.producer_number::<u64>("request.timeout.ms").unwrap_or_default();
-        let silence = (2 * request).clamp(SILENCE_MILLIS, 5 * SILENCE_MILLIS);
+        let silence = (2 * request).clamp(SOCKET_TIMEOUT_MILLIS, 5 * SOCKET_TIMEOUT_MILLIS);
         if silence < timeout_millis {
             settings.insert("socket.timeout.ms", silence.to_string());
         }
@@ -213,38 +219,38 @@ impl Endpoint {
         settings.insert("message.timeout.ms", delivery.as_millis().to_string());
         // A batch is to leave only when it is full or flushed, which `first_batches` relies on.
         settings.insert("linger.ms", LINGER_MAX.min(delivery / 2).as_millis().to_string());
-        self.link(Role::Producer, settings)
+        self.client(Role::Producer, settings)
     }
 
     fn producer_settings(&self) -> Settings {
         let mut settings = owned(PRODUCER_DEFAULTS);
         settings.extend(self.settings.producer.clone());
         settings.insert("batch.size", self.batch_bytes().to_string());
-        // The producer bounds its queue itself, as librdkafka's bound shuts out any larger record.
+        // The producer bounds its queue itself, as librdkafka's bound rejects any larger record.
         settings.insert("queue.buffering.max.kbytes", i32::MAX.to_string());
         settings.insert("queue.buffering.max.messages", "0".to_owned());
         settings
     }
 
-    fn link(self: &Arc<Self>, role: Role, own: Settings) -> Result<Link, Fault> {
+    fn client(self: &Arc<Self>, role: Role, own: Settings) -> Result<Client, Fault> {
         let mut settings = owned(CONNECTION_DEFAULTS);
-        // A first wait that the user has set may be longer than our longest.
+        // The user's first backoff may be longer than our default maximum.
         if self.settings.connection.contains_key("reconnect.backoff.ms") {
             settings.remove("reconnect.backoff.max.ms");
         }
         settings.extend(self.settings.connection.clone());
         settings.extend(own);
-        let client = Client::new(role, &settings, self.tokens.clone()).map_err(|error| {
+        let native = ffi::Client::new(role, &settings, self.tokens.clone()).map_err(|error| {
             let cause = format!("the Kafka client cannot start: {error}");
             Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings")
         })?;
-        Ok(Link { client: Arc::new(client), endpoint: Arc::clone(self) })
+        Ok(Client { native: Arc::new(native), endpoint: Arc::clone(self) })
     }
 }
 
 /// How much a producer may have queued, if the user has said so.
 #[derive(Clone, Copy)]
-pub(crate) struct QueueBytes(Option<usize>);
+pub(super) struct QueueBytes(Option<usize>);
 
 impl QueueBytes {
     /// Emptying the queue costs a request for each partition, so many partitions get more room.

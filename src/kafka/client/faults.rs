@@ -1,10 +1,10 @@
-//! The one table from Kafka's errors to what the pipeline does about them.
+//! Maps each Kafka error to a [`Fault`], which says whether to retry, fence again or halt.
 
-use super::admin::Link;
+use super::endpoint::Client;
 use crate::kafka::ffi::{Code, Error, Rejection};
 use crate::model::{Fault, Halt, HaltCode};
 
-impl Link {
+impl Client {
     /// `goal` is what was being tried, as a clause that follows "to".
     pub fn fault(&self, goal: &str, error: &Error) -> Fault {
         let cause = format!("Kafka at {} failed to {goal}: {error}", self.endpoint.address());
@@ -81,11 +81,11 @@ impl Link {
     }
 
     pub fn connection_hint(&self) -> String {
-        let token = self.client.token_fault().map(|fault| fault.into_halt().cause().to_owned());
-        let cause = token.or(self.client.connection_error().map(|error| error.to_string()));
+        let token = self.native.token_fault().map(|fault| fault.into_halt().cause().to_owned());
+        let cause = token.or(self.native.connection_error().map(|error| error.to_string()));
         match cause {
             None => String::new(),
-            // A listener of another kind says nothing, and hangs up.
+            // A listener for another security protocol just closes the connection.
             Some(cause) if cause.contains("by peer") => format!(
                 " ({cause}; if that goes on, check that the listener is for security.protocol={})",
                 self.endpoint.security().protocol()
@@ -96,11 +96,11 @@ impl Link {
 
     /// The halt for a broker that refuses our credentials, or whose certificate we refuse.
     /// librdkafka would try again for ever, and uses the same codes for a dropped handshake.
-    pub fn refusal(&self) -> Option<Halt> {
-        if let Some(Fault::Halt(halt)) = self.client.token_fault() {
+    pub fn auth_failure(&self) -> Option<Halt> {
+        if let Some(Fault::Halt(halt)) = self.native.token_fault() {
             return Some(halt);
         }
-        let error = self.client.connection_error()?;
+        let error = self.native.connection_error()?;
         let server = format!("Kafka at {}", self.endpoint.address());
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.detail.contains(phrase));
         if error.code == Code::Authentication && !says(&["Local: ", "Disconnected", "to acquire"]) {
@@ -108,8 +108,8 @@ impl Link {
             let remedy = "check sasl.mechanism and sasl.jaas.config";
             return Some(Halt::new(HaltCode::AuthFailed, cause, remedy));
         }
-        let reason = self.client.certificate_fault().unwrap_or("no reason is known");
-        // A broker gives out addresses of its own, so the one that failed may not be ours.
+        let reason = self.native.certificate_fault().unwrap_or("no reason is known");
+        // The address that failed may be an advertised listener, and not the bootstrap server.
         let broker = error.detail.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
         let server = broker.map_or(server, |(address, _)| format!("Kafka at {address}"));
         self.endpoint.security().tls.halt_for(&server, &format!("{error}: {reason}"))
@@ -135,8 +135,8 @@ impl Link {
     }
 }
 
-/// Whether the cluster is between leaders or short of replicas, which mends itself.
-pub(crate) fn is_not_ready(code: Code) -> bool {
+/// Whether the cluster is between leaders or short of replicas, which passes by itself.
+pub(super) fn is_not_ready(code: Code) -> bool {
     matches!(
         code,
         Code::LeaderNotAvailable
@@ -159,7 +159,7 @@ pub(crate) fn is_not_ready(code: Code) -> bool {
     )
 }
 
-pub(crate) fn is_unknown_topic(code: Code) -> bool {
+pub(super) fn is_unknown_topic(code: Code) -> bool {
     matches!(
         code,
         Code::UnknownTopic

@@ -11,13 +11,13 @@
 
 use foldhash::HashMap;
 
-use crate::kafka::ffi::deliveries::TopicPartition;
+use crate::kafka::ffi::TopicPartition;
 
 const RECORDS_IN_FLIGHT_MAX: usize = 5;
 /// More than a request's headers, which count towards a batch's size.
 const BATCH_OVERHEAD_BYTES: usize = 2048;
 
-pub(crate) struct FirstBatches {
+pub(super) struct FirstBatches {
     batch_bytes: usize,
     partitions: HashMap<TopicPartition, FirstBatch>,
 }

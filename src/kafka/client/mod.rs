@@ -1,10 +1,15 @@
 //! Clients of the cluster: their settings, admin requests, the transactional producer, and errors.
 
-pub(crate) mod admin;
-pub(crate) mod creation;
-pub(crate) mod endpoint;
-pub(crate) mod faults;
-pub(crate) mod first_batches;
-pub(crate) mod partial_batches;
-pub(crate) mod producer;
-pub(crate) mod wait;
+mod admin;
+mod creation;
+mod endpoint;
+mod faults;
+mod first_batches;
+mod partial_batches;
+mod producer;
+mod wait;
+
+pub(super) use admin::{Offsets, REQUEST_TIMEOUT, Topics};
+pub(super) use endpoint::{Client, Endpoint, Reading};
+pub(super) use producer::{Producer, await_plain_delivery};
+pub(super) use wait::{SLICE, Wait};

@@ -1,21 +1,21 @@
-//! Says when a flush will not make librdkafka spin.
+//! Counts the queued records that may sit in partial batches, to time a flush.
 //!
-//! It sends a partition's next batch only when fewer than five of its records are in flight.
-//! While records that are due wait for that, its thread polls without a pause, which takes a whole
-//! core. A flush makes every record due. So the full batches, which go by themselves, are awaited
-//! first, and the flush is left for the records that would otherwise linger.
+//! librdkafka sends a partition's next batch only when fewer than five of its records are in flight.
+//! While records that are due wait for that, its thread busy-polls, which takes a whole core. A
+//! flush makes every record due. So the producer first waits for the full batches, which leave by
+//! themselves, and flushes only the rest, which would otherwise wait for `linger.ms`.
 
 use foldhash::HashMap;
 
-use crate::kafka::ffi::deliveries::TopicPartition;
+use crate::kafka::ffi::TopicPartition;
 
-pub(crate) struct Lingering {
+pub(super) struct PartialBatches {
     batch_bytes: usize,
     partitions: HashMap<TopicPartition, Tail>,
     records_max: usize,
 }
 
-/// The end of what a partition has been given. What does not fill a batch lies within it.
+/// A partition's last full batch and the records after it. Its real partial batch lies within these.
 #[derive(Default)]
 struct Tail {
     last_full_records: usize,
@@ -23,7 +23,7 @@ struct Tail {
     open_bytes: usize,
 }
 
-impl Lingering {
+impl PartialBatches {
     pub fn new(batch_bytes: usize) -> Self {
         Self { batch_bytes, partitions: HashMap::default(), records_max: 0 }
     }
@@ -55,21 +55,21 @@ impl Lingering {
 mod tests {
     use super::*;
 
-    fn lingering(records: impl IntoIterator<Item = (TopicPartition, usize)>) -> usize {
-        let mut lingering = Lingering::new(100);
-        records.into_iter().for_each(|(partition, bytes)| lingering.add(partition, bytes));
-        lingering.take()
+    fn partial_batches(records: impl IntoIterator<Item = (TopicPartition, usize)>) -> usize {
+        let mut partial_batches = PartialBatches::new(100);
+        records.into_iter().for_each(|(partition, bytes)| partial_batches.add(partition, bytes));
+        partial_batches.take()
     }
 
     #[test]
     fn only_the_end_of_each_partition_may_linger() {
-        assert_eq!(lingering([((1, 0), 10); 95]), 15);
-        assert_eq!(lingering((0..95).map(|partition| ((1, partition), 10))), 95);
+        assert_eq!(partial_batches([((1, 0), 10); 95]), 15);
+        assert_eq!(partial_batches((0..95).map(|partition| ((1, partition), 10))), 95);
     }
 
     #[test]
     fn small_records_behind_a_large_one_all_count() {
         let sizes = [500, 500].into_iter().chain([1; 99]);
-        assert_eq!(lingering(sizes.map(|bytes| ((1, 0), bytes))), 100);
+        assert_eq!(partial_batches(sizes.map(|bytes| ((1, 0), bytes))), 100);
     }
 }

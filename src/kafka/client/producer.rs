@@ -3,21 +3,19 @@
 //! ```text
 //! Idle ── produce ──▶ Open ── commit ──▶ Idle
 //!                      ├── a send fails ──▶ Failed ── abort ──▶ Idle
-//!                      └── fenced, expired, or a commit or abort in doubt ──▶ Spent
+//!                      └── fenced, expired, or a commit or abort in doubt ──▶ Fatal
 //! ```
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::admin::Link;
-use super::endpoint::{Endpoint, QueueBytes};
+use super::endpoint::{Client, Endpoint, QueueBytes};
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::first_batches::FirstBatches;
-use super::partial_batches::Lingering;
+use super::partial_batches::PartialBatches;
 use super::wait::{SLICE, Wait};
-use crate::kafka::ffi::deliveries::{Sent, Shortfall};
-use crate::kafka::ffi::{Code, ConfigOwner, Error, Topic};
+use crate::kafka::ffi::{Code, ConfigResource, Error, Sent, Shortfall, Topic};
 use crate::model::{Fault, Halt, HaltCode, Header, Stamp};
 
 const TRANSACTION_TIMEOUT_MILLIS: u64 = 600_000;
@@ -33,7 +31,7 @@ const RECORD_OVERHEAD_BYTES: usize = 200;
 const HEADER_OVERHEAD_BYTES: usize = 10;
 
 pub(crate) struct Producer {
-    pub link: Link,
+    pub client: Client,
     /// The one that the brokers have agreed to.
     pub transaction_timeout: Duration,
     phase: Phase,
@@ -41,7 +39,7 @@ pub(crate) struct Producer {
     queued_bytes: usize,
     queue_bytes: QueueBytes,
     batch_bytes: usize,
-    lingering: Lingering,
+    partial_batches: PartialBatches,
     first_batches: FirstBatches,
     sent: Sent,
     /// Records without a key fill a batch for one partition, and then move on to the next.
@@ -59,44 +57,44 @@ enum Phase {
     Idle,
     Open,
     Failed(Fault),
-    Spent(Fault),
+    Fatal(Fault),
 }
 
 impl Producer {
-    /// Shuts out every earlier producer with this id, and settles its open transaction.
+    /// Fences every earlier producer with this id, which ends its open transaction.
     /// `topic` is any that we may describe.
     pub fn fence(endpoint: &Arc<Endpoint>, id: &str, topic: &str) -> Result<Self, Fault> {
         let goal = format!("fence transactional id {id}");
         let chosen = endpoint.transaction_timeout_millis();
-        let start = |timeout_millis| -> Result<Link, Fault> {
-            let link = endpoint.transactional_producer(id, timeout_millis)?;
+        let start = |timeout_millis| -> Result<Client, Fault> {
+            let client = endpoint.transactional_producer(id, timeout_millis)?;
             // With no broker connected, the search for the coordinator first sleeps for 500 ms.
-            link.describe_one(topic)?;
-            Ok(link)
+            client.describe_one(topic)?;
+            Ok(client)
         };
         let mut millis = chosen.unwrap_or(TRANSACTION_TIMEOUT_MILLIS);
-        let mut link = start(millis)?;
-        let mut outcome = initialize(&link, &goal)?;
+        let mut client = start(millis)?;
+        let mut outcome = initialize(&client, &goal)?;
         let too_long = outcome.as_ref().is_err_and(|e| e.code == Code::InvalidTransactionTimeout);
         if too_long && chosen.is_none() {
-            let ceiling = link.setting(ConfigOwner::AnyBroker, "transaction.max.timeout.ms");
+            let ceiling = client.setting(ConfigResource::AnyBroker, "transaction.max.timeout.ms");
             let ceiling = ceiling.ok().flatten().and_then(|millis| millis.parse().ok());
             millis = ceiling.unwrap_or(MODEST_TRANSACTION_TIMEOUT_MILLIS);
             tracing::info!(
                 "using transaction.timeout.ms={millis}, as the brokers refuse the default"
             );
-            link = start(millis)?;
-            outcome = initialize(&link, &goal)?;
+            client = start(millis)?;
+            outcome = initialize(&client, &goal)?;
         }
-        outcome.map_err(|error| link.fault(&goal, &error))?;
+        outcome.map_err(|error| client.fault(&goal, &error))?;
         Ok(Self {
-            link,
+            client,
             transaction_timeout: Duration::from_millis(millis),
             phase: Phase::Idle,
             queued_bytes: 0,
             queue_bytes: endpoint.queue_bytes(),
             batch_bytes: endpoint.batch_bytes(),
-            lingering: Lingering::new(endpoint.batch_bytes()),
+            partial_batches: PartialBatches::new(endpoint.batch_bytes()),
             first_batches: FirstBatches::new(endpoint.batch_bytes()),
             sent: Sent::default(),
             keyless_bytes: 0,
@@ -105,22 +103,22 @@ impl Producer {
     }
 
     pub fn open(&mut self, name: &str, if_deleted: Halt) -> Result<Topic, Fault> {
-        let topic = Topic::new(&self.link.client, name);
+        let topic = Topic::new(&self.client.native, name);
         let topic =
-            topic.map_err(|error| self.link.fault(&format!("open topic {name}"), &error))?;
+            topic.map_err(|error| self.client.fault(&format!("open topic {name}"), &error))?;
         self.topics.insert(name.to_owned(), OpenTopic { id: topic.id(), if_deleted });
         Ok(topic)
     }
 
     pub fn waiting_partitions(&self) -> usize {
-        self.lingering.partitions()
+        self.partial_batches.partitions()
     }
 
     /// Fails unless records can be added.
     pub fn check_usable(&self) -> Result<(), Fault> {
         match &self.phase {
             Phase::Idle | Phase::Open => Ok(()),
-            Phase::Failed(fault) | Phase::Spent(fault) => Err(fault.clone()),
+            Phase::Failed(fault) | Phase::Fatal(fault) => Err(fault.clone()),
         }
     }
 
@@ -150,7 +148,9 @@ impl Producer {
         });
         let place = (topic.id(), partition);
         let room_bytes = size_bytes + RECORD_OVERHEAD_BYTES + headers.len() * HEADER_OVERHEAD_BYTES;
-        if self.queued_bytes + size_bytes > self.queue_bytes.max_for(self.lingering.partitions()) {
+        if self.queued_bytes + size_bytes
+            > self.queue_bytes.max_for(self.partial_batches.partitions())
+        {
             self.flush()?;
         }
         if !self.first_batches.admit(place, room_bytes) {
@@ -160,30 +160,29 @@ impl Producer {
         let queued =
             topic.produce((partition, self.sent.number(place)), key, value, headers, stamp);
         queued.map_err(|error| self.refused(topic, size_bytes, &error))?;
-        self.lingering.add(place, length(key) + length(value));
+        self.partial_batches.add(place, length(key) + length(value));
         Ok(())
     }
 
-    /// Commits what is open. After an error other than a halt, only stored state can say whether
-    /// it did.
+    /// After an error other than a halt, only stored state can say whether the commit succeeded.
     pub fn commit(&mut self) -> Result<(), Fault> {
         self.check_usable()?;
         if matches!(self.phase, Phase::Idle) {
             return Ok(());
         }
         self.flush()?;
-        let (link, goal) = (self.link.clone(), "commit a transaction");
-        let sockets_closed = link.client.sockets_closed();
-        let mut wait = Wait::new(&link, goal);
-        while let Err(error) = link.client.commit_transaction(SLICE) {
+        let (client, goal) = (self.client.clone(), "commit a transaction");
+        let sockets_closed = client.native.sockets_closed();
+        let mut wait = Wait::new(&client, goal);
+        while let Err(error) = client.native.commit_transaction(SLICE) {
             let fault = match error.code {
-                Code::OperationTimedOut => match wait.go_on() {
+                Code::OperationTimedOut => match wait.check() {
                     Ok(()) => continue,
                     Err(fault) => fault,
                 },
                 _ => self.explain(goal, &error),
             };
-            return Err(self.spend(match fault {
+            return Err(self.poison(match fault {
                 Fault::Unreachable(_) | Fault::Retriable(_) => {
                     Fault::ProducerLost(format!("{fault}, so its outcome is unknown"))
                 }
@@ -192,31 +191,31 @@ impl Producer {
         }
         // The request was sent again if its connection dropped. Should the first copy still
         // arrive, it would commit a part of the next transaction, unless a fence comes first.
-        if link.client.sockets_closed() != sockets_closed {
-            let address = link.endpoint.address();
+        if client.native.sockets_closed() != sockets_closed {
+            let address = client.endpoint.address();
             let cause = format!("a connection to Kafka at {address} dropped during a commit");
-            return Err(self.spend(Fault::ProducerLost(cause)));
+            return Err(self.poison(Fault::ProducerLost(cause)));
         }
         self.ended();
         Ok(())
     }
 
-    /// Gives up what is open. If that fails, the next fence or the transaction's timeout does it.
+    /// Aborts the open transaction. If that fails, the next fence or the transaction's timeout does it.
     pub fn abort(&mut self) {
-        if matches!(self.phase, Phase::Idle | Phase::Spent(_)) {
+        if matches!(self.phase, Phase::Idle | Phase::Fatal(_)) {
             return;
         }
-        let client = &self.link.client;
-        let sockets_closed = client.sockets_closed();
-        let cause = match client.abort_transaction(ABORT_TIMEOUT) {
+        let native = &self.client.native;
+        let sockets_closed = native.sockets_closed();
+        let cause = match native.abort_transaction(ABORT_TIMEOUT) {
             // A late copy of the request could abort a part of the next transaction.
-            Ok(()) if client.sockets_closed() != sockets_closed => {
+            Ok(()) if native.sockets_closed() != sockets_closed => {
                 "a connection dropped".to_owned()
             }
             Ok(()) => return self.ended(),
             Err(error) => error.to_string(),
         };
-        self.spend(Fault::ProducerLost(format!(
+        self.poison(Fault::ProducerLost(format!(
             "a Kafka transaction's abort is in doubt: {cause}"
         )));
     }
@@ -224,7 +223,7 @@ impl Producer {
     /// Makes sure that nothing is committed before an abort.
     pub fn fail(&mut self, fault: Fault) -> Fault {
         match (&self.phase, &fault) {
-            (Phase::Spent(_), _) | (_, Fault::ProducerLost(_)) => self.spend(fault),
+            (Phase::Fatal(_), _) | (_, Fault::ProducerLost(_)) => self.poison(fault),
             (Phase::Idle, _) => fault,
             (Phase::Open | Phase::Failed(_), _) => {
                 self.phase = Phase::Failed(fault.clone());
@@ -234,16 +233,16 @@ impl Producer {
     }
 
     /// Makes sure that this producer is never used again.
-    pub fn spend(&mut self, fault: Fault) -> Fault {
-        self.phase = Phase::Spent(fault.clone());
+    pub fn poison(&mut self, fault: Fault) -> Fault {
+        self.phase = Phase::Fatal(fault.clone());
         fault
     }
 
     fn begin(&mut self) -> Result<(), Fault> {
         self.check_usable()?;
-        if let Err(error) = self.link.client.begin_transaction() {
+        if let Err(error) = self.client.native.begin_transaction() {
             let fault = self.explain("begin a transaction", &error);
-            return Err(self.spend(fault));
+            return Err(self.poison(fault));
         }
         self.phase = Phase::Open;
         Ok(())
@@ -251,7 +250,7 @@ impl Producer {
 
     /// The transaction has committed or aborted, and every delivery report has come.
     fn ended(&mut self) {
-        self.link.client.forget_deliveries();
+        self.client.native.forget_deliveries();
         self.sent.clear();
         self.first_batches.clear();
         (self.phase, self.queued_bytes) = (Phase::Idle, 0);
@@ -261,17 +260,17 @@ impl Producer {
     pub fn flush(&mut self) -> Result<(), Fault> {
         let goal = "store records";
         self.await_full_batches();
-        await_delivery(Wait::new(&self.link, goal).riding_out_stalls(), || self.check_topics())
+        await_delivery(Wait::new(&self.client, goal).waiting_out_stalls(), || self.check_topics())
             .map_err(|fault| self.fail(fault))?;
-        if let Some(rejection) = self.link.client.rejection() {
+        if let Some(rejection) = self.client.native.rejection() {
             let fault = self.explain(goal, &Error::from_code(rejection.code));
             return Err(self.fail(fault));
         }
-        if let Some(shortfall) = self.link.client.shortfall(&self.sent) {
+        if let Some(shortfall) = self.client.native.shortfall(&self.sent) {
             // A transaction that has failed drops its records unsent, and that failure is the cause.
-            let fault = match self.link.client.fatal_error().or_else(|| self.spoiled_by()) {
+            let fault = match self.client.native.fatal_error().or_else(|| self.abortable_error()) {
                 Some(error) => self.explain(goal, &error),
-                None => self.unproven(&shortfall),
+                None => self.unconfirmed(&shortfall),
             };
             return Err(self.fail(fault));
         }
@@ -282,7 +281,7 @@ impl Producer {
     }
 
     #[cold]
-    fn unproven(&self, shortfall: &Shortfall) -> Fault {
+    fn unconfirmed(&self, shortfall: &Shortfall) -> Fault {
         let Shortfall { partition: (id, partition), sent, stored } = *shortfall;
         let topic = self.topics.iter().find(|(_, topic)| topic.id == id);
         let topic = topic.map_or("", |(name, _)| name);
@@ -291,17 +290,17 @@ impl Producer {
             format!(
                 "Kafka at {} has shown only {stored} of {sent} records to be in partition \
                  {partition} of topic {topic}, so their transaction was not committed",
-                self.link.endpoint.address()
+                self.client.endpoint.address()
             ),
             "look in the brokers' logs for refused batches or a truncated log, then start again",
         ))
     }
 
     fn await_full_batches(&mut self) {
-        let (client, since) = (&self.link.client, Instant::now());
-        let lingering = i32::try_from(self.lingering.take()).unwrap_or(i32::MAX);
-        while client.queued_records() > lingering
-            && client.rejection().is_none()
+        let (native, since) = (&self.client.native, Instant::now());
+        let partial_batches = i32::try_from(self.partial_batches.take()).unwrap_or(i32::MAX);
+        while native.queued_records() > partial_batches
+            && native.rejection().is_none()
             && since.elapsed() < FULL_BATCHES_WAIT_MAX
         {
             std::thread::sleep(QUEUE_POLL);
@@ -322,7 +321,7 @@ impl Producer {
             ))
         } else {
             // Lets the report of an earlier failure, which is the cause, come in.
-            self.link.client.flush(ABORT_TIMEOUT);
+            self.client.native.flush(ABORT_TIMEOUT);
             self.explain(&format!("store records in topic {topic}"), error)
         };
         self.fail(fault)
@@ -330,33 +329,33 @@ impl Producer {
 
     /// Finds the first cause of `error`, which is often only "wrong state".
     fn explain(&self, goal: &str, error: &Error) -> Fault {
-        let client = &self.link.client;
-        if let Some(fatal) = client.fatal_error() {
-            return match self.link.fault(goal, &fatal) {
+        let native = &self.client.native;
+        if let Some(fatal) = native.fatal_error() {
+            return match self.client.fault(goal, &fatal) {
                 fault @ (Fault::Halt(_) | Fault::ProducerLost(_)) => fault,
                 fault => Fault::ProducerLost(fault.to_string()),
             };
         }
-        let spoiled = (error.code == Code::State).then(|| self.spoiled_by()).flatten();
-        let error = spoiled.as_ref().unwrap_or(error);
-        let (code, fault) = match client.rejection() {
-            Some(rejection) => (rejection.code, self.link.rejected(&rejection)),
-            None => (error.code, self.link.fault(goal, error)),
+        let abortable = (error.code == Code::State).then(|| self.abortable_error()).flatten();
+        let error = abortable.as_ref().unwrap_or(error);
+        let (code, fault) = match native.rejection() {
+            Some(rejection) => (rejection.code, self.client.rejected(&rejection)),
+            None => (error.code, self.client.fault(goal, error)),
         };
         if is_unknown_topic(code) { self.check_topics().err().unwrap_or(fault) } else { fault }
     }
 
-    /// Within a transaction, beginning one can only fail, and does so with what spoiled it.
-    fn spoiled_by(&self) -> Option<Error> {
+    /// The error that made the transaction abortable. Trying to begin another is what reports it.
+    fn abortable_error(&self) -> Option<Error> {
         let is_open = matches!(self.phase, Phase::Open);
-        let error = is_open.then(|| self.link.client.begin_transaction().err()).flatten();
+        let error = is_open.then(|| self.client.native.begin_transaction().err()).flatten();
         error.filter(|error| error.code != Code::State)
     }
 
     /// librdkafka waits for a deleted topic to return for as long as the transaction lasts.
     fn check_topics(&self) -> Result<(), Fault> {
         let found =
-            self.link.describe(&self.topics.keys().map(String::as_str).collect::<Vec<_>>())?;
+            self.client.describe(&self.topics.keys().map(String::as_str).collect::<Vec<_>>())?;
         match self.topics.iter().find(|(name, _)| !found.contains_key(*name)) {
             Some((_, topic)) => Err(topic.if_deleted.clone().into()),
             None => Ok(()),
@@ -365,42 +364,56 @@ impl Producer {
 }
 
 /// The outer error ends the wait; the inner one is the cluster's answer.
-fn initialize(link: &Link, goal: &str) -> Result<Result<(), Error>, Fault> {
-    let mut wait = Wait::new(link, goal);
+fn initialize(client: &Client, goal: &str) -> Result<Result<(), Error>, Fault> {
+    let mut wait = Wait::new(client, goal);
     loop {
-        match link.client.init_transactions(SLICE) {
+        match client.native.init_transactions(SLICE) {
             Err(error) if error.code == Code::OperationTimedOut || is_not_ready(error.code) => {
-                wait.go_on()?;
+                wait.check()?;
             }
             outcome => {
-                return Ok(outcome.map_err(|error| link.client.fatal_error().unwrap_or(error)));
+                return Ok(outcome.map_err(|error| client.native.fatal_error().unwrap_or(error)));
             }
         }
     }
 }
 
+/// [`await_delivery`] for a producer without transactions. A rejected record is an error.
+pub(crate) fn await_plain_delivery(
+    client: &Client,
+    goal: &str,
+    diagnose: impl Fn() -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    await_delivery(Wait::new(client, goal), diagnose)?;
+    match (client.native.fatal_error(), client.native.rejection()) {
+        (Some(error), _) => Err(client.fault(goal, &error)),
+        (None, Some(rejection)) => Err(client.rejected(&rejection)),
+        (None, None) => Ok(()),
+    }
+}
+
 /// Waits until every queued record has been stored, or one rejected. While none is, `diagnose` is
 /// called now and then, and can end the wait.
-pub(crate) fn await_delivery(
+fn await_delivery(
     mut wait: Wait<'_>,
     diagnose: impl Fn() -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let (link, goal) = (wait.link, wait.goal);
+    let (client, goal) = (wait.client, wait.goal);
     let (mut fewest, mut diagnose_at) = (i32::MAX, DIAGNOSIS_INTERVAL);
     // The records behind a rejected one can stay queued until the transaction is aborted.
-    while !link.client.flush(SLICE) && link.client.rejection().is_none() {
-        let queued = link.client.queued_records();
+    while !client.native.flush(SLICE) && client.native.rejection().is_none() {
+        let queued = client.native.queued_records();
         if queued < fewest {
             (fewest, diagnose_at) = (queued, DIAGNOSIS_INTERVAL);
             wait.progressed();
         }
-        wait.go_on()?;
+        wait.check()?;
         if wait.stalled_for() >= diagnose_at {
             match diagnose() {
                 // The records may have gone to brokers that do answer.
                 Err(Fault::Unreachable(_))
-                    if wait.is_endless || link.client.queued_records() < fewest => {}
-                Err(Fault::Unreachable(_)) => return Err(link.unreachable(goal)),
+                    if wait.has_no_timeout || client.native.queued_records() < fewest => {}
+                Err(Fault::Unreachable(_)) => return Err(client.unreachable(goal)),
                 outcome => outcome?,
             }
             diagnose_at = wait.stalled_for() + DIAGNOSIS_INTERVAL;

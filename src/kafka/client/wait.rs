@@ -1,8 +1,8 @@
-//! Long waits, which say that they are waiting, heed a stop and end.
+//! A long wait for Kafka: it logs stalls, ends on a stop request, and times out without progress.
 
 use std::time::{Duration, Instant};
 
-use super::admin::Link;
+use super::endpoint::Client;
 use crate::model::Fault;
 use crate::runtime::Waiting;
 
@@ -13,10 +13,10 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Wait<'a> {
-    pub link: &'a Link,
+    pub client: &'a Client,
     /// What is awaited, as a clause that follows "to".
     pub goal: &'a str,
-    pub is_endless: bool,
+    pub has_no_timeout: bool,
     progressed_at: Instant,
     warnings: u32,
     stop_seen_at: Option<Instant>,
@@ -25,11 +25,11 @@ pub(crate) struct Wait<'a> {
 }
 
 impl<'a> Wait<'a> {
-    pub fn new(link: &'a Link, goal: &'a str) -> Self {
+    pub fn new(client: &'a Client, goal: &'a str) -> Self {
         Self {
-            link,
+            client,
             goal,
-            is_endless: false,
+            has_no_timeout: false,
             progressed_at: Instant::now(),
             warnings: 0,
             stop_seen_at: None,
@@ -37,9 +37,9 @@ impl<'a> Wait<'a> {
         }
     }
 
-    /// For a wait that the transaction's timeout ends in any case.
-    pub fn riding_out_stalls(self) -> Self {
-        Self { is_endless: self.link.endpoint.rides_out_stalls, ..self }
+    /// Drops the stall timeout if the endpoint allows. The transaction's timeout still applies.
+    pub fn waiting_out_stalls(self) -> Self {
+        Self { has_no_timeout: self.client.endpoint.waits_out_stalls, ..self }
     }
 
     pub fn progressed(&mut self) {
@@ -52,9 +52,9 @@ impl<'a> Wait<'a> {
         self.progressed_at.elapsed()
     }
 
-    /// Called between slices. Gives [`Fault::Unreachable`] once patience has run out.
-    pub fn go_on(&mut self) -> Result<(), Fault> {
-        let endpoint = &self.link.endpoint;
+    /// Called between slices. Gives [`Fault::Unreachable`] once the stall timeout has passed.
+    pub fn check(&mut self) -> Result<(), Fault> {
+        let endpoint = &self.client.endpoint;
         if endpoint.stop.is_stopped()
             && self.stop_seen_at.get_or_insert_with(Instant::now).elapsed() >= STOP_GRACE
         {
@@ -65,8 +65,8 @@ impl<'a> Wait<'a> {
             Waiting::since(what, self.progressed_at)
         });
         let stalled = self.stalled_for();
-        if stalled >= endpoint.patience && !self.is_endless {
-            return Err(self.link.unreachable(self.goal));
+        if stalled >= endpoint.stall_timeout && !self.has_no_timeout {
+            return Err(self.client.unreachable(self.goal));
         }
         if stalled >= WARNING_INTERVAL * (self.warnings + 1) {
             self.warnings += 1;
@@ -75,7 +75,7 @@ impl<'a> Wait<'a> {
                 endpoint.address(),
                 self.goal,
                 stalled.as_secs(),
-                self.link.connection_hint(),
+                self.client.connection_hint(),
             );
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Cluster;
-use crate::kafka::ffi::ConfigOwner;
+use crate::kafka::ffi::ConfigResource;
 use crate::kafka::state::StoredState;
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject};
 use crate::net::is_loopback;
@@ -13,7 +13,7 @@ impl Cluster {
     pub fn check_own_topics(&self) -> Result<(), Fault> {
         let missing = self.missing_own_topics()?;
         let missing: Vec<_> = missing.iter().map(|(name, settings)| (*name, settings)).collect();
-        self.admin.rehearse_creation(&missing)
+        self.admin.validate_creation(&missing)
     }
 
     pub fn tls_finding(&self) -> Finding {
@@ -43,7 +43,7 @@ impl Cluster {
     }
 
     pub fn transaction_findings(&self) -> Result<Vec<Finding>, Fault> {
-        let settings = match self.admin.settings(ConfigOwner::AnyBroker) {
+        let settings = match self.admin.settings(ConfigResource::AnyBroker) {
             Err(Fault::Halt(halt)) if halt.code() == HaltCode::PermissionDenied => {
                 let detail = "the brokers do not show their settings to this account, so only a start will try them";
                 return Ok(vec![Finding::pass(Subject::Transactions, detail)]);
@@ -94,7 +94,7 @@ impl Cluster {
         let found = self.admin.describe(&names.collect::<Vec<_>>())?;
         let (mut findings, mut new) = (self.admin.durability_findings(&found)?, Vec::new());
         for (name, &is_keyless) in topics {
-            match self.topic_rules.binding(name, stored.topics.get(name), found.get(name)) {
+            match self.topic_rules.marker_in_force(name, stored.topics.get(name), found.get(name)) {
                 Ok(marker) => {
                     let marked = marker.zip(found.get(name));
                     let unused =
@@ -116,7 +116,7 @@ impl Cluster {
                 }
                 // The account need not be allowed to see it.
                 true if is_keyless => {
-                    self.admin.setting(ConfigOwner::Topic(name), "cleanup.policy").ok().flatten()
+                    self.admin.setting(ConfigResource::Topic(name), "cleanup.policy").ok().flatten()
                 }
                 true => None,
             };
@@ -131,7 +131,7 @@ impl Cluster {
                 ));
             }
         }
-        self.admin.rehearse_creation(&new)?;
+        self.admin.validate_creation(&new)?;
         if findings.is_empty() {
             findings.push(Finding::pass(
                 Subject::Topics,

@@ -3,25 +3,19 @@
 use std::collections::HashMap;
 
 use super::Cluster;
-use crate::kafka::consume::partition::PartitionReader;
+use crate::kafka::consume::PartitionReader;
+use crate::kafka::sink::schema_id;
 use crate::kafka::state::StoredState;
 use crate::model::{Fault, HaltCode};
 
-/// How far back from a partition's end the first look for a key goes.
-const FIRST_STRETCH: i64 = 8;
-/// A partition with no key in so many records has none that matters.
-const LAST_STRETCH: i64 = 1 << 21;
-
-/// The id in a key of Confluent's wire format.
-#[inline]
-pub(crate) fn schema_id(key: Option<&[u8]>) -> Option<u32> {
-    let &[0, a, b, c, d] = key?.first_chunk()? else { return None };
-    Some(u32::from_be_bytes([a, b, c, d]))
-}
+/// How many offsets before a partition's end the search for a key begins.
+const FIRST_RANGE_OFFSETS: i64 = 8;
+/// The search gives up on a partition after a range of this size.
+const LAST_RANGE_OFFSETS: i64 = 1 << 21;
 
 pub(crate) struct KeySchemaLookup {
     cluster: Cluster,
-    tails: Option<PartitionReader>,
+    reader: Option<PartitionReader>,
     known: HashMap<String, Vec<u32>>,
 }
 
@@ -29,7 +23,7 @@ impl KeySchemaLookup {
     pub fn new(cluster: Cluster, stored: &StoredState) -> Self {
         let markers = stored.topics.iter().filter(|(_, marker)| !marker.key_schemas.is_empty());
         let known = markers.map(|(name, marker)| (name.clone(), marker.key_schemas.clone()));
-        Self { cluster, tails: None, known: known.collect() }
+        Self { cluster, reader: None, known: known.collect() }
     }
 
     /// The newest last. If none is stored, as after a takeover, the topic's last records tell.
@@ -50,16 +44,17 @@ impl KeySchemaLookup {
         if self.cluster.existing(&[topic])?.is_empty() {
             return Ok(Vec::new());
         }
-        let tails = match &mut self.tails {
-            Some(tails) => tails,
+        let reader = match &mut self.reader {
+            Some(reader) => reader,
             none => none.insert(self.cluster.partition_reader()?),
         };
         let mut last_used = HashMap::new();
-        for partition in tails.partitions(&[topic.to_owned()])? {
-            let (mut end, mut stretch, mut has_key) = (partition.offsets.end, FIRST_STRETCH, false);
-            while !has_key && end > partition.offsets.start && stretch <= LAST_STRETCH {
-                let start = partition.offsets.start.max(end - stretch);
-                tails.read(&partition, start..end, |record| {
+        for partition in reader.partitions(&[topic.to_owned()])? {
+            let (mut end, mut length, mut has_key) =
+                (partition.offsets.end, FIRST_RANGE_OFFSETS, false);
+            while !has_key && end > partition.offsets.start && length <= LAST_RANGE_OFFSETS {
+                let start = partition.offsets.start.max(end - length);
+                reader.read(&partition, start..end, |record| {
                     if let Some(id) = schema_id(record.key()) {
                         let time = (record.timestamp_millis(), record.offset());
                         let last = last_used.entry(id).or_insert(time);
@@ -67,7 +62,7 @@ impl KeySchemaLookup {
                     }
                     Ok(())
                 })?;
-                (end, stretch) = (start, stretch * 8);
+                (end, length) = (start, length * 8);
             }
         }
         let mut ids: Vec<_> = last_used.keys().copied().collect();

@@ -1,14 +1,12 @@
-//! The thread that follows a compacted topic, and the last value of each key that it has read.
+//! The last value of each key of a compacted topic, kept up to date by a consumer thread.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use crate::kafka::client::admin::{Link, Topics};
-use crate::kafka::client::endpoint::Reading;
-use crate::kafka::client::wait::{SLICE, Wait};
-use crate::kafka::ffi::{Consumer, Edge, Fetched};
+use crate::kafka::client::{Client, Reading, SLICE, Topics, Wait};
+use crate::kafka::ffi::{Consumer, Fetched, OffsetSpec};
 use crate::model::{Fault, Halt};
 
 /// Starts every key of ours, and none of Kafka Connect's.
@@ -19,7 +17,7 @@ const POLL: Duration = Duration::from_secs(1);
 pub(crate) type Values = BTreeMap<String, Vec<u8>>;
 
 /// Its thread ends soon after it is dropped.
-pub(super) struct Mirror {
+pub(super) struct Cache {
     shared: Arc<Shared>,
     goal: String,
 }
@@ -39,26 +37,31 @@ struct Contents {
     fault: Option<Fault>,
 }
 
-impl Mirror {
+impl Cache {
     pub fn start(
-        admin: &Link,
+        admin: &Client,
         topic: &str,
         found: &Topics,
         on_change: impl Fn() + Send + 'static,
     ) -> Result<Self, Fault> {
         let goal = format!("read topic {topic}");
-        let link = admin.endpoint.consumer(Reading::Rewinding)?;
-        link.describe_one(topic)?;
-        let next = link.offsets(found, Edge::Start)?.remove(topic).unwrap_or_default();
-        let mut consumer = Consumer::new(Arc::clone(&link.client));
+        let client = admin.endpoint.consumer(Reading::Rewinding)?;
+        client.describe_one(topic)?;
+        let next = client.offsets(found, OffsetSpec::Start)?.remove(topic).unwrap_or_default();
+        let mut consumer = Consumer::new(&client.native);
         for (&partition, &offset) in &next {
-            consumer.start(topic, partition, offset).map_err(|error| link.fault(&goal, &error))?;
+            consumer
+                .start(topic, partition, offset)
+                .map_err(|error| client.fault(&goal, &error))?;
         }
         let contents = Mutex::new(Contents { next, ..Contents::default() });
         let shared = Arc::new(Shared { contents, moved: Condvar::new() });
         let (weak, own_goal) = (Arc::downgrade(&shared), goal.clone());
-        let follow = move || follow(&consumer, &link, &own_goal, &weak, on_change);
-        thread::Builder::new().name("mirror".to_owned()).spawn(follow).map_err(Halt::no_thread)?;
+        let follow = move || follow(&consumer, &client, &own_goal, &weak, on_change);
+        thread::Builder::new()
+            .name("log-cache".to_owned())
+            .spawn(follow)
+            .map_err(Halt::no_thread)?;
         Ok(Self { shared, goal })
     }
 
@@ -75,7 +78,7 @@ impl Mirror {
     }
 
     /// Waits until all before `offset` has been read, or the topic has turned out to be foreign.
-    pub fn await_offset(&self, admin: &Link, partition: i32, offset: i64) -> Result<(), Fault> {
+    pub fn await_offset(&self, admin: &Client, partition: i32, offset: i64) -> Result<(), Fault> {
         let (mut wait, mut reached) = (Wait::new(admin, &self.goal), None);
         loop {
             let is_short = |contents: &mut Contents| {
@@ -91,7 +94,7 @@ impl Mirror {
                 _ => {}
             }
             drop(contents);
-            wait.go_on()?;
+            wait.check()?;
         }
     }
 }
@@ -104,7 +107,7 @@ impl Shared {
 
 fn follow(
     consumer: &Consumer,
-    link: &Link,
+    client: &Client,
     goal: &str,
     shared: &Weak<Shared>,
     on_change: impl Fn(),
@@ -115,20 +118,20 @@ fn follow(
         match fetched {
             Ok(None) => {}
             Ok(Some(fetched)) => {
-                shared.lock().take_in(&fetched);
+                shared.lock().apply(&fetched);
                 shared.moved.notify_all();
                 if matches!(fetched, Fetched::Record(_)) {
                     on_change();
                 }
             }
             // The consumer tries again by itself.
-            Err(error) => shared.lock().fault = Some(link.fault(goal, &error)),
+            Err(error) => shared.lock().fault = Some(client.fault(goal, &error)),
         }
     }
 }
 
 impl Contents {
-    fn take_in(&mut self, fetched: &Fetched<'_>) {
+    fn apply(&mut self, fetched: &Fetched<'_>) {
         self.fault = None;
         let record = match fetched {
             Fetched::End(mark) => {

@@ -1,69 +1,67 @@
 //! A compacted topic that several processes keep in memory, and write to.
 //!
-//! [`Board::edit`] is a read, a decision and a write with no other edit in between. Every editor
-//! has one transactional id, so Kafka refuses the commit of any that another has overtaken.
+//! [`CompactedLog::edit`] is an atomic read-modify-write. All editors share one transactional id,
+//! so each edit fences the one before. Kafka thus orders edits, and workers need no leader.
 
 mod cache;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::client::admin::{Link, Topics};
-use super::client::producer::{Producer, await_delivery};
-use super::client::wait::Wait;
-use super::consume::topic::TopicClient;
-use super::ffi::{ConfigOwner, Edge, Topic};
+use super::client::{Client, Producer, Topics, Wait, await_plain_delivery};
+use super::consume::TopicClient;
+use super::ffi::{ConfigResource, OffsetSpec, Topic};
 use super::state;
 use crate::config::{StorageTopic, TopicSettings};
 use crate::model::{Fault, Halt, HaltCode, Stamp};
 pub(crate) use cache::Values;
-use cache::{KEY_PREFIX, Mirror};
+use cache::{Cache, KEY_PREFIX};
 
 const EDIT_TRIES: u32 = 20;
 
 /// New values by key; `None` deletes one.
 pub(crate) type Edits = Vec<(String, Option<Vec<u8>>)>;
 
-pub(crate) struct Board {
-    admin: Link,
+pub(crate) struct CompactedLog {
+    admin: Client,
     topic: String,
     setting: &'static str,
     /// The cluster's id for the topic, which tells it from a later one of its name.
     id: String,
-    mirror: Mirror,
+    cache: Cache,
     /// Keeps this process's editors from fencing one another.
     editing: Mutex<()>,
-    poster: Mutex<Option<(Topic, Link)>>,
+    appender: Mutex<Option<(Topic, Client)>>,
 }
 
-impl Board {
+impl CompactedLog {
     /// Creates the topic if it is missing, and reads it. `on_change` is called after each record.
     pub fn open(
-        browser: &TopicClient,
+        topic_client: &TopicClient,
         wanted: &StorageTopic,
         on_change: impl Fn() + Send + 'static,
     ) -> Result<Self, Fault> {
-        let (admin, topic) = (browser.admin.clone(), wanted.name.clone());
+        let (admin, topic) = (topic_client.admin.clone(), wanted.name.clone());
         let mut found = admin.describe(&[&topic])?;
         if found.is_empty() {
             let settings = state::topic_settings(wanted.replication_factor);
             let settings = TopicSettings { partitions: wanted.partitions, ..settings };
             found = admin.create(&[(&topic, &settings)])?;
         }
-        let board = Self {
-            mirror: Mirror::start(&admin, &topic, &found, on_change)?,
+        let log = Self {
+            cache: Cache::start(&admin, &topic, &found, on_change)?,
             id: found.get(&topic).map(|found| found.id.clone()).unwrap_or_default(),
             admin,
             topic,
             setting: wanted.setting,
             editing: Mutex::default(),
-            poster: Mutex::default(),
+            appender: Mutex::default(),
         };
-        board.read_up_to_end(0)?;
-        let policy = board.admin.setting(ConfigOwner::Topic(&board.topic), "cleanup.policy")?;
+        log.read_up_to_end(0)?;
+        let policy = log.admin.setting(ConfigResource::Topic(&log.topic), "cleanup.policy")?;
         match policy.unwrap_or_default().trim() {
-            "compact" => Ok(board),
-            policy => Err(board.unfit(
+            "compact" => Ok(log),
+            policy => Err(log.unusable(
                 &format!("has cleanup.policy={policy}, so it would lose what is seldom written"),
                 "set its cleanup.policy to compact alone",
             )),
@@ -72,11 +70,11 @@ impl Board {
 
     /// What has been read so far.
     pub fn values(&self) -> Arc<Values> {
-        self.mirror.values()
+        self.cache.values()
     }
 
-    /// Waits until everything that has been posted so far has been read.
-    pub fn catch_up_with_posts(&self) -> Result<(), Fault> {
+    /// Waits until everything that has been appended so far has been read.
+    pub fn catch_up_with_appends(&self) -> Result<(), Fault> {
         self.read_up_to_end(0).map(drop)
     }
 
@@ -85,18 +83,18 @@ impl Board {
         self.read_edits().map(drop)
     }
 
-    /// The last offset is a marker, or a record that has none yet. To hear that it has passed a
-    /// marker, a consumer would have to wait for a further fetch to come back empty.
+    /// Stops one offset short, as the last is a transaction marker or an uncommitted record. A
+    /// consumer learns that it has passed a marker only when a further fetch comes back empty.
     fn read_edits(&self) -> Result<i64, Fault> {
         self.read_up_to_end(1)
     }
 
     /// Gives the end of the first partition.
     fn read_up_to_end(&self, short_by: i64) -> Result<i64, Fault> {
-        let mut ends = self.admin.offsets(&self.describe()?, Edge::End)?;
+        let mut ends = self.admin.offsets(&self.describe()?, OffsetSpec::End)?;
         let ends = ends.remove(&self.topic).unwrap_or_default();
         for (&partition, end) in &ends {
-            self.mirror.await_offset(&self.admin, partition, end - short_by)?;
+            self.cache.await_offset(&self.admin, partition, end - short_by)?;
         }
         self.check_ours()?;
         Ok(ends.get(&0).copied().unwrap_or_default())
@@ -106,9 +104,9 @@ impl Board {
         let found = self.admin.describe(&[&self.topic])?;
         match found.get(&self.topic) {
             Some(found) if found.id != self.id => {}
-            Some(now) if now.partitions == self.mirror.partitions() => return Ok(found),
+            Some(now) if now.partitions == self.cache.partitions() => return Ok(found),
             Some(_) => {
-                return Err(self.unfit("has been given more partitions", "restart the worker"));
+                return Err(self.unusable("has been given more partitions", "restart the worker"));
             }
             None => {}
         }
@@ -118,26 +116,26 @@ impl Board {
     }
 
     fn check_ours(&self) -> Result<(), Fault> {
-        if !self.mirror.has_foreign_record() {
+        if !self.cache.has_foreign_record() {
             return Ok(());
         }
-        Err(self.unfit(
+        Err(self.unusable(
             "holds records that are not rowferry's, such as a Kafka Connect cluster's",
             "give the worker storage topics of its own, and move connectors with `rowferry import`",
         ))
     }
 
-    fn unfit(&self, fault: &str, remedy: &str) -> Fault {
+    fn unusable(&self, fault: &str, remedy: &str) -> Fault {
         let cause = format!("topic {}, the {}, {fault}", self.topic, self.setting);
         Halt::new(HaltCode::BadConfig, cause, remedy).into()
     }
 
     /// Edits need one order, which only a single partition gives.
     pub fn check_editable(&self) -> Result<(), Fault> {
-        match self.mirror.partitions() {
+        match self.cache.partitions() {
             1 => Ok(()),
             count => {
-                Err(self.unfit(&format!("has {count} partitions"), "use a topic that has one"))
+                Err(self.unusable(&format!("has {count} partitions"), "use a topic that has one"))
             }
         }
     }
@@ -149,9 +147,9 @@ impl Board {
     ) -> Result<T, E> {
         let mut wait = Wait::new(&self.admin, "take an earlier edit");
         let _turn = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
-        // Its author may have given up, and asked for something else since.
-        wait.go_on()?;
-        // What changes nothing need not disturb another editor.
+        // Fails after too long a wait for the lock, as the caller may have given up since.
+        wait.check()?;
+        // An edit that changes nothing need not fence another editor.
         self.catch_up()?;
         let (edits, outcome) = decide(&self.values())?;
         if edits.is_empty() {
@@ -195,9 +193,9 @@ impl Board {
             *in_doubt = Some((edits, outcome));
             return Err(fault);
         }
-        // Once we can read it, so can whoever our caller tells.
+        // Waits to read it back, so that anyone whom the caller tells can read it too.
         if !edits.is_empty() {
-            self.mirror.await_offset(&self.admin, 0, end + edits.len() as i64)?;
+            self.cache.await_offset(&self.admin, 0, end + edits.len() as i64)?;
         }
         Ok(Ok(outcome))
     }
@@ -215,33 +213,29 @@ impl Board {
         producer.commit()
     }
 
-    /// Stores values whatever is there. A board takes either posts or edits, never both.
-    pub fn post(&self, edits: &Edits) -> Result<(), Fault> {
+    /// Stores values unconditionally. A log takes either appends or edits, never both.
+    pub fn append(&self, edits: &Edits) -> Result<(), Fault> {
         self.check_ours()?;
         let goal = format!("store records in topic {}", self.topic);
-        let mut poster = self.poster.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut appender = self.appender.lock().unwrap_or_else(PoisonError::into_inner);
         // A producer is kept only for as long as nothing fails.
-        let (topic, link) = match poster.take() {
-            Some(poster) => poster,
+        let (topic, client) = match appender.take() {
+            Some(appender) => appender,
             None => {
-                let link = self.admin.endpoint.plain_producer()?;
-                link.describe_one(&self.topic)?;
-                let topic = Topic::new(&link.client, &self.topic);
-                let topic = topic.map_err(|error| link.fault(&goal, &error))?;
-                (topic.keyed_over(self.mirror.partitions()), link)
+                let client = self.admin.endpoint.plain_producer()?;
+                client.describe_one(&self.topic)?;
+                let topic = Topic::new(&client.native, &self.topic);
+                let topic = topic.map_err(|error| client.fault(&goal, &error))?;
+                (topic.keyed_over(self.cache.partitions()), client)
             }
         };
         for (key, value) in edits {
             let key = format!("{KEY_PREFIX}{key}");
             let queued = topic.produce_plain(key.as_bytes(), value.as_deref());
-            queued.map_err(|error| link.fault(&goal, &error))?;
+            queued.map_err(|error| client.fault(&goal, &error))?;
         }
-        await_delivery(Wait::new(&link, &goal), || self.describe().map(drop))?;
-        match (link.client.fatal_error(), link.client.rejection()) {
-            (Some(error), _) => return Err(link.fault(&goal, &error)),
-            (None, Some(rejection)) => return Err(link.rejected(&rejection)),
-            (None, None) => *poster = Some((topic, link)),
-        }
+        await_plain_delivery(&client, &goal, || self.describe().map(drop))?;
+        *appender = Some((topic, client));
         Ok(())
     }
 }

@@ -1,14 +1,12 @@
-//! Reading the last value of each key of a compacted partition, from its true end backwards.
+//! Reading the last value of each key of a compacted partition, backwards from the high watermark.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::kafka::client::admin::{Link, Topics};
-use crate::kafka::client::endpoint::{Endpoint, Reading};
-use crate::kafka::client::wait::{SLICE, Wait};
-use crate::kafka::ffi::{Consumer, Edge, Fetched};
+use crate::kafka::client::{Client, Endpoint, Reading, SLICE, Topics, Wait};
+use crate::kafka::ffi::{Consumer, Fetched, OffsetSpec};
 use crate::model::{Fault, Halt, HaltCode};
 
 /// How many records are read between looks at the clock.
@@ -16,8 +14,8 @@ const RECORDS_PER_CHECK: u64 = 4096;
 /// Long enough for the marker of a transaction that has just been committed to arrive.
 const MARKER_DELAY: Duration = Duration::from_millis(200);
 /// Few, as each value can be megabytes long.
-const FIRST_STRETCH_OFFSETS: i64 = 128;
-const STRETCH_GROWTH: i64 = 8;
+const FIRST_RANGE_OFFSETS: i64 = 128;
+const RANGE_GROWTH: i64 = 8;
 
 /// `None` for a key that has been deleted.
 pub(crate) type LastValues = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
@@ -40,48 +38,49 @@ pub(crate) struct Latest {
 /// It reads up to the high watermark. A `read_committed` consumer is told of an end before that
 /// while someone's transaction is open, and committed records may lie beyond it.
 pub(crate) fn read(
-    link: &Link,
+    client: &Client,
     topic: &str,
     topics: &Topics,
     writer: Writer,
     is_enough: impl Fn(&LastValues) -> bool,
 ) -> Result<Latest, Fault> {
     let goal = format!("read the state topic {topic}");
-    let edge = |edge| -> Result<i64, Fault> {
-        let offset = link.offsets(topics, edge)?.get(topic).and_then(|all| all.get(&0).copied());
-        offset.ok_or_else(|| link.unreachable(&goal))
+    let spec = |spec| -> Result<i64, Fault> {
+        let offset = client.offsets(topics, spec)?.get(topic).and_then(|all| all.get(&0).copied());
+        offset.ok_or_else(|| client.unreachable(&goal))
     };
-    let (mut values, mut end) = (LastValues::new(), edge(Edge::End)?);
+    let (mut values, mut end) = (LastValues::new(), spec(OffsetSpec::End)?);
     if end == 0 {
         return Ok(Latest { values, first_offset: 0 });
     }
-    let (first_offset, mut length) = (edge(Edge::Start)?, FIRST_STRETCH_OFFSETS);
+    let (first_offset, mut length) = (spec(OffsetSpec::Start)?, FIRST_RANGE_OFFSETS);
     // A consumer that starts beyond an open transaction is never told that it is held back.
-    let mut start = if end - first_offset > length { edge(Edge::Stable)?.min(end) } else { end };
+    let mut start =
+        if end - first_offset > length { spec(OffsetSpec::Stable)?.min(end) } else { end };
     while end > first_offset && !is_enough(&values) {
         start = start.saturating_sub(length).max(first_offset);
-        let mut earlier = read_stretch(link, topic, start..end, writer, &goal)?;
+        let mut earlier = read_range(client, topic, start..end, writer, &goal)?;
         earlier.append(&mut values);
-        (values, end, length) = (earlier, start, length.saturating_mul(STRETCH_GROWTH));
+        (values, end, length) = (earlier, start, length.saturating_mul(RANGE_GROWTH));
     }
     Ok(Latest { values, first_offset })
 }
 
-fn read_stretch(
-    link: &Link,
+fn read_range(
+    client: &Client,
     topic: &str,
     Range { start: mut position, end }: Range<i64>,
     writer: Writer,
     goal: &str,
 ) -> Result<LastValues, Fault> {
     let mut values = LastValues::new();
-    let mut consumer = Consumer::new(Arc::clone(&link.client));
-    consumer.start(topic, 0, position).map_err(|error| link.fault(goal, &error))?;
-    let mut wait = Wait::new(link, goal);
+    let mut consumer = Consumer::new(&client.native);
+    consumer.start(topic, 0, position).map_err(|error| client.fault(goal, &error))?;
+    let mut wait = Wait::new(client, goal);
     let (mut records, mut held_back) = (0_u64, false);
     let mut may_look_ahead = writer == Writer::Unfenced;
     while position < end {
-        match consumer.poll(SLICE).map_err(|error| link.fault(goal, &error))? {
+        match consumer.poll(SLICE).map_err(|error| client.fault(goal, &error))? {
             Some(Fetched::Record(record)) => {
                 (position, held_back) = (record.offset() + 1, false);
                 let key = record.key().unwrap_or_default().to_vec();
@@ -89,19 +88,19 @@ fn read_stretch(
                 records += 1;
                 if records % RECORDS_PER_CHECK == 0 {
                     wait.progressed();
-                    wait.go_on()?;
+                    wait.check()?;
                 }
             }
             Some(Fetched::End(mark)) => (position, held_back) = (mark.offset(), true),
             // A transaction that an instance has abandoned stays open until the next fence, which
             // may be waiting for this very read.
             None if held_back && may_look_ahead && wait.stalled_for() >= MARKER_DELAY => {
-                if !has_marker(&link.endpoint, topic, position..end, goal)? {
+                if !has_marker(&client.endpoint, topic, position..end, goal)? {
                     break;
                 }
                 may_look_ahead = false;
             }
-            None => match wait.go_on() {
+            None => match wait.check() {
                 Err(Fault::Unreachable(_)) if held_back => return Err(blocked(topic, position)),
                 outcome => outcome?,
             },
@@ -117,16 +116,16 @@ fn has_marker(
     mut offsets: Range<i64>,
     goal: &str,
 ) -> Result<bool, Fault> {
-    let link = endpoint.consumer(Reading::Uncommitted)?;
-    link.describe_one(topic)?;
-    let mut consumer = Consumer::new(Arc::clone(&link.client));
-    consumer.start(topic, 0, offsets.start).map_err(|error| link.fault(goal, &error))?;
-    let mut wait = Wait::new(&link, goal);
+    let client = endpoint.consumer(Reading::Uncommitted)?;
+    client.describe_one(topic)?;
+    let mut consumer = Consumer::new(&client.native);
+    consumer.start(topic, 0, offsets.start).map_err(|error| client.fault(goal, &error))?;
+    let mut wait = Wait::new(&client, goal);
     while !offsets.is_empty() {
-        match consumer.poll(SLICE).map_err(|error| link.fault(goal, &error))? {
+        match consumer.poll(SLICE).map_err(|error| client.fault(goal, &error))? {
             Some(Fetched::Record(record)) if record.offset() == offsets.start => offsets.start += 1,
             Some(_) => return Ok(true),
-            None => wait.go_on()?,
+            None => wait.check()?,
         }
     }
     Ok(false)

@@ -1,7 +1,12 @@
 //! Reading topics, and membership of a consumer group.
 
-pub(crate) mod group;
-pub(crate) mod last_values;
-pub(crate) mod partition;
-pub(crate) mod signals;
-pub(crate) mod topic;
+mod group;
+pub(super) mod last_values;
+mod partition;
+mod signals;
+mod topic;
+
+pub(crate) use group::{GroupAdmin, Membership};
+pub(crate) use partition::{Partition, PartitionReader};
+pub(crate) use signals::{SignalReader, SignalRecord};
+pub(crate) use topic::{Ending, Spans, TopicClient};

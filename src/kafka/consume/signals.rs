@@ -1,18 +1,15 @@
 //! Reading the topics that carry requests to a running pipeline.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::kafka::client::admin::Link;
-pub(crate) use crate::kafka::client::admin::Offsets as SignalOffsets;
-use crate::kafka::client::endpoint::Reading;
-use crate::kafka::ffi::{Consumer, Edge, Fetched};
+use crate::kafka::client::{Client, Offsets, Reading};
+use crate::kafka::ffi::{Consumer, Fetched, OffsetSpec};
 use crate::model::Fault;
 
 const GOAL: &str = "read signals";
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(3);
-/// With no topic but our own, which exists and has no need of more partitions.
+/// Used when only rowferry's own signal topic is read, which exists and does not grow.
 const OWN_DISCOVERY_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) struct SignalRecord {
@@ -26,10 +23,10 @@ pub(crate) struct SignalRecord {
 
 pub(crate) struct SignalReader {
     consumer: Consumer,
-    link: Link,
-    /// Asks about topics. If that is done often, it is a client of its own, on whose connections no
-    /// waiting fetch is ahead.
-    admin: Link,
+    client: Client,
+    /// Describes the topics. If that is frequent it is a separate client, so as not to queue behind
+    /// a long fetch.
+    admin: Client,
     discovery_interval: Duration,
     topics: Vec<String>,
     started: BTreeSet<(String, i32)>,
@@ -39,19 +36,15 @@ pub(crate) struct SignalReader {
 }
 
 impl SignalReader {
-    pub(crate) fn new(
-        admin: &Link,
-        topics: &[&str],
-        offsets: &SignalOffsets,
-    ) -> Result<Self, Fault> {
-        let link = admin.endpoint.consumer(Reading::Signals)?;
+    pub(crate) fn new(admin: &Client, topics: &[&str], offsets: &Offsets) -> Result<Self, Fault> {
+        let client = admin.endpoint.consumer(Reading::Signals)?;
         let (admin, discovery_interval) = match topics {
-            [_] => (link.clone(), OWN_DISCOVERY_INTERVAL),
+            [_] => (client.clone(), OWN_DISCOVERY_INTERVAL),
             _ => (admin.clone(), DISCOVERY_INTERVAL),
         };
         let mut reader = Self {
-            consumer: Consumer::new(Arc::clone(&link.client)),
-            link,
+            consumer: Consumer::new(&client.native),
+            client,
             admin,
             discovery_interval,
             topics: topics.iter().map(|&topic| topic.to_owned()).collect(),
@@ -68,7 +61,7 @@ impl SignalReader {
         if self.discovered_at.elapsed() >= self.discovery_interval {
             self.discover()?;
         }
-        match self.consumer.poll(timeout).map_err(|error| self.link.fault(GOAL, &error))? {
+        match self.consumer.poll(timeout).map_err(|error| self.client.fault(GOAL, &error))? {
             None => Ok(None),
             Some(Fetched::End(mark)) => {
                 self.backlog.remove(&(mark.topic(), mark.partition()));
@@ -97,13 +90,13 @@ impl SignalReader {
         let outcome = self.admin.describe(&names).and_then(|found| {
             let is_new = |(name, last): (String, i32)| !self.started.contains(&(name, last));
             if found.into_iter().map(|(name, topic)| (name, topic.partitions - 1)).any(is_new) {
-                self.start_new_partitions(&SignalOffsets::new())?;
+                self.start_new_partitions(&Offsets::new())?;
             }
             Ok(())
         });
         self.discovered_at = Instant::now();
         match outcome {
-            // The next look will do, and the rows need not be held up for this one.
+            // It is tried again at the next interval, and need not restart the pipeline.
             Err(Fault::Unreachable(_) | Fault::Retriable(_)) => Ok(()),
             outcome => outcome,
         }
@@ -112,24 +105,24 @@ impl SignalReader {
     /// Gives the end of each started partition that has something to read.
     fn start_new_partitions(
         &mut self,
-        stored: &SignalOffsets,
+        stored: &Offsets,
     ) -> Result<BTreeMap<(String, i32), i64>, Fault> {
         let names: Vec<_> = self.topics.iter().map(String::as_str).collect();
-        let found = self.link.describe(&names)?;
-        let starts = self.link.offsets(&found, Edge::Start)?;
+        let found = self.client.describe(&names)?;
+        let starts = self.client.offsets(&found, OffsetSpec::Start)?;
         let mut backlog = BTreeMap::new();
-        for (topic, ends) in self.link.offsets(&found, Edge::End)? {
+        for (topic, ends) in self.client.offsets(&found, OffsetSpec::End)? {
             for (partition, end) in ends {
                 let place = (topic.clone(), partition);
                 if self.started.contains(&place) {
                     continue;
                 }
-                let of = |offsets: &SignalOffsets| offsets.get(&topic)?.get(&partition).copied();
+                let of = |offsets: &Offsets| offsets.get(&topic)?.get(&partition).copied();
                 let start = of(&starts).unwrap_or(0);
                 // An offset beyond the end belongs to an earlier topic of this name.
                 let next = of(stored).filter(|next| (start..=end).contains(next)).unwrap_or(start);
                 let started = self.consumer.start(&topic, partition, next);
-                started.map_err(|error| self.link.fault(GOAL, &error))?;
+                started.map_err(|error| self.client.fault(GOAL, &error))?;
                 if next < end {
                     backlog.insert(place.clone(), end);
                 }

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::config::{ClientSettings, KafkaConfig};
-use crate::kafka::client::admin::Link;
-use crate::kafka::client::endpoint::{Endpoint, Reading};
-use crate::kafka::ffi::{ConfigOwner, Consumer, Edge, Fetched, Message};
+use crate::kafka::client::{Client, Endpoint, REQUEST_TIMEOUT, Reading};
+use crate::kafka::ffi::{ConfigResource, Consumer, Fetched, Message, OffsetSpec};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::runtime::StopHandle;
 
-/// After this long without news, the cluster is asked whether it and the topic are still there.
+/// After this long without a record, the cluster is asked whether it and the topic are still there.
 const SILENCE_MAX: Duration = Duration::from_secs(5);
 
 /// A range of offsets in each partition.
@@ -28,9 +27,9 @@ pub(crate) enum Ending {
     Follow,
 }
 
-/// Looks topics up, and opens readers of them.
+/// A client that belongs to no connector: it looks topics up, and opens readers of them.
 pub(crate) struct TopicClient {
-    pub(crate) admin: Link,
+    pub(in crate::kafka) admin: Client,
 }
 
 impl TopicClient {
@@ -49,12 +48,12 @@ impl TopicClient {
             return Ok(BTreeMap::new());
         }
         let found = self.admin.describe(topics)?;
-        let mut starts = self.admin.offsets(&found, Edge::Start)?;
+        let mut starts = self.admin.offsets(&found, OffsetSpec::Start)?;
         let extent = |(topic, ends): (String, BTreeMap<i32, i64>)| {
             let starts = starts.remove(&topic).unwrap_or_default().into_values();
             (topic, starts.zip(ends).map(|(start, (index, end))| (index, start..end)).collect())
         };
-        Ok(self.admin.offsets(&found, Edge::End)?.into_iter().map(extent).collect())
+        Ok(self.admin.offsets(&found, OffsetSpec::End)?.into_iter().map(extent).collect())
     }
 
     pub fn extent(&self, topic: &str) -> Result<Spans, Fault> {
@@ -63,34 +62,40 @@ impl TopicClient {
 
     /// The first offset from this time on, of each partition that has one.
     pub fn offsets_at(&self, topic: &str, millis: i64) -> Result<BTreeMap<i32, i64>, Fault> {
-        let mut found = self.admin.offsets(&self.admin.describe(&[topic])?, Edge::Time(millis))?;
+        let mut found =
+            self.admin.offsets(&self.admin.describe(&[topic])?, OffsetSpec::Time(millis))?;
         let offsets = found.remove(topic).unwrap_or_default();
         Ok(offsets.into_iter().filter(|&(_, offset)| offset >= 0).collect())
     }
 
+    pub fn cluster_id(&self) -> Result<String, Fault> {
+        let id = self.admin.native.cluster_id(REQUEST_TIMEOUT);
+        id.ok_or_else(|| self.admin.unreachable("tell its cluster id"))
+    }
+
     pub fn is_compacted(&self, topic: &str) -> Result<bool, Fault> {
-        let policy = self.admin.setting(ConfigOwner::Topic(topic), "cleanup.policy")?;
+        let policy = self.admin.setting(ConfigResource::Topic(topic), "cleanup.policy")?;
         Ok(policy.is_some_and(|policy| policy.contains("compact")))
     }
 
     pub fn read(&self, topic: &str, spans: &Spans, ending: Ending) -> Result<TopicReader, Fault> {
         let reading = if ending == Ending::Follow { Reading::Following } else { Reading::ToEnd };
-        let link = self.admin.endpoint.consumer(reading)?;
-        link.describe_one(topic)?.ok_or_else(|| unknown_topic(&link, topic))?;
-        let mut consumer = Consumer::new(Arc::clone(&link.client));
+        let client = self.admin.endpoint.consumer(reading)?;
+        client.describe_one(topic)?.ok_or_else(|| unknown_topic(&client, topic))?;
+        let mut consumer = Consumer::new(&client.native);
         let mut ends = BTreeMap::new();
         for (&partition, span) in spans.iter().filter(|(_, span)| !span.is_empty()) {
             let started = consumer.start(topic, partition, span.start);
-            started.map_err(|error| link.fault(&format!("read topic {topic}"), &error))?;
+            started.map_err(|error| client.fault(&format!("read topic {topic}"), &error))?;
             ends.insert(partition, span.end);
         }
-        Ok(TopicReader { consumer, link, topic: topic.into(), ends, ending, silent_since: None })
+        Ok(TopicReader { consumer, client, topic: topic.into(), ends, ending, silent_since: None })
     }
 }
 
 pub(crate) struct TopicReader {
     consumer: Consumer,
-    link: Link,
+    client: Client,
     topic: String,
     /// The ends that are yet to be reached.
     ends: BTreeMap<i32, i64>,
@@ -112,12 +117,12 @@ impl TopicReader {
     pub fn poll(&mut self, timeout: Duration) -> Result<Option<Message<'_>>, Fault> {
         let fetched = self.consumer.poll(timeout);
         let fetched =
-            fetched.map_err(|e| self.link.fault(&format!("read topic {}", self.topic), &e))?;
+            fetched.map_err(|e| self.client.fault(&format!("read topic {}", self.topic), &e))?;
         let Some(fetched) = fetched else {
             if self.silent_since.get_or_insert_with(Instant::now).elapsed() >= SILENCE_MAX {
                 self.silent_since = None;
-                let found = self.link.describe_one(&self.topic)?;
-                found.ok_or_else(|| unknown_topic(&self.link, &self.topic))?;
+                let found = self.client.describe_one(&self.topic)?;
+                found.ok_or_else(|| unknown_topic(&self.client, &self.topic))?;
                 if self.ending == Ending::Settle {
                     tracing::info!("waiting for an open transaction in topic {}", self.topic);
                 }
@@ -139,8 +144,8 @@ impl TopicReader {
     }
 }
 
-fn unknown_topic(link: &Link, topic: &str) -> Fault {
-    let cause = format!("Kafka at {} has no topic {topic}", link.endpoint.address());
+fn unknown_topic(client: &Client, topic: &str) -> Fault {
+    let cause = format!("Kafka at {} has no topic {topic}", client.endpoint.address());
     let remedy = "check its name; a table's topic is created with its first record";
     Halt::new(HaltCode::BadConfig, cause, remedy).into()
 }

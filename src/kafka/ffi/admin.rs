@@ -39,19 +39,20 @@ pub(crate) struct TopicDescription {
     pub led: bool,
 }
 
+/// Which offset of a partition to list.
 #[derive(Clone, Copy)]
-pub(crate) enum Edge {
+pub(crate) enum OffsetSpec {
     Start,
     /// The high watermark, which open transactions do not hold back.
     End,
-    /// Where the first open transaction begins, or with none, the end.
+    /// The last stable offset: where the first open transaction begins, or else the end.
     Stable,
     /// The first record from this time on, in milliseconds since 1970; -1 if there is none.
     Time(i64),
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum ConfigOwner<'a> {
+pub(crate) enum ConfigResource<'a> {
     Topic(&'a str),
     AnyBroker,
 }
@@ -181,13 +182,13 @@ impl Client {
 
     pub fn describe_config(
         &self,
-        owner: ConfigOwner<'_>,
+        owner: ConfigResource<'_>,
         timeout: Duration,
     ) -> Result<Request<'_, BTreeMap<String, String>>, Error> {
         use sys::rd_kafka_ResourceType_t::{RD_KAFKA_RESOURCE_BROKER, RD_KAFKA_RESOURCE_TOPIC};
         let (kind, name) = match owner {
-            ConfigOwner::Topic(name) => (RD_KAFKA_RESOURCE_TOPIC, c_string(name)?),
-            ConfigOwner::AnyBroker => {
+            ConfigResource::Topic(name) => (RD_KAFKA_RESOURCE_TOPIC, c_string(name)?),
+            ConfigResource::AnyBroker => {
                 // SAFETY: the client is live.
                 let broker = unsafe { sys::rd_kafka_controllerid(self.ptr(), millis(timeout)) };
                 (RD_KAFKA_RESOURCE_BROKER, c_string(&broker.to_string())?)
@@ -210,13 +211,13 @@ impl Client {
     pub fn list_offsets(
         &self,
         partitions: &[(&str, i32)],
-        edge: Edge,
+        spec: OffsetSpec,
         timeout: Duration,
     ) -> Result<Request<'_, OffsetAnswers>, Error> {
-        let offset = match edge {
-            Edge::Start => Offset::Beginning,
-            Edge::End | Edge::Stable => Offset::End,
-            Edge::Time(millis) => Offset::Offset(millis.max(0)),
+        let offset = match spec {
+            OffsetSpec::Start => Offset::Beginning,
+            OffsetSpec::End | OffsetSpec::Stable => Offset::End,
+            OffsetSpec::Time(millis) => Offset::Offset(millis.max(0)),
         };
         let mut list = TopicPartitionList::new();
         for &(topic, partition) in partitions {
@@ -225,13 +226,15 @@ impl Client {
             added.map_err(|_| Error::from_code(Code::InvalidArgument))?;
         }
         // An admin request's isolation level is read_uncommitted, whatever the client's is.
-        let request = match edge {
-            Edge::Start | Edge::End | Edge::Stable => self.request(timeout, read_offsets::<0>),
-            Edge::Time(_) => self.request(timeout, read_offsets::<-1>),
+        let request = match spec {
+            OffsetSpec::Start | OffsetSpec::End | OffsetSpec::Stable => {
+                self.request(timeout, read_offsets::<0>)
+            }
+            OffsetSpec::Time(_) => self.request(timeout, read_offsets::<-1>),
         };
         // SAFETY: every pointer is live for the call, which copies what it keeps.
         unsafe {
-            if matches!(edge, Edge::Stable) {
+            if matches!(spec, OffsetSpec::Stable) {
                 let level = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED;
                 Error::check_owned(sys::rd_kafka_AdminOptions_set_isolation_level(
                     request.options.0,

@@ -1,7 +1,7 @@
-//! A client instance, and the thread that listens to what it reports.
+//! A librdkafka client instance, and the thread that polls its events.
 
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -9,15 +9,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use openssl::x509::X509VerifyResult;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaType;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::deliveries::Stored;
-use super::login::{Login, judge_certificate};
-use super::producer::note_delivery;
-use super::{Code, Error, Owned, Rejection, sys, text};
+use super::deliveries::{Rejection, Stored, note_delivery};
+use super::login::Login;
+use super::{Code, Error, Owned, sys, text};
 use crate::kafka::oauth::Tokens;
 use crate::model::Fault;
 
@@ -79,7 +79,7 @@ impl Client {
         unsafe {
             sys::rd_kafka_conf_set_events(native.ptr(), events | wanted);
             sys::rd_kafka_conf_set_closesocket_cb(native.ptr(), Some(close_socket));
-            sys::rd_kafka_conf_set_ssl_cert_verify_cb(native.ptr(), Some(judge_certificate));
+            sys::rd_kafka_conf_set_ssl_cert_verify_cb(native.ptr(), Some(on_certificate_verified));
         }
         let reports = Reports { login: Arc::new(Login::new(tokens)), ..Reports::default() };
         let handle =
@@ -119,7 +119,7 @@ impl Client {
         self.sockets_closed() + self.handle.context().errors.load(Ordering::SeqCst)
     }
 
-    /// Has any broker that is up name the others. It does not wait for the answer.
+    /// Asks any live broker for fresh metadata, without waiting for the answer.
     pub(super) fn refresh_brokers(&self) {
         let mut seen = self.handle.context().seen();
         if seen.refreshed_at.is_some_and(|at| at.elapsed() < REFRESH_INTERVAL) {
@@ -206,7 +206,7 @@ impl Reports {
                     let Err(error) = Error::check(code, detail) else { return };
                     tracing::debug!(target: "librdkafka", "{error}");
                     self.errors.fetch_add(1, Ordering::SeqCst);
-                    // That one only sums up the errors before it, which say why.
+                    // `AllBrokersDown` only sums up earlier errors, which give the cause.
                     if error.code != Code::AllBrokersDown {
                         self.seen().connection_error = Some(error);
                     }
@@ -240,7 +240,30 @@ unsafe extern "C" fn close_socket(socket: c_int, opaque: *mut c_void) -> c_int {
     0
 }
 
-/// The crate's own text for a refused setting quotes its value, which may be a password.
+/// Passes on OpenSSL's verdict on a certificate, and records the reason, which librdkafka drops.
+unsafe extern "C" fn on_certificate_verified(
+    _client: *mut sys::rd_kafka_t,
+    _broker_name: *const c_char,
+    _broker_id: i32,
+    verdict: *mut c_int,
+    _depth: c_int,
+    _certificate: *const c_char,
+    _certificate_size: usize,
+    _detail: *mut c_char,
+    _detail_size: usize,
+    opaque: *mut c_void,
+) -> c_int {
+    // SAFETY: `verdict` points to OpenSSL's result. `rdkafka` made the client's context the
+    // opaque pointer, and frees it only after the client.
+    let (verdict, reports) =
+        unsafe { (X509VerifyResult::from_raw(*verdict), &*opaque.cast::<Reports>()) };
+    if verdict != X509VerifyResult::OK {
+        reports.login.set_certificate_fault(verdict.error_string());
+    }
+    (verdict == X509VerifyResult::OK).into()
+}
+
+/// The `rdkafka` crate's own text for a refused setting quotes its value, which may be a password.
 fn refused(error: KafkaError) -> Error {
     let detail = match error {
         KafkaError::ClientConfig(_, _, name, _) => format!("the value of {name} is refused"),

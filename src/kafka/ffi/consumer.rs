@@ -30,8 +30,8 @@ impl Drop for Message<'_> {
 }
 
 impl Consumer {
-    pub fn new(client: Arc<Client>) -> Self {
-        Self { started: Vec::new(), queue: client.new_queue(), client }
+    pub fn new(client: &Arc<Client>) -> Self {
+        Self { started: Vec::new(), queue: client.new_queue(), client: Arc::clone(client) }
     }
 
     pub fn start(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), Error> {

@@ -1,11 +1,16 @@
-//! Checks that the brokers have stored every record of a transaction, before it commits.
+//! Delivery reports: checks that the brokers have stored every record of a transaction.
 //!
-//! librdkafka's word is not enough: when a batch succeeds, it reports the batches before it as
-//! delivered too, even those that the broker refused. Only an offset shows that a record is in the
-//! log. So each record is numbered within its partition, and counts as stored once it has been
-//! reported in its turn, with an offset beyond that of the record before it.
+//! A report of success is not enough: when a batch succeeds, librdkafka reports the batches before
+//! it as delivered too, even those that the broker refused. Only an offset shows that a record is in
+//! the log. So each record is numbered within its partition, and counts as stored once it has been
+//! reported in order, with an offset beyond that of the record before it.
+
+use std::slice;
 
 use foldhash::HashMap;
+
+use super::{Code, sys, text};
+use crate::model::digest;
 
 /// A topic's handle, and one of its partitions.
 pub(crate) type TopicPartition = (usize, i32);
@@ -16,7 +21,7 @@ pub(crate) struct Sent(HashMap<TopicPartition, usize>);
 
 /// What the delivery reports of the open transaction have shown.
 #[derive(Default)]
-pub(crate) struct Stored(HashMap<TopicPartition, Prefix>);
+pub(super) struct Stored(HashMap<TopicPartition, Prefix>);
 
 /// A partition's first records, which are all in its log.
 #[derive(Default)]
@@ -26,11 +31,11 @@ struct Prefix {
 }
 
 /// A record that librdkafka calls delivered.
-pub(crate) struct Report {
+struct Report {
     /// What [`Sent::number`] gave it.
-    pub number: usize,
+    number: usize,
     /// Below zero if no broker named one.
-    pub offset: i64,
+    offset: i64,
 }
 
 /// A partition whose log may lack records.
@@ -39,6 +44,17 @@ pub(crate) struct Shortfall {
     pub partition: TopicPartition,
     pub sent: usize,
     pub stored: usize,
+}
+
+/// A batch of records that was not stored.
+#[derive(Clone, Debug)]
+pub(crate) struct Rejection {
+    pub code: Code,
+    pub topic: String,
+    pub records: usize,
+    pub size_bytes: usize,
+    /// Of the first record.
+    pub digest: u64,
 }
 
 impl Sent {
@@ -50,8 +66,8 @@ impl Sent {
         *count - 1
     }
 
-    /// To be asked once nothing is queued.
-    pub fn shortfall(&self, stored: &Stored) -> Option<Shortfall> {
+    /// A partition with records that are not confirmed. Call it only once the queue is empty.
+    pub(super) fn shortfall(&self, stored: &Stored) -> Option<Shortfall> {
         self.0.iter().find_map(|(&partition, &sent)| {
             let stored = stored.0.get(&partition).map_or(0, |prefix| prefix.records);
             (stored != sent).then_some(Shortfall { partition, sent, stored })
@@ -64,7 +80,7 @@ impl Sent {
 }
 
 impl Stored {
-    pub fn add(&mut self, partition: TopicPartition, reports: impl Iterator<Item = Report>) {
+    fn add(&mut self, partition: TopicPartition, reports: impl Iterator<Item = Report>) {
         let prefix = self.0.entry(partition).or_default();
         for Report { number, offset } in reports {
             if number == prefix.records && offset >= prefix.end_offset {
@@ -75,6 +91,56 @@ impl Stored {
 
     pub fn clear(&mut self) {
         self.0.clear();
+    }
+}
+
+/// Adds a successful batch to `stored`.
+///
+/// # Safety
+/// `event` is a live delivery report.
+pub(super) unsafe fn note_delivery(event: *mut sys::rd_kafka_event_t, stored: &mut Stored) {
+    // SAFETY: the caller's promise; the event owns its messages, and outlives this function.
+    let next = || unsafe { sys::rd_kafka_event_message_next(event).as_ref() };
+    let mut messages = std::iter::from_fn(next).peekable();
+    // A report is for one partition.
+    let Some(first) = messages.peek() else { return };
+    let partition: TopicPartition = (first.rkt.addr(), first.partition);
+    let report =
+        |it: &sys::rd_kafka_message_t| Report { number: it._private.addr(), offset: it.offset };
+    stored.add(partition, messages.map(report));
+}
+
+impl Rejection {
+    /// `None` for records that were dropped because others had failed.
+    ///
+    /// # Safety
+    /// `event` is a live report of a failed delivery.
+    pub(super) unsafe fn of(event: *mut sys::rd_kafka_event_t) -> Option<Self> {
+        // SAFETY: the caller's promise; the event owns its messages, and they their topic.
+        unsafe {
+            let code = Code::from(sys::rd_kafka_event_error(event));
+            if matches!(code, Code::PurgeQueue | Code::PurgeInflight) {
+                return None;
+            }
+            let mut rejection =
+                Self { code, topic: String::new(), records: 0, size_bytes: 0, digest: 0 };
+            while let Some(message) = sys::rd_kafka_event_message_next(event).as_ref() {
+                if rejection.records == 0 {
+                    rejection.topic = text(sys::rd_kafka_topic_name(message.rkt));
+                    let bytes = |start: *mut std::ffi::c_void, length| match length {
+                        0 => &[][..],
+                        _ => slice::from_raw_parts(start.cast::<u8>(), length),
+                    };
+                    rejection.digest = digest(
+                        bytes(message.key, message.key_len),
+                        bytes(message.payload, message.len),
+                    );
+                }
+                rejection.records += 1;
+                rejection.size_bytes += message.key_len + message.len;
+            }
+            Some(rejection)
+        }
     }
 }
 

@@ -1,12 +1,9 @@
-//! What librdkafka needs from us to log in, and what it leaves out when it cannot.
+//! Gives librdkafka its OAuth tokens, and keeps the reason when a token or a certificate fails.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::CString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use openssl::x509::X509VerifyResult;
-
-use super::client::Reports;
 use super::{Error, c_string, sys};
 use crate::kafka::oauth::{Token, Tokens};
 use crate::model::Fault;
@@ -59,17 +56,21 @@ impl Login {
         self.state().certificate_fault
     }
 
-    /// On a thread of its own, as a slow provider must hold up neither a commit nor a stop.
+    pub fn set_certificate_fault(&self, reason: &'static str) {
+        self.state().certificate_fault = Some(reason);
+    }
+
+    /// Fetches on a thread of its own, as a slow provider must hold up neither a commit nor a stop.
     pub fn refresh_token(self: &Arc<Self>) {
         let Some(tokens) = self.tokens.clone() else { return };
         let (login, span) = (Arc::clone(self), tracing::Span::current());
-        let fetch = move || span.in_scope(|| login.hand_over(tokens.get(), &tokens));
+        let fetch = move || span.in_scope(|| login.set_or_fail(tokens.get(), &tokens));
         if let Err(error) = thread::Builder::new().name("kafka-token".to_owned()).spawn(fetch) {
             self.fail(Fault::Unreachable(format!("no thread can fetch a token: {error}")));
         }
     }
 
-    fn hand_over(&self, token: Result<Token, Fault>, tokens: &Tokens) {
+    fn set_or_fail(&self, token: Result<Token, Fault>, tokens: &Tokens) {
         let set = token.and_then(|token| {
             self.set_token(&token, &tokens.endpoint.extensions)
                 .map_err(|error| Fault::Unreachable(format!("a token cannot be used: {error}")))
@@ -117,27 +118,4 @@ impl Login {
         // SAFETY: the client is live while we hold the lock.
         unsafe { sys::rd_kafka_oauthbearer_set_token_failure(client, c"see the log".as_ptr()) };
     }
-}
-
-/// Keeps OpenSSL's verdict on a certificate, and notes the reason, which librdkafka drops.
-pub(super) unsafe extern "C" fn judge_certificate(
-    _client: *mut sys::rd_kafka_t,
-    _broker_name: *const c_char,
-    _broker_id: i32,
-    verdict: *mut c_int,
-    _depth: c_int,
-    _certificate: *const c_char,
-    _certificate_size: usize,
-    _detail: *mut c_char,
-    _detail_size: usize,
-    opaque: *mut c_void,
-) -> c_int {
-    // SAFETY: `verdict` points to OpenSSL's result. `rdkafka` made the client's context the
-    // opaque pointer, and frees it only after the client.
-    let (verdict, reports) =
-        unsafe { (X509VerifyResult::from_raw(*verdict), &*opaque.cast::<Reports>()) };
-    if verdict != X509VerifyResult::OK {
-        reports.login.state().certificate_fault = Some(verdict.error_string());
-    }
-    (verdict == X509VerifyResult::OK).into()
 }

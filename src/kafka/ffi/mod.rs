@@ -7,7 +7,7 @@
 mod admin;
 mod client;
 mod consumer;
-pub(crate) mod deliveries;
+mod deliveries;
 mod group;
 mod login;
 mod producer;
@@ -18,12 +18,13 @@ use std::time::Duration;
 
 use rdkafka::bindings as sys;
 
-pub(super) use admin::{ConfigOwner, Edge, Request, TopicDescription};
+pub(super) use admin::{ConfigResource, OffsetSpec, Request, TopicDescription};
 pub(super) use client::{Client, Role};
 pub(crate) use consumer::Message;
 pub(super) use consumer::{Consumer, Fetched};
+pub(super) use deliveries::{Rejection, Sent, Shortfall, TopicPartition};
 pub(super) use group::Subscription;
-pub(super) use producer::{Rejection, Topic};
+pub(super) use producer::Topic;
 pub(super) use rdkafka::types::RDKafkaErrorCode as Code;
 
 /// An error as librdkafka or a broker gave it. Neither ever quotes a record.

@@ -1,34 +1,23 @@
 //! Producing, and the calls that frame a transaction.
 
+use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{ptr, slice};
 
-use super::deliveries::{Report, Sent, Shortfall, Stored, TopicPartition};
+use super::deliveries::{Rejection, Sent, Shortfall};
 use super::{Client, Code, Error, Owned, c_string, millis, sys, text};
-use crate::model::{Header, Stamp, digest};
+use crate::model::{Header, Stamp};
 
 /// Has librdkafka give a record the present time.
 const NOW: i64 = 0;
 
-/// A handle that spares each record a look-up by name.
+/// A topic handle, so that producing needs no look-up by name for each record.
 pub(crate) struct Topic {
     // Declared before `client`, as it must be freed first.
     pub(super) handle: Owned<sys::rd_kafka_topic_t>,
     client: Arc<Client>,
     /// How many partitions records are spread over.
     spread: i32,
-}
-
-/// A batch of records that was not stored.
-#[derive(Clone, Debug)]
-pub(crate) struct Rejection {
-    pub code: Code,
-    pub topic: String,
-    pub records: usize,
-    pub size_bytes: usize,
-    /// Of the first record.
-    pub digest: u64,
 }
 
 impl Topic {
@@ -157,56 +146,6 @@ fn native_headers(headers: &[Header]) -> Owned<sys::rd_kafka_headers_t> {
     list
 }
 
-/// Adds a successful batch to `stored`.
-///
-/// # Safety
-/// `event` is a live delivery report.
-pub(super) unsafe fn note_delivery(event: *mut sys::rd_kafka_event_t, stored: &mut Stored) {
-    // SAFETY: the caller's promise; the event owns its messages, and outlives this function.
-    let next = || unsafe { sys::rd_kafka_event_message_next(event).as_ref() };
-    let mut messages = std::iter::from_fn(next).peekable();
-    // A report is for one partition.
-    let Some(first) = messages.peek() else { return };
-    let partition: TopicPartition = (first.rkt.addr(), first.partition);
-    let report =
-        |it: &sys::rd_kafka_message_t| Report { number: it._private.addr(), offset: it.offset };
-    stored.add(partition, messages.map(report));
-}
-
-impl Rejection {
-    /// `None` for records that were dropped because others had failed.
-    ///
-    /// # Safety
-    /// `event` is a live report of a failed delivery.
-    pub(super) unsafe fn of(event: *mut sys::rd_kafka_event_t) -> Option<Self> {
-        // SAFETY: the caller's promise; the event owns its messages, and they their topic.
-        unsafe {
-            let code = Code::from(sys::rd_kafka_event_error(event));
-            if matches!(code, Code::PurgeQueue | Code::PurgeInflight) {
-                return None;
-            }
-            let mut rejection =
-                Self { code, topic: String::new(), records: 0, size_bytes: 0, digest: 0 };
-            while let Some(message) = sys::rd_kafka_event_message_next(event).as_ref() {
-                if rejection.records == 0 {
-                    rejection.topic = text(sys::rd_kafka_topic_name(message.rkt));
-                    let bytes = |start: *mut std::ffi::c_void, length| match length {
-                        0 => &[][..],
-                        _ => slice::from_raw_parts(start.cast::<u8>(), length),
-                    };
-                    rejection.digest = digest(
-                        bytes(message.key, message.key_len),
-                        bytes(message.payload, message.len),
-                    );
-                }
-                rejection.records += 1;
-                rejection.size_bytes += message.key_len + message.len;
-            }
-            Some(rejection)
-        }
-    }
-}
-
 /// A transactional call that times out is resumed, not repeated, by making it again.
 impl Client {
     pub fn init_transactions(&self, timeout: Duration) -> Result<(), Error> {
@@ -256,7 +195,7 @@ impl Client {
         seen.stored.clear();
     }
 
-    /// What ended this producer for good, if anything has.
+    /// librdkafka's fatal error, after which this producer cannot be used.
     pub fn fatal_error(&self) -> Option<Error> {
         self.handle.fatal_error().map(|(code, detail)| Error { code, detail })
     }

@@ -1,26 +1,26 @@
-//! Waits until the coordinator has finished the last transaction.
+//! Waits until the coordinator has written the last transaction's commit markers.
 //!
 //! It answers a commit before it has written that transaction's markers, and refuses to open
 //! another until it has. librdkafka then sleeps for 20 ms, which is ten times the usual wait. If the
 //! transaction wrote to the state topic, that topic's stable offset shows when its marker is in.
 //!
-//! This only saves time. Whatever goes wrong here is left to the transaction to meet.
+//! This only saves time. Errors are ignored here, as the next transaction will meet them too.
 
 use std::time::{Duration, Instant};
 
-use crate::kafka::client::admin::{Link, REQUEST_TIMEOUT};
-use crate::kafka::ffi::Edge;
+use crate::kafka::client::{Client, REQUEST_TIMEOUT};
+use crate::kafka::ffi::OffsetSpec;
 
 /// No wait is worth more than the retry that it avoids.
 const RETRY_DELAY: Duration = Duration::from_millis(20);
-/// From this far away, the markers are written sooner than a question about them arrives.
+/// With a round trip this long, the markers are written before our request would arrive.
 const DISTANT: Duration = Duration::from_millis(8);
 /// One answer can be slow for other reasons.
 const SLOW_ANSWERS_MAX: u32 = 3;
 const SKIPS_WHEN_DISTANT: u32 = 100;
 const POLL: Duration = Duration::from_micros(200);
 
-pub(crate) struct Markers {
+pub(crate) struct CommitMarkers {
     state_topic: String,
     committed_at: Option<Instant>,
     /// Where the last transaction began, if that is known.
@@ -29,7 +29,7 @@ pub(crate) struct Markers {
     skips: u32,
 }
 
-impl Markers {
+impl CommitMarkers {
     pub fn new(state_topic: &str) -> Self {
         let state_topic = state_topic.to_owned();
         Self { state_topic, committed_at: None, began_at: None, slow_answers: 0, skips: 0 }
@@ -39,20 +39,25 @@ impl Markers {
         self.committed_at = Some(Instant::now());
     }
 
-    pub fn wait(&mut self, link: &Link) {
+    pub fn wait(&mut self, client: &Client) {
         let Some(committed_at) = self.committed_at.take() else { return };
         let began_at = self.began_at.take();
         if self.skips > 0 {
             self.skips -= 1;
         } else {
-            self.began_at = self.stable_past(began_at, link, committed_at + RETRY_DELAY);
+            self.began_at = self.stable_past(began_at, client, committed_at + RETRY_DELAY);
         }
     }
 
-    fn stable_past(&mut self, began_at: Option<i64>, link: &Link, until: Instant) -> Option<i64> {
-        let inside = began_at.or_else(|| Some(self.ask(Edge::End, link, until)? - 1))?;
+    fn stable_past(
+        &mut self,
+        began_at: Option<i64>,
+        client: &Client,
+        until: Instant,
+    ) -> Option<i64> {
+        let inside = began_at.or_else(|| Some(self.ask(OffsetSpec::End, client, until)? - 1))?;
         loop {
-            let stable = self.ask(Edge::Stable, link, until)?;
+            let stable = self.ask(OffsetSpec::Stable, client, until)?;
             if stable > inside {
                 return Some(stable);
             }
@@ -60,10 +65,10 @@ impl Markers {
         }
     }
 
-    fn ask(&mut self, edge: Edge, link: &Link, until: Instant) -> Option<i64> {
+    fn ask(&mut self, spec: OffsetSpec, client: &Client, until: Instant) -> Option<i64> {
         let asked_at = Instant::now();
         let left = until.checked_duration_since(asked_at)?;
-        let request = link.client.list_offsets(&[(&self.state_topic, 0)], edge, REQUEST_TIMEOUT);
+        let request = client.native.list_offsets(&[(&self.state_topic, 0)], spec, REQUEST_TIMEOUT);
         let answer = request.ok()?.poll(left);
         self.slow_answers = if asked_at.elapsed() > DISTANT { self.slow_answers + 1 } else { 0 };
         if self.slow_answers >= SLOW_ANSWERS_MAX {

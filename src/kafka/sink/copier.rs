@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::config::TopicSettings;
-use crate::kafka::client::producer::Producer;
-use crate::kafka::consume::last_values::{self, Writer};
-use crate::kafka::consume::topic::TopicClient;
+use crate::kafka::client::{Producer, Reading};
+use crate::kafka::consume::TopicClient;
+use crate::kafka::consume::last_values::{self, LastValues, Writer};
 use crate::kafka::ffi::{Message, Topic};
 use crate::kafka::state;
 use crate::model::{Fault, Halt, HaltCode, Stamp, Stored};
@@ -25,44 +25,45 @@ impl Stored for Progress {
 pub(crate) struct Copier {
     // Declared before `producer`, whose client they belong to.
     target: Topic,
-    ledger: Topic,
+    progress_topic: Topic,
     producer: Producer,
     job: String,
     progress: Progress,
 }
 
 impl Copier {
-    /// Shuts out every other copier into `target`, and reads how far `job` has come. A target that
+    /// Fences every other copier into `target`, and reads how far `job` has come. A target that
     /// does not exist is created with `partitions`.
     pub fn fence(
-        browser: &TopicClient,
+        topic_client: &TopicClient,
         target: &str,
         partitions: i32,
         job: String,
     ) -> Result<Self, Fault> {
-        let (admin, ledger) = (&browser.admin, format!("rowferry.{target}.replays"));
+        let (admin, progress_topic) = (&topic_client.admin, format!("rowferry.{target}.replays"));
         let for_target = TopicSettings { partitions, ..TopicSettings::default() };
-        let for_ledger = state::topic_settings(for_target.replication_factor);
-        let mut found = admin.describe(&[target, &ledger])?;
-        if found.contains_key(&ledger) && !found.contains_key(target) {
+        let for_progress = state::topic_settings(for_target.replication_factor);
+        let mut found = admin.describe(&[target, &progress_topic])?;
+        if found.contains_key(&progress_topic) && !found.contains_key(target) {
             let cause =
                 format!("topic {target} has been deleted since records were replayed into it");
-            let remedy = format!("delete topic {ledger} too, which says how far that had come");
+            let remedy =
+                format!("delete topic {progress_topic} too, which says how far that had come");
             return Err(Halt::new(HaltCode::TopicMissing, cause, remedy).into());
         }
-        for (name, settings) in [(target, &for_target), (&ledger, &for_ledger)] {
+        for (name, settings) in [(target, &for_target), (&progress_topic, &for_progress)] {
             if !found.contains_key(name) {
                 found.extend(admin.create(&[(name, settings)])?);
             }
         }
-        state::check_policy(admin, &ledger)?;
-        let mut producer = Producer::fence(&admin.endpoint, &ledger, &ledger)?;
-        let link = admin.endpoint.consumer(crate::kafka::client::endpoint::Reading::ToEnd)?;
-        let has_job = |values: &last_values::LastValues| values.contains_key(job.as_bytes());
+        state::check_policy(admin, &progress_topic)?;
+        let mut producer = Producer::fence(&admin.endpoint, &progress_topic, &progress_topic)?;
+        let client = admin.endpoint.consumer(Reading::ToEnd)?;
+        let has_job = |values: &LastValues| values.contains_key(job.as_bytes());
         let stored = last_values::read(
-            &link,
-            &ledger,
-            &link.describe(&[&ledger])?,
+            &client,
+            &progress_topic,
+            &client.describe(&[&progress_topic])?,
             Writer::Fenced,
             has_job,
         )?
@@ -73,9 +74,10 @@ impl Copier {
             producer.open(name, Halt::new(HaltCode::TopicMissing, cause, "run the command again"))
         };
         let partitions = found.get(target).map_or(partitions, |found| found.partitions);
-        let (target, ledger) = (open(target)?.keyed_over(partitions), open(&ledger)?);
+        let (target, progress_topic) =
+            (open(target)?.keyed_over(partitions), open(&progress_topic)?);
         let progress = progress.transpose()?.unwrap_or_default();
-        Ok(Self { target, ledger, producer, job, progress })
+        Ok(Self { target, progress_topic, producer, job, progress })
     }
 
     /// Where this partition's copy goes on, if it has begun.
@@ -98,7 +100,13 @@ impl Copier {
 
     pub fn commit(&mut self) -> Result<(), Fault> {
         let (key, value) = (self.job.as_bytes(), self.progress.encode());
-        self.producer.produce(&self.ledger, Some(key), Some(&value), &[], Stamp::default())?;
+        self.producer.produce(
+            &self.progress_topic,
+            Some(key),
+            Some(&value),
+            &[],
+            Stamp::default(),
+        )?;
         self.producer.commit()
     }
 }

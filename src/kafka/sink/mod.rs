@@ -1,27 +1,27 @@
 //! The sink: rows and everything that is stored about them, in one Kafka transaction.
 
-pub(crate) mod commit_markers;
-pub(crate) mod copier;
-pub(crate) mod data_topics;
-pub(crate) mod oversize;
-pub(crate) mod stores;
-pub(crate) mod topic_monitor;
+mod commit_markers;
+pub(super) mod copier;
+mod data_topics;
+mod oversize;
+mod stores;
+mod topic_monitor;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::client::producer::Producer;
-use super::state::writer::Journal;
-use super::state::{Owner, StateKey, StoredState};
+use super::client::Producer;
+use super::state::{Owner, StateKey, StateWriter, StoredState};
 use crate::model::{
     AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, Record,
     Records, State, Status, Stored, TableName,
 };
-use commit_markers::Markers;
+use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
-use oversize::Oversize;
+pub(super) use data_topics::{TopicRules, schema_id};
+pub(crate) use oversize::{Oversize, SizeLimit};
 use stores::{Slot, TopicCheckpointStore, TopicSnapshotStore};
-use topic_monitor::Lookout;
+use topic_monitor::TopicMonitor;
 
 /// Writes join one open transaction, which the first of them begins.
 ///
@@ -35,9 +35,9 @@ pub(crate) struct SharedWriter(Arc<Mutex<Writer>>);
 
 pub(crate) struct Writer {
     producer: Producer,
-    journal: Journal,
-    lookout: Lookout,
-    markers: Markers,
+    state_writer: StateWriter,
+    topic_monitor: TopicMonitor,
+    markers: CommitMarkers,
     data_topics: DataTopics,
     /// The record that the producer has refused as too large.
     oversize: Option<Oversize>,
@@ -48,17 +48,17 @@ pub(crate) struct Writer {
 impl Sink {
     pub(super) fn new(
         producer: Producer,
-        journal: Journal,
-        data_topics: DataTopics,
-        lookout: Lookout,
-        markers: Markers,
+        state_writer: StateWriter,
+        rules: TopicRules,
+        stored: &StoredState,
+        (state_topic, state_topic_id): (&str, String),
     ) -> Self {
         let writer = Writer {
             producer,
-            journal,
-            lookout,
-            markers,
-            data_topics,
+            state_writer,
+            topic_monitor: TopicMonitor::new(state_topic, state_topic_id),
+            markers: CommitMarkers::new(state_topic),
+            data_topics: DataTopics::new(rules, stored.topics.clone()),
             oversize: None,
             checkpoint: Slot::default(),
             state: Slot::default(),
@@ -89,7 +89,7 @@ impl Sink {
     /// The cause of a failure, if it was a record's or a batch's size.
     pub fn oversize(&self) -> Option<Oversize> {
         let writer = self.0.lock().ok()?;
-        match writer.producer.link.client.rejection() {
+        match writer.producer.client.native.rejection() {
             Some(rejection) => Oversize::for_topic(rejection),
             None => writer.oversize.clone(),
         }
@@ -137,7 +137,7 @@ impl Sink {
         self.0.lock()?.commit()
     }
 
-    /// Gives up the open transaction, if Kafka answers within two seconds.
+    /// Aborts the open transaction, if Kafka answers within two seconds.
     pub fn abort(&mut self) {
         if let Ok(mut writer) = self.0.lock() {
             writer.abort();
@@ -158,7 +158,7 @@ impl Drop for Sink {
     fn drop(&mut self) {
         if let Ok(mut writer) = self.0.lock() {
             writer.abort();
-            writer.producer.spend(Fault::ProducerLost("the Kafka producer is closed".to_owned()));
+            writer.producer.poison(Fault::ProducerLost("the Kafka producer is closed".to_owned()));
         }
     }
 }
@@ -172,12 +172,12 @@ impl SharedWriter {
 
 impl Writer {
     pub fn put(&mut self, key: &StateKey, value: Option<&[u8]>) -> Result<(), Fault> {
-        self.journal.put(&mut self.producer, key, value)
+        self.state_writer.put(&mut self.producer, key, value)
     }
 
     fn send(&mut self, records: &Records) -> Result<(), Fault> {
         self.producer.check_usable()?;
-        self.markers.wait(&self.producer.link);
+        self.markers.wait(&self.producer.client);
         let mut rest = records.iter().peekable();
         while let Some(name) = rest.peek().map(|record| record.topic) {
             if self.data_topics.get(name).is_none() {
@@ -207,23 +207,23 @@ impl Writer {
     }
 
     fn commit(&mut self) -> Result<(), Fault> {
-        let Self { producer, journal, lookout, data_topics, .. } = self;
-        let look = lookout.look_if_due(&producer.link, data_topics, journal);
-        look.map_err(|halt| producer.fail(halt.into()))?;
+        let Self { producer, state_writer, topic_monitor, data_topics, .. } = self;
+        let checked = topic_monitor.check_if_due(&producer.client, data_topics, state_writer);
+        checked.map_err(|halt| producer.fail(halt.into()))?;
         // Written last, so that a long transaction does not hold up readers of the state topic.
-        for (name, marker) in data_topics.unmarked() {
-            journal.put(producer, &StateKey::Topic(name.clone()), Some(&marker.encode()))?;
+        for (name, marker) in data_topics.pending() {
+            state_writer.put(producer, &StateKey::Topic(name.clone()), Some(&marker.encode()))?;
         }
-        journal.restate_if_due(producer)?;
+        state_writer.index_if_due(producer)?;
         if let Err(fault) = self.producer.commit() {
             self.checkpoint.commit_failed(&fault);
             self.state.commit_failed(&fault);
             return Err(fault);
         }
-        if self.journal.has_uncommitted() {
+        if self.state_writer.has_uncommitted() {
             self.markers.committed();
         }
-        self.journal.committed();
+        self.state_writer.committed();
         self.data_topics.committed();
         self.checkpoint.committed();
         self.state.committed();
@@ -232,7 +232,7 @@ impl Writer {
 
     fn abort(&mut self) {
         self.producer.abort();
-        self.journal.aborted();
+        self.state_writer.aborted();
         self.oversize = None;
         self.data_topics.aborted();
         self.checkpoint.aborted();

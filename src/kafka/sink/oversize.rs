@@ -1,7 +1,6 @@
-//! What Kafka can say about records that are too large for it.
+//! Describes a record or a batch that Kafka refused as too large.
 
-use crate::kafka::cluster::Cluster;
-use crate::kafka::ffi::{Code, ConfigOwner, Rejection};
+use crate::kafka::ffi::{Code, Rejection};
 use crate::model::{Record, digest};
 
 /// A batch that was refused for its size.
@@ -25,7 +24,7 @@ pub(crate) enum SizeLimit {
 }
 
 impl Oversize {
-    pub(crate) fn for_producer(Record { topic, key, value, .. }: Record<'_>) -> Self {
+    pub(super) fn for_producer(Record { topic, key, value, .. }: Record<'_>) -> Self {
         let (key, value) = (key.unwrap_or_default(), value.unwrap_or_default());
         Self {
             topic: topic.to_string(),
@@ -36,7 +35,7 @@ impl Oversize {
         }
     }
 
-    pub(crate) fn for_topic(rejection: Rejection) -> Option<Self> {
+    pub(super) fn for_topic(rejection: Rejection) -> Option<Self> {
         let Rejection { code, topic, records, size_bytes, digest, .. } = rejection;
         matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge).then_some(Self {
             topic,
@@ -45,12 +44,5 @@ impl Oversize {
             digest,
             limit: SizeLimit::Topic,
         })
-    }
-}
-
-impl Cluster {
-    /// The topic's `max.message.bytes`, if the cluster tells it.
-    pub fn batch_bytes_max(&self, topic: &str) -> Option<usize> {
-        self.admin.setting(ConfigOwner::Topic(topic), "max.message.bytes").ok()??.parse().ok()
     }
 }

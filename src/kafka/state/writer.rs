@@ -5,35 +5,23 @@
 //! every value again, followed by an [`Index`] of their keys. A reader goes back from the end
 //! until it has an index, and a value for each of its keys.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::StateKey;
-use crate::kafka::client::producer::Producer;
+use super::keys::{Index, StateKey};
+use super::topic::deleted;
+use crate::kafka::client::Producer;
 use crate::kafka::consume::last_values::LastValues;
 use crate::kafka::ffi::Topic;
-use crate::kafka::state;
 use crate::model::{Fault, Stamp, Stored};
 
 /// About 500 checkpoints.
 const BYTES_BETWEEN_INDEXES_MIN: usize = 256 << 10;
-/// Keeps what is written again to a quarter of what is new.
-const NEW_BYTES_PER_RESTATED: usize = 4;
+/// Keeps the bytes that indexes rewrite to a quarter of the new bytes.
+const NEW_BYTES_PER_REWRITTEN: usize = 4;
 /// A record's batch header, and its transaction's marker.
 const RECORD_OVERHEAD_BYTES: usize = 150;
 
-/// The keys that had a value when it was written.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Index {
-    pub keys: BTreeSet<String>,
-}
-
-impl Stored for Index {
-    const NAME: &'static str = "index";
-}
-
-pub(crate) struct Journal {
+pub(crate) struct StateWriter {
     topic: Topic,
     committed: BTreeMap<String, Vec<u8>>,
     /// `None` deletes a key.
@@ -42,11 +30,11 @@ pub(crate) struct Journal {
     allowance_bytes: usize,
 }
 
-impl Journal {
+impl StateWriter {
     pub fn open(producer: &mut Producer, name: &str) -> Result<Self, Fault> {
         Ok(Self {
             // Readers look at the first partition alone, however many are added.
-            topic: producer.open(name, state::deleted(name))?,
+            topic: producer.open(name, deleted(name))?,
             committed: BTreeMap::new(),
             uncommitted: BTreeMap::new(),
             allowance_bytes: 0,
@@ -64,11 +52,11 @@ impl Journal {
         producer.commit()
     }
 
-    /// Takes over what the topic holds, with any keys of a later release.
+    /// Starts from the values that the topic holds, including any keys of a later release.
     pub fn inherit(&mut self, values: LastValues) {
         let lasting = values.into_iter().filter_map(|(key, value)| {
-            let is_fleeting = StateKey::parse(&key).is_some_and(|key| key.is_fleeting());
-            String::from_utf8(key).ok().zip(value).filter(|_| !is_fleeting)
+            let is_transient = StateKey::parse(&key).is_some_and(|key| key.is_transient());
+            String::from_utf8(key).ok().zip(value).filter(|_| !is_transient)
         });
         self.committed = lasting.collect();
     }
@@ -81,19 +69,19 @@ impl Journal {
     ) -> Result<(), Fault> {
         let key = key.to_string();
         let size_bytes = self.write(producer, &key, value)?;
-        // An index must not outlive a key of its own, or a reader would search in vain.
+        // A deletion forces a new index, or a reader would search for a key that compaction removed.
         self.allowance_bytes = value.map_or(0, |_| self.allowance_bytes.saturating_sub(size_bytes));
         self.uncommitted.insert(key, value.map(<[u8]>::to_vec));
         Ok(())
     }
 
     /// Has the next commit write every value.
-    pub fn restate_soon(&mut self) {
+    pub fn force_index(&mut self) {
         self.allowance_bytes = 0;
     }
 
     /// Adds every other value and an index to the open transaction, if they are due.
-    pub fn restate_if_due(&mut self, producer: &mut Producer) -> Result<(), Fault> {
+    pub fn index_if_due(&mut self, producer: &mut Producer) -> Result<(), Fault> {
         if self.allowance_bytes > 0 || self.uncommitted.is_empty() {
             return Ok(());
         }
@@ -107,7 +95,7 @@ impl Journal {
             }
         }
         size_bytes += self.write(producer, &StateKey::Index.to_string(), Some(&index.encode()))?;
-        self.allowance_bytes = BYTES_BETWEEN_INDEXES_MIN.max(size_bytes * NEW_BYTES_PER_RESTATED);
+        self.allowance_bytes = BYTES_BETWEEN_INDEXES_MIN.max(size_bytes * NEW_BYTES_PER_REWRITTEN);
         Ok(())
     }
 
@@ -126,11 +114,11 @@ impl Journal {
 
     pub fn aborted(&mut self) {
         self.uncommitted.clear();
-        // An index may have gone with the transaction.
-        self.restate_soon();
+        // The aborted transaction may have held an index.
+        self.force_index();
     }
 
-    /// Gives the room that the record takes up.
+    /// Gives the record's size in the log.
     fn write(
         &self,
         producer: &mut Producer,

@@ -8,7 +8,7 @@ use rdkafka::types::RDKafkaApiKey as Api;
 use rdkafka::types::RDKafkaRespErr::{self, *};
 
 use super::*;
-use crate::kafka::client::producer::Producer;
+use crate::kafka::client::Producer;
 use crate::kafka::ffi::Topic;
 
 /// A mock cluster lives inside a client.
@@ -45,7 +45,7 @@ fn deliver(producer: &mut Producer, topic: &Topic) -> Result<(), Fault> {
 fn deliver_despite(api: Api, errors: &[RDKafkaRespErr]) -> (Result<(), Fault>, Result<(), Fault>) {
     let host = MockHost::new();
     let mock = host.cluster();
-    let (topic, mut producer) = fence(impatient_endpoint(&mock.bootstrap_servers())).unwrap();
+    let (topic, mut producer) = fence(short_timeout_endpoint(&mock.bootstrap_servers())).unwrap();
     mock.request_errors(api, errors);
     let first = deliver(&mut producer, &topic);
     mock.clear_request_errors(api);
@@ -88,8 +88,8 @@ fn a_broker_that_goes_away_is_named_and_never_passes_for_empty_state() {
     let host = MockHost::new();
     let mock = host.cluster();
     let address = mock.bootstrap_servers();
-    let cluster = Cluster::connect_to(impatient_endpoint(&address), &connector(&[])).unwrap();
-    let (topic, mut producer) = fence(impatient_endpoint(&address)).unwrap();
+    let cluster = Cluster::connect_to(short_timeout_endpoint(&address), &connector(&[])).unwrap();
+    let (topic, mut producer) = fence(short_timeout_endpoint(&address)).unwrap();
     mock.broker_down(-1).unwrap();
     for outcome in [deliver(&mut producer, &topic), cluster.read_state().map(drop)] {
         assert!(
@@ -103,7 +103,8 @@ fn a_broker_that_goes_away_is_named_and_never_passes_for_empty_state() {
 fn a_state_topic_that_may_not_be_read_halts() {
     let (host, connector) = (MockHost::new(), connector(&[]));
     let mock = host.cluster();
-    let cluster = Cluster::connect_to(impatient_endpoint(&mock.bootstrap_servers()), &connector);
+    let cluster =
+        Cluster::connect_to(short_timeout_endpoint(&mock.bootstrap_servers()), &connector);
     let denied = RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
     mock.topic_error(&connector.state_topic, denied).unwrap();
     assert_eq!(halt(cluster.unwrap().read_state()).code(), HaltCode::PermissionDenied);
@@ -128,7 +129,7 @@ fn the_default_transaction_timeout_yields_to_the_brokers_but_a_chosen_one_does_n
     let host = MockHost::new();
     let mock = host.cluster();
     mock.request_errors(Api::InitProducerId, &[RD_KAFKA_RESP_ERR_INVALID_TRANSACTION_TIMEOUT]);
-    let (topic, mut producer) = fence(impatient_endpoint(&mock.bootstrap_servers())).unwrap();
+    let (topic, mut producer) = fence(short_timeout_endpoint(&mock.bootstrap_servers())).unwrap();
     deliver(&mut producer, &topic).unwrap();
 
     let fixture = Fixture::with(&[("producer.override.transaction.timeout.ms", "2000000000")]);

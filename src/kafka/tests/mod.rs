@@ -18,8 +18,8 @@ use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 
-use super::client::endpoint::Endpoint;
-use super::ffi::Edge;
+use super::client::Endpoint;
+use super::ffi::OffsetSpec;
 use super::*;
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::*;
@@ -51,8 +51,8 @@ impl Fixture {
     }
 
     /// Another view of the same connector, which gives up a stalled wait soon.
-    fn impatient(&self) -> Cluster {
-        Cluster::connect_to(impatient_endpoint(&servers()), &self.connector).unwrap()
+    fn with_short_timeout(&self) -> Cluster {
+        Cluster::connect_to(short_timeout_endpoint(&servers()), &self.connector).unwrap()
     }
 
     fn topic(&self, suffix: &str) -> String {
@@ -82,7 +82,7 @@ impl Fixture {
 
     fn ends(&self, topic: &str) -> BTreeMap<i32, i64> {
         let admin = &self.cluster.admin;
-        admin.offsets(&admin.describe(&[topic]).unwrap(), Edge::End).unwrap()[topic].clone()
+        admin.offsets(&admin.describe(&[topic]).unwrap(), OffsetSpec::End).unwrap()[topic].clone()
     }
 
     /// What the `rdkafka` crate's own `read_committed` consumer finds, once no transaction is open.
@@ -123,10 +123,10 @@ fn connector(settings: &[(&str, &str)]) -> ConnectorConfig {
     ConnectorConfig::minimal_with(&all).unwrap()
 }
 
-fn impatient_endpoint(servers: &str) -> Endpoint {
+fn short_timeout_endpoint(servers: &str) -> Endpoint {
     let kafka = KafkaConfig::new(servers);
     let mut endpoint = Endpoint::new(&kafka, &Default::default(), &StopHandle::default()).unwrap();
-    endpoint.patience = Duration::from_secs(3);
+    endpoint.stall_timeout = Duration::from_secs(3);
     endpoint
 }
 

@@ -1,7 +1,7 @@
 use super::*;
-use crate::kafka::consume::signals::SignalOffsets;
+use crate::kafka::client::Offsets;
 
-fn backlog(fixture: &Fixture, offsets: &SignalOffsets) -> Vec<String> {
+fn backlog(fixture: &Fixture, offsets: &Offsets) -> Vec<String> {
     let mut reader = fixture.cluster.signal_reader(offsets).unwrap();
     let mut values = Vec::new();
     while !reader.is_caught_up() {
@@ -21,8 +21,8 @@ fn signals_are_read_from_the_stored_offset_or_else_from_the_beginning() {
     assert!(backlog(&fixture, &offsets).is_empty());
     fixture.cluster.send_signal("k", b"new").unwrap();
     assert_eq!(backlog(&fixture, &offsets), ["new"]);
-    assert_eq!(backlog(&fixture, &SignalOffsets::new()), ["old", "new"]);
-    let beyond_the_end = SignalOffsets::from([(topic.clone(), [(0, 50)].into())]);
+    assert_eq!(backlog(&fixture, &Offsets::new()), ["old", "new"]);
+    let beyond_the_end = Offsets::from([(topic.clone(), [(0, 50)].into())]);
     assert_eq!(backlog(&fixture, &beyond_the_end), ["old", "new"]);
 }
 
@@ -34,7 +34,7 @@ fn debeziums_signal_topic_is_read_once_it_appears() {
     ]);
     let topic = fixture.topic("debezium");
     drop(fixture.sink());
-    let mut reader = fixture.cluster.signal_reader(&SignalOffsets::new()).unwrap();
+    let mut reader = fixture.cluster.signal_reader(&Offsets::new()).unwrap();
     assert!(reader.is_caught_up() && !fixture.exists(&topic));
     fixture.create(&topic, 3, &[]);
     write_raw(&topic, 2, "prefix", "late");

@@ -1,7 +1,7 @@
 use rdkafka::message::Headers;
 
 use super::*;
-use crate::kafka::ffi::ConfigOwner;
+use crate::kafka::ffi::ConfigResource;
 
 fn noise(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
@@ -64,7 +64,7 @@ fn topics_follow_topic_creation_and_keys_follow_javas_partitioner() {
         let record = found.iter().find(|record| record.key() == Some(key.as_bytes())).unwrap();
         assert_eq!(record.partition(), (hash & i32::MAX) % 7);
     }
-    let policy = fixture.cluster.admin.setting(ConfigOwner::Topic(&topic), "cleanup.policy");
+    let policy = fixture.cluster.admin.setting(ConfigResource::Topic(&topic), "cleanup.policy");
     assert_eq!(policy.unwrap().as_deref(), Some("compact"));
 }
 
@@ -167,14 +167,15 @@ fn a_reader_gives_only_what_is_committed_and_ends() {
     sink.send(&records(&topic, &["open", "open"], &[0; 1000])).unwrap();
 
     let kafka = KafkaConfig::new(servers());
-    let browser = TopicClient::new(&kafka, &Default::default(), &StopHandle::default()).unwrap();
-    let mut spans = browser.extent(&topic).unwrap();
+    let topic_client =
+        TopicClient::new(&kafka, &Default::default(), &StopHandle::default()).unwrap();
+    let mut spans = topic_client.extent(&topic).unwrap();
     spans.values_mut().for_each(|span| span.start = 1);
-    let mut reader = browser.read(&topic, &spans, Ending::Stop).unwrap();
+    let mut reader = topic_client.read(&topic, &spans, Ending::Stop).unwrap();
     let mut keys = Vec::new();
     while !reader.is_done() {
         keys.extend(reader.poll(LONG).unwrap().map(|record| record.key().unwrap().to_vec()));
     }
     assert_eq!(keys, [b"2", b"3"]);
-    assert!(halt(browser.extent("no-such-topic")).cause().contains("no-such-topic"));
+    assert!(halt(topic_client.extent("no-such-topic")).cause().contains("no-such-topic"));
 }

@@ -2,8 +2,7 @@ use super::super::state::{Contents, Owner, StateKey};
 use super::*;
 use crate::kafka::consume::last_values::Writer;
 use crate::kafka::sink::copier::Progress;
-use crate::kafka::sink::data_topics::TopicMarker;
-use crate::kafka::state::writer::Index;
+use crate::kafka::state::{Index, TopicMarker};
 
 fn accepted(name: &TableName) -> AcceptedTable {
     let table = Table { name: name.clone(), columns: Vec::new(), key: Vec::new() };
@@ -53,7 +52,7 @@ fn a_long_topic_is_read_only_as_far_back_as_its_last_index() {
 }
 
 #[test]
-fn what_an_earlier_release_wrote_after_the_last_index_counts() {
+fn values_far_beyond_the_last_index_count() {
     let fixture = Fixture::new();
     let (topic, name) = (&fixture.connector.state_topic, TableName::new("a", "b"));
     let mut sink = fixture.sink();
@@ -148,7 +147,7 @@ fn state_behind_a_strangers_open_transaction_is_an_error_until_it_ends() {
     // The fence and its marker, the stranger's record, then the owner, an index and their marker.
     eventually(|| fixture.ends(&fixture.connector.state_topic)[&0] == 6);
 
-    let cluster = fixture.impatient();
+    let cluster = fixture.with_short_timeout();
     for outcome in [cluster.read_state().map(drop), cluster.fence().map(drop)] {
         let is_blocked = |halt: &Halt| halt.code() == HaltCode::StateUnavailable;
         assert!(matches!(&outcome, Err(Fault::Retriable(halt)) if is_blocked(halt)), "{outcome:?}");

@@ -66,7 +66,7 @@ fn shown(node: &Node, verification: &Verification) -> Value {
 }
 
 fn last(node: &Node, name: &str) -> Result<Option<Verification>, Fault> {
-    node.statuses.catch_up_with_posts()?;
+    node.statuses.catch_up_with_appends()?;
     Ok(Verification::find(&node.statuses.values(), name).and_then(Result::ok))
 }
 
@@ -103,7 +103,7 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -
         summary: None,
         halt: None,
     };
-    node.statuses.post(&vec![verification.edit(&name)])?;
+    node.statuses.append(&vec![verification.edit(&name)])?;
     let begun = shown(&node, &verification);
     let work = move || {
         let _span = tracing::error_span!("connector", name).entered();
@@ -113,7 +113,7 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -
         }
         // Before the result shows, so that whoever has waited for it can start the next.
         drop(turn);
-        while let Err(fault) = node.statuses.post(&vec![verification.edit(&name)]) {
+        while let Err(fault) = node.statuses.append(&vec![verification.edit(&name)]) {
             tracing::warn!("the result of the verification cannot be stored: {fault}");
             if matches!(fault, Fault::Halt(_)) || node.stop.sleep(RETRY_INTERVAL).is_err() {
                 break;

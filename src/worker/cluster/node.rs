@@ -8,7 +8,7 @@ use super::notify::Bell;
 use super::records::{Connector, Member, Record};
 use super::run::Duty;
 use crate::config::{ClientSettings, WorkerConfig, conceal};
-use crate::kafka::{Board, Census, Edits, Membership, TopicClient, Values};
+use crate::kafka::{CompactedLog, Edits, GroupAdmin, Membership, TopicClient, Values};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::runtime::StopHandle;
 
@@ -19,14 +19,14 @@ pub(crate) struct Node {
     pub config: Arc<WorkerConfig>,
     pub me: Member,
     pub cluster_id: String,
-    pub configs: Board,
-    pub statuses: Board,
+    pub configs: CompactedLog,
+    pub statuses: CompactedLog,
     pub bells: Bells,
     pub stop: StopHandle,
     /// Set while the config topic has been unreadable for as long as a session lasts.
     pub is_blind: AtomicBool,
-    browser: TopicClient,
-    census: Census,
+    client: TopicClient,
+    group_admin: GroupAdmin,
     roll: Mutex<Roll>,
     /// Why statuses cannot be stored.
     muteness: Mutex<Option<String>>,
@@ -57,10 +57,10 @@ impl Node {
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
         let kafka = config.kafka.clone().set("transaction.timeout.ms", EDIT_TIMEOUT_MILLIS);
-        let browser = TopicClient::new(&kafka, &ClientSettings::default(), stop)?;
-        let has_status_topic = !browser.extents(&[&config.status_topic.name])?.is_empty();
-        let census = Census::new(&browser);
-        let ids = census.members(&config.group)?;
+        let client = TopicClient::new(&kafka, &ClientSettings::default(), stop)?;
+        let has_status_topic = !client.extents(&[&config.status_topic.name])?.is_empty();
+        let group_admin = GroupAdmin::new(&client);
+        let ids = group_admin.members(&config.group)?;
         if ids.iter().any(|id| member_of(config, id).is_none()) {
             let cause = format!(
                 "group {} has members that are not rowferry workers with the config topic {}",
@@ -70,10 +70,10 @@ impl Node {
             return Err(Halt::new(HaltCode::BadConfig, cause, remedy).into());
         }
         let bells = Bells::default();
-        let open_statuses = || Board::open(&browser, &config.status_topic, || {});
+        let open_statuses = || CompactedLog::open(&client, &config.status_topic, || {});
         let statuses = has_status_topic.then(open_statuses).transpose()?;
         let (steward, supervisor) = (bells.steward.clone(), bells.supervisor.clone());
-        let configs = Board::open(&browser, &config.config_topic, move || {
+        let configs = CompactedLog::open(&client, &config.config_topic, move || {
             supervisor.ring();
             steward.ring();
         })?;
@@ -81,13 +81,13 @@ impl Node {
         let node = Self {
             config: config.clone(),
             me: me.clone(),
-            cluster_id: browser.cluster_id()?,
+            cluster_id: client.cluster_id()?,
             statuses: statuses.map_or_else(open_statuses, Ok)?,
             configs,
             bells,
             stop: stop.clone(),
-            browser,
-            census,
+            client,
+            group_admin,
             is_blind: AtomicBool::new(false),
             roll: Mutex::default(),
             muteness: Mutex::default(),
@@ -101,13 +101,13 @@ impl Node {
         let (config, Member { instance, address, .. }) = (&self.config, &self.me);
         let id = format!("{}{instance}/{address}", client_id_prefix(config));
         let topic = &config.config_topic.name;
-        Membership::join(&self.browser, &config.group, &id, topic, config.session_timeout)
+        Membership::join(&self.client, &config.group, &id, topic, config.session_timeout)
     }
 
     /// The workers that the coordinator takes to be alive, in an order that all of them agree on.
     /// A list that lacks this one may as well be a new coordinator's, which lacks others too.
     pub fn call_roll(&self) -> Result<Vec<Member>, Fault> {
-        let ids = self.census.members(&self.config.group)?;
+        let ids = self.group_admin.members(&self.config.group)?;
         let members: BTreeSet<_> =
             ids.iter().filter_map(|id| member_of(&self.config, id)).collect();
         if !members.contains(&self.me) {
@@ -143,7 +143,7 @@ impl Node {
         lock(&self.duties)
     }
 
-    /// Changes the config topic, as [`Board::edit`] does.
+    /// Changes the config topic, as [`CompactedLog::edit`] does.
     pub fn edit<T, E: From<Fault>>(
         &self,
         mut decide: impl FnMut(&Values) -> Result<(Edits, T), E>,
@@ -158,7 +158,7 @@ impl Node {
     fn check_no_rival(&self, values: &Values) -> Result<(), Fault> {
         let workers = Connector::all(values).into_values().filter_map(|it| it.worker);
         for group in workers.map(|worker| worker.group).collect::<BTreeSet<_>>() {
-            if group != self.me.group && !self.census.members(&group)?.is_empty() {
+            if group != self.me.group && !self.group_admin.members(&group)?.is_empty() {
                 let topic = &self.config.config_topic.name;
                 let cause = format!("the config topic {topic} is in use by group {group}");
                 let remedy = "use that group.id, or other storage topics";

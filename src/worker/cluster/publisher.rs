@@ -59,7 +59,7 @@ fn post_news(node: &Node, mut statuses: Vec<(String, Status)>) -> Result<(), Fau
         connector.is_some_and(|connector| connector.worker.as_ref() == Some(&node.me))
     };
     let news = statuses.iter().filter(|(name, _)| is_ours(name));
-    node.statuses.post(&news.map(|(name, status)| status.edit(name)).collect())
+    node.statuses.append(&news.map(|(name, status)| status.edit(name)).collect())
 }
 
 fn is_news(status: &Status, stored: &Status) -> bool {

@@ -72,9 +72,9 @@ impl<'a> Steward<'a> {
             .map(|of| of(&statuses, &configs))
             .concat();
         if is_first && !leftovers.is_empty() {
-            node.statuses.post(&leftovers)?;
+            node.statuses.append(&leftovers)?;
         }
-        node.statuses.catch_up_with_posts()
+        node.statuses.catch_up_with_appends()
     }
 
     fn read_configs(&mut self) -> Result<Arc<Values>, Fault> {
