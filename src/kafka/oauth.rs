@@ -28,13 +28,13 @@ const ERRORS: &[&str] = &[
 ];
 const URL_REMEDY: &str = "set sasl.oauthbearer.token.endpoint.url to the provider's token endpoint";
 
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     pub endpoint: TokenEndpoint,
     last: Mutex<Option<Token>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Token {
+pub(crate) struct Token {
     pub value: Secret,
     pub expires_at_millis: i64,
     /// Halfway through its life, which is before any client asks for the next.

@@ -1,4 +1,4 @@
-//! The fuzzers' way to the records that only workers know.
+//! The fuzzers' entry to the stored values that are private to workers.
 
 use super::cluster::records::{Connector, Status, Verification};
 use crate::model::fuzz::reopen;

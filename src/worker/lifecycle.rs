@@ -1,4 +1,4 @@
-//! A worker from its start to its stop.
+//! Starts a worker's HTTP server, joins its cluster, and runs its threads until it is stopped.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
-use super::api::{self, Api, Verifier};
+use super::api::{self, Api};
 use super::cluster::node::Node;
 use super::cluster::proposal::Proposal;
 use super::cluster::publisher::publish;
-use super::cluster::rebalancer::Steward;
+use super::cluster::rebalancer::Rebalancer;
 use super::cluster::records::{Member, Target};
-use super::cluster::run::contained;
+use super::cluster::run::catch_panic;
 use super::cluster::supervisor::supervise;
 use super::http::Server;
 use crate::config::WorkerConfig;
@@ -21,7 +21,7 @@ use crate::model::{Fault, Halt};
 use crate::runtime::{Retry, StopHandle};
 
 const POLL: Duration = Duration::from_millis(500);
-const PASSING_RETRIES_MAX: u32 = 5;
+const RETRIES_MAX: u32 = 5;
 
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 
@@ -29,7 +29,6 @@ type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 pub(crate) fn run(
     config: WorkerConfig,
     connectors: &[Proposal],
-    verifier: Verifier,
     stop: &StopHandle,
 ) -> Result<(), Halt> {
     let server = Server::bind(&config.http)?;
@@ -38,18 +37,18 @@ pub(crate) fn run(
         address: advertised_address(&config, &server.addresses()),
         group: config.group.clone(),
     };
-    let (config, api) = (Arc::new(config), Arc::new(Api::new(verifier)));
+    let (config, api) = (Arc::new(config), Arc::new(Api::new()));
     let _serving = server.serve(api::router(&api))?;
 
-    let mut retry = Retry::new(None, PASSING_RETRIES_MAX);
+    let mut retry = Retry::new(None, RETRIES_MAX);
     let (node, membership) = loop {
-        let fault = match enter(&config, &me, connectors, stop) {
-            Ok(entered) => break entered,
+        let fault = match join_cluster(&config, &me, connectors, stop) {
+            Ok(joined) => break joined,
             Err(fault) => fault,
         };
         let waited = retry.after(&fault).and_then(|delay| {
             tracing::warn!("{fault}; retrying in {delay:.1?}");
-            api.note_delay(&fault);
+            api.set_start_error(&fault);
             stop.sleep(delay)
         });
         match waited {
@@ -64,7 +63,7 @@ pub(crate) fn run(
     work(&node, membership)
 }
 
-fn enter(
+fn join_cluster(
     config: &Arc<WorkerConfig>,
     me: &Member,
     connectors: &[Proposal],
@@ -75,25 +74,25 @@ fn enter(
     while !membership.poll(POLL)? {
         stop.sleep(Duration::ZERO)?;
     }
-    node.note_roll(Ok(node.call_roll()?));
+    node.set_members(Ok(node.list_members()?));
     for proposal in connectors {
         node.edit(|values| node.put(values, proposal, Target::Running))?;
     }
     Ok((node, membership))
 }
 
-/// Each job goes on until the stop. One that panics asks for it, so that other workers take over.
+/// Runs each job until the stop. A panic in one stops the worker, so that others take over.
 fn work(node: &Arc<Node>, membership: Membership) -> Result<(), Halt> {
     let jobs: [(&str, Job<'_>); 4] = [
         ("membership", Box::new(move || stay_in_group(node, membership))),
-        ("steward", Box::new(|| Steward::new(node).run())),
+        ("rebalancer", Box::new(|| Rebalancer::new(node).run())),
         ("supervisor", Box::new(|| supervise(node))),
         ("publisher", Box::new(|| publish(node))),
     ];
     thread::scope(|scope| {
         let threads = jobs.map(|(name, job)| {
             let job = || {
-                let outcome = contained(|| {
+                let outcome = catch_panic(|| {
                     job();
                     Ok(())
                 });
@@ -103,28 +102,30 @@ fn work(node: &Arc<Node>, membership: Membership) -> Result<(), Halt> {
             thread.map_err(Halt::no_thread).inspect_err(|_| node.stop.stop())
         });
         while node.stop.sleep(Duration::from_secs(3600)).is_ok() {}
-        let bells = &node.bells;
-        [&bells.steward, &bells.supervisor, &bells.publisher].iter().for_each(|bell| bell.ring());
+        let wakeups = &node.wakeups;
+        [&wakeups.rebalancer, &wakeups.supervisor, &wakeups.publisher]
+            .iter()
+            .for_each(|wakeup| wakeup.notify());
         threads.into_iter().try_for_each(|thread| thread?.join().unwrap_or(Ok(())))
     })
 }
 
-/// A worker that cannot read the config topic leaves, or it would be given connectors in vain.
+/// A worker that cannot read the config topic leaves, so that it is assigned no connectors.
 fn stay_in_group(node: &Node, membership: Membership) {
     let mut membership = Some(membership);
     while !node.stop.is_stopped() {
-        let is_blind = node.is_blind.load(Ordering::SeqCst);
-        if membership.take_if(|_| is_blind).is_some() {
+        let is_cut_off = node.is_cut_off.load(Ordering::SeqCst);
+        if membership.take_if(|_| is_cut_off).is_some() {
             tracing::warn!("leaving group {} until the config topic can be read", node.me.group);
         }
         let outcome = match &membership {
             Some(membership) => membership.poll(POLL),
-            None if node.stop.sleep(POLL).is_err() || is_blind => Ok(false),
+            None if node.stop.sleep(POLL).is_err() || is_cut_off => Ok(false),
             None => node.join().map(|joined| membership.replace(joined).is_some()),
         };
         match outcome {
             Ok(false) => {}
-            Ok(true) => node.bells.steward.ring(),
+            Ok(true) => node.wakeups.rebalancer.notify(),
             // The client joins again by itself.
             Err(fault) => tracing::warn!("{fault}"),
         }

@@ -1,15 +1,15 @@
 //! Many connectors, shared among the workers of a cluster, and what a process serves over HTTP.
 //!
 //! ```text
-//! group coordinator ── members ──▶ steward ── placements ─┐
+//! group coordinator ─ members ─▶ rebalancer ─ placements ─┐
 //! REST API ── settings, pauses, restarts ─────────────────┴─▶ config topic ──▶ supervisor ──▶ runs
 //!    ▲                                                                                         │
 //!    └─────────────────────── status topic ◀── publisher ◀─────────────────────────────────────┘
 //! ```
 //!
-//! Workers never call one another. Each part compares what is with what should be, so no event has
-//! to arrive, or to arrive once. None of this guards the data: two runs of one connector are kept
-//! apart by the pipeline's own fence.
+//! Workers never call one another. Each thread reconciles the actual state with the stored one, so
+//! a lost or repeated event does no harm. Exactly-once delivery does not rest on any of this: two
+//! runs of one connector are kept apart by the pipeline's own fence.
 
 mod api;
 mod cluster;
@@ -19,6 +19,5 @@ pub(crate) mod http;
 mod lifecycle;
 pub(crate) mod observe;
 
-pub(crate) use api::VerifyRequest;
 pub(crate) use cluster::proposal::Proposal;
 pub(crate) use lifecycle::run;

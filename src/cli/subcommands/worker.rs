@@ -1,21 +1,15 @@
 //! `worker`: runs connectors for a cluster, behind Kafka Connect's REST API.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::Args;
 
 use crate::cli::failure::Failure;
 use crate::cli::shutdown;
-use crate::commands::{Meter, Verify};
-use crate::config::{ConfigError, ConnectorConfig, KafkaConfig, WorkerConfig, read_settings};
-use crate::model::Halt;
+use crate::config::{ConfigError, WorkerConfig, read_settings};
 use crate::runtime::StopHandle;
-use crate::worker::{self, Proposal, VerifyRequest};
-
-const VERIFY_WAIT: Duration = Duration::from_secs(30);
+use crate::worker::{self, Proposal};
 
 #[derive(Args)]
 pub(crate) struct WorkerArguments {
@@ -46,22 +40,5 @@ pub(crate) fn worker(arguments: &WorkerArguments) -> Result<(), Failure> {
     }
     let stop = StopHandle::default();
     shutdown::stop_on_signal(stop.clone())?;
-    Ok(worker::run(config, &connectors, verify, &stop)?)
-}
-
-fn verify(
-    config: &ConnectorConfig,
-    kafka: &KafkaConfig,
-    request: VerifyRequest,
-    stop: &StopHandle,
-) -> Result<serde_json::Value, Halt> {
-    let verify = Verify {
-        tables: request.tables,
-        shows_keys: false,
-        as_json: true,
-        repairs: request.repair,
-        is_sole_writer: request.sole_writer,
-        wait: VERIFY_WAIT,
-    };
-    Ok(verify.run(config, kafka, stop, &Meter::default(), io::sink())?.to_json())
+    Ok(worker::run(config, &connectors, &stop)?)
 }

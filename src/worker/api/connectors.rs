@@ -44,8 +44,8 @@ pub(super) async fn list(State(api): Shared, Query(query): Query<Vec<(String, St
     }
     let expand = |name: &str| {
         let mut parts = Map::new();
-        if let Some(standing) = node.standing(name).filter(|_| wanted.contains(&"status")) {
-            parts.insert("status".to_owned(), status_of(name, &standing));
+        if let Some(status) = node.connect_status(name).filter(|_| wanted.contains(&"status")) {
+            parts.insert("status".to_owned(), status_of(name, &status));
         }
         if let Some(connector) = find(&values, name).ok().filter(|_| wanted.contains(&"info")) {
             parts.insert("info".to_owned(), info_of(name, &connector));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::failure::{find, no_connector, not_found};
 use super::{Answer, Shared, VERSION, answer};
-use crate::worker::cluster::connect_status::{FAILED, RESTARTING, Standing};
+use crate::worker::cluster::connect_status::{ConnectStatus, FAILED, RESTARTING};
 use crate::worker::cluster::node::Node;
 use crate::worker::cluster::records::{Connector, Record, Target};
 use crate::worker::http::ApiError;
@@ -20,60 +20,60 @@ pub(super) struct Restart {
     only_failed: Option<String>,
 }
 
-pub(super) fn status_of(name: &str, standing: &Standing) -> Value {
-    let mut connector = state_of(standing.connector, standing);
-    if let (None, Some(trace)) = (standing.task, &standing.trace) {
+pub(super) fn status_of(name: &str, status: &ConnectStatus) -> Value {
+    let mut connector = state_of(status.connector, status);
+    if let (None, Some(trace)) = (status.task, &status.trace) {
         connector["trace"] = json!(trace);
     }
-    let tasks = Vec::from_iter(task_of(standing));
+    let tasks = Vec::from_iter(task_of(status));
     json!({"name": name, "connector": connector, "tasks": tasks, "type": "source"})
 }
 
-fn state_of(state: &str, standing: &Standing) -> Value {
-    let worker_id = standing.worker_id.as_deref().unwrap_or_default();
+fn state_of(state: &str, status: &ConnectStatus) -> Value {
+    let worker_id = status.worker_id.as_deref().unwrap_or_default();
     json!({"state": state, "worker_id": worker_id, "version": VERSION})
 }
 
-fn task_of(standing: &Standing) -> Option<Value> {
-    let mut task = state_of(standing.task?, standing);
+fn task_of(status: &ConnectStatus) -> Option<Value> {
+    let mut task = state_of(status.task?, status);
     task["id"] = json!(0);
-    if let Some(trace) = &standing.trace {
+    if let Some(trace) = &status.trace {
         task["trace"] = json!(trace);
     }
-    if let Some(health) = &standing.health {
+    if let Some(health) = &status.health {
         task["health"] = json!(health);
     }
     Some(task)
 }
 
 pub(super) async fn status(State(api): Shared, Path(name): Path<String>) -> Answer {
-    let standing = api.fresh_node().await?.standing(&name);
+    let status = api.fresh_node().await?.connect_status(&name);
     let unknown = || not_found(format!("No status found for connector {name}"));
-    answer(StatusCode::OK, status_of(&name, &standing.ok_or_else(unknown)?))
+    answer(StatusCode::OK, status_of(&name, &status.ok_or_else(unknown)?))
 }
 
 pub(super) async fn task_status(
     State(api): Shared,
     Path((name, id)): Path<(String, String)>,
 ) -> Answer {
-    let task = api.fresh_node().await?.standing(&name).as_ref().and_then(task_of);
+    let task = api.fresh_node().await?.connect_status(&name).as_ref().and_then(task_of);
     let unknown = || not_found(format!("No status found for task {name}-{id}"));
     answer(StatusCode::OK, task.filter(|_| id == "0").ok_or_else(unknown)?)
 }
 
 pub(super) async fn pause(State(api): Shared, Path(name): Path<String>) -> Answer {
-    api.edit(move |node| aim(node, &name, Target::Paused, StatusCode::ACCEPTED)).await
+    api.edit(move |node| set_target(node, &name, Target::Paused, StatusCode::ACCEPTED)).await
 }
 
 pub(super) async fn resume(State(api): Shared, Path(name): Path<String>) -> Answer {
-    api.edit(move |node| aim(node, &name, Target::Running, StatusCode::ACCEPTED)).await
+    api.edit(move |node| set_target(node, &name, Target::Running, StatusCode::ACCEPTED)).await
 }
 
 pub(super) async fn stop(State(api): Shared, Path(name): Path<String>) -> Answer {
-    api.edit(move |node| aim(node, &name, Target::Stopped, StatusCode::NO_CONTENT)).await
+    api.edit(move |node| set_target(node, &name, Target::Stopped, StatusCode::NO_CONTENT)).await
 }
 
-fn aim(node: &Node, name: &str, target: Target, status: StatusCode) -> Answer {
+fn set_target(node: &Node, name: &str, target: Target, status: StatusCode) -> Answer {
     change(node, name, |it| (it.target != target).then(|| Connector { target, ..it }.revised()))?;
     Ok(status.into_response())
 }
@@ -91,8 +91,8 @@ pub(super) fn change(
     })
 }
 
-/// One that is paused or stopped stays so.
-pub(super) fn start_anew(node: &Node, name: &str) -> Result<bool, ApiError> {
+/// Gives a running connector a new revision. One that is paused or stopped stays so.
+pub(super) fn restart_if_running(node: &Node, name: &str) -> Result<bool, ApiError> {
     change(node, name, |it| (it.target == Target::Running).then(|| it.revised()))
 }
 
@@ -104,15 +104,15 @@ pub(super) async fn restart(
     let [include_tasks, only_failed] = [options.include_tasks, options.only_failed]
         .map(|flag| flag.is_some_and(|flag| flag.eq_ignore_ascii_case("true")));
     api.edit(move |node| {
-        let mut standing = node.standing(&name).ok_or_else(|| no_connector(&name))?;
-        if (!only_failed || standing.state() == FAILED) && start_anew(node, &name)? {
-            standing.connector = if only_failed { standing.connector } else { RESTARTING };
-            standing.task = Some(RESTARTING);
+        let mut status = node.connect_status(&name).ok_or_else(|| no_connector(&name))?;
+        if (!only_failed || status.state() == FAILED) && restart_if_running(node, &name)? {
+            status.connector = if only_failed { status.connector } else { RESTARTING };
+            status.task = Some(RESTARTING);
         }
         if !include_tasks && !only_failed {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
-        answer(StatusCode::ACCEPTED, status_of(&name, &standing))
+        answer(StatusCode::ACCEPTED, status_of(&name, &status))
     })
     .await
 }
@@ -125,7 +125,7 @@ pub(super) async fn restart_task(
         if !find(&node.configs.values(), &name)?.has_task() || id != "0" {
             return Err(not_found(format!("Unknown task: {name}-{id}")));
         }
-        start_anew(node, &name)?;
+        restart_if_running(node, &name)?;
         Ok(StatusCode::NO_CONTENT.into_response())
     })
     .await

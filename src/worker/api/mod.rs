@@ -1,6 +1,6 @@
 //! Kafka Connect's REST API, and our own routes beside it.
 //!
-//! Every request is answered by the worker that receives it, from the two topics.
+//! Every request is answered by the worker that receives it, from the config and status topics.
 
 mod connectors;
 mod control;
@@ -25,9 +25,8 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-pub(crate) use self::verify::{Verifier, VerifyRequest};
 use super::cluster::node::Node;
-use super::cluster::run::contained;
+use super::cluster::run::catch_panic;
 use super::http::ApiError;
 use super::observe;
 use crate::config::conceal;
@@ -42,19 +41,18 @@ const FRESHNESS_WAIT: Duration = Duration::from_secs(2);
 /// Each request may open connections to Kafka and to a database.
 const CALLS_MAX: usize = 16;
 /// A request that has waited this long for its turn is refused, and so cannot take effect much later.
-const TURN_WAIT: Duration = Duration::from_secs(20);
+const PERMIT_WAIT: Duration = Duration::from_secs(20);
 
 type Answer = Result<Response, ApiError>;
 type Shared = State<Arc<Api>>;
 
 pub(super) struct Api {
     node: OnceLock<Arc<Node>>,
-    /// Why there is no node yet.
-    delay: Mutex<Option<String>>,
+    /// Why the worker has not finished starting.
+    start_error: Mutex<Option<String>>,
     calls: Arc<Semaphore>,
     catch_ups: Arc<Semaphore>,
     edits: Arc<Semaphore>,
-    verifier: Verifier,
     is_verifying: AtomicBool,
 }
 
@@ -84,7 +82,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         ),
         ("/connectors/{name}/report", get(requests::report)),
         ("/connectors/{name}/backfill", post(requests::backfill)),
-        ("/connectors/{name}/backfill/{action}", post(requests::steer_backfill)),
+        ("/connectors/{name}/backfill/{action}", post(requests::control_backfill)),
         ("/connectors/{name}/accept", post(requests::accept)),
         ("/connectors/{name}/verify", get(verify::get).post(verify::start)),
         ("/connector-plugins", get(plugins::list)),
@@ -101,21 +99,20 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
 }
 
 impl Api {
-    pub fn new(verifier: Verifier) -> Self {
+    pub fn new() -> Self {
         Self {
             node: OnceLock::new(),
-            delay: Mutex::default(),
+            start_error: Mutex::default(),
             calls: Arc::new(Semaphore::new(CALLS_MAX)),
             catch_ups: Arc::new(Semaphore::new(CALLS_MAX)),
             edits: Arc::new(Semaphore::new(1)),
-            verifier,
             is_verifying: AtomicBool::new(false),
         }
     }
 
-    pub fn note_delay(&self, fault: &Fault) {
+    pub fn set_start_error(&self, fault: &Fault) {
         let cause = conceal(&fault.to_string()).into_owned();
-        *self.delay.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause);
+        *self.start_error.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause);
     }
 
     pub fn open(&self, node: Arc<Node>) {
@@ -123,8 +120,8 @@ impl Api {
     }
 
     fn starting(&self) -> String {
-        let delay = self.delay.lock().unwrap_or_else(PoisonError::into_inner);
-        let cause = delay.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        let error = self.start_error.lock().unwrap_or_else(PoisonError::into_inner);
+        let cause = error.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
         format!("Worker is still starting up{cause}.")
     }
 
@@ -141,10 +138,10 @@ impl Api {
         node.map_err(|_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, self.starting()))
     }
 
-    /// The node, once it has read what other workers have answered to. Reads go on without Kafka.
+    /// The node, once it has read other workers' latest edits. If Kafka is down, it does not wait.
     async fn fresh_node(&self) -> Result<Arc<Node>, ApiError> {
         let node = self.node().await?;
-        if node.roll().last_error.is_none() {
+        if node.group_view().last_error.is_none() {
             let own = node.clone();
             let catch_up = off_thread(&self.catch_ups, move || Ok(own.configs.catch_up()?));
             let _ = tokio::time::timeout(FRESHNESS_WAIT, catch_up).await;
@@ -152,14 +149,14 @@ impl Api {
         Ok(node)
     }
 
-    /// For a request that waits for a server.
+    /// Runs a request that blocks on Kafka or a database.
     async fn call(&self, work: impl FnOnce(&Arc<Node>) -> Answer + Send + 'static) -> Answer {
         let node = self.fresh_node().await?;
         off_thread(&self.calls, move || work(&node)).await
     }
 
-    /// For a request that needs only the config topic. These go in order, and no connector's
-    /// servers can hold them up.
+    /// Runs a request that needs only the config topic. These run one at a time, on a permit of
+    /// their own, so that no connector's servers can hold them up.
     async fn edit(&self, work: impl FnOnce(&Arc<Node>) -> Answer + Send + 'static) -> Answer {
         let node = self.node().await?;
         off_thread(&self.edits, move || {
@@ -176,10 +173,10 @@ async fn off_thread<T: Send + 'static>(
 ) -> Result<T, ApiError> {
     let busy = |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "Worker is busy; try again.");
     let permit =
-        tokio::time::timeout(TURN_WAIT, permits.clone().acquire_owned()).await.map_err(busy)?;
+        tokio::time::timeout(PERMIT_WAIT, permits.clone().acquire_owned()).await.map_err(busy)?;
     let work = move || {
         let _permit = permit;
-        contained(|| Ok(work()))?
+        catch_panic(|| Ok(work()))?
     };
     let stopping = |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "Worker is stopping.");
     spawn_blocking(work).await.map_err(stopping)?

@@ -1,4 +1,4 @@
-//! What a connector's own state says: its offset, and the topics that it has written to.
+//! The routes for a connector's offset and for the topics that it has written to.
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::control::{change, start_anew};
+use super::control::{change, restart_if_running};
 use super::failure::{bad_request, find, parse};
 use super::settings::resolve;
 use super::{Answer, Shared, answer};
@@ -81,8 +81,8 @@ fn while_stopped(
     }
     let (config, kafka) = resolve(node, name)?;
     let changed = change(&config, &kafka);
-    // It fences a run that has been resumed meanwhile too.
-    changed.and(start_anew(node, name))?;
+    // The change also fences a run that was resumed meanwhile, so that one must restart.
+    changed.and(restart_if_running(node, name))?;
     let message = format!("The offsets for this connector have been {how} successfully");
     answer(StatusCode::OK, json!({"message": message}))
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Answer, Api, Shared, answer};
 use crate::pipeline::Monitor;
+use crate::worker::cluster::connect_status::ConnectStatus;
 use crate::worker::cluster::records::{Connector, Member, Record};
 use crate::worker::observe::{ConnectorView, Observed, Overview, WorkerView};
 
@@ -17,26 +18,25 @@ pub(super) async fn workers(State(api): Shared) -> Answer {
         let names: Vec<_> = own.map(|(name, _)| name).collect();
         json!({"worker_id": member.address, "connectors": names})
     };
-    answer(StatusCode::OK, node.roll().members.iter().map(worker).collect())
+    answer(StatusCode::OK, node.group_view().members.iter().map(worker).collect())
 }
-use crate::worker::cluster::connect_status::Standing;
 
 impl Observed for Api {
     fn overview(&self) -> Overview {
         let Some(node) = self.node.get() else {
             return Overview { notice: Some(self.starting()), ..Overview::default() };
         };
-        let (roll, values) = (node.roll(), node.configs.values());
+        let (group_view, values) = (node.group_view(), node.configs.values());
         let worker = |it: &Member| WorkerView { id: it.address.clone(), is_self: *it == node.me };
         let connector = |name: &str| {
-            let standing = node.standing(name)?;
-            let (name, state) = (name.to_owned(), standing.state().to_owned());
-            let Standing { worker_id: worker, trace, health, .. } = standing;
+            let status = node.connect_status(name)?;
+            let (name, state) = (name.to_owned(), status.state().to_owned());
+            let ConnectStatus { worker_id: worker, trace, health, .. } = status;
             Some(ConnectorView { name, state, trace, worker, health })
         };
         Overview {
             group: Some(node.me.group.clone()),
-            workers: roll.members.iter().map(worker).collect(),
+            workers: group_view.members.iter().map(worker).collect(),
             connectors: Connector::names(&values).filter_map(connector).collect(),
             notice: node.last_error(),
             read_only: false,
@@ -45,6 +45,6 @@ impl Observed for Api {
 
     fn monitors(&self) -> Vec<Monitor> {
         let Some(node) = self.node.get() else { return Vec::new() };
-        node.duties().values().filter_map(|duty| duty.monitor.clone()).collect()
+        node.assignments().values().filter_map(|assignment| assignment.monitor.clone()).collect()
     }
 }

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::control::start_anew;
+use super::control::restart_if_running;
 use super::failure::{bad_request, not_found, parse};
 use super::settings::resolve;
 use super::{Answer, Shared, answer};
@@ -44,7 +44,7 @@ pub(super) async fn report(State(api): Shared, Path(name): Path<String>) -> Answ
     .await
 }
 
-/// Without the values that references gave.
+/// Hides values that came from config providers, as they may be secrets.
 pub(super) fn concealed(json: Value) -> Value {
     match json {
         Value::String(text) => conceal(&text).into(),
@@ -65,7 +65,7 @@ pub(super) async fn backfill(State(api): Shared, Path(name): Path<String>, body:
     api.call(move |node| send(node, &name, "backfill", Request::Backfill { tables, filter })).await
 }
 
-pub(super) async fn steer_backfill(
+pub(super) async fn control_backfill(
     State(api): Shared,
     Path((name, action)): Path<(String, String)>,
     body: Bytes,
@@ -89,7 +89,7 @@ pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: B
     let Acceptance { table } = parse(&body, r#"{"table": "SCHEMA.TABLE"}"#)?;
     api.call(move |node| {
         let accepted = send(node, &name, "accept", Request::Accept { table })?;
-        start_anew(node, &name)?;
+        restart_if_running(node, &name)?;
         Ok(accepted)
     })
     .await

@@ -1,4 +1,4 @@
-//! A connector's settings on their way in: out of JSON, unmasked and checked.
+//! Turns a request's JSON into a connector's settings, restores masked secrets, and validates them.
 
 use std::collections::BTreeMap;
 

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
@@ -15,32 +15,30 @@ use serde_json::{Value, json};
 use super::failure::{find, not_found, parse};
 use super::settings::resolve;
 use super::{Answer, Api, Shared, answer, requests};
-use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::commands::{Meter, Verify};
 use crate::model::{Fault, Halt};
-use crate::runtime::{StopHandle, now_millis};
+use crate::runtime::now_millis;
 use crate::worker::cluster::node::Node;
 use crate::worker::cluster::records::{Record, Verification};
-use crate::worker::cluster::run::{concealed, contained};
+use crate::worker::cluster::run::{catch_panic, concealed};
 use crate::worker::http::ApiError;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
-
-/// Gives what `rowferry verify --json` prints. That is in the layer beside ours.
-pub(crate) type Verifier =
-    fn(&ConnectorConfig, &KafkaConfig, VerifyRequest, &StopHandle) -> Result<Value, Halt>;
+/// How long the pipeline may stand still while a verification waits for it.
+const PIPELINE_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct VerifyRequest {
-    pub tables: Vec<String>,
-    pub repair: bool,
-    pub sole_writer: bool,
+struct VerifyRequest {
+    tables: Vec<String>,
+    repair: bool,
+    sole_writer: bool,
 }
 
-/// A worker compares one connector at a time, which bounds its memory.
-struct Turn(Arc<Api>);
+/// Clears `is_verifying`. A worker compares one connector at a time, which bounds its memory.
+struct VerifyGuard(Arc<Api>);
 
-impl Drop for Turn {
+impl Drop for VerifyGuard {
     fn drop(&mut self) {
         self.0.is_verifying.store(false, Ordering::SeqCst);
     }
@@ -50,7 +48,7 @@ fn state_of(node: &Node, verification: &Verification) -> &'static str {
     match verification {
         Verification { summary: Some(_), .. } => "done",
         Verification { halt: Some(_), .. } => "failed",
-        Verification { worker, .. } if node.roll().members.contains(worker) => "running",
+        Verification { worker, .. } if node.group_view().members.contains(worker) => "running",
         _ => "abandoned",
     }
 }
@@ -88,7 +86,7 @@ pub(super) async fn start(State(api): Shared, Path(name): Path<String>, body: By
 fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -> Answer {
     let (config, kafka) = resolve(&node, &name)?;
     let busy = |message: &str| Err(ApiError::new(StatusCode::CONFLICT, message));
-    // For this worker's own, the flag below knows better.
+    // For this worker's own verifications, `is_verifying` is more current than the status topic.
     let elsewhere = last(&node, &name)?.filter(|last| last.worker != node.me);
     if elsewhere.is_some_and(|last| state_of(&node, &last) == "running") {
         return busy("Another worker is verifying this connector; wait until it is done");
@@ -96,7 +94,15 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -
     if api.is_verifying.swap(true, Ordering::SeqCst) {
         return busy("This worker is verifying a connector; wait until it is done");
     }
-    let (verifier, turn) = (api.verifier, Turn(api));
+    let guard = VerifyGuard(api);
+    let verify = Verify {
+        tables: request.tables,
+        shows_keys: false,
+        as_json: true,
+        repairs: request.repair,
+        is_sole_writer: request.sole_writer,
+        wait: PIPELINE_WAIT,
+    };
     let mut verification = Verification {
         worker: node.me.clone(),
         started_at_millis: now_millis(),
@@ -107,12 +113,13 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -
     let begun = shown(&node, &verification);
     let work = move || {
         let _span = tracing::error_span!("connector", name).entered();
-        match contained(|| verifier(&config, &kafka, request, &node.stop)) {
+        let run = || verify.run(&config, &kafka, &node.stop, &Meter::default(), io::sink());
+        match catch_panic(|| Ok(run()?.to_json())) {
             Ok(summary) => verification.summary = Some(requests::concealed(summary)),
             Err(halt) => verification.halt = Some(concealed(&halt)),
         }
         // Before the result shows, so that whoever has waited for it can start the next.
-        drop(turn);
+        drop(guard);
         while let Err(fault) = node.statuses.append(&vec![verification.edit(&name)]) {
             tracing::warn!("the result of the verification cannot be stored: {fault}");
             if matches!(fault, Fault::Halt(_)) || node.stop.sleep(RETRY_INTERVAL).is_err() {

@@ -1,4 +1,4 @@
-//! How a connector is doing, in Kafka Connect's terms, from what the two topics say.
+//! How a connector is doing, in Kafka Connect's terms, from the config and status topics.
 
 use super::node::Node;
 use super::records::{Connector, Ending, Record, Status, Target};
@@ -7,14 +7,14 @@ use crate::pipeline::{Condition, Health};
 use crate::runtime::now_millis;
 
 /// Three times as long as an idle connector goes without a new status.
-const WORD_AGE_MAX_MILLIS: i64 = 90_000;
+const STATUS_AGE_MAX_MILLIS: i64 = 90_000;
 
 const UNASSIGNED: &str = "UNASSIGNED";
 const RUNNING: &str = "RUNNING";
 pub(crate) const RESTARTING: &str = "RESTARTING";
 pub(crate) const FAILED: &str = "FAILED";
 
-pub(crate) struct Standing {
+pub(crate) struct ConnectStatus {
     pub connector: &'static str,
     /// A connector is one task, unless it is stopped.
     pub task: Option<&'static str>,
@@ -25,34 +25,41 @@ pub(crate) struct Standing {
 
 impl Node {
     /// `None` if there is no such connector.
-    pub fn standing(&self, name: &str) -> Option<Standing> {
+    pub fn connect_status(&self, name: &str) -> Option<ConnectStatus> {
         let connector = match Connector::find(&self.configs.values(), name)? {
             Ok(connector) => connector,
             Err(halt) => {
                 let trace = Some(halt.to_string());
-                return Some(Standing { trace, ..Standing::of(FAILED, None) });
+                return Some(ConnectStatus { trace, ..ConnectStatus::of(FAILED, None) });
             }
         };
-        let worker = connector.worker.clone().filter(|it| self.roll().members.contains(it));
-        let own = self.duties().get(name).cloned().filter(|_| worker.as_ref() == Some(&self.me));
-        let status = own.map(|duty| duty.into_status(&self.me));
-        let status = status.or_else(|| Status::find(&self.statuses.values(), name)?.ok());
-        let standing = match status.filter(|status| Some(&status.worker) == worker.as_ref()) {
-            Some(status) => judge(&connector, status),
-            None => Standing::of(UNASSIGNED, Some(UNASSIGNED).filter(|_| connector.has_task())),
+        let worker = connector.worker.clone().filter(|it| self.group_view().members.contains(it));
+        let own =
+            self.assignments().get(name).cloned().filter(|_| worker.as_ref() == Some(&self.me));
+        let published = own.map(|assignment| assignment.into_status(&self.me));
+        let published = published.or_else(|| Status::find(&self.statuses.values(), name)?.ok());
+        let status = match published.filter(|published| Some(&published.worker) == worker.as_ref())
+        {
+            Some(published) => translate(&connector, published),
+            None => {
+                ConnectStatus::of(UNASSIGNED, Some(UNASSIGNED).filter(|_| connector.has_task()))
+            }
         };
-        let is_hearsay = worker.as_ref().is_some_and(|worker| *worker != self.me);
-        let doubt = standing.health.as_ref().filter(|_| is_hearsay).and_then(|it| self.doubt(it));
+        let is_remote = worker.as_ref().is_some_and(|worker| *worker != self.me);
+        let staleness =
+            status.health.as_ref().filter(|_| is_remote).and_then(|it| self.staleness(it));
         let trace =
-            [standing.trace, doubt].into_iter().flatten().reduce(|a, b| format!("{a}\n{b}"));
-        Some(Standing { worker_id: worker.map(|worker| worker.address), trace, ..standing })
+            [status.trace, staleness].into_iter().flatten().reduce(|a, b| format!("{a}\n{b}"));
+        Some(ConnectStatus { worker_id: worker.map(|worker| worker.address), trace, ..status })
     }
 
-    /// Why what another worker has said may no longer hold.
-    fn doubt(&self, health: &Health) -> Option<String> {
-        let is_old = now_millis() - health.at_millis > WORD_AGE_MAX_MILLIS;
-        let cause =
-            self.roll().last_error.or(is_old.then(|| "its worker has been silent".to_owned()))?;
+    /// Why a status that another worker published may be out of date.
+    fn staleness(&self, health: &Health) -> Option<String> {
+        let is_old = now_millis() - health.at_millis > STATUS_AGE_MAX_MILLIS;
+        let cause = self
+            .group_view()
+            .last_error
+            .or(is_old.then(|| "its worker has been silent".to_owned()))?;
         Some(format!("no word since {}: {cause}", time_text(health.at_millis)))
     }
 }
@@ -63,26 +70,26 @@ impl Connector {
     }
 }
 
-impl Standing {
+impl ConnectStatus {
     fn of(connector: &'static str, task: Option<&'static str>) -> Self {
         Self { connector, task, worker_id: None, trace: None, health: None }
     }
 
-    /// The one state that says most.
+    /// The task's state, or the connector's if it has no task.
     pub fn state(&self) -> &'static str {
         self.task.unwrap_or(self.connector)
     }
 }
 
 /// A task is not RUNNING until it has streamed, so whoever waits for that misses no change.
-fn judge(connector: &Connector, status: Status) -> Standing {
-    let running = |task, trace| Standing { trace, ..Standing::of(RUNNING, Some(task)) };
+fn translate(connector: &Connector, published: Status) -> ConnectStatus {
+    let running = |task, trace| ConnectStatus { trace, ..ConnectStatus::of(RUNNING, Some(task)) };
     let is_restarting =
-        status.revision != connector.revision && connector.target == Target::Running;
-    let standing = match (status.target, &status.ending, &status.health) {
-        (Target::Paused, ..) => Standing::of("PAUSED", Some("PAUSED")),
-        (Target::Stopped, ..) => Standing::of("STOPPED", None),
-        _ if is_restarting => Standing::of(RESTARTING, Some(RESTARTING)),
+        published.revision != connector.revision && connector.target == Target::Running;
+    let status = match (published.target, &published.ending, &published.health) {
+        (Target::Paused, ..) => ConnectStatus::of("PAUSED", Some("PAUSED")),
+        (Target::Stopped, ..) => ConnectStatus::of("STOPPED", None),
+        _ if is_restarting => ConnectStatus::of(RESTARTING, Some(RESTARTING)),
         (_, Some(Ending::Halted(halt)), _) => running(FAILED, Some(trace_of(halt))),
         (_, Some(Ending::Finished), _) => running(RUNNING, None),
         (_, None, Some(Health { state: Condition::Streaming, .. })) => running(RUNNING, None),
@@ -92,7 +99,7 @@ fn judge(connector: &Connector, status: Status) -> Standing {
         }
         _ => running(UNASSIGNED, None),
     };
-    Standing { health: status.health, ..standing }
+    ConnectStatus { health: published.health, ..status }
 }
 
 fn time_text(millis: i64) -> String {

@@ -1,18 +1,18 @@
-//! One worker's place in its cluster: the two topics, and who else is there.
+//! What a worker's threads share: the config and status topics, the members, and its connectors.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::notify::Bell;
-use super::records::{Connector, Member, Record};
-use super::run::Duty;
+use super::notify::Notify;
+use super::records::{Connector, Ending, Member, Record, Status, Target};
 use crate::config::{ClientSettings, WorkerConfig, conceal};
 use crate::kafka::{CompactedLog, Edits, GroupAdmin, Membership, TopicClient, Values};
 use crate::model::{Fault, Halt, HaltCode};
+use crate::pipeline::Monitor;
 use crate::runtime::StopHandle;
 
-/// An editor that dies holds the config topic's readers up for this long.
+/// A worker that dies during an edit holds up the config topic's readers for this long.
 const EDIT_TIMEOUT_MILLIS: &str = "10000";
 
 pub(crate) struct Node {
@@ -21,32 +21,49 @@ pub(crate) struct Node {
     pub cluster_id: String,
     pub configs: CompactedLog,
     pub statuses: CompactedLog,
-    pub bells: Bells,
+    pub wakeups: Wakeups,
     pub stop: StopHandle,
     /// Set while the config topic has been unreadable for as long as a session lasts.
-    pub is_blind: AtomicBool,
+    pub is_cut_off: AtomicBool,
     client: TopicClient,
     group_admin: GroupAdmin,
-    roll: Mutex<Roll>,
+    group_view: Mutex<GroupView>,
     /// Why statuses cannot be stored.
-    muteness: Mutex<Option<String>>,
-    /// The connectors that this worker has taken on.
-    duties: Mutex<BTreeMap<String, Duty>>,
+    publish_error: Mutex<Option<String>>,
+    assignments: Mutex<BTreeMap<String, Assignment>>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Bells {
-    pub steward: Bell,
-    pub supervisor: Bell,
-    pub publisher: Bell,
+pub(crate) struct Wakeups {
+    pub rebalancer: Notify,
+    pub supervisor: Notify,
+    pub publisher: Notify,
 }
 
-/// What the steward last found.
+/// The group's members, as the rebalancer last found them.
 #[derive(Clone, Default)]
-pub(crate) struct Roll {
+pub(crate) struct GroupView {
     pub members: Vec<Member>,
     /// Why this worker may be out of date.
     pub last_error: Option<String>,
+}
+
+/// A connector that is placed on this worker, and how its run stands.
+#[derive(Clone)]
+pub(crate) struct Assignment {
+    pub revision: String,
+    pub target: Target,
+    pub ending: Option<Ending>,
+    /// Kept from one revision to the next. There is none until the settings have been read.
+    pub monitor: Option<Monitor>,
+}
+
+impl Assignment {
+    pub fn into_status(self, me: &Member) -> Status {
+        let Self { revision, target, ending, monitor } = self;
+        let health = monitor.as_ref().map(Monitor::health);
+        Status { worker: me.clone(), revision, target, ending, health }
+    }
 }
 
 impl Node {
@@ -69,13 +86,13 @@ impl Node {
             let remedy = "choose a group.id that nothing else uses";
             return Err(Halt::new(HaltCode::BadConfig, cause, remedy).into());
         }
-        let bells = Bells::default();
+        let wakeups = Wakeups::default();
         let open_statuses = || CompactedLog::open(&client, &config.status_topic, || {});
         let statuses = has_status_topic.then(open_statuses).transpose()?;
-        let (steward, supervisor) = (bells.steward.clone(), bells.supervisor.clone());
+        let (rebalancer, supervisor) = (wakeups.rebalancer.clone(), wakeups.supervisor.clone());
         let configs = CompactedLog::open(&client, &config.config_topic, move || {
-            supervisor.ring();
-            steward.ring();
+            supervisor.notify();
+            rebalancer.notify();
         })?;
         configs.check_editable()?;
         let node = Self {
@@ -84,16 +101,16 @@ impl Node {
             cluster_id: client.cluster_id()?,
             statuses: statuses.map_or_else(open_statuses, Ok)?,
             configs,
-            bells,
+            wakeups,
             stop: stop.clone(),
             client,
             group_admin,
-            is_blind: AtomicBool::new(false),
-            roll: Mutex::default(),
-            muteness: Mutex::default(),
-            duties: Mutex::default(),
+            is_cut_off: AtomicBool::new(false),
+            group_view: Mutex::default(),
+            publish_error: Mutex::default(),
+            assignments: Mutex::default(),
         };
-        node.check_no_rival(&node.configs.values())?;
+        node.check_no_other_group(&node.configs.values())?;
         Ok(node)
     }
 
@@ -105,8 +122,8 @@ impl Node {
     }
 
     /// The workers that the coordinator takes to be alive, in an order that all of them agree on.
-    /// A list that lacks this one may as well be a new coordinator's, which lacks others too.
-    pub fn call_roll(&self) -> Result<Vec<Member>, Fault> {
+    /// A list without this worker is an error: it may be a new coordinator's, and lack others too.
+    pub fn list_members(&self) -> Result<Vec<Member>, Fault> {
         let ids = self.group_admin.members(&self.config.group)?;
         let members: BTreeSet<_> =
             ids.iter().filter_map(|id| member_of(&self.config, id)).collect();
@@ -117,30 +134,30 @@ impl Node {
         Ok(members.into_iter().collect())
     }
 
-    pub fn roll(&self) -> Roll {
-        lock(&self.roll).clone()
+    pub fn group_view(&self) -> GroupView {
+        lock(&self.group_view).clone()
     }
 
-    /// Keeps the last members through a trouble.
-    pub fn note_roll(&self, outcome: Result<Vec<Member>, Fault>) {
-        let mut roll = lock(&self.roll);
+    /// After a failure, the last known members are kept.
+    pub fn set_members(&self, outcome: Result<Vec<Member>, Fault>) {
+        let mut group_view = lock(&self.group_view);
         match outcome {
-            Ok(members) => *roll = Roll { members, last_error: None },
-            Err(fault) => roll.last_error = Some(conceal(&fault.to_string()).into_owned()),
+            Ok(members) => *group_view = GroupView { members, last_error: None },
+            Err(fault) => group_view.last_error = Some(conceal(&fault.to_string()).into_owned()),
         }
     }
 
-    pub fn note_muteness(&self, cause: Option<&str>) {
-        *lock(&self.muteness) = cause.map(|cause| conceal(cause).into_owned());
+    pub fn set_publish_error(&self, cause: Option<&str>) {
+        *lock(&self.publish_error) = cause.map(|cause| conceal(cause).into_owned());
     }
 
-    /// What keeps this worker from doing its part.
+    /// Why this worker is unhealthy, if it is.
     pub fn last_error(&self) -> Option<String> {
-        self.roll().last_error.or_else(|| lock(&self.muteness).clone())
+        self.group_view().last_error.or_else(|| lock(&self.publish_error).clone())
     }
 
-    pub fn duties(&self) -> MutexGuard<'_, BTreeMap<String, Duty>> {
-        lock(&self.duties)
+    pub fn assignments(&self) -> MutexGuard<'_, BTreeMap<String, Assignment>> {
+        lock(&self.assignments)
     }
 
     /// Changes the config topic, as [`CompactedLog::edit`] does.
@@ -149,13 +166,13 @@ impl Node {
         mut decide: impl FnMut(&Values) -> Result<(Edits, T), E>,
     ) -> Result<T, E> {
         self.configs.edit(|values| {
-            self.check_no_rival(values)?;
+            self.check_no_other_group(values)?;
             decide(values)
         })
     }
 
     /// Two groups on one config topic would take each other's connectors for ever.
-    fn check_no_rival(&self, values: &Values) -> Result<(), Fault> {
+    fn check_no_other_group(&self, values: &Values) -> Result<(), Fault> {
         let workers = Connector::all(values).into_values().filter_map(|it| it.worker);
         for group in workers.map(|worker| worker.group).collect::<BTreeSet<_>>() {
             if group != self.me.group && !self.group_admin.members(&group)?.is_empty() {

@@ -6,23 +6,23 @@ use super::records::{Connector, Member};
 
 /// The fewest moves that leave every connector on a member. With `evens_out`, they also leave no
 /// member with two more than another.
-pub(crate) fn moves<'a>(
+pub(super) fn moves<'a>(
     connectors: &'a BTreeMap<String, Connector>,
     members: &'a [Member],
     evens_out: bool,
 ) -> BTreeMap<&'a str, &'a Member> {
     let mut loads: Vec<(&Member, Vec<&str>)> = members.iter().map(|it| (it, Vec::new())).collect();
-    let mut homeless = Vec::new();
+    let mut unassigned = Vec::new();
     for (name, connector) in connectors {
         match loads.iter_mut().find(|(member, _)| connector.worker.as_ref() == Some(member)) {
             Some((_, load)) => load.push(name),
-            None => homeless.push(name.as_str()),
+            None => unassigned.push(name.as_str()),
         }
     }
     let mut moves = BTreeMap::new();
     loop {
         loads.sort_by_key(|(member, load)| (load.len(), *member));
-        let name = match (homeless.pop(), loads.as_mut_slice()) {
+        let name = match (unassigned.pop(), loads.as_mut_slice()) {
             (Some(name), _) => Some(name),
             (None, [(_, least), .., (_, most)]) if evens_out && most.len() > least.len() + 1 => {
                 most.pop()

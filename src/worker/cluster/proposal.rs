@@ -1,4 +1,4 @@
-//! Creating a connector, or changing its settings.
+//! Turns a connector's validated settings into an edit of the config topic.
 
 use std::collections::BTreeMap;
 
@@ -40,15 +40,15 @@ impl Proposal {
             ("state.topic".to_owned(), config.state_topic.clone()),
             ("signal.topic".to_owned(), config.signals.topic.clone()),
         ]);
-        // Digests, as references may have given the values.
+        // Digests, as the values may have come from a config provider.
         let digest = |(setting, what): (String, String)| {
             (setting, BASE64_STANDARD.encode(Sha256::digest(what)))
         };
         Self { name: config.name.clone(), settings, claims: claims.map(digest).collect() }
     }
 
-    /// A connector that shared a slot would acknowledge the other's changes while that is paused.
-    pub(crate) fn conflict(&self, values: &Values) -> Option<String> {
+    /// Two connectors that read a log under one identity would acknowledge each other's changes.
+    pub fn conflict(&self, values: &Values) -> Option<String> {
         let mut others = Connector::all(values).into_iter().filter(|(name, _)| *name != self.name);
         others.find_map(|(name, other)| {
             let is_taken = |claim: &String| other.claims.values().any(|theirs| theirs == claim);
@@ -73,9 +73,9 @@ impl Node {
             Some(Err(halt)) if Connector::is_newer(&values[&Connector::key(name)]) => {
                 return Err(halt.into());
             }
-            // Placed in the same edit, so that the steward need not compete with the next request.
+            // Placed in the same edit, so that the rebalancer need not compete with the next request.
             _ => {
-                let (mut connectors, members) = (Connector::all(values), self.call_roll()?);
+                let (mut connectors, members) = (Connector::all(values), self.list_members()?);
                 let connector = Connector::new(settings, first_target);
                 connectors.insert(name.to_owned(), connector.clone());
                 let worker = moves(&connectors, &members, false).remove(name).cloned();

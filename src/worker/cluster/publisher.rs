@@ -13,23 +13,25 @@ const STARTING_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) fn publish(node: &Node) {
     while !node.stop.is_stopped() {
-        let duties = node.duties().clone();
-        let statuses: Vec<_> =
-            duties.into_iter().map(|(name, duty)| (name, duty.into_status(&node.me))).collect();
+        let assignments = node.assignments().clone();
+        let statuses: Vec<_> = assignments
+            .into_iter()
+            .map(|(name, assignment)| (name, assignment.into_status(&node.me)))
+            .collect();
         let mut interval = if statuses.iter().any(|(_, it)| is_starting(it)) {
             STARTING_INTERVAL
         } else {
             INTERVAL
         };
-        let failure = post_news(node, statuses).err();
+        let failure = publish_changes(node, statuses).err();
         let cause =
             failure.map(|fault| format!("the connectors' statuses cannot be stored: {fault}"));
-        node.note_muteness(cause.as_deref());
+        node.set_publish_error(cause.as_deref());
         if let Some(cause) = cause {
             tracing::warn!("{cause}; retrying");
             interval = 5 * INTERVAL;
         }
-        node.bells.publisher.wait(interval);
+        node.wakeups.publisher.wait(interval);
     }
 }
 
@@ -41,11 +43,11 @@ fn is_starting(status: &Status) -> bool {
         && !status.health.as_ref().is_some_and(|health| has_begun(health.state))
 }
 
-/// Compares with the topic, and not with what was sent, so a zombie's late word is put right.
-fn post_news(node: &Node, mut statuses: Vec<(String, Status)>) -> Result<(), Fault> {
+/// Compares with the topic, and not with what was sent, so a zombie's late write is corrected.
+fn publish_changes(node: &Node, mut statuses: Vec<(String, Status)>) -> Result<(), Fault> {
     let stored = node.statuses.values();
     statuses.retain(|(name, status)| match Status::find(&stored, name) {
-        Some(Ok(stored)) => is_news(status, &stored),
+        Some(Ok(stored)) => has_changed(status, &stored),
         _ => true,
     });
     if statuses.is_empty() {
@@ -58,11 +60,11 @@ fn post_news(node: &Node, mut statuses: Vec<(String, Status)>) -> Result<(), Fau
         let connector = Connector::find(&configs, name).and_then(Result::ok);
         connector.is_some_and(|connector| connector.worker.as_ref() == Some(&node.me))
     };
-    let news = statuses.iter().filter(|(name, _)| is_ours(name));
-    node.statuses.append(&news.map(|(name, status)| status.edit(name)).collect())
+    let changed = statuses.iter().filter(|(name, _)| is_ours(name));
+    node.statuses.append(&changed.map(|(name, status)| status.edit(name)).collect())
 }
 
-fn is_news(status: &Status, stored: &Status) -> bool {
+fn has_changed(status: &Status, stored: &Status) -> bool {
     (&status.worker, &status.revision, &status.ending)
         != (&stored.worker, &stored.revision, &stored.ending)
         || match (&status.health, &stored.health) {

@@ -1,7 +1,7 @@
 //! Keeps every connector placed on a worker that is alive.
 //!
-//! Any worker could do this at any time, as edits do not overlap. The others leave it to the
-//! first in the group for a moment, only so that they need not all try.
+//! Any worker can do this at any time, as edits are atomic. The group's first member gets a head
+//! start, only so that the workers do not all try at once.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,9 +15,9 @@ use crate::model::Fault;
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-const FIRSTS_HEAD_START: Duration = Duration::from_secs(3);
+const HEAD_START: Duration = Duration::from_secs(3);
 
-pub(crate) struct Steward<'a> {
+pub(crate) struct Rebalancer<'a> {
     node: &'a Node,
     members: Vec<Member>,
     /// Only a newcomer is a reason to disturb a connector that runs well.
@@ -26,7 +26,7 @@ pub(crate) struct Steward<'a> {
     unreadable_since: Option<Instant>,
 }
 
-impl<'a> Steward<'a> {
+impl<'a> Rebalancer<'a> {
     pub fn new(node: &'a Node) -> Self {
         Self {
             node,
@@ -41,30 +41,30 @@ impl<'a> Steward<'a> {
         let node = self.node;
         while !node.stop.is_stopped() {
             let outcome = self.round().map(|()| self.members.clone());
-            let (before, is_well) =
-                (node.roll().last_error, outcome.is_ok() && self.unsettled_since.is_none());
-            node.note_roll(outcome);
-            match node.roll().last_error {
+            let (before, is_healthy) =
+                (node.group_view().last_error, outcome.is_ok() && self.unsettled_since.is_none());
+            node.set_members(outcome);
+            match node.group_view().last_error {
                 now if now == before || node.stop.is_stopped() => {}
                 Some(last_error) => tracing::warn!("{last_error}; retrying"),
                 None => tracing::info!("the worker is in touch with its cluster again"),
             }
-            node.bells.steward.wait(if is_well { ROUND_INTERVAL } else { RETRY_INTERVAL });
+            node.wakeups.rebalancer.wait(if is_healthy { ROUND_INTERVAL } else { RETRY_INTERVAL });
         }
     }
 
     fn round(&mut self) -> Result<(), Fault> {
         let node = self.node;
-        // Read first, so that the status of a connector that is newer than the configs is not in it.
+        // Read before the configs, or a new connector's status could pass for a deleted one's.
         let statuses = node.statuses.values();
         let configs = self.read_configs()?;
-        self.call_roll()?;
+        self.refresh_members()?;
         let is_first = self.members.first() == Some(&node.me);
         if self.plan(&configs).is_empty() {
             (self.has_newcomer, self.unsettled_since) = (false, None);
         } else {
             let waited = self.unsettled_since.get_or_insert_with(Instant::now).elapsed();
-            if is_first || waited >= FIRSTS_HEAD_START {
+            if is_first || waited >= HEAD_START {
                 self.move_connectors()?;
             }
         }
@@ -81,15 +81,15 @@ impl<'a> Steward<'a> {
         let (node, outcome) = (self.node, self.node.configs.catch_up());
         let since = self.unreadable_since.unwrap_or_else(Instant::now);
         self.unreadable_since = outcome.is_err().then_some(since);
-        let is_blind = outcome.is_err() && since.elapsed() >= node.config.session_timeout;
-        node.is_blind.store(is_blind, Ordering::SeqCst);
+        let is_cut_off = outcome.is_err() && since.elapsed() >= node.config.session_timeout;
+        node.is_cut_off.store(is_cut_off, Ordering::SeqCst);
         outcome.map(|()| node.configs.values())
     }
 
     fn move_connectors(&mut self) -> Result<(), Fault> {
         let node = self.node;
         let moved = node.edit(|configs| {
-            self.call_roll()?;
+            self.refresh_members()?;
             let moved = self.plan(configs);
             Ok::<_, Fault>((moved.iter().map(|(name, it)| it.edit(name)).collect(), moved))
         })?;
@@ -100,13 +100,13 @@ impl<'a> Steward<'a> {
         Ok(())
     }
 
-    fn call_roll(&mut self) -> Result<(), Fault> {
-        let members = self.node.call_roll()?;
+    fn refresh_members(&mut self) -> Result<(), Fault> {
+        let members = self.node.list_members()?;
         if members != self.members {
             let addresses: Vec<_> = members.iter().map(|member| member.address.as_str()).collect();
             tracing::info!("the workers are {}", addresses.join(", "));
             self.has_newcomer |= members.iter().any(|member| !self.members.contains(member));
-            self.node.note_roll(Ok(members.clone()));
+            self.node.set_members(Ok(members.clone()));
             self.members = members;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! What workers keep in their two topics.
+//! What workers store in the config topic and the status topic.
 
 use std::collections::BTreeMap;
 
@@ -59,7 +59,6 @@ pub(crate) struct Member {
 pub(crate) struct Connector {
     pub settings: Settings,
     /// Digests of what no other connector may use, by the setting that names it.
-    #[serde(default)]
     pub claims: BTreeMap<String, String>,
     pub target: Target,
     /// Changes whenever the connector has to start anew.
@@ -98,7 +97,7 @@ impl Record for Connector {
     const KEY_PREFIX: &'static str = "connector:";
 }
 
-/// In the status topic: what a worker has made of one revision of a connector.
+/// In the status topic: how one revision of a connector is doing on its worker.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Status {
     pub worker: Member,
@@ -108,7 +107,7 @@ pub(crate) struct Status {
     pub health: Option<Health>,
 }
 
-/// How a run ended that no one had stopped.
+/// How a run ended, if it did so without being asked to stop.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Ending {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::node::Node;
-use super::records::{Connector, Ending, Member, Record, Status, Target};
+use super::node::{Assignment, Node};
+use super::records::{Connector, Ending, Record, Target};
 use crate::config::{conceal, mask_keys_in};
 use crate::model::{Fault, Halt, HaltCode, StoredHalt};
 use crate::pipeline::{Lease, Monitor, Pipeline};
@@ -15,24 +15,6 @@ use crate::runtime::StopHandle;
 
 /// A run that takes longer to stop is left behind. The next one fences it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// What this worker has made of a connector.
-#[derive(Clone)]
-pub(crate) struct Duty {
-    pub revision: String,
-    pub target: Target,
-    pub ending: Option<Ending>,
-    /// Kept from one revision to the next. There is none until the settings have been read.
-    pub monitor: Option<Monitor>,
-}
-
-impl Duty {
-    pub fn into_status(self, me: &Member) -> Status {
-        let Self { revision, target, ending, monitor } = self;
-        let health = monitor.as_ref().map(Monitor::health);
-        Status { worker: me.clone(), revision, target, ending, health }
-    }
-}
 
 pub(crate) struct Run {
     revision: String,
@@ -52,39 +34,39 @@ struct Task {
 impl Run {
     pub fn start(node: &Arc<Node>, name: &str, connector: &Connector) -> Self {
         let (revision, target) = (connector.revision.clone(), connector.target);
-        let mut duties = node.duties();
-        let monitor = duties.remove(name).and_then(|duty| duty.monitor);
-        duties.insert(
+        let mut assignments = node.assignments();
+        let monitor = assignments.remove(name).and_then(|assignment| assignment.monitor);
+        assignments.insert(
             name.into(),
-            Duty { revision: revision.clone(), target, ending: None, monitor },
+            Assignment { revision: revision.clone(), target, ending: None, monitor },
         );
-        drop(duties);
+        drop(assignments);
 
         let (stop, has_ended) = (StopHandle::default(), Arc::new(AtomicBool::new(false)));
         let (node, name, connector) = (node.clone(), name.to_owned(), connector.clone());
         let task = Arc::new(Task { node, name, connector, stop: stop.clone() });
         let (own_task, own_flag) = (task.clone(), has_ended.clone());
         let work = move || {
-            // Of the highest level, so that every line that is logged has it.
+            // At error level, so that no log filter drops the name.
             let _span = tracing::error_span!("connector", name = own_task.name).entered();
-            own_task.conclude(contained(|| own_task.run()));
+            own_task.record_outcome(catch_panic(|| own_task.run()));
             own_flag.store(true, Ordering::SeqCst);
-            own_task.node.bells.supervisor.ring();
+            own_task.node.wakeups.supervisor.notify();
         };
         if let Err(error) = thread::Builder::new().name("connector".to_owned()).spawn(work) {
-            task.conclude(Err(Halt::no_thread(error)));
+            task.record_outcome(Err(Halt::no_thread(error)));
             has_ended.store(true, Ordering::SeqCst);
         }
         Self { revision, stop, stopping_since: None, has_ended }
     }
 
-    /// Whether it is what `connector` asks for, be it running, halted or finished.
-    pub fn serves(&self, connector: &Connector) -> bool {
+    /// Whether it is of `connector`'s current revision, be it running, halted or finished.
+    pub fn is_current(&self, connector: &Connector) -> bool {
         self.revision == connector.revision && !self.stop.is_stopped()
     }
 
-    /// Asks it to stop, and says whether it is out of the way.
-    pub fn wind_down(&mut self) -> bool {
+    /// Asks it to stop. True once it has, or is no longer waited for.
+    pub fn try_stop(&mut self) -> bool {
         self.stop.stop();
         let waited = self.stopping_since.get_or_insert_with(Instant::now).elapsed();
         self.has_ended() || waited >= STOP_TIMEOUT
@@ -102,9 +84,10 @@ impl Task {
             let cause = mask_keys_in(&error.errors().join("; "), settings);
             Halt::new(HaltCode::BadConfig, cause, "correct the connector's config")
         })?;
-        let adopt =
-            |duty: &mut Duty| duty.monitor.get_or_insert_with(|| Monitor::new(&config)).clone();
-        let Some(monitor) = self.with_duty(adopt) else { return Ok(()) };
+        let adopt = |assignment: &mut Assignment| {
+            assignment.monitor.get_or_insert_with(|| Monitor::new(&config)).clone()
+        };
+        let Some(monitor) = self.with_assignment(adopt) else { return Ok(()) };
         monitor.reconfigure(&config);
         if self.connector.target != Target::Running {
             monitor.locate_state(&kafka);
@@ -131,7 +114,7 @@ impl Task {
         }))
     }
 
-    fn conclude(&self, outcome: Result<(), Halt>) {
+    fn record_outcome(&self, outcome: Result<(), Halt>) {
         let ending = match &outcome {
             Err(halt) if self.stop.is_stopped() => return tracing::info!("while stopping: {halt}"),
             Ok(()) if self.stop.is_stopped() || self.connector.target != Target::Running => None,
@@ -141,9 +124,9 @@ impl Task {
                 Some(Ending::Halted(concealed(halt)))
             }
         };
-        let monitor = self.with_duty(|duty| {
-            duty.ending = ending;
-            duty.monitor.clone()
+        let monitor = self.with_assignment(|assignment| {
+            assignment.ending = ending;
+            assignment.monitor.clone()
         });
         // A pipeline has reported its own halt, but neither a panic nor bad settings.
         if let (Err(halt), Some(monitor)) = (&outcome, monitor.flatten())
@@ -151,23 +134,23 @@ impl Task {
         {
             monitor.halted(halt);
         }
-        self.node.bells.publisher.ring();
+        self.node.wakeups.publisher.notify();
     }
 
-    /// Does nothing once the duty has ended, or passed to a later run.
-    fn with_duty<T>(&self, change: impl FnOnce(&mut Duty) -> T) -> Option<T> {
-        let mut duties = self.node.duties();
-        duties.get_mut(&self.name).filter(|_| !self.stop.is_stopped()).map(change)
+    /// Does nothing once the assignment has ended, or passed to a later run.
+    fn with_assignment<T>(&self, change: impl FnOnce(&mut Assignment) -> T) -> Option<T> {
+        let mut assignments = self.node.assignments();
+        assignments.get_mut(&self.name).filter(|_| !self.stop.is_stopped()).map(change)
     }
 }
 
-/// A panic becomes the halt of what panicked.
-pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T, Halt>) -> Result<T, Halt> {
+/// Turns a panic into a halt, without the panic's message, which could quote a row.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T, Halt>) -> Result<T, Halt> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(Halt::internal("rowferry panicked")))
 }
 
-/// Without the values that references gave.
+/// Hides values that came from config providers, as they may be secrets.
 pub(crate) fn concealed(halt: &Halt) -> StoredHalt {
     let (cause, remedy) = (conceal(halt.cause()).into(), conceal(halt.remedy()).into());
     StoredHalt { cause, remedy, ..halt.into() }
@@ -179,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_panic_is_a_halt_that_quotes_nothing() {
-        let halt = contained::<()>(|| panic!("a row")).unwrap_err();
+        let halt = catch_panic::<()>(|| panic!("a row")).unwrap_err();
         assert_eq!((halt.code(), halt.cause()), (HaltCode::Internal, "rowferry panicked"));
     }
 }

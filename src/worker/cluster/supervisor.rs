@@ -22,29 +22,31 @@ pub(crate) fn supervise(node: &Arc<Node>) {
         wanted.retain(|_, connector| !is_leaving && connector.worker.as_ref() == Some(&node.me));
         let mut is_waiting = false;
         runs.retain(|name, run| {
-            if wanted.get(name).is_some_and(|connector| run.serves(connector)) {
+            if wanted.get(name).is_some_and(|connector| run.is_current(connector)) {
                 return true;
             }
-            let is_gone = run.wind_down();
+            let is_gone = run.try_stop();
             if is_gone && !wanted.contains_key(name) {
                 tracing::info!("connector {name} has left this worker");
             }
             if is_gone && !run.has_ended() {
                 tracing::warn!("connector {name} is slow to stop, and is not waited for");
-                // It will report its end, which must not pass for that of the next run.
-                node.duties().entry(name.clone()).and_modify(|duty| duty.monitor = None);
+                // The old run will still report its end, so the next run needs a monitor of its own.
+                node.assignments()
+                    .entry(name.clone())
+                    .and_modify(|assignment| assignment.monitor = None);
             }
             is_waiting |= !is_gone;
             !is_gone
         });
-        node.duties().retain(|name, _| wanted.contains_key(name));
+        node.assignments().retain(|name, _| wanted.contains_key(name));
         if is_leaving && runs.is_empty() {
             return;
         }
         for (name, connector) in &wanted {
             runs.entry(name.clone()).or_insert_with(|| Run::start(node, name, connector));
         }
-        node.bells.publisher.ring();
-        node.bells.supervisor.wait(if is_waiting { STOPPING_INTERVAL } else { IDLE_INTERVAL });
+        node.wakeups.publisher.notify();
+        node.wakeups.supervisor.wait(if is_waiting { STOPPING_INTERVAL } else { IDLE_INTERVAL });
     }
 }

@@ -1,24 +1,42 @@
-//! Decides from its headers whether a request may come in.
+//! Access control from a request's headers: the host name, cross-site requests and Basic auth.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use openssl::{memcmp, sha::sha256};
 
 use super::ApiError;
 use crate::config::HttpConfig;
 
-pub(super) struct Gate {
+pub(super) struct Access {
     /// Digests of `user:password`, which can be compared in constant time.
     users: Vec<[u8; 32]>,
     /// The DNS names that we answer to; `None` for any.
     hosts: Option<Vec<String>>,
 }
 
-impl Gate {
+pub(super) async fn guard(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let Err(refusal) = access.admit(request.method(), request.headers()) else {
+        return next.run(request).await;
+    };
+    let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="rowferry", charset="UTF-8""#)];
+    let challenge = (refusal.status == StatusCode::UNAUTHORIZED).then_some(challenge);
+    // Or a client that is refused could keep its connection for as long as it went on asking.
+    ([(CONNECTION, "close")], challenge, refusal).into_response()
+}
+
+impl Access {
     pub fn new(config: &HttpConfig, is_secure: bool) -> Self {
         let users: Vec<_> =
             config.users.iter().map(|user| sha256(user.expose().as_bytes())).collect();
@@ -30,7 +48,7 @@ impl Gate {
         Self { users, hosts: (!takes_any_host).then(|| hosts.collect()) }
     }
 
-    pub fn admit(&self, method: &Method, headers: &HeaderMap) -> Result<(), ApiError> {
+    fn admit(&self, method: &Method, headers: &HeaderMap) -> Result<(), ApiError> {
         let (status, message) = if !self.knows_host(headers) {
             let message = "This server does not answer to that host name. \
                            Use its IP address, or add the name to rest.allowed.hosts.";

@@ -1,7 +1,7 @@
-//! The HTTP server. It serves a [`Router`], and keeps from it whatever should not reach it.
+//! The HTTP server. It serves a [`Router`] to the requests that pass its checks.
 //!
 //! ```text
-//! accept ─▶ TLS ─▶ headers ─▶ gate: host, password, origin ─▶ whole body ─▶ router
+//! accept ─▶ TLS ─▶ headers ─▶ access: host, password, origin ─▶ whole body ─▶ router
 //! ```
 //!
 //! Each step that waits for the client has a time limit, and connections are limited in number.
@@ -9,6 +9,7 @@
 mod access;
 mod connection;
 mod error;
+mod middleware;
 mod tls;
 mod write_timeout;
 
@@ -25,8 +26,8 @@ pub(crate) use error::ApiError;
 
 use crate::config::{HttpConfig, Listener};
 use crate::model::{Halt, HaltCode};
-use access::Gate;
-use connection::Entrance;
+use access::Access;
+use connection::Acceptor;
 
 /// Further clients wait in the kernel's queue, and leave file descriptors to the connectors.
 const CONNECTIONS_MAX: usize = 256;
@@ -73,10 +74,10 @@ impl Server {
             let _context = runtime.enter();
             let socket = tokio::net::TcpListener::from_std(socket)
                 .map_err(|error| Halt::internal(format!("a port cannot be watched: {error}")))?;
-            let gate = Gate::new(&self.config, tls.is_some());
-            let entrance =
-                Entrance { tls, gate, router: router.clone(), timeout: self.config.timeout };
-            runtime.spawn(accept(socket, Arc::new(entrance), permits.clone()));
+            let (access, timeout) = (Access::new(&self.config, tls.is_some()), self.config.timeout);
+            let router = middleware::wrap(router.clone(), access, timeout);
+            let acceptor = Acceptor { tls, router, timeout };
+            runtime.spawn(accept(socket, Arc::new(acceptor), permits.clone()));
         }
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("http".to_owned()).spawn(move || {
@@ -137,7 +138,7 @@ fn check_exposure(listener: &Listener, config: &HttpConfig) -> Result<(), Halt> 
     Ok(())
 }
 
-async fn accept(socket: tokio::net::TcpListener, entrance: Arc<Entrance>, permits: Arc<Semaphore>) {
+async fn accept(socket: tokio::net::TcpListener, acceptor: Arc<Acceptor>, permits: Arc<Semaphore>) {
     // Each connection holds a clone of its peer's token.
     let mut peers = HashMap::<IpAddr, Arc<()>>::new();
     while let Ok(permit) = permits.clone().acquire_owned().await {
@@ -148,9 +149,9 @@ async fn accept(socket: tokio::net::TcpListener, entrance: Arc<Entrance>, permit
                 if Arc::strong_count(token) > PEER_CONNECTIONS_MAX {
                     continue;
                 }
-                let (entrance, token) = (entrance.clone(), token.clone());
+                let (acceptor, token) = (acceptor.clone(), token.clone());
                 tokio::spawn(async move {
-                    entrance.serve(stream).await;
+                    acceptor.serve(stream).await;
                     drop((permit, token));
                 });
             }

@@ -1,4 +1,4 @@
-//! A stream that gives up on a peer who does not take what is written.
+//! A stream whose writes time out if the peer does not read.
 
 use std::io;
 use std::pin::Pin;
@@ -8,20 +8,20 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
-pub(super) struct Impatient<S> {
+pub(super) struct WriteTimeout<S> {
     stream: S,
-    patience: Duration,
+    timeout: Duration,
     /// Runs from the first write that has to wait until the next flush, so a trickle does not reset it.
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl<S> Impatient<S> {
-    pub fn new(stream: S, patience: Duration) -> Self {
-        Self { stream, patience, deadline: None }
+impl<S> WriteTimeout<S> {
+    pub fn new(stream: S, timeout: Duration) -> Self {
+        Self { stream, timeout, deadline: None }
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -31,17 +31,17 @@ impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, deadline } = self.get_mut();
+        let Self { stream, timeout, deadline } = self.get_mut();
         if let Poll::Ready(written) = Pin::new(stream).poll_write(context, bytes) {
             return Poll::Ready(written);
         }
-        ready!(deadline.get_or_insert_with(|| Box::pin(sleep(*patience))).as_mut().poll(context));
+        ready!(deadline.get_or_insert_with(|| Box::pin(sleep(*timeout))).as_mut().poll(context));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 
@@ -65,7 +65,7 @@ mod tests {
     #[tokio::test]
     async fn a_write_that_is_never_read_fails() {
         let (ours, _theirs) = tokio::io::duplex(8);
-        let mut stream = Impatient::new(ours, Duration::from_millis(1));
+        let mut stream = WriteTimeout::new(ours, Duration::from_millis(1));
         stream.write_all(b"fits").await.unwrap();
         let error = stream.write_all(b"does not fit").await.unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::TimedOut);

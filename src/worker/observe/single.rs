@@ -18,8 +18,8 @@ pub(crate) fn routes_of_one(monitor: Monitor) -> Router {
 
 fn health(monitor: &Monitor) -> (StatusCode, Json<Health>) {
     let health = monitor.health();
-    let is_well = health.state == Condition::Streaming;
-    (if is_well { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(health))
+    let is_healthy = health.state == Condition::Streaming;
+    (if is_healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(health))
 }
 
 impl Observed for Monitor {
