@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 
 use super::codec::logical::temporal;
-use super::types::error::ConvertError;
+use super::types::ConvertError;
 use super::types::mapping::Mapping;
 use crate::config::TypeModes;
 use crate::model::{Column, ColumnType, TypeRules};

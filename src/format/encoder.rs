@@ -21,7 +21,7 @@ use crate::model::{
     Table, TableName, Transaction,
 };
 use crate::runtime::since_epoch;
-use crate::transform::RecordTemplate;
+use crate::transform::Template;
 
 /// Its methods block while the registry answers, and never retry.
 pub(crate) struct Encoder {
@@ -32,8 +32,8 @@ pub(crate) struct Encoder {
     /// The index of the last plan used, which is most often the next.
     recent: usize,
     buffers: Buffers,
-    /// The open transaction, if transaction metadata is wanted.
-    open_transaction: Option<OpenTransaction>,
+    /// `None` unless transaction metadata is wanted.
+    transaction: Option<OpenTransaction>,
 }
 
 impl Encoder {
@@ -44,7 +44,7 @@ impl Encoder {
             indexes: HashMap::new(),
             recent: 0,
             buffers: Buffers::default(),
-            open_transaction: None,
+            transaction: None,
         }
     }
 
@@ -77,10 +77,8 @@ impl Encoder {
     /// Whether each registry in use is there and takes our credentials. Creates nothing.
     pub fn check_registry(&self) -> Result<(), Fault> {
         let records = &self.planner.config.records;
-        [&records.key, &records.value]
-            .into_iter()
-            .filter_map(Registry::of)
-            .try_for_each(|it| it.check())
+        let registries = [&records.key, &records.value].map(Registry::of);
+        registries.iter().flatten().try_for_each(Registry::check)
     }
 
     /// Whether these tables' topics and fields stay apart, and the column settings and transforms
@@ -118,21 +116,14 @@ impl Encoder {
         if let (Some(_), EventKind::Change { xid, .. }) =
             (&self.planner.config.control_events.transaction_topic, event.kind)
         {
-            if let Some(open_transaction) = self
-                .open_transaction
-                .as_mut()
-                .filter(|open_transaction| !open_transaction.has_begun)
-            {
-                open_transaction.file_place = event.file_place.cloned();
+            if let Some(open) = self.transaction.as_mut().filter(|open| !open.has_begun) {
+                open.file_place = event.file_place.cloned();
             }
             self.begin_transaction(records)?;
             // A keyless table's held changes come after their transactions have ended.
             let alone = Order { xid, commit: event.position, ..Order::default() };
-            order = Some(
-                self.open_transaction
-                    .as_ref()
-                    .map_or(alone, |open_transaction| open_transaction.order(&event.table.name)),
-            );
+            order =
+                Some(self.transaction.as_ref().map_or(alone, |open| open.order(&event.table.name)));
         }
         let written = self.plans[self.recent].write(
             event,
@@ -141,8 +132,8 @@ impl Encoder {
             &mut self.buffers,
             records,
         )?;
-        if let Some((open_transaction, order)) = self.open_transaction.as_mut().zip(order) {
-            open_transaction.count(&event.table.name, order);
+        if let Some((open, order)) = self.transaction.as_mut().zip(order) {
+            open.count(&event.table.name, order);
         }
         Ok(written)
     }
@@ -161,22 +152,19 @@ impl Encoder {
         let (config, count) = (&self.planner.config, records.len());
         let template = match control {
             ControlEvent::Begin(transaction) => {
-                self.open_transaction = config
-                    .control_events
-                    .transaction_topic
-                    .is_some()
-                    .then(|| OpenTransaction::new(*transaction));
+                let is_wanted = config.control_events.transaction_topic.is_some();
+                self.transaction = is_wanted.then(|| OpenTransaction::new(*transaction));
                 None
             }
             ControlEvent::End => self
-                .open_transaction
+                .transaction
                 .take()
-                .filter(|open_transaction| open_transaction.has_begun)
-                .and_then(|open_transaction| open_transaction.end(config)),
+                .filter(|open| open.has_begun)
+                .and_then(|open| open.end(config)),
             ControlEvent::Heartbeat => Some(control_events::heartbeat(config, since_epoch())),
             ControlEvent::Message { message, transaction, previous_commit } => {
                 self.begin_transaction(records)?;
-                let order = self.open_transaction.as_mut().map(OpenTransaction::add_message);
+                let order = self.transaction.as_mut().map(OpenTransaction::add_message);
                 let mut template =
                     control_events::message(&self.planner.config, message, order.is_some())?;
                 let metadata =
@@ -193,13 +181,10 @@ impl Encoder {
             } => {
                 // This claims the topic, which no other table may have.
                 self.find_plan(table)?;
-                self.open_transaction.take_if(|_| !truncate_has_transaction(&self.planner.config));
+                self.transaction.take_if(|_| !truncate_has_transaction(&self.planner.config));
                 self.begin_transaction(records)?;
-                let order = self
-                    .open_transaction
-                    .as_mut()
-                    .map(|open_transaction| open_transaction.add(&table.name));
-                let mut template = self.planner.template(table, RecordKind::Truncate)?;
+                let order = self.transaction.as_mut().map(|open| open.add(&table.name));
+                let mut template = self.planner.templates(table)?.template(RecordKind::Truncate)?;
                 let mut metadata =
                     control_metadata(Some(transaction), position, previous_commit, order);
                 metadata.file_place = file_place;
@@ -213,10 +198,7 @@ impl Encoder {
 
     /// A transaction that gives no other record gets no BEGIN and END either.
     pub fn begin_transaction(&mut self, records: &mut Records) -> Result<(), Fault> {
-        let begin = self
-            .open_transaction
-            .as_mut()
-            .and_then(|open_transaction| open_transaction.begin(&self.planner.config));
+        let begin = self.transaction.as_mut().and_then(|open| open.begin(&self.planner.config));
         begin.into_iter().try_for_each(|template| self.encode_constants(template, records))
     }
 
@@ -225,20 +207,18 @@ impl Encoder {
         let config = &self.planner.config;
         let Some(topic) = config.notification_topic.clone() else { return Ok(()) };
         let (key, value) = notification(notice, &config.topic_prefix, since_epoch());
-        self.encode_constants(RecordTemplate::new(topic, Some(key), Some(value)), records)
+        self.encode_constants(Template::new(topic, Some(key), Some(value)), records)
     }
 
     /// Appends a record that is not a table's row, as the transforms leave it; they may remove it.
     /// The trees hold only constants.
     pub(super) fn encode_constants(
         &mut self,
-        template: RecordTemplate,
+        template: Template,
         records: &mut Records,
     ) -> Result<(), Fault> {
-        if let Some(record) = self.planner.plan_constants(template)? {
-            record.write_constant(records)?;
-        }
-        Ok(())
+        let Some(record) = self.planner.plan_constants(template)? else { return Ok(()) };
+        Ok(record.write_constant(records)?)
     }
 
     fn find_plan(&mut self, table: &Arc<Table>) -> Result<usize, Fault> {

@@ -37,5 +37,5 @@ pub(crate) use encoder::Encoder;
 pub(crate) use registry::client::Registry;
 pub(crate) use registry::offline_schemas::{OfflineSchema, OfflineSchemas};
 pub(crate) use registry::subjects::KeySchemas;
-pub(crate) use types::error::ConvertError;
+pub(crate) use types::ConvertError;
 pub(crate) use types::mapping;

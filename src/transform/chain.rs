@@ -1,17 +1,17 @@
 //! Runs the configured transforms over a record's template.
 
 use super::smt::{fields, outbox, routing, unwrap};
-use super::{Evaluator, RecordTemplate};
+use super::{Evaluator, Template};
 use crate::config::{Action, Predicate, TooCostly, Transform};
 use crate::model::{Halt, HaltCode};
 
 /// `None` if a transform removes the record. Errors call the records those of `origin`.
 pub(crate) fn apply_chain(
     chain: &[Transform],
-    mut template: RecordTemplate,
+    mut template: Template,
     origin: &str,
     evaluator: &mut dyn Evaluator,
-) -> Result<Option<RecordTemplate>, Halt> {
+) -> Result<Option<Template>, Halt> {
     for transform in chain {
         match apply(transform, template, origin, evaluator) {
             Ok(Some(next)) => template = next,
@@ -28,10 +28,10 @@ pub(crate) fn apply_chain(
 
 fn apply(
     transform: &Transform,
-    mut template: RecordTemplate,
+    mut template: Template,
     origin: &str,
     evaluator: &mut dyn Evaluator,
-) -> Result<Option<RecordTemplate>, Halt> {
+) -> Result<Option<Template>, Halt> {
     if let Some(predicate) = &transform.predicate {
         let holds = match predicate {
             Predicate::Topic(pattern) => pattern.matches(&template.topic)?,

@@ -1,7 +1,7 @@
 //! Kafka Connect's single message transforms (SMTs), and the column masks that come before them.
 //!
 //! A key or value is a tree of [`Node`]s: Connect's schema, with an expression over the event at
-//! each leaf. A [`RecordTemplate`] is built once for each schema of a table and kind of event, and
+//! each leaf. A [`Template`] is built once for each schema of a table and kind of event, and
 //! the transforms rearrange that template, so they cost nothing per row. One that depends on a
 //! row's value gets it from an [`Evaluator`], and is run again for each new value.
 //!
@@ -24,6 +24,6 @@ pub(crate) use record::function::*;
 pub(crate) use record::names::{field_name, schema_name};
 pub(crate) use record::node::*;
 pub(crate) use record::schema::*;
-pub(crate) use record::template::{Evaluator, NEW_KEY_HEADER, OLD_KEY_HEADER, RecordTemplate};
+pub(crate) use record::template::{Evaluator, NEW_KEY_HEADER, OLD_KEY_HEADER, Template};
 pub(crate) use smt::payload::outline_payload;
 pub(crate) use smt::values::blank;

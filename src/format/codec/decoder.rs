@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use super::avro::reader::AvroTypes;
-use super::json::reader::{self as json, JsonTypes, PLAIN};
+use super::json::reader as json;
+use super::json::reader::{JsonTypes, PLAIN};
 use super::logical;
 use super::serializer::MAGIC_BYTE;
 use super::string::reader as struct_text;

@@ -5,8 +5,7 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use num_bigint::{BigInt, Sign};
 
-pub(crate) const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
-pub(crate) const VARIABLE_SCALE_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
+pub(super) const VARIABLE_SCALE_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
 
 /// Above PostgreSQL's limits. It keeps a damaged scale from asking for gigabytes of zeros.
 const SCALE_MAX: usize = 200_000;
@@ -18,11 +17,11 @@ const MICROSECOND: i64 = 1000;
 const DAY: i64 = 86_400 * SECOND;
 
 /// Appends a JSON string; `None` unless `text` is UTF-8.
-pub(crate) fn write_text(out: &mut Vec<u8>, text: &[u8]) -> Option<()> {
+pub(super) fn write_text(out: &mut Vec<u8>, text: &[u8]) -> Option<()> {
     serde_json::to_writer(out, str::from_utf8(text).ok()?).ok()
 }
 
-pub(crate) fn write_integer(out: &mut Vec<u8>, number: i64, meaning: Option<&str>) {
+pub(super) fn write_integer(out: &mut Vec<u8>, number: i64, meaning: Option<&str>) {
     match meaning.and_then(|meaning| temporal(number, meaning)) {
         Some(text) => _ = write_text(out, text.as_bytes()),
         None => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
@@ -30,7 +29,7 @@ pub(crate) fn write_integer(out: &mut Vec<u8>, number: i64, meaning: Option<&str
 }
 
 /// Appends a decimal if there is a scale, or else Base64.
-pub(crate) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8], scale: Option<i64>) {
+pub(super) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8], scale: Option<i64>) {
     let decimal = scale.and_then(|scale| decimal(bytes, scale));
     write_text(out, decimal.unwrap_or_else(|| BASE64_STANDARD.encode(bytes)).as_bytes());
 }
@@ -42,7 +41,7 @@ pub(crate) fn close(out: &mut Vec<u8>, bracket: u8) {
 }
 
 /// `name`, if it is that of a date or a time.
-pub(crate) fn temporal_name(name: &str) -> Option<String> {
+pub(super) fn temporal_name(name: &str) -> Option<String> {
     temporal(0, name).map(|_| name.to_owned())
 }
 

@@ -5,13 +5,20 @@
 //! 2. choose the writer in [`serializer`];
 //! 3. recognise its bytes in [`decoder`], which `tail`, `replay` and `verify` read with.
 
-pub(crate) mod avro;
-pub(crate) mod constant;
-pub(crate) mod decoder;
-pub(crate) mod java_text;
-pub(crate) mod json;
+pub(super) mod avro;
+pub(super) mod constant;
+pub(super) mod decoder;
+mod java_text;
+pub(super) mod json;
 pub(crate) mod logical;
-pub(crate) mod offline;
-pub(crate) mod serializer;
-pub(crate) mod string;
-pub(crate) mod writer;
+pub(super) mod offline;
+mod serializer;
+mod string;
+mod writer;
+
+pub(super) use constant::{write_constant, write_value};
+pub(super) use java_text::{append_base64, append_plain};
+pub(super) use json::writer::{HeaderJson, Json};
+pub(super) use serializer::{Compiled, Serializer, can_be_default, name_adjustment};
+pub(super) use string::writer::JavaString;
+pub(super) use writer::{Collection, Nullability, Writer, written};

@@ -1,6 +1,7 @@
 //! Chooses the writer for a configured converter, and says what its encoding allows.
 
-use super::avro::schema::{self as avro, full_name, schema_text};
+use super::avro::schema as avro;
+use super::avro::schema::{full_name, schema_text};
 use super::avro::writer::{Avro, BareBytes};
 use super::json::writer::{Json, schema_prefix};
 use super::string::writer::JavaString;

@@ -52,8 +52,8 @@ pub(crate) trait Writer {
         Self::bytes(out, unscaled);
     }
 
-    fn open_struct(out: &mut Vec<u8>);
-    fn open_field(out: &mut Vec<u8>, name: &str);
+    fn open_struct(_out: &mut Vec<u8>) {}
+    fn open_field(_out: &mut Vec<u8>, _name: &str) {}
     #[inline]
     fn close_field(out: &mut Vec<u8>) {
         if Self::DELIMITED {
@@ -67,10 +67,10 @@ pub(crate) trait Writer {
         }
     }
 
-    fn open_collection(out: &mut Vec<u8>, collection: Collection);
+    fn open_collection(_out: &mut Vec<u8>, _collection: Collection) {}
     fn open_item(_out: &mut Vec<u8>, _collection: Collection) {}
-    fn close_key(out: &mut Vec<u8>, collection: Collection);
-    fn close_item(out: &mut Vec<u8>, collection: Collection);
+    fn close_key(_out: &mut Vec<u8>, _collection: Collection) {}
+    fn close_item(_out: &mut Vec<u8>, _collection: Collection) {}
     /// The first of the `count` items starts at `start`.
     fn close_collection(out: &mut Vec<u8>, collection: Collection, start: usize, count: usize);
 

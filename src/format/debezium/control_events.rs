@@ -9,9 +9,9 @@ use super::source_block::{namespace, source};
 use crate::config::ConnectorConfig;
 use crate::format::mapping;
 use crate::model::{Halt, LogMessage, TableName};
-use crate::transform::{Kind, Metadata, Node, RecordTemplate, Unit};
+use crate::transform::{Kind, Metadata, Node, Template, Unit};
 
-pub(crate) fn heartbeat(config: &ConnectorConfig, now: Duration) -> RecordTemplate {
+pub(crate) fn heartbeat(config: &ConnectorConfig, now: Duration) -> Template {
     let server =
         ("serverName", Node::constant(Kind::String.required(), config.topic_prefix.as_str()));
     let millis = i64::try_from(now.as_millis()).unwrap_or(i64::MAX);
@@ -19,9 +19,9 @@ pub(crate) fn heartbeat(config: &ConnectorConfig, now: Duration) -> RecordTempla
     let key = Node::group("io.debezium.connector.common.ServerNameKey", Some(1), [server]);
     let value = Node::group("io.debezium.connector.common.Heartbeat", Some(1), [time]);
     let partition = Some(Node::constant(Kind::Int32.required(), 0));
-    RecordTemplate {
+    Template {
         partition,
-        ..RecordTemplate::new(config.control_events.heartbeat_topic.clone(), Some(key), Some(value))
+        ..Template::new(config.control_events.heartbeat_topic.clone(), Some(key), Some(value))
     }
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn message(
     config: &ConnectorConfig,
     message: &LogMessage,
     in_transaction: bool,
-) -> Result<RecordTemplate, Halt> {
+) -> Result<Template, Halt> {
     let (schema, conversion) = mapping::binary(config.records.types.binary);
     let mut text = String::from("\\x");
     message.content.iter().try_for_each(|byte| write!(text, "{byte:02x}")).ok();
@@ -48,5 +48,5 @@ pub(crate) fn message(
     ];
     let key = Node::group(name("MessageKey"), Some(1), [prefix]);
     let value = Node::group(name("MessageValue"), Some(1), fields);
-    Ok(RecordTemplate::new(config.control_events.message_topic.clone(), Some(key), Some(value)))
+    Ok(Template::new(config.control_events.message_topic.clone(), Some(key), Some(value)))
 }

@@ -6,11 +6,11 @@ use super::fallback_value::{default, unchanged, zero};
 use super::source_block::{source, truncate_has_transaction};
 use crate::config::{ConnectorConfig, Converter, Operation, RecordConfig};
 use crate::format::Dialect;
-use crate::format::codec::serializer::{can_be_default, name_adjustment};
+use crate::format::codec::{can_be_default, name_adjustment};
 use crate::model::{Column, Halt, HaltCode, Table};
 use crate::transform::{
     ColumnValue, Constant, Evaluator, Expression, Image, Kind, Metadata, NEW_KEY_HEADER, Node,
-    OLD_KEY_HEADER, RecordTemplate, Unit, field_name, schema_name, treat_field, treat_key_field,
+    OLD_KEY_HEADER, Template, Unit, field_name, schema_name, treat_field, treat_key_field,
 };
 
 /// The kinds of record that a table's events give. Within one kind, all have the same fields.
@@ -56,6 +56,8 @@ pub(crate) struct TableTemplates<'a> {
     table: &'a Table,
     config: &'a ConnectorConfig,
     dialect: &'a dyn Dialect,
+    /// Masks the columns' defaults, which are constants.
+    constants: Box<dyn Evaluator>,
     pub topic: String,
     /// The columns of the records' key, which need not be the table's.
     pub key_columns: Vec<usize>,
@@ -66,54 +68,49 @@ impl<'a> TableTemplates<'a> {
         table: &'a Table,
         config: &'a ConnectorConfig,
         dialect: &'a dyn Dialect,
+        constants: Box<dyn Evaluator>,
     ) -> Result<Self, Halt> {
         config.records.columns.check_decidable(table)?;
         let key_columns = config.records.columns.key(table);
         check_field_names(table, &key_columns, &config.records)?;
-        Ok(Self { table, config, dialect, topic: config.table_topic(&table.name), key_columns })
+        let topic = config.table_topic(&table.name);
+        Ok(Self { table, config, dialect, constants, topic, key_columns })
     }
 
-    /// `evaluator` is only asked about constants, to mask the columns' defaults.
-    pub fn template(
-        &self,
-        kind: RecordKind,
-        evaluator: &mut dyn Evaluator,
-    ) -> Result<RecordTemplate, Halt> {
+    pub fn template(&mut self, kind: RecordKind) -> Result<Template, Halt> {
+        use RecordKind::{NewKeyCreate, OldKeyDelete, OldKeyTombstone};
         let is_delete = kind.operation() == Some(Operation::Delete);
         let (own, other, header) = match is_delete {
             true => (Image::Before, Image::After, NEW_KEY_HEADER),
             false => (Image::After, Image::Before, OLD_KEY_HEADER),
         };
-        let key = if kind == RecordKind::Truncate { None } else { self.key(own, evaluator)? };
-        let mut template = RecordTemplate::new(self.topic.clone(), key, None);
-        match self.envelope(kind, evaluator)? {
+        let key = if kind == RecordKind::Truncate { None } else { self.key(own)? };
+        let mut template = Template::new(self.topic.clone(), key, None);
+        match self.envelope(kind)? {
             Node::Struct(delete) if kind.is_tombstone() => template.follows = Some(delete),
             envelope => template.value = Some(envelope),
         }
-        if let RecordKind::OldKeyDelete | RecordKind::OldKeyTombstone | RecordKind::NewKeyCreate =
-            kind
-        {
-            template
-                .headers
-                .extend(self.key(other, evaluator)?.map(|key| (header.to_owned(), key)));
+        if let OldKeyDelete | OldKeyTombstone | NewKeyCreate = kind {
+            template.headers.extend(self.key(other)?.map(|key| (header.to_owned(), key)));
         }
         Ok(template)
     }
 
     /// `None` for a table with no key.
-    pub fn key(&self, image: Image, evaluator: &mut dyn Evaluator) -> Result<Option<Node>, Halt> {
+    pub fn key(&mut self, image: Image) -> Result<Option<Node>, Halt> {
         let (table, records) = (self.table, &self.config.records);
         let mut fields = Vec::new();
         for &index in &self.key_columns {
             let Some(column) = table.columns.get(index) else { continue };
             let node = self.column(column, index, image, &records.key).into_key();
-            let node = treat_key_field(&records.columns, &table.name, column, node, evaluator)?;
+            let node =
+                treat_key_field(&records.columns, &table.name, column, node, &mut *self.constants)?;
             fields.push((field_name(&column.name, records.field_names), node));
         }
         Ok((!fields.is_empty()).then(|| Node::group(self.name("Key"), None, fields)))
     }
 
-    fn envelope(&self, kind: RecordKind, evaluator: &mut dyn Evaluator) -> Result<Node, Halt> {
+    fn envelope(&mut self, kind: RecordKind) -> Result<Node, Halt> {
         let operation = match kind.operation() {
             None => "r",
             Some(Operation::Create) => "c",
@@ -126,20 +123,14 @@ impl<'a> TableTemplates<'a> {
             RecordKind::Truncate => truncate_has_transaction(self.config),
             _ => true,
         };
+        let has_transaction =
+            has_transaction && self.config.control_events.transaction_topic.is_some();
         let written = |unit| Node::metadata(Kind::Int64.optional(), Metadata::WrittenTime(unit));
         let fields = [
-            (
-                "before",
-                self.row(Image::Before, operation == "d" || kind == RecordKind::Update, evaluator)?,
-            ),
-            ("after", self.row(Image::After, !matches!(operation, "d" | "t"), evaluator)?),
+            ("before", self.row(Image::Before, operation == "d" || kind == RecordKind::Update)?),
+            ("after", self.row(Image::After, !matches!(operation, "d" | "t"))?),
             ("source", source(&self.table.name, self.config, kind == RecordKind::Read)),
-            (
-                "transaction",
-                transaction_block(
-                    has_transaction && self.config.control_events.transaction_topic.is_some(),
-                ),
-            ),
+            ("transaction", transaction_block(has_transaction)),
             ("op", Node::constant(Kind::String.required(), operation)),
             ("ts_ms", written(Unit::Millis)),
             ("ts_us", written(Unit::Micros)),
@@ -148,18 +139,20 @@ impl<'a> TableTemplates<'a> {
         Ok(Node::group(self.name("Envelope"), Some(2), fields))
     }
 
-    fn row(
-        &self,
-        image: Image,
-        is_present: bool,
-        evaluator: &mut dyn Evaluator,
-    ) -> Result<Node, Halt> {
+    fn row(&mut self, image: Image, is_present: bool) -> Result<Node, Halt> {
         let (table, records) = (self.table, &self.config.records);
         let mut fields = Vec::new();
         for (index, column) in table.columns.iter().enumerate() {
             let node = self.column(column, index, image, &records.value);
             let length = self.dialect.declared_length(&column.kind);
-            let node = treat_field(&records.columns, &table.name, column, length, node, evaluator)?;
+            let node = treat_field(
+                &records.columns,
+                &table.name,
+                column,
+                length,
+                node,
+                &mut *self.constants,
+            )?;
             fields.extend(node.map(|node| (field_name(&column.name, records.field_names), node)));
         }
         let row = Node::group(self.name("Value"), None, fields).optional();
@@ -186,7 +179,7 @@ impl<'a> TableTemplates<'a> {
     }
 }
 
-pub(crate) fn transaction_block(is_present: bool) -> Node {
+pub(super) fn transaction_block(is_present: bool) -> Node {
     let fields = [
         ("id", Node::metadata(Kind::String.required(), Metadata::TransactionId)),
         ("total_order", Node::metadata(Kind::Int64.required(), Metadata::TotalOrder)),

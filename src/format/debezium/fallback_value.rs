@@ -4,9 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 use serde_json::json;
 
-use crate::format::codec::json::writer::Json;
-use crate::format::types::convert::convert;
-use crate::format::types::text::Scratch;
+use crate::format::codec::Json;
+use crate::format::types::{Scratch, convert};
 use crate::transform::{Constant, Conversion, Kind, Schema};
 
 /// The value of a column's text; `None` if its field cannot hold it.
@@ -39,20 +38,11 @@ pub(crate) fn zero(conversion: &Conversion) -> Option<Constant> {
         ZonedTimestamp { .. } => return Some(json!("1970-01-01T00:00:00Z")),
         DecimalText { scale } => return Some(json!(format!("{:.*}", usize::from(*scale), 0.0))),
         Text | Bits | BitsAsNumber | VaryingBits | PaddedBits | HstoreJson | HstoreMap => "",
-        Boolean
-        | VaryingBit
-        | Integer
-        | UnsignedLong
-        | WidenedFloat
-        | Float
-        | Double
-        | DecimalDouble
-        | Decimal { .. }
-        | VariableDecimal
-        | Money { .. } => "0",
+        Boolean | VaryingBit | Integer | UnsignedLong | Float | WidenedFloat | Double => "0",
+        DecimalDouble | Decimal { .. } | VariableDecimal | Money { .. } => "0",
         Binary(_) => "\\x",
         Date | IsoDate => "1970-01-01",
-        Time(_) | IsoTime | ZonedTime | Span(_) | TimeOfDay(_) => "00:00:00",
+        Time(_) | IsoTime | Span(_) | TimeOfDay(_) => "00:00:00",
         Timestamp(_) | IsoTimestamp => "1970-01-01 00:00:00",
         IntervalMicros | IntervalText => "PT0S",
         // Only a point's field can be required.
@@ -80,25 +70,20 @@ pub(crate) fn unchanged(schema: &Schema, conversion: &Conversion, placeholder: &
 }
 
 fn placeholder_of_kind(schema: &Schema, placeholder: &[u8]) -> Constant {
+    use Kind::{Float32, Float64, Int8, Int16, Int32, Int64};
     let text = String::from_utf8_lossy(placeholder);
-    let is_number = |kind: &Kind| {
-        matches!(
-            kind,
-            Kind::Int8 | Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::Float32 | Kind::Float64
-        )
-    };
     match &schema.kind {
         Kind::Boolean => json!(false),
-        Kind::Int8 | Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::Float32 | Kind::Float64 => {
-            json!(0)
-        }
+        Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => json!(0),
         Kind::String if schema.is_named("io.debezium.data.Uuid") => {
             let uuid = uuid::Builder::from_md5_bytes(Md5::digest(placeholder).into());
             json!(uuid.into_uuid().to_string())
         }
         Kind::String => json!(text),
         Kind::Bytes => json!(BASE64_STANDARD.encode(placeholder)),
-        Kind::Array(item) if is_number(&item.kind) => {
+        Kind::Array(item)
+            if matches!(item.kind, Int8 | Int16 | Int32 | Int64 | Float32 | Float64) =>
+        {
             placeholder.iter().map(|byte| byte.cast_signed()).collect()
         }
         Kind::Array(item) => json!([placeholder_of_kind(item, placeholder)]),

@@ -1,12 +1,12 @@
 //! What Debezium's records contain, whatever their encoding.
 
-pub(crate) mod change;
-pub(crate) mod control_events;
-pub(crate) mod dead_letter;
-pub(crate) mod envelope;
-pub(crate) mod event_metadata;
-pub(crate) mod fallback_value;
-pub(crate) mod notification;
-pub(crate) mod signal;
-pub(crate) mod source_block;
-pub(crate) mod transaction_metadata;
+pub(super) mod change;
+pub(super) mod control_events;
+pub(super) mod dead_letter;
+pub(super) mod envelope;
+pub(super) mod event_metadata;
+mod fallback_value;
+pub(super) mod notification;
+pub(super) mod signal;
+pub(super) mod source_block;
+pub(super) mod transaction_metadata;

@@ -1,4 +1,4 @@
-//! The envelope's `source` block, and what else Debezium's connectors do differently from each other.
+//! The envelope's `source` block, and the other ways in which Debezium's connectors differ.
 //!
 //! This is the only file in `format/` that names a database.
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::event_metadata::{Order, write_transaction_id};
 use crate::config::ConnectorConfig;
 use crate::model::{FilePlace, TableName, Transaction};
-use crate::transform::{Constant, Kind, Node, RecordTemplate, Schema};
+use crate::transform::{Constant, Kind, Node, Schema, Template};
 
 /// Counts the events of the open transaction.
 pub(crate) struct OpenTransaction {
@@ -35,12 +35,8 @@ impl OpenTransaction {
     pub fn order(&self, table: &TableName) -> Order {
         let in_table =
             self.tables.iter().find(|(name, _)| name == table).map_or(0, |(_, count)| *count);
-        Order {
-            xid: self.transaction.xid,
-            commit: self.transaction.commit,
-            total: self.total,
-            in_table,
-        }
+        let Transaction { xid, commit, .. } = self.transaction;
+        Order { xid, commit, total: self.total, in_table }
     }
 
     pub fn count(&mut self, table: &TableName, order: Order) {
@@ -53,7 +49,7 @@ impl OpenTransaction {
         }
     }
 
-    /// Counts one event, and gives its place.
+    /// Counts one event, and gives its order.
     pub fn add(&mut self, table: &TableName) -> Order {
         let order = self.order(table).advance();
         self.count(table, order);
@@ -68,14 +64,14 @@ impl OpenTransaction {
     }
 
     /// The BEGIN record, the first time that it is asked for.
-    pub fn begin(&mut self, config: &ConnectorConfig) -> Option<RecordTemplate> {
+    pub fn begin(&mut self, config: &ConnectorConfig) -> Option<Template> {
         if mem::replace(&mut self.has_begun, true) {
             return None;
         }
         self.record(config, "BEGIN", Constant::Null, Constant::Null)
     }
 
-    pub fn end(self, config: &ConnectorConfig) -> Option<RecordTemplate> {
+    pub fn end(self, config: &ConnectorConfig) -> Option<Template> {
         let tables = self.tables.iter().map(|(name, count)| (name.to_string(), *count));
         let messages = (self.messages > 0).then(|| ("message".to_owned(), self.messages));
         let entry = |(name, count)| json!({"data_collection": name, "event_count": count});
@@ -88,14 +84,10 @@ impl OpenTransaction {
         status: &str,
         total: Constant,
         tables: Constant,
-    ) -> Option<RecordTemplate> {
+    ) -> Option<Template> {
+        let Transaction { xid, commit, committed_at_micros, .. } = self.transaction;
         let mut id = Vec::new();
-        write_transaction_id(
-            &mut id,
-            self.transaction.xid,
-            self.transaction.commit,
-            self.file_place.as_ref(),
-        );
+        write_transaction_id(&mut id, xid, commit, self.file_place.as_ref());
         let id = ("id", Node::constant(Kind::String.required(), String::from_utf8_lossy(&id)));
         let table = Kind::fields([
             ("data_collection", Kind::String.required()),
@@ -107,21 +99,12 @@ impl OpenTransaction {
             id.clone(),
             ("event_count", Node::constant(Kind::Int64.optional(), total)),
             ("data_collections", Node::constant(Kind::array(table).optional(), tables)),
-            (
-                "ts_ms",
-                Node::constant(
-                    Kind::Int64.required(),
-                    self.transaction.committed_at_micros.div_euclid(1000),
-                ),
-            ),
+            ("ts_ms", Node::constant(Kind::Int64.required(), committed_at_micros.div_euclid(1000))),
         ];
         let key = Node::group("io.debezium.connector.common.TransactionMetadataKey", Some(1), [id]);
         let value =
             Node::group("io.debezium.connector.common.TransactionMetadataValue", Some(1), fields);
-        Some(RecordTemplate::new(
-            config.control_events.transaction_topic.clone()?,
-            Some(key),
-            Some(value),
-        ))
+        let topic = config.control_events.transaction_topic.clone()?;
+        Some(Template::new(topic, Some(key), Some(value)))
     }
 }

@@ -1,7 +1,6 @@
 //! Reads Avro by its schema, and panics at whatever is not as the specification has it.
 
-use crate::format::codec::json::writer::Json;
-use crate::format::codec::writer::{Collection, Nullability, Writer};
+use crate::format::codec::{Collection, Json, Nullability, Writer};
 use crate::transform::{Kind, Schema};
 
 /// `avro` is a value that is not null, without its union's branch.

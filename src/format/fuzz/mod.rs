@@ -10,9 +10,8 @@ use std::sync::{Arc, LazyLock};
 use serde::de::IgnoredAny;
 
 use super::codec::avro::writer::Avro;
-use super::codec::json::writer::{HeaderJson, Json};
-use super::types::convert::convert;
-use super::types::text::Scratch;
+use super::codec::{HeaderJson, Json};
+use super::types::{Scratch, convert};
 use super::{Dialect, Encoder, OfflineSchemas};
 use crate::config::{self, ConnectorConfig, Converter, TypeModes};
 use crate::model::fuzz::{Script, Target, check_refusal, words};

@@ -1,10 +1,10 @@
 //! Compiles each kind of record once, and runs the result for each event.
 
-pub(crate) mod frame;
-pub(crate) mod function;
-pub(crate) mod planner;
-pub(crate) mod program;
-pub(crate) mod record_plan;
-pub(crate) mod record_time;
-pub(crate) mod table_plan;
-pub(crate) mod topic_owners;
+pub(super) mod frame;
+mod function;
+pub(super) mod planner;
+pub(super) mod program;
+pub(super) mod record_plan;
+mod record_time;
+pub(super) mod table_plan;
+mod topic_owners;

@@ -9,14 +9,12 @@ use super::record_time::RecordTimePlan;
 use super::topic_owners::TopicOwners;
 use crate::config::ConnectorConfig;
 use crate::format::Dialect;
-use crate::format::codec::json::writer::HeaderJson;
-use crate::format::codec::serializer::Serializer;
-use crate::format::codec::string::writer::JavaString;
+use crate::format::codec::{HeaderJson, JavaString, Serializer};
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
 use crate::format::registry::subjects::Subjects;
 use crate::model::{Fault, Halt, HaltCode, Table};
 use crate::transform::{
-    Constant, Evaluator, Function, Kind, Node, RecordTemplate, Schema, TimeForm, apply_chain,
+    Constant, Evaluator, Function, Kind, Node, Schema, Template, TimeForm, apply_chain,
 };
 
 pub(crate) struct Planner {
@@ -59,17 +57,15 @@ impl Planner {
     }
 
     /// The record for a created row; `None` if there is none, or if a transform must see the row.
-    fn dry_run(&self, table: &Table) -> Result<Option<RecordTemplate>, Halt> {
-        let template = self.template(table, RecordKind::Create)?;
+    fn dry_run(&self, table: &Table) -> Result<Option<Template>, Halt> {
+        let template = self.templates(table)?.template(RecordKind::Create)?;
         let mut evaluator = DryRun::default();
         let result = self.transform(template, &format!("table {}", table.name), &mut evaluator);
         if evaluator.needs_row { Ok(None) } else { result }
     }
 
-    /// A record of this kind, before any transform.
-    pub fn template(&self, table: &Table, kind: RecordKind) -> Result<RecordTemplate, Halt> {
-        TableTemplates::of(table, &self.config, self.dialect)?
-            .template(kind, &mut ConstantEvaluator)
+    pub fn templates<'a>(&'a self, table: &'a Table) -> Result<TableTemplates<'a>, Halt> {
+        TableTemplates::of(table, &self.config, self.dialect, Box::new(ConstantEvaluator))
     }
 
     /// The record of this kind for the frame's event, and for any other with the same answers.
@@ -85,7 +81,7 @@ impl Planner {
         {
             return Ok((Vec::new(), None));
         }
-        let template = self.template(event.table, kind)?;
+        let template = self.templates(event.table)?.template(kind)?;
         let mut evaluator = EventEvaluator { frame, workspace, questions: Vec::new() };
         let origin = format!("table {}", event.table.name);
         let template = self.transform(template, &origin, &mut evaluator).map_err(|halt| {
@@ -98,22 +94,18 @@ impl Planner {
         Ok((evaluator.questions, template.map(|template| self.compile(template)).transpose()?))
     }
 
-    pub fn plan_constants(
-        &mut self,
-        template: RecordTemplate,
-    ) -> Result<Option<RecordPlan>, Fault> {
+    pub fn plan_constants(&mut self, template: Template) -> Result<Option<RecordPlan>, Fault> {
         let origin = format!("topic {}", template.topic);
-        self.transform(template, &origin, &mut ConstantEvaluator)?
-            .map(|template| self.compile(template))
-            .transpose()
+        let template = self.transform(template, &origin, &mut ConstantEvaluator)?;
+        template.map(|template| self.compile(template)).transpose()
     }
 
     fn transform(
         &self,
-        template: RecordTemplate,
+        template: Template,
         origin: &str,
         evaluator: &mut dyn Evaluator,
-    ) -> Result<Option<RecordTemplate>, Halt> {
+    ) -> Result<Option<Template>, Halt> {
         let topic = template.topic.clone();
         let template = apply_chain(&self.config.records.transforms, template, origin, evaluator)?;
         if let Some(routed) = template.as_ref().filter(|template| template.topic != topic) {
@@ -122,8 +114,8 @@ impl Planner {
         Ok(template)
     }
 
-    fn compile(&mut self, template: RecordTemplate) -> Result<RecordPlan, Fault> {
-        let RecordTemplate { topic, key, value, headers, timestamp, partition, .. } = template;
+    fn compile(&mut self, template: Template) -> Result<RecordPlan, Fault> {
+        let Template { topic, key, value, headers, timestamp, partition, .. } = template;
         let part = |serializer: &mut Serializer, node: Option<Node>| {
             let writes_null = serializer.writes_null();
             let Some(node) = node.filter(|node| writes_null || !node.is_null()) else {
@@ -137,7 +129,7 @@ impl Planner {
             key: part(&mut self.keys, key)?,
             value: part(&mut self.values, value)?,
             headers: headers.into_iter().map(header).collect::<Result<_, Halt>>()?,
-            stamp: RecordTimePlan::compile(timestamp, partition)?,
+            time: RecordTimePlan::compile(timestamp, partition)?,
             topic: topic.into(),
         })
     }

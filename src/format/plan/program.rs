@@ -5,14 +5,9 @@
 
 use super::frame::Frame;
 use super::function::{FunctionError, Operand, OperandWriter, apply};
-use crate::format::codec::constant::write_constant;
-use crate::format::codec::json::writer::Json;
-use crate::format::codec::serializer::Compiled;
-use crate::format::codec::writer::{Nullability, Writer, written};
+use crate::format::codec::{Compiled, Json, Nullability, Writer, write_constant, written};
 use crate::format::debezium::event_metadata::Scalar;
-use crate::format::types::convert::convert;
-use crate::format::types::error::ConvertError;
-use crate::format::types::text::Scratch;
+use crate::format::types::{ConvertError, Scratch, convert};
 use crate::model::{Alteration, Halt, HaltCode, Value};
 use crate::transform::{
     ColumnValue, Constant, Conversion, Derived, Evaluator, Expression, Function, Group, Image,
@@ -88,7 +83,7 @@ impl Evaluator for ConstantEvaluator {
     }
 }
 
-pub(crate) fn parse_answer(json: &[u8]) -> Result<Constant, Halt> {
+pub(super) fn parse_answer(json: &[u8]) -> Result<Constant, Halt> {
     serde_json::from_slice(json).map_err(|_| Halt::internal("a transform's answer is not JSON"))
 }
 

@@ -12,7 +12,7 @@ pub(crate) struct RecordPlan {
     pub key: Part,
     pub value: Part,
     pub headers: Vec<(Arc<str>, Part)>,
-    pub stamp: Option<Box<RecordTimePlan>>,
+    pub time: Option<Box<RecordTimePlan>>,
 }
 
 /// A key, value or header.
@@ -60,7 +60,7 @@ impl RecordPlan {
             let value = part.write(frame, workspace, value)?.map(<[u8]>::to_vec);
             headers.push(Header { name: Arc::clone(name), value });
         }
-        let stamp = match &self.stamp {
+        let stamp = match &self.time {
             Some(plan) => plan.read(frame, workspace, value)?,
             None => Stamp::default(),
         };
@@ -76,7 +76,7 @@ impl RecordPlan {
         let headers: Vec<_> = self.headers.into_iter().map(header).collect::<Result<_, Halt>>()?;
         let (key, value) = (self.key.into_constant()?, self.value.into_constant()?);
         let (key, value) = (key.as_deref(), value.as_deref());
-        let stamp = self.stamp.map(|plan| plan.into_constant()).transpose()?.unwrap_or_default();
+        let stamp = self.time.map(|plan| plan.into_constant()).transpose()?.unwrap_or_default();
         records.push(Record { topic: &self.topic, key, value, headers: &headers, stamp });
         Ok(())
     }

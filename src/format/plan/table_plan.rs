@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::frame::Frame;
 use super::planner::{Planner, Questions};
-use super::program::{ConstantEvaluator, Program};
+use super::program::Program;
 use super::record_plan::{Buffers, RecordPlan};
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
 use crate::format::debezium::event_metadata::Order;
@@ -46,19 +46,17 @@ enum Outcome {
 impl TablePlan {
     /// A plan that has no records yet.
     pub fn new(table: &Arc<Table>, planner: &mut Planner) -> Result<Self, Halt> {
-        let templates = TableTemplates::of(table, &planner.config, planner.dialect)?;
-        planner.owners.claim(&templates.topic, &table.name)?;
-        let compile = |image| {
-            templates
-                .key(image, &mut ConstantEvaluator)?
-                .as_ref()
-                .map(Program::question)
-                .transpose()
-        };
+        let mut templates = planner.templates(table)?;
+        let mut compile = |image| templates.key(image)?.as_ref().map(Program::question).transpose();
+        // A topic that is taken is reported before a key that cannot be compiled.
+        let keys = (compile(Image::Before), compile(Image::After));
+        let TableTemplates { topic, key_columns, .. } = templates;
+        planner.owners.claim(&topic, &table.name)?;
+        let (table, keys) = (Arc::clone(table), keys.0?.zip(keys.1?));
         Ok(Self {
-            table: Arc::clone(table),
-            keys: compile(Image::Before)?.zip(compile(Image::After)?),
-            key_columns: templates.key_columns,
+            table,
+            key_columns,
+            keys,
             outcomes: Default::default(),
             record_plans: 0,
             has_warned: false,

@@ -36,7 +36,7 @@ impl Canonical {
 }
 
 /// The namespace and the name of the schema's outermost record.
-pub(crate) fn record_name(text: &str) -> [Value; 2] {
+pub(super) fn record_name(text: &str) -> [Value; 2] {
     let schema: Value = serde_json::from_str(text).unwrap_or_default();
     ["namespace", "name"].map(|part| schema[part].clone())
 }

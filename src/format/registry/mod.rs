@@ -1,6 +1,6 @@
 //! The schema registry, and which id each Avro schema gets.
 
-pub(crate) mod canonical;
-pub(crate) mod client;
-pub(crate) mod offline_schemas;
-pub(crate) mod subjects;
+mod canonical;
+pub(super) mod client;
+pub(super) mod offline_schemas;
+pub(super) mod subjects;

@@ -15,17 +15,17 @@ use crate::format::debezium::envelope::{RecordKind, TableTemplates};
 use crate::format::plan::frame::Frame;
 use crate::format::plan::program::{ConstantEvaluator, Program, Workspace};
 use crate::runtime::since_epoch;
-use crate::transform::RecordTemplate;
+use crate::transform::Template;
 
-fn template(settings: &[(&str, &str)], table: &Table, kind: RecordKind) -> RecordTemplate {
+fn template(settings: &[(&str, &str)], table: &Table, kind: RecordKind) -> Template {
     let avro = [
         ("value.converter", "AvroConverter"),
         ("value.converter.schema.registry.url", "http://127.0.0.1"),
     ];
     let config = config(&[&avro, settings].concat());
-    TableTemplates::of(table, &config, &PostgresDialect)
+    TableTemplates::of(table, &config, &PostgresDialect, Box::new(ConstantEvaluator))
         .unwrap()
-        .template(kind, &mut ConstantEvaluator)
+        .template(kind)
         .unwrap()
 }
 

@@ -294,7 +294,7 @@ fn records_that_are_not_rows_pass_through_the_chain() {
     let tree = || Node::group("Beat", None, [("n", Node::constant(Kind::Int32.required(), 1))]);
     let mut encode = |topic: &str| {
         encoder.encode_constants(
-            crate::transform::RecordTemplate::new(topic.into(), Some(tree()), Some(tree())),
+            crate::transform::Template::new(topic.into(), Some(tree()), Some(tree())),
             &mut records,
         )
     };

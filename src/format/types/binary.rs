@@ -5,8 +5,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 use super::error::ConvertError;
 use super::text::{boolean, checked_utf8};
 use crate::config::BinaryMode;
-use crate::format::codec::java_text::append_base64;
-use crate::format::codec::writer::Writer;
+use crate::format::codec::{Writer, append_base64};
 
 const NOT_HEX: u8 = 0xFF;
 const HEX_VALUES: [u8; 256] = {

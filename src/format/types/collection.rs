@@ -4,9 +4,8 @@ use std::iter::from_fn;
 
 use super::error::ConvertError;
 use super::text::{Scratch, between, checked_utf8, integer, parse, split_at_byte};
-use crate::format::codec::json::writer::Json;
-use crate::format::codec::writer::Nullability::{Optional, Required};
-use crate::format::codec::writer::{Collection, Writer};
+use crate::format::codec::Nullability::{Optional, Required};
+use crate::format::codec::{Collection, Json, Writer};
 
 /// Takes one item off the front of `rest`, quotes and all. An unquoted one ends at `delimiter`.
 fn take_item<'a>(rest: &mut &'a [u8], delimiter: u8) -> Result<&'a [u8], ConvertError> {

@@ -3,7 +3,7 @@
 use super::error::ConvertError;
 use super::text::{Scratch, boolean, checked_utf8, compact_json, double, integer, parse};
 use super::{binary, collection, decimal, interval, loss, shapes, time, wkb};
-use crate::format::codec::writer::Writer;
+use crate::format::codec::Writer;
 use crate::model::{Alteration, date_parts, is_real_day};
 use crate::transform::{Calendar, Conversion, Unit, ZeroDate};
 
@@ -19,7 +19,8 @@ pub(crate) fn convert<W: Writer>(
 ) -> Result<(), ConvertError> {
     match conversion {
         Conversion::Text => W::string(out, checked_utf8(text)?),
-        Conversion::Boolean => W::boolean(out, boolean(text)?),
+        Conversion::VaryingBit if text.is_empty() => return Err(ConvertError::BitLength),
+        Conversion::Boolean | Conversion::VaryingBit => W::boolean(out, boolean(text)?),
         Conversion::Integer => W::integer(out, integer(text)?),
         Conversion::Float => W::float(out, parse(text)?),
         Conversion::Double => W::double(out, double(text)?),
@@ -29,11 +30,8 @@ pub(crate) fn convert<W: Writer>(
             W::double(out, value);
         }
         Conversion::Decimal { scale } => {
-            W::decimal(
-                out,
-                decimal::unscaled(text, usize::from(*scale), scratch.cleared())?,
-                *scale,
-            );
+            let unscaled = decimal::unscaled(text, usize::from(*scale), scratch.cleared())?;
+            W::decimal(out, unscaled, *scale);
         }
         Conversion::VariableDecimal => decimal::write_variable::<W>(out, text, scratch.cleared())?,
         Conversion::DecimalText { .. } => W::string(out, decimal::as_text(checked_utf8(text)?)),
@@ -43,15 +41,14 @@ pub(crate) fn convert<W: Writer>(
             scratch.altered.count_if(Alteration::DecimalRounded, is_rounded);
         }
         Conversion::Binary(mode) => binary::write_bytea::<W>(out, text, *mode, scratch.cleared())?,
-        Conversion::Bits => W::bytes(out, binary::bits(text, scratch.cleared())?),
         Conversion::BitsAsNumber => {
             scratch.altered.count_if(Alteration::BitsShortened, text.starts_with(b"0"));
             W::bytes(out, binary::bits(text, scratch.cleared())?);
         }
         Conversion::VaryingBits if text.starts_with(b"0") => return Err(ConvertError::BitLength),
-        Conversion::VaryingBits => W::bytes(out, binary::bits(text, scratch.cleared())?),
-        Conversion::VaryingBit if text.is_empty() => return Err(ConvertError::BitLength),
-        Conversion::VaryingBit => W::boolean(out, boolean(text)?),
+        Conversion::Bits | Conversion::VaryingBits => {
+            W::bytes(out, binary::bits(text, scratch.cleared())?)
+        }
         Conversion::Date => W::integer(out, time::days(text)?),
         Conversion::Time(unit) => {
             count_if_cut(scratch, text, *unit);
@@ -62,9 +59,7 @@ pub(crate) fn convert<W: Writer>(
             W::integer(out, time::since_1970(text, *unit)?);
         }
         Conversion::IsoDate => W::string(out, time::iso_date(text, scratch.cleared())?),
-        Conversion::IsoTime | Conversion::ZonedTime => {
-            W::string(out, time::iso_time(text, scratch.cleared())?)
-        }
+        Conversion::IsoTime => W::string(out, time::iso_time(text, scratch.cleared())?),
         Conversion::IsoTimestamp => W::string(out, time::iso_timestamp(text, scratch.cleared())?),
         Conversion::ZonedTimestamp { fraction_digits } => {
             W::string(out, time::zoned_timestamp(text, *fraction_digits, scratch.cleared())?);
@@ -157,7 +152,7 @@ fn convert_date<W: Writer>(
     convert_time::<W>(&calendar.conversion, text, scratch, out)
 }
 
-/// For a time whose fraction is padded to its column's digits. An ISO string has no zeros at its end.
+/// For a time whose fraction is padded with zeros, which an ISO string must not end in.
 #[inline]
 fn convert_time<W: Writer>(
     conversion: &Conversion,

@@ -7,8 +7,7 @@ use num_bigint::{BigInt, Sign};
 use super::error::ConvertError;
 use super::text::{digit, parse, split_at_byte, split_sign};
 use crate::config::DecimalMode;
-use crate::format::codec::java_text::append_plain;
-use crate::format::codec::writer::{Nullability, Writer};
+use crate::format::codec::{Nullability, Writer, append_plain};
 
 /// So many digits always fit an `i64`.
 const SMALL_DIGITS_MAX: usize = 18;

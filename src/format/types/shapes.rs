@@ -2,8 +2,8 @@
 
 use super::error::ConvertError;
 use super::text::parse;
-use crate::format::codec::writer::Nullability::{Optional, Required};
-use crate::format::codec::writer::{Collection, Writer};
+use crate::format::codec::Nullability::{Optional, Required};
+use crate::format::codec::{Collection, Writer};
 use crate::transform::Shape;
 
 const LITTLE_ENDIAN: u8 = 1;

@@ -2,8 +2,8 @@
 
 use super::binary::from_hex;
 use super::error::ConvertError;
-use crate::format::codec::writer::Nullability::{Optional, Required};
-use crate::format::codec::writer::Writer;
+use crate::format::codec::Nullability::{Optional, Required};
+use crate::format::codec::Writer;
 
 const LITTLE_ENDIAN: u8 = 1;
 const HAS_SRID: u32 = 0x2000_0000;
@@ -23,12 +23,7 @@ pub(super) fn write_extended<W: Writer>(
     let srid = (word(0)? & HAS_SRID != 0).then(|| word(1)).transpose()?;
     W::open_struct(out);
     W::field(out, "wkb", Required, |out| W::bytes(out, wkb));
-    match srid {
-        Some(srid) => {
-            W::field(out, "srid", Optional, |out| W::integer(out, srid.cast_signed().into()))
-        }
-        None => W::null_field(out, "srid", Optional),
-    }
+    write_srid::<W>(out, srid.map(u32::cast_signed));
     if has_extensions_field {
         W::null_field(out, "extensions", Optional);
     }
@@ -53,13 +48,17 @@ pub(super) fn write_after_srid<W: Writer>(
         W::field(out, "y", Required, |out| W::double(out, f64::from_le_bytes(y)));
     }
     W::field(out, "wkb", if is_point { Optional } else { Required }, |out| W::bytes(out, wkb));
-    match i32::from_le_bytes(srid) {
-        0 => W::null_field(out, "srid", Optional),
-        srid => W::field(out, "srid", Optional, |out| W::integer(out, srid.into())),
-    }
+    write_srid::<W>(out, Some(i32::from_le_bytes(srid)).filter(|&srid| srid != 0));
     if !is_point {
         W::null_field(out, "extensions", Optional);
     }
     W::close_struct(out);
     Ok(())
+}
+
+fn write_srid<W: Writer>(out: &mut Vec<u8>, srid: Option<i32>) {
+    match srid {
+        Some(srid) => W::field(out, "srid", Optional, |out| W::integer(out, srid.into())),
+        None => W::null_field(out, "srid", Optional),
+    }
 }

@@ -35,9 +35,9 @@ pub(crate) enum Conversion {
     Time(Unit),
     Timestamp(Unit),
     IsoDate,
+    /// Moved to UTC, if it has an offset.
     IsoTime,
     IsoTimestamp,
-    ZonedTime,
     ZonedTimestamp {
         fraction_digits: usize,
     },

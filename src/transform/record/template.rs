@@ -7,7 +7,7 @@ use crate::transform::{Constant, Function, Group, Kind, Node};
 pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
 pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
 
-pub(crate) struct RecordTemplate {
+pub(crate) struct Template {
     pub topic: String,
     /// `None` has no schema either, unlike a null leaf.
     pub key: Option<Node>,
@@ -36,7 +36,7 @@ pub(crate) trait Evaluator {
     }
 }
 
-impl RecordTemplate {
+impl Template {
     pub fn new(topic: String, key: Option<Node>, value: Option<Node>) -> Self {
         Self {
             topic,

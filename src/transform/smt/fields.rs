@@ -6,12 +6,12 @@ use crate::model::{Halt, HaltCode};
 use crate::transform::record::function::TIMESTAMP;
 use crate::transform::record::template::{as_struct, inapplicable, no_field};
 use crate::transform::{
-    Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, RecordTemplate,
+    Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, Template,
 };
 
 pub(crate) fn value_to_key(
     paths: &[FieldPath],
-    template: &mut RecordTemplate,
+    template: &mut Template,
     evaluator: &mut dyn Evaluator,
 ) -> Result<(), Halt> {
     // Connect fails on a tombstone. Its key may have the same fields, and then it can go on.
@@ -37,7 +37,7 @@ fn follow(node: &Node, path: &[String]) -> Option<Node> {
 
 pub(crate) fn edit_key(
     edit: &Edit,
-    template: &mut RecordTemplate,
+    template: &mut Template,
     evaluator: &mut dyn Evaluator,
 ) -> Result<(), Halt> {
     let Some(key) = template.key.take() else { return Ok(()) };
@@ -61,7 +61,7 @@ pub(crate) fn edit_key(
 
 pub(crate) fn edit_value(
     edit: &Edit,
-    template: &mut RecordTemplate,
+    template: &mut Template,
     evaluator: &mut dyn Evaluator,
 ) -> Result<(), Halt> {
     if let (Some(envelope), Edit::Mask { fields, .. } | Edit::Replace { exclude: fields, .. }) =
@@ -98,7 +98,7 @@ fn apply(
     edit: &Edit,
     node: Node,
     what: &str,
-    template: &RecordTemplate,
+    template: &Template,
     evaluator: &mut dyn Evaluator,
 ) -> Result<Node, Halt> {
     let as_required = |node| Ok::<_, Halt>(Group { optional: false, ..as_struct(node, what)? });
@@ -188,7 +188,7 @@ fn within(
     Ok(Node::Struct(group))
 }
 
-fn inserted(insertion: &Insertion, template: &RecordTemplate) -> Result<Node, Halt> {
+fn inserted(insertion: &Insertion, template: &Template) -> Result<Node, Halt> {
     let null = Expression::Constant(().into());
     let text = |text: &str| (Kind::String.required(), Expression::Constant(text.into()));
     let (mut schema, expression) = match (&insertion.content, &template.timestamp) {

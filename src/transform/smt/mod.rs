@@ -1,8 +1,8 @@
 //! The single message transforms of Connect and Debezium.
 
-pub(crate) mod fields;
-pub(crate) mod outbox;
-pub(crate) mod payload;
-pub(crate) mod routing;
-pub(crate) mod unwrap;
-pub(crate) mod values;
+pub(super) mod fields;
+pub(super) mod outbox;
+pub(super) mod payload;
+pub(super) mod routing;
+pub(super) mod unwrap;
+pub(super) mod values;

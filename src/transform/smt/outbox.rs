@@ -5,16 +5,15 @@ use crate::config::{DateFormat, Expansion, InvalidOperation, Outbox, Place, Unix
 use crate::model::{Halt, HaltCode};
 use crate::transform::record::template::{as_struct, inapplicable};
 use crate::transform::{
-    Conversion, Evaluator, Expression, Function, Group, Kind, Node, RecordTemplate, TIMESTAMP,
-    TimeForm,
+    Conversion, Evaluator, Expression, Function, Group, Kind, Node, TIMESTAMP, Template, TimeForm,
 };
 
 pub(crate) fn apply(
     options: &Outbox,
-    mut template: RecordTemplate,
+    mut template: Template,
     origin: &str,
     evaluator: &mut dyn Evaluator,
-) -> Result<Option<RecordTemplate>, Halt> {
+) -> Result<Option<Template>, Halt> {
     if evaluator.is_null(template.value.as_ref())? {
         return Ok(None);
     }

@@ -118,7 +118,7 @@ fn numbers_fit(text: &str) -> bool {
     tokens.filter(|token| !token.is_empty()).all(fits)
 }
 
-pub(crate) fn payload_schema(outline: &str) -> Option<Schema> {
+pub(super) fn payload_schema(outline: &str) -> Option<Schema> {
     Some(schema(&serde_json::from_str(outline).ok()?, "payload"))
 }
 

@@ -3,12 +3,9 @@
 use crate::config::MergeTables;
 use crate::model::Halt;
 use crate::transform::record::template::as_struct;
-use crate::transform::{Kind, Node, RecordTemplate, schema_name};
+use crate::transform::{Kind, Node, Template, schema_name};
 
-pub(crate) fn merge_tables(
-    options: &MergeTables,
-    template: &mut RecordTemplate,
-) -> Result<(), Halt> {
+pub(crate) fn merge_tables(options: &MergeTables, template: &mut Template) -> Result<(), Halt> {
     let Some(topic) = options.topic.apply(&template.topic)? else { return Ok(()) };
     let name = |last: &str| schema_name(&format!("{topic}.{last}"), options.schema_names);
     if let Some(key) = template.key.take() {

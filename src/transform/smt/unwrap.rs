@@ -3,13 +3,13 @@
 use crate::config::{AddedField, Deletes, Unwrap};
 use crate::model::Halt;
 use crate::transform::record::template::{as_struct, no_field};
-use crate::transform::{DECIMAL, Evaluator, Expression, Group, Kind, Node, RecordTemplate};
+use crate::transform::{DECIMAL, Evaluator, Expression, Group, Kind, Node, Template};
 
 pub(crate) fn apply(
     options: &Unwrap,
-    mut template: RecordTemplate,
+    mut template: Template,
     evaluator: &mut dyn Evaluator,
-) -> Result<Option<RecordTemplate>, Halt> {
+) -> Result<Option<Template>, Halt> {
     let text = |text: &str| Node::constant(Kind::String.optional(), text);
     if evaluator.is_null(template.value.as_ref())? {
         // In Debezium a tombstone shares the delete's headers, and then gets its own `op`.

@@ -67,7 +67,7 @@ fn replacement_value(schema: &Schema, text: &str) -> Option<Constant> {
     }
 }
 
-pub(crate) fn cast(
+pub(super) fn cast(
     target: CastType,
     field: &str,
     node: Node,
@@ -115,7 +115,7 @@ pub(crate) fn derive_default(
     (!is_float || default.is_number()).then_some(default)
 }
 
-pub(crate) fn convert_time(edit: &TimeEdit, field: &str, node: Node) -> Result<Node, Halt> {
+pub(super) fn convert_time(edit: &TimeEdit, field: &str, node: Node) -> Result<Node, Halt> {
     let source = node.schema();
     let text = || {
         let format = edit.format.clone().map(TimeForm::Text);

@@ -1,6 +1,7 @@
 //! Walks Avro's bytes beside their schema: to find a record's fields, or to write readable JSON.
 //!
-//! It builds no tree of values, which would cost more than all else that a replay does.
+//! `replay` and `verify` need only the bytes of each field. So this builds no tree of values, as
+//! `apache-avro` does, which would cost more than all else that they do.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -286,7 +287,7 @@ where
 }
 
 fn decimal_scale(schema: &Json) -> Option<i64> {
-    if schema["connect.name"] == logical::DECIMAL
+    if schema["connect.name"] == crate::transform::DECIMAL
         && let Some(scale) = schema["connect.parameters"]["scale"].as_str()
     {
         return scale.parse().ok();

@@ -57,16 +57,6 @@ impl<const COUNTS_BYTES: bool> Writer for Avro<COUNTS_BYTES> {
         out.extend_from_slice(bytes);
     }
 
-    fn open_struct(_: &mut Vec<u8>) {}
-
-    fn open_field(_: &mut Vec<u8>, _: &str) {}
-
-    fn open_collection(_: &mut Vec<u8>, _: Collection) {}
-
-    fn close_key(_: &mut Vec<u8>, _: Collection) {}
-
-    fn close_item(_: &mut Vec<u8>, _: Collection) {}
-
     /// One block, as Java writes it, so the count has to be moved in front of the items.
     fn close_collection(out: &mut Vec<u8>, _: Collection, start: usize, count: usize) {
         if count > 0 {

@@ -7,9 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
-use crate::format::codec::logical::{
-    self, DECIMAL, VARIABLE_SCALE_DECIMAL, write_bytes, write_integer,
-};
+use crate::format::codec::logical::{self, VARIABLE_SCALE_DECIMAL, write_bytes, write_integer};
+use crate::transform::DECIMAL;
 
 /// An index into [`JsonTypes`].
 pub(crate) type TypeId = u32;

@@ -6,8 +6,7 @@ use num_bigint::BigInt;
 
 use super::{FunctionError, Operand};
 use crate::config::CastType;
-use crate::format::codec::string::writer::JavaString;
-use crate::format::codec::writer::Writer;
+use crate::format::codec::{JavaString, Writer};
 
 pub(super) fn write<W: Writer>(
     target: CastType,

@@ -10,8 +10,7 @@ use serde_json::Value as Json;
 
 pub(crate) use operand::{Operand, OperandWriter};
 
-use crate::format::codec::constant::write_value;
-use crate::format::codec::writer::Writer;
+use crate::format::codec::{Writer, write_value};
 use crate::model::{Event, Halt, HaltCode};
 use crate::transform::{Function, Schema, outline_payload};
 

@@ -1,6 +1,6 @@
 //! An encoding that hands one value to a function: a tag, and then the value's bytes.
 
-use crate::format::codec::writer::{Collection, Nullability, Writer};
+use crate::format::codec::{Collection, Nullability, Writer};
 
 const NULL: u8 = 0;
 const BOOLEAN: u8 = 1;
@@ -100,15 +100,9 @@ impl Writer for OperandWriter {
         out.push(COMPOUND);
     }
 
-    fn open_field(_: &mut Vec<u8>, _: &str) {}
-
     fn open_collection(out: &mut Vec<u8>, _: Collection) {
         out.push(COMPOUND);
     }
-
-    fn close_key(_: &mut Vec<u8>, _: Collection) {}
-
-    fn close_item(_: &mut Vec<u8>, _: Collection) {}
 
     fn close_collection(_: &mut Vec<u8>, _: Collection, _: usize, _: usize) {}
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::{FunctionError, Operand, date_text};
 use crate::config::{DateFormat, UnixPrecision};
-use crate::format::codec::writer::Writer;
+use crate::format::codec::Writer;
 use crate::transform::TimeForm;
 
 const MILLIS_PER_DAY: i64 = 86_400_000;

@@ -69,7 +69,7 @@ fn builtin(kind: &ColumnType, modes: TypeModes) -> Option<Mapping> {
         "date" => date(modes.time),
         "time" => time(fraction_digits, modes.time),
         "timestamp" => timestamp(fraction_digits, modes.time),
-        "timetz" => (Kind::String.named("io.debezium.time.ZonedTime"), Conversion::ZonedTime),
+        "timetz" => (Kind::String.named("io.debezium.time.ZonedTime"), Conversion::IsoTime),
         "timestamptz" => zoned_timestamp(fraction_digits),
         "interval" if modes.interval == IntervalMode::String => {
             (Kind::String.named("io.debezium.time.Interval"), Conversion::IntervalText)
