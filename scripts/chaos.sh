@@ -33,7 +33,7 @@ export_broken_binary() {
     cp -Rp Cargo.toml Cargo.lock README.md src tests benches "$copy"
     cp src/main.rs "$copy/examples/broken_rowferry.rs"
     sed -i '0,/^version = "\(.*\)"/s//version = "\1-broken"/' "$copy/Cargo.toml"
-    sed -i 's/if self.stores_join_transaction {/& self.sink.commit()?;/' "$copy/src/pipeline/run/batch_writer.rs"
+    sed -i 's/if self.is_transactional() {/& self.sink.commit()?;/' "$copy/src/pipeline/run/batch_writer.rs"
     ! cmp --silent {.,"$copy"}/src/pipeline/run/batch_writer.rs || die "scripts/chaos.sh no longer finds the line to break"
     cargo build --manifest-path "$copy/Cargo.toml" --target-dir "$target" --example broken_rowferry
     export ROWFERRY_BIN=$target/debug/examples/broken_rowferry

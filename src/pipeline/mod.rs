@@ -31,7 +31,7 @@ use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
 use crate::runtime::{StopHandle, query_runtime};
 use monitor::last_error::LastErrorWriter;
 use oversize::refusals::Refusals;
-use run::batch_writer::{Ledger, Stores};
+use run::batch_writer::{BatchWriter, Stores};
 
 /// A fault that returns within this time of a start has not passed.
 const STEADY_AFTER: Duration = Duration::from_secs(30);
@@ -66,7 +66,7 @@ pub struct Pipeline {
 /// What one try leaves behind for the decision on the next.
 #[derive(Default)]
 struct Attempt {
-    ledger: Option<Ledger>,
+    writer: Option<BatchWriter>,
     streaming_since: Option<Instant>,
 }
 
@@ -171,10 +171,10 @@ impl Pipeline {
             let mut delay = match retry.after(&fault) {
                 Ok(delay) => delay,
                 Err(Fault::Halt(halt)) => {
-                    if let Some(ledger) = attempt.ledger.filter(|_| halt.code() != HaltCode::Fenced)
+                    if let Some(writer) = attempt.writer.filter(|_| halt.code() != HaltCode::Fenced)
                     {
-                        self.monitor.saw_status(&ledger.status);
-                        ledger.record_halt(&halt);
+                        self.monitor.saw_status(&writer.status);
+                        writer.record_halt(&halt);
                     } else if halt.code() != HaltCode::Fenced {
                         last_error_writer.halted(&halt);
                     }

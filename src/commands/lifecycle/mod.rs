@@ -12,7 +12,7 @@ use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::Encoder;
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
-use crate::pipeline::run::batch_writer::Ledger;
+use crate::pipeline::run::batch_writer::BatchWriter;
 use crate::runtime::{StopHandle, now_millis, query_runtime};
 use crate::source::{self, LogReport, Observer, Removal, dialect, position_text};
 
@@ -89,9 +89,9 @@ impl Standing {
 }
 
 /// Shuts out every instance for good: one that finds another's token does not fence back.
-pub(crate) fn seize(cluster: &Cluster) -> Result<(Ledger, StoredState), Fault> {
+pub(crate) fn seize(cluster: &Cluster) -> Result<(BatchWriter, StoredState), Fault> {
     let (sink, stored) = cluster.fence()?;
-    let mut ledger = Ledger::new(sink, &stored, None);
+    let mut ledger = BatchWriter::new(sink, &stored, None);
     ledger.claim(&uuid::Uuid::new_v4().to_string())?;
     Ok((ledger, stored))
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::batch_writer::Ledger;
+use super::batch_writer::BatchWriter;
 use super::committer::{Committer, OpenTransaction};
 use super::inbox::Message;
 use super::output::PipelineOutput;
@@ -123,12 +123,12 @@ impl<'a> Applier<'a> {
     }
 
     /// Sets `expiries` to what the next engine is to start with.
-    pub fn run(mut self, ledger: &mut Ledger, expiries: &mut u32) -> Result<Ending, Fault> {
+    pub fn run(mut self, writer: &mut BatchWriter, expiries: &mut u32) -> Result<Ending, Fault> {
         // No batch is queued: one is being sent while the next is being filled.
         let ((to_committer, batches), (spares, from_committer)) =
             (mpsc::sync_channel(0), mpsc::channel());
         let committer = Committer {
-            ledger,
+            writer,
             batches,
             spares,
             acknowledger: self.source.acknowledger(),
@@ -164,7 +164,7 @@ impl<'a> Applier<'a> {
             outcome.and_then(|ending| flushed.map(|()| ending))
         });
         if let Some(status) = self.engine.into_unstored_status() {
-            ledger.status = status;
+            writer.status = status;
         }
         outcome
     }

@@ -8,7 +8,7 @@ use crate::model::{
     Checkpoint, CheckpointStore, Fault, Halt, HaltCode, Records, SnapshotStore, State, Status,
 };
 
-/// The two stores. Clones share them, as a caller's stores outlive each try.
+/// The stores that the library's caller has supplied. Clones share them, as they outlive each run.
 #[derive(Clone)]
 pub(crate) struct Stores(Arc<Mutex<Pair>>);
 
@@ -26,20 +26,6 @@ impl Stores {
         Ok(self.lock()?.1.read()?)
     }
 
-    /// The State that goes with a checkpoint that has a position.
-    pub fn state(&self) -> Result<State, Fault> {
-        let missing = || {
-            let cause = "there is a stored position, but no backfill state to go with it";
-            Halt::new(
-                HaltCode::StateMissing,
-                cause,
-                "restore it, or start afresh with `rowferry reset FILE`",
-            )
-            .into()
-        };
-        self.lock()?.0.read()?.ok_or_else(missing)
-    }
-
     /// The checkpoint goes last, so that it never stands for a State that was not written.
     fn write(&self, commit: &Commit) -> Result<(), Fault> {
         let (snapshots, checkpoints) = &mut *self.lock()?;
@@ -52,24 +38,34 @@ impl Stores {
     }
 }
 
-pub(crate) struct Ledger {
+pub(crate) struct BatchWriter {
     pub sink: Sink,
-    pub stores: Stores,
-    stores_join_transaction: bool,
+    outside_stores: Option<Stores>,
     /// The latest status, stored or not.
     pub status: Status,
-    /// How many are known to have gone through.
+    /// How many commits are known to have succeeded.
     pub commits: u64,
 }
 
-impl Ledger {
+impl BatchWriter {
     pub fn new(sink: Sink, stored: &StoredState, outside_stores: Option<Stores>) -> Self {
-        let stores_join_transaction = outside_stores.is_none();
-        let stores = outside_stores.unwrap_or_else(|| {
-            let (snapshots, checkpoints) = sink.stores(stored);
-            Stores::new(snapshots, checkpoints)
-        });
-        Self { sink, stores, stores_join_transaction, status: stored.status.clone(), commits: 0 }
+        Self { sink, outside_stores, status: stored.status.clone(), commits: 0 }
+    }
+
+    /// The last checkpoint. `fenced` is what the state topic held at the fence.
+    pub fn checkpoint(&self, fenced: &StoredState) -> Result<Option<Checkpoint>, Fault> {
+        self.outside_stores.as_ref().map_or(Ok(fenced.checkpoint.clone()), Stores::checkpoint)
+    }
+
+    /// The State that goes with a checkpoint that has a position.
+    pub fn state(&self, fenced: &StoredState) -> Result<State, Fault> {
+        let state = match &self.outside_stores {
+            Some(stores) => stores.lock()?.0.read()?,
+            None => fenced.state.clone(),
+        };
+        let cause = "there is a stored position, but no backfill state to go with it";
+        let remedy = "restore it, or start afresh with `rowferry reset FILE`";
+        Ok(state.ok_or_else(|| Halt::new(HaltCode::StateMissing, cause, remedy))?)
     }
 
     pub fn claim(&mut self, token: &str) -> Result<(), Fault> {
@@ -89,7 +85,7 @@ impl Ledger {
 
     /// Whether several commits can be staged, to go through as one.
     pub fn is_transactional(&self) -> bool {
-        self.stores_join_transaction
+        self.outside_stores.is_none()
     }
 
     /// Adds to the Kafka transaction what `commit` has for it.
@@ -103,17 +99,16 @@ impl Ledger {
             self.sink.put_status(status)?;
             self.status = status.clone();
         }
-        if self.stores_join_transaction {
-            self.stores.write(commit)?;
+        if self.is_transactional() {
+            commit.state.iter().try_for_each(|state| self.sink.put_state(state))?;
+            self.sink.put_checkpoint(&commit.checkpoint)?;
         }
         Ok(())
     }
 
     pub fn commit_staged(&mut self, commit: &Commit) -> Result<(), Fault> {
         self.sink.commit()?;
-        if !self.is_transactional() {
-            self.stores.write(commit)?;
-        }
+        self.outside_stores.iter().try_for_each(|stores| stores.write(commit))?;
         self.commits += 1;
         Ok(())
     }

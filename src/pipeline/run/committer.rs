@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use super::batch_writer::Ledger;
+use super::batch_writer::BatchWriter;
 use super::inbox::Message;
 use crate::engine::{BatchKind, Commit, Group};
 use crate::model::{Fault, Halt, Records, RecordsMark};
@@ -30,7 +30,7 @@ impl Batch {
 }
 
 pub(crate) struct Committer<'a> {
-    pub ledger: &'a mut Ledger,
+    pub writer: &'a mut BatchWriter,
     pub batches: Receiver<Batch>,
     /// Takes emptied buffers back, so that none is allocated for each batch.
     pub spares: Sender<Records>,
@@ -72,7 +72,7 @@ impl Committer<'_> {
             let replaced = large_records.iter().filter(|large| large.is_replaced);
             self.open.replaced.extend(replaced.map(|large| large.identity));
             next = self.deliver(batch).inspect_err(|_| {
-                if let Some(oversize) = self.ledger.sink.oversize() {
+                if let Some(oversize) = self.writer.sink.oversize() {
                     self.refusals.learn(oversize, &large_records);
                 }
             })?;
@@ -84,18 +84,18 @@ impl Committer<'_> {
     fn deliver(&mut self, batch: Batch) -> Result<Option<Batch>, Fault> {
         let started = Instant::now();
         // Outside stores are written after each Kafka transaction, for one batch.
-        let is_whole = self.open.since.is_none() && self.ledger.is_transactional();
+        let is_whole = self.open.since.is_none() && self.writer.is_transactional();
         let kind = if is_whole { batch.kind() } else { BatchKind::Exclusive };
         let mut group = Group::new(kind, self.transaction_timeout);
         self.open.since.get_or_insert(started);
         let Some(first) = self.stage(batch)? else {
             // So the parts' pace is Kafka's and not the queue's, and a refusal is of this batch.
-            self.ledger.sink.drain()?;
+            self.writer.sink.drain()?;
             self.monitor.delivered_part();
             return Ok(None);
         };
         let (mut joined, mut next) = (Vec::new(), None);
-        while let Some(wait) = group.wait(started.elapsed(), self.ledger.sink.waiting_partitions()?)
+        while let Some(wait) = group.wait(started.elapsed(), self.writer.sink.waiting_partitions()?)
         {
             if let Some(delay) = wait.flush_after {
                 std::thread::sleep(delay);
@@ -105,7 +105,7 @@ impl Committer<'_> {
             let Some(batch) = next.take_if(|next| group.admit(next.kind())) else { break };
             joined.extend(self.stage(batch)?);
         }
-        self.ledger.commit_staged(&first.0)?;
+        self.writer.commit_staged(&first.0)?;
         self.refusals.forget(std::mem::take(&mut self.open).replaced);
         for (commit, counts) in [first].into_iter().chain(joined) {
             self.monitor.committed(Outcome::of(&commit), counts, started.elapsed());
@@ -117,14 +117,14 @@ impl Committer<'_> {
 
     fn stage(&mut self, batch: Batch) -> Result<Option<(Commit, Counts)>, Fault> {
         let Batch { mut records, commit, .. } = batch;
-        self.ledger.send(&records)?;
+        self.writer.send(&records)?;
         self.open.counts.records += records.len() as u64;
         self.open.counts.bytes += records.size_bytes() as u64;
         records.truncate(RecordsMark::default());
         // The applier may have ended already, and then needs no message.
         let _ = self.spares.send(records);
         let Some((commit, mut counts)) = commit else { return Ok(None) };
-        self.ledger.stage(&commit)?;
+        self.writer.stage(&commit)?;
         counts.add(std::mem::take(&mut self.open.counts));
         Ok(Some((commit, counts)))
     }

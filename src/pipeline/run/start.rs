@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 
 use super::applier::{Applier, Ending, Servers};
-use super::batch_writer::Ledger;
+use super::batch_writer::BatchWriter;
 use crate::config::{ConnectorConfig, SnapshotMode};
 use crate::engine::{self, Commit, Recovered};
 use crate::format::Encoder;
@@ -31,20 +31,21 @@ impl Pipeline {
         // An instance that is shutting down must not shut out the one that replaces it.
         self.confirm_lease()?;
         let (sink, mut stored) = servers.cluster.fence()?;
-        let ledger = attempt.ledger.insert(Ledger::new(sink, &stored, self.outside_stores.clone()));
-        ledger.claim(&self.token)?;
+        let writer =
+            attempt.writer.insert(BatchWriter::new(sink, &stored, self.outside_stores.clone()));
+        writer.claim(&self.token)?;
         self.is_owner = true;
         // Only this order shows that any successor fences after us.
         self.confirm_lease()?;
         let mut key_schemas = KeySchemaLookup::new(servers.cluster.clone(), &stored);
         servers.encoder.keep_key_schemas(Box::new(move |topic| key_schemas.of(topic)));
 
-        let (mut checkpoint, state, is_first_start) = match ledger.stores.checkpoint()? {
+        let (mut checkpoint, state, is_first_start) = match writer.checkpoint(&stored)? {
             Some(checkpoint) if checkpoint.retired => {
                 return self.retire(&mut *servers.source, &checkpoint);
             }
             Some(checkpoint) if checkpoint.position.is_some() => {
-                (checkpoint, ledger.stores.state()?, false)
+                (checkpoint, writer.state(&stored)?, false)
             }
             interrupted => {
                 if interrupted.as_ref().is_some_and(|checkpoint| checkpoint.afresh) {
@@ -57,7 +58,7 @@ impl Pipeline {
                     None => self.check_first_start(&mut servers, interrupted.is_some())?,
                 };
                 let (checkpoint, state) =
-                    self.first_start(&mut servers, ledger, &start_plan, interrupted, &mut stored)?;
+                    self.first_start(&mut servers, writer, &start_plan, interrupted, &mut stored)?;
                 (checkpoint, state, true)
             }
         };
@@ -66,7 +67,7 @@ impl Pipeline {
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());
         let StoredState { tables, histories, delivered, .. } = stored;
-        let status = ledger.status.clone();
+        let status = writer.status.clone();
         let new_tables = crate::model::NewTableCoverage {
             newest_old_table: checkpoint.source.newest_table,
             has_inserts: checkpoint.source.catch_all.is_some(),
@@ -74,7 +75,7 @@ impl Pipeline {
         let recovered =
             Recovered { checkpoint, state, tables, histories, delivered, status, new_tables };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
-        let timeout = ledger.sink.transaction_timeout()?;
+        let timeout = writer.sink.transaction_timeout()?;
         let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
         attempt.streaming_since = Some(Instant::now());
         if let Some(stored) = for_advice {
@@ -85,13 +86,13 @@ impl Pipeline {
                 self.stop.clone(),
             )?;
         }
-        let (mut expiries, commits) = (self.expiries, ledger.commits);
-        let ending = applier.run(ledger, &mut expiries);
-        self.owes_backfill &= ledger.commits == commits;
+        let (mut expiries, commits) = (self.expiries, writer.commits);
+        let ending = applier.run(writer, &mut expiries);
+        self.owes_backfill &= writer.commits == commits;
         self.expiries = expiries;
         let Ending::Backfilled(checkpoint) = ending? else { return Ok(()) };
         let checkpoint = Checkpoint { retired: true, ..*checkpoint };
-        ledger.commit_checkpoint(&checkpoint)?;
+        writer.commit_checkpoint(&checkpoint)?;
         self.retire(&mut *source::connect(&self.config, runtime, &self.stop)?, &checkpoint)
     }
 
@@ -142,7 +143,7 @@ impl Pipeline {
     fn first_start(
         &self,
         servers: &mut Servers,
-        ledger: &mut Ledger,
+        writer: &mut BatchWriter,
         start_plan: &StartPlan,
         interrupted: Option<Checkpoint>,
         stored: &mut StoredState,
@@ -157,7 +158,7 @@ impl Pipeline {
             ..Checkpoint::default()
         };
         // Stored before the slot exists, so that a crash after that does not look like lost state.
-        ledger.commit_checkpoint(&checkpoint)?;
+        writer.commit_checkpoint(&checkpoint)?;
         let discovery = servers.source.set_up(start_plan, &mut checkpoint)?;
         let position = checkpoint.position.unwrap_or_default();
         checkpoint.afresh = false;
@@ -168,7 +169,7 @@ impl Pipeline {
         );
         let mut records = Records::default();
         notice.iter().try_for_each(|notice| servers.encoder.encode_notice(notice, &mut records))?;
-        ledger.send(&records)?;
+        writer.send(&records)?;
         let mut status = Status::default();
         if afresh {
             let cause = "the connector was reset, so its topic may keep deleted rows until `rowferry verify --repair`";
@@ -185,7 +186,7 @@ impl Pipeline {
         // After a reset the topics still have these schemas, and the log may be another server's.
         stored.tables.iter_mut().for_each(|table| table.as_of = position);
         let emptied = |keys| DeliveredKeys { digests: String::new(), ..keys };
-        ledger.commit(Commit {
+        writer.commit(Commit {
             checkpoint: checkpoint.clone(),
             state: Some(state.clone()),
             tables: stored.tables.clone(),
