@@ -1,14 +1,18 @@
-//! The records that a configuration would give, decoded as a consumer would see them.
+//! `preview`: the records that a configuration would give, made from the database alone and
+//! decoded as a consumer would see them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::commands::{Sample, sample_tables};
+use super::connections::Connections;
 use crate::config::ConnectorConfig;
-use crate::format::OfflineDecoder;
-use crate::model::{Fault, Halt, HaltCode, Table};
+use crate::format::{Encoder, OfflineDecoder};
+use crate::model::{Event, EventKind, Fault, Halt, HaltCode, Records, SnapshotMark, Verdict};
+use crate::runtime::now_millis;
+use crate::source::dialect;
 
 #[derive(Serialize)]
 pub(crate) struct TablePreview {
@@ -34,16 +38,45 @@ pub(crate) fn preview_tables(
     rows_max: usize,
     mut each: impl FnMut(TablePreview) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let mut decoder = OfflineDecoder::default();
-    let mut unseen: BTreeSet<_> = names.iter().collect();
-    let wanted = |table: &Table| names.is_empty() || names.contains(&table.name.to_string());
-    sample_tables(config, &decoder.offline_schemas.clone(), rows_max, wanted, |sample| {
-        let Sample { table, topic, schemas, records } = sample;
-        let table = table.name.to_string();
-        unseen.remove(&table);
+    let connections = Connections::new(config)?;
+    let mut source = connections.source()?;
+    let (capture_plan, position) = (source.capture_plan()?, source.head()?);
+    let warnings = capture_plan.findings.iter().filter(|finding| finding.verdict != Verdict::Pass);
+    warnings.for_each(|finding| tracing::warn!("{finding}"));
+    let (mut decoder, mut known) = (OfflineDecoder::default(), 0);
+    let mut encoder = Encoder::offline(config, dialect(config), &decoder.offline_schemas);
+    encoder.check_tables(&capture_plan.tables)?;
+    let mut unseen = BTreeSet::from_iter(names);
+    for table in capture_plan.tables {
+        let name = table.name.to_string();
+        if !names.is_empty() && !names.contains(&name) {
+            continue;
+        }
+        unseen.remove(&name);
+        let rows = if rows_max == 0 { Vec::new() } else { source.first_rows(&table, rows_max)? };
+        let nulls_zero_dates = config.records.nulls_zero_dates();
+        let table = rows.iter().fold(table, |table, row| {
+            table.admitting(row, nulls_zero_dates).map_or(table, Arc::new)
+        });
+        encoder.prepare(&table)?;
+        let mut records = Records::default();
+        for row in &rows {
+            let event = Event {
+                table: &table,
+                kind: EventKind::Read { row, mark: SnapshotMark::Middle },
+                position,
+                previous_commit: None,
+                source_time_micros: now_millis().saturating_mul(1000),
+                file_place: None,
+            };
+            encoder.encode(&event, &mut records)?;
+        }
+        // A schema that it shares with an earlier table is not shown again.
+        let schemas = decoder.offline_schemas.after(known);
+        known += schemas.len();
         let schemas = schemas
             .into_iter()
-            .map(|draft| (draft.subject, serde_json::from_str(&draft.text).unwrap_or_default()));
+            .map(|schema| (schema.subject, serde_json::from_str(&schema.text).unwrap_or_default()));
         let mut previews = Vec::new();
         for record in records.iter() {
             let mut headers = Map::new();
@@ -53,8 +86,9 @@ pub(crate) fn preview_tables(
             let (key, value) = (decoder.decode(record.key), decoder.decode(record.value));
             previews.push(RecordPreview { topic: record.topic.to_string(), key, value, headers });
         }
-        each(TablePreview { table, topic, schemas: schemas.collect(), records: previews })
-    })?;
+        let (topic, schemas) = (encoder.topic(&table.name), schemas.collect());
+        each(TablePreview { table: name, topic, schemas, records: previews })?;
+    }
     let Some(name) = unseen.first() else { return Ok(()) };
     let remedy = "give it as SCHEMA.TABLE, and check table.include.list";
     Err(Halt::new(HaltCode::BadConfig, format!("no captured table is named {name}"), remedy).into())

@@ -1,15 +1,14 @@
 //! Stores an operator's request for a pipeline, which may be running elsewhere or not at all.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use super::connections::{Connections, cluster};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest, check_size, table_selector};
 use crate::kafka::Cluster;
 use crate::model::{Checkpoint, Fault, Halt, HaltCode, Job, Reason, State, Stored, TableName};
-use crate::runtime::{StopHandle, query_runtime};
-use crate::source;
 
 const REQUESTS_PER_TABLE_MAX: usize = 16;
 const POLL: Duration = Duration::from_millis(100);
@@ -29,13 +28,9 @@ fn send(
     kafka: &KafkaConfig,
     request: Request,
 ) -> Result<Vec<TableName>, Fault> {
-    let stop = StopHandle::default();
-    let cluster = Cluster::connect(kafka, config, &stop)?;
+    let cluster = cluster(config, kafka)?;
     let stored = cluster.read_state()?;
-    let Some(state) = &stored.state else {
-        let cause = format!("connector {} has stored nothing in this Kafka cluster", config.name);
-        return Err(refusal(cause, "check the bootstrap servers, or start the connector first"));
-    };
+    let state = stored.state.as_ref().ok_or_else(|| never_started(config))?;
     let busy = || {
         state
             .tables
@@ -50,7 +45,7 @@ fn send(
             let tables = captured(&known, &tables)?;
             check_size(tables.len(), filter.as_deref())
                 .map_err(|cause| refusal(cause, "name fewer tables"))?;
-            filter.iter().try_for_each(|filter| check_filter(config, &stop, &tables, filter))?;
+            filter.iter().try_for_each(|filter| check_filter(config, &tables, filter))?;
             // A worker's callers would otherwise all find the same room.
             static TURN: Mutex<()> = Mutex::new(());
             _turn = Some(TURN.lock().unwrap_or_else(PoisonError::into_inner));
@@ -172,14 +167,9 @@ fn select<'a>(
     Ok(tables.filter(|table| (selector.matches)(table)).cloned().collect())
 }
 
-fn check_filter(
-    config: &ConnectorConfig,
-    stop: &StopHandle,
-    tables: &[TableName],
-    filter: &str,
-) -> Result<(), Fault> {
-    let runtime = query_runtime()?;
-    let mut source = source::connect(&Arc::new(config.clone()), runtime.handle(), stop)?;
+fn check_filter(config: &ConnectorConfig, tables: &[TableName], filter: &str) -> Result<(), Fault> {
+    let connections = Connections::new(config)?;
+    let mut source = connections.source_for_capture()?;
     for table in tables {
         if let Some(objection) = source.filter_objection(table, filter)? {
             let cause = format!("the filter cannot be used on {table}: {objection}");
@@ -190,6 +180,11 @@ fn check_filter(
         }
     }
     Ok(())
+}
+
+pub(super) fn never_started(config: &ConnectorConfig) -> Fault {
+    let cause = format!("connector {} has stored nothing in this Kafka cluster", config.name);
+    refusal(cause, "check the bootstrap servers, or start the connector first")
 }
 
 fn refusal(cause: String, remedy: &str) -> Fault {

@@ -1,16 +1,16 @@
-//! How a connector is doing, told from its state topic and the database alone.
-
-use std::sync::Arc;
+//! `status`: how a connector is doing, from its state topic and the database alone.
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 
+use super::connections::{Connections, cluster};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::CHECKPOINT_INTERVAL;
-use crate::kafka::{Cluster, StoredState};
+use crate::kafka::StoredState;
 use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt};
 use crate::pipeline::{TableStatus, Uncaptured, table_statuses};
-use crate::runtime::{StopHandle, now_millis, query_runtime};
-use crate::source::{LogReport, Observer, position_text};
+use crate::runtime::now_millis;
+use crate::source::{LogReport, position_text};
 
 /// A connected pipeline that has stored nothing for this long has stalled.
 const SILENCE_MAX_MILLIS: i64 = 4 * CHECKPOINT_INTERVAL.as_millis() as i64;
@@ -31,9 +31,15 @@ pub(crate) struct StatusReport {
     pub lag_bytes: Option<u64>,
     pub lag_transactions: Option<u64>,
     pub lag_seconds: Option<u64>,
-    /// PostgreSQL has the one and MySQL the other, unless there is a `database_error`.
-    pub slot: Option<SlotStatus>,
-    pub binlog: Option<BinlogStatus>,
+    /// The source's own account of its log, unless there is a `database_error`.
+    #[serde(flatten)]
+    log: Map<String, Value>,
+    /// The same for a person, with its label.
+    #[serde(skip)]
+    pub log_line: Option<(&'static str, String)>,
+    /// The halt that the next start will meet.
+    #[serde(skip)]
+    pub problem: Option<StoredHalt>,
     pub database_error: Option<String>,
     /// For how much longer the server is sure to keep our log, if it has a limit in time.
     pub room_seconds: Option<u64>,
@@ -60,25 +66,6 @@ pub(crate) enum Phase {
 }
 
 #[derive(Serialize)]
-pub(crate) struct SlotStatus {
-    pub name: String,
-    pub exists: bool,
-    pub retained_bytes: Option<u64>,
-    /// How much more the server can write before it gives the slot up; `None` with no limit.
-    pub room_bytes: Option<u64>,
-    /// The halt that the next start will meet.
-    pub problem: Option<StoredHalt>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct BinlogStatus {
-    /// For how long the server keeps it; `None` with no limit.
-    pub retention_seconds: Option<u64>,
-    /// The halt that the next start will meet.
-    pub problem: Option<StoredHalt>,
-}
-
-#[derive(Serialize)]
 pub(crate) struct SplitStatus {
     pub transaction: String,
     pub changes: u64,
@@ -93,16 +80,14 @@ pub(crate) struct DriftStatus {
 
 /// Needs Kafka. Without the database, it tells what it can.
 pub(crate) fn status(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<StatusReport, Halt> {
-    let (config, runtime, stop) =
-        (Arc::new(config.clone()), query_runtime()?, StopHandle::default());
-    let cluster = Cluster::connect(kafka, &config, &stop).map_err(Fault::into_halt)?;
-    // The slot first: read after the state, that of a running pipeline would seem to be ahead.
-    let database = Observer::connect(&config, runtime.handle(), &stop)
-        .and_then(|mut database| Ok((database.log()?, database)));
+    let connections = Connections::new(config)?;
+    let cluster = cluster(config, kafka).map_err(Fault::into_halt)?;
+    // The log before the state, as `check_covers` requires.
+    let source = connections.source().and_then(|mut source| Ok((source.log_report()?, source)));
     let stored = cluster.read_state().map_err(Fault::into_halt)?;
-    let log = database.and_then(|(log, mut database)| {
+    let log = source.and_then(|(log, mut source)| {
         let checkpoint = stored.checkpoint.as_ref().filter(|checkpoint| !checkpoint.retired);
-        match checkpoint.map(|checkpoint| database.check_covers(&log, checkpoint)) {
+        match checkpoint.map(|checkpoint| source.check_covers(checkpoint)) {
             Some(Err(Fault::Halt(halt) | Fault::Retriable(halt))) => {
                 Ok((log, Some((&halt).into())))
             }
@@ -110,7 +95,7 @@ pub(crate) fn status(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<St
             _ => Ok((log, None)),
         }
     });
-    Ok(report(&config, log, &stored, now_millis()))
+    Ok(report(config, log, &stored, now_millis()))
 }
 
 /// No change that is still to be delivered is older than this.
@@ -138,15 +123,13 @@ fn report(
     let database_error = log.as_ref().err().map(Fault::to_string);
     let (log, problem) = log.ok().unzip();
     let (log, problem) = (log.as_ref(), problem.flatten());
-    let (slot, binlog) = (log.and_then(LogReport::slot), log.and_then(LogReport::binlog));
-    let Activity { phase, cause, halt } = activity(stored, log.map(LogReport::is_read_by_us), now);
+    let Activity { phase, cause, halt } = activity(stored, log.map(|log| log.is_read_by_us), now);
     let position = checkpoint.position.filter(|_| !checkpoint.retired);
-    let lag_bytes = slot.zip(position).map(|(slot, position)| slot.head.bytes_since(position));
-    let lag_transactions = binlog
-        .zip(position)
-        .map(|(binlog, position)| binlog.head.offset.saturating_sub(position.offset));
-    let lag_seconds = lag_seconds(&checkpoint, log.map(LogReport::head), now);
-    let log_use = log.map(LogReport::log_use).unwrap_or_default();
+    let lag =
+        log.zip(position).map(|(log, position)| log.head.offset.saturating_sub(position.offset));
+    let counts_transactions = log.is_some_and(|log| log.counts_transactions);
+    let lag_seconds = lag_seconds(&checkpoint, log.map(|log| log.head), now);
+    let log_use = log.map(|log| log.log_use).unwrap_or_default();
     let drift = stored.status.drift.iter().map(|(table, drift)| DriftStatus {
         table: table.to_string(),
         cause: drift.cause.clone(),
@@ -163,20 +146,14 @@ fn report(
         cause: cause.map(|(cause, _)| cause),
         position: position_text(&checkpoint),
         split: split.collect(),
-        lag_bytes,
-        lag_transactions,
+        lag_bytes: lag.filter(|_| !counts_transactions),
+        lag_transactions: lag.filter(|_| counts_transactions),
         lag_seconds,
         room_seconds: log_use.room_seconds(lag_seconds),
         log_warning: log_use.warning(lag_seconds).map(|warning| warning.to_string()),
-        slot: slot.map(|slot| SlotStatus {
-            name: slot.name.clone(),
-            exists: slot.exists(),
-            retained_bytes: slot.retained_bytes(),
-            room_bytes: slot.room_bytes(),
-            problem: problem.clone(),
-        }),
-        binlog: binlog
-            .map(|binlog| BinlogStatus { retention_seconds: binlog.retention_seconds, problem }),
+        log: LogReport::to_json(log, problem.as_ref()),
+        log_line: log.map(|log| log.status_line.clone()),
+        problem,
         database_error,
         backfill_paused: stored.state.as_ref().is_some_and(|state| state.paused),
         tables: stored.state.as_ref().map(table_statuses).unwrap_or_default(),
@@ -194,8 +171,8 @@ pub(crate) struct Activity {
     halt: Option<StoredHalt>,
 }
 
-/// `holds_slot` is `None` if the database could not be asked.
-pub(crate) fn activity(stored: &StoredState, holds_slot: Option<bool>, now: i64) -> Activity {
+/// `is_connected` says whether an instance is streaming the log; `None` if the database is away.
+pub(crate) fn activity(stored: &StoredState, is_connected: Option<bool>, now: i64) -> Activity {
     let checkpoint = stored.checkpoint.clone().unwrap_or_default();
     let last_error =
         stored.last_error.as_ref().filter(|last_error| !last_error.is_over(&checkpoint));
@@ -205,12 +182,12 @@ pub(crate) fn activity(stored: &StoredState, holds_slot: Option<bool>, now: i64)
     let retrying =
         last_error.filter(|last_error| !last_error.ended && is_alive(last_error.at_millis));
     let silent_since = checkpoint.stored_at_millis.filter(|at| now - at > SILENCE_MAX_MILLIS);
-    let (phase, cause) = match (retrying, holds_slot, silent_since) {
+    let (phase, cause) = match (retrying, is_connected, silent_since) {
         _ if checkpoint.retired => (Phase::Finished, None),
         (Some(last_error), ..) => {
             (Phase::Retrying, Some((last_error.cause.clone(), last_error.since_millis)))
         }
-        _ if halt.is_some() && holds_slot != Some(true) => (Phase::Halted, None),
+        _ if halt.is_some() && is_connected != Some(true) => (Phase::Halted, None),
         _ if stored.checkpoint.is_none() => (Phase::NeverRun, None),
         (None, Some(true), Some(since)) => {
             let cause = "it is connected to the log, but commits nothing: it is waiting for Kafka, is \
@@ -230,14 +207,14 @@ mod tests {
 
     const NOW: i64 = 1_000_000;
 
-    fn stored(lsn: u64, stored_at: i64, trouble_at: Option<i64>) -> StoredState {
+    fn stored(lsn: u64, stored_at: i64, failed_at: Option<i64>) -> StoredState {
         let mut stored = StoredState::default();
         stored.checkpoint = Some(Checkpoint {
             position: Some(Position::new(lsn)),
             stored_at_millis: Some(stored_at),
             ..Checkpoint::default()
         });
-        stored.last_error = trouble_at.map(|at_millis| LastError {
+        stored.last_error = failed_at.map(|at_millis| LastError {
             cause: "cause".into(),
             since_millis: 0,
             at_millis,
@@ -250,20 +227,20 @@ mod tests {
 
     #[test]
     fn silence_is_a_stall_while_the_slot_is_held_and_otherwise_a_stop() {
-        for (stored_at, holds_slot, phase) in [
+        for (stored_at, is_connected, phase) in [
             (NOW, Some(true), Phase::Streaming),
             (NOW, None, Phase::Streaming),
             (NOW, Some(false), Phase::Stopped),
             (0, Some(true), Phase::Stalled),
             (0, None, Phase::Stopped),
         ] {
-            assert_eq!(activity(&stored(100, stored_at, None), holds_slot, NOW).phase, phase);
+            assert_eq!(activity(&stored(100, stored_at, None), is_connected, NOW).phase, phase);
         }
     }
 
     #[test]
     fn a_fault_shows_until_the_position_passes_it_or_its_instance_falls_silent() {
-        let phase = |stored, holds_slot| activity(&stored, Some(holds_slot), NOW).phase;
+        let phase = |stored, is_connected| activity(&stored, Some(is_connected), NOW).phase;
         assert_eq!(phase(stored(100, NOW, Some(NOW - 1)), true), Phase::Retrying);
         assert_eq!(phase(stored(101, NOW, Some(NOW - 1)), true), Phase::Streaming);
         assert_eq!(phase(stored(100, 0, Some(1)), false), Phase::Stopped);

@@ -34,28 +34,24 @@ use crate::format::Decoder;
 use crate::kafka::{StoredState, TopicClient};
 use crate::model::{Fault, Key, TableName};
 use crate::runtime::StopHandle;
-use crate::source::Inspector;
+use crate::source::Source;
 use buckets::Buckets;
 use layout::{Prober, TopicLayout};
 
 /// The two waits of a comparison, which depend on how the caller sees the running pipeline.
 pub(crate) trait PipelineProgress {
     /// Waits until every transaction that has committed by now is in the topics.
-    fn catch_up(&self, source: &mut dyn Inspector) -> Result<StoredState, Fault>;
+    fn catch_up(&self, source: &mut dyn Source) -> Result<StoredState, Fault>;
 
     /// Waits until queries see every transaction that `stored` covers. The log has a commit
     /// before they do, for as long as a synchronous standby is slow.
-    fn await_visibility(
-        &self,
-        source: &mut dyn Inspector,
-        stored: &StoredState,
-    ) -> Result<(), Fault>;
+    fn await_visibility(&self, source: &mut dyn Source, stored: &StoredState) -> Result<(), Fault>;
 }
 
 /// The connections and decoders that compare one connector's topics with its tables.
 pub(crate) struct Comparison<'a> {
     pub config: &'a ConnectorConfig,
-    pub source: Box<dyn Inspector>,
+    source: Box<dyn Source>,
     meter: &'a Meter,
     stop: &'a StopHandle,
     client: TopicClient,
@@ -69,7 +65,7 @@ impl<'a> Comparison<'a> {
     pub fn new(
         config: &'a ConnectorConfig,
         kafka: &KafkaConfig,
-        source: Box<dyn Inspector>,
+        source: Box<dyn Source>,
         stop: &'a StopHandle,
         meter: &'a Meter,
     ) -> Result<Self, Fault> {

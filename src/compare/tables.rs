@@ -13,11 +13,11 @@ use super::meter::Meter;
 use crate::config::ConnectorConfig;
 use crate::engine::is_same_layout;
 use crate::model::{
-    Blocker, Chunk, ChunkRows, EventKind, Fault, Halt, Key, KeyRange, ReadOutcome, Row, Scope,
-    SnapshotMark, Table,
+    Blocker, Chunk, ChunkRows, EventKind, Fault, Halt, Key, KeyRange, ReadId, ReadOutcome,
+    ReadRequest, Row, Scope, SnapshotMark, Table, TableName,
 };
 use crate::runtime::StopHandle;
-use crate::source::Inspector;
+use crate::source::Source;
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
 const BUSY_PATIENCE: Duration = Duration::from_secs(30);
@@ -40,7 +40,7 @@ const CHANGED: Interruption = Interruption::Because("changed its columns while i
 /// One table's read, shared by the threads of its ranges.
 struct Scan<'a> {
     config: &'a ConnectorConfig,
-    source: &'a dyn Inspector,
+    source: &'a dyn Source,
     stop: &'a StopHandle,
     meter: &'a Meter,
     layout: &'a TopicLayout,
@@ -51,7 +51,19 @@ struct Scan<'a> {
     buckets: Mutex<&'a mut Buckets>,
 }
 
+/// `is_automatic` keeps to the rows that the configuration wants backfilled.
+fn read_request(table: &TableName, scope: Scope, is_automatic: bool) -> ReadRequest {
+    let (table, read_id) = (table.clone(), ReadId { epoch: 0, lane: 0 });
+    ReadRequest { table, read_id, filter: None, is_automatic, partition: None, scope }
+}
+
 impl Comparison<'_> {
+    /// Whether the server takes all of these as values of the table's key.
+    pub fn accepts_keys(&self, table: &TableName, keys: &[Key]) -> Result<bool, Fault> {
+        let outcome = self.source.read(&read_request(table, Scope::Keys(keys.to_vec()), false))?;
+        Ok(!matches!(outcome, ReadOutcome::KeyChanged))
+    }
+
     /// Gives the reason if one of the topic's tables cannot be read now.
     pub(super) fn read_tables(
         &mut self,
@@ -144,9 +156,10 @@ impl Scan<'_> {
     }
 
     fn read(&self, scope: Scope) -> Result<ReadOutcome, Interruption> {
+        let request = read_request(&self.table.name, scope, self.pass == Pass::Wanted);
         let started = Instant::now();
         while started.elapsed() < BUSY_PATIENCE {
-            match self.source.read(&self.table.name, scope.clone(), self.pass == Pass::Wanted)? {
+            match self.source.read(&request)? {
                 ReadOutcome::Busy => self.stop.sleep(BUSY_DELAY)?,
                 outcome => return Ok(outcome),
             }

@@ -35,7 +35,7 @@ pub(crate) use debezium::signal::{
 pub(crate) use dialect::{Dialect, guess_bytes, guess_times};
 pub(crate) use encoder::Encoder;
 pub(crate) use registry::client::Registry;
-pub(crate) use registry::offline_schemas::{OfflineSchema, OfflineSchemas};
+pub(crate) use registry::offline_schemas::OfflineSchemas;
 pub(crate) use registry::subjects::KeySchemas;
 pub(crate) use types::ConvertError;
 pub(crate) use types::mapping;

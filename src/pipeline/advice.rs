@@ -12,7 +12,7 @@ use crate::model::{
     ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table, Verdict,
 };
 use crate::runtime::{StopHandle, in_current_span, query_runtime};
-use crate::source::{Observer, dialect};
+use crate::source::{self, Source, dialect};
 
 #[derive(Default)]
 pub(crate) struct Findings(pub Vec<Finding>);
@@ -52,10 +52,10 @@ pub(crate) fn log_in_background(
     // Its own, as the pipeline may end first.
     let runtime = query_runtime()?;
     let advise = move || {
-        let mut database = Observer::connect(&config, runtime.handle(), &stop).ok();
+        let source = source::connect(&config, runtime.handle(), &stop).ok();
         let (cluster, mut findings) =
             (Cluster::connect(&kafka, &config, &stop).ok(), Findings::default());
-        gather(&config, database.as_mut(), cluster.as_ref(), &stored, true, &mut findings);
+        gather(&config, source, cluster.as_ref(), &stored, true, &mut findings);
         // The pipeline itself speaks of the tables that it leaves out, and of servers that are away.
         let is_news = |finding: &&Finding| {
             finding.verdict != Verdict::Pass
@@ -79,17 +79,17 @@ pub(crate) fn log_in_background(
 
 pub(crate) fn gather(
     config: &ConnectorConfig,
-    database: Option<&mut Observer>,
+    source: Option<Box<dyn Source>>,
     cluster: Option<&Cluster>,
     stored: &StoredState,
     asks_registry: bool,
     findings: &mut Findings,
 ) {
     let mut topics = BTreeMap::new();
-    if let Some(database) = database {
-        let of_server = findings.step(Subject::Retention, database.server_findings());
+    if let Some(mut source) = source {
+        let of_server = findings.step(Subject::Retention, source.server_findings());
         findings.0.extend(of_server.into_iter().flatten());
-        if let Some(capture_plan) = findings.step(Subject::Tables, database.capture_plan()) {
+        if let Some(capture_plan) = findings.step(Subject::Tables, source.capture_plan()) {
             findings.0.extend(capture_plan.findings);
             let tables = judge_protection(
                 config,

@@ -1,25 +1,70 @@
-//! What a pipeline asks of a database, whichever it is.
+//! The contract between rowferry and a database.
+//!
+//! To add a database:
+//!
+//! 1. Give it a folder here, with one struct that implements [`Source`].
+//! 2. Implement [`Running`], which [`Source::start`] returns: the stream, and the backfill's reads.
+//! 3. Implement [`Dialect`](crate::format::Dialect), which maps its column types.
+//! 4. Name it in `source/mod.rs`, where it is connected to and its offsets are read and written.
+//!
+//! A method with a default is for a database that holds something for its readers, as PostgreSQL
+//! holds a slot. One that only keeps its log by age can leave the default.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Deliver, SpillArea, postgres};
+use serde_json::Value;
+
+use super::log_report::LogReport;
+use super::takeover::Takeover;
+use super::{Deliver, SpillArea};
 use crate::model::{
-    Blocker, Checkpoint, ColumnListing, Discovery, Fault, Position, ReadRequest, SourceIdentity,
-    Table, TableName,
+    Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, HaltCode, Position, Probe,
+    ReadOutcome, ReadRequest, Row, SourceIdentity, Subject, Table, TableName, TransactionSet,
 };
 
-/// A database that is connected and checked, and does not stream yet. Its calls block.
-pub(crate) trait Source {
-    /// Checks what a first start needs, and changes nothing.
+/// A connected database that does not stream yet. Every call blocks.
+///
+/// Connecting needs only a login. So `status`, `preview` and `verify` work for a user who may not
+/// replicate, and open no replication connection.
+pub(crate) trait Source: Sync {
+    // Reports, which change nothing.
+
+    /// The end of the log.
+    fn head(&mut self) -> Result<Position, Fault>;
+
+    /// The subject under which `check` lists what it finds about the log.
+    fn log_subject(&self) -> Subject;
+
+    fn log_report(&mut self) -> Result<LogReport, Fault>;
+
+    /// Fails unless the server has the log from the checkpoint on. Call [`Self::log_report`] before
+    /// reading the checkpoint: a source may judge by that report, and in a later one a running
+    /// pipeline would seem to be ahead of its checkpoint.
+    fn check_covers(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
+
+    /// The settings that do not rule out capture, but that an operator should know of.
+    fn server_findings(&mut self) -> Result<Vec<Finding>, Fault>;
+
+    fn capture_plan(&mut self) -> Result<CapturePlan, Fault>;
+
+    /// The rows that a backfill would begin with, of a table in the last capture plan.
+    fn first_rows(&mut self, table: &Table, rows_max: usize) -> Result<Vec<Row>, Fault>;
+
+    // Capture. The methods of this group need `check_capture` to have passed.
+
+    /// Checks the server's settings and the user's right to replicate, and says what has passed.
+    fn check_capture(&mut self) -> Result<String, Fault>;
+
+    /// Checks what a first start needs, and changes nothing. The source remembers the plan, for
+    /// `earlier_run`, `identity`, `set_up` and `check_adoptable`.
     fn start_plan(&mut self) -> Result<StartPlan, Fault>;
 
     /// Signs that a connector with no stored state has run before. `filled_topic` names a topic of
-    /// the prospect's tables that has records, if one does.
+    /// the planned tables that has records, if one does.
     fn earlier_run(
         &self,
-        start_plan: &StartPlan,
         filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
     ) -> Result<Option<EarlierRun>, Fault>;
 
@@ -27,21 +72,13 @@ pub(crate) trait Source {
     fn distance(&self, log_bytes: u64) -> u64;
 
     /// `interrupted` is what an earlier try at the first start stored before it created anything.
-    fn identity(
-        &self,
-        start_plan: &StartPlan,
-        interrupted: Option<&SourceIdentity>,
-    ) -> SourceIdentity;
+    fn identity(&self, interrupted: Option<&SourceIdentity>) -> SourceIdentity;
 
     /// Creates what the stream needs, and gives the checkpoint its first position.
-    fn set_up(
-        &mut self,
-        start_plan: &StartPlan,
-        checkpoint: &mut Checkpoint,
-    ) -> Result<Discovery, Fault>;
+    fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault>;
 
-    /// Whether this is the database, and the history, that the checkpoint is of. Changes nothing.
-    fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
+    /// Fails if a start could not go on from the checkpoint. Changes nothing.
+    fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
 
     /// Checks the source against stored state, takes over from a predecessor, and brings the
     /// checkpoint's account of the server up to date.
@@ -67,13 +104,86 @@ pub(crate) trait Source {
         Ok(())
     }
 
-    /// Streams from the checkpoint. `accepted` has the shapes that tables were last seen in.
+    /// Streams from the checkpoint. `accepted` has the schemas that tables were last seen with.
     fn start(
         self: Box<Self>,
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
     ) -> Result<Box<dyn Running>, Fault>;
+
+    // Reading tables as a backfill does, to compare them with their topics.
+
+    /// Comes before the rest of this group. Fails unless the checkpoint is of this database.
+    fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
+
+    /// The table as the stream would show it; `None` if it is gone, or the log does not carry it.
+    fn describe(&mut self, name: &TableName) -> Result<Option<Arc<Table>>, Fault>;
+
+    /// How many rows the server's statistics give the table.
+    fn rows_estimate(&mut self, name: &TableName) -> Result<u64, Fault>;
+
+    /// Several threads may call this at once.
+    fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault>;
+
+    /// A position by which all that any query has seen so far has committed.
+    fn watermark(&mut self) -> Result<Position, Fault>;
+
+    /// Also gets an idle server to flush its log, if a watermark lies beyond what it has flushed.
+    fn probe(&mut self) -> Result<Probe, Fault>;
+
+    /// The transactions that `checkpoint` covers and that this server may not show yet.
+    fn unseen(&self, checkpoint: &Checkpoint) -> TransactionSet;
+
+    // `reset`, `retire`, and moving the offset.
+
+    /// What `discard_log` would drop or keep, in words. Fails if that may be someone else's.
+    fn reset_steps(&mut self, _stored: Option<&Checkpoint>) -> Result<Vec<String>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// What `remove` will drop or keep, in words. `keeps_log` leaves the log for another reader.
+    fn plan_removal(
+        &mut self,
+        _stored: Option<&Checkpoint>,
+        _keeps_log: bool,
+    ) -> Result<Vec<String>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// Drops what the last `plan_removal` chose. Only after fencing.
+    fn remove(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Refuses an operator's offset that `check_covers` would pass, but that is not in this log.
+    fn check_offset(&mut self, _wanted: &Checkpoint) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Fails if the connector may not skip from `stored` to `wanted`, whose position is no earlier.
+    fn check_skip(&mut self, stored: &Checkpoint, wanted: &Checkpoint) -> Result<(), Fault>;
+
+    // `import`: taking over from Debezium.
+
+    /// Fails unless the server has what Debezium would have set up.
+    fn check_adoptable(&self) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// Whether applications can write messages into the log, which get a topic of their own.
+    fn has_log_messages(&self) -> bool;
+
+    /// Fails unless a takeover could start from this offset of Debezium's.
+    fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt>;
+
+    /// Reads the log on from Debezium's offset, and moves the checkpoint to the first record that
+    /// no topic has. It calls `check_capture` itself.
+    fn take_over(
+        self: Box<Self>,
+        takeover: &Takeover<'_>,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<(), Fault>;
 }
 
 /// A source at work, until it is dropped. No call blocks, and each request gets one event.
@@ -92,22 +202,42 @@ pub(crate) trait Running {
     fn stamp(&mut self, _checkpoint: &mut Checkpoint) {}
 }
 
+/// What a start would capture.
+pub(crate) struct CapturePlan {
+    pub tables: Vec<Arc<Table>>,
+    pub listings: Vec<ColumnListing>,
+    pub findings: Vec<Finding>,
+}
+
 /// What a first start would do. Finding that out changes nothing.
-#[derive(Default)]
 pub(crate) struct StartPlan {
     /// The tables that would be captured.
     pub tables: Vec<Arc<Table>>,
-    /// Those of them that are in a publication already.
+    /// Those of them that the log carries already.
     pub streamed: HashSet<TableName>,
     pub listings: Vec<ColumnListing>,
     /// Why some of them cannot be backfilled.
     pub unreadable: Vec<Blocker>,
-    pub(super) plan: postgres::SetupPlan,
+    /// What has been checked, for `check` to list if every table is readable.
+    pub passed: Vec<Finding>,
+    /// How the stream would get its first position, as a step of a reset.
+    pub first_step: String,
 }
 
 pub(crate) struct EarlierRun {
     pub evidence: String,
     pub remedy: &'static str,
+}
+
+/// For a method that is called before the one that its documentation asks for.
+pub(super) fn out_of_order() -> Halt {
+    Halt::internal("the source was used before it was checked")
+}
+
+/// The refusal of an operator's offset that lies before what has been delivered.
+pub(crate) fn already_delivered() -> Halt {
+    let cause = "changes beyond that offset have been delivered";
+    Halt::new(HaltCode::BadConfig, cause, "to send rows again, ask for a backfill")
 }
 
 /// Tells the server which log it may drop. Only a position that Kafka has committed may be given.

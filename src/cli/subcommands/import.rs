@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::cli::failure::Failure;
 use crate::cli::options::KafkaOptions;
-use crate::commands::Takeover;
+use crate::commands::Import;
 use crate::model::{Fault, Halt, HaltCode};
 
 #[derive(Args)]
@@ -49,7 +49,7 @@ pub(crate) fn import(arguments: &ImportArguments) -> Result<(), Failure> {
         })?;
         overrides.push((key.trim().to_owned(), Some(value.to_owned())));
     }
-    let takeover = Takeover {
+    let import = Import {
         name: arguments.name.clone(),
         connect_url: arguments.from.clone(),
         connect_tls: arguments.kafka.connect_tls()?,
@@ -58,7 +58,7 @@ pub(crate) fn import(arguments: &ImportArguments) -> Result<(), Failure> {
         overrides,
         trusts_offset: arguments.trust_offset,
     };
-    let mut settings = takeover.run(&arguments.kafka.to_config()?).map_err(Fault::into_halt)?;
+    let mut settings = import.run(&arguments.kafka.to_config()?).map_err(Fault::into_halt)?;
     settings.remove("name");
     writeln!(io::stdout(), "{:#}", json!({"name": arguments.name, "config": settings})).map_err(
         |error| {

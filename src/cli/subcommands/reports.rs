@@ -10,7 +10,7 @@ use crate::cli::console::print_lines;
 use crate::cli::failure::Failure;
 use crate::cli::options::RequestOptions;
 use crate::commands;
-use crate::commands::{SlotStatus, StatusReport};
+use crate::commands::StatusReport;
 use crate::config::ConnectorConfig;
 use crate::model::{Finding, StoredHalt, Verdict};
 use crate::pipeline::{BackfillPhase, Uncaptured};
@@ -73,18 +73,9 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
     let lag: Vec<_> = lag.into_iter().flatten().collect();
     rows.extend((!lag.is_empty()).then(|| ("Lag", lag.join(", "))));
     rows.extend(report.database_error.iter().map(|error| ("Log", format!("unknown: {error}"))));
-    let mut problem = None;
-    if let Some(slot) = &report.slot {
-        rows.push(("Slot", slot_summary(slot)));
-        problem = slot.problem.as_ref();
-    }
-    if let Some(binlog) = &report.binlog {
-        let kept = binlog.retention_seconds.map(|seconds| format!("is kept for {}", span(seconds)));
-        rows.push(("Binlog", kept.unwrap_or_else(|| "does not expire".to_owned())));
-        problem = binlog.problem.as_ref();
-    }
+    rows.extend(report.log_line.clone());
     rows.extend(report.log_warning.clone().map(|warning| ("Warning", warning)));
-    let problem = problem.filter(|&problem| Some(problem) != report.halt.as_ref());
+    let problem = report.problem.as_ref().filter(|&problem| Some(problem) != report.halt.as_ref());
     rows.extend(problem.into_iter().flat_map(|halt| halt_rows("Problem", halt)));
     let left: Vec<_> =
         report.tables.iter().filter(|table| table.backfill != BackfillPhase::Done).collect();
@@ -115,18 +106,6 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
     rows.extend(report.refused_signal.clone().map(|refusal| ("Refused", refusal)));
     rows.extend(report.halt.iter().flat_map(|halt| halt_rows("Last halt", halt)));
     rows
-}
-
-fn slot_summary(slot: &SlotStatus) -> String {
-    let name = &slot.name;
-    match (slot.exists, slot.retained_bytes.map(HumanBytes), slot.room_bytes.map(HumanBytes)) {
-        (false, ..) => format!("{name} does not exist"),
-        (_, None, _) => format!("{name} retains no log"),
-        (_, Some(retained), None) => format!("{name} retains {retained} of log, with no limit"),
-        (_, Some(retained), Some(room)) => {
-            format!("{name} retains {retained} of log, with room for {room} more")
-        }
-    }
 }
 
 fn halt_rows(label: &'static str, halt: &StoredHalt) -> [(&'static str, String); 2] {

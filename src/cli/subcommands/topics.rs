@@ -150,7 +150,7 @@ pub(crate) struct VerifyArguments {
 
 fn parse_position(text: &str) -> Result<Position, &'static str> {
     let position = text.parse().ok().or_else(|| text.parse().ok().map(Position::new));
-    position.ok_or("give a log position, such as 16/B374D848, or a record's source.offset")
+    position.ok_or("give a log position, such as 16/B374D848, or a record's source.lsn")
 }
 
 pub(crate) fn tail(arguments: &TailArguments) -> Result<(), Failure> {

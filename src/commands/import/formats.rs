@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::config::{ConnectorConfig, Converter, TlsSettings};
 use crate::kafka::{Partition, PartitionReader};
 use crate::model::{Fault, Halt, HaltCode};
+use crate::source::takeover::payload;
 
 /// Enough to reach past a tombstone and the markers of transactions.
 const RECORDS_READ: i64 = 8;
@@ -25,13 +26,6 @@ pub(super) enum Format {
 pub(super) struct Formats {
     pub keys: BTreeMap<String, Format>,
     values: BTreeMap<String, Format>,
-}
-
-/// A decoded value, without the schema that the JSON converter may have put around it.
-pub(super) fn payload(value: &Value) -> &Value {
-    let is_wrapped =
-        value.as_object().is_some_and(|fields| fields.len() == 2 && fields.contains_key("schema"));
-    value.get("payload").filter(|_| is_wrapped).unwrap_or(value)
 }
 
 impl Format {

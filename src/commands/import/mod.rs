@@ -1,4 +1,4 @@
-//! Takes a connector over from Debezium, with no gap and no repeat.
+//! `import`: takes a connector over from Debezium, with no gap and no repeat.
 //!
 //! ```text
 //! check everything ─▶ stop Debezium ─▶ its offset ──────────┐
@@ -10,36 +10,32 @@
 //! and looked for at the topics' ends. Those that are there must be an unbroken run, and must be
 //! all that is there; anything else is refused.
 
-mod binlog;
-mod boundary;
 mod connect;
 mod evidence;
 mod formats;
-pub(crate) mod handover;
-mod offset;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use self::binlog::{BinlogOffset, BinlogWalk};
-use self::boundary::Walk;
 use self::connect::Connector;
-use self::evidence::{Vouches, Witness};
+use self::evidence::EvidenceReader;
 use self::formats::{Format, Formats};
-use self::offset::Offset;
-use crate::commands::Handover;
-use crate::config::{ConnectorConfig, DatabaseConfig, Destination, KafkaConfig, TlsSettings};
+use super::connections::Connections;
+use super::lifecycle::adopt::Adoption;
+use crate::config::{ConnectorConfig, Destination, KafkaConfig, TlsSettings};
 use crate::format::{Decoder, Encoder, OfflineSchemas};
 use crate::kafka::{Partition, PartitionReader};
-use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records};
-use crate::source::dialect;
+use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records, Table};
+use crate::source::takeover::{DebeziumOffset, Takeover};
+use crate::source::{Source, dialect, position_text};
 
 const STOP_WAIT_MAX: Duration = Duration::from_secs(120);
-/// A task that has let go of its slot may still have records on their way.
+/// A task that has disconnected from the database may still have records on their way.
 const QUIET: Duration = Duration::from_secs(2);
 
-pub(crate) struct Takeover {
+pub(crate) struct Import {
     pub name: String,
     pub connect_url: String,
     pub connect_tls: TlsSettings,
@@ -50,7 +46,7 @@ pub(crate) struct Takeover {
     pub trusts_offset: bool,
 }
 
-impl Takeover {
+impl Import {
     /// Gives the connector's settings.
     pub fn run(&self, kafka: &KafkaConfig) -> Result<BTreeMap<String, String>, Fault> {
         let connector = Connector::new(&self.connect_url, &self.connect_tls, &self.name)?;
@@ -63,26 +59,25 @@ impl Takeover {
             };
         }
         let partial = parse(&settings)?;
-        let handover = Handover::check(&partial, kafka)?;
-        let topics = topics(&partial, &handover);
-        let reader = handover.cluster.partition_reader()?;
+        let adoption = Adoption::check(&partial, kafka)?;
+        let connections = Connections::new(&partial)?;
+        let (source, tables) = (connections.source()?, &adoption.start_plan.tables);
+        let topics = topics(&partial, tables, source.has_log_messages());
+        let reader = adoption.cluster.partition_reader()?;
         let partitions = reader.partitions(&topics)?;
         let formats = Formats::read(&reader, &partitions)?;
         formats.complete(&mut settings, self.registry_url.as_deref(), &self.registry_tls)?;
         let config = parse(&settings)?;
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         formats.check(&config)?;
-        check_schemas(&config, &handover, &formats)?;
+        check_schemas(&config, tables, &formats)?;
         // An unfinished snapshot is better found while it can still go on.
         if let Some(offset) = connector.offset(&config.topic_prefix)? {
-            match config.database {
-                DatabaseConfig::Postgres(_) => Offset::parse(Some(&offset)).map(drop)?,
-                DatabaseConfig::Mysql(_) => BinlogOffset::parse(Some(&offset)).map(drop)?,
-            }
+            source.check_takeover_offset(&offset)?;
         }
 
         tracing::info!("stopping connector {} on Kafka Connect", self.name);
-        let stored = self.take_over(&connector, &config, handover, &reader, &topics);
+        let stored = self.take_over(&connector, &config, source, adoption, &reader, &topics);
         stored.inspect_err(|_| {
             tracing::warn!(
                 "Debezium's connector may be stopped; to resume it: curl -X PUT {}",
@@ -96,47 +91,35 @@ impl Takeover {
         &self,
         connector: &Connector,
         config: &ConnectorConfig,
-        mut handover: Handover,
+        mut source: Box<dyn Source>,
+        mut adoption: Adoption<'_>,
         reader: &PartitionReader,
         topics: &[String],
     ) -> Result<(), Fault> {
         connector.stop()?;
-        let partitions = await_quiet(connector, &mut handover, reader, topics)?;
+        let partitions = await_quiet(connector, &mut *source, reader, topics)?;
         let offset = connector.offset(&config.topic_prefix)?;
         let mut destinations =
-            handover.tables().iter().map(|table| config.destination(&table.name));
+            adoption.start_plan.tables.iter().map(|table| config.destination(&table.name));
         let routes_by_content =
             destinations.any(|to| matches!(to, Destination::Outbox | Destination::ByColumn));
-        let gather = |offset: &dyn Vouches| {
+        let read_topics = |offset: &dyn DebeziumOffset| {
             let (decoder, topic_prefix) =
                 (Decoder::of(&config.records.value), &config.topic_prefix);
             let mut evidence =
-                Witness { reader, decoder, offset, topic_prefix }.gather(&partitions)?;
+                EvidenceReader { reader, decoder, offset, topic_prefix }.gather(&partitions)?;
             evidence.is_incomplete |= routes_by_content;
             Ok::<_, Fault>(evidence)
         };
-        let point = match handover.slot()? {
-            Some(slot) => {
-                let offset = Offset::parse(offset.as_ref())?;
-                let bounds = (slot.confirmed().unwrap_or_default(), slot.head);
-                slot.check_covers(bounds.0)?;
-                let mut walk =
-                    Walk::new(config, &offset, gather(&offset)?, bounds, self.trusts_offset);
-                handover.read_slot(walk.start(), |event| walk.step(event))?;
-                walk.finish()?
-            }
-            None => {
-                let offset = BinlogOffset::parse(offset.as_ref())?;
-                let mut walk = BinlogWalk::new(config, &offset, gather(&offset)?, handover.head()?);
-                handover.read_binlog(offset.0, |event| walk.step(event))?;
-                walk.finish(self.trusts_offset)?
-            }
-        };
+        let (offset, trusts_offset) = (offset.as_ref(), self.trusts_offset);
+        let takeover = Takeover { config, offset, trusts_offset, read_topics: &read_topics };
+        source.take_over(&takeover, &mut adoption.checkpoint)?;
         if reader.partitions(topics)? != partitions {
             return Err(not_quiet("its topics are still being written to"));
         }
-        let inside = point.partly_delivered.map_or("", |_| ", inside a transaction");
-        let place = handover.store(point)?;
+        let inside = adoption.checkpoint.partly_delivered.map_or("", |_| ", inside a transaction");
+        let place = position_text(&adoption.checkpoint).unwrap_or_default();
+        adoption.store()?;
         tracing::info!("taken over at {place}{inside}; start the connector with `rowferry run`");
         Ok(())
     }
@@ -149,8 +132,8 @@ fn parse(settings: &BTreeMap<String, String>) -> Result<ConnectorConfig, Halt> {
     })
 }
 
-/// The tables' topics, and that of the messages which applications write into PostgreSQL's log.
-fn topics(config: &ConnectorConfig, handover: &Handover) -> Vec<String> {
+/// The tables' topics, and that of the messages which applications write into the log.
+fn topics(config: &ConnectorConfig, tables: &[Arc<Table>], has_messages: bool) -> Vec<String> {
     let (mut encoder, mut records) =
         (Encoder::offline(config, dialect(config), &OfflineSchemas::default()), Records::default());
     let message = &LogMessage {
@@ -159,28 +142,27 @@ fn topics(config: &ConnectorConfig, handover: &Handover) -> Vec<String> {
         position: Default::default(),
     };
     // A transform that is meant for rows may refuse a message, and would then have refused Debezium's.
-    let _ = encoder.encode_control(
-        ControlEvent::Message { message, transaction: None, previous_commit: None },
-        &mut records,
-    );
-    if matches!(config.database, DatabaseConfig::Mysql(_)) {
-        records = Records::default();
+    if has_messages {
+        let _ = encoder.encode_control(
+            ControlEvent::Message { message, transaction: None, previous_commit: None },
+            &mut records,
+        );
     }
-    let of_tables = handover.tables().iter().map(|table| encoder.topic(&table.name));
+    let of_tables = tables.iter().map(|table| encoder.topic(&table.name));
     of_tables.chain(records.iter().map(|record| record.topic.to_string())).collect()
 }
 
 /// The registry must take our schemas, and keys must keep their id, which decides their partition.
 fn check_schemas(
     config: &ConnectorConfig,
-    handover: &Handover,
+    tables: &[Arc<Table>],
     formats: &Formats,
 ) -> Result<(), Fault> {
     let (drafts, mut known) = (OfflineSchemas::default(), 0);
     let mut encoder = Encoder::offline(config, dialect(config), &drafts);
     // A transform can send several tables, each with a key of its own, to one topic.
     let mut key_ids = BTreeMap::<_, Vec<_>>::new();
-    for table in handover.tables() {
+    for table in tables {
         encoder.prepare(table)?;
         for draft in drafts.after(known) {
             known += 1;
@@ -208,14 +190,13 @@ fn check_schemas(
 
 fn await_quiet(
     connector: &Connector,
-    handover: &mut Handover,
+    source: &mut dyn Source,
     reader: &PartitionReader,
     topics: &[String],
 ) -> Result<Vec<Partition>, Fault> {
     let (started, mut earlier) = (Instant::now(), None);
     loop {
-        let is_stopped = connector.has_stopped()?
-            && handover.slot()?.is_none_or(|slot| slot.check_free().is_ok());
+        let is_stopped = connector.has_stopped()? && source.log_report()?.other_reader.is_none();
         let partitions = is_stopped.then(|| reader.partitions(topics)).transpose()?;
         match partitions {
             Some(partitions) if earlier.as_ref() == Some(&partitions) => return Ok(partitions),

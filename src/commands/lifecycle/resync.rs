@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use super::Reset;
+use super::reset::Reset;
 use crate::commands::status::status;
 use crate::commands::verify::{Summary, repair_all};
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};

@@ -75,7 +75,7 @@ impl Verify {
             let pipeline = RemotePipeline::connect(config, kafka, stop, self.wait)?;
             let stored = pipeline.progress()?;
             let checkpoint = stored.checkpoint.clone().unwrap_or_default();
-            let source = source::inspect(config, &checkpoint, runtime.handle(), stop)?;
+            let source = source::connect_for_reads(config, &checkpoint, runtime.handle(), stop)?;
             let comparison = Comparison::new(config, kafka, source, stop, meter)?;
             self.verify(comparison, &pipeline, &stored, output)
         };

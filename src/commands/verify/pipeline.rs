@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use crate::commands::requests::never_started;
 use crate::compare::PipelineProgress;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest};
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{Fault, Halt, HaltCode, Stored};
 use crate::runtime::StopHandle;
-use crate::source::Inspector;
+use crate::source::Source;
 
 const PAUSE_MIN: Duration = Duration::from_millis(20);
 const PAUSE_MAX: Duration = Duration::from_secs(1);
@@ -32,13 +33,9 @@ impl<'a> RemotePipeline<'a> {
 
     /// What is stored, which has a checkpoint and a State.
     pub fn progress(&self) -> Result<StoredState, Fault> {
-        let stored = Some(self.cluster.read_state()?);
-        stored.filter(|it| it.checkpoint.is_some() && it.state.is_some()).ok_or_else(|| {
-            let name = &self.config.name;
-            let cause = format!("connector {name} has stored nothing in this Kafka cluster");
-            let remedy = "check the bootstrap servers, or start the connector first";
-            Halt::new(HaltCode::BadConfig, cause, remedy).into()
-        })
+        let stored = self.cluster.read_state()?;
+        let has_started = stored.checkpoint.is_some() && stored.state.is_some();
+        if has_started { Ok(stored) } else { Err(never_started(self.config)) }
     }
 
     /// A keyless table's read stores nothing until it ends, so any commit counts as progress.
@@ -128,7 +125,7 @@ impl<'a> RemotePipeline<'a> {
 }
 
 impl PipelineProgress for RemotePipeline<'_> {
-    fn catch_up(&self, source: &mut dyn Inspector) -> Result<StoredState, Fault> {
+    fn catch_up(&self, source: &mut dyn Source) -> Result<StoredState, Fault> {
         let watermark = source.watermark()?;
         let position = |stored: &StoredState| stored.checkpoint.as_ref()?.position;
         // The position stands still while a split transaction is delivered.
@@ -141,11 +138,7 @@ impl PipelineProgress for RemotePipeline<'_> {
         })
     }
 
-    fn await_visibility(
-        &self,
-        source: &mut dyn Inspector,
-        stored: &StoredState,
-    ) -> Result<(), Fault> {
+    fn await_visibility(&self, source: &mut dyn Source, stored: &StoredState) -> Result<(), Fault> {
         let Some(checkpoint) = &stored.checkpoint else { return Ok(()) };
         let (mut unseen, started) = (source.unseen(checkpoint), Instant::now());
         loop {

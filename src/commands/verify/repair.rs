@@ -6,7 +6,7 @@ use std::mem;
 use super::pipeline::RemotePipeline;
 use crate::compare::{Comparison, Difference};
 use crate::format::Request;
-use crate::model::{Fault, Key, ReadOutcome, Scope, TableName};
+use crate::model::{Fault, Key, TableName};
 
 /// Half of what the pipeline takes, and well within one Kafka record.
 const BATCH_KEYS_MAX: usize = 2048;
@@ -91,10 +91,7 @@ fn keep_valid(
     keys: &[Key],
     valid: &mut Vec<Key>,
 ) -> Result<(), Fault> {
-    if !matches!(
-        comparison.source.read(table, Scope::Keys(keys.to_vec()), false)?,
-        ReadOutcome::KeyChanged
-    ) {
+    if comparison.accepts_keys(table, keys)? {
         valid.extend_from_slice(keys);
     } else if keys.len() > 1 {
         for half in keys.chunks(keys.len().div_ceil(2)) {

@@ -28,7 +28,7 @@ use crate::config::{ConnectorConfig, DatabaseConfig, KafkaConfig, conceal};
 use crate::kafka::Cluster;
 use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StoredHalt};
 use crate::runtime::{StopHandle, Waits, now_millis};
-use crate::source::{LogReport, SlotReport, SpillArea};
+use crate::source::{LogReport, SpillArea};
 use alarm::Alarm;
 use health::{BackfillHealth, Concerns};
 use retention_poller::RetentionPoller;
@@ -243,13 +243,14 @@ impl Monitor {
     }
 
     fn looked(&self, log: Result<LogReport, Fault>) {
-        let (mut record, slot) = (self.lock(), log.as_ref().ok().and_then(LogReport::slot));
+        let (mut record, acknowledged) =
+            (self.lock(), log.as_ref().ok().and_then(|it| it.acknowledged));
         record.poller.is_refused =
             matches!(&log, Err(Fault::Halt(halt)) if halt.code() == HaltCode::AuthFailed);
-        record.log = log.as_ref().map(LogReport::log_use).unwrap_or_default();
-        record.vitals.position = record.vitals.position.or(slot.and_then(SlotReport::confirmed));
+        record.log = log.as_ref().map(|log| log.log_use).unwrap_or_default();
+        record.vitals.position = record.vitals.position.or(acknowledged);
         match &log {
-            Ok(log) => record.vitals.saw_head(log.head(), now_millis()),
+            Ok(log) => record.vitals.saw_head(log.head, now_millis()),
             Err(_) => record.vitals.head = None,
         }
         drop(record);

@@ -7,7 +7,7 @@ use std::thread;
 use crate::config::ConnectorConfig;
 use crate::model::Fault;
 use crate::runtime::{StopHandle, query_runtime};
-use crate::source::{LogReport, Observer};
+use crate::source::{self, LogReport};
 
 /// Longer than a pipeline that streams takes between its probes.
 pub(super) const INTERVAL_MILLIS: i64 = 20_000;
@@ -36,9 +36,9 @@ impl RetentionPoller {
         *self = Self { polled_at: now, is_refused: false, stop: StopHandle::default() };
         let (config, stop) = (config.clone(), self.stop.clone());
         let look = move || {
-            let log = query_runtime()
-                .map_err(Fault::from)
-                .and_then(|runtime| Observer::connect(&config, runtime.handle(), &stop)?.log());
+            let log = query_runtime().map_err(Fault::from).and_then(|runtime| {
+                source::connect(&config, runtime.handle(), &stop)?.log_report()
+            });
             report(log.inspect_err(|fault| tracing::debug!("no look at the log: {fault}")), &stop);
         };
         // With no thread to be had, the figures stay as they are until the next time.

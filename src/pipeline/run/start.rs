@@ -93,14 +93,17 @@ impl Pipeline {
         let Ending::Backfilled(checkpoint) = ending? else { return Ok(()) };
         let checkpoint = Checkpoint { retired: true, ..*checkpoint };
         writer.commit_checkpoint(&checkpoint)?;
-        self.retire(&mut *source::connect(&self.config, runtime, &self.stop)?, &checkpoint)
+        self.retire(
+            &mut *source::connect_for_capture(&self.config, runtime, &self.stop)?,
+            &checkpoint,
+        )
     }
 
     /// All that can be checked before fencing, so that a wrong setting creates nothing and does
     /// not disturb an instance that is running well.
     fn check(&self, runtime: &Handle) -> Result<(Servers, Option<StartPlan>), Fault> {
         SpillArea::check(&self.config.spill)?;
-        let source = source::connect(&self.config, runtime, &self.stop)?;
+        let source = source::connect_for_capture(&self.config, runtime, &self.stop)?;
         let encoder = Encoder::new(&self.config, dialect(&self.config));
         encoder.check_registry()?;
         let cluster = Cluster::connect(&self.kafka, &self.config, &self.stop)?;
@@ -150,16 +153,14 @@ impl Pipeline {
     ) -> Result<(Checkpoint, State), Fault> {
         let afresh = interrupted.as_ref().is_some_and(|earlier| earlier.afresh);
         let mut checkpoint = Checkpoint {
-            source: servers
-                .source
-                .identity(start_plan, interrupted.as_ref().map(|earlier| &earlier.source)),
+            source: servers.source.identity(interrupted.as_ref().map(|earlier| &earlier.source)),
             signal_offsets: servers.cluster.end_signal_offsets()?,
             afresh,
             ..Checkpoint::default()
         };
         // Stored before the slot exists, so that a crash after that does not look like lost state.
         writer.commit_checkpoint(&checkpoint)?;
-        let discovery = servers.source.set_up(start_plan, &mut checkpoint)?;
+        let discovery = servers.source.set_up(&mut checkpoint)?;
         let position = checkpoint.position.unwrap_or_default();
         checkpoint.afresh = false;
         let (state, notice) = engine::first_state(
@@ -261,8 +262,7 @@ fn check_never_ran(
         let filled = cluster.has_records(&topics.collect::<Vec<_>>())?;
         Ok::<_, Fault>(filled.map(|topic| format!("topic {topic} has records")))
     };
-    let Some(EarlierRun { evidence, remedy }) = source.earlier_run(start_plan, &filled_topic)?
-    else {
+    let Some(EarlierRun { evidence, remedy }) = source.earlier_run(&filled_topic)? else {
         return Ok(());
     };
     let cause = format!("no state is stored in {}, but {evidence}", config.state_topic);

@@ -9,42 +9,58 @@ pub(crate) mod catalog;
 pub(crate) mod conn;
 pub(crate) mod ddl;
 pub(super) mod dialect;
+mod findings;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod inspector;
-mod observer;
 mod queries;
 mod running;
+mod takeover;
 mod values;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use indicatif::HumanDuration;
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-pub(super) use inspector::Inspector;
-pub(super) use observer::{BinlogReport, Observer};
+pub(super) use takeover::from_offset;
 
+use super::contract::out_of_order;
 use super::driver::blocking::Waiter;
-use super::{Deliver, EarlierRun, Running, Source, StartPlan};
+use super::driver::selection;
+use super::takeover::{Takeover, read_ahead};
+use super::{
+    CapturePlan, Deliver, EarlierRun, LogReport, Running, Source, StartPlan, already_delivered,
+};
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
-    BinlogPosition, Checkpoint, Discovery, Fault, SourceIdentity, Table, TableName,
+    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, Position, Probe, ReadOutcome,
+    ReadRequest, Row, SourceIdentity, Subject, Table, TableName, TransactionSet,
 };
 use crate::runtime::StopHandle;
-use catalog::server::Server;
+use backfill::filter;
+use backfill::select::Select;
+use binlog::history;
+use catalog::server::{self, Server};
+use catalog::{discovery, retention, watermarks};
 use conn::client::{Client, Target};
+use conn::pool::{QueryError, QueryResult};
 use queries::Queries;
 use running::Streaming;
+use takeover::{BinlogOffset, BinlogWalk, start_after};
 
 /// Positions count transactions, each of which stands for this much log.
 const TRANSACTION_BYTES: u64 = 1024;
+/// Each try waits two seconds.
+const WATERMARK_TRIES: usize = 15;
 
 pub(super) struct Mysql {
     config: Arc<ConnectorConfig>,
     waiter: Waiter<Fault>,
-    client: Client,
-    server: Arc<Server>,
     queries: Arc<Queries>,
+    /// The stream's own query connection and the server's settings, from `check_capture` on.
+    capture: Option<(Client, Arc<Server>)>,
 }
 
 impl Mysql {
@@ -56,23 +72,105 @@ impl Mysql {
     ) -> Result<Self, Fault> {
         let waiter = Waiter::new(runtime, stop);
         let target = waiter.wait(Target::find(config, settings))?;
-        let mut client = waiter.wait(Client::connect(&target))?;
-        let server = Arc::new(waiter.wait(Server::check(&mut client))?);
         let queries = Arc::new(Queries::new(config.clone(), target));
-        Ok(Self { config: config.clone(), waiter, client, server, queries })
+        let source = Self { config: config.clone(), waiter, queries, capture: None };
+        // The pool connects on first use, and a bad login is to be found now.
+        source.ask(async |_| Ok(())).map(|()| source)
+    }
+
+    fn ask<T>(&self, work: impl AsyncFnOnce(&mut Client) -> QueryResult<T>) -> Result<T, Fault> {
+        self.waiter.wait(self.queries.pool.with(work))
+    }
+
+    fn server(&self) -> Result<&Server, Halt> {
+        self.capture.as_ref().map(|(_, server)| &**server).ok_or_else(out_of_order)
+    }
+
+    fn server_uuid(&self) -> &str {
+        self.queries.pool.target.server_uuid()
     }
 }
 
 impl Source for Mysql {
+    fn head(&mut self) -> Result<Position, Fault> {
+        self.ask(watermarks::low)
+    }
+
+    fn log_subject(&self) -> Subject {
+        Subject::Binlog
+    }
+
+    fn log_report(&mut self) -> Result<LogReport, Fault> {
+        self.ask(async |client| {
+            let is_read_by_us = server::is_streaming(client).await?;
+            let seconds = retention::seconds(client).await?;
+            let line = match seconds.map(Duration::from_secs) {
+                Some(kept) => format!("is kept for {}", HumanDuration(kept)),
+                None => "does not expire".to_owned(),
+            };
+            Ok(LogReport {
+                head: watermarks::low(client).await?,
+                counts_transactions: true,
+                log_use: retention::log_use(seconds),
+                acknowledged: None,
+                is_read_by_us,
+                other_reader: None,
+                holder: "the server".to_owned(),
+                status_line: ("Binlog", line),
+                status_json: ("binlog", json!({"retention_seconds": seconds})),
+            })
+        })
+    }
+
+    fn check_covers(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        checkpoint.position.map_or(Ok(()), |_| self.check_resumable(checkpoint))
+    }
+
+    fn server_findings(&mut self) -> Result<Vec<Finding>, Fault> {
+        self.ask(findings::of_server)
+    }
+
+    fn capture_plan(&mut self) -> Result<CapturePlan, Fault> {
+        self.ask(async |client| findings::capture_plan(client, &self.config).await)
+    }
+
+    fn first_rows(&mut self, table: &Table, rows_max: usize) -> Result<Vec<Row>, Fault> {
+        let name = &table.name;
+        let condition = self.config.backfill.conditions.of(name);
+        self.ask(async |client| {
+            if let Some(condition) = condition
+                && let Some(objection) = filter::objection(client, name, condition).await?
+            {
+                return Err(selection::unusable_condition(name, &objection).into());
+            }
+            let select = Select::new(client, name, condition).await?;
+            let Some(select) = select.filter(|select| **select.table() == *table) else {
+                let cause = format!("table {name} changed while it was read");
+                return Err(Halt::new(HaltCode::SchemaChange, cause, "try again").into());
+            };
+            select.all(client, &select.first(rows_max)).await
+        })
+    }
+
+    fn check_capture(&mut self) -> Result<String, Fault> {
+        let target = &self.queries.pool.target;
+        let mut client = self.waiter.wait(Client::connect(target))?;
+        let server = self.waiter.wait(Server::check(&mut client))?;
+        self.capture = Some((client, Arc::new(server)));
+        let user = &target.config.user;
+        Ok(format!(
+            "the server's version and binlog settings allow capture, and user {user} may replicate"
+        ))
+    }
+
     fn start_plan(&mut self) -> Result<StartPlan, Fault> {
         let start_plan = self.waiter.wait(self.queries.start_plan())?;
-        self.server.check_logs(start_plan.tables.iter().map(|table| &table.name))?;
+        self.server()?.check_logs(start_plan.tables.iter().map(|table| &table.name))?;
         Ok(start_plan)
     }
 
     fn earlier_run(
         &self,
-        _: &StartPlan,
         filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
     ) -> Result<Option<EarlierRun>, Fault> {
         let remedy = "check the bootstrap servers and the connector's name. If Debezium wrote the records, take over with `rowferry import`; \
@@ -85,26 +183,24 @@ impl Source for Mysql {
     }
 
     /// It is only for people to read: the GTIDs say which servers will do.
-    fn identity(&self, _: &StartPlan, _: Option<&SourceIdentity>) -> SourceIdentity {
-        let system = self.client.target.server_uuid().to_owned();
-        SourceIdentity { system, ..SourceIdentity::default() }
+    fn identity(&self, _: Option<&SourceIdentity>) -> SourceIdentity {
+        SourceIdentity { system: self.server_uuid().to_owned(), ..SourceIdentity::default() }
     }
 
-    fn set_up(&mut self, _: &StartPlan, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
-        let start = BinlogPosition::new(self.waiter.wait(self.client.executed())?);
-        (checkpoint.position, checkpoint.binlog) = (Some(start.position()), Some(start));
+    fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
+        start_after(self.ask(async |client| Ok(client.executed().await?))?, checkpoint);
         let discovery = self.discover();
         self.queries.list_again();
         discovery
     }
 
-    fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.waiter.wait(binlog::history::check_resumable(&mut self.client, checkpoint)).map(drop)
+    fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        self.ask(async |client| Ok(history::check_resumable(client, checkpoint).await.map(drop)?))
     }
 
     fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Fault> {
-        self.check_same(checkpoint)?;
-        let (stored, now) = (&mut checkpoint.source.system, self.client.target.server_uuid());
+        self.check_resumable(checkpoint)?;
+        let (stored, now) = (&mut checkpoint.source.system, self.server_uuid());
         if stored != now && !stored.is_empty() {
             tracing::info!("going on from server {now}, which has all that came from {stored}");
         }
@@ -113,7 +209,7 @@ impl Source for Mysql {
     }
 
     fn discover(&mut self) -> Result<Discovery, Fault> {
-        self.waiter.wait(discover(&self.queries, &self.server))
+        self.waiter.wait(discover(&self.queries, self.server()?))
     }
 
     fn filter_objection(
@@ -131,6 +227,90 @@ impl Source for Mysql {
         deliver: Deliver,
     ) -> Result<Box<dyn Running>, Fault> {
         Ok(Box::new(Streaming::start(*self, checkpoint, accepted, deliver)?))
+    }
+
+    fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        self.check_resumable(checkpoint)
+    }
+
+    fn describe(&mut self, name: &TableName) -> Result<Option<Arc<Table>>, Fault> {
+        self.ask(async |client| Ok(values::describe(client, name).await?.map(|found| found.table)))
+    }
+
+    fn rows_estimate(&mut self, name: &TableName) -> Result<u64, Fault> {
+        self.ask(async |client| discovery::rows_estimate(client, name).await)
+    }
+
+    fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
+        self.waiter.wait(self.queries.read(request))
+    }
+
+    fn watermark(&mut self) -> Result<Position, Fault> {
+        self.ask(async |client| {
+            for _ in 0..WATERMARK_TRIES {
+                if let Some(high) = watermarks::high(client).await? {
+                    return Ok(high);
+                }
+            }
+            let cause = format!("a commit on {} does not end", client.target);
+            let remedy = "see whether a semisynchronous replica is down, or the server is applying a long transaction";
+            Err(QueryError::from(Halt::new(HaltCode::NotCaughtUp, cause, remedy)))
+        })
+    }
+
+    fn probe(&mut self) -> Result<Probe, Fault> {
+        self.waiter.wait(self.queries.probe())
+    }
+
+    /// Transactions become visible in order, so the last stands for all.
+    fn unseen(&self, checkpoint: &Checkpoint) -> TransactionSet {
+        let mut unseen = TransactionSet::default();
+        if let Some(last) = checkpoint.position.and_then(|position| position.offset.checked_sub(1))
+        {
+            unseen.insert(last);
+        }
+        unseen
+    }
+
+    /// GTIDs identify their own history, and the stored ones may be why the offset is being moved.
+    /// So the server is not asked about them.
+    fn check_skip(&mut self, stored: &Checkpoint, wanted: &Checkpoint) -> Result<(), Fault> {
+        let Some((from, to)) = stored.binlog.as_ref().zip(wanted.binlog.as_ref()) else {
+            return Ok(());
+        };
+        if !to.gtids.contains_all(&from.gtids) {
+            return Err(already_delivered().into());
+        } else if wanted.position != stored.position && !from.prepared.is_empty() {
+            let cause = "the connector is waiting for a prepared XA transaction";
+            return Err(Halt::new(HaltCode::BadConfig, cause, "let it run until that ends").into());
+        }
+        Ok(())
+    }
+
+    fn has_log_messages(&self) -> bool {
+        false
+    }
+
+    fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt> {
+        BinlogOffset::parse(Some(offset)).map(drop)
+    }
+
+    fn take_over(
+        mut self: Box<Self>,
+        takeover: &Takeover<'_>,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<(), Fault> {
+        let offset = BinlogOffset::parse(takeover.offset)?;
+        let evidence = (takeover.read_topics)(&offset)?;
+        let mut walk = BinlogWalk::new(takeover.config, &offset, evidence, self.head()?);
+        start_after(offset.0, checkpoint);
+        self.check_capture()?;
+        self.resume(checkpoint)?;
+        let start = |deliver| self.start(checkpoint, Vec::new(), deliver);
+        let mut running = read_ahead(start, |event| walk.step(event))?;
+        walk.finish(takeover.trusts_offset)?.apply(checkpoint);
+        running.stamp(checkpoint);
+        Ok(())
     }
 }
 

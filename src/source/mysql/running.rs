@@ -18,6 +18,7 @@ use super::conn::wire::Wire;
 use super::queries::Queries;
 use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, Table};
 use crate::runtime::StopHandle;
+use crate::source::contract::out_of_order;
 use crate::source::driver::blocking::Waiter;
 use crate::source::driver::tasks::{Answers, spawn_stream};
 use crate::source::{Acknowledger, Deliver, Running, SourceEvent, SpillArea};
@@ -43,7 +44,8 @@ impl Streaming {
         accepted: Vec<Table>,
         deliver: Deliver,
     ) -> Result<Self, Fault> {
-        let Mysql { config, waiter, mut client, server, queries } = source;
+        let Mysql { config, waiter, queries, capture } = source;
+        let (mut client, server) = capture.ok_or_else(out_of_order)?;
         let (target, position) = (client.target.clone(), history::stored(checkpoint)?.clone());
         let purged = waiter.wait(client.purged())?;
         deliver(SourceEvent::Probe(waiter.wait(queries.probe())?));

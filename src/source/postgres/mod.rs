@@ -10,160 +10,102 @@ pub(super) mod dialect;
 pub(crate) mod failover;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod inspector;
-mod observer;
 pub(crate) mod replication;
 mod running;
 pub(crate) mod setup;
+mod takeover;
 pub(crate) mod toast;
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::runtime::Handle;
 
-pub(crate) use inspector::Inspector;
-pub(crate) use observer::Observer;
-pub(super) use setup::first_start::SetupPlan;
-pub(crate) use setup::removal::Removal;
-pub(crate) use setup::slot::SlotReport;
+pub(super) use takeover::offset::from_offset;
 
-use super::{Deliver, EarlierRun, Running, Source, StartPlan};
+use super::contract::out_of_order;
+use super::takeover::{Takeover, read_ahead};
+use super::{CapturePlan, Deliver, EarlierRun, LogReport, Running, Source, SpillArea, StartPlan};
 use crate::config::{Autocreate, ConnectorConfig, PostgresConfig};
 use crate::model::{
-    Checkpoint, Discovery, Fault, Halt, HaltCode, HistoryMark, SourceIdentity, Table, TableName,
+    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, HistoryMark, Position, Probe,
+    ReadOutcome, ReadRequest, Row, SourceIdentity, Subject, Table, TableName, TransactionSet,
 };
 use crate::runtime::{StopHandle, Waiting};
+use backfill::reader::Readers;
+use catalog::partitions::FAMILY;
+use catalog::publications;
+use catalog::published::{self, Published};
 use conn::client::Client;
 use conn::target::Target;
 use conn::watermarks::Watermarks;
 use conn::wire::Wire;
+use failover::standbys;
 use setup::discovery::Discoverer;
-use setup::server::System;
+use setup::first_start::{self, SetupPlan};
+use setup::removal::{self, Removal};
+use setup::server::{self, System};
+use setup::slot::{self, SlotReport};
+use setup::{capture_plan, catch_all};
+use takeover::offset::Offset;
+use takeover::walk::Walk;
 
 pub(super) struct Postgres {
     config: Arc<ConnectorConfig>,
     waiter: Waiter,
     client: Client,
-    wire: Wire,
-    system: System,
     watermarks: Arc<Watermarks>,
     discoverer: Discoverer,
+    /// The replication connection and what it says of the server, from `check_capture` on.
+    wire: Option<Wire>,
+    system: System,
+    /// The stored publications and the readers of their tables, from `prepare_reads` on.
+    reads: Option<(Vec<String>, Readers)>,
+    // What the last `log_report`, `capture_plan`, `start_plan` and `plan_removal` found.
+    slot: Option<SlotReport>,
+    published: Vec<Published>,
+    plan: SetupPlan,
+    removal: Removal,
 }
 
 type Waiter = super::driver::blocking::Waiter<conn::client::QueryError>;
 
 impl Postgres {
     pub fn connect(
+        client_name: &str,
         config: &Arc<ConnectorConfig>,
         settings: &PostgresConfig,
         runtime: &Handle,
         stop: &StopHandle,
     ) -> Result<Self, Fault> {
         let waiter = Waiter::new(runtime, stop);
-        let target = waiter.wait(async { Ok(Target::find(settings, &config.name).await?) })?;
         let (client, watermarks) = waiter.wait(async {
-            let mut client = Client::connect(&target).await?;
-            setup::server::check_settings(&mut client).await?;
+            let mut client = Client::connect(&Target::find(settings, client_name).await?).await?;
             let watermarks = Watermarks::new(&mut client).await?;
             Ok((client, Arc::new(watermarks)))
         })?;
-        let mut wire = Wire::connect(&target)?;
-        let system = System::identify(&mut wire)?;
         let may_change = settings.autocreate == Autocreate::Filtered && !watermarks.standby;
-        let discoverer = Discoverer::new(config.clone(), may_change);
-        Ok(Self { config: config.clone(), waiter, client, wire, system, watermarks, discoverer })
+        Ok(Self {
+            config: config.clone(),
+            waiter,
+            client,
+            watermarks,
+            discoverer: Discoverer::new(config.clone(), may_change),
+            wire: None,
+            system: System::default(),
+            reads: None,
+            slot: None,
+            published: Vec::new(),
+            plan: SetupPlan::default(),
+            removal: Removal::default(),
+        })
     }
 
     fn settings(&self) -> &PostgresConfig {
         &self.client.target.config
     }
 
-    /// Stores that this server's log is the one that the checkpoint is of.
-    fn note_server(&self, checkpoint: &mut Checkpoint) {
-        let first = HistoryMark {
-            since: checkpoint.position.unwrap_or_default(),
-            ..HistoryMark::default()
-        };
-        checkpoint.history_mark.get_or_insert(first).server_started_micros =
-            self.client.target.server_started_micros();
-    }
-}
-
-impl Source for Postgres {
-    fn start_plan(&mut self) -> Result<StartPlan, Fault> {
-        self.waiter.wait(setup::first_start::start_plan(
-            &mut self.client,
-            &self.config,
-            self.watermarks.standby,
-        ))
-    }
-
-    fn earlier_run(
-        &self,
-        StartPlan { plan, .. }: &StartPlan,
-        filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
-    ) -> Result<Option<EarlierRun>, Fault> {
-        if !plan.has_slot || self.settings().adopt_slot {
-            return Ok(None);
-        }
-        let comment = "a publication's comment shows that a connector has used it";
-        let evidence = filled_topic()?.or(plan.has_run_before.then(|| comment.to_owned()));
-        Ok(evidence.map(|evidence| EarlierRun {
-            evidence: format!("slot {} exists and {evidence}", self.settings().slot),
-            remedy: "check the bootstrap servers and the connector's name, and that no other connector has this slot.name. If the state is gone, set slot.adopt=true to \
-                 start from the slot, which may repeat changes, or start afresh with `rowferry reset FILE`",
-        }))
-    }
-
-    fn distance(&self, log_bytes: u64) -> u64 {
-        log_bytes
-    }
-
-    fn identity(
-        &self,
-        start_plan: &StartPlan,
-        interrupted: Option<&SourceIdentity>,
-    ) -> SourceIdentity {
-        let is_same = |earlier: &&SourceIdentity| {
-            earlier.system == self.system.id && earlier.slot == self.settings().slot
-        };
-        let earlier = interrupted.filter(is_same);
-        SourceIdentity {
-            system: self.system.id.clone(),
-            timeline: self.system.timeline,
-            database: self.settings().database.clone(),
-            slot: self.settings().slot.clone(),
-            own_slot: !start_plan.plan.has_slot || earlier.is_some_and(|earlier| earlier.own_slot),
-            slot_predates_publication: start_plan.plan.has_slot
-                && (start_plan.plan.creates_publication()
-                    || earlier.is_some_and(|earlier| earlier.slot_predates_publication)),
-            publications: start_plan.plan.publications.clone(),
-            publication_ids: Vec::new(),
-            catch_all: None,
-            standby: self.watermarks.standby,
-            newest_table: start_plan.plan.newest_table,
-        }
-    }
-
-    fn set_up(
-        &mut self,
-        start_plan: &StartPlan,
-        checkpoint: &mut Checkpoint,
-    ) -> Result<Discovery, Fault> {
-        let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
-        let (position, discovery) = self.waiter.wait(setup::first_start::create(
-            &mut self.client,
-            &self.config,
-            &start_plan.plan,
-            &mut checkpoint.source,
-            &mut self.discoverer,
-            &self.watermarks,
-        ))?;
-        checkpoint.position = Some(position);
-        self.note_server(checkpoint);
-        Ok(discovery)
-    }
-
+    /// Fails unless this is the database, and the history, that the checkpoint is of.
     fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         let (stored, settings) = (&checkpoint.source, self.settings());
         let same_publications = stored.publications.first() == settings.publications.first()
@@ -185,29 +127,169 @@ impl Source for Postgres {
             .into());
         }
         // The log has grown since we connected, and so may the stored position have.
-        self.system = System::identify(&mut self.wire)?;
+        let wire = self.wire.as_mut().ok_or_else(out_of_order)?;
+        self.system = System::identify(wire)?;
         let position = checkpoint.position.unwrap_or_default();
         let acknowledged =
-            self.waiter.wait(setup::slot::find(&mut self.client))?.and_then(|slot| slot.confirmed);
-        self.system.check_continues(
-            &mut self.wire,
-            stored,
-            position,
-            acknowledged,
-            self.watermarks.standby,
-        )
+            self.waiter.wait(slot::find(&mut self.client))?.and_then(|slot| slot.confirmed);
+        self.system.check_continues(wire, stored, position, acknowledged, self.watermarks.standby)
+    }
+
+    /// Stores that this server's log is the one that the checkpoint is of.
+    fn note_server(&self, checkpoint: &mut Checkpoint) {
+        let first = HistoryMark {
+            since: checkpoint.position.unwrap_or_default(),
+            ..HistoryMark::default()
+        };
+        checkpoint.history_mark.get_or_insert(first).server_started_micros =
+            self.client.target.server_started_micros();
+    }
+}
+
+impl Source for Postgres {
+    fn head(&mut self) -> Result<Position, Fault> {
+        self.waiter.wait(server::head(&mut self.client))
+    }
+
+    fn log_subject(&self) -> Subject {
+        Subject::Slot
+    }
+
+    fn log_report(&mut self) -> Result<LogReport, Fault> {
+        Ok(self.slot.insert(self.waiter.wait(slot::report(&mut self.client))?).to_log_report())
+    }
+
+    fn check_covers(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        let slot = self.slot.as_ref().ok_or_else(out_of_order)?;
+        Ok(checkpoint.position.map_or(Ok(()), |position| slot.check_covers(position))?)
+    }
+
+    fn server_findings(&mut self) -> Result<Vec<Finding>, Fault> {
+        self.waiter.wait(async {
+            let mut findings = server::findings(&mut self.client).await?;
+            findings.extend(standbys::findings(&mut self.client).await?);
+            Ok(findings)
+        })
+    }
+
+    /// What would be captured. If the publication is missing, that is what ours would have.
+    fn capture_plan(&mut self) -> Result<CapturePlan, Fault> {
+        let capture_plan = self.waiter.wait(async {
+            let client = &mut self.client;
+            let standby = client.value("SELECT pg_catalog.pg_is_in_recovery()", &[]).await?;
+            let has_slot = slot::exists(client).await?;
+            capture_plan::take(client, &self.config, standby, has_slot).await
+        })?;
+        let tables = capture_plan.tables();
+        self.published = capture_plan.published;
+        Ok(CapturePlan { tables, listings: capture_plan.listings, findings: capture_plan.findings })
+    }
+
+    fn first_rows(&mut self, table: &Table, rows_max: usize) -> Result<Vec<Row>, Fault> {
+        let Some(published) = self.published.iter().find(|it| it.table.name == table.name) else {
+            return Ok(Vec::new());
+        };
+        let (client, config) = (&mut self.client, &self.config);
+        self.waiter.wait(async {
+            capture_plan::check_conditions(client, config, std::slice::from_ref(published)).await?;
+            backfill::preview::first_rows(client, config, published, rows_max).await
+        })
+    }
+
+    fn check_capture(&mut self) -> Result<String, Fault> {
+        if self.wire.is_none() {
+            self.waiter.wait(server::check_settings(&mut self.client))?;
+            let mut wire = Wire::connect(&self.client.target)?;
+            self.system = System::identify(&mut wire)?;
+            self.wire = Some(wire);
+        }
+        let user = &self.settings().user;
+        Ok(format!(
+            "the server's version and WAL settings allow capture, and user {user} may replicate"
+        ))
+    }
+
+    fn start_plan(&mut self) -> Result<StartPlan, Fault> {
+        let plans =
+            first_start::start_plan(&mut self.client, &self.config, self.watermarks.standby);
+        let (start_plan, setup_plan) = self.waiter.wait(plans)?;
+        self.plan = setup_plan;
+        Ok(start_plan)
+    }
+
+    fn earlier_run(
+        &self,
+        filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
+    ) -> Result<Option<EarlierRun>, Fault> {
+        let plan = &self.plan;
+        if !plan.has_slot || self.settings().adopt_slot {
+            return Ok(None);
+        }
+        let comment = "a publication's comment shows that a connector has used it";
+        let evidence = filled_topic()?.or(plan.has_run_before.then(|| comment.to_owned()));
+        Ok(evidence.map(|evidence| EarlierRun {
+            evidence: format!("slot {} exists and {evidence}", self.settings().slot),
+            remedy: "check the bootstrap servers and the connector's name, and that no other connector has this slot.name. If the state is gone, set slot.adopt=true to \
+                 start from the slot, which may repeat changes, or start afresh with `rowferry reset FILE`",
+        }))
+    }
+
+    fn distance(&self, log_bytes: u64) -> u64 {
+        log_bytes
+    }
+
+    fn identity(&self, interrupted: Option<&SourceIdentity>) -> SourceIdentity {
+        let is_same = |earlier: &&SourceIdentity| {
+            earlier.system == self.system.id && earlier.slot == self.settings().slot
+        };
+        let earlier = interrupted.filter(is_same);
+        SourceIdentity {
+            system: self.system.id.clone(),
+            timeline: self.system.timeline,
+            database: self.settings().database.clone(),
+            slot: self.settings().slot.clone(),
+            own_slot: !self.plan.has_slot || earlier.is_some_and(|earlier| earlier.own_slot),
+            slot_predates_publication: self.plan.has_slot
+                && (self.plan.creates_publication()
+                    || earlier.is_some_and(|earlier| earlier.slot_predates_publication)),
+            publications: self.plan.publications.clone(),
+            publication_ids: Vec::new(),
+            catch_all: None,
+            standby: self.watermarks.standby,
+            newest_table: self.plan.newest_table,
+        }
+    }
+
+    fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
+        let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
+        let (position, discovery) = self.waiter.wait(first_start::create(
+            &mut self.client,
+            &self.config,
+            &self.plan,
+            &mut checkpoint.source,
+            &mut self.discoverer,
+            &self.watermarks,
+        ))?;
+        checkpoint.position = Some(position);
+        self.note_server(checkpoint);
+        Ok(discovery)
+    }
+
+    fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        self.check_same(checkpoint)?;
+        self.check_covers(checkpoint)?;
+        self.waiter.wait(publications::load_all(&mut self.client, &checkpoint.source)).map(drop)
     }
 
     fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Fault> {
         self.check_same(checkpoint)?;
         let (position, standby) =
             (checkpoint.position.unwrap_or_default(), self.watermarks.standby);
-        let slot = self.waiter.wait(setup::slot::claim(&mut self.client))?;
-        setup::slot::check_covers(slot.as_ref(), &checkpoint.source.slot, position)?;
-        self.waiter
-            .wait(catalog::publications::identify(&mut self.client, &mut checkpoint.source))?;
+        let slot = self.waiter.wait(slot::claim(&mut self.client))?;
+        slot::check_covers(slot.as_ref(), &checkpoint.source.slot, position)?;
+        self.waiter.wait(publications::identify(&mut self.client, &mut checkpoint.source))?;
         let (client, source) = (&mut self.client, &mut checkpoint.source);
-        self.waiter.wait(setup::catch_all::settle(client, &self.config, source, standby, true))?;
+        self.waiter.wait(catch_all::settle(client, &self.config, source, standby, true))?;
         if let Some(slot) = &slot {
             let started = self.client.target.server_started_micros();
             if let Some(history_mark) =
@@ -215,12 +297,13 @@ impl Source for Postgres {
             {
                 self.discoverer.has_restarted = true;
                 if slot.is_for_failover && !standby {
-                    self.waiter.wait(failover::standbys::warn_of_absent(&mut self.client))?;
+                    self.waiter.wait(standbys::warn_of_absent(&mut self.client))?;
                 }
                 self.retrace(checkpoint, &history_mark, slot.confirmed.unwrap_or_default())?;
-                self.waiter.wait(setup::slot::claim(&mut self.client))?;
+                self.waiter.wait(slot::claim(&mut self.client))?;
             }
-            setup::slot::enable_failover(slot, &self.client, &mut self.wire, standby)?;
+            let wire = self.wire.as_mut().ok_or_else(out_of_order)?;
+            slot::enable_failover(slot, &self.client, wire, standby)?;
         }
         self.note_server(checkpoint);
         let stored = &mut checkpoint.source;
@@ -256,7 +339,7 @@ impl Source for Postgres {
     }
 
     fn discard_log(&mut self) -> Result<(), Fault> {
-        self.waiter.wait(setup::slot::replace(&mut self.client, self.system.head))
+        self.waiter.wait(slot::replace(&mut self.client, self.system.head))
     }
 
     fn release_log(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -266,7 +349,7 @@ impl Source for Postgres {
             tracing::warn!(
                 "slot {slot} was not created by this connector, so it is left, and holds log until it is dropped"
             );
-        } else if self.waiter.wait(setup::slot::remove(&mut self.client, position))? {
+        } else if self.waiter.wait(slot::remove(&mut self.client, position))? {
             tracing::info!("dropped slot {slot}, which snapshot.mode=initial_only needs no more");
         }
         Ok(())
@@ -279,5 +362,148 @@ impl Source for Postgres {
         deliver: Deliver,
     ) -> Result<Box<dyn Running>, Fault> {
         Ok(Box::new(self.stream(checkpoint, accepted, deliver)?))
+    }
+
+    fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        let system = "SELECT system_identifier FROM pg_catalog.pg_control_system()";
+        // Some hosts keep this function from their users.
+        let system =
+            self.waiter.wait(async { Ok(self.client.value::<i64>(system, &[]).await.ok()) })?;
+        let (stored, target) = (&checkpoint.source, self.client.target.clone());
+        if stored.database != target.config.database
+            || system.is_some_and(|system| system.cast_unsigned().to_string() != stored.system)
+        {
+            let cause = format!("{target} is not the database that the stored state came from");
+            let remedy = "give the connector file that the connector runs with";
+            return Err(Halt::new(HaltCode::SourceChanged, cause, remedy).into());
+        }
+        let (config, publications) = (self.config.clone(), stored.publications.clone());
+        let (area, watermarks) = (SpillArea::new(&config.spill), self.watermarks.clone());
+        let readers = Readers::new(target, config, area, publications.clone(), watermarks);
+        self.reads = Some((publications, readers));
+        Ok(())
+    }
+
+    fn describe(&mut self, name: &TableName) -> Result<Option<Arc<Table>>, Fault> {
+        let (publications, _) = self.reads.as_ref().ok_or_else(out_of_order)?;
+        self.waiter.wait(async {
+            let Some(id) = published::find(&mut self.client, name).await? else { return Ok(None) };
+            let found = published::describe(&mut self.client, publications, name, id).await?;
+            Ok(found.map(|published| published.table))
+        })
+    }
+
+    fn rows_estimate(&mut self, name: &TableName) -> Result<u64, Fault> {
+        let count = format!(
+            "{FAMILY} SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8
+             FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'r'"
+        );
+        self.waiter.wait(async {
+            let id = published::find(&mut self.client, name).await?.unwrap_or_default();
+            Ok(self.client.value::<i64>(&count, &[&id]).await?.unsigned_abs())
+        })
+    }
+
+    fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
+        let (_, readers) = self.reads.as_ref().ok_or_else(out_of_order)?;
+        self.waiter.wait(async { Ok(readers.read(request).await?) })
+    }
+
+    fn watermark(&mut self) -> Result<Position, Fault> {
+        self.waiter.wait(async {
+            let view = self.watermarks.begin(&mut self.client, "").await?;
+            self.client.execute("ROLLBACK").await?;
+            Ok(view.high)
+        })
+    }
+
+    fn probe(&mut self) -> Result<Probe, Fault> {
+        self.waiter.wait(self.watermarks.probe(&mut self.client))
+    }
+
+    fn unseen(&self, checkpoint: &Checkpoint) -> TransactionSet {
+        let mut unseen = TransactionSet::default();
+        if self.watermarks.standby {
+            unseen.insert(checkpoint.position.unwrap_or_default().offset.saturating_sub(1));
+        } else if !checkpoint.source.standby {
+            unseen.clone_from(&checkpoint.unseen);
+        }
+        unseen
+    }
+
+    fn reset_steps(&mut self, stored: Option<&Checkpoint>) -> Result<Vec<String>, Fault> {
+        self.waiter.wait(removal::reset_steps(&mut self.client, &self.config.name, stored))
+    }
+
+    fn plan_removal(
+        &mut self,
+        stored: Option<&Checkpoint>,
+        keeps_log: bool,
+    ) -> Result<Vec<String>, Fault> {
+        let plan = removal::plan(&mut self.client, &self.config.name, stored, keeps_log);
+        self.removal = self.waiter.wait(plan)?;
+        Ok(self.removal.steps.clone())
+    }
+
+    fn remove(&mut self) -> Result<(), Fault> {
+        self.waiter.wait(self.removal.carry_out(&mut self.client))
+    }
+
+    fn check_offset(&mut self, wanted: &Checkpoint) -> Result<(), Fault> {
+        if wanted.position > Some(self.head()?) {
+            let cause = "the offset is past the end of the log";
+            return Err(
+                Halt::new(HaltCode::BadConfig, cause, "give an offset of this server").into()
+            );
+        }
+        Ok(())
+    }
+
+    fn check_skip(&mut self, stored: &Checkpoint, _: &Checkpoint) -> Result<(), Fault> {
+        self.check_capture()?;
+        self.check_same(stored)
+    }
+
+    fn check_adoptable(&self) -> Result<(), Halt> {
+        if self.plan.has_slot && !self.plan.creates_publication() {
+            return Ok(());
+        }
+        let (slot, publication) = (&self.settings().slot, self.settings().publications.join(","));
+        let cause = format!(
+            "slot {slot} or publication {publication} does not exist, so there is nothing to take over"
+        );
+        let remedy = "check that the connector has run against this database, or start it with `rowferry run`";
+        Err(Halt::new(HaltCode::BadConfig, cause, remedy))
+    }
+
+    fn has_log_messages(&self) -> bool {
+        true
+    }
+
+    fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt> {
+        Offset::parse(Some(offset)).map(drop)
+    }
+
+    fn take_over(
+        mut self: Box<Self>,
+        takeover: &Takeover<'_>,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<(), Fault> {
+        let slot = self.waiter.wait(slot::report(&mut self.client))?;
+        let offset = Offset::parse(takeover.offset)?;
+        let bounds = (slot.confirmed().unwrap_or_default(), slot.head);
+        slot.check_covers(bounds.0)?;
+        let evidence = (takeover.read_topics)(&offset)?;
+        let mut walk =
+            Walk::new(takeover.config, &offset, evidence, bounds, takeover.trusts_offset);
+        // The slot moves up to here.
+        checkpoint.position = Some(walk.start());
+        self.check_capture()?;
+        read_ahead(
+            |deliver| self.start(checkpoint, Vec::new(), deliver),
+            |event| walk.step(event),
+        )?;
+        walk.finish()?.apply(checkpoint);
+        Ok(())
     }
 }

@@ -22,6 +22,7 @@ use super::toast::reread::Rereader;
 use super::toast::resolver::Completer;
 use crate::config::UnchangedValues;
 use crate::model::{Checkpoint, Fault, ReadReply, ReadRequest, Table};
+use crate::source::contract::out_of_order;
 use crate::source::driver::tasks::{Answers, spawn_stream};
 use crate::source::{Acknowledger, Deliver, Running, SourceEvent, SpillArea};
 
@@ -50,7 +51,8 @@ impl Postgres {
         accepted: Vec<Table>,
         deliver: Deliver,
     ) -> Result<Streaming, Fault> {
-        let Self { config, waiter, mut client, mut wire, watermarks, discoverer, .. } = self;
+        let Self { config, waiter, mut client, wire, watermarks, discoverer, .. } = self;
+        let mut wire = wire.ok_or_else(out_of_order)?;
         let (target, identity) = (client.target.clone(), &checkpoint.source);
         let position = checkpoint.position.unwrap_or_default();
         let publications = catch_all::stream_names(identity);

@@ -71,7 +71,7 @@ impl<'a> Cutoff<'a> {
     }
 
     fn no_position(&self) -> Halt {
-        let cause = format!("the records of topic {} have no source.offset", self.topic);
+        let cause = format!("the records of topic {} have no source.lsn", self.topic);
         Halt::new(HaltCode::BadConfig, cause, "use --to-offset or --to-time")
     }
 }

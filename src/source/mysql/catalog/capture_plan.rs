@@ -2,6 +2,7 @@
 
 use super::{access, discovery};
 use crate::config::ConnectorConfig;
+use crate::model::{Finding, Subject};
 use crate::source::StartPlan;
 use crate::source::driver::selection;
 use crate::source::mysql::backfill::filter;
@@ -46,6 +47,7 @@ pub(crate) async fn start_plan(
         listings: discovery::list(client, config, &names).await?,
         tables,
         unreadable,
-        ..StartPlan::default()
+        passed: vec![Finding::pass(Subject::Privileges, "the tables can be read")],
+        first_step: "stream from the end of the binlog".to_owned(),
     })
 }

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use crate::model::{Checkpoint, CommitMark, Fault, Halt, HaltCode, HistoryMark, Position};
 use crate::runtime::Waiting;
+use crate::source::contract::out_of_order;
 use crate::source::postgres::Postgres;
 use crate::source::postgres::conn::cursor::Malformed;
 use crate::source::postgres::conn::sql;
@@ -85,11 +86,12 @@ impl Postgres {
             sql::identifier(&source.slot),
             sql::command_literal(&catch_all::stream_names(source))
         );
-        self.wire.start_copy(&command, POLL)?;
+        let mut wire = self.wire.take().ok_or_else(out_of_order)?;
+        wire.start_copy(&command, POLL)?;
         let (mut captured, mut open) = (HashSet::new(), Position::default());
         let mut asked_at = Instant::now();
         let stray = loop {
-            let message = match self.next_frame(&mut asked_at)? {
+            let message = match self.next_frame(&mut wire, &mut asked_at)? {
                 Frame::Keepalive { position, .. } if position >= end => break None,
                 Frame::Keepalive { .. } => continue,
                 Frame::Data { message, .. } => message,
@@ -118,14 +120,14 @@ impl Postgres {
             }
         };
         // One after the other, as the server may have room for only one of our senders.
-        self.wire.terminate();
-        self.wire.await_end();
-        self.wire = Wire::connect(&target)?;
+        wire.terminate();
+        wire.await_end();
+        self.wire = Some(Wire::connect(&target)?);
         Ok(stray)
     }
 
-    fn next_frame(&mut self, asked_at: &mut Instant) -> Result<Frame, Fault> {
-        let (target, wire, mut heard_at) = (&self.client.target, &mut self.wire, Instant::now());
+    fn next_frame(&self, wire: &mut Wire, asked_at: &mut Instant) -> Result<Frame, Fault> {
+        let (target, mut heard_at) = (&self.client.target, Instant::now());
         loop {
             while let Some(message) = wire.take()? {
                 match message.tag {

@@ -6,16 +6,18 @@ use std::time::Duration;
 use super::discovery::Discoverer;
 use super::{capture_plan, catch_all, slot};
 use crate::config::{ConnectorConfig, SnapshotMode};
-use crate::model::{Blocker, Discovery, Halt, HaltCode, Position, SourceIdentity, Table};
+use crate::model::{
+    Blocker, Discovery, Finding, Halt, HaltCode, Position, SourceIdentity, Subject, Table,
+};
 use crate::source::StartPlan;
 use crate::source::postgres::catalog::access::Access;
 use crate::source::postgres::catalog::publications;
 use crate::source::postgres::conn::client::{Client, QueryError, QueryResult};
 use crate::source::postgres::conn::watermarks::Watermarks;
 
-/// The part of a [`StartPlan`] that only PostgreSQL has.
+/// What a first start has to create, beside its [`StartPlan`].
 #[derive(Default)]
-pub(in crate::source) struct SetupPlan {
+pub(crate) struct SetupPlan {
     pub(crate) has_slot: bool,
     /// Whether a publication says that a connector, this or another, has streamed from this slot.
     pub(crate) has_run_before: bool,
@@ -35,7 +37,7 @@ pub(crate) async fn start_plan(
     client: &mut Client,
     config: &Arc<ConnectorConfig>,
     standby: bool,
-) -> QueryResult<StartPlan> {
+) -> QueryResult<(StartPlan, SetupPlan)> {
     let has_slot = slot::find(client).await?.is_some();
     if !has_slot {
         slot::check_room(client).await?;
@@ -70,19 +72,28 @@ pub(crate) async fn start_plan(
             _ => error,
         })?;
     }
-    Ok(StartPlan {
+    let slot = format!("slot {}", client.target.config.slot);
+    let slot_state = if has_slot { "exists" } else { "can be created" };
+    let passed = vec![
+        Finding::pass(Subject::Privileges, "the tables can be read, and the publications set up"),
+        Finding::pass(Subject::Slot, format!("{slot} {slot_state}")),
+    ];
+    let start_plan = StartPlan {
         tables,
         listings: capture_plan.listings,
         unreadable,
         streamed: capture_plan.streamed,
-        plan: SetupPlan {
-            has_slot,
-            has_run_before: capture_plan.has_run_before,
-            newest_table: capture_plan.newest_table,
-            publications: capture_plan.publications,
-            creates: capture_plan.creates,
-        },
-    })
+        passed,
+        first_step: format!("create {slot}"),
+    };
+    let setup_plan = SetupPlan {
+        has_slot,
+        has_run_before: capture_plan.has_run_before,
+        newest_table: capture_plan.newest_table,
+        publications: capture_plan.publications,
+        creates: capture_plan.creates,
+    };
+    Ok((start_plan, setup_plan))
 }
 
 /// Creates the publications and then the slot, and gives the position to stream from, with the

@@ -6,6 +6,7 @@ use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::watermarks::parse_position;
 use crate::source::postgres::conn::wire::Wire;
 
+#[derive(Default)]
 pub(crate) struct System {
     pub id: String,
     pub timeline: u32,

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
+use indicatif::HumanBytes;
+use serde_json::json;
+
 use crate::model::{Expiry, Fault, Halt, HaltCode, LogUse, Position};
+use crate::source::LogReport;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::sql;
 use crate::source::postgres::conn::watermarks::parse_position;
@@ -67,10 +71,6 @@ impl SlotReport {
         self.slot.is_some()
     }
 
-    pub fn is_held_by_us(&self) -> bool {
-        self.holder().is_some_and(|(_, holder)| *holder == self.our_name)
-    }
-
     pub fn confirmed(&self) -> Option<Position> {
         self.slot.as_ref()?.confirmed
     }
@@ -79,16 +79,31 @@ impl SlotReport {
         self.confirmed() > Some(position)
     }
 
-    pub fn retained_bytes(&self) -> Option<u64> {
-        self.log_use().retained_bytes
-    }
-
-    pub fn room_bytes(&self) -> Option<u64> {
-        self.log_use().room_bytes
-    }
-
-    pub fn log_use(&self) -> LogUse {
-        self.slot.as_ref().map(|slot| slot.log_use(self.head)).unwrap_or_default()
+    pub fn to_log_report(&self) -> LogReport {
+        let (name, exists) = (&self.name, self.exists());
+        let log_use = self.slot.as_ref().map(|slot| slot.log_use(self.head)).unwrap_or_default();
+        let (retained, room) = (log_use.retained_bytes, log_use.room_bytes);
+        let line = match (exists, retained.map(HumanBytes), room.map(HumanBytes)) {
+            (false, ..) => format!("{name} does not exist"),
+            (_, None, _) => format!("{name} retains no log"),
+            (_, Some(retained), None) => format!("{name} retains {retained} of log, with no limit"),
+            (_, Some(retained), Some(room)) => {
+                format!("{name} retains {retained} of log, with room for {room} more")
+            }
+        };
+        let json =
+            json!({"name": name, "exists": exists, "retained_bytes": retained, "room_bytes": room});
+        LogReport {
+            head: self.head,
+            counts_transactions: false,
+            log_use,
+            acknowledged: self.confirmed(),
+            is_read_by_us: self.holder().is_some_and(|(_, holder)| *holder == self.our_name),
+            other_reader: self.check_free().err(),
+            holder: format!("slot {name}"),
+            status_line: ("Slot", line),
+            status_json: ("slot", json),
+        }
     }
 
     pub fn check_covers(&self, position: Position) -> Result<(), Halt> {
@@ -97,7 +112,7 @@ impl SlotReport {
 
     /// Makes sure that nothing but this connector is reading from it.
     pub fn check_free(&self) -> Result<(), Halt> {
-        match self.holder().filter(|_| !self.is_held_by_us()) {
+        match self.holder().filter(|(_, holder)| *holder != self.our_name) {
             Some((pid, holder)) => Err(in_use(&self.name, *pid, holder).into_halt()),
             None => Ok(()),
         }

@@ -1,11 +1,8 @@
-//! Walks PostgreSQL's log beside the evidence, to the first record that no topic has.
+//! Follows the log from Debezium's offset to the first record that no topic has.
 
 use std::ops::ControlFlow;
 
-use super::evidence::{Evidence, Identity, NO_TRANSACTION, Origin, TRY_LATER, row_hash};
-use super::formats::payload;
-use super::offset::Offset;
-use crate::commands::ResumePoint;
+use super::offset::{NO_TRANSACTION, Offset};
 use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{
@@ -13,8 +10,11 @@ use crate::model::{
     Records, StreamEvent, Transaction,
 };
 use crate::source::dialect;
+use crate::source::takeover::{
+    Evidence, Identity, Origin, ResumePoint, TRY_LATER, payload, row_hash,
+};
 
-pub(super) struct Walk<'a> {
+pub(crate) struct Walk<'a> {
     offset: &'a Offset,
     evidence: Evidence,
     trusts_offset: bool,
@@ -194,7 +194,7 @@ impl<'a> Walk<'a> {
     fn find(&mut self, xid: u32, position: Position, record: Record<'_>) -> bool {
         let row = row_hash(record.topic, record.key, || self.decoder.decode(record.value));
         let is_tombstone = record.value.is_none();
-        let origin = Origin::Wal { xid, position };
+        let origin = Origin::of((xid, position));
         self.has_missed = !self.evidence.take(&Identity { origin, row, is_tombstone });
         if self.has_missed && !is_tombstone {
             let value = self.decoder.decode(record.value);
@@ -259,7 +259,7 @@ mod tests {
         for id in in_topic {
             let row =
                 row_hash("p.s.t", Some(json!({"id": id}).to_string().as_bytes()), Default::default);
-            let origin = Origin::Wal { xid: XID, position: COPY_AT };
+            let origin = Origin::of((XID, COPY_AT));
             evidence.add(Identity { origin, row, is_tombstone: false });
         }
         let id = Column {

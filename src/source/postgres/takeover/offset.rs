@@ -6,10 +6,13 @@
 
 use serde_json::Value;
 
-use super::evidence::{NO_TRANSACTION, Origin, Place, Vouches};
-use crate::model::{Halt, HaltCode, Position};
+use crate::model::{Checkpoint, Halt, HaltCode, Position};
+use crate::source::takeover::{DebeziumOffset, Origin, Place, is_snapshot, require_streaming};
 
-pub(super) struct Offset {
+/// The id of a message that was logged outside any transaction.
+pub(super) const NO_TRANSACTION: u32 = 0;
+
+pub(crate) struct Offset {
     /// Where the last change, or commit, was logged.
     pub position: Position,
     /// The end of the last transaction that was whole.
@@ -25,7 +28,8 @@ impl Offset {
         let offset = require_streaming(offset)?;
         let position = |name: &str| offset[name].as_u64().map(Position::new);
         let unknown = || {
-            refusal(
+            Halt::new(
+                HaltCode::Takeover,
                 "the connector's offset has no lsn",
                 "check that it is Debezium's PostgreSQL connector",
             )
@@ -46,7 +50,7 @@ impl Offset {
         self.position.max(self.last_commit.unwrap_or_default())
     }
 
-    /// Whether the offset vouches for a record of this transaction and position, which names
+    /// Whether the offset covers a record of this transaction and position, which names
     /// `previous_commit` as the end of the transaction before.
     pub fn covers(&self, xid: u32, position: Position, previous_commit: Option<Position>) -> bool {
         if Some(xid) == self.xid {
@@ -61,7 +65,7 @@ impl Offset {
     }
 }
 
-impl Vouches for Offset {
+impl DebeziumOffset for Offset {
     fn place(&self, source: &Value) -> Place {
         let sequence =
             source["sequence"].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
@@ -76,33 +80,20 @@ impl Vouches for Offset {
             NO_TRANSACTION => position <= self.frontier(),
             _ => self.covers(xid, position, previous_commit),
         };
-        if is_covered { Place::Covered } else { Place::Beyond(Origin::Wal { xid, position }) }
+        if is_covered { Place::Covered } else { Place::Beyond(Origin::of((xid, position))) }
     }
 }
 
-/// An offset of either database, unless a snapshot is under way.
-pub(super) fn require_streaming(offset: Option<&Value>) -> Result<&Value, Halt> {
-    let Some(offset) = offset else {
-        let remedy = "let Debezium deliver a change and store its offset, then import again";
-        return Err(refusal("Connect has stored no offset for the connector", remedy));
-    };
-    let is_complete =
-        offset["snapshot_completed"] == true || offset["last_snapshot_record"] == true;
-    if (is_snapshot(offset) && !is_complete)
-        || offset.get("incremental_snapshot_collections").is_some()
-    {
-        let remedy = "let Debezium finish it, then import again";
-        return Err(refusal("Debezium is in the middle of a snapshot", remedy));
+/// A checkpoint that has only the place of an operator's offset.
+pub(crate) fn from_offset(offset: &Value) -> Result<Checkpoint, Halt> {
+    let [lsn, last_commit] =
+        ["lsn", "lsn_commit"].map(|name| offset[name].as_u64().map(Position::new));
+    if lsn.is_none() {
+        let remedy = "give it as a whole number";
+        return Err(Halt::new(HaltCode::BadConfig, "the offset has no lsn", remedy));
     }
-    Ok(offset)
-}
-
-fn is_snapshot(offset: &Value) -> bool {
-    !matches!(offset["snapshot"], Value::Null | Value::Bool(false))
-}
-
-fn refusal(cause: &str, remedy: &str) -> Halt {
-    Halt::new(HaltCode::Takeover, cause, remedy)
+    // Every transaction that commits before the later of the two has been delivered.
+    Ok(Checkpoint { position: lsn.max(last_commit), last_commit, ..Checkpoint::default() })
 }
 
 /// The log has only this half of a transaction's id.

@@ -1,23 +1,23 @@
 //! Finds where Debezium's MySQL connector left off.
 //!
 //! Its offset has the GTIDs of the transactions before the one that it was in. The binlog is read
-//! on from those, beside the evidence, for as long as the topics have each record.
+//! on from those for as long as the topics have each record.
 
 use std::ops::ControlFlow;
 
 use serde_json::Value;
 
-use super::evidence::{Evidence, Identity, Origin, Place, Vouches, row_hash};
-use super::formats::payload;
-use super::offset::require_streaming;
-use crate::commands::ResumePoint;
 use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{
-    ControlEvent, Event, EventKind, Fault, Gtid, GtidSet, Halt, HaltCode, PartlyDelivered,
-    Position, Records, StreamEvent, Transaction,
+    BinlogPosition, Checkpoint, ControlEvent, Event, EventKind, Fault, Gtid, GtidSet, Halt,
+    HaltCode, PartlyDelivered, Position, Records, StreamEvent, Transaction,
 };
 use crate::source::dialect;
+use crate::source::takeover::{
+    DebeziumOffset, Evidence, Identity, Origin, Place, ResumePoint, payload, require_streaming,
+    row_hash,
+};
 
 pub(super) struct BinlogOffset(pub GtidSet);
 
@@ -36,22 +36,34 @@ impl BinlogOffset {
     }
 }
 
-impl Vouches for BinlogOffset {
+impl DebeziumOffset for BinlogOffset {
     fn place(&self, source: &Value) -> Place {
         match origin(source) {
-            Some(Origin::Binlog { gtid, .. }) if self.0.contains(gtid) => Place::Covered,
-            Some(origin) => Place::Beyond(origin),
+            Some((gtid, _)) if self.0.contains(gtid) => Place::Covered,
+            Some((_, origin)) => Place::Beyond(origin),
             None => Place::Unknown,
         }
     }
 }
 
-fn origin(source: &Value) -> Option<Origin> {
-    Some(Origin::Binlog {
-        gtid: source["gtid"].as_str()?.parse::<Gtid>().ok()?,
-        offset: source["pos"].as_u64()?,
-        row: source["row"].as_u64()?,
-    })
+fn origin(source: &Value) -> Option<(Gtid, Origin)> {
+    let gtid = source["gtid"].as_str()?.parse::<Gtid>().ok()?;
+    Some((gtid, Origin::of((gtid, source["pos"].as_u64()?, source["row"].as_u64()?))))
+}
+
+/// A checkpoint that has only the place of an operator's offset.
+pub(crate) fn from_offset(offset: &Value) -> Result<Checkpoint, Halt> {
+    let Some(gtids) = offset["gtids"].as_str().and_then(|text| text.parse().ok()) else {
+        return Err(Halt::new(HaltCode::BadConfig, "the offset has no gtids", "give a GTID set"));
+    };
+    let mut checkpoint = Checkpoint::default();
+    start_after(gtids, &mut checkpoint);
+    Ok(checkpoint)
+}
+
+pub(super) fn start_after(gtids: GtidSet, checkpoint: &mut Checkpoint) {
+    let start = BinlogPosition::new(gtids);
+    (checkpoint.position, checkpoint.binlog) = (Some(start.position()), Some(start));
 }
 
 pub(super) struct BinlogWalk {
@@ -86,8 +98,8 @@ impl BinlogWalk {
         }
     }
 
-    /// Breaks off with the position to go on from.
-    pub fn step(&mut self, event: StreamEvent) -> Result<ControlFlow<Position>, Fault> {
+    /// Breaks off at the first record that no topic has, or at the end of the log.
+    pub fn step(&mut self, event: StreamEvent) -> Result<ControlFlow<()>, Fault> {
         let (mut records, mut reached) = (Records::default(), Position::default());
         match (event, self.open) {
             (StreamEvent::Begin(transaction), _) => self.open = Some(transaction),
@@ -127,11 +139,7 @@ impl BinlogWalk {
             _ => {}
         }
         let is_over = self.has_missed || reached >= self.head;
-        Ok(if is_over {
-            ControlFlow::Break(self.point.position)
-        } else {
-            ControlFlow::Continue(())
-        })
+        Ok(if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
     /// Moves past those of a change's records that were delivered.
@@ -144,8 +152,9 @@ impl BinlogWalk {
             }
             self.evidence.is_incomplete |= from.is_none();
             let row = row_hash(record.topic, record.key, || value);
-            self.has_missed = !from
-                .is_some_and(|origin| self.evidence.take(&Identity { origin, row, is_tombstone }));
+            self.has_missed = !from.is_some_and(|(_, origin)| {
+                self.evidence.take(&Identity { origin, row, is_tombstone })
+            });
             if self.has_missed {
                 return;
             }

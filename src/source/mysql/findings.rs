@@ -1,0 +1,142 @@
+//! What `check` and `preview` report about the server and its tables. It takes no table lock, and
+//! a preview needs only `SELECT`.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::backfill::select::Select;
+use super::catalog::cascades::Cascades;
+use super::catalog::server::Server;
+use super::catalog::{discovery, retention};
+use super::conn::client::{Client, Target};
+use super::conn::pool::QueryResult;
+use super::conn::sql;
+use crate::config::ConnectorConfig;
+use crate::model::{Fault, Finding, Subject};
+use crate::source::CapturePlan;
+use crate::source::driver::primary_discovery::{Candidate, Role};
+use crate::source::driver::selection;
+
+pub(super) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> {
+    let mut findings = vec![retention::finding(retention::seconds(client).await?)];
+    findings.extend(join_all(client.target.others().iter().map(successor_finding)).await);
+    if client.row::<u64>("SELECT @@GLOBAL.sync_binlog").await? != 1 {
+        findings.push(Finding::warn(
+            Subject::Retention,
+            "sync_binlog is not 1, so a power cut can take back transactions that the topics have",
+            "run: SET PERSIST sync_binlog = 1",
+        ));
+    }
+    findings.extend(Server::check(client).await.ok().and_then(|it| it.filter_warning()));
+    let (_, cipher): (String, String) = client.row("SHOW SESSION STATUS LIKE 'Ssl_cipher'").await?;
+    let host = client.target.host.name.as_str();
+    let is_local =
+        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    findings.push(match (cipher.is_empty(), is_local) {
+        (false, _) => Finding::pass(Subject::Tls, "the connection to the database is encrypted"),
+        (true, true) => Finding::pass(
+            Subject::Tls,
+            "the connection to the database is not encrypted, but is local",
+        ),
+        (true, false) => Finding::warn(
+            Subject::Tls,
+            "the connection to the database is not encrypted",
+            "give the server a certificate, and set database.ssl.mode=verify_identity",
+        ),
+    });
+    Ok(findings)
+}
+
+pub(super) async fn capture_plan(
+    client: &mut Client,
+    config: &ConnectorConfig,
+) -> QueryResult<CapturePlan> {
+    let mut tables = Vec::new();
+    let visible = discovery::visible(client).await?;
+    let mut findings = selection::pattern_findings(config, &Vec::from_iter(&visible));
+    let mut warnings = Vec::new();
+    let undecided = visible.iter().filter_map(|name| config.tables.undecided(name));
+    warnings.extend(undecided.map(|blocker| blocker.finding(Subject::Tables)));
+    let names = discovery::captured(client, config).await?;
+    for name in &names {
+        if let Some(select) = Select::new(client, name, None).await? {
+            warnings.extend(read_findings(&select));
+            tables.push(select.table().clone());
+        }
+    }
+    findings.push(match tables.len() {
+        0 => discovery::nothing_captured(),
+        count => Finding::pass(Subject::Tables, format!("{count} captured")),
+    });
+    findings.extend(warnings);
+    findings.extend(cascade_findings(client, config).await?);
+    Ok(CapturePlan { tables, listings: discovery::list(client, config, &names).await?, findings })
+}
+
+/// Whether the connector could go on from another of its hosts.
+async fn successor_finding(other: &Arc<Target>) -> Finding {
+    let checked = async {
+        Server::check(&mut Client::connect(other).await?).await?;
+        other.role().await
+    };
+    match checked.await.map_err(Fault::into_halt) {
+        Ok(Role::Replica) => {
+            Finding::pass(Subject::Failover, format!("the settings of {other} allow capture too"))
+        }
+        Ok(Role::Primary { .. }) => Finding::warn(
+            Subject::Failover,
+            format!("{other} is writable too, so only its GTIDs tell that it is not the primary"),
+            "run there: SET PERSIST super_read_only = ON",
+        ),
+        Err(halt) => Finding::warn(Subject::Failover, halt.cause(), halt.remedy()),
+    }
+}
+
+/// What makes a table's backfill costly.
+fn read_findings(select: &Select) -> impl Iterator<Item = Finding> + use<> {
+    let name = &select.table().name;
+    let locks = (!select.has_snapshots).then(|| {
+        Finding::warn(
+            Subject::Tables,
+            format!("table {name} is not in InnoDB, so each read of it needs LOCK TABLES, and holds up its writers"),
+            format!("run: ALTER TABLE {} ENGINE = InnoDB", sql::table(name)),
+        )
+    });
+    let sorts = select.has_prefix.then(|| {
+        Finding::warn(
+            Subject::Keys,
+            format!("the key of {name} has only a prefix of a column, so each chunk of its backfill sorts the rest of its range"),
+            "give it a key of whole columns, or raise incremental.snapshot.chunk.size",
+        )
+    });
+    let lasts = select.table().key.is_empty().then(|| {
+        Finding::warn(
+            Subject::Tables,
+            format!("table {name} is read in one transaction, which starts again whenever a schema change waits for it"),
+            "give it a primary key, or do not alter it during its backfill",
+        )
+    });
+    locks.into_iter().chain(sorts).chain(lasts)
+}
+
+async fn cascade_findings(
+    client: &mut Client,
+    config: &ConnectorConfig,
+) -> Result<Vec<Finding>, Fault> {
+    if Server::check(client).await.is_ok_and(|server| server.logs_cascades) {
+        return Ok(Vec::new());
+    }
+    let cascades = Cascades::load(client).await?;
+    let pairs = cascades.warnings(|name| config.tables.matches(name));
+    let warn = |(child, parent)| {
+        Finding::warn(
+            Subject::Tables,
+            format!(
+                "a foreign key lets changes to {parent} cascade to {child}, which the binlog does not show"
+            ),
+            "change the child's rows in the application, or run `rowferry verify --repair` when drift is reported",
+        )
+    };
+    Ok(pairs.into_iter().map(warn).collect())
+}

@@ -1,0 +1,48 @@
+//! Reads a table's first rows, as a backfill would, for `preview`.
+
+use super::select::Select;
+use crate::config::ConnectorConfig;
+use crate::model::Row;
+use crate::source::postgres::catalog::access::Access;
+use crate::source::postgres::catalog::partitions;
+use crate::source::postgres::catalog::published::Published;
+use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::copy::Copy;
+use crate::source::postgres::conn::sql;
+
+pub(crate) async fn first_rows(
+    client: &mut Client,
+    config: &ConnectorConfig,
+    published: &Published,
+    rows_max: usize,
+) -> QueryResult<Vec<Row>> {
+    let table = &published.table;
+    let condition = config.backfill.conditions.of(&table.name);
+    client.execute("BEGIN READ ONLY; SET LOCAL lock_timeout = '5s'").await?;
+    let Some(access) = Access::of(client, &table.name).await? else { return Ok(Vec::new()) };
+    if let Some(blocker) = access.blocker_for(table, &config.records.columns) {
+        return Err(blocker.denial().into());
+    }
+    client.execute("SET LOCAL row_security = on").await?;
+    let select = Select::new(client, published, condition, &access.closed).await?;
+    let key = sql::list(table.key_names().into_iter().map(|name| sql::identifier(&name)));
+    let order = if key.is_empty() { key } else { format!("ORDER BY {key}") };
+    let mut rows = Vec::new();
+    partitions::hold(client).await?;
+    for leaf in partitions::leaves(client, published.id).await? {
+        let select = match partitions::find(client, published.id, leaf).await? {
+            Some(partition) if published.is_partitioned => {
+                select.within(client, &partition).await?
+            }
+            _ => select.clone(),
+        };
+        let first = format!("{} {order} LIMIT {}", select.whole(), rows_max - rows.len());
+        rows.extend(Copy::all(client, &first, table.columns.len()).await?);
+        partitions::release(client).await?;
+        if rows.len() == rows_max {
+            break;
+        }
+    }
+    client.execute("ROLLBACK").await?;
+    Ok(rows)
+}

@@ -1,0 +1,4 @@
+//! Finds where Debezium's PostgreSQL connector left off.
+
+pub(super) mod offset;
+pub(super) mod walk;
