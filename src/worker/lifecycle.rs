@@ -7,13 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::api::{self, Api};
-use super::cluster::node::Node;
-use super::cluster::proposal::Proposal;
-use super::cluster::publisher::publish;
-use super::cluster::rebalancer::Rebalancer;
-use super::cluster::records::{Member, Target};
-use super::cluster::run::catch_panic;
-use super::cluster::supervisor::supervise;
+use super::cluster::{Member, Node, Proposal, Target, catch_panic, publish, rebalance, supervise};
 use super::http::Server;
 use crate::config::WorkerConfig;
 use crate::kafka::Membership;
@@ -85,7 +79,7 @@ fn join_cluster(
 fn work(node: &Arc<Node>, membership: Membership) -> Result<(), Halt> {
     let jobs: [(&str, Job<'_>); 4] = [
         ("membership", Box::new(move || stay_in_group(node, membership))),
-        ("rebalancer", Box::new(|| Rebalancer::new(node).run())),
+        ("rebalancer", Box::new(|| rebalance(node))),
         ("supervisor", Box::new(|| supervise(node))),
         ("publisher", Box::new(|| publish(node))),
     ];

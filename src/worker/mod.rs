@@ -19,5 +19,5 @@ pub(crate) mod http;
 mod lifecycle;
 pub(crate) mod observe;
 
-pub(crate) use cluster::proposal::Proposal;
+pub(crate) use cluster::Proposal;
 pub(crate) use lifecycle::run;

@@ -164,7 +164,7 @@ fn our_own_abandoned_transaction_does_not_hide_the_owner() {
     let mut sink = fixture.sink();
     sink.put_owner("committed").unwrap();
     sink.commit().unwrap();
-    // More than the first stretch that a reader takes.
+    // More than the first range that a reader takes.
     (0..500).for_each(|_| sink.put_owner("abandoned").unwrap());
     sink.drain().unwrap();
     // After the fence, the owner, an index and two markers.

@@ -16,8 +16,7 @@ use super::settings::{self, FORM, JsonSettings};
 use super::{Answer, Shared, answer};
 use crate::config::{ConnectorPlugin, Settings, mask};
 use crate::kafka::Values;
-use crate::worker::cluster::node::Node;
-use crate::worker::cluster::records::{Connector, Record, Target};
+use crate::worker::cluster::{Connector, Node, Record, Target};
 use crate::worker::http::ApiError;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

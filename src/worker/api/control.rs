@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 
 use super::failure::{find, no_connector, not_found};
 use super::{Answer, Shared, VERSION, answer};
-use crate::worker::cluster::connect_status::{ConnectStatus, FAILED, RESTARTING};
-use crate::worker::cluster::node::Node;
-use crate::worker::cluster::records::{Connector, Record, Target};
+use crate::worker::cluster::{ConnectStatus, Connector, FAILED, Node, RESTARTING, Record, Target};
 use crate::worker::http::ApiError;
 
 #[derive(Deserialize)]

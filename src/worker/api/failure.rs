@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use crate::config::conceal_from_caller;
 use crate::kafka::Values;
 use crate::model::{Fault, Halt, HaltCode};
-use crate::worker::cluster::records::{Connector, Record};
+use crate::worker::cluster::{Connector, Record};
 use crate::worker::http::ApiError;
 
 impl From<Halt> for ApiError {

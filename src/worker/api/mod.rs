@@ -25,8 +25,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::cluster::node::Node;
-use super::cluster::run::catch_panic;
+use super::cluster::{Node, catch_panic};
 use super::http::ApiError;
 use super::observe;
 use crate::config::conceal;

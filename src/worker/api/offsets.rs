@@ -13,8 +13,7 @@ use super::settings::resolve;
 use super::{Answer, Shared, answer};
 use crate::commands;
 use crate::config::{ConnectorConfig, KafkaConfig};
-use crate::worker::cluster::node::Node;
-use crate::worker::cluster::records::{Connector, Record, Target};
+use crate::worker::cluster::{Connector, Node, Record, Target};
 use crate::worker::http::ApiError;
 
 const FORM: &str = r#"{"offsets": [{"partition": {"server": "PREFIX"}, "offset": {…}}]}"#;

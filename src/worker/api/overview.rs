@@ -6,8 +6,7 @@ use serde_json::json;
 
 use super::{Answer, Api, Shared, answer};
 use crate::pipeline::Monitor;
-use crate::worker::cluster::connect_status::ConnectStatus;
-use crate::worker::cluster::records::{Connector, Member, Record};
+use crate::worker::cluster::{ConnectStatus, Connector, Member, Record};
 use crate::worker::observe::{ConnectorView, Observed, Overview, WorkerView};
 
 pub(super) async fn workers(State(api): Shared) -> Answer {

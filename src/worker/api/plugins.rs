@@ -36,12 +36,10 @@ pub(super) async fn definitions(Path(class): Path<String>) -> Answer {
 pub(super) async fn validate(State(api): Shared, Path(class): Path<String>, body: Bytes) -> Answer {
     let plugin = plugin(&class).map_err(|error| bad_request(error.message))?;
     let given = settings::from_json(parse(&body, settings::FORM)?)?;
-    if given.get("connector.class").and_then(|class| ConnectorPlugin::named(class)) != Some(plugin)
-    {
-        return Err(bad_request(format!(
-            "The config's connector.class must be {}",
-            plugin.class()
-        )));
+    let named = given.get("connector.class").and_then(|class| ConnectorPlugin::named(class));
+    if named != Some(plugin) {
+        let class = plugin.class();
+        return Err(bad_request(format!("The config's connector.class must be {class}")));
     }
     api.call(move |node| {
         let shown = mask(&given);

@@ -13,7 +13,7 @@ use super::{Answer, Shared, answer};
 use crate::commands;
 use crate::commands::Request;
 use crate::config::conceal;
-use crate::worker::cluster::node::Node;
+use crate::worker::cluster::Node;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,18 +39,18 @@ struct Acceptance {
 pub(super) async fn report(State(api): Shared, Path(name): Path<String>) -> Answer {
     api.call(move |node| {
         let (config, kafka) = resolve(node, &name)?;
-        answer(StatusCode::OK, concealed(json!(commands::status(&config, &kafka)?)))
+        answer(StatusCode::OK, conceal_json(json!(commands::status(&config, &kafka)?)))
     })
     .await
 }
 
 /// Hides values that came from config providers, as they may be secrets.
-pub(super) fn concealed(json: Value) -> Value {
+pub(super) fn conceal_json(json: Value) -> Value {
     match json {
         Value::String(text) => conceal(&text).into(),
-        Value::Array(items) => items.into_iter().map(concealed).collect(),
+        Value::Array(items) => items.into_iter().map(conceal_json).collect(),
         Value::Object(members) => {
-            members.into_iter().map(|(key, it)| (key, concealed(it))).collect()
+            members.into_iter().map(|(key, it)| (key, conceal_json(it))).collect()
         }
         other => other,
     }

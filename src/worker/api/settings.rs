@@ -10,8 +10,7 @@ use crate::config::{
     ConnectorConfig, KafkaConfig, Settings, conceal_from_caller, mask_keys_in, unmask,
 };
 use crate::kafka::Values;
-use crate::worker::cluster::node::Node;
-use crate::worker::cluster::proposal::Proposal;
+use crate::worker::cluster::{Node, Proposal};
 use crate::worker::http::ApiError;
 
 pub(super) type JsonSettings = Map<String, Value>;

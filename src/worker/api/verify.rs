@@ -18,9 +18,7 @@ use super::{Answer, Api, Shared, answer, requests};
 use crate::commands::{Meter, Verify};
 use crate::model::{Fault, Halt};
 use crate::runtime::now_millis;
-use crate::worker::cluster::node::Node;
-use crate::worker::cluster::records::{Record, Verification};
-use crate::worker::cluster::run::{catch_panic, concealed};
+use crate::worker::cluster::{Node, Record, Verification, catch_panic, conceal_halt};
 use crate::worker::http::ApiError;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -115,8 +113,8 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -
         let _span = tracing::error_span!("connector", name).entered();
         let run = || verify.run(&config, &kafka, &node.stop, &Meter::default(), io::sink());
         match catch_panic(|| Ok(run()?.to_json())) {
-            Ok(summary) => verification.summary = Some(requests::concealed(summary)),
-            Err(halt) => verification.halt = Some(concealed(&halt)),
+            Ok(summary) => verification.summary = Some(requests::conceal_json(summary)),
+            Err(halt) => verification.halt = Some(conceal_halt(&halt)),
         }
         // Before the result shows, so that whoever has waited for it can start the next.
         drop(guard);

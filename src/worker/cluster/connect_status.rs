@@ -38,12 +38,10 @@ impl Node {
             self.assignments().get(name).cloned().filter(|_| worker.as_ref() == Some(&self.me));
         let published = own.map(|assignment| assignment.into_status(&self.me));
         let published = published.or_else(|| Status::find(&self.statuses.values(), name)?.ok());
-        let status = match published.filter(|published| Some(&published.worker) == worker.as_ref())
-        {
+        let task = connector.has_task().then_some(UNASSIGNED);
+        let status = match published.filter(|it| Some(&it.worker) == worker.as_ref()) {
             Some(published) => translate(&connector, published),
-            None => {
-                ConnectStatus::of(UNASSIGNED, Some(UNASSIGNED).filter(|_| connector.has_task()))
-            }
+            None => ConnectStatus::of(UNASSIGNED, task),
         };
         let is_remote = worker.as_ref().is_some_and(|worker| *worker != self.me);
         let staleness =
@@ -56,10 +54,8 @@ impl Node {
     /// Why a status that another worker published may be out of date.
     fn staleness(&self, health: &Health) -> Option<String> {
         let is_old = now_millis() - health.at_millis > STATUS_AGE_MAX_MILLIS;
-        let cause = self
-            .group_view()
-            .last_error
-            .or(is_old.then(|| "its worker has been silent".to_owned()))?;
+        let silence = is_old.then(|| "its worker has been silent".to_owned());
+        let cause = self.group_view().last_error.or(silence)?;
         Some(format!("no word since {}: {cause}", time_text(health.at_millis)))
     }
 }

@@ -4,13 +4,22 @@
 //! group's assignor balances partitions, so connectors would need one each; and a stored placement
 //! is something that a zombie worker can be checked against.
 
-pub(super) mod connect_status;
-pub(super) mod node;
+mod connect_status;
+mod node;
 mod notify;
 mod placement;
-pub(super) mod proposal;
-pub(super) mod publisher;
-pub(super) mod rebalancer;
+mod proposal;
+mod publisher;
+mod rebalancer;
 pub(super) mod records;
-pub(super) mod run;
-pub(super) mod supervisor;
+mod run;
+mod supervisor;
+
+pub(super) use connect_status::{ConnectStatus, FAILED, RESTARTING};
+pub(super) use node::Node;
+pub(crate) use proposal::Proposal;
+pub(super) use publisher::publish;
+pub(super) use rebalancer::rebalance;
+pub(super) use records::{Connector, Member, Record, Target, Verification};
+pub(super) use run::{catch_panic, conceal_halt};
+pub(super) use supervisor::supervise;

@@ -13,16 +13,11 @@ const STARTING_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) fn publish(node: &Node) {
     while !node.stop.is_stopped() {
-        let assignments = node.assignments().clone();
-        let statuses: Vec<_> = assignments
-            .into_iter()
-            .map(|(name, assignment)| (name, assignment.into_status(&node.me)))
-            .collect();
-        let mut interval = if statuses.iter().any(|(_, it)| is_starting(it)) {
-            STARTING_INTERVAL
-        } else {
-            INTERVAL
-        };
+        let assignments = node.assignments().clone().into_iter();
+        let statuses: Vec<_> =
+            assignments.map(|(name, it)| (name, it.into_status(&node.me))).collect();
+        let has_starting = statuses.iter().any(|(_, it)| is_starting(it));
+        let mut interval = if has_starting { STARTING_INTERVAL } else { INTERVAL };
         let failure = publish_changes(node, statuses).err();
         let cause =
             failure.map(|fault| format!("the connectors' statuses cannot be stored: {fault}"));

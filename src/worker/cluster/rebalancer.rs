@@ -17,7 +17,7 @@ const ROUND_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const HEAD_START: Duration = Duration::from_secs(3);
 
-pub(crate) struct Rebalancer<'a> {
+struct Rebalancer<'a> {
     node: &'a Node,
     members: Vec<Member>,
     /// Only a newcomer is a reason to disturb a connector that runs well.
@@ -26,33 +26,29 @@ pub(crate) struct Rebalancer<'a> {
     unreadable_since: Option<Instant>,
 }
 
-impl<'a> Rebalancer<'a> {
-    pub fn new(node: &'a Node) -> Self {
-        Self {
-            node,
-            members: Vec::new(),
-            has_newcomer: false,
-            unsettled_since: None,
-            unreadable_since: None,
+pub(crate) fn rebalance(node: &Node) {
+    let mut rebalancer = Rebalancer {
+        node,
+        members: Vec::new(),
+        has_newcomer: false,
+        unsettled_since: None,
+        unreadable_since: None,
+    };
+    while !node.stop.is_stopped() {
+        let outcome = rebalancer.round().map(|()| rebalancer.members.clone());
+        let before = node.group_view().last_error;
+        let is_settled = outcome.is_ok() && rebalancer.unsettled_since.is_none();
+        node.set_members(outcome);
+        match node.group_view().last_error {
+            now if now == before || node.stop.is_stopped() => {}
+            Some(last_error) => tracing::warn!("{last_error}; retrying"),
+            None => tracing::info!("the worker is in touch with its cluster again"),
         }
+        node.wakeups.rebalancer.wait(if is_settled { ROUND_INTERVAL } else { RETRY_INTERVAL });
     }
+}
 
-    pub fn run(mut self) {
-        let node = self.node;
-        while !node.stop.is_stopped() {
-            let outcome = self.round().map(|()| self.members.clone());
-            let (before, is_healthy) =
-                (node.group_view().last_error, outcome.is_ok() && self.unsettled_since.is_none());
-            node.set_members(outcome);
-            match node.group_view().last_error {
-                now if now == before || node.stop.is_stopped() => {}
-                Some(last_error) => tracing::warn!("{last_error}; retrying"),
-                None => tracing::info!("the worker is in touch with its cluster again"),
-            }
-            node.wakeups.rebalancer.wait(if is_healthy { ROUND_INTERVAL } else { RETRY_INTERVAL });
-        }
-    }
-
+impl Rebalancer<'_> {
     fn round(&mut self) -> Result<(), Fault> {
         let node = self.node;
         // Read before the configs, or a new connector's status could pass for a deleted one's.
@@ -116,10 +112,8 @@ impl<'a> Rebalancer<'a> {
     fn plan(&self, configs: &Values) -> Vec<(String, Connector)> {
         let connectors = Connector::all(configs);
         let place = |(name, worker): (&str, &Member)| {
-            (
-                name.to_owned(),
-                Connector { worker: Some(worker.clone()), ..connectors[name].clone() },
-            )
+            let worker = Some(worker.clone());
+            (name.to_owned(), Connector { worker, ..connectors[name].clone() })
         };
         moves(&connectors, &self.members, self.has_newcomer).into_iter().map(place).collect()
     }

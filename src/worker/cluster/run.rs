@@ -36,10 +36,8 @@ impl Run {
         let (revision, target) = (connector.revision.clone(), connector.target);
         let mut assignments = node.assignments();
         let monitor = assignments.remove(name).and_then(|assignment| assignment.monitor);
-        assignments.insert(
-            name.into(),
-            Assignment { revision: revision.clone(), target, ending: None, monitor },
-        );
+        let assignment = Assignment { revision: revision.clone(), target, ending: None, monitor };
+        assignments.insert(name.into(), assignment);
         drop(assignments);
 
         let (stop, has_ended) = (StopHandle::default(), Arc::new(AtomicBool::new(false)));
@@ -121,7 +119,7 @@ impl Task {
             Ok(()) => Some(Ending::Finished),
             Err(halt) => {
                 tracing::error!(code = halt.code().as_str(), "{halt}");
-                Some(Ending::Halted(concealed(halt)))
+                Some(Ending::Halted(conceal_halt(halt)))
             }
         };
         let monitor = self.with_assignment(|assignment| {
@@ -130,7 +128,7 @@ impl Task {
         });
         // A pipeline has reported its own halt, but neither a panic nor bad settings.
         if let (Err(halt), Some(monitor)) = (&outcome, monitor.flatten())
-            && monitor.progress().halt != Some(concealed(halt))
+            && monitor.progress().halt != Some(conceal_halt(halt))
         {
             monitor.halted(halt);
         }
@@ -151,7 +149,7 @@ pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T, Halt>) -> Result<T
 }
 
 /// Hides values that came from config providers, as they may be secrets.
-pub(crate) fn concealed(halt: &Halt) -> StoredHalt {
+pub(crate) fn conceal_halt(halt: &Halt) -> StoredHalt {
     let (cause, remedy) = (conceal(halt.cause()).into(), conceal(halt.remedy()).into());
     StoredHalt { cause, remedy, ..halt.into() }
 }
