@@ -233,7 +233,7 @@ impl Producer {
     }
 
     /// Makes sure that this producer is never used again.
-    pub fn poison(&mut self, fault: Fault) -> Fault {
+    fn poison(&mut self, fault: Fault) -> Fault {
         self.phase = Phase::Fatal(fault.clone());
         fault
     }

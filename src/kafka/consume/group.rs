@@ -10,7 +10,7 @@ use crate::model::{Fault, Halt, HaltCode};
 
 /// A member of a consumer group, for as long as it is kept and polled.
 pub(crate) struct Membership {
-    // Declared before `client`, whose client it belongs to.
+    // Declared before `client`, as it must be freed first.
     subscription: Subscription,
     client: Client,
     group: String,

@@ -4,10 +4,9 @@ mod commit_markers;
 pub(super) mod copier;
 mod data_topics;
 mod oversize;
-mod stores;
 mod topic_monitor;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::Producer;
@@ -20,20 +19,13 @@ use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
 pub(super) use data_topics::{TopicRules, schema_id};
 pub(crate) use oversize::{Oversize, SizeLimit};
-use stores::{Slot, TopicCheckpointStore, TopicSnapshotStore};
 use topic_monitor::TopicMonitor;
 
 /// Writes join one open transaction, which the first of them begins.
 ///
-/// After a failed write nothing commits until [`Sink::abort`]. After [`Fault::ProducerLost`] or a
-/// failed commit nothing ever does: fence again.
-pub(crate) struct Sink(SharedWriter);
-
-/// The sink and its stores write through the same producer.
-#[derive(Clone)]
-pub(crate) struct SharedWriter(Arc<Mutex<Writer>>);
-
-pub(crate) struct Writer {
+/// After a failed write nothing commits until [`Sink::abort`], which must also follow a caught
+/// panic. After [`Fault::ProducerLost`] or a failed commit nothing ever does: fence again.
+pub(crate) struct Sink {
     producer: Producer,
     state_writer: StateWriter,
     topic_monitor: TopicMonitor,
@@ -41,8 +33,6 @@ pub(crate) struct Writer {
     data_topics: DataTopics,
     /// The record that the producer has refused as too large.
     oversize: Option<Oversize>,
-    pub checkpoint: Slot,
-    pub state: Slot,
 }
 
 impl Sink {
@@ -53,63 +43,58 @@ impl Sink {
         stored: &StoredState,
         (state_topic, state_topic_id): (&str, String),
     ) -> Self {
-        let writer = Writer {
+        Self {
             producer,
             state_writer,
             topic_monitor: TopicMonitor::new(state_topic, state_topic_id),
             markers: CommitMarkers::new(state_topic),
             data_topics: DataTopics::new(rules, stored.topics.clone()),
             oversize: None,
-            checkpoint: Slot::default(),
-            state: Slot::default(),
-        };
-        Self(SharedWriter(Arc::new(Mutex::new(writer))))
+        }
     }
 
     /// Queues `records`, creating the topics that are new. Waits while the queue is full.
     pub fn send(&mut self, records: &Records) -> Result<(), Fault> {
-        let mut writer = self.0.lock()?;
-        writer.send(records).map_err(|fault| writer.producer.fail(fault))
+        self.produce_all(records).map_err(|fault| self.producer.fail(fault))
     }
 
     /// Waits until Kafka has stored all that has been sent.
     pub fn drain(&mut self) -> Result<(), Fault> {
-        self.0.lock()?.producer.flush()
+        self.producer.flush()
     }
 
     /// How many partitions have records queued.
-    pub fn waiting_partitions(&self) -> Result<usize, Fault> {
-        Ok(self.0.lock()?.producer.waiting_partitions())
+    pub fn waiting_partitions(&self) -> usize {
+        self.producer.waiting_partitions()
     }
 
-    pub fn transaction_timeout(&self) -> Result<Duration, Fault> {
-        Ok(self.0.lock()?.producer.transaction_timeout)
+    pub fn transaction_timeout(&self) -> Duration {
+        self.producer.transaction_timeout
     }
 
     /// The cause of a failure, if it was a record's or a batch's size.
     pub fn oversize(&self) -> Option<Oversize> {
-        let writer = self.0.lock().ok()?;
-        match writer.producer.client.native.rejection() {
+        match self.producer.client.native.rejection() {
             Some(rejection) => Oversize::for_topic(rejection),
-            None => writer.oversize.clone(),
+            None => self.oversize.clone(),
         }
     }
 
     pub fn put_owner(&mut self, token: &str) -> Result<(), Fault> {
-        self.0.lock()?.put(&StateKey::Owner, Some(&Owner { token: token.to_owned() }.encode()))
+        self.put(&StateKey::Owner, Some(&Owner { token: token.to_owned() }.encode()))
     }
 
     pub fn put_status(&mut self, status: &Status) -> Result<(), Fault> {
-        self.0.lock()?.put(&StateKey::Status, Some(&status.encode()))
+        self.put(&StateKey::Status, Some(&status.encode()))
     }
 
     pub fn put_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.0.lock()?.put(&StateKey::Checkpoint, Some(&checkpoint.encode()))
+        self.put(&StateKey::Checkpoint, Some(&checkpoint.encode()))
     }
 
     /// Stores the backfill's progress.
     pub fn put_state(&mut self, state: &State) -> Result<(), Fault> {
-        self.0.lock()?.put(&StateKey::Backfill, Some(&state.encode()))
+        self.put(&StateKey::Backfill, Some(&state.encode()))
     }
 
     /// `None` forgets the table.
@@ -118,64 +103,25 @@ impl Sink {
         name: &TableName,
         table: Option<&AcceptedTable>,
     ) -> Result<(), Fault> {
-        self.0.lock()?.put(&StateKey::Table(name.clone()), table.map(Stored::encode).as_deref())
+        self.put(&StateKey::Table(name.clone()), table.map(Stored::encode).as_deref())
     }
 
     pub fn put_history(&mut self, history: &ColumnHistory) -> Result<(), Fault> {
         let value = (!history.is_forgotten).then(|| history.encode());
-        self.0.lock()?.put(&StateKey::Columns(history.table.clone()), value.as_deref())
+        self.put(&StateKey::Columns(history.table.clone()), value.as_deref())
     }
 
     /// A page that is empty is deleted.
     pub fn put_delivered(&mut self, keys: &DeliveredKeys) -> Result<(), Fault> {
         let value = (!keys.digests.is_empty()).then(|| keys.encode());
-        self.0.lock()?.put(&StateKey::Delivered(keys.table.clone(), keys.page), value.as_deref())
+        self.put(&StateKey::Delivered(keys.table.clone(), keys.page), value.as_deref())
     }
 
-    /// Does nothing if nothing has been written.
-    pub fn commit(&mut self) -> Result<(), Fault> {
-        self.0.lock()?.commit()
-    }
-
-    /// Aborts the open transaction, if Kafka answers within two seconds.
-    pub fn abort(&mut self) {
-        if let Ok(mut writer) = self.0.lock() {
-            writer.abort();
-        }
-    }
-
-    /// Stores whose writes join this sink's transaction. `stored` is what the fence read.
-    pub fn stores(&self, stored: &StoredState) -> (TopicSnapshotStore, TopicCheckpointStore) {
-        (
-            TopicSnapshotStore::new(self.0.clone(), stored.state.clone()),
-            TopicCheckpointStore::new(self.0.clone(), stored.checkpoint.clone()),
-        )
-    }
-}
-
-/// An open transaction would hold up every `read_committed` consumer until it timed out.
-impl Drop for Sink {
-    fn drop(&mut self) {
-        if let Ok(mut writer) = self.0.lock() {
-            writer.abort();
-            writer.producer.poison(Fault::ProducerLost("the Kafka producer is closed".to_owned()));
-        }
-    }
-}
-
-impl SharedWriter {
-    pub fn lock(&self) -> Result<MutexGuard<'_, Writer>, Fault> {
-        // A panic may have left half of a transaction written.
-        self.0.lock().map_err(|_| Halt::internal("a thread panicked while writing to Kafka").into())
-    }
-}
-
-impl Writer {
-    pub fn put(&mut self, key: &StateKey, value: Option<&[u8]>) -> Result<(), Fault> {
+    fn put(&mut self, key: &StateKey, value: Option<&[u8]>) -> Result<(), Fault> {
         self.state_writer.put(&mut self.producer, key, value)
     }
 
-    fn send(&mut self, records: &Records) -> Result<(), Fault> {
+    fn produce_all(&mut self, records: &Records) -> Result<(), Fault> {
         self.producer.check_usable()?;
         self.markers.wait(&self.producer.client);
         let mut rest = records.iter().peekable();
@@ -206,7 +152,8 @@ impl Writer {
         Ok(())
     }
 
-    fn commit(&mut self) -> Result<(), Fault> {
+    /// Does nothing if nothing has been written.
+    pub fn commit(&mut self) -> Result<(), Fault> {
         let Self { producer, state_writer, topic_monitor, data_topics, .. } = self;
         let checked = topic_monitor.check_if_due(&producer.client, data_topics, state_writer);
         checked.map_err(|halt| producer.fail(halt.into()))?;
@@ -215,27 +162,27 @@ impl Writer {
             state_writer.put(producer, &StateKey::Topic(name.clone()), Some(&marker.encode()))?;
         }
         state_writer.index_if_due(producer)?;
-        if let Err(fault) = self.producer.commit() {
-            self.checkpoint.commit_failed(&fault);
-            self.state.commit_failed(&fault);
-            return Err(fault);
-        }
+        self.producer.commit()?;
         if self.state_writer.has_uncommitted() {
             self.markers.committed();
         }
         self.state_writer.committed();
         self.data_topics.committed();
-        self.checkpoint.committed();
-        self.state.committed();
         Ok(())
     }
 
-    fn abort(&mut self) {
+    /// Aborts the open transaction, if Kafka answers within two seconds.
+    pub fn abort(&mut self) {
         self.producer.abort();
         self.state_writer.aborted();
         self.oversize = None;
         self.data_topics.aborted();
-        self.checkpoint.aborted();
-        self.state.aborted();
+    }
+}
+
+/// An open transaction would hold up every `read_committed` consumer until it timed out.
+impl Drop for Sink {
+    fn drop(&mut self) {
+        self.abort();
     }
 }

@@ -1,13 +1,14 @@
-//! One contract for both kinds of store, in memory and on the state topic.
+//! One contract for the checkpoint and the State, in the memory stores and on the state topic.
 
 use super::*;
 
-/// A pair of stores, and what it takes for their writes to count.
 trait Backing {
     fn new() -> Self;
-    /// The stores as a new run finds them.
-    fn open(&mut self) -> (Box<dyn SnapshotStore>, Box<dyn CheckpointStore>);
-    fn commit(&mut self);
+    /// Starts a new run, and gives what that finds.
+    fn reopen(&mut self) -> (Option<State>, Option<Checkpoint>);
+    /// What is committed, without a new run.
+    fn read(&mut self) -> (Option<State>, Option<Checkpoint>);
+    fn commit(&mut self, state: Option<&State>, checkpoint: Option<&Checkpoint>);
 }
 
 #[derive(Default)]
@@ -18,28 +19,44 @@ impl Backing for InMemory {
         Self::default()
     }
 
-    fn open(&mut self) -> (Box<dyn SnapshotStore>, Box<dyn CheckpointStore>) {
-        (Box::new(self.0.clone()), Box::new(self.1.clone()))
+    fn reopen(&mut self) -> (Option<State>, Option<Checkpoint>) {
+        Self(self.0.clone(), self.1.clone()).read()
     }
 
-    fn commit(&mut self) {}
+    fn read(&mut self) -> (Option<State>, Option<Checkpoint>) {
+        (self.0.read().unwrap(), self.1.read().unwrap())
+    }
+
+    fn commit(&mut self, state: Option<&State>, checkpoint: Option<&Checkpoint>) {
+        state.into_iter().for_each(|state| self.0.write(state).unwrap());
+        checkpoint.into_iter().for_each(|checkpoint| self.1.write(checkpoint).unwrap());
+    }
 }
 
-struct OnTopic(Fixture, Option<Sink>);
+struct OnTopic(Fixture, Sink);
 
 impl Backing for OnTopic {
     fn new() -> Self {
-        Self(Fixture::new(), None)
+        let fixture = Fixture::new();
+        let sink = fixture.sink();
+        Self(fixture, sink)
     }
 
-    fn open(&mut self) -> (Box<dyn SnapshotStore>, Box<dyn CheckpointStore>) {
+    fn reopen(&mut self) -> (Option<State>, Option<Checkpoint>) {
         let (sink, stored) = self.0.cluster.fence().unwrap();
-        let (states, checkpoints) = self.1.insert(sink).stores(&stored);
-        (Box::new(states), Box::new(checkpoints))
+        self.1 = sink;
+        (stored.state, stored.checkpoint)
     }
 
-    fn commit(&mut self) {
-        self.1.as_mut().unwrap().commit().unwrap();
+    fn read(&mut self) -> (Option<State>, Option<Checkpoint>) {
+        let stored = self.0.cluster.read_state().unwrap();
+        (stored.state, stored.checkpoint)
+    }
+
+    fn commit(&mut self, state: Option<&State>, checkpoint: Option<&Checkpoint>) {
+        state.into_iter().for_each(|state| self.1.put_state(state).unwrap());
+        checkpoint.into_iter().for_each(|checkpoint| self.1.put_checkpoint(checkpoint).unwrap());
+        self.1.commit().unwrap();
     }
 }
 
@@ -63,30 +80,20 @@ macro_rules! contract {
             #[test]
             fn each_store_is_unwritten_until_its_own_first_write() {
                 let mut backing = <$backing>::new();
-                let (mut states, mut checkpoints) = backing.open();
-                assert_eq!((states.read().unwrap(), checkpoints.read().unwrap()), (None, None));
-                checkpoints.write(&Checkpoint::default()).unwrap();
-                backing.commit();
-                let (mut states, mut checkpoints) = backing.open();
-                assert_eq!(states.read().unwrap(), None);
-                assert_eq!(checkpoints.read().unwrap(), Some(Checkpoint::default()));
+                assert_eq!(backing.reopen(), (None, None));
+                backing.commit(None, Some(&Checkpoint::default()));
+                assert_eq!(backing.reopen(), (None, Some(Checkpoint::default())));
             }
 
             #[test]
             fn the_last_write_replaces_the_whole_value_and_outlives_the_run() {
                 let mut backing = <$backing>::new();
-                let (mut states, mut checkpoints) = backing.open();
                 let last = state(&["\"; ü\0"]);
                 for (value, lsn) in [(&state(&["one", "two"]), 9), (&last, 8), (&last, 8)] {
-                    states.write(value).unwrap();
-                    checkpoints.write(&checkpoint(lsn)).unwrap();
-                    backing.commit();
-                    assert_eq!(states.read().unwrap().as_ref(), Some(value));
-                    assert_eq!(checkpoints.read().unwrap(), Some(checkpoint(lsn)));
+                    backing.commit(Some(value), Some(&checkpoint(lsn)));
+                    assert_eq!(backing.read(), (Some(value.clone()), Some(checkpoint(lsn))));
                 }
-                let (mut states, mut checkpoints) = backing.open();
-                assert_eq!(states.read().unwrap(), Some(last));
-                assert_eq!(checkpoints.read().unwrap(), Some(checkpoint(8)));
+                assert_eq!(backing.reopen(), (Some(last), Some(checkpoint(8))));
             }
 
             #[test]
@@ -96,9 +103,8 @@ macro_rules! contract {
                 let names: Vec<String> = (0..12_000).map(name).collect();
                 let large = state(&names.iter().map(String::as_str).collect::<Vec<_>>());
                 let mut backing = <$backing>::new();
-                backing.open().0.write(&large).unwrap();
-                backing.commit();
-                assert_eq!(backing.open().0.read().unwrap(), Some(large));
+                backing.commit(Some(&large), None);
+                assert_eq!(backing.reopen().0, Some(large));
             }
         }
     };
@@ -110,26 +116,23 @@ contract!(on_topic, OnTopic);
 #[test]
 fn a_write_counts_only_once_its_transaction_commits() {
     let mut backing = OnTopic::new();
-    let (_, mut checkpoints) = backing.open();
-    checkpoints.write(&checkpoint(1)).unwrap();
-    backing.commit();
-    checkpoints.write(&checkpoint(2)).unwrap();
-    assert_eq!(checkpoints.read().unwrap(), Some(checkpoint(1)));
-    let sink = backing.1.as_mut().unwrap();
-    sink.abort();
-    sink.put_owner("later").unwrap();
-    backing.commit();
-    assert_eq!(checkpoints.read().unwrap(), Some(checkpoint(1)));
-    assert_eq!(backing.open().1.read().unwrap(), Some(checkpoint(1)));
+    backing.commit(None, Some(&checkpoint(1)));
+    backing.1.put_checkpoint(&checkpoint(2)).unwrap();
+    assert_eq!(backing.read().1, Some(checkpoint(1)));
+    backing.1.abort();
+    backing.1.put_owner("later").unwrap();
+    backing.commit(None, None);
+    assert_eq!(backing.read().1, Some(checkpoint(1)));
+    assert_eq!(backing.reopen().1, Some(checkpoint(1)));
 }
 
 #[test]
-fn a_commit_in_doubt_makes_a_read_fail_rather_than_guess() {
+fn a_fenced_sink_stores_no_checkpoint_and_takes_no_more() {
     let fixture = Fixture::new();
-    let (mut sink, stored) = fixture.cluster.fence().unwrap();
-    let (_, mut checkpoints) = sink.stores(&stored);
+    let mut sink = fixture.sink();
     let _successor = fixture.sink();
-    checkpoints.write(&checkpoint(1)).unwrap();
+    sink.put_checkpoint(&checkpoint(1)).unwrap();
     assert!(matches!(sink.commit(), Err(Fault::ProducerLost(_))));
-    assert!(checkpoints.read().is_err());
+    assert!(matches!(sink.put_checkpoint(&checkpoint(2)), Err(Fault::ProducerLost(_))));
+    assert_eq!(fixture.cluster.fence().unwrap().1.checkpoint, None);
 }

@@ -95,7 +95,7 @@ impl Committer<'_> {
             return Ok(None);
         };
         let (mut joined, mut next) = (Vec::new(), None);
-        while let Some(wait) = group.wait(started.elapsed(), self.writer.sink.waiting_partitions()?)
+        while let Some(wait) = group.wait(started.elapsed(), self.writer.sink.waiting_partitions())
         {
             if let Some(delay) = wait.flush_after {
                 std::thread::sleep(delay);

@@ -75,7 +75,7 @@ impl Pipeline {
         let recovered =
             Recovered { checkpoint, state, tables, histories, delivered, status, new_tables };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
-        let timeout = writer.sink.transaction_timeout()?;
+        let timeout = writer.sink.transaction_timeout();
         let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
         attempt.streaming_since = Some(Instant::now());
         if let Some(stored) = for_advice {
