@@ -15,6 +15,11 @@ impl ConfigError {
         Self { errors, warnings }
     }
 
+    /// Fails if there are any `errors`.
+    pub(crate) fn check(errors: Vec<String>) -> Result<(), Self> {
+        if errors.is_empty() { Ok(()) } else { Err(Self::new(errors, Vec::new())) }
+    }
+
     /// Each fault, with its remedy.
     pub fn errors(&self) -> &[String] {
         &self.errors

@@ -1,17 +1,16 @@
-//! The fuzzers' way to configurations. It opens no file and no connection.
+//! The fuzz target for configurations. It opens no file and no connection.
 //!
 //! The input is a byte that picks a parser, and the parts that that one takes.
 
 use std::collections::BTreeMap;
 
-use super::providers::{Provider, Providers, Reach};
-use super::reader::Reader;
-use super::rewrite::{ExactPattern, Rewrite};
-use super::setting::{Choice, Kind};
-use super::{
-    ConnectorConfig, MysqlModes, Settings, TypeModes, declared, file, mask, mask_keys_in, pattern,
-    transforms, unmask, worker,
-};
+use super::connector::declared;
+use super::schema::{Choice, Kind, Reader};
+use super::syntax::providers::{Allowed, Provider, Providers};
+use super::syntax::rewrite::{ExactPattern, Rewrite};
+use super::syntax::{file, pattern};
+use super::transforms::declared::TRANSFORM_OPTIONS;
+use super::{ConnectorConfig, MysqlModes, Settings, TypeModes, mask, mask_keys_in, unmask, worker};
 use crate::model::TableName;
 use crate::model::fuzz::{self, CANARY, Script};
 use crate::net::keystore;
@@ -91,9 +90,9 @@ pub(crate) fn run(input: &[u8], apply: fn(&ConnectorConfig)) -> bool {
 
 /// Its references reach one variable, and no file.
 fn reader(settings: Settings) -> Reader {
-    let reach = || Reach::Only(vec![ExactPattern::new("CARGO_PKG_NAME").unwrap()]);
+    let allowed = || Allowed::Only(vec![ExactPattern::new("CARGO_PKG_NAME").unwrap()]);
     let has_reference = settings.values().any(|value| value.contains("${env"));
-    let providers = has_reference.then(|| ("env".to_owned(), Provider::Environment(reach())));
+    let providers = has_reference.then(|| ("env".to_owned(), Provider::Environment(allowed())));
     Reader::resolving(settings, Vec::new(), &Providers::only(BTreeMap::from_iter(providers)))
 }
 
@@ -148,7 +147,8 @@ fn read_patterns(script: Script<'_>) -> Option<()> {
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let properties = |sample| format!("{MINIMAL}database.password={CANARY}\n{sample}");
     let mut files: Vec<Vec<u8>> = SAMPLES.iter().map(|sample| properties(sample).into()).collect();
-    files.push(properties(&"").encode_utf16().flat_map(u16::to_le_bytes).collect());
+    let marked = format!("\u{FEFF}{}", properties(&""));
+    files.push(marked.encode_utf16().flat_map(u16::to_le_bytes).collect());
     files.extend(
         [
             include_str!("../../connectors/mysql-avro.json"),
@@ -179,8 +179,8 @@ pub(crate) fn words() -> Vec<String> {
     let mut words = fuzz::words(
         r"${env:CARGO_PKG_NAME} ${file:a:b} \u00 \\p{Digit} (?i) (?<=a) {99999} $1 ++ .salt. ://",
     );
-    for (prefix, groups) in [("", declared::GROUPS), ("transforms.a.", transforms::GROUPS)] {
-        for setting in groups.iter().flat_map(|group| group.settings) {
+    for (prefix, settings) in [("", &declared::ALL[..]), ("transforms.a.", TRANSFORM_OPTIONS)] {
+        for setting in settings {
             let start = format!("\n{prefix}{}=", setting.name.replace("{side}", "value"));
             if let Kind::OneOf(spellings) | Kind::AnyOf(spellings) = setting.kind {
                 words.extend(spellings.iter().map(|names| format!("{start}{}\n", names[0])));

@@ -1,34 +1,48 @@
-//! Writes the tables of `docs/configuration.md` and `docs/debezium.md` from the declarations.
+//! Writes the tables of settings in `docs/` from the declarations.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::ConnectorConfig;
-use super::declared::GROUPS;
-use super::foreign::{NO_EFFECT, REFUSED};
-use super::setting::{Fallback, Kind, Setting, Spellings};
+use super::connector::{declared, unsupported};
+use super::schema::{Fallback, Kind, Setting, Spellings};
+use super::transforms::declared::TRANSFORM_OPTIONS;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
 const OPTIONS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/debezium.md");
+const TRANSFORMS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/transforms.md");
 const OPTIONS_HEAD: &str = "| Option | Here | Why, or how |\n|---|---|---|\n";
 const MARK: &str =
     "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib config::reference -->\n";
 
-fn tables() -> String {
+/// A heading of this `level` and a table for each group.
+pub(super) fn sections(settings: &[&Setting], level: &str, first_column: &str) -> String {
     let mut page = String::new();
-    for group in GROUPS {
-        write!(page, "\n## {}\n\n", group.title).unwrap();
-        page.push_str("| Setting | Takes | Default | Meaning |\n|---|---|---|---|\n");
-        page.extend(group.settings.iter().map(|setting| row(setting)));
+    for group in settings.chunk_by(|one, next| one.group == next.group) {
+        write!(page, "\n{level} {}\n\n", group[0].group).unwrap();
+        writeln!(page, "| {first_column} | Takes | Default | Meaning |\n|---|---|---|---|")
+            .unwrap();
+        page.extend(group.iter().map(|setting| row(setting)));
     }
+    page
+}
+
+fn tables() -> String {
+    let mut page = sections(&declared::ALL, "##", "Setting");
     page.push_str(
         "\n## Refused\n\nIgnoring these could change or leak data, so they are errors.\n\n",
     );
     page.push_str("| Setting | Accepted values |\n|---|---|\n");
-    for (name, harmless) in REFUSED {
+    for (name, harmless) in BTreeMap::from_iter(unsupported::refused_keys()) {
         writeln!(page, "| `{name}` | {} |", code(harmless, ", ")).unwrap();
     }
     page.push_str("\n## Accepted with no effect\n\n");
-    page + &code(NO_EFFECT, ",\n") + ".\n"
+    let mut no_effect = Vec::from_iter(unsupported::no_effect_keys());
+    // Those of transforms and converters come last.
+    let is_last =
+        |key: &str| ["predicates.", "transforms.", "{"].iter().any(|it| key.starts_with(it));
+    no_effect.sort_by_key(|&key| (is_last(key), key));
+    page + &code(&no_effect, ",\n") + ".\n"
 }
 
 pub(super) fn row(setting: &Setting) -> String {
@@ -67,6 +81,14 @@ fn the_reference_page_is_current() {
     assert_current(PAGE, &format!("{introduction}{MARK}{}", tables()));
 }
 
+#[test]
+fn the_page_of_transforms_lists_every_option() {
+    let page = std::fs::read_to_string(TRANSFORMS_PAGE).unwrap();
+    let (introduction, _) = page.split_once(MARK).unwrap();
+    let options = sections(TRANSFORM_OPTIONS, "###", "Option");
+    assert_current(TRANSFORMS_PAGE, &format!("{introduction}{MARK}{options}"));
+}
+
 /// The page has the names, which `./dev compat` holds against Debezium's own list, and the notes.
 #[test]
 fn each_of_debeziums_options_is_listed_as_it_is_treated() {
@@ -93,7 +115,7 @@ fn treatment(name: &str, note: &str) -> &'static str {
         }
     });
     let says = |words| said.iter().all(|said| said.contains(&format!("{key} {words}")));
-    assert!(!says("is not a setting"), "{name} is neither declared nor in config::foreign");
+    assert!(!says("is not a setting"), "{name} is neither declared nor in connector::unsupported");
     if says("is not supported, and ignoring") {
         "refused"
     } else if says("has no effect") {

@@ -184,14 +184,14 @@ impl Pipeline {
             };
             if let Fault::Unstreamable(cause) = &fault {
                 tracing::info!("{cause}; going on as with slot.streaming=false");
-                Arc::make_mut(&mut self.config).stop_streaming();
+                Arc::make_mut(&mut self.config).database.stop_streaming();
                 self.monitor.starting();
                 continue;
             }
             if let Fault::Republish { cause, for_good } = &fault {
                 tracing::info!("{cause}; reconnecting");
                 if *for_good {
-                    Arc::make_mut(&mut self.config).stop_catching_all();
+                    Arc::make_mut(&mut self.config).database.stop_catching_all();
                 }
                 self.monitor.starting();
                 continue;

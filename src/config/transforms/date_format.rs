@@ -15,7 +15,7 @@ pub(crate) enum DatePart {
 }
 
 impl DateFormat {
-    /// The error goes on from the setting's name.
+    /// The error's text follows the setting's name.
     pub fn parse(pattern: &str) -> Result<Self, String> {
         let (mut parts, mut quoted) = (Vec::new(), false);
         let mut characters = pattern.chars().peekable();

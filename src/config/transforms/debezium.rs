@@ -1,42 +1,12 @@
 //! The options of Debezium's transforms.
 
-use super::{declared, read_pattern, read_possibly_empty, read_rewrite, refuse_option};
-use crate::config::NameAdjustment;
-use crate::config::reader::Reader;
-use crate::config::rewrite::Rewrite;
-use crate::config::setting::{Setting, choices};
-
-choices! {
-    pub(super) enum DeleteMode {
-        Drop = "drop",
-        Tombstone = "tombstone",
-        Rewrite = "rewrite",
-        RewriteWithTombstone = "rewrite-with-tombstone",
-        DeleteToTombstone = "delete-to-tombstone",
-    }
-    pub(super) enum OlderDeleteMode {
-        Drop = "drop",
-        Rewrite = "rewrite",
-        None = "none",
-    }
-    pub(super) enum MissingField {
-        Error = "error" | "true",
-        Ignore = "ignore" | "false",
-    }
-    pub(crate) enum InvalidOperation {
-        Warn = "warn",
-        Error = "error",
-        Fatal = "fatal",
-    }
-    pub(super) enum Nulls {
-        Ignore = "ignore",
-        OptionalBytes = "optional_bytes",
-    }
-    pub(super) enum EmptyArrays {
-        Ignore = "ignore",
-        OptionalString = "optional_string",
-    }
-}
+use super::declared::{
+    self, DeleteMode, EmptyArrays, InvalidOperation, MissingField, NameAdjustment, Nulls,
+    OlderDeleteMode,
+};
+use super::{read_pattern, read_possibly_empty, read_rewrite, refuse_option};
+use crate::config::schema::{Reader, Setting};
+use crate::config::syntax::rewrite::Rewrite;
 
 /// `ExtractNewRecordState`.
 #[derive(Clone, Debug)]

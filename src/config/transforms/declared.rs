@@ -1,15 +1,73 @@
 //! The options of each transform and predicate, without the prefix that holds its alias.
 
-use super::debezium::{
-    DeleteMode, EmptyArrays, InvalidOperation, MissingField, Nulls, OlderDeleteMode,
-};
-use super::fields::{FieldSyntax, TimeTarget, UnixPrecision};
-use crate::config::NameAdjustment;
-use crate::config::setting::Fallback::{Required, Unset, Value};
-use crate::config::setting::Kind::{Boolean, List, OneOf, Text};
-use crate::config::setting::{Choice, Group, Setting, settings};
+use crate::config::schema::{choices, settings};
+
+choices! {
+    pub(crate) enum NameAdjustment {
+        None = "none",
+        Avro = "avro",
+        AvroUnicode = "avro_unicode",
+    }
+    pub(super) enum DeleteMode {
+        Drop = "drop",
+        Tombstone = "tombstone",
+        Rewrite = "rewrite",
+        RewriteWithTombstone = "rewrite-with-tombstone",
+        DeleteToTombstone = "delete-to-tombstone",
+    }
+    pub(super) enum OlderDeleteMode {
+        Drop = "drop",
+        Rewrite = "rewrite",
+        None = "none",
+    }
+    pub(super) enum MissingField {
+        Error = "error" | "true",
+        Ignore = "ignore" | "false",
+    }
+    pub(crate) enum InvalidOperation {
+        Warn = "warn",
+        Error = "error",
+        Fatal = "fatal",
+    }
+    pub(super) enum Nulls {
+        Ignore = "ignore",
+        OptionalBytes = "optional_bytes",
+    }
+    pub(super) enum EmptyArrays {
+        Ignore = "ignore",
+        OptionalString = "optional_string",
+    }
+    pub(super) enum FieldSyntax {
+        Plain = "V1",
+        Nested = "V2",
+    }
+    pub(crate) enum CastType {
+        Int8 = "int8",
+        Int16 = "int16",
+        Int32 = "int32",
+        Int64 = "int64",
+        Float32 = "float32",
+        Float64 = "float64",
+        Boolean = "boolean",
+        String = "string",
+    }
+    pub(crate) enum TimeTarget {
+        Unix = "unix",
+        String = "string",
+        Date = "Date",
+        Time = "Time",
+        Timestamp = "Timestamp",
+    }
+    pub(crate) enum UnixPrecision {
+        Seconds = "seconds",
+        Milliseconds = "milliseconds",
+        Microseconds = "microseconds",
+        Nanoseconds = "nanoseconds",
+    }
+}
 
 settings! {
+    TRANSFORM_OPTIONS:
     "Every transform" {
         TYPE = "type": Text, Required, "The class, with or without its package";
         PREDICATE = "predicate": Text, Unset,

@@ -1,38 +1,8 @@
 //! The options of Connect's transforms that work on fields.
 
-use super::{DateFormat, declared, read_possibly_empty, refuse_option};
-use crate::config::reader::Reader;
-use crate::config::setting::{Choice, Setting, choices};
-
-choices! {
-    pub(super) enum FieldSyntax {
-        Plain = "V1",
-        Nested = "V2",
-    }
-    pub(crate) enum CastType {
-        Int8 = "int8",
-        Int16 = "int16",
-        Int32 = "int32",
-        Int64 = "int64",
-        Float32 = "float32",
-        Float64 = "float64",
-        Boolean = "boolean",
-        String = "string",
-    }
-    pub(crate) enum TimeTarget {
-        Unix = "unix",
-        String = "string",
-        Date = "Date",
-        Time = "Time",
-        Timestamp = "Timestamp",
-    }
-    pub(crate) enum UnixPrecision {
-        Seconds = "seconds",
-        Milliseconds = "milliseconds",
-        Microseconds = "microseconds",
-        Nanoseconds = "nanoseconds",
-    }
-}
+use super::declared::{self, CastType, FieldSyntax, TimeTarget, UnixPrecision};
+use super::{DateFormat, read_possibly_empty, refuse_option};
+use crate::config::schema::{Choice, Reader, Setting};
 
 /// Names that lead from a struct to a field within it. Never empty.
 pub(crate) type FieldPath = Vec<String>;

@@ -2,10 +2,8 @@
 
 mod date_format;
 mod debezium;
-mod declared;
+pub(super) mod declared;
 mod fields;
-#[cfg(test)]
-mod reference;
 #[cfg(test)]
 mod tests;
 
@@ -13,20 +11,15 @@ use std::collections::HashMap;
 
 pub(crate) use date_format::{DateFormat, DatePart};
 pub(crate) use debezium::*;
+pub(crate) use declared::{CastType, InvalidOperation, NameAdjustment, TimeTarget, UnixPrecision};
 pub(crate) use fields::*;
 
-#[cfg(any(test, fuzzing))]
-pub(super) const GROUPS: &[super::setting::Group] = declared::GROUPS;
-
-use super::ConnectorConfig;
-use super::foreign::distance;
-use super::reader::Reader;
-use super::rewrite::{ExactPattern, Rewrite};
-use super::setting::Setting;
-use crate::model::TableName;
+use super::schema::{Reader, Setting};
+use super::syntax::rewrite::{ExactPattern, Rewrite};
+use super::syntax::spelling::distance;
 
 const CONNECT: &str = "org.apache.kafka.connect.transforms.";
-/// Each takes a pass over the settings.
+/// Reading each alias takes a pass over all settings.
 const ALIASES_MAX: usize = 1000;
 
 #[derive(Clone, Debug)]
@@ -56,13 +49,18 @@ pub(crate) enum Predicate {
     Tombstone,
 }
 
-pub(super) fn read(reader: &mut Reader) -> Vec<Transform> {
+/// The two settings list the aliases of the transforms and of the predicates.
+pub(super) fn read_transforms(
+    reader: &mut Reader,
+    transform_list: &Setting,
+    predicate_list: &Setting,
+) -> Vec<Transform> {
     let mut predicates = HashMap::new();
-    for alias in read_aliases(reader, super::declared::PREDICATES) {
+    for alias in read_aliases(reader, predicate_list) {
         let predicate = within(reader, &format!("predicates.{alias}."), read_predicate);
         predicates.insert(alias, predicate);
     }
-    let aliases = read_aliases(reader, super::declared::TRANSFORMS);
+    let aliases = read_aliases(reader, transform_list);
     let read_one = |alias: String| {
         within(reader, &format!("transforms.{alias}."), |reader| {
             let predicate = reader.optional(declared::PREDICATE).and_then(|name| {
@@ -87,12 +85,18 @@ fn read_aliases(reader: &mut Reader, setting: &Setting) -> Vec<String> {
     aliases
 }
 
-/// Reads the settings under `prefix` as if they had none.
+/// Reads the options under `prefix`, and reports those that `read` leaves.
 fn within<T>(reader: &mut Reader, prefix: &str, read: impl FnOnce(&mut Reader) -> T) -> T {
-    let mut own = Reader::nested(reader.family(prefix));
-    let result = read(&mut own);
+    reader.within(prefix, |own| {
+        let result = read(own);
+        report_unknown_options(own);
+        result
+    })
+}
+
+fn report_unknown_options(own: &mut Reader) {
     for (key, value) in own.family("") {
-        let known = declared::GROUPS.iter().flat_map(|group| group.settings);
+        let known = declared::TRANSFORM_OPTIONS.iter();
         let mut near = known.filter(|it| distance(&key, it.name, 1) == Some(1));
         match near.next() {
             // Null is never replaced.
@@ -109,9 +113,6 @@ fn within<T>(reader: &mut Reader, prefix: &str, read: impl FnOnce(&mut Reader) -
             None => own.warnings.push(format!("{key} has no effect")),
         }
     }
-    reader.errors.extend(own.errors.iter().map(|text| format!("{prefix}{text}")));
-    reader.warnings.extend(own.warnings.iter().map(|text| format!("{prefix}{text}")));
-    result
 }
 
 /// Here and below, `None` comes with an error in the reader.
@@ -186,64 +187,4 @@ fn read_pattern(reader: &mut Reader, setting: &Setting) -> Option<ExactPattern> 
 fn read_rewrite(reader: &mut Reader, regex: &Setting, replacement: &Setting) -> Option<Rewrite> {
     let (pattern, text) = (read_pattern(reader, regex), reader.optional(replacement));
     Rewrite::new(pattern?, &text?).map_err(|fault| reader.reject(replacement, fault)).ok()
-}
-
-/// Where the chain sends a table's inserts, as far as names alone can tell.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Destination {
-    Topic(String),
-    /// An `EventRouter` makes events of the rows.
-    Outbox,
-    /// A column picks the topic.
-    ByColumn,
-    Nowhere,
-}
-
-impl ConnectorConfig {
-    /// Whether an `EventRouter` applies to this table's records.
-    pub(crate) fn is_outbox(&self, table: &TableName) -> bool {
-        self.destination(table) == Destination::Outbox
-    }
-
-    /// A pattern that is too costly counts as no match here; encoding halts on it.
-    pub(crate) fn destination(&self, table: &TableName) -> Destination {
-        let mut topic = self.table_topic(table);
-        let mut unwrapped: Option<&Unwrap> = None;
-        for transform in &self.records.transforms {
-            let holds = transform.predicate.as_ref().map(|predicate| match predicate {
-                Predicate::Topic(pattern) => pattern.matches(&topic).unwrap_or(false),
-                Predicate::Header(name) => unwrapped
-                    .is_some_and(|unwrap| unwrap.headers.iter().any(|added| added.name == *name)),
-                Predicate::Tombstone => false,
-            });
-            let renamed = match &transform.action {
-                _ if holds == Some(transform.negate) => continue,
-                Action::Filter => return Destination::Nowhere,
-                Action::Outbox(_) if unwrapped.is_none() => return Destination::Outbox,
-                Action::Unwrap(unwrap) if unwrapped.is_none() => {
-                    if unwrap.topic_column.is_some() {
-                        return Destination::ByColumn;
-                    }
-                    unwrapped = Some(unwrap);
-                    continue;
-                }
-                Action::Route(rewrite) => rewrite.apply(&topic),
-                Action::MergeTables(merge) => merge.topic.apply(&topic),
-                _ => continue,
-            };
-            topic = renamed.ok().flatten().unwrap_or(topic);
-        }
-        Destination::Topic(topic)
-    }
-
-    /// The table's topic before any transform. Debezium replaces UTF-16 units, so an emoji gives
-    /// two underscores.
-    pub(crate) fn table_topic(&self, table: &TableName) -> String {
-        let parts = [&*self.topic_prefix, &table.schema, &table.table];
-        let joined = parts.join(&self.records.topic_delimiter);
-        let legal = |unit: u16| {
-            char::from_u32(unit.into()).filter(|&it| super::is_topic_character(it)).unwrap_or('_')
-        };
-        joined.encode_utf16().map(legal).take(super::TOPIC_BYTES_MAX).collect()
-    }
 }

@@ -1,4 +1,5 @@
-use super::*;
+use crate::config::{ConnectorConfig, Destination};
+use crate::model::TableName;
 
 impl ConnectorConfig {
     /// Each step is a class and its options, as in `Cast$Key spec=string`. Its alias is its place,

@@ -1,12 +1,22 @@
 //! Every setting of the worker file that has an effect, but for those of its HTTP server.
 
-use super::OverridePolicy;
-use super::providers::ProviderClass;
-use crate::config::setting::Fallback::{Required, Template, Unset, Value};
-use crate::config::setting::Kind::{Integer, List, OneOf, Text, Topic};
-use crate::config::setting::{Choice, Group, Setting, settings};
+use crate::config::schema::{choices, settings};
+
+choices! {
+    pub(super) enum OverridePolicy {
+        All = "All",
+        Principal = "Principal",
+        None = "None",
+    }
+    pub(super) enum ProviderClass {
+        File = "org.apache.kafka.common.config.provider.FileConfigProvider",
+        Directory = "org.apache.kafka.common.config.provider.DirectoryConfigProvider",
+        Environment = "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
+    }
+}
 
 settings! {
+    WORKER_SETTINGS:
     "Cluster" {
         BOOTSTRAP = "bootstrap.servers": Text, Required, "Brokers as host:port, separated by commas";
         GROUP = "group.id": Text, Required, "The name that the workers of one cluster share";

@@ -1,40 +1,34 @@
-//! The worker file, which is Kafka Connect's distributed `.properties`.
+//! The worker file, which is Kafka Connect's distributed `.properties`, and what the worker's REST
+//! API needs of connectors' settings.
 
 mod declared;
+mod http;
+mod masking;
+mod plugins;
 mod providers;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::connector::name_in_topic;
-use super::foreign::covers;
-use super::masking::steers_connection;
-use super::providers::{Providers, Reach};
-use super::reader::Reader;
-use super::setting::{SIDES, choices};
-use super::{
-    ClientSettings, ConfigError, ConnectorConfig, HttpConfig, KafkaConfig, client, file,
-    read_properties,
-};
+pub(crate) use http::{HttpConfig, Listener, ListenerTls};
+pub(crate) use masking::{mask, mask_keys_in, unmask};
+pub(crate) use plugins::ConnectorPlugin;
 
-/// A connector's settings as they were given, with their references unresolved.
-pub(crate) type Settings = BTreeMap<String, String>;
+use self::declared::OverridePolicy;
+use self::masking::affects_connection;
+use super::ConfigError;
+use super::connector::{ConnectorConfig, Converter, name_in_topic, unsupported};
+use super::kafka::{ClientSettings, KafkaConfig, client};
+use super::schema::{Reader, SIDES, covers};
+use super::source::PROFILES;
+use super::syntax::file::{self, Settings, read_properties};
+use super::syntax::providers::{Allowed, Providers};
+use super::syntax::spelling::suggestion;
 
 const LOGIN_SETTINGS: [&str; 3] = ["security.protocol", "sasl.mechanism", "sasl.jaas.config"];
-const FILE_KEY_ENDINGS: [&str; 6] =
-    [".keystore", ".location", ".sslcert", ".sslkey", ".sslrootcert", ".truststore"];
 const OVERRIDE_PREFIX: &str = "producer.override.";
-
-choices! {
-    pub(super) enum OverridePolicy {
-        All = "All",
-        Principal = "Principal",
-        None = "None",
-    }
-}
 
 pub(crate) struct WorkerConfig {
     pub group: String,
@@ -53,7 +47,7 @@ pub(crate) struct WorkerConfig {
     converters: [Settings; 2],
     override_policy: OverridePolicy,
     providers: Providers,
-    files: Reach<PathBuf>,
+    files: Allowed<PathBuf>,
 }
 
 pub(crate) struct StorageTopic {
@@ -101,7 +95,7 @@ impl WorkerConfig {
         let override_policy = reader.choice(declared::OVERRIDE_POLICY);
         let providers = providers::read(reader);
         let folders = reader.list(declared::FILE_PATHS);
-        let files = Reach::Only(folders.iter().map(PathBuf::from).collect());
+        let files = Allowed::Only(folders.iter().map(PathBuf::from).collect());
         let converters = SIDES.map(|side| read_converter(reader, side));
         let for_producers = reader.family("producer.");
         ClientSettings::from_java(
@@ -159,13 +153,14 @@ impl WorkerConfig {
         let client = kafka.settings(&mut Vec::new());
         let client = client.and_then(|client| client.overridden_by(&config.producer_overrides));
         errors.extend(client.err().map(|halt| halt.cause().to_owned()));
-        if errors.is_empty() { Ok((config, kafka)) } else { Err(ConfigError::new(errors, vec![])) }
+        ConfigError::check(errors).map(|()| (config, kafka))
     }
 
-    /// Before any of them is opened.
+    /// Refuses the files that are outside `connector.file.paths`, before any is opened.
     fn check_files(&self, entries: &Settings) -> Result<(), ConfigError> {
-        let is_out_of_reach = |(key, path): &(&String, &String)| {
-            FILE_KEY_ENDINGS.iter().any(|ending| key.ends_with(ending))
+        let is_forbidden = |(key, path): &(&String, &String)| {
+            let endings = PROFILES.iter().flat_map(|profile| profile.file_key_endings);
+            endings.chain(&[".location"]).any(|ending| key.ends_with(ending))
                 && !["", "system"].contains(&path.trim())
                 && self.files.find(Path::new(path.trim())).is_none()
         };
@@ -175,8 +170,7 @@ impl WorkerConfig {
                  in each worker's file"
             )
         };
-        let errors: Vec<_> = entries.iter().filter(is_out_of_reach).map(refuse).collect();
-        if errors.is_empty() { Ok(()) } else { Err(ConfigError::new(errors, Vec::new())) }
+        ConfigError::check(entries.iter().filter(is_forbidden).map(refuse).collect())
     }
 
     /// As in Connect, a side takes all of its converter's settings from where its class is named.
@@ -213,22 +207,16 @@ impl WorkerConfig {
                 let policy = declared::OVERRIDE_POLICY.name;
                 errors.push(format!("{key} is not allowed by the worker's {policy}; remove it"));
             }
-            // The worker's password goes only where, and as, the worker file sends it.
+            // An override must not send the worker's credentials to another server, or less safely.
             if name == "sasl.jaas.config" {
                 client.retain(|name, _| !name.contains(".client.credentials."));
             }
-            if steers_connection(name) && self.producer.get(name) != Some(value) {
+            if affects_connection(name) && self.producer.get(name) != Some(value) {
                 client.retain(|name, _| !name.starts_with("sasl.") || name == "sasl.mechanism");
             }
         }
         kafka_config(client)
     }
-}
-
-/// Reads connector JSON or `.properties`, and resolves nothing.
-pub(crate) fn read_settings(path: &Path) -> Result<Settings, ConfigError> {
-    let (settings, errors) = file::merge(file::read_connector(path)?);
-    if errors.is_empty() { Ok(settings) } else { Err(ConfigError::new(errors, Vec::new())) }
 }
 
 fn kafka_config(settings: Settings) -> KafkaConfig {
@@ -243,7 +231,8 @@ fn read_converter(reader: &mut Reader, side: &'static str) -> Settings {
     // A fault here would otherwise show only when a connector is created.
     let mut own = Reader::nested(settings.clone());
     own.side = side;
-    super::Converter::read(&mut own);
+    Converter::read(&mut own);
+    unsupported::check_remaining(&mut own);
     match own.finish() {
         Ok(warnings) => reader.warnings.extend(warnings),
         Err(error) => reader.errors.extend_from_slice(error.errors()),
@@ -270,8 +259,7 @@ fn read_connection(reader: &mut Reader) -> Settings {
             reader.errors.push(format!("{key} {fault}"));
             continue;
         }
-        let names = declared::GROUPS.iter().flat_map(|group| group.settings);
-        let hint = client::suggestion(&key, "", names.map(|setting| setting.name));
+        let hint = suggestion(&key, "", declared::WORKER_SETTINGS.iter().map(|it| it.name));
         reader.warnings.push(format!("{key} is not a setting of the worker{hint}"));
     }
     connection

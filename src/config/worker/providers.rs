@@ -1,31 +1,21 @@
-//! `config.providers`: how far a connector's references may reach into the worker's machine.
+//! `config.providers`: which of the worker's files and variables a connector may refer to.
 
 use std::path::PathBuf;
 
-use super::declared;
-use crate::config::providers::{Provider, Providers, Reach};
-use crate::config::reader::Reader;
-use crate::config::rewrite::ExactPattern;
-use crate::config::setting::choices;
-
-choices! {
-    pub(super) enum ProviderClass {
-        File = "org.apache.kafka.common.config.provider.FileConfigProvider",
-        Directory = "org.apache.kafka.common.config.provider.DirectoryConfigProvider",
-        Environment = "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
-    }
-}
+use super::declared::{self, ProviderClass};
+use crate::config::schema::Reader;
+use crate::config::syntax::providers::{Allowed, Provider, Providers};
+use crate::config::syntax::rewrite::ExactPattern;
 
 pub(super) fn read(reader: &mut Reader) -> Providers {
     let aliases = reader.list(declared::PROVIDERS);
     let read_one = |alias: String| {
-        let prefix = format!("config.providers.{alias}.");
-        let mut own = Reader::nested(reader.family(&prefix));
-        let provider = read_provider(&mut own);
-        let unused = own.family("").into_keys().map(|key| format!("{key} has no effect"));
-        own.warnings.extend(unused);
-        reader.errors.extend(own.errors.iter().map(|text| format!("{prefix}{text}")));
-        reader.warnings.extend(own.warnings.iter().map(|text| format!("{prefix}{text}")));
+        let provider = reader.within(&format!("config.providers.{alias}."), |own| {
+            let provider = read_provider(own);
+            let unused = own.family("").into_keys().map(|key| format!("{key} has no effect"));
+            own.warnings.extend(unused);
+            provider
+        });
         (alias, provider)
     };
     Providers::only(aliases.into_iter().map(read_one).collect())
@@ -38,7 +28,7 @@ fn read_provider(reader: &mut Reader) -> Provider {
         ProviderClass::Environment => {
             let source = reader.optional(declared::ALLOWED_NAMES);
             if source.is_none() {
-                warn_of_no_reach(reader, declared::ALLOWED_NAMES.name);
+                warn_of_no_allowlist(reader, declared::ALLOWED_NAMES.name);
             }
             let pattern = source.and_then(|source| {
                 let refuse = |fault| {
@@ -46,22 +36,22 @@ fn read_provider(reader: &mut Reader) -> Provider {
                 };
                 ExactPattern::new(&source).map_err(refuse).ok()
             });
-            Provider::Environment(Reach::Only(Vec::from_iter(pattern)))
+            Provider::Environment(Allowed::Only(Vec::from_iter(pattern)))
         }
     }
 }
 
-fn read_paths(reader: &mut Reader) -> Reach<PathBuf> {
+fn read_paths(reader: &mut Reader) -> Allowed<PathBuf> {
     let paths: Vec<_> = reader.list(declared::ALLOWED_PATHS).iter().map(PathBuf::from).collect();
     if paths.is_empty() {
-        warn_of_no_reach(reader, declared::ALLOWED_PATHS.name);
+        warn_of_no_allowlist(reader, declared::ALLOWED_PATHS.name);
     } else if !paths.iter().all(|path| path.is_absolute()) {
         reader.reject(declared::ALLOWED_PATHS, "must list absolute paths");
     }
-    Reach::Only(paths)
+    Allowed::Only(paths)
 }
 
-/// Connect's provider would reach everything.
-fn warn_of_no_reach(reader: &mut Reader, name: &str) {
+/// Unlike ours, Connect's provider can read everything if it has no allowlist.
+fn warn_of_no_allowlist(reader: &mut Reader, name: &str) {
     reader.warnings.push(format!("{name} is not set, so connectors can read nothing through it"));
 }

@@ -1,8 +1,7 @@
 use std::fs;
 
 use super::*;
-use crate::config::Converter;
-use crate::config::reference::{assert_current, row};
+use crate::config::reference::{assert_current, sections};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/worker.md");
 const MARK: &str =
@@ -27,11 +26,7 @@ fn connector(worker: &WorkerConfig, lines: &str) -> Result<(ConnectorConfig, Kaf
 fn the_page_lists_every_setting() {
     let page = fs::read_to_string(PAGE).unwrap();
     let mut current = format!("{}{MARK}", page.split_once(MARK).unwrap().0);
-    for group in declared::GROUPS {
-        current += &format!("\n### {}\n\n", group.title);
-        current += "| Setting | Takes | Default | Meaning |\n|---|---|---|---|\n";
-        current.extend(group.settings.iter().map(|setting| row(setting)));
-    }
+    current += &sections(declared::WORKER_SETTINGS, "###", "Setting");
     let names: Vec<_> = declared::NO_EFFECT.iter().map(|name| format!("`{name}`")).collect();
     current += &format!("\n### Accepted with no effect\n\n{}.\n", names.join(",\n"));
     assert_current(PAGE, &current);

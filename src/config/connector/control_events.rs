@@ -1,0 +1,40 @@
+//! The settings of the records that are not rows: heartbeats, transaction metadata and messages.
+
+use std::time::Duration;
+
+use super::declared;
+use crate::config::schema::Reader;
+use crate::config::syntax::pattern::NameFilter;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ControlEventConfig {
+    pub heartbeat_interval: Option<Duration>,
+    pub heartbeat_topic: String,
+    /// `None` unless transaction metadata is wanted.
+    pub transaction_topic: Option<String>,
+    pub message_topic: String,
+    message_prefixes: NameFilter,
+}
+
+impl ControlEventConfig {
+    pub fn wants_message(&self, prefix: &str) -> bool {
+        self.message_prefixes.admits(prefix)
+    }
+
+    pub(super) fn read(reader: &mut Reader, topic_prefix: &str, delimiter: &str) -> Self {
+        let interval = Duration::from_millis(reader.integer(declared::HEARTBEAT_INTERVAL));
+        let heartbeat_topic =
+            [&reader.text(declared::HEARTBEAT_PREFIX), topic_prefix].join(delimiter);
+        let transaction_topic =
+            [topic_prefix, &reader.text(declared::TRANSACTION_TOPIC)].join(delimiter);
+        Self {
+            heartbeat_interval: (!interval.is_zero()).then_some(interval),
+            heartbeat_topic: reader.optional(declared::HEARTBEAT_TOPIC).unwrap_or(heartbeat_topic),
+            transaction_topic: reader
+                .boolean(declared::TRANSACTION_METADATA)
+                .then_some(transaction_topic),
+            message_topic: format!("{topic_prefix}.message"),
+            message_prefixes: reader.filter(declared::MESSAGE_INCLUDE, declared::MESSAGE_EXCLUDE),
+        }
+    }
+}

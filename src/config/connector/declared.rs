@@ -1,0 +1,186 @@
+//! The connector's settings that have an effect, apart from those that `source` declares.
+
+use std::sync::LazyLock;
+
+use super::choices::*;
+use crate::config::schema::{INT_MAX, Setting, settings};
+use crate::config::source::{ConnectorClass, source_settings, type_settings};
+use crate::config::transforms::NameAdjustment;
+
+/// Every setting of a connector, in the order of the reference page and the REST API.
+pub(crate) static ALL: LazyLock<Vec<&Setting>> = LazyLock::new(|| {
+    [BEFORE_SOURCE, &source_settings(), BEFORE_TYPES, &type_settings(), AFTER_TYPES].concat()
+});
+
+settings! {
+    BEFORE_SOURCE:
+    "Connector" {
+        NAME = "name": Text, Required,
+            "The connector's name, which its stored state and its Kafka transactions go by";
+        CONNECTOR_CLASS = "connector.class": OneOf(ConnectorClass::SPELLINGS),
+            Value(ConnectorClass::SPELLINGS[0][0]), "The kind of source";
+        TOPIC_PREFIX = "topic.prefix" | "database.server.name": Topic, Required,
+            "The first part of every table's topic name";
+        STATE_TOPIC = "state.topic": Topic, Template("rowferry.<name>.state"),
+            "The compacted topic that holds the connector's progress";
+        ACCEPTED_TOPIC_CHANGES = "topic.changes.accepted": List, Unset,
+            "The deleted, replaced or grown data topics to go on with, as their halt or warning names them; or `all`";
+        ERRORS_MAX_RETRIES = "errors.max.retries": Integer(-1, INT_MAX), Value("-1"),
+            "How often to retry a server that cannot be reached; -1 for no limit";
+        STATE_MAX_RETRIES = "state.max.retries": Integer(0, INT_MAX), Value("5"),
+            "How often to retry an error that a server answers with";
+        SPILL_DIRECTORY = "spill.dir": Text, Unset,
+            "Where [large transactions](operations.md#large-transactions) and keyless tables wait; `TMPDIR` if unset";
+        SPILL_BYTES = "spill.max.bytes": Integer(1 << 20, i64::MAX), Unset,
+            "The most disk that they may take together; if unset, 100 GiB more than `snapshot.keyless.max.bytes`";
+    }
+}
+
+settings! {
+    BEFORE_TYPES:
+    "Tables" {
+        DISCOVERY_INTERVAL = "table.discovery.interval.ms": Integer(1, INT_MAX), Value("5000"),
+            "How often to look for new tables";
+        SCHEMA_CHANGES = "schema.change.policy": OneOf(SchemaChangePolicy::SPELLINGS), Value("halt"),
+            "Whether a dropped column, a changed type or a changed key halts, or flows if the registry accepts it";
+        UNCHANGED_VALUES = "unchanged.toast.handling": OneOf(UnchangedValues::SPELLINGS),
+            Value("reread"), "What an update carries for a large value that it left unchanged";
+    }
+    "Backfill" {
+        SNAPSHOT_MODE = "snapshot.mode": OneOf(SnapshotChoice::SPELLINGS), Value("initial"),
+            "Whether to copy existing rows at the first start, and whether to go on after them";
+        SNAPSHOT_DATA = "snapshot.mode.configuration.based.snapshot.data": Boolean, Value("false"),
+            "Under `configuration_based`, whether to copy existing rows";
+        START_STREAM = "snapshot.mode.configuration.based.start.stream": Boolean, Value("false"),
+            "Under `configuration_based`, whether to go on after them";
+        SNAPSHOT_INCLUDE = "snapshot.include.collection.list": Patterns, Unset,
+            "Copy the existing rows of only the tables that match";
+        SELECT_OVERRIDES = "snapshot.select.statement.overrides": List, Unset,
+            "Tables that each have a setting of this name plus `.schema.table`, of the form `SELECT * FROM table WHERE …`";
+        CHUNK_ROWS = "incremental.snapshot.chunk.size": Integer(1, INT_MAX), Value("16384"),
+            "The most rows in one chunk";
+        CHUNK_BYTES = "snapshot.max.chunk.bytes": Integer(1, INT_MAX), Value("4194304"),
+            "The size at which a chunk ends early";
+        READERS = "snapshot.max.threads": Integer(1, 256), Value("2"),
+            "How many connections read chunks at once";
+        PENDING_CHUNKS = "snapshot.max.pending.chunks": Integer(1, 1024), Value("2"),
+            "How many of one reader's chunks may wait for the stream";
+        LAG_BYTES = "snapshot.max.lag.bytes": Integer(1, i64::MAX), Value("67108864"),
+            "No chunk is read while the stream lags by more than half of this";
+        ROWS_PER_SECOND = "snapshot.max.rows.per.second": Integer(0, i64::MAX), Value("0"),
+            "A limit on the rate of reading; 0 for none";
+        KEYLESS_BYTES = "snapshot.keyless.max.bytes": Integer(1, i64::MAX), Value("1073741824"),
+            "The largest table without a key that is backfilled exactly once";
+        KEYLESS_OVERSIZE = "snapshot.keyless.oversize": OneOf(KeylessOversize::SPELLINGS), Value("halt"),
+            "What to do with a larger one";
+    }
+    "Too large for Kafka" {
+        TRANSACTION_OVERSIZE = "transaction.oversize": OneOf(TransactionOversize::SPELLINGS),
+            Value("split"),
+            "What to do with a source transaction that [cannot fit](oversize.md#transactions) Kafka's transaction timeout";
+        TOLERANCE = "errors.tolerance": OneOf(Tolerance::SPELLINGS), Value("none"),
+            "With `all` and a dead-letter topic, a record that is [too large](oversize.md#records) is skipped; no other error is";
+        DEAD_LETTER_TOPIC = "errors.deadletterqueue.topic.name": Topic, Unset,
+            "The topic that gets a dead letter for each skipped record";
+        DEAD_LETTER_HEADERS = "errors.deadletterqueue.context.headers.enable": Boolean,
+            Value("false"), "Give dead letters Connect's `__connect.errors.*` headers";
+    }
+    "Signals and notifications" {
+        SIGNAL_TOPIC = "signal.topic": Topic, Template("rowferry.<name>.signals"),
+            "The topic by which commands reach the running connector";
+        SIGNAL_CHANNELS = "signal.enabled.channels": AnyOf(SignalChannel::SPELLINGS),
+            Value("source"), "Where Debezium's signals are read from; `file` and `jmx` have no effect";
+        SIGNAL_KAFKA_TOPIC = "signal.kafka.topic": Topic, Template("<topic.prefix>-signal"),
+            "The topic of the `kafka` channel";
+        SIGNAL_TABLE = "signal.data.collection": Text, Unset,
+            "The table of the `source` channel, as `schema.table`";
+        NOTIFICATION_CHANNELS = "notification.enabled.channels":
+            AnyOf(NotificationChannel::SPELLINGS), Unset,
+            "Where the progress of backfills is announced; it is always logged, and `jmx` has no effect";
+        NOTIFICATION_TOPIC = "notification.sink.topic.name": Topic, Unset,
+            "The topic of the `sink` channel";
+    }
+    "Records" {
+        TOPIC_DELIMITER = "topic.delimiter": Topic, Value("."),
+            "What joins the prefix, schema and table in a topic's name";
+        TOMBSTONES = "tombstones.on.delete": Boolean, Value("true"),
+            "Follow each delete with a tombstone";
+        SKIPPED_OPERATIONS = "skipped.operations": AnyOf(<Option<Operation>>::SPELLINGS), Value("t"),
+            "The changes that give no record";
+    }
+}
+
+settings! {
+    AFTER_TYPES:
+    "Records" {
+        PLACEHOLDER = "unavailable.value.placeholder" | "toasted.value.placeholder": Text,
+            Value("__debezium_unavailable_value"),
+            "The mark for a large value that the log does not carry; `hex:` starts one given in hexadecimal";
+        SCHEMA_NAMES = "schema.name.adjustment.mode": OneOf(NameAdjustment::SPELLINGS),
+            Value("none"), "How characters that Avro forbids are replaced in schema names";
+        FIELD_NAMES = "field.name.adjustment.mode": OneOf(NameAdjustment::SPELLINGS),
+            Value("none"), "How characters that Avro forbids are replaced in field names";
+        SANITIZE_FIELD_NAMES = "sanitize.field.names": Boolean, Value("false"),
+            "The older way to ask for `field.name.adjustment.mode=avro`";
+    }
+    "Columns and transforms" {
+        COLUMN_INCLUDE = "column.include.list" | "column.whitelist": Patterns, Unset,
+            "Send only the columns whose `schema.table.column` matches";
+        COLUMN_EXCLUDE = "column.exclude.list" | "column.blacklist": Patterns, Unset,
+            "Send all but the columns whose `schema.table.column` matches";
+        MASK = "column.mask.with.<n>.chars": Patterns, Unset,
+            "Columns that become so many asterisks";
+        HASH = "column.mask.hash.<algorithm>.with.salt.<salt>": Patterns, Unset,
+            "Columns that become a hash of Java's serialized form of their value";
+        HASH_V2 = "column.mask.hash.v2.<algorithm>.with.salt.<salt>": Patterns, Unset,
+            "Columns that become a hash of their value's UTF-8";
+        TRUNCATE = "column.truncate.to.<n>.chars": Patterns, Unset,
+            "Columns that are cut to so many characters or bytes";
+        UNPROTECTED = "column.unprotected.list": Patterns, Unset,
+            "Columns that no mask or exclusion is meant for, although they [look as if one were](transforms.md#protection-that-follows)";
+        KEY_COLUMNS = "message.key.columns": Text, Unset,
+            "Keys other than the tables' own, as `schema.table:column,column;schema.table:column`";
+        TRANSFORMS = "transforms": List, Unset,
+            "The aliases of the [transforms](transforms.md), in order";
+        PREDICATES = "predicates": List, Unset, "The aliases of their predicates";
+    }
+    "Heartbeats, transaction metadata and messages" {
+        HEARTBEAT_INTERVAL = "heartbeat.interval.ms": Integer(0, INT_MAX), Value("0"),
+            "How often to send a heartbeat record; 0 for never. The slot advances without them.";
+        HEARTBEAT_PREFIX = "topic.heartbeat.prefix" | "heartbeat.topics.prefix": Topic,
+            Value("__debezium-heartbeat"), "What the heartbeat topic's name has before `topic.prefix`";
+        HEARTBEAT_TOPIC = "topic.heartbeat.name": Topic, Unset, "The heartbeat topic's whole name instead";
+        TRANSACTION_METADATA = "provide.transaction.metadata": Boolean, Value("false"),
+            "Send BEGIN and END records, and fill each change's `transaction` block";
+        TRANSACTION_TOPIC = "topic.transaction": Topic, Value("transaction"),
+            "What their topic's name has after `topic.prefix`";
+        MESSAGE_INCLUDE = "message.prefix.include.list": Patterns, Unset,
+            "Send only the logical decoding messages whose prefix matches";
+        MESSAGE_EXCLUDE = "message.prefix.exclude.list": Patterns, Unset,
+            "Send all but the logical decoding messages whose prefix matches";
+    }
+    "Converters" {
+        CONVERTER = "{side}.converter": OneOf(ConverterClass::SPELLINGS),
+            Value("org.apache.kafka.connect.json.JsonConverter"), "The encoding";
+        SCHEMAS_ENABLE = "{side}.converter.schemas.enable": Boolean, Value("true"),
+            "JSON: put the schema beside the payload in every record";
+        REGISTRY_URL = "{side}.converter.schema.registry.url": List, Unset,
+            "Avro: the registry's base URL, or several to try in turn";
+        AUTO_REGISTER = "{side}.converter.auto.register.schemas": Boolean, Value("true"),
+            "Avro: register new schemas; if false, they must be there already";
+        SUBJECT_STRATEGY = "{side}.converter.{side}.subject.name.strategy":
+            OneOf(SubjectStrategy::SPELLINGS),
+            Value("io.confluent.kafka.serializers.subject.TopicNameStrategy"),
+            "Avro: how subjects are named";
+        CREDENTIALS_SOURCE = "{side}.converter.basic.auth.credentials.source":
+            OneOf(CredentialsSource::SPELLINGS), Unset,
+            "Avro: where basic credentials come from; if unset, from wherever they are given";
+        USER_INFO = "{side}.converter.basic.auth.user.info"
+            | "{side}.converter.schema.registry.basic.auth.user.info": Secret, Unset,
+            "Avro: `user:password` for the registry";
+        BEARER_TOKEN = "{side}.converter.bearer.auth.token": Secret, Unset,
+            "Avro: a bearer token for the registry";
+        REGISTRY_TLS = "{side}.converter.schema.registry.ssl.*": Text, Unset,
+            "Avro: the [stores](security.md#stores) for a registry on HTTPS";
+    }
+}

@@ -1,0 +1,66 @@
+//! Which topic a table's records go to, as far as the settings alone can tell.
+
+use super::ConnectorConfig;
+use crate::config::schema::{TOPIC_BYTES_MAX, is_topic_character};
+use crate::config::transforms::{Action, Predicate, Unwrap};
+use crate::model::TableName;
+
+/// Where the chain of transforms sends a table's inserts.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Destination {
+    Topic(String),
+    /// An `EventRouter` makes events of the rows.
+    Outbox,
+    /// A column picks the topic.
+    ByColumn,
+    Nowhere,
+}
+
+impl ConnectorConfig {
+    /// Whether an `EventRouter` applies to this table's records.
+    pub(crate) fn is_outbox(&self, table: &TableName) -> bool {
+        self.destination(table) == Destination::Outbox
+    }
+
+    /// A pattern that is too costly counts as no match here; encoding halts on it.
+    pub(crate) fn destination(&self, table: &TableName) -> Destination {
+        let mut topic = self.table_topic(table);
+        let mut unwrapped: Option<&Unwrap> = None;
+        for transform in &self.records.transforms {
+            let holds = transform.predicate.as_ref().map(|predicate| match predicate {
+                Predicate::Topic(pattern) => pattern.matches(&topic).unwrap_or(false),
+                Predicate::Header(name) => unwrapped
+                    .is_some_and(|unwrap| unwrap.headers.iter().any(|added| added.name == *name)),
+                Predicate::Tombstone => false,
+            });
+            let renamed = match &transform.action {
+                _ if holds == Some(transform.negate) => continue,
+                Action::Filter => return Destination::Nowhere,
+                Action::Outbox(_) if unwrapped.is_none() => return Destination::Outbox,
+                Action::Unwrap(unwrap) if unwrapped.is_none() => {
+                    if unwrap.topic_column.is_some() {
+                        return Destination::ByColumn;
+                    }
+                    unwrapped = Some(unwrap);
+                    continue;
+                }
+                Action::Route(rewrite) => rewrite.apply(&topic),
+                Action::MergeTables(merge) => merge.topic.apply(&topic),
+                _ => continue,
+            };
+            topic = renamed.ok().flatten().unwrap_or(topic);
+        }
+        Destination::Topic(topic)
+    }
+
+    /// The table's topic before any transform. Debezium replaces UTF-16 units, so an emoji gives
+    /// two underscores.
+    pub(crate) fn table_topic(&self, table: &TableName) -> String {
+        let parts = [&*self.topic_prefix, &table.schema, &table.table];
+        let joined = parts.join(&self.records.topic_delimiter);
+        let legal = |unit: u16| {
+            char::from_u32(unit.into()).filter(|&it| is_topic_character(it)).unwrap_or('_')
+        };
+        joined.encode_utf16().map(legal).take(TOPIC_BYTES_MAX).collect()
+    }
+}

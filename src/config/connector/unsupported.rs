@@ -1,0 +1,253 @@
+//! The keys that no declaration takes: those of Debezium and Connect that have no effect here or
+//! are refused, and unknown ones. Each database's `Profile` adds its own to the lists.
+//!
+//! A name that ends in `*` stands for every key that starts so.
+
+use super::columns::without_salt;
+use super::declared;
+use crate::config::schema::{Reader, SIDES, covers};
+use crate::config::source::PROFILES;
+use crate::config::source::declared::{TABLE_EXCLUDE, TABLE_INCLUDE};
+use crate::config::syntax::spelling::distance;
+
+/// Accepted and reported, as records are the same with or without them.
+const NO_EFFECT: &[&str] = &[
+    "config.action.reload",
+    "connection.validation.timeout.ms",
+    "connector.plugin.version",
+    "custom.metric.tags",
+    "custom.sanitize.pattern",
+    "database.history*",
+    "database.query.timeout.ms",
+    "errors.deadletterqueue.topic.replication.factor",
+    "errors.log.*",
+    "errors.retry.*",
+    "event.converting.failure.handling.mode",
+    "event.processing.failure.handling.mode",
+    "exactly.once.support",
+    "executor.shutdown.timeout.ms",
+    "extended.headers.enabled",
+    "guardrail.collections.*",
+    "header.converter.plugin.version",
+    "heartbeat.action.query",
+    "include.schema.changes",
+    "include.unknown.datatypes",
+    "incremental.snapshot.allow.schema.changes",
+    "incremental.snapshot.watermarking.strategy",
+    "internal.*",
+    "legacy.snapshot.max.threads",
+    "max.batch.size",
+    "max.queue.size",
+    "max.queue.size.in.bytes",
+    "memory.management.*",
+    "notification.http.*",
+    "offset.flush.*",
+    "offsets.storage.topic",
+    "openlineage.*",
+    "poll.interval.ms",
+    "query.fetch.size",
+    "read.only",
+    "retriable.restart.connector.wait.ms",
+    "schema.history.*",
+    "signal.consumer.*",
+    "signal.emit.*",
+    "signal.kafka.bootstrap.servers",
+    "signal.kafka.groupId",
+    "signal.kafka.poll.timeout.ms",
+    "signal.poll.interval.ms",
+    "snapshot.delay.ms",
+    "snapshot.fetch.size",
+    "snapshot.isolation.mode",
+    "snapshot.lock.timeout.ms",
+    "snapshot.locking.mode",
+    "snapshot.locking.mode.custom.name",
+    "snapshot.max.threads.multiplier",
+    "snapshot.mode.configuration.based.*",
+    "snapshot.mode.custom.name",
+    "snapshot.query.mode.custom.name",
+    "snapshot.tables.order.by.row.count",
+    "statistics.metrics.enabled",
+    "streaming.delay.ms",
+    "tasks.max",
+    "tasks.max.enforce",
+    "topic.cache.size",
+    "transaction.boundary*",
+    // A transform or predicate is inert unless `transforms` or `predicates` lists it.
+    "predicates.*",
+    "transforms.*",
+    "{side}.converter.enhanced.avro.schema.support",
+    "{side}.converter.max.schemas.per.subject",
+    "{side}.converter.normalize.schemas",
+    "{side}.converter.plugin.version",
+    "{side}.converter.schemas.cache.*",
+    "{side}.converter.scrub.invalid.names",
+];
+
+/// Refused, as ignoring them would change or leak data; each with the values that ask for nothing.
+const REFUSED: &[(&str, &[&str])] = &[
+    ("column.propagate.source.type", &[]),
+    ("converters", &[]),
+    ("database.initial.statements", &[]),
+    ("datatype.propagate.source.type", &[]),
+    ("header.converter", &["org.apache.kafka.connect.storage.SimpleHeaderConverter"]),
+    ("include.schema.comments", &["false"]),
+    ("post.processors", &[]),
+    ("skip.messages.without.change", &["false"]),
+    ("snapshot.query.mode", &["select_all"]),
+    ("sourceinfo.struct.maker", &[]),
+    ("topic.naming.strategy", &["io.debezium.schema.SchemaTopicNamingStrategy"]),
+    (
+        "transaction.metadata.factory",
+        &["io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"],
+    ),
+    ("{side}.converter.bearer.auth.credentials.source", &["STATIC_TOKEN"]),
+    ("{side}.converter.connect.meta.data", &["true"]),
+    ("{side}.converter.context.name.strategy", &[]),
+    ("{side}.converter.converter.encoding", &["UTF-8", "UTF8"]),
+    ("{side}.converter.decimal.format", &["BASE64"]),
+    ("{side}.converter.ignore.default.for.nullables", &["true"]),
+    ("{side}.converter.replace.null.with.default", &["false"]),
+    ("{side}.converter.rule.*", &[]),
+    ("{side}.converter.use.latest.version", &["false"]),
+    ("{side}.converter.use.latest.with.metadata", &[]),
+    ("{side}.converter.use.schema.id", &["-1"]),
+];
+
+pub(crate) fn no_effect_keys() -> impl Iterator<Item = &'static str> {
+    NO_EFFECT.iter().chain(PROFILES.iter().flat_map(|profile| profile.no_effect)).copied()
+}
+
+pub(crate) fn refused_keys() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+    REFUSED.iter().chain(PROFILES.iter().flat_map(|profile| profile.refused)).copied()
+}
+
+/// Takes the entries that nothing has read, and reports each as an error or a warning.
+pub(crate) fn check_remaining(reader: &mut Reader) {
+    for (key, value) in reader.family("") {
+        match classify(&key, &value) {
+            Verdict::Harmless => {}
+            Verdict::Error(error) => reader.errors.push(error),
+            Verdict::NoEffect(warning) => reader.warnings.push(warning),
+            Verdict::Unknown(warning) => reader.unknown_keys.push(warning),
+        }
+    }
+}
+
+enum Verdict {
+    Harmless,
+    NoEffect(String),
+    Unknown(String),
+    Error(String),
+}
+
+fn classify(key: &str, value: &str) -> Verdict {
+    if let Some((_, harmless)) = refused_keys().find(|(name, _)| covers(name, key)) {
+        if value.is_empty() || harmless.iter().any(|other| other.eq_ignore_ascii_case(value)) {
+            return Verdict::Harmless;
+        }
+        let way_out = harmless.first().map(|value| format!(" or set it to {value}"));
+        return Verdict::Error(format!(
+            "{key} is not supported, and ignoring it could change or leak data; remove it{}",
+            way_out.unwrap_or_default()
+        ));
+    }
+    if let Some(verdict) = classify_driver_tls(key, value) {
+        return verdict;
+    }
+    if key == "include.schema.changes" && value.eq_ignore_ascii_case("true") {
+        return Verdict::NoEffect(format!(
+            "{key} has no effect: no schema-change topic is written"
+        ));
+    }
+    if declared::ALL.iter().any(|setting| setting.name == key || setting.aliases.contains(&key)) {
+        return Verdict::NoEffect(format!("{key} has no effect with this connector.class"));
+    }
+    if no_effect_keys().any(|name| covers(name, key)) {
+        return Verdict::NoEffect(format!("{key} has no effect"));
+    }
+    if let Some(name) = nearest_protective(key) {
+        return Verdict::Error(format!(
+            "{} is not a setting, and ignoring it could leak data; spell it {name}, or remove it",
+            without_salt(key)
+        ));
+    }
+    match nearest(key) {
+        // Left alone, `Table.Include.List` would capture every table.
+        Some(name) if name.eq_ignore_ascii_case(&key.replace(['_', '-'], ".")) => {
+            Verdict::Error(format!("{key} must be spelled {name}"))
+        }
+        Some(name) => Verdict::Unknown(format!("{key} is not a setting; did you mean {name}?")),
+        None => Verdict::Unknown(format!("{key} is not a setting, and is ignored")),
+    }
+}
+
+/// Debezium passes `database.*` and `driver.*` on to the JDBC driver, which has many more ways to
+/// demand TLS. Ignoring one would leave the connection unverified, or in the clear.
+fn classify_driver_tls(key: &str, value: &str) -> Option<Verdict> {
+    const STARTS: &[&str] = &[
+        "channelbinding",
+        "clientcertificate",
+        "enabledssl",
+        "enabledtls",
+        "requiressl",
+        "ssl",
+        "tls",
+        "trustcertificate",
+        "usessl",
+        "verifyservercertificate",
+    ];
+    let option = key.strip_prefix("database.").or(key.strip_prefix("driver."))?.to_lowercase();
+    STARTS.iter().find(|start| option.starts_with(*start))?;
+    let lax_values = PROFILES.iter().flat_map(|profile| profile.lax_tls_values);
+    if lax_values.chain(&["", "false"]).any(|lax| lax.eq_ignore_ascii_case(value)) {
+        return Some(Verdict::NoEffect(format!("{key} has no effect")));
+    }
+    let modes = PROFILES.iter().map(|it| format!("{} for {}", it.tls_mode.name, it.name));
+    Some(Verdict::Error(format!(
+        "{key} is not supported, and ignoring it could weaken TLS; remove it, and use {}, with the \
+         settings for their certificates",
+        Vec::from_iter(modes).join(" or ")
+    )))
+}
+
+/// The mask, exclusion or filter setting that an unknown key seems to be a misspelling of.
+fn nearest_protective(key: &str) -> Option<&'static str> {
+    use declared::*;
+    const EDITS_MAX: usize = 3;
+    let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    // The rest of these keys is the user's.
+    let head = key.splitn(3, '.').take(2).collect::<Vec<_>>().join(".");
+    let mask = if key.contains("salt") { HASH } else { MASK };
+    let families = [("column.mask", mask), ("column.hash", HASH), ("column.truncate", TRUNCATE)];
+    let families = families.map(|(start, it)| (distance(&head, start, 2), it.name));
+    let whole = [
+        COLUMN_EXCLUDE,
+        COLUMN_INCLUDE,
+        TABLE_EXCLUDE,
+        TABLE_INCLUDE,
+        MESSAGE_EXCLUDE,
+        MESSAGE_INCLUDE,
+        SNAPSHOT_INCLUDE,
+        SELECT_OVERRIDES,
+        TRANSFORMS,
+    ];
+    let schema_lists = PROFILES.iter().flat_map(|profile| profile.schema_lists);
+    let whole = whole.into_iter().chain(schema_lists).flat_map(|setting| {
+        let names = [setting.name].into_iter().chain(setting.aliases.iter().copied());
+        let names = names.flat_map(|name| [name, name.trim_end_matches(".list")]);
+        names.map(|name| (distance(&key, name, EDITS_MAX.min(name.len() / 4)), setting.name))
+    });
+    let near = whole.chain(families).filter_map(|(edits, name)| Some((edits?, name)));
+    near.min().map(|(_, name)| name)
+}
+
+fn nearest(key: &str) -> Option<String> {
+    let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    (declared::ALL.iter().map(|setting| setting.name))
+        .chain(refused_keys().map(|(name, _)| name))
+        .filter(|name| !name.ends_with('*'))
+        .flat_map(|name| SIDES.map(|side| name.replace("{side}", side)))
+        .filter_map(|name| Some((distance(&key, &name, name.len() / 3)?, name)))
+        .min()
+        .map(|(_, name)| name)
+}

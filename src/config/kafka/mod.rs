@@ -1,0 +1,18 @@
+//! The settings of Kafka's clients, and of the topics that they create.
+
+pub(super) mod client;
+mod jaas;
+mod oauth;
+mod security;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod topic_creation;
+
+pub use client::KafkaConfig;
+
+pub(crate) use client::ClientSettings;
+pub(crate) use oauth::TokenEndpoint;
+pub(crate) use security::Security;
+pub(crate) use tls::read_tls_settings;
+pub(crate) use topic_creation::{TopicCreation, TopicSettings};

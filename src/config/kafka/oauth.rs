@@ -1,0 +1,159 @@
+//! OAUTHBEARER with client credentials, under the settings of Java's login callback handler.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::tls::read_tls_settings;
+use crate::config::schema::Secret;
+use crate::net::{TlsSettings, is_loopback};
+
+const HANDLER: &str = "sasl.login.callback.handler.class";
+const RETRIEVER: &str = "sasl.oauthbearer.jwt.retriever.class";
+const URL: &str = "sasl.oauthbearer.token.endpoint.url";
+const CLIENT_ID: &str = "sasl.oauthbearer.client.credentials.client.id";
+const CLIENT_SECRET: &str = "sasl.oauthbearer.client.credentials.client.secret";
+const SCOPE: &str = "sasl.oauthbearer.scope";
+const URLENCODE: &str = "sasl.oauthbearer.header.urlencode";
+
+pub(super) const NAMES: &[&str] =
+    &[HANDLER, RETRIEVER, URL, CLIENT_ID, CLIENT_SECRET, SCOPE, URLENCODE];
+
+/// True of timings, and of checks on the token that the brokers make anyway.
+pub(super) fn has_no_effect(name: &str) -> bool {
+    const STARTS: &[&str] = &[
+        "sasl.login.connect.timeout.",
+        "sasl.login.read.timeout.",
+        "sasl.login.refresh.",
+        "sasl.login.retry.",
+        "sasl.oauthbearer.scope.claim.",
+        "sasl.oauthbearer.sub.claim.",
+    ];
+    STARTS.iter().any(|start| name.starts_with(start))
+}
+
+/// The error's text follows the setting's name.
+pub(super) fn check(name: &str, value: &str) -> Result<(), String> {
+    let is_class = |classes: &[&str]| {
+        value.starts_with("org.apache.kafka.")
+            && classes.iter().any(|class| value.rsplit('.').next() == Some(class))
+    };
+    let (holds, expected) = match name {
+        HANDLER => (
+            is_class(&["OAuthBearerLoginCallbackHandler"]),
+            "Kafka's OAuthBearerLoginCallbackHandler, as other Java classes cannot be loaded",
+        ),
+        RETRIEVER => (
+            is_class(&["ClientCredentialsJwtRetriever", "DefaultJwtRetriever"]),
+            "Kafka's ClientCredentialsJwtRetriever, as no other grant is supported",
+        ),
+        URL => (is_plain_url(value), "an HTTP or HTTPS URL, with no user or password in it"),
+        URLENCODE => (value.to_ascii_lowercase().parse::<bool>().is_ok(), "true or false"),
+        _ => return Ok(()),
+    };
+    if holds { Ok(()) } else { Err(format!("must be {expected}")) }
+}
+
+pub(super) fn warning(settings: &BTreeMap<&'static str, String>) -> Option<String> {
+    let url: ureq::http::Uri = settings.get(URL)?.parse().ok()?;
+    (url.scheme_str() == Some("http") && !is_loopback(url.host()?))
+        .then(|| format!("{URL} is not HTTPS, so the client's secret travels in the clear"))
+}
+
+/// Drops the inherited settings that would win over an override's JAAS options, so that the
+/// override logs in as itself.
+pub(super) fn yield_to_options(
+    settings: &mut BTreeMap<&'static str, String>,
+    options: &BTreeMap<String, String>,
+) {
+    if options.contains_key("clientId") {
+        settings.retain(|name, _| ![CLIENT_ID, CLIENT_SECRET].contains(name));
+    }
+    if options.contains_key("scope") {
+        settings.remove(SCOPE);
+    }
+}
+
+fn is_plain_url(text: &str) -> bool {
+    text.parse::<ureq::http::Uri>().is_ok_and(|url| {
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.authority().is_some_and(|authority| !authority.as_str().contains('@'))
+    })
+}
+
+/// Where tokens come from, and the request that gets one.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct TokenEndpoint {
+    pub url: String,
+    pub authorization: Secret,
+    pub form: String,
+    /// As in Java, these are JAAS options: the brokers' stores do not apply.
+    pub tls: TlsSettings,
+    /// Sent to the brokers with each token.
+    pub extensions: Vec<(String, String)>,
+}
+
+impl TokenEndpoint {
+    /// A setting wins over the JAAS option that it replaced in Kafka 4.1.
+    pub(super) fn new(
+        settings: &BTreeMap<&'static str, String>,
+        options: &BTreeMap<String, String>,
+    ) -> Result<Self, String> {
+        let given = |setting: &str, option: &str| {
+            let value = settings.get(setting).or(options.get(option));
+            value.map(|value| value.trim()).filter(|value| !value.is_empty())
+        };
+        let url = settings.get(URL).ok_or(format!("sasl.mechanism=OAUTHBEARER needs {URL}"))?;
+        let encodes = settings.get(URLENCODE).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        let credential = |setting, option| match given(setting, option) {
+            Some(value) if encodes => Ok(form_encode(value)),
+            Some(value) => Ok(value.to_owned()),
+            None => Err(format!(
+                "sasl.mechanism=OAUTHBEARER needs {setting}, or {option} in sasl.jaas.config"
+            )),
+        };
+        let (id, secret) =
+            (credential(CLIENT_ID, "clientId")?, credential(CLIENT_SECRET, "clientSecret")?);
+        let scope = given(SCOPE, "scope").map(|scope| format!("&scope={}", form_encode(scope)));
+        let mut errors = Vec::new();
+        let tls = read_tls_settings(options, "sasl.jaas.config's ", &mut errors, &mut Vec::new());
+        if !errors.is_empty() {
+            return Err(errors.join("; "));
+        }
+        let credentials = BASE64_STANDARD.encode(format!("{id}:{secret}"));
+        Ok(Self {
+            url: url.clone(),
+            authorization: Secret::new(format!("Basic {credentials}")),
+            form: format!("grant_type=client_credentials{}", scope.unwrap_or_default()),
+            tls,
+            extensions: extensions(options)?,
+        })
+    }
+}
+
+/// What RFC 7628 allows.
+fn extensions(options: &BTreeMap<String, String>) -> Result<Vec<(String, String)>, String> {
+    let named = options.iter().filter_map(|(name, value)| {
+        Some((name.strip_prefix("extension_")?.to_owned(), value.clone()))
+    });
+    let extensions: Vec<_> = named.collect();
+    let is_valid = |(name, value): &(String, String)| {
+        !matches!(name.as_str(), "" | "auth")
+            && name.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && value.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ')
+    };
+    if extensions.iter().all(is_valid) {
+        return Ok(extensions);
+    }
+    Err("an extension_ in sasl.jaas.config needs a name of letters other than auth, and a value \
+         of printable ASCII"
+        .to_owned())
+}
+
+/// As Java's `URLEncoder` does.
+fn form_encode(text: &str) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'*').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string().replace("%20", "+")
+}

@@ -1,0 +1,134 @@
+//! How a Kafka client logs in. A setting that cannot be honoured is an error, never a weaker
+//! connection.
+
+use std::collections::BTreeMap;
+
+use super::jaas::{Jaas, Module};
+use super::oauth::{self, TokenEndpoint};
+use super::tls::read_tls_settings;
+use crate::config::syntax::spelling::suggestion;
+use crate::model::{Halt, HaltCode};
+use crate::net::{TlsSettings, Verifies};
+
+type Native = BTreeMap<&'static str, String>;
+
+const PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
+const NAMES: &[&str] = &["security.protocol", "sasl.mechanism", "sasl.jaas.config"];
+
+pub(super) fn covers(name: &str) -> bool {
+    ["security.", "sasl.", "ssl."].iter().any(|family| name.starts_with(family))
+}
+
+/// Settings that have been checked one by one. An override may yet complete them.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Security {
+    pub tls: TlsSettings,
+    protocol: Option<&'static str>,
+    mechanism: Option<&'static str>,
+    jaas: Option<Jaas>,
+    oauth: BTreeMap<&'static str, String>,
+}
+
+impl Security {
+    pub(super) fn from_java(
+        entries: &BTreeMap<String, String>,
+        prefix: &str,
+        errors: &mut Vec<String>,
+        warnings: &mut Vec<String>,
+    ) -> Self {
+        let tls = read_tls_settings(entries, prefix, errors, warnings);
+        let mut security = Self { tls, ..Self::default() };
+        let own = entries.iter().filter(|(name, _)| covers(name) && !name.starts_with("ssl."));
+        for (name, value) in own {
+            if oauth::has_no_effect(name) {
+                warnings.push(format!("{prefix}{name} has no effect"));
+            } else if let Err(problem) = security.take(name, value.trim(), prefix) {
+                errors.push(format!("{prefix}{name} {problem}"));
+            }
+        }
+        warnings.extend(oauth::warning(&security.oauth).map(|text| format!("{prefix}{text}")));
+        security
+    }
+
+    fn take(&mut self, name: &str, value: &str, prefix: &str) -> Result<(), String> {
+        let choice = |choices: &[&'static str]| {
+            let found = choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(value));
+            found.ok_or_else(|| format!("must be one of {}", choices.join(", ")))
+        };
+        match name {
+            "security.protocol" => self.protocol = Some(choice(PROTOCOLS)?),
+            "sasl.mechanism" => self.mechanism = Some(choice(MECHANISMS)?),
+            "sasl.jaas.config" => self.jaas = Some(Jaas::parse(value)?),
+            _ => {
+                let name = oauth::NAMES.iter().find(|known| **known == name).ok_or_else(|| {
+                    let hint = suggestion(name, prefix, NAMES.iter().chain(oauth::NAMES).copied());
+                    format!("is a security setting that rowferry cannot honour{hint}")
+                })?;
+                oauth::check(name, value)?;
+                self.oauth.insert(name, value.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn extend(&mut self, overrides: &Self) {
+        self.tls.extend(&overrides.tls);
+        self.protocol = overrides.protocol.or(self.protocol);
+        self.mechanism = overrides.mechanism.or(self.mechanism);
+        if let Some(jaas) = &overrides.jaas {
+            oauth::yield_to_options(&mut self.oauth, &jaas.options);
+            self.jaas = Some(jaas.clone());
+        }
+        self.oauth.extend(overrides.oauth.clone());
+    }
+
+    pub fn protocol(&self) -> &'static str {
+        self.protocol.unwrap_or("PLAINTEXT")
+    }
+
+    /// Reads the stores, and adds librdkafka's settings to `native`. Under OAUTHBEARER, gives the
+    /// place that tokens come from.
+    pub(super) fn resolve(&self, native: &mut Native) -> Result<Option<TokenEndpoint>, Halt> {
+        native.extend(self.protocol.map(|protocol| ("security.protocol", protocol.to_owned())));
+        if self.protocol().ends_with("SSL") {
+            let client = self.tls.load()?;
+            if let Some(trust) = &client.keystores.trust {
+                native.insert("ssl.ca.pem", trust.pem().to_owned());
+            }
+            if let Some(identity) = &client.keystores.identity {
+                native.insert("ssl.certificate.pem", identity.chain_pem().to_owned());
+                native.insert("ssl.key.pem", identity.key_pem().to_owned());
+            }
+            let check = if client.verifies == Verifies::Host { "https" } else { "none" };
+            native.insert("ssl.endpoint.identification.algorithm", check.to_owned());
+        }
+        if !self.protocol().starts_with("SASL") {
+            return Ok(None);
+        }
+        self.resolve_sasl(native).map_err(|cause| {
+            Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings")
+        })
+    }
+
+    fn resolve_sasl(&self, native: &mut Native) -> Result<Option<TokenEndpoint>, String> {
+        let mechanism = self.mechanism.ok_or_else(|| {
+            let (protocol, choices) = (self.protocol(), MECHANISMS.join(", "));
+            format!("security.protocol={protocol} needs sasl.mechanism, one of {choices}")
+        })?;
+        native.insert("sasl.mechanism", mechanism.to_owned());
+        let (module, modules) = match mechanism {
+            "OAUTHBEARER" => (Module::OAuthBearer, "OAuthBearerLoginModule"),
+            _ => (Module::Password, "PlainLoginModule or ScramLoginModule"),
+        };
+        let jaas = self.jaas.as_ref().filter(|jaas| jaas.module == module).ok_or_else(|| {
+            format!("sasl.mechanism={mechanism} needs sasl.jaas.config, with {modules}")
+        })?;
+        if module == Module::OAuthBearer {
+            return TokenEndpoint::new(&self.oauth, &jaas.options).map(Some);
+        }
+        native.insert("sasl.username", jaas.options["username"].clone());
+        native.insert("sasl.password", jaas.options["password"].clone());
+        Ok(None)
+    }
+}

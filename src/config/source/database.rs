@@ -1,0 +1,75 @@
+//! The list of databases, and the choice among them by `connector.class`.
+
+use super::declared::{LOGIN, TABLE_LISTS};
+use super::mysql::MysqlConfig;
+use super::postgres::PostgresConfig;
+use super::profile::Profile;
+use crate::config::schema::{Choice, Reader, Setting, Spellings};
+
+/// Declares `DatabaseConfig` and `ConnectorClass`. Each type has a `PROFILE` and a `read`.
+macro_rules! databases {
+    ($($variant:ident($config:ty),)+) => {
+        #[derive(Clone, Debug)]
+        pub(crate) enum DatabaseConfig {
+            $($variant($config),)+
+        }
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum ConnectorClass {
+            $($variant,)+
+        }
+
+        impl Choice for ConnectorClass {
+            const SPELLINGS: Spellings = &[$(<$config>::PROFILE.classes),+];
+            const VALUES: &'static [Self] = &[$(Self::$variant),+];
+        }
+
+        pub(crate) const PROFILES: &[&Profile] = &[$(<$config>::PROFILE),+];
+
+        impl DatabaseConfig {
+            pub fn read(reader: &mut Reader, class: ConnectorClass) -> Self {
+                match class {
+                    $(ConnectorClass::$variant => Self::$variant(<$config>::read(reader)),)+
+                }
+            }
+        }
+    };
+}
+
+// The first is the default class.
+databases! {
+    Postgres(PostgresConfig),
+    Mysql(MysqlConfig),
+}
+
+impl ConnectorClass {
+    pub fn profile(self) -> &'static Profile {
+        PROFILES[self as usize]
+    }
+}
+
+/// The settings for connecting to each database and choosing tables, in the reference's order.
+pub(crate) fn source_settings() -> Vec<&'static Setting> {
+    let own = PROFILES.iter().flat_map(|profile| profile.settings);
+    LOGIN.iter().chain(own).chain(TABLE_LISTS).copied().collect()
+}
+
+impl DatabaseConfig {
+    pub fn postgres(&self) -> Option<&PostgresConfig> {
+        if let Self::Postgres(settings) = self { Some(settings) } else { None }
+    }
+
+    /// Has PostgreSQL send each transaction whole, at its commit.
+    pub fn stop_streaming(&mut self) {
+        if let Self::Postgres(settings) = self {
+            settings.streaming = false;
+        }
+    }
+
+    /// Has PostgreSQL send a table's changes only once it is published by name.
+    pub fn stop_catching_all(&mut self) {
+        if let Self::Postgres(settings) = self {
+            settings.catch_all = false;
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The settings of a MySQL connector.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::declared::{PASSWORD, USER};
+use super::hosts::Host;
+use super::profile::Profile;
+use crate::config::schema::{INT_MAX, Reader, Secret, choices, settings};
+use crate::model::TableName;
+
+choices! {
+    pub(crate) enum MysqlSslMode {
+        Disabled = "disabled",
+        Preferred = "preferred",
+        Required = "required",
+        VerifyCa = "verify_ca",
+        VerifyIdentity = "verify_identity",
+    }
+    pub(crate) enum UnsignedMode {
+        Long = "long",
+        Precise = "precise",
+    }
+    pub(crate) enum ZeroDateMode {
+        Null = "null",
+        Replace = "replace",
+        ReplaceAll = "replace_all",
+        Halt = "halt",
+    }
+    pub(crate) enum JsonMode {
+        Legacy = "legacy",
+        Database = "database",
+    }
+}
+
+settings! {
+    MYSQL_SETTINGS:
+    "MySQL" {
+        MYSQL_PORT = "database.port": Integer(1, 65535), Value("3306"), "The port of each host that names none";
+        SERVER_ID = "database.server.id": Integer(1, u32::MAX as i64), Required,
+            "A number that no server, replica or other connector has";
+        MYSQL_SSL_MODE = "database.ssl.mode": OneOf(MysqlSslMode::SPELLINGS), Value("preferred"),
+            "Whether connections are encrypted, and how much of the server's certificate is checked";
+        MYSQL_TRUSTSTORE = "database.ssl.truststore": Text, Unset,
+            "A PEM, PKCS12 or JKS file of the authorities to trust, instead of the system's";
+        MYSQL_TRUSTSTORE_PASSWORD = "database.ssl.truststore.password": Secret, Unset, "Its password";
+        MYSQL_KEYSTORE = "database.ssl.keystore": Text, Unset,
+            "A PEM, PKCS12 or JKS file of a key and certificate to show the server";
+        MYSQL_KEYSTORE_PASSWORD = "database.ssl.keystore.password": Secret, Unset, "Its password";
+        MYSQL_CONNECT_TIMEOUT = "connect.timeout.ms": Integer(1, INT_MAX), Value("30000"),
+            "How long to wait for a new connection";
+        MYSQL_SILENCE = "connect.keep.alive.interval.ms": Integer(1000, INT_MAX), Value("60000"),
+            "How long the binlog's connection may go without a heartbeat before it counts as dead";
+        DATABASE_INCLUDE = "database.include.list" | "database.whitelist": Patterns, Unset,
+            "Capture only the databases that match";
+        DATABASE_EXCLUDE = "database.exclude.list" | "database.blacklist": Patterns, Unset,
+            "Capture all but the databases that match";
+    }
+}
+
+settings! {
+    MYSQL_TYPE_SETTINGS:
+    "Records" {
+        UNSIGNED_MODE = "bigint.unsigned.handling.mode": OneOf(UnsignedMode::SPELLINGS), Value("long"),
+            "How MySQL's `BIGINT UNSIGNED` is written; `long` halts at 2^63, and `precise` is a decimal";
+        ZERO_DATE_MODE = "zero.date.handling.mode": OneOf(ZeroDateMode::SPELLINGS), Value("null"),
+            "What becomes of MySQL's zero and impossible dates; `null` makes the field optional, `replace` sends 1970 in a required one, and both halt at one in a key, which `replace_all` does not";
+        TIME_ADJUSTER = "enable.time.adjuster": Boolean, Value("false"),
+            "Take MySQL's years 0 to 99 for 1970 to 2069, as Debezium does by default";
+        JSON_MODE = "json.string.formatting.mode": OneOf(JsonMode::SPELLINGS), Value("legacy"),
+            "How MySQL's `JSON` is written; `database` keeps the server's spaces";
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct MysqlConfig {
+    /// Never empty.
+    pub hosts: Vec<Host>,
+    pub user: String,
+    /// Empty if none was given.
+    pub password: Secret,
+    /// The server id that we connect with, as a replica does.
+    pub server_id: u32,
+    pub tls: MysqlTls,
+    pub connect_timeout: Duration,
+    pub silence_max: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct MysqlTls {
+    pub mode: MysqlSslMode,
+    pub truststore: Option<PathBuf>,
+    pub truststore_password: Option<Secret>,
+    pub keystore: Option<PathBuf>,
+    pub keystore_password: Option<Secret>,
+}
+
+impl MysqlConfig {
+    pub(super) const PROFILE: &Profile = &Profile {
+        name: "MySQL",
+        classes: &["io.debezium.connector.mysql.MySqlConnector", "MySqlConnector"],
+        settings: MYSQL_SETTINGS,
+        schema_lists: [DATABASE_INCLUDE, DATABASE_EXCLUDE],
+        is_system_table: |name| matches!(&*name.schema, "mysql" | "performance_schema" | "sys"),
+        is_working_copy,
+        tls_mode: MYSQL_SSL_MODE,
+        lax_tls_values: &["disabled", "preferred"],
+        file_key_endings: &[".keystore", ".truststore"],
+        no_effect: &[
+            "binlog.buffer.size",
+            "binlog.net.*",
+            "connect.keep.alive",
+            "connect.keep.alive.max.reconnect.attempts",
+            "database.allowPublicKeyRetrieval",
+            "database.connectionTimeZone",
+            "database.jdbc.driver",
+            "database.protocol",
+            "database.serverTimezone",
+            "event.deserialization.failure.handling.mode",
+            "gtid.ignore.on.recovery",
+            "gtid.source.filter.dml.events",
+            "inconsistent.schema.handling.mode",
+            "min.row.count.to.stream.results",
+            "resolve.create.table.like.schema",
+            "table.ignore.builtin",
+            "use.nongraceful.disconnect",
+        ],
+        refused: &[
+            ("gtid.source.excludes", &[]),
+            ("gtid.source.includes", &[]),
+            ("include.query", &["false"]),
+        ],
+    };
+
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        Self {
+            hosts: Host::read_all(reader, MYSQL_PORT),
+            user: reader.text(USER),
+            password: reader.secret(PASSWORD).unwrap_or_default(),
+            server_id: reader.integer(SERVER_ID),
+            tls: MysqlTls::read(reader),
+            connect_timeout: Duration::from_millis(reader.integer(MYSQL_CONNECT_TIMEOUT)),
+            silence_max: Duration::from_millis(reader.integer(MYSQL_SILENCE)),
+        }
+    }
+}
+
+impl MysqlTls {
+    fn read(reader: &mut Reader) -> Self {
+        let tls = Self {
+            mode: reader.choice(MYSQL_SSL_MODE),
+            truststore: reader.optional(MYSQL_TRUSTSTORE).map(PathBuf::from),
+            truststore_password: reader.secret(MYSQL_TRUSTSTORE_PASSWORD),
+            keystore: reader.optional(MYSQL_KEYSTORE).map(PathBuf::from),
+            keystore_password: reader.secret(MYSQL_KEYSTORE_PASSWORD),
+        };
+        match (tls.mode, &tls.truststore) {
+            // Anyone can get a certificate from one of the system's authorities.
+            (MysqlSslMode::VerifyCa, None) => {
+                reader.reject(MYSQL_TRUSTSTORE, "is required by database.ssl.mode=verify_ca")
+            }
+            (MysqlSslMode::VerifyCa | MysqlSslMode::VerifyIdentity, _) | (_, None) => {}
+            (_, Some(_)) => reader.warnings.push(
+                "database.ssl.truststore is set, but the server's certificate is checked only \
+                 under database.ssl.mode=verify_ca or verify_identity"
+                    .into(),
+            ),
+        }
+        tls
+    }
+}
+
+/// How MySQL's own types are written.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MysqlModes {
+    pub unsigned: UnsignedMode,
+    pub zero_dates: ZeroDateMode,
+    pub json: JsonMode,
+    pub adjusts_years: bool,
+}
+
+impl MysqlModes {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        Self {
+            unsigned: reader.choice(UNSIGNED_MODE),
+            zero_dates: reader.choice(ZERO_DATE_MODE),
+            json: reader.choice(JSON_MODE),
+            adjusts_years: reader.boolean(TIME_ADJUSTER),
+        }
+    }
+}
+
+/// Whether gh-ost, pt-online-schema-change or Spirit would give this name to a table of its own.
+pub(crate) fn is_working_copy(name: &TableName) -> bool {
+    const ENDS: &[&str] = &["_gho", "_ghc", "_ghk", "_del", "_new", "_old", "_chkpnt"];
+    let rest = name.table.strip_prefix('_');
+    rest.is_some_and(|rest| ENDS.iter().any(|end| rest.ends_with(end)))
+}

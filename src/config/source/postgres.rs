@@ -1,0 +1,267 @@
+//! The settings of a PostgreSQL connector. Those for TLS are named as in its JDBC driver.
+
+use std::path::PathBuf;
+
+use super::declared::{PASSWORD, SCHEMA_EXCLUDE, SCHEMA_INCLUDE, USER};
+use super::hosts::Host;
+use super::profile::Profile;
+use super::type_modes::MONEY_DIGITS;
+use crate::config::schema::{Reader, Secret, choices, settings};
+use crate::model::Halt;
+use crate::net::{Identity, Keystores, TlsClient, Trust, Verifies, bad_keystore};
+
+const IDENTIFIER_BYTES_MAX: usize = 63;
+/// Leaves room for `_inserts`, which ends the name of the publication for keyless tables.
+const OWN_PUBLICATION_BYTES_MAX: usize = 55;
+
+choices! {
+    enum Plugin {
+        Pgoutput = "pgoutput",
+    }
+    enum PublicationMode {
+        Filtered = "filtered",
+        AllTables = "all_tables",
+        NoTables = "no_tables",
+        Disabled = "disabled",
+    }
+    pub(crate) enum SslMode {
+        Disable = "disable",
+        Allow = "allow",
+        Prefer = "prefer",
+        Require = "require",
+        VerifyCa = "verify-ca",
+        VerifyFull = "verify-full",
+    }
+    pub(crate) enum ChannelBindingMode {
+        Disable = "disable",
+        Prefer = "prefer",
+        Require = "require",
+    }
+}
+
+settings! {
+    POSTGRES_SETTINGS:
+    "PostgreSQL" {
+        PORT = "database.port": Integer(1, 65535), Value("5432"), "The port of each host that names none";
+        DBNAME = "database.dbname": Text, Required, "The database to capture";
+        SSLMODE = "database.sslmode": OneOf(SslMode::SPELLINGS), Value("prefer"),
+            "Whether connections are [encrypted](security.md#postgresql), and how far the server's certificate is checked";
+        SSL_ROOT_CERT = "database.sslrootcert": Text, Unset,
+            "The file of the authorities to trust; under `verify-full`, the system's if unset";
+        SSL_CERT = "database.sslcert": Text, Unset, "The file of the client's certificate";
+        SSL_KEY = "database.sslkey": Text, Unset,
+            "The file of its key, as PEM or PKCS8 DER, or a PKCS12 store with both";
+        SSL_PASSWORD = "database.sslpassword": Secret, Unset, "The password of that file";
+        CHANNEL_BINDING = "database.channelBinding": OneOf(ChannelBindingMode::SPELLINGS),
+            Value("prefer"), "Whether a SCRAM login is bound to the TLS connection";
+        PLUGIN = "plugin.name": OneOf(Plugin::SPELLINGS), Value("pgoutput"),
+            "The logical decoding plugin";
+        SLOT = "slot.name": Text, Value("debezium"), "The replication slot, one for each connector";
+        SLOT_ADOPT = "slot.adopt": Boolean, Value("false"),
+            "Start from an existing slot although there is no stored state";
+        SLOT_FAILOVER = "slot.failover": Boolean, Value("false"),
+            "Have standbys keep a copy of the slot, so that it [outlives a promotion](failover.md#postgresql)";
+        SLOT_STREAMING = "slot.streaming": Boolean, Value("true"),
+            "Receive a large transaction while it runs, and keep it on rowferry's disk rather than the server's";
+        PUBLICATION = "publication.name": List, Value("dbz_publication"),
+            "The publications to read; missing tables are added to the first";
+        AUTOCREATE = "publication.autocreate.mode": OneOf(PublicationMode::SPELLINGS),
+            Value("filtered"),
+            "What a missing publication is created with; `all_tables` is treated as `filtered`";
+        CATCH_ALL = "publication.catch.all": Boolean, Value("true"),
+            "Also read the inserts of all tables, so that a [new table](postgresql.md#new-tables) loses none";
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PostgresConfig {
+    /// Never empty.
+    pub hosts: Vec<Host>,
+    pub user: String,
+    /// Empty if none was given.
+    pub password: Secret,
+    pub database: String,
+    pub tls: PostgresTls,
+    pub slot: String,
+    /// Never empty.
+    pub publications: Vec<String>,
+    pub autocreate: Autocreate,
+    /// Whether to read a publication of all tables' inserts, where there can be one.
+    pub catch_all: bool,
+    pub adopt_slot: bool,
+    /// Whether standbys are to keep a copy of the slot.
+    pub failover: bool,
+    /// Whether the server may send a large transaction before it ends.
+    pub streaming: bool,
+    /// Whether the database says how many decimal places `money` has.
+    pub asks_money_digits: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Autocreate {
+    Filtered,
+    NoTables,
+    Disabled,
+}
+
+impl PostgresConfig {
+    pub(super) const PROFILE: &Profile = &Profile {
+        name: "PostgreSQL",
+        classes: &["io.debezium.connector.postgresql.PostgresConnector", "PostgresConnector"],
+        settings: POSTGRES_SETTINGS,
+        schema_lists: [SCHEMA_INCLUDE, SCHEMA_EXCLUDE],
+        // PostGIS's own table is left out, as Debezium leaves it out.
+        is_system_table: |name| name.schema.starts_with("pg_") || name.table == "spatial_ref_sys",
+        is_working_copy: |_| false,
+        tls_mode: SSLMODE,
+        lax_tls_values: &[
+            "allow",
+            "disable",
+            "org.postgresql.ssl.LibPQFactory",
+            "org.postgresql.ssl.NonValidatingFactory",
+            "prefer",
+        ],
+        file_key_endings: &[".sslcert", ".sslkey", ".sslrootcert"],
+        no_effect: &[
+            "database.tcpKeepAlive",
+            "flush.offset.source",
+            "lsn.flush.*",
+            "schema.refresh.mode",
+            "slot.max.retries",
+            "slot.retry.delay.ms",
+            "status.update.interval.ms",
+            "xmin.fetch.interval.ms",
+        ],
+        refused: &[
+            ("publish.via.partition.root", &["true"]),
+            ("replica.identity.autoset.values", &[]),
+            ("slot.drop.on.stop", &["false"]),
+            ("slot.stream.params", &[]),
+            ("truncate.handling.mode", &["skip"]),
+        ],
+    };
+
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let Plugin::Pgoutput = reader.choice(PLUGIN);
+        let hosts = Host::read_all(reader, PORT);
+        let slot = reader.text(SLOT);
+        let in_slot_name = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+        if slot.len() > IDENTIFIER_BYTES_MAX || !slot.bytes().all(in_slot_name) {
+            let fault = "must be at most 63 lower-case letters, digits and underscores";
+            reader.reject(SLOT, fault);
+        }
+        let publications = reader.list(PUBLICATION);
+        if publications.first().is_some_and(|name| name.len() > OWN_PUBLICATION_BYTES_MAX)
+            || publications.iter().any(|name| name.len() > IDENTIFIER_BYTES_MAX)
+        {
+            let fault = "allows 55 bytes for the first name, and 63 for the others";
+            reader.reject(PUBLICATION, fault);
+        }
+        Self {
+            hosts,
+            user: reader.text(USER),
+            password: reader.secret(PASSWORD).unwrap_or_default(),
+            database: reader.text(DBNAME),
+            tls: PostgresTls::read(reader),
+            slot,
+            publications,
+            autocreate: Autocreate::read(reader),
+            catch_all: reader.boolean(CATCH_ALL),
+            adopt_slot: reader.boolean(SLOT_ADOPT),
+            failover: reader.boolean(SLOT_FAILOVER),
+            streaming: reader.boolean(SLOT_STREAMING),
+            asks_money_digits: !reader.was_given(MONEY_DIGITS),
+        }
+    }
+}
+
+impl Autocreate {
+    fn read(reader: &mut Reader) -> Self {
+        match reader.choice(AUTOCREATE) {
+            PublicationMode::Filtered => Self::Filtered,
+            PublicationMode::NoTables => Self::NoTables,
+            PublicationMode::Disabled => Self::Disabled,
+            PublicationMode::AllTables => {
+                reader.warnings.push(
+                    "publication.autocreate.mode=all_tables is treated as filtered, as publishing \
+                     a table without a key makes the application's updates and deletes on it fail"
+                        .into(),
+                );
+                Self::Filtered
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PostgresTls {
+    pub mode: SslMode,
+    pub channel_binding: ChannelBindingMode,
+    authorities: Option<PathBuf>,
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+    password: Option<Secret>,
+}
+
+impl PostgresTls {
+    fn read(reader: &mut Reader) -> Self {
+        let tls = Self {
+            mode: reader.choice(SSLMODE),
+            channel_binding: reader.choice(CHANNEL_BINDING),
+            authorities: reader.optional(SSL_ROOT_CERT).map(PathBuf::from),
+            certificate: reader.optional(SSL_CERT).map(PathBuf::from),
+            key: reader.optional(SSL_KEY).map(PathBuf::from),
+            password: reader.secret(SSL_PASSWORD),
+        };
+        match (tls.verifies(), &tls.authorities) {
+            // Anyone can get a certificate from one of the system's authorities.
+            (Verifies::Authority, None) => {
+                reader.reject(SSL_ROOT_CERT, "is required by database.sslmode=verify-ca");
+            }
+            (Verifies::Nothing, Some(_)) => reader.warnings.push(
+                "database.sslrootcert is set, but the server's certificate is checked only under \
+                 database.sslmode=verify-ca or verify-full"
+                    .into(),
+            ),
+            _ => {}
+        }
+        if tls.certificate.is_some() && tls.key.is_none() {
+            reader.reject(SSL_KEY, "is required with database.sslcert");
+        }
+        if tls.channel_binding == ChannelBindingMode::Require && !tls.is_required() {
+            let fault = "can be require only if database.sslmode is require or stricter";
+            reader.reject(CHANNEL_BINDING, fault);
+        }
+        tls
+    }
+
+    pub fn is_required(&self) -> bool {
+        matches!(self.mode, SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull)
+    }
+
+    fn verifies(&self) -> Verifies {
+        match self.mode {
+            SslMode::VerifyFull => Verifies::Host,
+            SslMode::VerifyCa => Verifies::Authority,
+            _ => Verifies::Nothing,
+        }
+    }
+
+    /// Reads the files.
+    pub fn load(&self) -> Result<TlsClient, Halt> {
+        let verifies = self.verifies();
+        let authorities = self.authorities.as_ref().filter(|_| verifies != Verifies::Nothing);
+        let trust = authorities.map(|path| Trust::load(path, None)).transpose();
+        let password = self.password.as_ref().map(Secret::expose);
+        let identity = self.key.as_ref().map(|key| match &self.certificate {
+            Some(certificate) => Identity::load_parts(certificate, key, password),
+            None => Identity::load(key, password, None),
+        });
+        let of = |name| move |problem| bad_keystore(format!("{name} {problem}"));
+        let keystores = Keystores {
+            trust: trust.map_err(of("database.sslrootcert"))?,
+            identity: identity.transpose().map_err(of("database.sslkey"))?,
+        };
+        Ok(TlsClient { keystores, verifies })
+    }
+}

@@ -1,0 +1,108 @@
+//! Reads a configuration file: JSON or `.properties`, in UTF-8 or with a byte order mark.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::json::{self, is_comment};
+use super::properties;
+use crate::config::ConfigError;
+
+pub(crate) const FILE_BYTES_MAX: usize = 16 << 20;
+/// More than Kafka Connect could store for a connector.
+const SETTINGS_MAX: usize = 20_000;
+
+/// Keys and values in the order of the file, duplicates included.
+pub(crate) type Pairs = Vec<(String, String)>;
+
+/// Settings as they were given, with their references unresolved.
+pub(crate) type Settings = BTreeMap<String, String>;
+
+/// Reads a Java `.properties` file.
+pub(crate) fn read_properties(path: impl AsRef<Path>) -> Result<Settings, ConfigError> {
+    let (settings, errors) = merge(read(path.as_ref(), parse_properties)?);
+    ConfigError::check(errors).map(|()| settings)
+}
+
+/// Reads a connector's file, and resolves no reference.
+pub(crate) fn read_settings(path: &Path) -> Result<Settings, ConfigError> {
+    let (settings, errors) = merge(read_connector(path)?);
+    ConfigError::check(errors).map(|()| settings)
+}
+
+/// Reads connector JSON or `.properties`.
+pub(crate) fn read_connector(path: &Path) -> Result<Pairs, ConfigError> {
+    let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+    read(path, |bytes| parse_connector(bytes, named_json))
+}
+
+pub(crate) fn parse_properties(bytes: &[u8]) -> Result<Pairs, String> {
+    properties::parse(&decode(bytes)?)
+}
+
+pub(crate) fn parse_connector(bytes: &[u8], named_json: bool) -> Result<Pairs, String> {
+    let text = decode(bytes)?;
+    if named_json || text.trim_start().starts_with(['{', '[']) {
+        json::parse(&text)
+    } else {
+        properties::parse(&text)
+    }
+}
+
+/// It may be a pipe, so its size is known only by reading it.
+pub(crate) fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > FILE_BYTES_MAX {
+        Err(io::Error::other("it is over 16 MiB"))
+    } else {
+        Ok(bytes)
+    }
+}
+
+/// Drops comment keys and repetitions. A key that is given two values is an error.
+pub(crate) fn merge(pairs: Pairs) -> (Settings, Vec<String>) {
+    let mut entries = Settings::new();
+    let mut errors = Vec::new();
+    for (key, value) in pairs {
+        let key = key.trim();
+        match entries.get(key) {
+            _ if is_comment(key) => {}
+            None => drop(entries.insert(key.to_owned(), value)),
+            Some(first) if first.trim() == value.trim() => {}
+            Some(_) => {
+                errors.push(format!("{key} is given twice, with different values; keep one"))
+            }
+        }
+        if entries.len() > SETTINGS_MAX {
+            errors.push(format!("there are over {SETTINGS_MAX} settings; remove some"));
+            return (BTreeMap::new(), errors);
+        }
+    }
+    (entries, errors)
+}
+
+fn read(
+    path: &Path,
+    parse: impl FnOnce(&[u8]) -> Result<Pairs, String>,
+) -> Result<Pairs, ConfigError> {
+    read_bounded(path)
+        .map_err(|error| format!("cannot be read: {error}"))
+        .and_then(|bytes| parse(&bytes))
+        .map_err(|fault| ConfigError::new(vec![format!("{}: {fault}", path.display())], Vec::new()))
+}
+
+/// The text is UTF-8, unless a byte order mark says that it is UTF-16. Line ends become `\n`.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // No text file has a NUL, and UTF-16 without its mark is full of them.
+    let Some(bad) = text.find(|it| it == '\0' || (is_malformed && it == '\u{FFFD}')) else {
+        return Ok(text);
+    };
+    let (line, encoding) = (text[..bad].split('\n').count(), encoding.name());
+    Err(format!(
+        "line {line} is not {encoding} text; save the file as UTF-8, or as UTF-16 with a byte order mark"
+    ))
+}

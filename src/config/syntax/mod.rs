@@ -1,0 +1,14 @@
+//! The syntaxes that settings come in: files, references to secrets, and Java's patterns.
+
+pub(super) mod file;
+pub(super) mod json;
+pub(super) mod pattern;
+pub(super) mod properties;
+pub(super) mod providers;
+pub(super) mod rewrite;
+pub(super) mod spelling;
+
+pub(crate) use file::{Settings, read_properties, read_settings};
+pub(crate) use pattern::{Pattern, table_pattern};
+pub(crate) use providers::{conceal, conceal_from_caller};
+pub(crate) use rewrite::TooCostly;
