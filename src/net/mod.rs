@@ -1,5 +1,6 @@
-//! The client's side of the network: TLS, key and trust stores, and HTTP.
+//! The client's side of the network: dialling, TLS, key and trust stores, and HTTP.
 
+pub(crate) mod dial;
 mod http;
 pub(crate) mod keystore;
 mod tls;

@@ -12,13 +12,12 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::Value;
 
 use super::log_report::LogReport;
 use super::takeover::Takeover;
-use super::{Deliver, SpillArea};
+use super::{Deliver, Running};
 use crate::model::{
     Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, HaltCode, Position, Probe,
     ReadOutcome, ReadRequest, Row, SourceIdentity, Subject, Table, TableName, TransactionSet,
@@ -110,7 +109,7 @@ pub(crate) trait Source: Sync {
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
-    ) -> Result<Box<dyn Running>, Fault>;
+    ) -> Result<Running, Fault>;
 
     // Reading tables as a backfill does, to compare them with their topics.
 
@@ -186,22 +185,6 @@ pub(crate) trait Source: Sync {
     ) -> Result<(), Fault>;
 }
 
-/// A source at work, until it is dropped. No call blocks, and each request gets one event.
-pub(crate) trait Running {
-    fn acknowledger(&self) -> Acknowledger;
-
-    fn spill_area(&self) -> SpillArea;
-
-    fn read(&mut self, request: ReadRequest);
-
-    fn probe(&mut self);
-
-    fn discover(&mut self);
-
-    /// Adds what the source needs to resume at the position of a checkpoint that is to commit.
-    fn stamp(&mut self, _checkpoint: &mut Checkpoint) {}
-}
-
 /// What a start would capture.
 pub(crate) struct CapturePlan {
     pub tables: Vec<Arc<Table>>,
@@ -238,18 +221,4 @@ pub(super) fn out_of_order() -> Halt {
 pub(crate) fn already_delivered() -> Halt {
     let cause = "changes beyond that offset have been delivered";
     Halt::new(HaltCode::BadConfig, cause, "to send rows again, ask for a backfill")
-}
-
-/// Tells the server which log it may drop. Only a position that Kafka has committed may be given.
-#[derive(Clone, Default)]
-pub(crate) struct Acknowledger(Arc<AtomicU64>);
-
-impl Acknowledger {
-    pub fn acknowledge(&self, committed: Position) {
-        self.0.fetch_max(committed.offset, Ordering::Relaxed);
-    }
-
-    pub(super) fn position(&self) -> Position {
-        Position::new(self.0.load(Ordering::Relaxed))
-    }
 }

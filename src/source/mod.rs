@@ -1,4 +1,4 @@
-//! Where changes come from. A source turns a database's log into [`StreamEvent`]s, and answers
+//! Where changes come from. A source turns a database's log into stream events, and answers
 //! the engine's requests for reads, probes and discovery. Start at [`contract`].
 
 mod contract;
@@ -16,10 +16,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-pub(crate) use contract::{
-    Acknowledger, CapturePlan, EarlierRun, Running, Source, StartPlan, already_delivered,
-};
+pub(crate) use contract::{CapturePlan, EarlierRun, Source, StartPlan, already_delivered};
 pub(crate) use driver::budget::{Budget, Permit};
+pub(crate) use driver::event_batcher::{Deliver, SourceEvent};
+pub(crate) use driver::running::{Acknowledger, Running};
 pub(crate) use log_report::LogReport;
 pub(crate) use mysql::dialect::MysqlDialect;
 pub(crate) use postgres::dialect::PostgresDialect;
@@ -27,7 +27,7 @@ pub(crate) use spill::SpillArea;
 
 use crate::config::{ConnectorConfig, DatabaseConfig};
 use crate::format::Dialect;
-use crate::model::{Checkpoint, Discovery, Fault, Halt, LogUse, Probe, ReadReply, StreamEvent};
+use crate::model::{Checkpoint, Fault, Halt};
 use crate::runtime::StopHandle;
 
 /// What the layers beneath need to know of the database's column types.
@@ -120,18 +120,3 @@ pub(crate) fn position_text(checkpoint: &Checkpoint) -> Option<String> {
     let gtids = checkpoint.binlog.as_ref().map(|binlog| binlog.gtids.to_string());
     checkpoint.position.map(|position| gtids.unwrap_or_else(|| position.to_string()))
 }
-
-pub(crate) enum SourceEvent {
-    /// The stream reads on only as leases are dropped, which bounds the bytes in the queue.
-    Stream(Vec<StreamEvent>, Permit),
-    Reply(ReadReply),
-    Probe(Probe),
-    Discovery(Discovery),
-    /// Comes with a probe now and then, to say how long the server will keep our log.
-    Log(LogUse),
-    /// The source can go no further. Whatever the stream had before the fault came first.
-    Failed(Fault),
-}
-
-/// Takes a source's events, from any thread, without blocking.
-pub(crate) type Deliver = Arc<dyn Fn(SourceEvent) + Send + Sync>;

@@ -14,10 +14,10 @@ use std::fmt;
 use std::path::Path;
 
 use openssl::error::ErrorStack;
-use openssl::pkcs12::Pkcs12;
+
 use openssl::pkey::{PKey, Private};
 use openssl::ssl::{SslContextBuilder, SslRef};
-use openssl::stack::Stack;
+
 use openssl::x509::store::{X509Store, X509StoreBuilder};
 use openssl::x509::verify::X509VerifyFlags;
 use openssl::x509::{X509, X509VerifyResult};
@@ -230,15 +230,6 @@ impl Identity {
     /// Unencrypted PKCS8.
     pub fn key_pem(&self) -> &str {
         &self.key_pem
-    }
-
-    /// With an empty password, for a library that takes nothing else.
-    pub fn pkcs12(&self) -> Result<Vec<u8>, ErrorStack> {
-        let mut issuers = Stack::new()?;
-        for issuer in &self.chain[1..] {
-            issuers.push(issuer.clone())?;
-        }
-        Pkcs12::builder().pkey(&self.key).cert(&self.chain[0]).ca(issuers).build2("")?.to_der()
     }
 
     pub fn install(&self, context: &mut SslContextBuilder) -> Result<(), ErrorStack> {

@@ -48,7 +48,7 @@ pub(crate) struct Applier<'a> {
     overlap: Overlap,
     oversize: OversizeFilter,
     transaction_timeout: Duration,
-    source: Box<dyn Running>,
+    source: Running,
     _signals: SignalFeed,
     sender: Sender<Message>,
     inbox: Receiver<Message>,
@@ -144,7 +144,7 @@ impl<'a> Applier<'a> {
                 .spawn_scoped(scope, in_current_span(|| committer.run()));
             let committer = committer.map_err(Halt::no_thread)?;
             let mut output = PipelineOutput::new(
-                &mut *self.source,
+                &mut self.source,
                 self.encoder,
                 self.oversize,
                 self.overlap,

@@ -18,7 +18,7 @@ use crate::runtime::now_millis;
 use crate::source::Running;
 
 pub(crate) struct PipelineOutput<'a> {
-    source: &'a mut dyn Running,
+    source: &'a mut Running,
     encoder: Encoder,
     oversize: OversizeFilter,
     started: Instant,
@@ -37,7 +37,7 @@ pub(crate) struct PipelineOutput<'a> {
 
 impl<'a> PipelineOutput<'a> {
     pub fn new(
-        source: &'a mut dyn Running,
+        source: &'a mut Running,
         encoder: Encoder,
         oversize: OversizeFilter,
         overlap: Overlap,

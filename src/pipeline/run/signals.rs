@@ -106,9 +106,9 @@ impl Feed {
             None
         };
         let input = Input::Signal { signal, topic, partition, offset };
-        let lease = self.budget.lease(value.len() + SIGNAL_OVERHEAD_BYTES);
+        let permit = self.budget.permit(value.len() + SIGNAL_OVERHEAD_BYTES);
         // If the applier has ended, the next one reads this record again.
-        let _ = self.inbox.send(Message::Signal(input, lease));
+        let _ = self.inbox.send(Message::Signal(input, permit));
         Ok(true)
     }
 }

@@ -32,7 +32,7 @@ impl Budget {
     }
 
     /// Always succeeds, so that one row larger than the whole budget still passes.
-    pub fn lease(&self, bytes: usize) -> Permit {
+    pub fn permit(&self, bytes: usize) -> Permit {
         *self.0.bytes.lock().unwrap_or_else(PoisonError::into_inner) += bytes;
         Permit { shared: self.0.clone(), bytes }
     }
@@ -52,9 +52,9 @@ mod tests {
     #[test]
     fn there_is_no_room_until_a_lease_is_dropped() {
         let budget = Budget::new(10);
-        let lease = budget.lease(50);
+        let permit = budget.permit(50);
         assert!(!budget.wait_for_room(Duration::ZERO));
-        drop(lease);
+        drop(permit);
         assert!(budget.wait_for_room(Duration::ZERO));
     }
 }

@@ -1,8 +1,11 @@
-//! What every source shares: the running source, and the parts of streaming and reading that need no SQL.
+//! What every source shares: the running source, and all of streaming and reading that is not SQL.
 
-pub(crate) mod blocking;
-pub(crate) mod budget;
-pub(crate) mod lock_waits;
-pub(crate) mod primary_discovery;
-pub(crate) mod selection;
-pub(crate) mod tasks;
+pub(super) mod blocking;
+pub(super) mod budget;
+pub(super) mod chunks;
+pub(super) mod event_batcher;
+pub(super) mod key_ranges;
+pub(super) mod lock_waits;
+pub(super) mod primary_discovery;
+pub(super) mod running;
+pub(super) mod selection;

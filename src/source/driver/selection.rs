@@ -1,10 +1,10 @@
-//! Holds the settings that select tables and rows against the tables that there are.
+//! Checks the settings that select tables and rows against the tables that exist, and applies them.
 
 use std::fmt::Display;
 use std::sync::Arc;
 
-use crate::config::ConnectorConfig;
-use crate::model::{Finding, Halt, HaltCode, Subject, Table, TableName};
+use crate::config::{BackfillConfig, ConnectorConfig};
+use crate::model::{Finding, Halt, HaltCode, ReadRequest, Subject, Table, TableName};
 
 pub(crate) fn pattern_findings(config: &ConnectorConfig, names: &[&TableName]) -> Vec<Finding> {
     let warn = |(setting, pattern): (&str, &str)| {
@@ -29,8 +29,8 @@ pub(crate) fn pattern_findings(config: &ConnectorConfig, names: &[&TableName]) -
     findings
 }
 
-/// Each configured condition, with its table. One that names no table would let every row of the
-/// one that was meant through.
+/// Each configured condition, with its table. One that names no table is refused: a typo would
+/// otherwise leave the intended table unfiltered.
 pub(crate) fn conditions<'a>(
     config: &'a ConnectorConfig,
     tables: &'a [Arc<Table>],
@@ -52,11 +52,35 @@ pub(crate) fn unusable_condition(table: impl Display, objection: &str) -> Halt {
     Halt::new(HaltCode::BadConfig, cause, "correct it")
 }
 
-/// A keyless table's first load stands in for the changes that it sees, so it must miss no row.
-pub(crate) fn keyless_condition(table: &TableName) -> Halt {
+/// A keyless table's backfill replaces the changes that its snapshot sees, so it must miss no row.
+fn keyless_condition(table: &TableName) -> Halt {
     Halt::new(
         HaltCode::BadConfig,
         format!("snapshot.select.statement.overrides names {table}, which has no key"),
         "give it a primary key, or on PostgreSQL a row filter in the publication instead",
     )
+}
+
+/// The condition on the rows of a read: a signal's own, or else the configured one.
+pub(crate) fn filter_of<'a>(
+    config: &'a BackfillConfig,
+    request: &'a ReadRequest,
+) -> Option<&'a str> {
+    request.filter.as_deref().or(configured_filter(config, request))
+}
+
+/// A table can lose its key after the start has checked its configured condition.
+pub(crate) fn check_filterable(
+    config: &BackfillConfig,
+    request: &ReadRequest,
+    table: &Table,
+) -> Result<(), Halt> {
+    match configured_filter(config, request) {
+        Some(_) if table.key.is_empty() => Err(keyless_condition(&request.table)),
+        _ => Ok(()),
+    }
+}
+
+fn configured_filter<'a>(config: &'a BackfillConfig, request: &ReadRequest) -> Option<&'a str> {
+    config.conditions.of(&request.table).filter(|_| request.is_automatic)
 }

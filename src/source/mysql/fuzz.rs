@@ -5,7 +5,7 @@
 
 use super::binlog::events::{Event, kind};
 use super::binlog::framing::{FrameError, Framer};
-use super::conn::packets::Packets;
+use super::binlog::packets::Packets;
 use super::ddl::statement::Statement;
 use super::values::fuzz as values;
 use super::values::fuzz::Reader;
@@ -63,20 +63,20 @@ fn packets(events: &[(&u8, &[u8])], framing: u8) -> Vec<u8> {
             [&[0, 0, 0, 0, kind, 1, 0, 0, 0][..], &size.to_le_bytes(), &[0; 6], body].concat();
         [&event, &crc32fast::hash(&event).to_le_bytes()[..checksum_bytes]].concat()
     };
-    let mut packets = Packets::new(Vec::new(), 0);
+    let mut packets = Packets::new(Vec::new());
     if framing == COMPRESSED {
         let inner: Vec<_> = events.iter().flat_map(|&(&kind, body)| frame(kind, body, 0)).collect();
         let body = [vec![2, 1, 0, 0], zstd::bulk::compress(&inner, 1).unwrap()].concat();
-        packets.send(&frame(kind::COMPRESSED, &body, 4)).unwrap();
+        packets.send(&frame(kind::COMPRESSED, &body, 4));
     } else {
-        events.iter().for_each(|&(&kind, body)| packets.send(&frame(kind, body, 4)).unwrap());
+        events.iter().for_each(|&(&kind, body)| packets.send(&frame(kind, body, 4)));
     }
     packets.transport
 }
 
 /// Gives each event's kind and body, if all were understood.
 fn read(bytes: &[u8]) -> Option<Vec<(u8, Vec<u8>)>> {
-    let (mut packets, mut framer) = (Packets::new(bytes, 0), Framer::new());
+    let (mut packets, mut framer) = (Packets::new(bytes), Framer::new());
     let (mut reader, mut seen, mut room) = (Reader::default(), Vec::new(), INFLATED_BYTES_MAX);
     while !packets.transport.is_empty() {
         packets.begin().ok()?;

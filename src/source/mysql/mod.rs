@@ -1,19 +1,19 @@
 //! MySQL as a source: the binlog by GTID set for the stream, and `SELECT` for the backfill.
 //!
-//! [`Mysql`] is the connected source before it streams; its calls block. [`Streaming`] has a
+//! [`Mysql`] is the connected source before it streams; its calls block. [`Running`] has a
 //! thread for the stream and tasks for the engine's requests, all of which end when it is dropped.
 
-pub(crate) mod backfill;
-pub(crate) mod binlog;
-pub(crate) mod catalog;
-pub(crate) mod conn;
-pub(crate) mod ddl;
+mod backfill;
+mod binlog;
+mod catalog;
+mod conn;
+mod ddl;
 pub(super) mod dialect;
-mod findings;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod queries;
 mod running;
+mod setup;
 mod takeover;
 mod values;
 
@@ -44,10 +44,9 @@ use backfill::select::Select;
 use binlog::history;
 use catalog::server::{self, Server};
 use catalog::{discovery, retention, watermarks};
-use conn::client::{Client, Target};
-use conn::pool::{QueryError, QueryResult};
+use conn::client::{Client, QueryError, QueryResult, Target};
 use queries::Queries;
-use running::Streaming;
+
 use takeover::{BinlogOffset, BinlogWalk, start_after};
 
 /// Positions count transactions, each of which stands for this much log.
@@ -127,11 +126,11 @@ impl Source for Mysql {
     }
 
     fn server_findings(&mut self) -> Result<Vec<Finding>, Fault> {
-        self.ask(findings::of_server)
+        self.ask(setup::findings::of_server)
     }
 
     fn capture_plan(&mut self) -> Result<CapturePlan, Fault> {
-        self.ask(async |client| findings::capture_plan(client, &self.config).await)
+        self.ask(async |client| setup::findings::capture_plan(client, &self.config).await)
     }
 
     fn first_rows(&mut self, table: &Table, rows_max: usize) -> Result<Vec<Row>, Fault> {
@@ -225,8 +224,8 @@ impl Source for Mysql {
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
-    ) -> Result<Box<dyn Running>, Fault> {
-        Ok(Box::new(Streaming::start(*self, checkpoint, accepted, deliver)?))
+    ) -> Result<Running, Fault> {
+        self.stream(checkpoint, accepted, deliver)
     }
 
     fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -307,7 +306,7 @@ impl Source for Mysql {
         self.check_capture()?;
         self.resume(checkpoint)?;
         let start = |deliver| self.start(checkpoint, Vec::new(), deliver);
-        let mut running = read_ahead(start, |event| walk.step(event))?;
+        let running = read_ahead(start, |event| walk.step(event))?;
         walk.finish(takeover.trusts_offset)?.apply(checkpoint);
         running.stamp(checkpoint);
         Ok(())

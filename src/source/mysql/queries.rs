@@ -1,20 +1,18 @@
-//! Answers the engine's reads, probes and surveys. Any number of them can run side by side.
+//! Answers the engine's reads, probes and discoveries. Any number of them can run side by side.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::backfill::filter;
 use super::backfill::reader::Readers;
 use super::catalog::discovery::Discoverer;
-use super::catalog::{capture_plan, retention, watermarks};
+use super::catalog::watermarks;
 use super::conn::client::Target;
 use super::conn::pool::Pool;
+use super::setup::start_plan;
 use crate::config::ConnectorConfig;
-use crate::model::{Discovery, Fault, LogUse, Probe, ReadOutcome, ReadRequest, TableName};
+use crate::model::{Discovery, Fault, Probe, ReadOutcome, ReadRequest, TableName};
+use crate::source::driver::running::with_probe_timeout;
 use crate::source::{SpillArea, StartPlan};
-
-/// A probe takes no lock, so one that takes this long means that the server has stopped answering.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Queries {
     config: Arc<ConnectorConfig>,
@@ -37,40 +35,19 @@ impl Queries {
     }
 
     pub async fn probe(&self) -> Result<Probe, Fault> {
-        let probe = tokio::time::timeout(PROBE_TIMEOUT, async {
-            let mut client = self.pool.take().await?;
-            let head = watermarks::low(&mut client).await;
-            self.pool.finish(client, head)
-        });
-        let silent = |_| Fault::Unreachable(format!("{} does not answer", self.pool.target));
-        let head = probe.await.map_err(silent)??;
-        Ok(Probe { snapshot: watermarks::snapshot_at(head), head })
-    }
-
-    pub async fn log_use(&self) -> Result<LogUse, Fault> {
-        let look = tokio::time::timeout(PROBE_TIMEOUT, async {
-            let mut client = self.pool.take().await?;
-            let seconds = retention::seconds(&mut client).await?;
-            self.pool.give_back(client);
-            Ok(retention::log_use(seconds))
-        });
-        look.await.map_err(|_| self.pool.target.unreachable("it does not answer"))?
+        with_probe_timeout(self.pool.with(watermarks::probe), || self.pool.target.no_answer()).await
     }
 
     pub async fn discover(&self) -> Result<Discovery, Fault> {
-        let mut client = self.pool.take().await?;
-        let discovery = self.discoverer.discover(&mut client).await;
-        self.pool.finish(client, discovery)
+        self.pool.with(async |client| self.discoverer.discover(client).await).await
     }
 
     /// The captured tables, once it is known that a first start can read them as it is told to.
     pub async fn start_plan(&self) -> Result<StartPlan, Fault> {
-        let mut client = self.pool.take().await?;
-        let start_plan = capture_plan::start_plan(&mut client, &self.config).await;
-        self.pool.finish(client, start_plan)
+        self.pool.with(async |client| start_plan::start_plan(client, &self.config).await).await
     }
 
-    /// Has the next survey list every table's columns, as a first one does.
+    /// Has the next discovery list every table's columns, as a first one does.
     pub fn list_again(&self) {
         self.discoverer.forget();
     }
@@ -80,8 +57,6 @@ impl Queries {
         table: &TableName,
         filter: &str,
     ) -> Result<Option<String>, Fault> {
-        let mut client = self.pool.take().await?;
-        let objection = filter::objection(&mut client, table, filter).await;
-        self.pool.finish(client, objection)
+        self.pool.with(async |client| filter::objection(client, table, filter).await).await
     }
 }

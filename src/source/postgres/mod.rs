@@ -3,18 +3,18 @@
 //! [`Postgres`] is the connected source before it streams; its calls block. [`Running`] has a
 //! thread for the stream and tasks for the engine's requests, all of which end when it is dropped.
 
-pub(crate) mod backfill;
-pub(crate) mod catalog;
-pub(crate) mod conn;
+mod backfill;
+mod catalog;
+mod conn;
 pub(super) mod dialect;
-pub(crate) mod failover;
+mod failover;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-pub(crate) mod replication;
+mod replication;
 mod running;
-pub(crate) mod setup;
+mod setup;
 mod takeover;
-pub(crate) mod toast;
+mod toast;
 
 use std::sync::Arc;
 
@@ -360,8 +360,8 @@ impl Source for Postgres {
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
-    ) -> Result<Box<dyn Running>, Fault> {
-        Ok(Box::new(self.stream(checkpoint, accepted, deliver)?))
+    ) -> Result<Running, Fault> {
+        self.stream(checkpoint, accepted, deliver)
     }
 
     fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -411,7 +411,7 @@ impl Source for Postgres {
 
     fn watermark(&mut self) -> Result<Position, Fault> {
         self.waiter.wait(async {
-            let view = self.watermarks.begin(&mut self.client, "").await?;
+            let (view, _) = self.watermarks.begin(&mut self.client, "").await?;
             self.client.execute("ROLLBACK").await?;
             Ok(view.high)
         })

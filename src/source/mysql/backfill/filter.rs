@@ -4,11 +4,10 @@
 //! functions listed here; the server must take it as one statement to prepare; and it runs in a
 //! read-only transaction.
 
-use mysql_async::prelude::Queryable;
-
 use crate::model::TableName;
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::pool::{DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError, QueryResult};
+use crate::source::mysql::conn::client::{
+    Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError, QueryResult,
+};
 use crate::source::mysql::conn::sql;
 
 /// What may stand before a parenthesis: keywords, types, and built-in functions with no effect. The
@@ -45,11 +44,11 @@ pub(crate) async fn objection(
         return Ok(Some(objection.to_owned()));
     }
     let statement = format!("SELECT 1 FROM {} WHERE ({filter})", sql::table(table));
-    let passing = [LOCK_WAIT_TIMEOUT, DEADLOCK, INTERRUPTED, SHUTTING_DOWN, TOO_MANY_PREPARED];
-    match client.conn.prep(statement).await.map_err(QueryError::from) {
-        Ok(statement) => Ok(client.conn.close(statement).await.map(|()| None)?),
+    let retriable = [LOCK_WAIT_TIMEOUT, DEADLOCK, INTERRUPTED, SHUTTING_DOWN, TOO_MANY_PREPARED];
+    match client.prepare(&statement).await {
+        Ok(()) => Ok(None),
         Err(error) => match error.answer() {
-            Some((code, _)) if !error.is(&passing) => Ok(Some(describe(code))),
+            Some((code, _)) if !error.is(&retriable) => Ok(Some(describe(code))),
             _ => Err(error),
         },
     }

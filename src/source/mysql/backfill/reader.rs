@@ -5,31 +5,27 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use mysql_async::prelude::Queryable;
-
-use super::select::Select;
-use super::{filter, ranges};
+use super::filter;
+use super::ranges::GuessedIndex;
+use super::select::{BAD_VALUE_CODES, Select};
 use crate::config::BackfillConfig;
 use crate::model::{
-    Blocker, Chunk, ChunkRows, Fault, Key, Position, ReadOutcome, ReadRequest, Row, RowPage, Scope,
+    Blocker, ChunkRows, Fault, Plan, Position, ReadOutcome, ReadRequest, Row, RowPage, Scope,
     TableName,
 };
 use crate::runtime::now_micros;
+use crate::source::driver::chunks::{self, View};
 use crate::source::driver::lock_waits::{self, LOOK_INTERVAL};
-use crate::source::driver::selection;
+use crate::source::driver::{key_ranges, selection};
 use crate::source::mysql::catalog::access::{self, DENIED_CODES};
 use crate::source::mysql::catalog::watermarks::{self, ReadLock};
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::pool::{
-    DEADLOCK, LOCK_WAIT_TIMEOUT, Pool, QueryError, QueryResult,
-};
+use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
+use crate::source::mysql::conn::pool::Pool;
 use crate::source::mysql::conn::sql;
 use crate::source::spill::{KeylessRows, SpillArea};
 
 /// The table is locked, or it or its database is gone, or it is newer than the snapshot.
 const BUSY_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, 1049, 1146, 1412];
-/// A value does not compare with its column, or does not convert to its character set.
-pub(crate) const BAD_VALUE_CODES: &[u16] = &[1267, 1292, 1300, 1525, 3854, 3988];
 const QUEUE_LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
 const AWAITS_COMMIT: &str = "a commit to end, which may be waiting for a semisynchronous replica, \
@@ -62,35 +58,31 @@ impl Readers {
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
         let (mut client, mut lock) = (self.pool.take().await?, None);
         let holds_lock = AtomicBool::new(false);
-        let outcome = async {
-            let awaited = self.until_awaited(request, &holds_lock);
-            let reading = self.read_with(&mut client, (&mut lock, &holds_lock), request);
-            let Some(outcome) = lock_waits::unless_awaited(&request.table, reading, awaited).await
-            else {
+        let awaited = self.until_awaited(request, &holds_lock);
+        let reading = self.read_with(&mut client, (&mut lock, &holds_lock), request);
+        let outcome = match lock_waits::unless_awaited(&request.table, reading, awaited).await {
+            None => {
                 // Closing its connections frees its locks.
                 lock = None;
                 self.pool.cut(&mut client).await?;
-                return Ok(ReadOutcome::Busy);
-            };
-            let outcome = match outcome {
-                Err(error) if error.is(DENIED_CODES) => {
-                    ReadOutcome::Denied(self.denial(&mut client, &request.table).await?)
-                }
-                Err(error) if error.is(BUSY_CODES) => ReadOutcome::Busy,
-                // Such a key would fail at every try.
-                Err(error)
-                    if error.is(BAD_VALUE_CODES) && matches!(request.scope, Scope::Keys(_)) =>
-                {
-                    ReadOutcome::KeyChanged
-                }
-                outcome => outcome?,
-            };
-            self.release(&mut lock).await?;
-            client.conn.query_drop("ROLLBACK").await?;
-            Ok(outcome)
+                ReadOutcome::Busy
+            }
+            Some(Err(error)) if error.is(DENIED_CODES) => {
+                ReadOutcome::Denied(self.denial(&mut client, &request.table).await?)
+            }
+            Some(Err(error)) if error.is(BUSY_CODES) => ReadOutcome::Busy,
+            // Such a key would fail at every try.
+            Some(Err(error))
+                if error.is(BAD_VALUE_CODES) && matches!(request.scope, Scope::Keys(_)) =>
+            {
+                ReadOutcome::KeyChanged
+            }
+            Some(outcome) => outcome?,
         };
-        let outcome = outcome.await;
-        self.pool.finish(client, outcome)
+        self.release(&mut lock).await?;
+        client.execute("ROLLBACK").await?;
+        self.pool.give_back(client);
+        Ok(outcome)
     }
 
     async fn denial(&self, client: &mut Client, name: &TableName) -> QueryResult<Blocker> {
@@ -126,22 +118,20 @@ impl Readers {
             let is_queued = format!(
                 "SELECT count(*) FROM information_schema.processlist
                  WHERE id = {} AND state LIKE 'Waiting for table%'",
-                prober.conn.id()
+                prober.id
             );
-            let probe = match holds_lock.load(Ordering::Relaxed) {
-                true => format!("LOCK TABLES {table} READ; UNLOCK TABLES"),
-                false => format!("SELECT 1 FROM {table} LIMIT 0"),
-            };
             let probing = async {
-                prober.execute(&probe).await?;
-                // To prepare the filter asks for the lock of each table that it names.
-                if let Some(filter) = self.filter(request)
-                    && let Err(QueryError::Driver(error)) =
-                        filter::objection(&mut prober, name, filter).await
-                {
-                    return Err(self.pool.target.fault(error));
+                if holds_lock.load(Ordering::Relaxed) {
+                    prober.execute(&format!("LOCK TABLES {table} READ")).await?;
+                    prober.execute("UNLOCK TABLES").await?;
+                } else {
+                    prober.execute(&format!("SELECT 1 FROM {table} LIMIT 0")).await?;
                 }
-                Ok(())
+                // To prepare the filter asks for the lock of each table that it names.
+                if let Some(filter) = selection::filter_of(&self.config, request) {
+                    filter::objection(&mut prober, name, filter).await?;
+                }
+                QueryResult::Ok(())
             };
             let queued = async {
                 loop {
@@ -162,11 +152,6 @@ impl Readers {
         }
     }
 
-    fn filter<'a>(&'a self, request: &'a ReadRequest) -> Option<&'a str> {
-        let configured = self.config.conditions.of(&request.table).filter(|_| request.is_automatic);
-        request.filter.as_deref().or(configured)
-    }
-
     /// `holds_lock` is set if the table's writers are kept out for the whole read.
     async fn read_with(
         &self,
@@ -175,17 +160,14 @@ impl Readers {
         request: &ReadRequest,
     ) -> QueryResult<ReadOutcome> {
         let name = &request.table;
-        let configured = self.config.conditions.of(name).filter(|_| request.is_automatic);
-        let filter = self.filter(request);
+        let filter = selection::filter_of(&self.config, request);
         let low = watermarks::low(client).await?;
         watermarks::begin(client, name).await?;
         let Some(select) = Select::new(client, name, filter).await? else {
             return Ok(ReadOutcome::Busy);
         };
-        if configured.is_some() && select.table().key.is_empty() {
-            return Err(selection::keyless_condition(name).into());
-        }
-        // Stored State is checked like any other input, each time that it is used.
+        selection::check_filterable(&self.config, request, select.table())?;
+        // A filter may come from stored state, so it is checked each time that it is used.
         if let Some(filter) = filter
             && let Some(objection) = filter::objection(client, name, filter).await?
         {
@@ -196,19 +178,22 @@ impl Readers {
             *lock = Some(self.lock(name).await?);
             holds_lock.store(true, Ordering::Relaxed);
         }
+        let (table, key_shape) = (select.table(), select.key_shape());
+        if chunks::has_key_changed(&request.scope, table, &key_shape) {
+            return Ok(ReadOutcome::KeyChanged);
+        }
         let (statement, rows_max) = match &request.scope {
+            Scope::Plan { .. } if table.key.is_empty() => return Ok(ReadOutcome::Keyless),
             Scope::Plan { ranges_max, .. } => {
-                return ranges::divide(client, &select, *ranges_max).await;
+                let index = GuessedIndex { client, select: select.of_keys() };
+                let ranges = key_ranges::divide(index, None, *ranges_max).await?;
+                return Ok(ReadOutcome::Planned(Plan { key_shape, ranges }));
             }
-            Scope::Range { key_shape, range, rows_max } if *key_shape == select.key_shape() => {
-                // The extra row tells a full chunk from the last one.
-                (select.range(range, rows_max + 1), *rows_max)
+            Scope::Range { range, rows_max, .. } => {
+                (select.range(range, chunks::limit(*rows_max)), *rows_max)
             }
             Scope::Keys(keys) => (select.keys(keys), keys.len()),
-            Scope::Whole if select.table().key.is_empty() => {
-                return self.read_whole(client, lock, &select, filter).await;
-            }
-            _ => (None, 0),
+            Scope::Whole => return self.read_whole(client, lock, &select, filter).await,
         };
         let Some(statement) = statement else { return Ok(ReadOutcome::KeyChanged) };
         let Page { rows, is_last, is_cut } =
@@ -221,7 +206,7 @@ impl Readers {
         if is_cut {
             self.pool.cut(client).await?;
         }
-        let resume_after = rows.last().filter(|_| !is_last).map(|row| row.key(&select.table().key));
+        let resume_after = chunks::cursor(&rows, is_last, table);
         if let (Scope::Range { key_shape, range, .. }, Some(cursor)) =
             (&request.scope, &resume_after)
         {
@@ -240,7 +225,7 @@ impl Readers {
         let Some(high) = watermarks::high(client).await? else {
             return Ok(self.wait_for(name, AWAITS_COMMIT));
         };
-        Ok(chunk(&select, ChunkRows::Memory(rows), resume_after, (low, high)))
+        Ok(view(low, high).chunk(table, 0, ChunkRows::Memory(rows), resume_after))
     }
 
     async fn read_page(
@@ -250,13 +235,13 @@ impl Readers {
         statement: String,
         rows_max: usize,
     ) -> QueryResult<Page> {
-        let mut result = client.conn.query_iter(statement).await?;
+        client.query(&statement).await?;
         let (mut page, mut surplus) = (RowPage::default(), 0);
         while surplus < 2
-            && let Some(row) = result.next().await?
+            && let Some(row) = client.next_row().await?
         {
             if page.len() < rows_max && page.packed.len() < self.config.chunk_bytes {
-                select.description.append(&row, &mut page)?;
+                select.description.append(row, &mut page)?;
             } else {
                 surplus += 1;
             }
@@ -301,17 +286,17 @@ impl Readers {
         }
         match self.spill(client, select).await {
             Err(error) if filter.is_some() => Ok(ReadOutcome::BadFilter(filter::blame(error)?)),
-            rows => Ok(chunk(select, rows?, None, (position, position))),
+            rows => Ok(view(position, position).chunk(select.table(), 0, rows?, None)),
         }
     }
 
     /// It keeps to no rate, as it may be holding up the table's writers.
     async fn spill(&self, client: &mut Client, select: &Select) -> QueryResult<ChunkRows> {
         let mut rows = KeylessRows::new(&select.table().name, &self.config, &self.area);
-        let mut result = client.conn.query_iter(select.whole()).await?;
-        while let Some(row) = result.next().await? {
+        client.query(&select.whole()).await?;
+        while let Some(row) = client.next_row().await? {
             let mut page = RowPage::default();
-            select.description.append(&row, &mut page)?;
+            select.description.append(row, &mut page)?;
             page.into_rows().iter().try_for_each(|row| rows.push(row))?;
         }
         Ok(rows.finish()?)
@@ -341,19 +326,6 @@ impl Readers {
     }
 }
 
-fn chunk(
-    select: &Select,
-    rows: ChunkRows,
-    resume_after: Option<Key>,
-    (low, high): (Position, Position),
-) -> ReadOutcome {
-    ReadOutcome::Chunk(Chunk {
-        table: select.table().clone(),
-        table_id: 0,
-        rows,
-        resume_after,
-        snapshot: watermarks::snapshot_at(low),
-        high_watermark: high,
-        read_at_micros: now_micros(),
-    })
+fn view(low: Position, high: Position) -> View {
+    View { snapshot: watermarks::snapshot_at(low), high, taken_at_micros: now_micros() }
 }

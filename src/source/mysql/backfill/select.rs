@@ -2,22 +2,15 @@
 
 use std::sync::Arc;
 
-use mysql_async::prelude::Queryable;
-
 use crate::model::{
     Column, Halt, HaltCode, Key, KeyRange, Row, RowPage, SqlType, Table, TableName,
 };
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::pool::QueryResult;
+use crate::source::mysql::conn::client::{Client, QueryResult};
 use crate::source::mysql::conn::sql;
 use crate::source::mysql::values::{self, Description};
 
-const ENGINE: &str =
-    "SELECT engine FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
-const INDEX_PARTS: &str = "
-    SELECT collation <=> 'D', sub_part IS NOT NULL FROM information_schema.statistics
-    WHERE table_schema = ? AND table_name = ? AND index_name = ? ORDER BY seq_in_index";
-
+/// A value does not compare with its column, or does not convert to its character set.
+pub(super) const BAD_VALUE_CODES: &[u16] = &[1267, 1292, 1300, 1525, 3854, 3988];
 /// An index of prefixes cannot order whole values, and a sort by default looks at too little of them.
 const LONG_SORT: &str = "/*+ SET_VAR(max_sort_length = 65536) SET_VAR(sort_buffer_size = 16M) */ ";
 const ENUM_LABELS_TO_LIST_MAX: usize = 1024;
@@ -55,13 +48,17 @@ impl Select {
         filter: Option<&str>,
     ) -> QueryResult<Option<Self>> {
         let Some(description) = values::describe(client, name).await? else { return Ok(None) };
-        let (schema, table) = (&name.schema, &name.table);
-        let engine: Option<Option<String>> =
-            client.conn.exec_first(ENGINE, (schema, table)).await?;
-        let index: Vec<(bool, bool)> = match &description.key_index {
-            Some(index) => client.conn.exec(INDEX_PARTS, (schema, table, index)).await?,
-            None => Vec::new(),
-        };
+        let is_table = sql::is_table(name);
+        let engine = format!("SELECT engine FROM information_schema.tables WHERE {is_table}");
+        let engine: Option<Option<String>> = client.rows(&engine).await?.pop();
+        let mut index: Vec<(bool, bool)> = Vec::new();
+        if let Some(name) = description.key_index.as_deref().map(sql::literal) {
+            let parts = format!(
+                "SELECT collation <=> 'D', sub_part IS NOT NULL FROM information_schema.statistics
+                 WHERE {is_table} AND index_name = {name} ORDER BY seq_in_index"
+            );
+            index = client.rows(&parts).await?;
+        }
         let Table { columns, key, .. } = &*description.table;
         let parts = key.iter().filter_map(|&column| columns.get(column)).enumerate();
         let parts = parts.map(|(place, column)| KeyPart {
@@ -161,9 +158,11 @@ impl Select {
 
     /// Runs a statement that gives few rows.
     pub async fn all(&self, client: &mut Client, statement: &str) -> QueryResult<Vec<Row>> {
-        let rows: Vec<mysql_async::Row> = client.conn.query(statement).await?;
         let mut page = RowPage::default();
-        rows.iter().try_for_each(|row| self.description.append(row, &mut page))?;
+        client.query(statement).await?;
+        while let Some(row) = client.next_row().await? {
+            self.description.append(row, &mut page)?;
+        }
         Ok(page.into_rows())
     }
 

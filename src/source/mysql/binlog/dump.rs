@@ -1,13 +1,16 @@
 //! Asking the server for its binlog, and what it means when it refuses.
 
 use std::io::Read;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BufMut;
 
+use super::packets::Packets;
 use crate::model::{Fault, GtidSet, Halt, HaltCode};
+use crate::source::mysql::conn::client::{Client, END, ERROR, OK, QueryError};
+use crate::source::mysql::conn::socket::Socket;
 use crate::source::mysql::conn::target::Target;
-use crate::source::mysql::conn::wire::{END, ERROR, OK, Wire, parse_error};
 
 const REGISTER_REPLICA: u8 = 0x15;
 const DUMP_BY_GTID: u8 = 0x1E;
@@ -17,26 +20,40 @@ const HEARTBEAT_INTERVAL_MAX: Duration = Duration::from_secs(2);
 /// The server's largest. While Kafka is stalled we do not read, and must not be dropped for it.
 const WRITE_TIMEOUT_SECONDS: u32 = 31_536_000;
 
-impl Wire {
-    /// Turns the connection into a stream of every transaction that is not in `skipped`.
-    pub fn request_binlog(&mut self, skipped: &GtidSet) -> Result<(), Fault> {
-        let target = self.target.clone();
+/// A connection that has become a stream of events, and that blocks.
+pub(crate) struct Dump {
+    pub target: Arc<Target>,
+    pub packets: Packets<Socket>,
+}
+
+impl Dump {
+    /// Asks for every transaction that is not in `skipped`.
+    pub async fn start(target: &Arc<Target>, skipped: &GtidSet) -> Result<Self, Fault> {
+        let request = Self::request(Client::connect(target).await?, skipped);
+        let request = tokio::time::timeout(target.config.connect_timeout, request);
+        request.await.map_err(|_| target.unreachable("the connection has gone silent"))?
+    }
+
+    async fn request(mut client: Client, skipped: &GtidSet) -> Result<Self, Fault> {
+        let target = client.target.clone();
         let (server_id, silence_max) = (target.config.server_id, target.config.silence_max);
         let nanos = (silence_max / 4).min(HEARTBEAT_INTERVAL_MAX).as_nanos();
         let uuid = target.replica_uuid();
         // Each variable was renamed in 8.0.26.
-        self.execute(&format!(
-            "SET @source_binlog_checksum = 'CRC32', @master_binlog_checksum = 'CRC32', \
+        client
+            .execute(&format!(
+                "SET @source_binlog_checksum = 'CRC32', @master_binlog_checksum = 'CRC32', \
              @source_heartbeat_period = {nanos}, @master_heartbeat_period = {nanos}, \
              @replica_uuid = '{uuid}', @slave_uuid = '{uuid}', \
              net_write_timeout = {WRITE_TIMEOUT_SECONDS}, lc_messages = 'en_US'"
-        ))?;
+            ))
+            .await?;
 
         let mut register = vec![REGISTER_REPLICA];
         register.put_u32_le(server_id);
         // No host, user, password, port, rank or source: failover tools must not take us for a server.
         register.put_bytes(0, 3 + 2 + 4 + 4);
-        self.command(&register)?;
+        client.command(&register).await?;
 
         let skipped = encode(skipped);
         let mut dump = vec![DUMP_BY_GTID];
@@ -47,9 +64,12 @@ impl Wire {
         dump.put_u64_le(4);
         dump.put_u32_le(u32::try_from(skipped.len()).unwrap_or(u32::MAX));
         dump.put_slice(&skipped);
-        let sent = self.packets.send_command(&dump);
-        let timed = self.packets.transport.stream().set_read_timeout(Some(silence_max));
-        sent.and(timed).map_err(|error| self.lost(&error))
+        client.send_command(&dump).await?;
+        let socket = client.take_socket()?;
+        let blocking = socket.stream().set_nonblocking(false);
+        let timed = socket.stream().set_read_timeout(Some(silence_max));
+        blocking.and(timed).map_err(|error| target.unreachable(error))?;
+        Ok(Self { target, packets: Packets::new(socket) })
     }
 
     /// Waits for the next event, which can then be read from `packets`.
@@ -62,12 +82,14 @@ impl Wire {
             [END] => Err(self.target.unreachable("it ended the stream")),
             [ERROR] => {
                 let mut error = Vec::new();
-                self.packets.read_to_end(&mut error).map_err(|error| self.lost(&error))?;
-                Err(match parse_error(&error) {
-                    Some((CANNOT_SEND_BINLOG, message)) => refusal(&self.target, &message),
-                    Some((code, message)) => self.target.server_fault(code, &message),
-                    None => self.target.malformed(),
-                })
+                self.packets
+                    .read_to_end(&mut error)
+                    .map_err(|error| self.target.io_fault(&error))?;
+                let error = QueryError::parse(&error, |code, message| match code {
+                    CANNOT_SEND_BINLOG => refusal(&self.target, message),
+                    _ => self.target.server_fault(code, message),
+                });
+                Err(error.map_or_else(|| self.target.malformed(), Fault::from))
             }
             _ => Err(self.target.malformed()),
         }

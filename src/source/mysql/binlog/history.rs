@@ -3,16 +3,31 @@
 //! Any server will do that has every GTID that we have passed, and still has the binlog of all its
 //! others. So a promoted replica needs nothing special.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::events::Start;
-use super::sequencer::SharedTrail;
-use crate::model::{BinlogPosition, Checkpoint, Fault, GtidSet, Halt, HaltCode};
+
+use crate::model::{BinlogPosition, Checkpoint, Fault, GtidSet, GtidTrail, Halt, HaltCode};
 use crate::source::mysql::conn::blocking_client::Asker;
 use crate::source::mysql::conn::client::{Client, Target};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 const SHOWN_BYTES_MAX: usize = 400;
+
+/// The stream extends it, and the applier stamps its checkpoints from it.
+#[derive(Clone)]
+pub(crate) struct SharedTrail(Arc<Mutex<GtidTrail>>);
+
+impl SharedTrail {
+    pub fn new(start: BinlogPosition) -> Self {
+        Self(Arc::new(Mutex::new(GtidTrail::new(start))))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, GtidTrail> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 pub(crate) fn stored(checkpoint: &Checkpoint) -> Result<&BinlogPosition, Halt> {
     let is_whole = |stored: &&BinlogPosition| Some(stored.position()) == checkpoint.position;

@@ -3,10 +3,10 @@
 pub(crate) mod ddl_effects;
 pub(crate) mod decoder;
 pub(crate) mod dump;
-pub(crate) mod event_batcher;
 pub(crate) mod events;
 pub(crate) mod framing;
 pub(crate) mod history;
+pub(crate) mod packets;
 pub(crate) mod sequencer;
 pub(crate) mod stream;
 pub(crate) mod tables;

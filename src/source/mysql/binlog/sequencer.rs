@@ -1,41 +1,27 @@
 //! Gives each ended transaction its position, and sends what it committed.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::decoder::{Ended, Ending};
-use super::event_batcher::Outbox;
 use super::events::Start;
+use super::history::SharedTrail;
 use super::transaction_buffer::{MEMORY_BYTES, Work};
 use crate::model::{
-    BinlogPosition, Effect, Fault, GtidTrail, Halt, HaltCode, Position, PreparedXa, Reach,
-    StreamEvent, Transaction, Unlogged, XaStep,
+    Effect, Fault, Halt, HaltCode, Position, PreparedXa, Reach, StreamEvent, Transaction, Unlogged,
+    XaStep,
 };
-
-/// The stream extends it, and the applier stamps its checkpoints from it.
-#[derive(Clone)]
-pub(crate) struct SharedTrail(Arc<Mutex<GtidTrail>>);
-
-impl SharedTrail {
-    pub fn new(start: BinlogPosition) -> Self {
-        Self(Arc::new(Mutex::new(GtidTrail::new(start))))
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, GtidTrail> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+use crate::source::driver::event_batcher::EventBatcher;
 
 pub(crate) struct Sequencer {
     pub trail: SharedTrail,
-    pub outbox: Outbox,
+    pub batcher: EventBatcher,
     prepared: HashMap<String, Work>,
     prepared_bytes: usize,
 }
 
 impl Sequencer {
-    pub fn new(trail: SharedTrail, outbox: Outbox) -> Self {
-        Self { trail, outbox, prepared: HashMap::new(), prepared_bytes: 0 }
+    pub fn new(trail: SharedTrail, batcher: EventBatcher) -> Self {
+        Self { trail, batcher, prepared: HashMap::new(), prepared_bytes: 0 }
     }
 
     pub fn accept(&mut self, ended: Ended) -> Result<(), Fault> {
@@ -85,16 +71,16 @@ impl Sequencer {
 
     fn send(&mut self, start: &Start, commit: Position, work: Option<Work>) -> Result<(), Fault> {
         let end = Position::count(commit.offset + 1);
-        let Some(work) = work else { return self.outbox.skip_to(end) };
-        self.outbox.push(StreamEvent::Begin(Transaction {
+        let Some(work) = work else { return self.batcher.skip_to(end) };
+        self.batcher.push(StreamEvent::Begin(Transaction {
             id: commit.offset,
             // Only PostgreSQL's records show it, but zero stands for no transaction.
             xid: 1,
             commit,
             committed_at_micros: start.committed_at_micros,
         }))?;
-        work.send(start.gtid, commit, &mut self.outbox)?;
-        self.outbox.push(StreamEvent::Commit { end })
+        work.send(start.gtid, commit, &mut self.batcher)?;
+        self.batcher.push(StreamEvent::Commit { end })
     }
 
     fn keep(&mut self, name: String, mut work: Work) -> Result<(), Halt> {

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::event_batcher::Outbox;
 use super::events::Event;
 use super::tables::Mapped;
 use crate::format::parse_signal_row;
@@ -15,6 +14,7 @@ use crate::model::{
     Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Gtid, Halt, Position, Reach,
     StreamEvent, Table, TableName, Unlogged,
 };
+use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::mysql::conn::fields::Fields;
 use crate::source::mysql::values::{RowDecoder, RowsKind};
 use crate::source::spill::{Spill, SpillArea};
@@ -144,7 +144,7 @@ impl Work {
         mut self,
         gtid: Gtid,
         position: Position,
-        outbox: &mut Outbox,
+        batcher: &mut EventBatcher,
     ) -> Result<(), Fault> {
         let (gtid, Origin { thread, server_id, offset }) =
             (Arc::from(gtid.to_string()), self.origin);
@@ -158,17 +158,17 @@ impl Work {
             cause: format!("a foreign key may have carried a change in {parent} to it, which MySQL does not log"),
         }));
         for names in self.renamed {
-            outbox.push(StreamEvent::Renamed(Box::new(names)))?;
+            batcher.push(StreamEvent::Renamed(Box::new(names)))?;
         }
         for denial in self.denied {
-            outbox.push(StreamEvent::Denied(Box::new(denial)))?;
+            batcher.push(StreamEvent::Denied(Box::new(denial)))?;
         }
         for unlogged in self.unlogged {
-            outbox.push(StreamEvent::Unlogged(Box::new(unlogged)))?;
+            batcher.push(StreamEvent::Unlogged(Box::new(unlogged)))?;
         }
         if let Some((table, shape)) = self.truncated {
             let file_place = Some(FilePlace { event: place(offset), row: 0 });
-            outbox.push(StreamEvent::Truncate { table, position, shape, file_place })?;
+            batcher.push(StreamEvent::Truncate { table, position, shape, file_place })?;
         }
         let (mut next, mut buffer, mut changes) = (0, Vec::new(), Vec::new());
         while next < self.held.end() {
@@ -183,12 +183,12 @@ impl Work {
                 if let (true, ChangedRows::Insert { new }) = (mapped.is_signal_table, &rows)
                     && let Some(signal) = parse_signal_row(new)
                 {
-                    outbox.push(StreamEvent::Signal(signal))?;
+                    batcher.push(StreamEvent::Signal(signal))?;
                 }
                 if mapped.is_captured {
                     let (table, event) = (decoder.table.clone(), event.clone());
                     let file_place = Some(FilePlace { event, row });
-                    outbox.push(StreamEvent::Change(Change {
+                    batcher.push(StreamEvent::Change(Change {
                         table,
                         position,
                         rows,

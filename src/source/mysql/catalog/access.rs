@@ -1,10 +1,7 @@
 //! Whether the user may read a table. The binlog has every table's rows, whatever its privileges.
 
-use mysql_async::prelude::Queryable;
-
 use crate::model::{Blocker, Fault, TableName};
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::pool::{DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError};
+use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError};
 use crate::source::mysql::conn::sql;
 
 /// For the database, the table, or a column.
@@ -20,10 +17,8 @@ pub(crate) async fn may_read(
     columns: usize,
 ) -> Result<bool, Fault> {
     let count = format!(
-        "SELECT count(*) FROM information_schema.COLUMNS
-         WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {} AND FIND_IN_SET('select', PRIVILEGES)",
-        sql::literal(&name.schema),
-        sql::literal(&name.table)
+        "SELECT count(*) FROM information_schema.COLUMNS WHERE {} AND FIND_IN_SET('select', PRIVILEGES)",
+        sql::is_table(name)
     );
     if client.row::<usize>(&count).await? >= columns {
         return Ok(true);
@@ -34,8 +29,7 @@ pub(crate) async fn may_read(
             Err(error) if error.is(GONE_CODES) => return Ok(true),
             Err(error) if error.is(DENIED_CODES) => return Ok(false),
             Err(error) if error.is(&[LOCK_WAIT_TIMEOUT, DEADLOCK]) => {}
-            Err(QueryError::Driver(error)) => return Err(client.target.fault(error)),
-            Err(QueryError::Fault(fault)) => return Err(fault),
+            Err(error) => return Err(error.into()),
         }
     }
 }
@@ -43,7 +37,7 @@ pub(crate) async fn may_read(
 /// Takes the table's metadata lock. The star needs the right to every column, so none can be hidden
 /// from the catalog.
 pub(crate) async fn touch(client: &mut Client, name: &TableName) -> Result<(), QueryError> {
-    Ok(client.conn.query_drop(format!("SELECT * FROM {} LIMIT 0", sql::table(name))).await?)
+    client.execute(&format!("SELECT * FROM {} LIMIT 0", sql::table(name))).await
 }
 
 pub(crate) fn blocker(client: &Client, name: &TableName) -> Blocker {

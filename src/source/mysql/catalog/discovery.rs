@@ -4,24 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use mysql_async::prelude::Queryable;
-
 use super::watermarks;
 use crate::config::ConnectorConfig;
 use crate::model::{
     ColumnListing, DiscoveredTable, Discovery, Finding, Lineage, Subject, TableName,
 };
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::pool::{DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError, QueryResult};
+use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
+use crate::source::mysql::conn::sql;
 
 const TABLES: &str = "
     SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_type = 'BASE TABLE' AND table_schema NOT IN ('mysql', 'performance_schema', 'sys')";
-const ROWS: &str =
-    "SELECT table_rows FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
-const COLUMNS: &str = "
-    SELECT column_name FROM information_schema.columns
-    WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position";
 
 pub(crate) struct Discoverer {
     config: Arc<ConnectorConfig>,
@@ -94,7 +87,11 @@ pub(crate) async fn list(
 ) -> QueryResult<Vec<ColumnListing>> {
     let mut listings = Vec::new();
     for name in names.iter().filter(|_| config.records.columns.protects_any()) {
-        let columns = client.conn.exec(COLUMNS, (&name.schema, &name.table)).await?;
+        let columns = format!(
+            "SELECT column_name FROM information_schema.columns WHERE {} ORDER BY ordinal_position",
+            sql::is_table(name)
+        );
+        let columns = client.rows(&columns).await?;
         listings.push(ColumnListing {
             table: name.clone(),
             id: None,
@@ -107,26 +104,19 @@ pub(crate) async fn list(
 
 /// The tables on which the user has any privilege, by name.
 pub(crate) async fn visible(client: &mut Client) -> QueryResult<Vec<TableName>> {
-    let mut names = client.conn.query_map(TABLES, |pair: (String, String)| pair.into()).await?;
+    let pairs: Vec<(String, String)> = client.rows(TABLES).await?;
+    let mut names = Vec::from_iter(pairs.into_iter().map(TableName::from));
     names.sort();
-    Ok(names)
-}
-
-pub(crate) async fn captured(
-    client: &mut Client,
-    config: &ConnectorConfig,
-) -> QueryResult<Vec<TableName>> {
-    let mut names = visible(client).await?;
-    names.retain(|name| config.tables.matches(name));
     Ok(names)
 }
 
 /// How many rows the server's statistics give the table; none while it is being altered.
 pub(crate) async fn rows_estimate(client: &mut Client, name: &TableName) -> QueryResult<u64> {
-    let rows = client.conn.exec_first(ROWS, (&name.schema, &name.table)).await;
-    match rows.map_err(QueryError::from) {
+    let rows =
+        format!("SELECT table_rows FROM information_schema.tables WHERE {}", sql::is_table(name));
+    match client.rows::<Option<u64>>(&rows).await {
         Err(error) if error.is(&[LOCK_WAIT_TIMEOUT, DEADLOCK]) => Ok(0),
-        rows => Ok(rows?.and_then(|rows: Option<u64>| rows).unwrap_or(0)),
+        rows => Ok(rows?.pop().flatten().unwrap_or(0)),
     }
 }
 

@@ -1,7 +1,6 @@
 //! What the server says of itself and its tables, and which of them are captured.
 
 pub(crate) mod access;
-pub(crate) mod capture_plan;
 pub(crate) mod cascades;
 pub(crate) mod discovery;
 pub(crate) mod retention;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Expiry, Fault, Finding, LogUse, Subject};
-use crate::source::mysql::conn::client::Client;
+use crate::model::{Expiry, Finding, LogUse, Subject};
+use crate::source::mysql::conn::client::{Client, QueryResult};
 
 const HOUR_SECONDS: u64 = 3600;
 /// Less than this does not last over a weekend.
@@ -14,7 +14,7 @@ const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN \
      ('binlog_expire_logs_auto_purge', 'binlog_expire_logs_seconds', 'expire_logs_days')";
 
 /// `None` if it is kept until it is purged by hand.
-pub(crate) async fn seconds(client: &mut Client) -> Result<Option<u64>, Fault> {
+pub(crate) async fn seconds(client: &mut Client) -> QueryResult<Option<u64>> {
     let variables: HashMap<String, String> = client.rows(VARIABLES).await?.into_iter().collect();
     let limit = |name| variables.get(name)?.parse::<u64>().ok().filter(|&limit| limit > 0);
     let purges = variables.get("binlog_expire_logs_auto_purge").is_none_or(|value| value == "ON");

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use mysql_async::Row;
+use mysql_common::Row;
 
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject, TableName};
 use crate::source::mysql::conn::client::Client;

@@ -13,12 +13,10 @@
 
 use std::time::{Duration, Instant};
 
-use mysql_async::prelude::Queryable;
-
 use super::access;
-use crate::model::{Position, Snapshot, TableName};
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::pool::{Pool, QueryResult};
+use crate::model::{Position, Probe, Snapshot, TableName};
+use crate::source::mysql::conn::client::{Client, QueryResult};
+use crate::source::mysql::conn::pool::Pool;
 use crate::source::mysql::conn::sql;
 
 const SETTLE_PAUSE: Duration = Duration::from_millis(1);
@@ -35,6 +33,10 @@ pub(crate) fn snapshot_at(position: Position) -> Snapshot {
 /// Every transaction before this position is visible to any read that begins from now on.
 pub(crate) async fn low(client: &mut Client) -> QueryResult<Position> {
     Ok(Position::count(client.executed().await?.count()))
+}
+
+pub(crate) async fn probe(client: &mut Client) -> QueryResult<Probe> {
+    low(client).await.map(|head| Probe { snapshot: snapshot_at(head), head })
 }
 
 /// Every transaction that is visible now commits before this position. `None` if a commit has been
@@ -62,13 +64,13 @@ async fn settle(client: &mut Client, patience: Duration) -> QueryResult<Option<P
 /// Begins a transaction in which `table` cannot be altered or replaced. Its snapshot is taken later,
 /// by its first read: one from before a `RENAME` would show the newcomer's rows as they once were.
 pub(crate) async fn begin(client: &mut Client, table: &TableName) -> QueryResult<()> {
-    client.conn.query_drop("START TRANSACTION READ ONLY").await?;
+    client.execute("START TRANSACTION READ ONLY").await?;
     access::touch(client, table).await
 }
 
 async fn begin_with_snapshot(client: &mut Client, table: &TableName) -> QueryResult<()> {
-    client.conn.query_drop("START TRANSACTION READ ONLY").await?;
-    Ok(client.conn.query_drop(format!("SELECT 1 FROM {} LIMIT 1", sql::table(table))).await?)
+    client.execute("START TRANSACTION READ ONLY").await?;
+    client.execute(&format!("SELECT 1 FROM {} LIMIT 1", sql::table(table))).await
 }
 
 /// Begins a transaction that sees exactly what lies before the position, if the server has a moment
@@ -94,13 +96,13 @@ pub(crate) struct ReadLock(Client);
 impl ReadLock {
     pub async fn take(pool: &Pool, table: &TableName) -> QueryResult<Self> {
         let mut client = pool.take().await?;
-        match client.conn.query_drop(format!("LOCK TABLES {} READ", sql::table(table))).await {
+        match client.execute(&format!("LOCK TABLES {} READ", sql::table(table))).await {
             Ok(()) => Ok(Self(client)),
-            Err(error @ mysql_async::Error::Server(_)) => {
+            Err(error) if error.answer().is_some() => {
                 pool.give_back(client);
-                Err(error.into())
+                Err(error)
             }
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         }
     }
 
@@ -116,7 +118,7 @@ impl ReadLock {
 
     /// Fails if the lock was lost with its connection, and so cannot vouch for the read.
     pub async fn release(mut self, pool: &Pool) -> QueryResult<()> {
-        self.0.conn.query_drop("UNLOCK TABLES").await?;
+        self.0.execute("UNLOCK TABLES").await?;
         pool.give_back(self.0);
         Ok(())
     }

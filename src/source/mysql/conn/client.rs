@@ -1,105 +1,235 @@
-//! A query connection.
+//! A connection to the server: its packets, and queries in the text protocol.
 
+use std::io::{self, Read, Write};
 use std::sync::Arc;
-use std::time::Duration;
 
-use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, DriverError, Error, Row};
+use bytes::{Buf, BytesMut};
+use mysql_common::io::ParseBuf;
+use mysql_common::packets::Column;
+use mysql_common::prelude::FromRow;
+use mysql_common::proto::Text;
+use mysql_common::proto::codec::PacketCodec;
+use mysql_common::row::RowDeserializer;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
-use super::sql;
+use super::fields::Fields;
+use super::socket::Socket;
 pub(crate) use super::target::Target;
-use crate::config::MysqlSslMode;
-use crate::model::{Fault, GtidSet, Halt, HaltCode};
+use crate::model::{Fault, GtidSet, Halt};
 
-/// In older ones, an `XA COMMIT` may be in `gtid_executed` before its rows are visible.
-const VERSION_MIN: (u16, u16, u16) = (8, 0, 30);
-const PACKET_BYTES_MAX: usize = 1 << 30;
-const KEEPALIVE_AFTER: Duration = Duration::from_secs(10);
+pub(crate) const OK: u8 = 0x00;
+pub(crate) const END: u8 = 0xFE;
+pub(crate) const ERROR: u8 = 0xFF;
+const QUIT: u8 = 0x01;
+const QUERY: u8 = 0x03;
+const PREPARE: u8 = 0x16;
+const CLOSE_PREPARED: u8 = 0x19;
+pub(super) const PACKET_BYTES_MAX: u32 = 1 << 30;
+/// The most that a TLS record holds.
+const READ_BYTES: usize = 16 << 10;
+pub(crate) const LOCK_WAIT_TIMEOUT: u16 = 1205;
+pub(crate) const DEADLOCK: u16 = 1213;
 
-/// Pinned on every connection, so that a value has one text whatever the server's defaults, and
-/// so that no limit meant for the application cuts a read short.
-const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', \
-     lc_messages = 'en_US', autocommit = 1, completion_type = 'NO_CHAIN', sql_auto_is_null = 0, \
-     SESSION transaction_read_only = 1, SESSION transaction_isolation = 'REPEATABLE-READ', \
-     max_execution_time = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1, \
-     wait_timeout = 86400, net_write_timeout = 3600 \
-     /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
-
+/// Dropping it closes the connection at once, which frees its locks.
 pub(crate) struct Client {
-    pub conn: Conn,
     pub target: Arc<Target>,
+    /// The server's id for the connection.
+    pub id: u32,
     pub version: (u16, u16, u16),
     /// The user and host that the server has matched us with, quoted.
     pub account: String,
+    /// `None` once it has been taken.
+    socket: Option<AsyncFd<Socket>>,
+    codec: PacketCodec,
+    input: BytesMut,
+    packet: Vec<u8>,
+    /// False until the answer to the last command has been read to its end.
+    pub(super) is_idle: bool,
+}
+
+/// A fault, with the server's error number and SQLSTATE if it sent them. To some callers, some
+/// errors are no fault.
+pub(crate) struct QueryError {
+    fault: Fault,
+    answer: Option<(u16, String)>,
+}
+
+pub(crate) type QueryResult<T> = Result<T, QueryError>;
+
+impl QueryError {
+    /// `packet` is an error packet, after its first byte.
+    pub fn parse(packet: &[u8], classify: impl FnOnce(u16, &str) -> Fault) -> Option<Self> {
+        let mut fields = Fields(packet);
+        let code = fields.u16()?;
+        let state =
+            if fields.0.starts_with(b"#") { &fields.take("#HY000".len())?[1..] } else { b"" };
+        let [state, message] = [state, fields.0].map(String::from_utf8_lossy);
+        Some(Self { fault: classify(code, &message), answer: Some((code, state.into_owned())) })
+    }
+
+    pub fn answer(&self) -> Option<(u16, &str)> {
+        self.answer.as_ref().map(|(code, state)| (*code, state.as_str()))
+    }
+
+    pub fn is(&self, codes: &[u16]) -> bool {
+        self.answer().is_some_and(|(code, _)| codes.contains(&code))
+    }
+}
+
+impl From<QueryError> for Fault {
+    fn from(error: QueryError) -> Self {
+        error.fault
+    }
+}
+
+impl From<Fault> for QueryError {
+    fn from(fault: Fault) -> Self {
+        Self { fault, answer: None }
+    }
+}
+
+impl From<Halt> for QueryError {
+    fn from(halt: Halt) -> Self {
+        Fault::Halt(halt).into()
+    }
 }
 
 impl Client {
-    pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
-        let connecting = tokio::time::timeout(target.config.connect_timeout, Self::open(target));
-        connecting.await.map_err(|_| target.unreachable("it does not answer"))?
+    pub(super) fn new(target: &Arc<Target>, socket: AsyncFd<Socket>) -> Self {
+        let mut codec = PacketCodec::default();
+        codec.max_allowed_packet = PACKET_BYTES_MAX as usize;
+        let (id, version, account, input, packet) = Default::default();
+        let (target, socket) = (target.clone(), Some(socket));
+        Self { target, id, version, account, socket, codec, input, packet, is_idle: false }
     }
 
-    async fn open(target: &Arc<Target>) -> Result<Self, Fault> {
-        let settings = &target.config;
-        let options = (target.tls.query_options.clone())
-            .ip_or_hostname(&target.host.name)
-            .tcp_port(target.host.port)
-            .user(Some(&settings.user))
-            .pass(Some(settings.password.expose()))
-            // The client would otherwise move to whatever local socket the server names.
-            .prefer_socket(false)
-            .tcp_keepalive(Some(KEEPALIVE_AFTER))
-            .max_allowed_packet(Some(PACKET_BYTES_MAX))
-            .connect_attribute("program_name", format!("rowferry {}", target.connector));
-        let conn = match Conn::new(options.clone()).await {
-            Err(Error::Driver(DriverError::NoClientSslFlagFromServer))
-                if target.tls.mode == MysqlSslMode::Preferred =>
-            {
-                Conn::new(options.ssl_opts(None)).await
+    /// Runs one statement, and drops any rows that it gives.
+    pub async fn execute(&mut self, sql: &str) -> QueryResult<()> {
+        self.query(sql).await?;
+        while self.next_row().await?.is_some() {}
+        Ok(())
+    }
+
+    /// A conversion's error quotes the row, so it is not passed on.
+    pub async fn rows<T: FromRow>(&mut self, sql: &str) -> QueryResult<Vec<T>> {
+        let (columns, mut rows) = (self.query(sql).await?, Vec::new());
+        while let Some(row) = self.next_row().await? {
+            let row = ParseBuf(row).parse::<RowDeserializer<(), Text>>(columns.clone());
+            rows.push(row.ok().and_then(|row| T::from_row_opt(row.into()).ok()));
+        }
+        Ok(rows.into_iter().collect::<Option<_>>().ok_or_else(|| self.target.malformed())?)
+    }
+
+    pub async fn row<T: FromRow>(&mut self, sql: &str) -> QueryResult<T> {
+        Ok(self.rows(sql).await?.pop().ok_or_else(|| self.target.malformed())?)
+    }
+
+    /// Starts one statement. The connection takes no other until `next_row` has given all its rows.
+    pub async fn query(&mut self, sql: &str) -> QueryResult<Arc<[Column]>> {
+        self.send_command(&[&[QUERY], sql.as_bytes()].concat()).await?;
+        // A statement without rows is answered with OK, which reads as a count of no columns.
+        let count =
+            Fields(self.receive().await?).packed().ok_or_else(|| self.target.malformed())?;
+        let columns = self.columns(count).await?;
+        self.is_idle = count == 0;
+        Ok(columns.into())
+    }
+
+    /// The values of the next row, each as [`Fields::value`] reads it.
+    pub async fn next_row(&mut self) -> QueryResult<Option<&[u8]>> {
+        if !self.is_idle {
+            // A row starts with the same byte if its first value is long.
+            self.is_idle = matches!(self.receive().await?, end @ [END, ..] if end.len() < 9);
+        }
+        Ok((!self.is_idle).then_some(&self.packet))
+    }
+
+    /// Has the server parse and resolve one statement, without running it.
+    pub async fn prepare(&mut self, sql: &str) -> QueryResult<()> {
+        self.send_command(&[&[PREPARE], sql.as_bytes()].concat()).await?;
+        let mut answer = Fields(self.receive().await?);
+        let (Some(OK), Some(id), Some(columns), Some(parameters)) =
+            (answer.u8(), answer.array::<4>(), answer.u16(), answer.u16())
+        else {
+            return Err(self.target.malformed().into());
+        };
+        self.columns(parameters.into()).await?;
+        self.columns(columns.into()).await?;
+        // This command has no answer.
+        self.codec.reset_seq_id();
+        self.send(&[&[CLOSE_PREPARED], &id[..]].concat()).await?;
+        self.is_idle = true;
+        Ok(())
+    }
+
+    async fn columns(&mut self, count: u64) -> QueryResult<Vec<Column>> {
+        let mut columns = Vec::new();
+        for _ in 0..count {
+            let column = ParseBuf(self.receive().await?).parse(());
+            columns.push(column.map_err(|_| self.target.malformed())?);
+        }
+        if count > 0 && self.receive().await?.first() != Some(&END) {
+            return Err(self.target.malformed().into());
+        }
+        Ok(columns)
+    }
+
+    /// Sends a command that is answered with OK.
+    pub async fn command(&mut self, command: &[u8]) -> QueryResult<()> {
+        self.send_command(command).await?;
+        self.is_idle = self.receive().await?.first() == Some(&OK);
+        if self.is_idle { Ok(()) } else { Err(self.target.malformed().into()) }
+    }
+
+    pub async fn send_command(&mut self, command: &[u8]) -> Result<(), Fault> {
+        // The rest of an answer that failed, or was given up, must not pass for the next one.
+        if !std::mem::take(&mut self.is_idle) {
+            return Err(self.target.closed());
+        }
+        // A large row's buffers are not kept.
+        (self.input, self.packet) = (self.input[..].into(), Vec::new());
+        self.codec.reset_seq_id();
+        self.send(command).await
+    }
+
+    pub(super) async fn send(&mut self, mut packet: &[u8]) -> Result<(), Fault> {
+        let (target, mut output) = (&self.target, BytesMut::new());
+        self.codec.encode(&mut packet, &mut output).map_err(|error| target.io_fault(&error))?;
+        let socket = self.socket.as_mut().ok_or_else(|| target.closed())?;
+        while !output.is_empty() {
+            let sent =
+                socket.async_io_mut(Interest::WRITABLE, |socket| socket.write(&output)).await;
+            output.advance(sent.map_err(|error| target.io_fault(&error))?);
+        }
+        Ok(())
+    }
+
+    /// The next packet, unless it is an error, which ends the answer.
+    pub(super) async fn receive(&mut self) -> QueryResult<&[u8]> {
+        let Self { target, socket, codec, input, packet, .. } = self;
+        packet.clear();
+        while !codec.decode(input, packet).map_err(|error| target.io_fault(&error))? {
+            let socket = socket.as_mut().ok_or_else(|| target.closed())?;
+            let read = socket.async_io_mut(Interest::READABLE, |socket| read_into(socket, input));
+            if read.await.map_err(|error| target.io_fault(&error))? == 0 {
+                return Err(target.closed().into());
             }
-            opened => opened,
-        };
-        let conn = conn.map_err(|error| target.fault(error))?;
-        let (version, account) = (conn.server_version(), String::new());
-        let mut client = Self { version, conn, target: target.clone(), account };
-        client.check_version().await?;
-        client.execute(SETTINGS).await?;
-        let (uuid, account): (String, String) =
-            client.row("SELECT @@server_uuid, CURRENT_USER()").await?;
-        target.check_same_server(&uuid)?;
-        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-        client.account = format!("{}@{}", sql::identifier(user), sql::identifier(host));
-        Ok(client)
+        }
+        let Some((&ERROR, error)) = packet.split_first() else { return Ok(packet) };
+        self.is_idle = true;
+        let error = QueryError::parse(error, |code, message| target.server_fault(code, message));
+        Err(error.unwrap_or_else(|| target.malformed().into()))
     }
 
-    async fn check_version(&mut self) -> Result<(), Fault> {
-        let version: String = self.row("SELECT @@version LIMIT 1").await?;
-        let target = &self.target;
-        let (cause, remedy) = if version.contains("MariaDB") {
-            let cause = format!("{target} is MariaDB, whose log and GTIDs differ from MySQL's");
-            (cause, "use MySQL; MariaDB is not supported")
-        } else if self.version < VERSION_MIN {
-            (format!("{target} is version {version}"), "upgrade it to 8.0.30 or later")
-        } else {
-            return Ok(());
-        };
-        Err(Halt::new(HaltCode::SourceSettings, cause, remedy).into())
+    /// Takes the socket out of the runtime. Nothing that it has given may be left unread.
+    pub fn take_socket(&mut self) -> Result<Socket, Fault> {
+        let socket = self.socket.take().filter(|_| self.input.is_empty());
+        socket.map(AsyncFd::into_inner).ok_or_else(|| self.target.malformed())
     }
 
-    pub async fn execute(&mut self, sql: &str) -> Result<(), Fault> {
-        self.conn.query_drop(sql).await.map_err(|error| self.target.fault(error))
-    }
-
-    /// The client's own conversions panic on a row of the wrong form, and quote it.
-    pub async fn rows<T: FromRow>(&mut self, sql: &str) -> Result<Vec<T>, Fault> {
-        let rows: Vec<Row> =
-            self.conn.query(sql).await.map_err(|error| self.target.fault(error))?;
-        let convert = |row| T::from_row_opt(row).map_err(|_| self.target.malformed());
-        rows.into_iter().map(convert).collect()
-    }
-
-    pub async fn row<T: FromRow>(&mut self, sql: &str) -> Result<T, Fault> {
-        self.rows(sql).await?.pop().ok_or_else(|| self.target.malformed())
+    pub(super) fn set_socket(&mut self, socket: AsyncFd<Socket>) {
+        self.socket = Some(socket);
     }
 
     pub async fn executed(&mut self) -> Result<GtidSet, Fault> {
@@ -120,4 +250,21 @@ impl Client {
     async fn gtids(&mut self, sql: &str) -> Result<GtidSet, Fault> {
         self.row::<String>(sql).await?.parse().map_err(|_| self.target.malformed())
     }
+}
+
+/// Says goodbye if that takes no waiting, so that the server does not count an aborted client.
+impl Drop for Client {
+    fn drop(&mut self) {
+        if let Some(socket) = self.socket.as_mut().filter(|_| self.is_idle) {
+            let _ = socket.get_mut().write(&[1, 0, 0, 0, QUIT]);
+        }
+    }
+}
+
+fn read_into(socket: &mut Socket, input: &mut BytesMut) -> io::Result<usize> {
+    let start = input.len();
+    input.resize(start + READ_BYTES, 0);
+    let read = socket.read(&mut input[start..]);
+    input.truncate(start + read.as_ref().unwrap_or(&0));
+    read
 }

@@ -51,6 +51,17 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// A value of a row in the text protocol, in which the inner `None` is NULL.
+    #[inline]
+    pub fn value(&mut self) -> Option<Option<&'a [u8]>> {
+        const NULL: u8 = 251;
+        if self.0.first() == Some(&NULL) {
+            return self.u8().map(|_| None);
+        }
+        let length = self.packed()?.try_into().ok()?;
+        self.take(length).map(Some)
+    }
+
     /// The integer of the newer events, whose lowest bits count its bytes in unary.
     pub fn varying(&mut self) -> Option<u64> {
         match self.0.first()?.trailing_ones() as usize + 1 {

@@ -1,12 +1,15 @@
 //! Connections to the server: the protocol, TLS, and what its errors mean.
+//!
+//! There is one client, for queries and for the binlog. A library's would inflate a compressed
+//! transaction in memory, check no checksum, and be unable to ask by tagged GTIDs.
 
 pub(crate) mod blocking_client;
 pub(crate) mod client;
 pub(crate) mod fields;
-pub(crate) mod packets;
+mod login;
 pub(crate) mod pool;
+mod primary;
 pub(crate) mod socket;
 pub(crate) mod sql;
 pub(crate) mod target;
-pub(crate) mod tls;
-pub(crate) mod wire;
+mod tls;

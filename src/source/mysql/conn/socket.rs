@@ -1,10 +1,16 @@
-//! The stream's socket. It blocks, on a thread of its own, and is read in large pieces.
+//! A connection's socket, with or without TLS, which is read in large pieces.
+//!
+//! It does not block while the runtime drives it, for the login and for queries. The binlog's
+//! thread then takes it and has it block.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::net::TcpStream;
+use std::os::fd::{AsRawFd, RawFd};
 
-use openssl::ssl::{Ssl, SslStream};
+use openssl::ssl::{ErrorCode, Ssl, SslStream};
+use openssl::x509::X509VerifyResult;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -14,29 +20,39 @@ pub(crate) enum Socket {
 }
 
 /// The buffer lies beneath TLS, which would otherwise make two calls for each record.
-#[derive(Debug)]
+
 pub(crate) struct Tcp {
     reader: BufReader<TcpStream>,
     has_waited: bool,
 }
 
 impl Socket {
-    pub fn open(host: &str, port: u16, timeout: Duration) -> io::Result<Self> {
-        let mut opened = Err(ErrorKind::AddrNotAvailable.into());
-        for address in (host, port).to_socket_addrs()? {
-            opened = opened.or_else(|_: io::Error| TcpStream::connect_timeout(&address, timeout));
-        }
-        let stream = opened?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(timeout))?;
-        stream.set_write_timeout(Some(timeout))?;
-        let reader = BufReader::with_capacity(READ_BYTES, stream);
-        Ok(Self::Plain(Tcp { reader, has_waited: false }))
+    pub fn new(stream: TcpStream) -> Self {
+        Self::Plain(Tcp { reader: BufReader::with_capacity(READ_BYTES, stream), has_waited: false })
     }
 
-    pub fn secure(self, session: Ssl) -> Result<Self, String> {
+    /// Has the current runtime tell when it is ready.
+    pub fn register(self) -> io::Result<AsyncFd<Self>> {
+        // SAFETY: A socket owns its one descriptor, and closes it only when it is dropped.
+        Ok(unsafe { AsyncFd::register(self) }?)
+    }
+
+    /// The handshake is still to be made.
+    pub fn secure(self, session: Ssl) -> io::Result<Self> {
         let Self::Plain(tcp) = self else { return Ok(self) };
-        session.connect(tcp).map(Self::Secure).map_err(|error| error.to_string())
+        Ok(Self::Secure(SslStream::new(session, tcp)?))
+    }
+
+    /// What the handshake waits for; `None` once it is done.
+    pub fn continue_handshake(&mut self) -> io::Result<Option<Interest>> {
+        let Self::Secure(secure) = self else { return Ok(None) };
+        let Err(error) = secure.connect() else { return Ok(None) };
+        match (error.code(), secure.ssl().verify_result()) {
+            (ErrorCode::WANT_READ, _) => Ok(Some(Interest::READABLE)),
+            (ErrorCode::WANT_WRITE, _) => Ok(Some(Interest::WRITABLE)),
+            (_, X509VerifyResult::OK) => Err(io::Error::other(error)),
+            (_, reason) => Err(io::Error::other(format!("{error}: {reason}"))),
+        }
     }
 
     pub fn stream(&self) -> &TcpStream {
@@ -62,6 +78,12 @@ impl Socket {
             Self::Plain(tcp) => &mut tcp.has_waited,
             Self::Secure(secure) => &mut secure.get_mut().has_waited,
         })
+    }
+}
+
+impl AsRawFd for Socket {
+    fn as_raw_fd(&self) -> RawFd {
+        self.stream().as_raw_fd()
     }
 }
 
@@ -93,9 +115,6 @@ impl Read for Tcp {
         loop {
             return match self.reader.read(buffer) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    Err(io::Error::new(ErrorKind::TimedOut, "the connection has gone silent"))
-                }
                 read => read,
             };
         }

@@ -14,3 +14,9 @@ pub(crate) fn table(name: &TableName) -> String {
 pub(crate) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
+
+/// The condition that picks a table in a view of `information_schema`.
+pub(crate) fn is_table(name: &TableName) -> String {
+    let (schema, table) = (literal(&name.schema), literal(&name.table));
+    format!("TABLE_SCHEMA = {schema} AND TABLE_NAME = {table}")
+}

@@ -1,47 +1,40 @@
 //! The server that we connect to, and what its errors mean for the pipeline.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::OnceLock;
 
-use mysql_async::{DriverError, Error, IoError};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::client::Client;
 use super::sql;
-use super::tls::Tls;
-use crate::config::{ConnectorConfig, Host, MysqlConfig};
+
+use crate::config::{Host, MysqlConfig};
 use crate::model::{Fault, Halt, HaltCode};
-use crate::source::driver::primary_discovery::{self, Candidate, Role};
+use crate::net::{TlsClient, TlsRefusal};
 
 /// One is made for each attempt, all of whose connections must reach the same server.
 pub(crate) struct Target {
     pub config: MysqlConfig,
     pub connector: String,
     pub host: Host,
-    pub tls: Arc<Tls>,
+    /// `None` if TLS is disabled.
+    pub(super) tls: Option<TlsClient>,
     server_uuid: OnceLock<String>,
 }
 
 impl Target {
-    /// Of several hosts, the primary.
-    pub async fn find(
-        connector: &ConnectorConfig,
-        settings: &MysqlConfig,
-    ) -> Result<Arc<Self>, Fault> {
-        let first = Self {
-            config: settings.clone(),
-            connector: connector.name.clone(),
-            host: settings.hosts[0].clone(),
-            tls: Arc::new(Tls::load(&settings.tls)?),
-            server_uuid: OnceLock::new(),
-        };
-        primary_discovery::elect(first).await
+    pub(super) fn new(
+        config: &MysqlConfig,
+        connector: &str,
+        host: &Host,
+        tls: Option<TlsClient>,
+    ) -> Self {
+        let (config, connector, host) = (config.clone(), connector.to_owned(), host.clone());
+        Self { config, connector, host, tls, server_uuid: OnceLock::new() }
     }
 
-    /// What our stream calls itself. The server ends an older stream that has the same, which is
-    /// how we tell our own zombie from another replica, and get rid of it.
+    /// Our stream's replica UUID. It tells an earlier instance of this connector from another
+    /// replica, and the server ends an older stream that has the same.
     pub fn replica_uuid(&self) -> Uuid {
         let hash = Sha256::digest(format!("rowferry {} {}", self.config.server_id, self.connector));
         Uuid::from_slice(&hash[..size_of::<Uuid>()]).unwrap_or_default()
@@ -84,22 +77,27 @@ impl Target {
         Halt::new(HaltCode::AuthFailed, cause, remedy).into()
     }
 
-    /// The client's own messages can quote a row or a packet, so none is passed on.
-    pub fn fault(&self, error: Error) -> Fault {
-        match error {
-            Error::Server(answer) => self.server_fault(answer.code, &answer.message),
-            Error::Io(IoError::Io(error)) => self.io_fault(&error),
-            Error::Io(IoError::Tls(error)) => self.io_fault(&error),
-            Error::Driver(DriverError::ConnectionClosed) => {
-                self.unreachable("it closed the connection")
-            }
-            Error::Driver(DriverError::NoClientSslFlagFromServer) => self.lacks_tls(),
-            Error::Driver(
-                DriverError::UnknownAuthPlugin { .. }
-                | DriverError::CleartextPluginDisabled
-                | DriverError::MysqlOldPasswordDisabled,
-            ) => self.unsupported_authentication(),
-            Error::Driver(_) | Error::Other(_) | Error::Url(_) => self.malformed(),
+    pub fn closed(&self) -> Fault {
+        self.unreachable("it closed the connection")
+    }
+
+    pub fn no_answer(&self) -> Fault {
+        Fault::Unreachable(format!("{self} does not answer"))
+    }
+
+    pub fn lacks_tls(&self) -> Fault {
+        let cause = format!("{self} does not offer TLS, which database.ssl.mode demands");
+        let remedy = "give the server a certificate, or set database.ssl.mode=preferred";
+        Halt::new(HaltCode::BadConfig, cause, remedy).into()
+    }
+
+    /// A broken connection, unless one side has refused the other's certificate.
+    pub fn io_fault(&self, error: &dyn fmt::Display) -> Fault {
+        let (trust, identity) = ("database.ssl.truststore", "database.ssl.keystore");
+        match TlsRefusal::of(&error.to_string()) {
+            // The server has offered TLS on this port, so these are stray bytes, as a KILL can leave.
+            Some(TlsRefusal::NotTls) | None => self.unreachable(error),
+            Some(refusal) => refusal.halt(&self.to_string(), trust, identity).into(),
         }
     }
 
@@ -131,38 +129,6 @@ impl Target {
             _ if is_about_the_connection(code) => Fault::Unreachable(cause),
             _ => Fault::Retriable(halt(HaltCode::SourceFailed, "see the server's log")),
         }
-    }
-}
-
-impl Candidate for Target {
-    fn host(&self) -> &Host {
-        &self.host
-    }
-
-    fn hosts(&self) -> &[Host] {
-        &self.config.hosts
-    }
-
-    fn at(&self, host: &Host) -> Self {
-        Self {
-            config: self.config.clone(),
-            connector: self.connector.clone(),
-            host: host.clone(),
-            tls: self.tls.clone(),
-            server_uuid: OnceLock::new(),
-        }
-    }
-
-    fn patience(&self) -> Duration {
-        self.config.connect_timeout
-    }
-
-    async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
-        let mut client = Client::connect(self).await?;
-        if client.row("SELECT @@GLOBAL.read_only OR @@GLOBAL.innodb_read_only").await? {
-            return Ok(Role::Replica);
-        }
-        Ok(Role::Primary { history: client.executed().await?.count() })
     }
 }
 

@@ -25,11 +25,6 @@ pub(super) async fn collations(
     Ok(rows.map(|(id, name, bytes_max)| (id, (name, bytes_max))).collect())
 }
 
-fn is_table(name: &TableName) -> String {
-    let (schema, table) = (sql::literal(&name.schema), sql::literal(&name.table));
-    format!("TABLE_SCHEMA = {schema} AND TABLE_NAME = {table}")
-}
-
 /// In row order; none if there is no such table. A type that we do not know is an error in its place.
 pub(super) async fn columns(
     client: &mut Client,
@@ -52,7 +47,7 @@ pub(super) async fn columns(
          FROM information_schema.COLUMNS LEFT JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME)
          WHERE {0} AND EXISTS (SELECT 1 FROM information_schema.TABLES WHERE {0} AND TABLE_TYPE = 'BASE TABLE')
          ORDER BY ORDINAL_POSITION",
-        is_table(name)
+        sql::is_table(name)
     );
     let listed = |fields: Fields| {
         let (column, declared, nullable, default, extra, charset, bytes_max, collation, is_key) =
@@ -92,7 +87,7 @@ pub(super) async fn key(
     let sql = format!(
         "SELECT INDEX_NAME, SEQ_IN_INDEX, COLUMN_NAME FROM information_schema.STATISTICS
          WHERE {} AND NON_UNIQUE = 0",
-        is_table(name)
+        sql::is_table(name)
     );
     let parts: Vec<(String, u32, Option<String>)> = client.rows(&sql).await?;
     let marked = columns.iter().filter(|listed| listed.is_key).count();
@@ -111,7 +106,7 @@ pub(super) async fn key(
         return Ok(candidates.remove_entry("PRIMARY").or(candidates.pop_first()));
     }
     // Only this has the order in which they were declared. Its third column is the index's name.
-    let declared: Vec<mysql_async::Row> =
+    let declared: Vec<mysql_common::Row> =
         client.rows(&format!("SHOW INDEX FROM {}", sql::table(name))).await?;
     let mut names = declared.iter().filter_map(|row| row.get_opt::<String, _>(2)?.ok());
     Ok(names.find_map(|name| candidates.remove_entry(&name)))

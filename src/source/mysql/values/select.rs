@@ -9,6 +9,7 @@ use super::input::malformed;
 use super::numbers::{append_bits, append_bytes, append_float, append_vector, without_padding};
 use crate::model::{Column, Fault, Halt, RowPage, SqlType, Table, TableName, Value};
 use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::fields::Fields;
 use crate::source::mysql::conn::sql;
 
 #[derive(Clone)]
@@ -93,14 +94,10 @@ impl Description {
     }
 
     /// `row` is an answer to [`select_list`](Self::select_list) in the text protocol.
-    pub fn append(&self, row: &mysql_async::Row, page: &mut RowPage) -> Result<(), Halt> {
-        let text = |index| match row.as_ref(index)? {
-            mysql_async::Value::NULL => Some(None),
-            mysql_async::Value::Bytes(text) => Some(Some(text.as_slice())),
-            _ => None,
-        };
+    pub fn append(&self, row: &[u8], page: &mut RowPage) -> Result<(), Halt> {
+        let mut row = Fields(row);
         for (index, reading) in self.readings.iter().enumerate() {
-            let is_read = text(index).and_then(|text| match text {
+            let is_read = row.value().and_then(|text| match text {
                 Some(text) => {
                     Value::pack_written(&mut page.packed, |out| reading.append(out, text))
                 }

@@ -1,43 +1,46 @@
-//! Dividing a table into ranges of keys that can be read side by side.
+//! The queries that plan a table's backfill: a sample of its keys, and the writers to wait for.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use super::select::Select;
 use crate::model::{Key, ReadRequest, TableName};
+use crate::source::driver::key_ranges::{KeyIndex, quantiles};
 use crate::source::postgres::catalog::partitions::FAMILY;
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::client::{Client, QueryError, QueryResult};
 use crate::source::postgres::conn::copy::Copy;
 
 /// A table of fewer pages is read as one range.
 const PAGES_TO_DIVIDE: f64 = 256.0;
 const PAGES_TO_SAMPLE: f64 = 128.0;
 
-/// The last key of each range of a table, or of one partition. `stored_in` is the id of whichever it is.
-pub(crate) async fn divide(
-    client: &mut Client,
-    select: &Select,
-    stored_in: u32,
-    ranges_max: usize,
-) -> QueryResult<Vec<Key>> {
-    let columns: Vec<_> = (0..select.key_length()).collect();
-    let Some(largest) = Copy::all(client, &select.largest_key(), columns.len()).await?.pop() else {
-        return Ok(Vec::new());
-    };
-    let (largest, mut ends) = (largest.key(&columns), Vec::new());
-    let size =
-        "SELECT pg_catalog.pg_relation_size($1::oid)::float8 / current_setting('block_size')::int";
-    let pages: f64 = client.value(size, &[&stored_in]).await?;
-    if ranges_max > 1 && pages >= PAGES_TO_DIVIDE {
-        let sample = select.sample_keys(100.0 * PAGES_TO_SAMPLE / pages, &largest);
-        let sample = Copy::all(client, &sample, columns.len()).await?;
-        let quantiles =
-            (1..ranges_max).filter_map(|part| sample.get(part * sample.len() / ranges_max));
-        ends.extend(quantiles.map(|row| row.key(&columns)));
-        ends.dedup();
+pub(super) struct SampledIndex<'a> {
+    pub client: &'a mut Client,
+    pub select: &'a Select,
+    /// The id of the table or partition that is read.
+    pub stored_in: u32,
+}
+
+impl KeyIndex for SampledIndex<'_> {
+    type Error = QueryError;
+
+    async fn last_key(&mut self) -> QueryResult<Option<Key>> {
+        let columns = Vec::from_iter(0..self.select.key_length());
+        let rows = Copy::all(self.client, &self.select.largest_key(), columns.len()).await?;
+        Ok(rows.last().map(|row| row.key(&columns)))
     }
-    ends.push(largest);
-    Ok(ends)
+
+    async fn split_keys(&mut self, last: &Key, parts: usize) -> QueryResult<Vec<Key>> {
+        let size = "SELECT pg_catalog.pg_relation_size($1::oid)::float8 / current_setting('block_size')::int";
+        let pages: f64 = self.client.value(size, &[&self.stored_in]).await?;
+        if pages < PAGES_TO_DIVIDE {
+            return Ok(Vec::new());
+        }
+        let columns = Vec::from_iter(0..self.select.key_length());
+        let sample = self.select.sample_keys(100.0 * PAGES_TO_SAMPLE / pages, last);
+        let sample = Copy::all(self.client, &sample, columns.len()).await?;
+        Ok(quantiles(&sample, parts).map(|row| row.key(&columns)).collect())
+    }
 }
 
 /// The transactions that were writing to a table when its plan was first asked for.

@@ -8,13 +8,14 @@ use super::ranges::EarlyWriters;
 use super::scan::{Done, Scan};
 use super::select::Select;
 use crate::config::ConnectorConfig;
-use crate::model::{Fault, ReadOutcome, ReadRequest, Scope};
+use crate::model::{Blocker, Fault, ReadOutcome, ReadRequest, Scope, TableName};
 use crate::source::driver::lock_waits::{self, LOOK_INTERVAL};
 use crate::source::driver::selection;
-use crate::source::postgres::catalog::access::{self, Access};
-use crate::source::postgres::catalog::{partitions, published};
+use crate::source::postgres::catalog::access::Access;
+use crate::source::postgres::catalog::partitions::FAMILY;
+use crate::source::postgres::catalog::published;
 use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+
 use crate::source::postgres::conn::target::Target;
 use crate::source::postgres::conn::watermarks::Watermarks;
 use crate::source::spill::SpillArea;
@@ -80,9 +81,9 @@ impl Readers {
             {
                 ReadOutcome::KeyChanged.into()
             }
-            // Another server's trouble must not stop this one's other tables.
+            // A foreign server's failure must not stop this one's other tables.
             Some(Err(error)) if error.answer.is_some() => {
-                match partitions::blame_foreign(&mut client, &request.table, error.code()).await {
+                match blame_foreign(&mut client, &request.table, error.code()).await {
                     Ok(Some(blocker)) => return Ok(ReadOutcome::Denied(blocker)),
                     _ => return Err(error.into()),
                 }
@@ -128,15 +129,12 @@ impl Readers {
 
     async fn read_with(&self, client: &mut Client, request: &ReadRequest) -> QueryResult<Done> {
         let (name, busy) = (&request.table, || Ok(ReadOutcome::Busy.into()));
-        let Some(mut access) = Access::of(client, name).await? else { return busy() };
+        let Some(access) = Access::of(client, name).await? else { return busy() };
         if let Some(blocker) = access.blocker() {
             return Ok(ReadOutcome::Denied(blocker).into());
         }
-        let lock = match access.may_lock {
-            true => sql::lock(name),
-            false => format!("SELECT FROM ONLY {} LIMIT 0", sql::table(name)),
-        };
-        let mut view = self.watermarks.begin(client, &lock).await?;
+        let lock = access.lock_statement();
+        let (mut view, mut is_exact) = self.watermarks.begin(client, &lock).await?;
         if let Scope::Plan { await_writers: true, .. } = request.scope {
             // Only those that write once it is published are sure to be in the log.
             let Some(table) = published::by_name(client, &self.publications, name).await? else {
@@ -148,42 +146,31 @@ impl Readers {
             }
             // They may have ended since the snapshot was taken.
             client.execute("ROLLBACK").await?;
-            view = self.watermarks.begin(client, &lock).await?;
+            (view, is_exact) = self.watermarks.begin(client, &lock).await?;
         }
         for tries in 0.. {
-            if view.is_exact || !matches!(request.scope, Scope::Whole) {
+            if is_exact || !matches!(request.scope, Scope::Whole) {
                 break;
             } else if tries == EXACT_VIEW_TRIES {
                 return busy();
             }
             client.execute("ROLLBACK").await?;
-            view = self.watermarks.begin(client, &lock).await?;
+            (view, is_exact) = self.watermarks.begin(client, &lock).await?;
         }
         let Some(published) = published::by_name(client, &self.publications, name).await? else {
             return busy();
         };
-        if !access.may_lock && !access::is_as_in_snapshot(client, published.id).await? {
-            return busy();
-        }
-        if access.has_row_security {
-            // Under the lock, no policy can change any more.
-            let Some(under_lock) = Access::of(client, name).await? else { return busy() };
-            access = under_lock;
-            client.execute("SET LOCAL row_security = on").await?;
-        }
+        let Some(access) = access.under_lock(client, published.id).await? else { return busy() };
         if let Some(blocker) = access.blocker_for(&published.table, &self.config.records.columns) {
             return Ok(ReadOutcome::Denied(blocker).into());
         }
         let config = &self.config.backfill;
-        let configured = config.conditions.of(name).filter(|_| request.is_automatic);
-        let filter = request.filter.as_deref().or(configured);
+        selection::check_filterable(config, request, &published.table)?;
+        let filter = selection::filter_of(config, request);
         let select = Select::new(client, &published, filter, &access.closed).await?;
         let scan = Scan { config, area: &self.area, published: &published, select };
         let Some(filter) = filter else { return scan.run(client, request, view).await };
-        if configured.is_some() && published.table.key.is_empty() {
-            return Err(selection::keyless_condition(name).into());
-        }
-        // Stored State is checked like any other input, each time that it is used.
+        // A filter may come from stored state, so it is checked each time that it is used.
         if let Some(objection) = filter::objection(client, name, filter).await? {
             return Ok(ReadOutcome::BadFilter(objection).into());
         }
@@ -194,4 +181,24 @@ impl Readers {
             done => done,
         }
     }
+}
+
+/// After a read has failed with this SQLSTATE: the blocker, if a partition is a foreign table.
+async fn blame_foreign(
+    client: &mut Client,
+    name: &TableName,
+    code: &str,
+) -> QueryResult<Option<Blocker>> {
+    client.execute("ROLLBACK").await?;
+    let Some(id) = published::find(client, name).await? else { return Ok(None) };
+    let has_foreign = format!(
+        "{FAMILY} SELECT EXISTS (
+            SELECT FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'f')"
+    );
+    Ok(client.value::<bool>(&has_foreign, &[&id]).await?.then(|| {
+        Blocker::new(
+            format!("{name} has a foreign partition, and cannot be read (SQLSTATE {code})"),
+            "make its server reachable, or detach that partition",
+        )
+    }))
 }

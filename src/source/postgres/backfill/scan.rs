@@ -2,19 +2,18 @@
 
 use std::time::Duration;
 
-use super::ranges;
+use super::ranges::SampledIndex;
 use super::select::Select;
 use crate::config::BackfillConfig;
-use crate::model::{
-    Blocker, Chunk, ChunkRows, Key, KeyRange, Plan, ReadOutcome, ReadRequest, Row, Scope,
-};
+use crate::model::{Blocker, ChunkRows, Plan, ReadOutcome, ReadRequest, Row, Scope};
+use crate::source::driver::chunks::{self, View};
+use crate::source::driver::key_ranges;
 use crate::source::postgres::catalog::access;
 use crate::source::postgres::catalog::partitions::{self, KEYS_PER_STATEMENT};
 use crate::source::postgres::catalog::published::Published;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::copy::Copy;
 use crate::source::postgres::conn::sql;
-use crate::source::postgres::conn::watermarks::View;
 use crate::source::spill::{KeylessRows, SpillArea};
 
 pub(crate) struct Scan<'a> {
@@ -52,30 +51,30 @@ impl Scan<'_> {
         view: View,
     ) -> QueryResult<Done> {
         let table = &self.published.table;
-        let fits = |key: &Key| key.0.len() == table.key.len();
+        if chunks::has_key_changed(&request.scope, table, &self.published.key_shape) {
+            return Ok(ReadOutcome::KeyChanged.into());
+        }
         let (statements, rows_max) = match &request.scope {
             Scope::Plan { ranges_max, .. } => {
                 return Ok(self.plan(client, request.partition, *ranges_max).await?.into());
             }
-            Scope::Range { key_shape, range, rows_max }
-                if *key_shape == self.published.key_shape =>
-            {
+            Scope::Range { range, rows_max, .. } => {
                 match self.open(client, range.partition.or(request.partition)).await? {
-                    // The extra row tells a full chunk from the last one.
-                    Part::Open(select) => (vec![select.range(range, rows_max + 1)], *rows_max),
+                    Part::Open(select) => {
+                        (vec![select.range(range, chunks::limit(*rows_max))], *rows_max)
+                    }
                     Part::Gone => (Vec::new(), 0),
                     Part::Closed(outcome) => return Ok(outcome.into()),
                 }
             }
-            Scope::Keys(keys) if keys.iter().all(fits) => {
+            Scope::Keys(keys) => {
                 let size =
                     if self.published.is_partitioned { KEYS_PER_STATEMENT } else { usize::MAX };
                 (keys.chunks(size).map(|keys| self.select.keys(keys)).collect(), keys.len())
             }
-            Scope::Whole if table.key.is_empty() => {
+            Scope::Whole => {
                 return Ok(self.whole(client, request.partition, view).await?.into());
             }
-            _ => return Ok(ReadOutcome::KeyChanged.into()),
         };
         let (mut rows, mut is_last, mut is_cut) = (Vec::new(), true, false);
         if statements.len() > 1 {
@@ -102,8 +101,9 @@ impl Scan<'_> {
             rows.truncate(rows_max);
             is_last = false;
         }
-        let resume_after = rows.last().filter(|_| !is_last).map(|row| row.key(&table.key));
-        Ok(Done { outcome: self.chunk(view, ChunkRows::Memory(rows), resume_after), is_cut })
+        let cursor = chunks::cursor(&rows, is_last, table);
+        let outcome = view.chunk(table, self.published.id, ChunkRows::Memory(rows), cursor);
+        Ok(Done { outcome, is_cut })
     }
 
     async fn plan(
@@ -127,8 +127,8 @@ impl Scan<'_> {
                 }
                 Part::Open(select) => {
                     let stored_in = partition.unwrap_or(self.published.id);
-                    let ends = ranges::divide(client, &select, stored_in, ranges_max).await?;
-                    ranges.extend(KeyRange::ending_at(ends, partition));
+                    let index = SampledIndex { client, select: &select, stored_in };
+                    ranges.extend(key_ranges::divide(index, partition, ranges_max).await?);
                 }
                 Part::Gone => {}
                 Part::Closed(outcome) => return Ok(outcome),
@@ -163,7 +163,7 @@ impl Scan<'_> {
             }
             partitions::release(client).await?;
         }
-        Ok(self.chunk(view, spill.finish()?, None))
+        Ok(view.chunk(table, self.published.id, spill.finish()?, None))
     }
 
     /// The partitions to read in turn, whose locks can each be released; `None` is the table itself.
@@ -200,18 +200,6 @@ impl Scan<'_> {
         Ok(match access::is_as_in_snapshot(client, id).await? {
             true => Part::Open(select),
             false => Part::Closed(ReadOutcome::Busy),
-        })
-    }
-
-    fn chunk(&self, view: View, rows: ChunkRows, resume_after: Option<Key>) -> ReadOutcome {
-        ReadOutcome::Chunk(Chunk {
-            table: self.published.table.clone(),
-            table_id: self.published.id,
-            rows,
-            resume_after,
-            snapshot: view.snapshot,
-            high_watermark: view.high,
-            read_at_micros: view.taken_at_micros,
         })
     }
 }

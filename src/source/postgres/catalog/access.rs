@@ -27,11 +27,11 @@ pub(crate) struct Access {
     role: String,
     may_use_schema: bool,
     /// Whether it has `SELECT` on the table, and not only on columns. `LOCK TABLE` needs that.
-    pub may_lock: bool,
+    may_lock: bool,
     may_read_any: bool,
     /// The columns that it may not read.
     pub closed: Vec<String>,
-    pub has_row_security: bool,
+    has_row_security: bool,
     policies_show_all: bool,
 }
 
@@ -49,6 +49,29 @@ impl Access {
             has_row_security: row.get(4),
             policies_show_all: row.get(5),
         }))
+    }
+
+    /// The statement that keeps the table from schema changes until its transaction ends.
+    pub fn lock_statement(&self) -> String {
+        let table = sql::table(&self.name);
+        match self.may_lock {
+            // With its partitions, each would take a place in the server's lock table.
+            true => format!("LOCK TABLE ONLY {table} IN ACCESS SHARE MODE NOWAIT"),
+            false => format!("SELECT FROM ONLY {table} LIMIT 0"),
+        }
+    }
+
+    /// Readies a transaction that has run the lock statement for reading the table. `None` if the
+    /// table changed before the lock was taken.
+    pub async fn under_lock(self, client: &mut Client, table: u32) -> QueryResult<Option<Self>> {
+        if !self.may_lock && !is_as_in_snapshot(client, table).await? {
+            return Ok(None);
+        } else if !self.has_row_security {
+            return Ok(Some(self));
+        }
+        client.execute("SET LOCAL row_security = on").await?;
+        // Under the lock, no policy can change any more.
+        Self::of(client, &self.name).await
     }
 
     /// What keeps every column, or some rows, from being read.

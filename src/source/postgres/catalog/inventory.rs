@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::partitions::IS_IDENTITY;
 use super::publications::{self, Publication};
 use crate::config::ConnectorConfig;
 use crate::model::{
@@ -13,7 +14,8 @@ use crate::source::postgres::conn::client::{Client, QueryResult};
 /// does, the server refuses the application's UPDATE and DELETE. From version 18 it also refuses
 /// them if the identity has a generated column that the publication leaves out; `$1` lists the
 /// kinds that are.
-const TABLES: &str = "
+fn tables_query() -> String {
+    format!("
     SELECT c.oid, n.nspname::text, c.relname::text, c.relkind = 'p',
            (SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
            (c.relreplident = 'f' OR i.indexrelid IS NOT NULL) AND (cardinality($1::text[]) = 0 OR NOT EXISTS (
@@ -35,8 +37,9 @@ const TABLES: &str = "
     FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_catalog.pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
-         AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END
-    WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND c.oid >= 16384";
+         AND {IS_IDENTITY}
+    WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND c.oid >= 16384")
+}
 
 /// Citus's table of the tables whose rows are in shards.
 const HAS_SHARDS: &str =
@@ -107,7 +110,7 @@ impl Inventory {
             (true, false) => &["v", "s"],
         };
         let mut entries = HashMap::new();
-        for row in client.rows(TABLES, &[&left_out]).await? {
+        for row in client.rows(&tables_query(), &[&left_out]).await? {
             let count = |column| u64::try_from(row.get::<_, i64>(column)).unwrap_or_default();
             let entry = Entry {
                 id: row.get(0),

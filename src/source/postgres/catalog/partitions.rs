@@ -3,9 +3,7 @@
 //! A statement locks each partition that it may touch, with all its indexes, and the server's lock
 //! table is small and shared with the application. `pg_partition_tree` locks them all too.
 
-use crate::model::{Blocker, TableName};
 use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
 
 /// Each key may lie in another partition.
 pub(crate) const KEYS_PER_STATEMENT: usize = 32;
@@ -65,26 +63,6 @@ pub(crate) async fn find(
     }))
 }
 
-/// After a read has failed with this SQLSTATE: the obstacle, if a partition is a foreign table.
-pub(crate) async fn blame_foreign(
-    client: &mut Client,
-    name: &TableName,
-    code: &str,
-) -> QueryResult<Option<Blocker>> {
-    client.execute("ROLLBACK").await?;
-    let id: u32 = client.value("SELECT $1::text::regclass::oid", &[&sql::table(name)]).await?;
-    let has_foreign = format!(
-        "{FAMILY} SELECT EXISTS (
-            SELECT FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'f')"
-    );
-    Ok(client.value::<bool>(&has_foreign, &[&id]).await?.then(|| {
-        Blocker::new(
-            format!("{name} has a foreign partition, and cannot be read (SQLSTATE {code})"),
-            "make its server reachable, or detach that partition",
-        )
-    }))
-}
-
 /// Whether `readers` statements over all the partitions would take half of the lock table.
 pub(crate) async fn crowd_lock_table(
     client: &mut Client,
@@ -111,7 +89,7 @@ pub(crate) async fn log_whole_rows(client: &mut Client, table: u32) -> QueryResu
 }
 
 /// Whether index `i` is the replica identity of table `c`.
-const IS_IDENTITY: &str =
+pub(super) const IS_IDENTITY: &str =
     "CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END";
 
 /// The columns that identify a row in every one of the partitions, if a publication sends their

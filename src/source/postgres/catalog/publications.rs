@@ -5,8 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::inventory::Entry;
-use crate::model::{Halt, HaltCode, SourceIdentity};
+use crate::source::postgres::conn::target::START_AFRESH;
+
+use crate::model::{Halt, HaltCode, SourceIdentity, TableName};
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::sql;
 
@@ -164,12 +165,7 @@ pub(crate) async fn load_all(
             Some(_) => continue,
         };
         let cause = format!("publication {name} has been {fate} cannot be decoded");
-        return Err(Halt::new(
-            HaltCode::Publication,
-            cause,
-            crate::source::postgres::setup::slot::START_AFRESH,
-        )
-        .into());
+        return Err(Halt::new(HaltCode::Publication, cause, START_AFRESH).into());
     }
     Ok(publications)
 }
@@ -195,20 +191,12 @@ pub(crate) fn comment(name: &str, comment: &str) -> String {
     format!("COMMENT ON PUBLICATION {} IS {}", sql::identifier(name), sql::literal(comment))
 }
 
-pub(crate) fn add(name: &str, table: &Entry) -> String {
-    format!(
-        "ALTER PUBLICATION {} ADD TABLE ONLY {}",
-        sql::identifier(name),
-        sql::table(&table.name)
-    )
+pub(crate) fn add(name: &str, table: &TableName) -> String {
+    format!("ALTER PUBLICATION {} ADD TABLE ONLY {}", sql::identifier(name), sql::table(table))
 }
 
-pub(crate) fn remove(name: &str, table: &Entry) -> String {
-    format!(
-        "ALTER PUBLICATION {} DROP TABLE ONLY {}",
-        sql::identifier(name),
-        sql::table(&table.name)
-    )
+pub(crate) fn remove(name: &str, table: &TableName) -> String {
+    format!("ALTER PUBLICATION {} DROP TABLE ONLY {}", sql::identifier(name), sql::table(table))
 }
 
 /// Runs the statements as one transaction, which ends with `end`.

@@ -1,4 +1,4 @@
-//! A query connection's socket, which reads a long answer in gulps.
+//! A query connection's socket, which reads a long answer in large batches.
 //!
 //! The server writes 8 kB at a time. Waking for each write costs about as much as parsing it.
 
@@ -7,17 +7,17 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
 use crate::config::Host;
+use crate::net::dial::dial;
 
 const DEAD_AFTER: Duration = Duration::from_secs(30);
 const SERVER_WRITE_BYTES: usize = 8 << 10;
-const GULP_BYTES: usize = 256 << 10;
-const GULP_PAUSE: Duration = Duration::from_millis(1);
+const BATCH_BYTES: usize = 256 << 10;
+const BATCH_PAUSE: Duration = Duration::from_millis(1);
 
 pub(crate) struct QuerySocket {
     tcp: BufReader<TcpStream>,
@@ -26,12 +26,8 @@ pub(crate) struct QuerySocket {
 
 impl QuerySocket {
     pub async fn dial(host: &Host) -> io::Result<Self> {
-        let tcp = TcpStream::connect((host.name.as_str(), host.port)).await?;
-        tcp.set_nodelay(true)?;
-        SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(DEAD_AFTER / 3))?;
-        #[cfg(target_os = "linux")]
-        SockRef::from(&tcp).set_tcp_user_timeout(Some(DEAD_AFTER))?;
-        Ok(Self { tcp: BufReader::with_capacity(GULP_BYTES, tcp), pause: None })
+        let tcp = dial(&host.name, host.port, Some(DEAD_AFTER)).await?;
+        Ok(Self { tcp: BufReader::with_capacity(BATCH_BYTES, tcp), pause: None })
     }
 }
 
@@ -47,8 +43,8 @@ impl AsyncRead for QuerySocket {
                 self.pause = None;
             }
             let count = ready!(Pin::new(&mut self.tcp).poll_fill_buf(context))?.len();
-            if (SERVER_WRITE_BYTES..GULP_BYTES).contains(&count) {
-                self.pause = Some(Box::pin(tokio::time::sleep(GULP_PAUSE)));
+            if (SERVER_WRITE_BYTES..BATCH_BYTES).contains(&count) {
+                self.pause = Some(Box::pin(tokio::time::sleep(BATCH_PAUSE)));
             }
         }
         Pin::new(&mut self.tcp).poll_read(context, output)

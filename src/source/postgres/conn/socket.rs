@@ -1,7 +1,7 @@
 //! The replication connection's socket, with or without TLS.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 
 use bytes::BytesMut;
 use openssl::hash::MessageDigest;
@@ -11,17 +11,20 @@ use postgres_protocol::message::frontend;
 
 use super::target::{CONNECT_TIMEOUT, Target};
 use super::tls::{Encryption, Failure};
-use super::wire::READ_BYTES;
 use crate::model::Fault;
+use crate::net::dial::dial_blocking;
+
+pub(crate) const READ_BYTES: usize = 512 << 10;
 
 pub(crate) enum Socket {
     Plain(TcpStream),
-    Tls(SslStream<Inlet>),
+    Tls(SslStream<BufferedTcp>),
 }
 
 impl Socket {
     pub fn open(target: &Target, encryption: Encryption) -> Result<Self, Failure> {
-        let mut tcp = dial(target).map_err(|error| target.unreachable(error))?;
+        let tcp = dial_blocking(&target.host.name, target.host.port, CONNECT_TIMEOUT);
+        let mut tcp = tcp.map_err(|error| target.unreachable(error))?;
         if encryption == Encryption::Off {
             return Ok(Self::Plain(tcp));
         }
@@ -34,10 +37,15 @@ impl Socket {
     }
 
     fn encrypt(target: &Target, tcp: TcpStream) -> Result<Self, Failure> {
-        let inlet =
-            Inlet { tcp, buffer: vec![0; READ_BYTES].into(), start: 0, end: 0, may_wait: true };
+        let buffered = BufferedTcp {
+            tcp,
+            buffer: vec![0; READ_BYTES].into(),
+            start: 0,
+            end: 0,
+            may_wait: true,
+        };
         let session = target.tls_session().map_err(Fault::Halt)?.into_ssl(&target.host.name);
-        let stream = session.and_then(|session| SslStream::new(session, inlet));
+        let stream = session.and_then(|session| SslStream::new(session, buffered));
         let mut stream = stream.map_err(|error| target.unreachable(error))?;
         match stream.connect() {
             Ok(()) => Ok(Self::Tls(stream)),
@@ -95,7 +103,7 @@ impl Socket {
 }
 
 /// Feeds OpenSSL from one large read, where it would make two system calls for each record.
-pub(crate) struct Inlet {
+pub(crate) struct BufferedTcp {
     tcp: TcpStream,
     buffer: Box<[u8]>,
     start: usize,
@@ -103,16 +111,16 @@ pub(crate) struct Inlet {
     may_wait: bool,
 }
 
-impl Read for Inlet {
+impl Read for BufferedTcp {
     fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
         if self.start == self.end {
             if !self.may_wait {
                 return Err(ErrorKind::WouldBlock.into());
             }
             // To OpenSSL, any error but this one is the end of the session.
-            let passing =
+            let retriable =
                 |error| if is_timeout(&error) { ErrorKind::WouldBlock.into() } else { error };
-            (self.start, self.end) = (0, self.tcp.read(&mut self.buffer).map_err(passing)?);
+            (self.start, self.end) = (0, self.tcp.read(&mut self.buffer).map_err(retriable)?);
         }
         let count = (&self.buffer[self.start..self.end]).read(output)?;
         self.start += count;
@@ -120,7 +128,7 @@ impl Read for Inlet {
     }
 }
 
-impl Write for Inlet {
+impl Write for BufferedTcp {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.tcp.write_all(bytes).map(|()| bytes.len())
     }
@@ -143,17 +151,4 @@ fn ask_for_tls(tcp: &mut TcpStream) -> io::Result<u8> {
         Err(error) if is_timeout(&error) => Err(io::Error::other("it does not answer")),
         read => read.map(|()| answer[0]),
     }
-}
-
-fn dial(target: &Target) -> io::Result<TcpStream> {
-    let mut opened = Err(ErrorKind::AddrNotAvailable.into());
-    for address in (target.host.name.as_str(), target.host.port).to_socket_addrs()? {
-        opened =
-            opened.or_else(|_: io::Error| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-    }
-    let socket = opened?;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-    socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
-    Ok(socket)
 }

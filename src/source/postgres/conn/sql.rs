@@ -18,8 +18,3 @@ pub(crate) fn command_literal(text: &str) -> String {
 pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
-
-/// Keeps the table from schema changes. Each partition would take a place in the server's lock table.
-pub(crate) fn lock(name: &TableName) -> String {
-    format!("LOCK TABLE ONLY {} IN ACCESS SHARE MODE NOWAIT", table(name))
-}

@@ -2,15 +2,16 @@
 
 use std::error::Error as _;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::client::Client;
 use crate::config::{Host, PostgresConfig};
 use crate::model::{Fault, Halt, HaltCode};
-use crate::source::driver::primary_discovery::{self, Candidate, Role};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) const START_AFRESH: &str =
+    "changes have been missed, so start afresh with `rowferry reset FILE`";
 
 /// Tells a server from its standbys, which have its system identifier, and from itself before a restart.
 pub(crate) const SERVER_STARTED: &str =
@@ -25,12 +26,7 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// Of several hosts, the primary.
-    pub async fn find(settings: &PostgresConfig, connector: &str) -> Result<Arc<Self>, Fault> {
-        primary_discovery::elect(Self::new(settings, connector, &settings.hosts[0])).await
-    }
-
-    fn new(settings: &PostgresConfig, connector: &str, host: &Host) -> Self {
+    pub fn new(settings: &PostgresConfig, connector: &str, host: &Host) -> Self {
         Self {
             config: settings.clone(),
             connector: connector.to_owned(),
@@ -128,32 +124,6 @@ impl Target {
             }
             _ => Fault::Retriable(halt(HaltCode::SourceFailed, "see the server's log for the whole error")),
         }
-    }
-}
-
-impl Candidate for Target {
-    fn host(&self) -> &Host {
-        &self.host
-    }
-
-    fn hosts(&self) -> &[Host] {
-        &self.config.hosts
-    }
-
-    fn at(&self, host: &Host) -> Self {
-        Self::new(&self.config, &self.connector, host)
-    }
-
-    fn patience(&self) -> Duration {
-        CONNECT_TIMEOUT
-    }
-
-    /// Each promotion begins a higher timeline, which a log file's name starts with.
-    async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
-        let timeline = "SELECT CASE WHEN NOT pg_catalog.pg_is_in_recovery() THEN
-            ('x' || left(pg_catalog.pg_walfile_name(pg_catalog.pg_current_wal_lsn()), 8))::bit(32)::int8 END";
-        let timeline: Option<i64> = Client::connect(self).await?.value(timeline, &[]).await?;
-        Ok(timeline.map_or(Role::Replica, |it| Role::Primary { history: it.unsigned_abs() }))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::client::{Client, QueryResult};
 use super::session;
 use crate::model::{Fault, Halt, Position, Probe, Snapshot};
+use crate::source::driver::chunks::View;
 
 const PAGE_HEADER_BYTES: u64 = 24;
 const SEGMENT_HEADER_BYTES: u64 = 40;
@@ -32,15 +33,6 @@ struct Latest {
     /// The highest watermark that a chunk waits for, as it stood at the last probe.
     awaited: Position,
     nudged: Position,
-}
-
-/// What a read-only transaction sees.
-pub(crate) struct View {
-    pub snapshot: Snapshot,
-    pub high: Position,
-    /// If false, the transaction may see more than `snapshot` says, but nothing past `high`.
-    pub is_exact: bool,
-    pub taken_at_micros: i64,
 }
 
 struct Look {
@@ -72,23 +64,22 @@ impl Watermarks {
 
     /// Begins a read-only transaction that waits for no lock, with the statement `lock`. A table that
     /// is locked before the snapshot has its rows and its catalog of the same moment.
-    pub async fn begin(&self, client: &mut Client, lock: &str) -> QueryResult<View> {
+    ///
+    /// Also says whether the view is exact. If not, the transaction may see more than its snapshot
+    /// says, but nothing past its high watermark.
+    pub async fn begin(&self, client: &mut Client, lock: &str) -> QueryResult<(View, bool)> {
         let before = if self.standby { Some(self.look(client).await?) } else { None };
         let begin = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '10ms'; {}{lock}",
             session::pin_locally()
         );
         client.execute(&begin).await?;
-        let Look { snapshot, end, stored, at_micros } = self.look(client).await?;
+        let Look { snapshot, end, stored, at_micros: taken_at_micros } = self.look(client).await?;
         if let Some(before) = before {
             // A commit is visible a moment before the replay position passes it.
             let high = if stored > end { Position::new(end.offset + 1) } else { end };
-            return Ok(View {
-                snapshot: before.snapshot,
-                high,
-                is_exact: before.end == high,
-                taken_at_micros: at_micros,
-            });
+            let view = View { snapshot: before.snapshot, high, taken_at_micros };
+            return Ok((view, before.end == high));
         }
         let mut latest = self.latest();
         let mut high = self.without_header(end);
@@ -98,7 +89,7 @@ impl Watermarks {
         } else if high >= latest.high {
             (latest.snapshot, latest.high) = (snapshot.clone(), high);
         }
-        Ok(View { snapshot, high, is_exact: true, taken_at_micros: at_micros })
+        Ok((View { snapshot, high, taken_at_micros }, true))
     }
 
     pub async fn probe(&self, client: &mut Client) -> QueryResult<Probe> {

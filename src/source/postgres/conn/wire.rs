@@ -11,13 +11,11 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
 
 use super::cursor::{Cursor, Malformed};
-use super::socket::{Socket, is_timeout};
-use super::target::Target;
+use super::socket::{READ_BYTES, Socket, is_timeout};
+use super::target::{START_AFRESH, Target};
 use super::tls::Failure;
 use crate::model::{Fault, Halt, HaltCode};
-use crate::source::postgres::setup::slot::START_AFRESH;
 
-pub(crate) const READ_BYTES: usize = 512 << 10;
 const END_PATIENCE: Duration = Duration::from_secs(5);
 /// The only objects that a stream looks up by name are its publications.
 const UNDEFINED_OBJECT: &str = "42704";

@@ -18,10 +18,10 @@ use crate::source::contract::out_of_order;
 use crate::source::postgres::Postgres;
 use crate::source::postgres::conn::cursor::Malformed;
 use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::target::START_AFRESH;
 use crate::source::postgres::conn::wire::Wire;
 use crate::source::postgres::replication::pgoutput::{self, Frame, Message};
 use crate::source::postgres::setup::catch_all;
-use crate::source::postgres::setup::slot::START_AFRESH;
 
 const POLL: Duration = Duration::from_millis(50);
 /// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.

@@ -7,8 +7,7 @@ use divan::Bencher;
 
 use super::decoder::{Decoder, Ids};
 use super::pgoutput::{self, Frame};
-use super::relations;
-use super::relations::Resolved;
+use super::relations::{self, Resolved};
 use super::streamed::tests::config;
 use crate::model::{Column, ColumnType, Row, StreamEvent, Table, Value};
 use crate::source::postgres::conn::wire;

@@ -16,15 +16,16 @@ use super::relations::Resolver;
 use super::streamed::{Refusal, Replay, Spilled, Step, Streams};
 use super::subtransactions;
 use crate::model::{Fault, Position, StreamEvent};
-use crate::runtime::now_micros;
-use crate::source::driver::budget::Budget;
+use crate::runtime::{StopHandle, now_micros};
+use crate::source::driver::event_batcher::EventBatcher;
+use crate::source::driver::running::Acknowledger;
 use crate::source::postgres::conn::cursor::EPOCH_MICROS;
+use crate::source::postgres::conn::socket::READ_BYTES;
 use crate::source::postgres::conn::target::Target;
-use crate::source::postgres::conn::wire::{READ_BYTES, Wire};
+use crate::source::postgres::conn::wire::Wire;
 use crate::source::postgres::setup::catch_all;
 use crate::source::postgres::toast::reread::Rereader;
 use crate::source::postgres::toast::resolver::Completer;
-use crate::source::{Acknowledger, Deliver, SourceEvent};
 
 /// The longest that the thread waits for anything before it looks at its duties.
 pub(crate) const POLL: Duration = Duration::from_millis(100);
@@ -35,7 +36,6 @@ const QUIET_AFTER: Duration = Duration::from_secs(3);
 const STATUS_INTERVAL: Duration = Duration::from_millis(400);
 /// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
 const SILENCE_MAX: Duration = Duration::from_secs(90);
-const QUEUE_BYTES: usize = 4 << 20;
 
 pub(crate) struct Stream {
     pub link: Link,
@@ -47,15 +47,7 @@ pub(crate) struct Stream {
     /// Whether the publication of all tables' inserts is read.
     pub catches_all: bool,
     pub runtime: Handle,
-    pub deliver: Deliver,
-}
-
-/// What other threads tell the stream's.
-#[derive(Default)]
-pub(crate) struct Flags {
-    pub closing: AtomicBool,
-    /// A chunk will wait for the stream's position.
-    pub chunk_requested: AtomicBool,
+    pub batcher: EventBatcher,
 }
 
 /// The connection, and what the server must hear over it.
@@ -63,7 +55,9 @@ pub(crate) struct Link {
     target: Arc<Target>,
     wire: Wire,
     acknowledger: Acknowledger,
-    flags: Arc<Flags>,
+    closing: StopHandle,
+    /// Set when a chunk is read, which will then wait for the stream to reach its watermark.
+    chunk_requested: Arc<AtomicBool>,
     /// A query connection, which a server that is shutting down ends first.
     witness: AbortHandle,
     reported: u64,
@@ -76,23 +70,23 @@ pub(crate) struct Link {
 }
 
 impl Stream {
-    pub fn run(mut self) {
+    pub fn run(mut self) -> Fault {
         match self.read() {
-            Fault::Stopped => self.link.close(),
-            fault if self.catches_all => {
-                (self.deliver)(SourceEvent::Failed(catch_all::blame(fault)))
+            Fault::Stopped => {
+                self.link.close();
+                Fault::Stopped
             }
-            fault => (self.deliver)(SourceEvent::Failed(fault)),
+            fault if self.catches_all => catch_all::blame(fault),
+            fault => fault,
         }
     }
 
     fn read(&mut self) -> Fault {
-        let budget = Budget::new(QUEUE_BYTES);
         let mut pacing = Pacing::default();
         let mut read_bytes = 0;
         loop {
             let mut events = Vec::new();
-            let decoded = self.decode(&mut events, &mut pacing, &budget);
+            let decoded = self.decode(&mut events, &mut pacing);
             if self.streams.is_in_block() {
                 pacing.saw_streamed_block();
                 self.link.has_seen_block = true;
@@ -100,13 +94,13 @@ impl Stream {
             let has_emptied_socket = matches!(decoded, Ok(true)) && read_bytes < READ_BYTES / 2;
             let has_changes =
                 events.iter().any(|event| !matches!(event, StreamEvent::Keepalive(_)));
-            let handed = self.hand_over(events, read_bytes, &budget);
+            let handed = self.hand_over(events, read_bytes);
             if has_emptied_socket
                 && let Some(pause) = pacing.pause(|| self.link.wire.buffer_bytes())
             {
                 std::thread::sleep(pause);
             }
-            match handed.and(decoded).and_then(|_| self.link.fill(&budget, has_changes)) {
+            match handed.and(decoded).and_then(|_| self.link.fill(&self.batcher, has_changes)) {
                 Ok(count) => read_bytes = count,
                 Err(fault) => return fault,
             }
@@ -114,16 +108,11 @@ impl Stream {
     }
 
     /// The events keep all the `read_bytes` alive that they were cut from.
-    fn hand_over(
-        &mut self,
-        events: Vec<StreamEvent>,
-        read_bytes: usize,
-        budget: &Budget,
-    ) -> Result<(), Fault> {
-        let Self { link, unchanged, runtime, deliver, .. } = self;
+    fn hand_over(&mut self, events: Vec<StreamEvent>, read_bytes: usize) -> Result<(), Fault> {
+        let Self { link, unchanged, runtime, batcher, .. } = self;
         let send = |events: Vec<StreamEvent>| {
             let bytes = read_bytes.max(events.iter().map(StreamEvent::size_bytes).sum());
-            deliver(SourceEvent::Stream(events, budget.lease(bytes)));
+            batcher.send(events, bytes);
         };
         let Some((completer, rereader)) = unchanged else {
             if !events.is_empty() {
@@ -140,7 +129,7 @@ impl Stream {
                 return Ok(());
             }
             send(run);
-            link.wait_for_room(budget)?;
+            link.wait_for_room(batcher)?;
         }
     }
 
@@ -149,7 +138,6 @@ impl Stream {
         &mut self,
         events: &mut Vec<StreamEvent>,
         pacing: &mut Pacing,
-        budget: &Budget,
     ) -> Result<bool, Fault> {
         let mut has_frames = false;
         while let Some(body) = self.link.next_frame()? {
@@ -170,7 +158,7 @@ impl Stream {
                         self.link.report(false)?;
                     }
                 }
-                Step::Replay(replay) => self.replay(*replay, events, budget)?,
+                Step::Replay(replay) => self.replay(*replay, events)?,
                 Step::Answer => self.link.report(false)?,
                 Step::Nothing => {}
             }
@@ -200,12 +188,7 @@ impl Stream {
     }
 
     /// Gives the events that the transaction would have given, had it been sent whole.
-    fn replay(
-        &mut self,
-        mut replay: Replay,
-        events: &mut Vec<StreamEvent>,
-        budget: &Budget,
-    ) -> Result<(), Fault> {
+    fn replay(&mut self, mut replay: Replay, events: &mut Vec<StreamEvent>) -> Result<(), Fault> {
         let StreamCommit { xid, commit, end, committed_at_micros } = replay.commit;
         let mut begin = Some(Message::Begin { commit, committed_at_micros, xid });
         while let Some((run, run_bytes)) = replay.next_run().map_err(|it| self.link.fault(it))? {
@@ -222,8 +205,8 @@ impl Stream {
                 }
                 self.apply(position, message, events)?;
             }
-            self.hand_over(std::mem::take(events), run_bytes, budget)?;
-            self.link.wait_for_room(budget)?;
+            self.hand_over(std::mem::take(events), run_bytes)?;
+            self.link.wait_for_room(&self.batcher)?;
         }
         self.decoder.end_replay();
         self.link.heard_at = Instant::now();
@@ -249,7 +232,8 @@ impl Link {
         target: Arc<Target>,
         wire: Wire,
         acknowledger: Acknowledger,
-        flags: Arc<Flags>,
+        closing: StopHandle,
+        chunk_requested: Arc<AtomicBool>,
         witness: AbortHandle,
     ) -> Self {
         let now = Instant::now();
@@ -257,7 +241,8 @@ impl Link {
             target,
             wire,
             acknowledger,
-            flags,
+            closing,
+            chunk_requested,
             witness,
             reported: 0,
             reported_at: now,
@@ -288,9 +273,9 @@ impl Link {
     }
 
     /// Reads once there is room in the queue, and says how many bytes came.
-    fn fill(&mut self, budget: &Budget, had_changes: bool) -> Result<usize, Fault> {
-        self.wait_for_room(budget)?;
-        if had_changes || self.flags.chunk_requested.swap(false, Ordering::Relaxed) {
+    fn fill(&mut self, batcher: &EventBatcher, had_changes: bool) -> Result<usize, Fault> {
+        self.wait_for_room(batcher)?;
+        if had_changes || self.chunk_requested.swap(false, Ordering::Relaxed) {
             self.busy_at = Instant::now();
         }
         let poll = if self.busy_at.elapsed() < QUIET_AFTER { POLL } else { QUIET_POLL };
@@ -306,10 +291,8 @@ impl Link {
         Ok(count)
     }
 
-    fn wait_for_room(&mut self, budget: &Budget) -> Result<(), Fault> {
-        self.attend()?;
-        while !budget.wait_for_room(POLL) {
-            self.attend()?;
+    fn wait_for_room(&mut self, batcher: &EventBatcher) -> Result<(), Fault> {
+        if batcher.wait_for_room(|| self.attend())? {
             self.heard_at = Instant::now();
         }
         Ok(())
@@ -331,9 +314,7 @@ impl Link {
     }
 
     fn attend(&mut self) -> Result<(), Fault> {
-        if self.flags.closing.load(Ordering::Relaxed) {
-            return Err(Fault::Stopped);
-        }
+        self.closing.sleep(Duration::ZERO)?;
         // Its shutdown waits for us to acknowledge all that it sent, which a stalled Kafka prevents.
         if self.witness.is_finished() {
             return Err(self.target.unreachable("it closed a connection"));

@@ -128,7 +128,7 @@ impl<'a> Coverage<'a> {
                 "capture the parent".to_owned(),
             ),
             Some(home) => {
-                let add = publications::add(&home.name, table);
+                let add = publications::add(&home.name, &table.name);
                 if !manages {
                     ("it is not in the publication".to_owned(), format!("run: {add}; {OR_EXCLUDE}"))
                 } else if table.is_owned && home.is_owned {
@@ -217,8 +217,8 @@ impl<'a> Coverage<'a> {
             )
         } else if flowing.contains(&table.id) && inventory.is_keyed_by_partitions(table) {
             let listing = self.publications.iter().find(|it| it.listed.contains_key(&table.id));
-            let remove =
-                listing.map(|it| format!(", and run: {}", publications::remove(&it.name, table)));
+            let remove = listing
+                .map(|it| format!(", and run: {}", publications::remove(&it.name, &table.name)));
             (
                 "only its partitions have a key, and a change that is sent under its own name does not say which it is in".to_owned(),
                 format!("give it a primary key; or, for a topic for each partition, select those too{}", remove.unwrap_or_default()),
@@ -277,8 +277,8 @@ impl<'a> Coverage<'a> {
             }
             if from.is_ours() && !from.restricted.contains(&table.id) {
                 let statements = vec![
-                    publications::remove(&from.name, table),
-                    publications::add(&to.name, table),
+                    publications::remove(&from.name, &table.name),
+                    publications::add(&to.name, &table.name),
                 ];
                 self.steps.push(Step { table, statements });
             } else if from.publishes_changes && self.config.tables.matches(&table.name) {

@@ -1,8 +1,8 @@
 //! Whether a server can be captured from, and whether it is the one that stored state came from.
 
-use super::slot::START_AFRESH;
 use crate::model::{Fault, Finding, Halt, HaltCode, Position, SourceIdentity, Subject};
 use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::target::START_AFRESH;
 use crate::source::postgres::conn::watermarks::parse_position;
 use crate::source::postgres::conn::wire::Wire;
 

@@ -9,11 +9,9 @@ use crate::model::{Expiry, Fault, Halt, HaltCode, LogUse, Position};
 use crate::source::LogReport;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::target::START_AFRESH;
 use crate::source::postgres::conn::watermarks::parse_position;
 use crate::source::postgres::conn::wire::Wire;
-
-pub(crate) const START_AFRESH: &str =
-    "changes have been missed, so start afresh with `rowferry reset FILE`";
 
 pub(crate) const FAILOVER_VERSION_MIN: i32 = 17_0000;
 

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::resolver::RUN_BYTES;
 use crate::model::{Change, Column, Fault, Key, Row, Transaction, Value};
 use crate::source::postgres::backfill::select::Select;
+use crate::source::postgres::catalog::access::Access;
 use crate::source::postgres::catalog::partitions::KEYS_PER_STATEMENT;
 use crate::source::postgres::catalog::published;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::copy::Copy;
-use crate::source::postgres::conn::sql;
+
 use crate::source::postgres::conn::target::Target;
 use crate::source::postgres::conn::watermarks::Watermarks;
 
+/// The size that a run of completed rows, and a query's answer, is aimed at.
+pub(crate) const RUN_BYTES: usize = 2 << 20;
 /// A commit reaches us before queries see it: for a moment, or while a synchronous standby lags.
 const VISIBILITY_PAUSES_MILLIS: &[u64] = &[1, 2, 5, 10, 25, 50, 100];
 
@@ -68,21 +70,27 @@ impl Rereader {
         let Some(Wanted { change: Change { table, .. }, .. }) = wanted.first() else {
             return Ok(Some(Vec::new()));
         };
-        let lock = sql::lock(&table.name);
-        let mut view = self.watermarks.begin(client, &lock).await?;
+        let unknown = || Ok(Some(vec![None; wanted.len()]));
+        let access = Access::of(client, &table.name).await?;
+        let Some(access) = access.filter(|access| access.blocker().is_none()) else {
+            return unknown();
+        };
+        let lock = access.lock_statement();
+        let mut view = self.watermarks.begin(client, &lock).await?.0;
         for &millis in VISIBILITY_PAUSES_MILLIS {
             if wanted.iter().all(|wanted| view.snapshot.sees(wanted.transaction.id)) {
                 break;
             }
             client.execute("ROLLBACK").await?;
             tokio::time::sleep(Duration::from_millis(millis)).await;
-            view = self.watermarks.begin(client, &lock).await?;
+            view = self.watermarks.begin(client, &lock).await?.0;
         }
         let published = published::by_name(client, &self.publications, &table.name).await?;
         let Some(published) = published.filter(|now| now.table.key_names() == table.key_names())
         else {
-            return Ok(Some(vec![None; wanted.len()]));
+            return unknown();
         };
+        let Some(access) = access.under_lock(client, published.id).await? else { return unknown() };
         let count_max = if published.is_partitioned { KEYS_PER_STATEMENT } else { usize::MAX };
         let wanted = &wanted[..wanted.len().min(count_max)];
         let new_rows = || {
@@ -91,7 +99,8 @@ impl Rereader {
                 .filter_map(|wanted| Some((wanted.change.rows.new_row()?, wanted.transaction)))
         };
         let keys: Vec<_> = new_rows().map(|(new, _)| new.key(&table.key)).collect();
-        let (select, now) = (Select::new(client, &published, None, &[]).await?, &published.table);
+        let select = Select::new(client, &published, None, &access.closed).await?;
+        let now = &published.table;
         let mut copy = Copy::start(client, &select.versions(&keys), now.columns.len() + 1).await?;
         let found = copy.read(if keys.len() == 1 { usize::MAX } else { 4 * RUN_BYTES }).await?;
         if !copy.is_finished() {

@@ -9,13 +9,11 @@ use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::cache::RecentRows;
-use super::reread::Wanted;
+use super::reread::{RUN_BYTES, Wanted};
 use crate::model::{Change, ChangedRows, Fault, Row, StreamEvent, TableName, Transaction, Value};
 
 /// How much of a transaction is held, so that its later changes to a row are known.
 const HELD_BYTES_MAX: usize = 1 << 20;
-/// The size that a run of completed rows, and a query's answer, is aimed at.
-pub(crate) const RUN_BYTES: usize = 2 << 20;
 const KEYS_PER_QUERY_MAX: usize = 1024;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 

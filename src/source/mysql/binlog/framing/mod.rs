@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use zstd::zstd_safe::DCtx;
 
 use super::events::{Event, kind};
+use super::packets::LOST;
 use crate::model::Fault;
 use crate::source::mysql::conn::fields::Fields;
-use crate::source::mysql::conn::packets::LOST;
 
 const HEADER_BYTES: usize = 19;
 const CHECKSUM_BYTES: usize = 4;

@@ -1,7 +1,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::source::mysql::conn::packets::Packets;
+use crate::source::mysql::binlog::packets::Packets;
 
 type Seen = Vec<(u8, Vec<u8>)>;
 
@@ -44,14 +44,14 @@ fn any_event(random: &mut Rng) -> (Vec<u8>, Seen) {
 }
 
 fn packets(events: &[Vec<u8>]) -> Vec<u8> {
-    let mut packets = Packets::new(Vec::new(), 0);
-    events.iter().for_each(|event| packets.send(event).unwrap());
+    let mut packets = Packets::new(Vec::new());
+    events.iter().for_each(|event| packets.send(event));
     packets.transport
 }
 
 /// The events of the packets that were read without an error, and the error that ended it.
 fn read_all(bytes: &[u8], seed: u64) -> (Seen, FrameError) {
-    let mut packets = Packets::new(Trickle(bytes, Rng::with_seed(seed)), 0);
+    let mut packets = Packets::new(Trickle(bytes, Rng::with_seed(seed)));
     let (mut framer, mut seen) = (Framer::new(), Seen::new());
     loop {
         let mut unchecked = Seen::new();

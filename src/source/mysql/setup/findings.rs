@@ -5,20 +5,19 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::backfill::select::Select;
-use super::catalog::cascades::Cascades;
-use super::catalog::server::Server;
-use super::catalog::{discovery, retention};
-use super::conn::client::{Client, Target};
-use super::conn::pool::QueryResult;
-use super::conn::sql;
 use crate::config::ConnectorConfig;
 use crate::model::{Fault, Finding, Subject};
 use crate::source::CapturePlan;
 use crate::source::driver::primary_discovery::{Candidate, Role};
 use crate::source::driver::selection;
+use crate::source::mysql::backfill::select::Select;
+use crate::source::mysql::catalog::cascades::Cascades;
+use crate::source::mysql::catalog::server::Server;
+use crate::source::mysql::catalog::{discovery, retention};
+use crate::source::mysql::conn::client::{Client, QueryResult, Target};
+use crate::source::mysql::conn::sql;
 
-pub(super) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> {
+pub(crate) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> {
     let mut findings = vec![retention::finding(retention::seconds(client).await?)];
     findings.extend(join_all(client.target.others().iter().map(successor_finding)).await);
     if client.row::<u64>("SELECT @@GLOBAL.sync_binlog").await? != 1 {
@@ -48,7 +47,7 @@ pub(super) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> 
     Ok(findings)
 }
 
-pub(super) async fn capture_plan(
+pub(crate) async fn capture_plan(
     client: &mut Client,
     config: &ConnectorConfig,
 ) -> QueryResult<CapturePlan> {
@@ -58,7 +57,7 @@ pub(super) async fn capture_plan(
     let mut warnings = Vec::new();
     let undecided = visible.iter().filter_map(|name| config.tables.undecided(name));
     warnings.extend(undecided.map(|blocker| blocker.finding(Subject::Tables)));
-    let names = discovery::captured(client, config).await?;
+    let names = Vec::from_iter(visible.into_iter().filter(|name| config.tables.matches(name)));
     for name in &names {
         if let Some(select) = Select::new(client, name, None).await? {
             warnings.extend(read_findings(&select));

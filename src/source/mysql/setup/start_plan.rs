@@ -1,13 +1,12 @@
 //! Which tables a start would capture, and whether it could read them.
 
-use super::{access, discovery};
 use crate::config::ConnectorConfig;
 use crate::model::{Finding, Subject};
 use crate::source::StartPlan;
 use crate::source::driver::selection;
 use crate::source::mysql::backfill::filter;
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::pool::{DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
+use crate::source::mysql::catalog::{access, discovery};
+use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
 use crate::source::mysql::values;
 
 /// The table is being altered, or has just been dropped. Its read will tell.
@@ -18,8 +17,9 @@ pub(crate) async fn start_plan(
     config: &ConnectorConfig,
 ) -> QueryResult<StartPlan> {
     let (mut tables, mut unreadable) = (Vec::new(), Vec::new());
-    config.tables.check_exclusions(&Vec::from_iter(&discovery::visible(client).await?))?;
-    let names = discovery::captured(client, config).await?;
+    let mut names = discovery::visible(client).await?;
+    config.tables.check_exclusions(&Vec::from_iter(&names))?;
+    names.retain(|name| config.tables.matches(name));
     for name in &names {
         match access::touch(client, name).await {
             Err(error) if error.is(access::DENIED_CODES) => {

@@ -1,6 +1,6 @@
-//! The protocol's packets. One is read as a stream, since a compressed transaction is one packet.
+//! The binlog's packets. Each is read piece by piece, as a whole compressed transaction is one.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 
 /// A packet goes in parts of this size, and ends with the first that is shorter.
 const PART_BYTES: usize = 0xFF_FFFF;
@@ -11,15 +11,13 @@ pub(crate) const LOST: ErrorKind = ErrorKind::ConnectionAborted;
 /// Reading gives the current packet, and then nothing until the next is begun.
 pub(crate) struct Packets<T> {
     pub transport: T,
-    sequence: u8,
     left: usize,
     has_more_parts: bool,
 }
 
 impl<T> Packets<T> {
-    /// `sequence` is the number of the next packet.
-    pub fn new(transport: T, sequence: u8) -> Self {
-        Self { transport, sequence, left: 0, has_more_parts: false }
+    pub fn new(transport: T) -> Self {
+        Self { transport, left: 0, has_more_parts: false }
     }
 }
 
@@ -28,14 +26,15 @@ impl<T: Read> Packets<T> {
     pub fn begin(&mut self) -> io::Result<()> {
         let mut header = [0; 4];
         self.transport.read_exact(&mut header).map_err(lost)?;
-        let [low, middle, high, sequence] = header;
-        self.sequence = sequence.wrapping_add(1);
-        self.left = usize::from_le_bytes(widen([low, middle, high]));
+        let [low, middle, high, _sequence] = header;
+
+        self.left = u32::from_le_bytes([low, middle, high, 0]) as usize;
         self.has_more_parts = self.left == PART_BYTES;
         Ok(())
     }
 
-    pub fn receive(&mut self) -> io::Result<Vec<u8>> {
+    #[cfg(test)]
+    fn receive(&mut self) -> io::Result<Vec<u8>> {
         self.begin()?;
         let mut packet = Vec::new();
         self.read_to_end(&mut packet)?;
@@ -62,30 +61,21 @@ impl<T: Read> Read for Packets<T> {
     }
 }
 
-impl<T: Write> Packets<T> {
-    pub fn send_command(&mut self, packet: &[u8]) -> io::Result<()> {
-        self.sequence = 0;
-        self.send(packet)
-    }
-
-    pub fn send(&mut self, packet: &[u8]) -> io::Result<()> {
+#[cfg(any(test, fuzzing))]
+impl Packets<Vec<u8>> {
+    /// Appends a packet as a server would send it.
+    pub fn send(&mut self, packet: &[u8]) {
         let empty_end = packet.len().is_multiple_of(PART_BYTES).then_some(&[][..]);
         for part in packet.chunks(PART_BYTES).chain(empty_end) {
-            let framed = [&part.len().to_le_bytes()[..3], &[self.sequence], part].concat();
-            self.sequence = self.sequence.wrapping_add(1);
-            self.transport.write_all(&framed).map_err(lost)?;
+            self.transport.extend([&part.len().to_le_bytes()[..3], &[0], part].concat());
         }
-        Ok(())
     }
-}
-
-fn widen(low: [u8; 3]) -> [u8; size_of::<usize>()] {
-    std::array::from_fn(|index| low.get(index).copied().unwrap_or(0))
 }
 
 fn lost(error: io::Error) -> io::Error {
     match error.kind() {
         ErrorKind::UnexpectedEof => io::Error::new(LOST, "it closed the connection"),
+        ErrorKind::WouldBlock => io::Error::new(LOST, "the connection has gone silent"),
         _ => io::Error::new(LOST, error),
     }
 }
@@ -97,9 +87,9 @@ mod tests {
     #[test]
     fn packets_come_whole_on_either_side_of_a_parts_size() {
         let sizes = [0, 1, PART_BYTES - 1, PART_BYTES, PART_BYTES + 1, 7];
-        let mut sent = Packets::new(Vec::new(), 0);
-        sizes.iter().for_each(|&size| sent.send(&vec![size as u8; size]).unwrap());
-        let mut packets = Packets::new(&sent.transport[..], 0);
+        let mut sent = Packets::new(Vec::new());
+        sizes.iter().for_each(|&size| sent.send(&vec![size as u8; size]));
+        let mut packets = Packets::new(&sent.transport[..]);
         for size in sizes {
             assert!(packets.receive().unwrap() == vec![size as u8; size], "{size}");
         }

@@ -1,0 +1,207 @@
+//! A source that is streaming: one thread for the stream, and a task for each request.
+//!
+//! A panic or an error in any of them reaches the pipeline as [`SourceEvent::Failed`].
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::event_batcher::{Deliver, EventBatcher, SourceEvent};
+use super::primary_discovery::{self, Candidate};
+use crate::model::{
+    Checkpoint, Discovery, Fault, Halt, LogUse, Position, Probe, ReadOutcome, ReadReply,
+    ReadRequest,
+};
+use crate::runtime::{StopHandle, in_current_span};
+use crate::source::spill::SpillArea;
+
+/// A probe takes no lock, so one that takes this long means that the server has stopped answering.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+const RETENTION_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) type Answer<'a, T> = BoxFuture<'a, Result<T, Fault>>;
+
+/// What a database supplies to a [`Running`] source, besides its stream. Calls run side by side.
+pub(crate) trait Backend: Send + Sync {
+    fn read<'a>(&'a self, request: &'a ReadRequest) -> Answer<'a, ReadOutcome>;
+
+    fn probe(&self) -> Answer<'_, Probe>;
+
+    /// How long the server will keep our log, which ends at `head`.
+    fn log_use(&self, head: Position) -> Answer<'_, Option<LogUse>>;
+
+    fn discover(&self) -> Answer<'_, Discovery>;
+
+    /// The fault for a probe that has timed out.
+    fn no_answer(&self) -> Fault;
+
+    fn stamp(&self, _checkpoint: &mut Checkpoint) {}
+
+    /// Ends a read that the stream's thread is blocked in, if it would not return by itself.
+    fn interrupt_stream(&self) {}
+}
+
+/// What the stream's thread is given.
+pub(crate) struct StreamContext {
+    pub batcher: EventBatcher,
+    /// Stopped when the source is dropped.
+    pub closing: StopHandle,
+    pub acknowledger: Acknowledger,
+    pub area: SpillArea,
+    pub runtime: Handle,
+}
+
+/// Runs until it is dropped. No call blocks, and each request is answered with one event.
+pub(crate) struct Running {
+    backend: Arc<dyn Backend>,
+    runtime: Handle,
+    deliver: Deliver,
+    tasks: JoinSet<()>,
+    retention_check_due: Instant,
+    acknowledger: Acknowledger,
+    area: SpillArea,
+    closing: StopHandle,
+    stream: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    /// `stream` reads the log until a fault. The source also fails once another host has replaced
+    /// `primary`.
+    pub(in crate::source) fn start(
+        backend: impl Backend + 'static,
+        primary: Arc<impl Candidate + 'static>,
+        area: SpillArea,
+        runtime: Handle,
+        deliver: Deliver,
+        stream: impl FnOnce(StreamContext) -> Fault + Send + 'static,
+    ) -> Result<Self, Fault> {
+        let (closing, acknowledger) = (StopHandle::default(), Acknowledger::default());
+        let context = StreamContext {
+            batcher: EventBatcher::new(deliver.clone(), closing.clone()),
+            closing: closing.clone(),
+            acknowledger: acknowledger.clone(),
+            area: area.clone(),
+            runtime: runtime.clone(),
+        };
+        let (report, is_closing) = (deliver.clone(), closing.clone());
+        let run = in_current_span(move || {
+            let fault = catch_unwind(AssertUnwindSafe(|| stream(context)))
+                .unwrap_or_else(|_| Halt::internal("the stream's thread panicked").into());
+            if !is_closing.is_stopped() {
+                report(SourceEvent::Failed(fault));
+            }
+        });
+        let thread = std::thread::Builder::new().name("stream".to_owned()).spawn(run);
+        let mut running = Self {
+            backend: Arc::new(backend),
+            runtime,
+            deliver,
+            tasks: JoinSet::new(),
+            retention_check_due: Instant::now(),
+            acknowledger,
+            area,
+            closing,
+            stream: Some(thread.map_err(Halt::no_thread)?),
+        };
+        running.spawn(async move { Err(primary_discovery::await_successor(primary).await) });
+        Ok(running)
+    }
+
+    pub fn acknowledger(&self) -> Acknowledger {
+        self.acknowledger.clone()
+    }
+
+    pub fn spill_area(&self) -> SpillArea {
+        self.area.clone()
+    }
+
+    pub fn read(&mut self, request: ReadRequest) {
+        let backend = self.backend.clone();
+        self.spawn(async move {
+            let outcome = backend.read(&request).await?;
+            let ReadRequest { table, read_id, .. } = request;
+            Ok(SourceEvent::Reply(ReadReply { table, read_id, outcome }))
+        });
+    }
+
+    pub fn probe(&mut self) {
+        let (backend, deliver) = (self.backend.clone(), self.deliver.clone());
+        let checks_retention = self.retention_check_due <= Instant::now();
+        if checks_retention {
+            self.retention_check_due = Instant::now() + RETENTION_CHECK_INTERVAL;
+        }
+        self.spawn(async move {
+            let probing = async {
+                let probe = backend.probe().await?;
+                if checks_retention && let Some(log_use) = backend.log_use(probe.head).await? {
+                    deliver(SourceEvent::Log(log_use));
+                }
+                Ok(SourceEvent::Probe(probe))
+            };
+            with_probe_timeout(probing, || backend.no_answer()).await
+        });
+    }
+
+    pub fn discover(&mut self) {
+        let backend = self.backend.clone();
+        self.spawn(async move { backend.discover().await.map(SourceEvent::Discovery) });
+    }
+
+    /// Adds what the source needs to resume at the position of a checkpoint that is to commit.
+    pub fn stamp(&self, checkpoint: &mut Checkpoint) {
+        self.backend.stamp(checkpoint);
+    }
+
+    fn spawn(&mut self, work: impl Future<Output = Result<SourceEvent, Fault>> + Send + 'static) {
+        while self.tasks.try_join_next().is_some() {}
+        let deliver = self.deliver.clone();
+        let task = async move {
+            let answer = AssertUnwindSafe(work).catch_unwind().await;
+            let answer =
+                answer.unwrap_or_else(|_| Err(Halt::internal("a query's task panicked").into()));
+            deliver(answer.unwrap_or_else(SourceEvent::Failed));
+        };
+        self.tasks.spawn_on(task.in_current_span(), &self.runtime);
+    }
+}
+
+/// Waits for the stream to send its last acknowledgement and disconnect.
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.closing.stop();
+        self.backend.interrupt_stream();
+        if let Some(stream) = self.stream.take() {
+            // The thread catches its own panics.
+            let _ = stream.join();
+        }
+    }
+}
+
+pub(crate) async fn with_probe_timeout<T>(
+    probe: impl Future<Output = Result<T, Fault>>,
+    no_answer: impl FnOnce() -> Fault,
+) -> Result<T, Fault> {
+    tokio::time::timeout(PROBE_TIMEOUT, probe).await.map_err(|_| no_answer())?
+}
+
+/// Tells the server which log it may drop. Only a position that Kafka has committed may be given.
+#[derive(Clone, Default)]
+pub(crate) struct Acknowledger(Arc<AtomicU64>);
+
+impl Acknowledger {
+    pub fn acknowledge(&self, committed: Position) {
+        self.0.fetch_max(committed.offset, Ordering::Relaxed);
+    }
+
+    pub fn position(&self) -> Position {
+        Position::new(self.0.load(Ordering::Relaxed))
+    }
+}

@@ -1,0 +1,192 @@
+//! Opens a connection: the handshake, TLS, authentication and the session's settings.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use mysql_common::collations::CollationId;
+use mysql_common::constants::CapabilityFlags;
+use mysql_common::io::ParseBuf;
+use mysql_common::packets::{
+    AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest,
+};
+use mysql_common::proto::MySerialize;
+use openssl::rsa::{Padding, Rsa};
+use tokio::io::unix::AsyncFd;
+
+use super::client::{Client, END, OK, PACKET_BYTES_MAX};
+use super::socket::Socket;
+use super::sql;
+use super::target::Target;
+use crate::config::MysqlSslMode;
+use crate::model::{Fault, Halt, HaltCode};
+use crate::net::TlsClient;
+use crate::net::dial::dial;
+
+const MORE_AUTHENTICATION: u8 = 0x01;
+const ASK_FOR_KEY: u8 = 0x02;
+const PASSWORD_WAS_CACHED: u8 = 0x03;
+const SEND_PASSWORD: u8 = 0x04;
+const NONCE_BYTES: usize = 20;
+/// In older versions, an `XA COMMIT` may be in `gtid_executed` before its rows are visible.
+const VERSION_MIN: (u16, u16, u16) = (8, 0, 30);
+
+/// Pinned on every connection, so that a value has one text whatever the server's defaults, and
+/// so that no limit meant for the application cuts a read short.
+const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', \
+     lc_messages = 'en_US', autocommit = 1, completion_type = 'NO_CHAIN', sql_auto_is_null = 0, \
+     SESSION transaction_read_only = 1, SESSION transaction_isolation = 'REPEATABLE-READ', \
+     max_execution_time = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1, \
+     wait_timeout = 86400, net_write_timeout = 3600 \
+     /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+
+impl Client {
+    pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
+        let connecting = tokio::time::timeout(target.config.connect_timeout, Self::open(target));
+        connecting.await.map_err(|_| target.unreachable("it does not answer"))?
+    }
+
+    async fn open(target: &Arc<Target>) -> Result<Self, Fault> {
+        let stream = dial(&target.host.name, target.host.port, None).await;
+        let socket = stream.and_then(|stream| Socket::new(stream.into_std()?).register());
+        let mut client = Self::new(target, socket.map_err(|error| target.unreachable(error))?);
+        client.handshake().await?;
+        client.check_version().await?;
+        client.execute(SETTINGS).await?;
+        let (uuid, account): (String, String) =
+            client.row("SELECT @@server_uuid, CURRENT_USER()").await?;
+        target.check_same_server(&uuid)?;
+        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+        client.account = format!("{}@{}", sql::identifier(user), sql::identifier(host));
+        Ok(client)
+    }
+
+    async fn handshake(&mut self) -> Result<(), Fault> {
+        let (target, greeting) = (self.target.clone(), self.receive().await?.to_vec());
+        let greeting: HandshakePacket =
+            ParseBuf(&greeting).parse(()).map_err(|_| target.malformed())?;
+        self.id = greeting.connection_id();
+        self.version = greeting.server_version_parsed().unwrap_or_default();
+        let mut capabilities = CapabilityFlags::CLIENT_LONG_PASSWORD
+            | CapabilityFlags::CLIENT_PROTOCOL_41
+            | CapabilityFlags::CLIENT_TRANSACTIONS
+            | CapabilityFlags::CLIENT_SECURE_CONNECTION
+            | CapabilityFlags::CLIENT_PLUGIN_AUTH
+            | CapabilityFlags::CLIENT_CONNECT_ATTRS;
+        match (&target.tls, greeting.capabilities().contains(CapabilityFlags::CLIENT_SSL)) {
+            (None, _) => {}
+            (_, false) if target.config.tls.mode == MysqlSslMode::Preferred => {}
+            (_, false) => return Err(target.lacks_tls()),
+            (Some(tls), true) => {
+                capabilities |= CapabilityFlags::CLIENT_SSL;
+                let collation = CollationId::UTF8MB4_GENERAL_CI as u8;
+                let request = SslRequest::new(capabilities, PACKET_BYTES_MAX, collation);
+                self.send(&serialized(&request)).await?;
+                let socket = secure(self.take_socket()?, tls, &target.host.name).await;
+                self.set_socket(socket.map_err(|error| target.io_fault(&error))?);
+            }
+        }
+        self.authenticate(&greeting, capabilities).await
+    }
+
+    async fn authenticate(
+        &mut self,
+        greeting: &HandshakePacket<'_>,
+        capabilities: CapabilityFlags,
+    ) -> Result<(), Fault> {
+        let target = self.target.clone();
+        let password = target.config.password.expose();
+        let prove = |plugin: &AuthPlugin<'_>, nonce: &[u8]| match plugin {
+            AuthPlugin::CachingSha2Password | AuthPlugin::MysqlNativePassword => {
+                Ok(plugin.gen_data(Some(password), nonce).map_or(Vec::new(), |data| data.to_vec()))
+            }
+            _ => Err(target.unsupported_authentication()),
+        };
+        let plugin = match greeting.auth_plugin() {
+            Some(AuthPlugin::CachingSha2Password) => AuthPlugin::CachingSha2Password,
+            _ => AuthPlugin::MysqlNativePassword,
+        };
+        let mut nonce = greeting.nonce();
+        nonce.truncate(NONCE_BYTES);
+        let program = ("program_name".to_owned(), format!("rowferry {}", target.connector));
+        let response = HandshakeResponse::new(
+            Some(prove(&plugin, &nonce)?),
+            self.version,
+            Some(target.config.user.as_bytes()),
+            None::<&[u8]>,
+            Some(plugin),
+            capabilities,
+            Some(HashMap::from([program])),
+            PACKET_BYTES_MAX,
+        );
+        self.send(&serialized(&response)).await?;
+        while !self.is_idle {
+            let answer = match self.receive().await? {
+                [OK, ..] => {
+                    self.is_idle = true;
+                    continue;
+                }
+                [MORE_AUTHENTICATION, PASSWORD_WAS_CACHED] => continue,
+                [MORE_AUTHENTICATION, SEND_PASSWORD] => {
+                    match capabilities.contains(CapabilityFlags::CLIENT_SSL) {
+                        true => [password.as_bytes(), &[0]].concat(),
+                        false => self.encrypt_password(password, &nonce).await?,
+                    }
+                }
+                // A request for the password hash of before version 4.1.
+                [END] => return Err(target.unsupported_authentication()),
+                packet @ [END, ..] => {
+                    let switch: AuthSwitchRequest =
+                        ParseBuf(packet).parse(()).map_err(|_| target.malformed())?;
+                    nonce = switch.plugin_data().to_vec();
+                    prove(&switch.auth_plugin(), &nonce)?
+                }
+                _ => return Err(target.malformed()),
+            };
+            self.send(&answer).await?;
+        }
+        Ok(())
+    }
+
+    /// Without TLS, the password goes under the server's public key.
+    async fn encrypt_password(&mut self, password: &str, nonce: &[u8]) -> Result<Vec<u8>, Fault> {
+        let mut password = [password.as_bytes(), &[0]].concat();
+        password.iter_mut().zip(nonce.iter().cycle()).for_each(|(byte, mask)| *byte ^= mask);
+        self.send(&[ASK_FOR_KEY]).await?;
+        let encrypted = self.receive().await?.get(1..).and_then(|pem| {
+            let key = Rsa::public_key_from_pem(pem).ok()?;
+            let mut encrypted = vec![0; usize::try_from(key.size()).ok()?];
+            key.public_encrypt(&password, &mut encrypted, Padding::PKCS1_OAEP).ok()?;
+            Some(encrypted)
+        });
+        encrypted.ok_or_else(|| self.target.malformed())
+    }
+
+    async fn check_version(&mut self) -> Result<(), Fault> {
+        let version: String = self.row("SELECT @@version LIMIT 1").await?;
+        let target = &self.target;
+        let (cause, remedy) = if version.contains("MariaDB") {
+            let cause = format!("{target} is MariaDB, whose log and GTIDs differ from MySQL's");
+            (cause, "use MySQL; MariaDB is not supported")
+        } else if self.version < VERSION_MIN {
+            (format!("{target} is version {version}"), "upgrade it to 8.0.30 or later")
+        } else {
+            return Ok(());
+        };
+        Err(Halt::new(HaltCode::SourceSettings, cause, remedy).into())
+    }
+}
+
+async fn secure(socket: Socket, tls: &TlsClient, host: &str) -> io::Result<AsyncFd<Socket>> {
+    let mut socket = socket.secure(tls.session()?.into_ssl(host)?)?.register()?;
+    while let Some(interest) = socket.get_mut().continue_handshake()? {
+        socket.ready(interest).await?.clear_ready();
+    }
+    Ok(socket)
+}
+
+fn serialized(packet: &impl MySerialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    packet.serialize(&mut bytes);
+    bytes
+}

@@ -1,0 +1,49 @@
+//! Tells a primary from a replica, so that the driver can pick among the listed hosts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::client::Client;
+use super::target::Target;
+use super::tls;
+use crate::config::{ConnectorConfig, Host, MysqlConfig};
+use crate::model::Fault;
+use crate::source::driver::primary_discovery::{self, Candidate, Role};
+
+impl Target {
+    /// Of several hosts, the primary.
+    pub async fn find(
+        connector: &ConnectorConfig,
+        settings: &MysqlConfig,
+    ) -> Result<Arc<Self>, Fault> {
+        let tls = tls::load(&settings.tls)?;
+        primary_discovery::elect(Self::new(settings, &connector.name, &settings.hosts[0], tls))
+            .await
+    }
+}
+
+impl Candidate for Target {
+    fn host(&self) -> &Host {
+        &self.host
+    }
+
+    fn hosts(&self) -> &[Host] {
+        &self.config.hosts
+    }
+
+    fn at(&self, host: &Host) -> Self {
+        Self::new(&self.config, &self.connector, host, self.tls.clone())
+    }
+
+    fn patience(&self) -> Duration {
+        self.config.connect_timeout
+    }
+
+    async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
+        let mut client = Client::connect(self).await?;
+        if client.row("SELECT @@GLOBAL.read_only OR @@GLOBAL.innodb_read_only").await? {
+            return Ok(Role::Replica);
+        }
+        Ok(Role::Primary { history: client.executed().await?.count() })
+    }
+}
