@@ -1,12 +1,14 @@
 //! The list of databases, and the choice among them by `connector.class`.
 
 use super::declared::{LOGIN, TABLE_LISTS};
+use super::hosts::Host;
 use super::mysql::MysqlConfig;
 use super::postgres::PostgresConfig;
 use super::profile::Profile;
 use crate::config::schema::{Choice, Reader, Setting, Spellings};
 
-/// Declares `DatabaseConfig` and `ConnectorClass`. Each type has a `PROFILE` and a `read`.
+/// Declares `DatabaseConfig` and `ConnectorClass`. Each type has a `PROFILE`, a `read` and a
+/// `log_reader`.
 macro_rules! databases {
     ($($variant:ident($config:ty),)+) => {
         #[derive(Clone, Debug)]
@@ -32,6 +34,14 @@ macro_rules! databases {
                     $(ConnectorClass::$variant => Self::$variant(<$config>::read(reader)),)+
                 }
             }
+
+            /// The setting that names this connector as a reader of the log, its value, and the
+            /// servers on which no other connector may use that value.
+            pub fn log_reader(&self) -> (&'static str, String, &[Host]) {
+                match self {
+                    $(Self::$variant(settings) => settings.log_reader(),)+
+                }
+            }
         }
     };
 }
@@ -41,6 +51,9 @@ databases! {
     Postgres(PostgresConfig),
     Mysql(MysqlConfig),
 }
+
+/// What a deleted connector leaves behind, whichever its database, as its settings may be unreadable.
+pub(crate) const LEFT_AFTER_DELETION: &str = "Its state and any slot stay, and a slot holds log";
 
 impl ConnectorClass {
     pub fn profile(self) -> &'static Profile {

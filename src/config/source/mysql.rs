@@ -132,6 +132,10 @@ impl MysqlConfig {
         ],
     };
 
+    pub(super) fn log_reader(&self) -> (&'static str, String, &[Host]) {
+        ("database.server.id", self.server_id.to_string(), &self.hosts)
+    }
+
     pub(super) fn read(reader: &mut Reader) -> Self {
         Self {
             hosts: Host::read_all(reader, MYSQL_PORT),

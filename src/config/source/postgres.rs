@@ -141,6 +141,10 @@ impl PostgresConfig {
         ],
     };
 
+    pub(super) fn log_reader(&self) -> (&'static str, String, &[Host]) {
+        ("slot.name", self.slot.clone(), &self.hosts)
+    }
+
     pub(super) fn read(reader: &mut Reader) -> Self {
         let Plugin::Pgoutput = reader.choice(PLUGIN);
         let hosts = Host::read_all(reader, PORT);

@@ -14,7 +14,7 @@ use super::control::status_of;
 use super::failure::{bad_request, find, no_connector, parse};
 use super::settings::{self, FORM, JsonSettings};
 use super::{Answer, Shared, answer};
-use crate::config::{ConnectorPlugin, Settings, mask};
+use crate::config::{ConnectorPlugin, LEFT_AFTER_DELETION, Settings, mask};
 use crate::kafka::Values;
 use crate::worker::cluster::{Connector, Node, Record, Target};
 use crate::worker::http::ApiError;
@@ -157,8 +157,8 @@ pub(super) async fn delete(State(api): Shared, Path(name): Path<String>) -> Answ
             false => Err(no_connector(&name)),
         })?;
         tracing::warn!(
-            "connector {name} is deleted. Its state and any slot stay, and a slot holds log, until \
-             it is created again or `rowferry retire` removes them"
+            "connector {name} is deleted. {LEFT_AFTER_DELETION}, until it is created again \
+             or `rowferry retire` removes them"
         );
         Ok(StatusCode::NO_CONTENT.into_response())
     })

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::node::Node;
 use super::placement::moves;
 use super::records::{Connector, Record, Target};
-use crate::config::{ConnectorConfig, DatabaseConfig, Settings};
+use crate::config::{ConnectorConfig, Settings};
 use crate::kafka::{Edits, Values};
 use crate::model::{Fault, Halt, HaltCode, Stored};
 
@@ -22,12 +22,7 @@ pub(crate) struct Proposal {
 impl Proposal {
     /// `config` is what `settings` give.
     pub fn new(config: &ConnectorConfig, settings: Settings) -> Self {
-        let (setting, hosts, reader) = match &config.database {
-            DatabaseConfig::Postgres(it) => ("slot.name", &it.hosts, it.slot.clone()),
-            DatabaseConfig::Mysql(it) => {
-                ("database.server.id", &it.hosts, it.server_id.to_string())
-            }
-        };
+        let (setting, reader, hosts) = config.database.log_reader();
         // One claim for each host, as two lists may have only one in common.
         let logs = hosts.iter().enumerate().map(|(index, host)| {
             let setting = match index {
