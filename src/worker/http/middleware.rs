@@ -38,7 +38,7 @@ pub(super) fn wrap(router: Router, access: Access, timeout: Duration) -> Router 
     ))
 }
 
-/// tower-http's limit and timeout act only when a handler reads the body, and have other messages.
+/// By hand, as tower-http's limit and timeout have other messages, and can miss an unread body.
 async fn buffer_body(
     State(timeout): State<Duration>,
     request: Request,
