@@ -17,12 +17,12 @@ const RATE_INTERVAL: Duration = Duration::from_secs(1);
 const TABLES_SHOWN_MAX: usize = 8;
 
 const SUMMARY_TEMPLATE: &str = "{spinner:.green} {wide_msg}";
-const TROUBLE_TEMPLATE: &str = "{spinner:.yellow} {wide_msg:.yellow}";
+const ERROR_TEMPLATE: &str = "{spinner:.yellow} {wide_msg:.yellow}";
 const STAGE_TEMPLATE: &str = "{spinner:.green} {prefix} {wide_msg}";
 const MEASURED_STAGE_TEMPLATE: &str = "{spinner:.green} {prefix} {bar:20.cyan/dim} {wide_msg}";
 const TABLE_TEMPLATE: &str = "  {prefix:28!} {bar:20.cyan/dim} {wide_msg}";
 
-/// Shows what `look` gives for as long as `work` runs.
+/// Shows the health that `look` gives for as long as `work` runs.
 pub(super) fn show_during<T>(
     console: &Console,
     look: impl Fn() -> Health + Send,
@@ -164,7 +164,7 @@ impl<'a> Bars<'a> {
         }
         let (template, message) = match &progress.cause {
             Some(cause) => {
-                (TROUBLE_TEMPLATE, format!("{}: {}", progress.state.as_str(), printable(cause)))
+                (ERROR_TEMPLATE, format!("{}: {}", progress.state.as_str(), printable(cause)))
             }
             None => (SUMMARY_TEMPLATE, summary(progress, rows_per_second)),
         };

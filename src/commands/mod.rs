@@ -21,6 +21,6 @@ pub(crate) use preview::{TablePreview, preview_tables};
 pub(crate) use requests::send_request;
 pub(crate) use status::{StatusReport, status};
 pub(crate) use topics::bounds::{Offsets, parse_time};
-pub(crate) use topics::replay::{Moment, Replay, Republish};
+pub(crate) use topics::replay::{AsOf, Replay, Republish};
 pub(crate) use topics::tail::{Start, Tail};
 pub(crate) use verify::Verify;

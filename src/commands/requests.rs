@@ -46,7 +46,7 @@ fn send(
             check_size(tables.len(), filter.as_deref())
                 .map_err(|cause| refusal(cause, "name fewer tables"))?;
             filter.iter().try_for_each(|filter| check_filter(config, &tables, filter))?;
-            // A worker's callers would otherwise all find the same room.
+            // Or concurrent calls to a worker could all pass the limit on waiting backfills.
             static TURN: Mutex<()> = Mutex::new(());
             _turn = Some(TURN.lock().unwrap_or_else(PoisonError::into_inner));
             let checkpoint = stored.checkpoint.clone().unwrap_or_default();

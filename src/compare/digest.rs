@@ -18,20 +18,22 @@ pub(crate) struct Fields {
     pub in_envelope: bool,
     pub names: Vec<Vec<u8>>,
     /// What each field holds in place of an unchanged value, if that can be told from a real one.
-    pub marks: Vec<Option<Hash>>,
+    pub placeholders: Vec<Option<Hash>>,
     /// Seeded anew in each run, so that two values that collide once do not collide again.
     hasher: RandomState,
 }
 
 impl Fields {
-    pub fn add(&mut self, name: &[u8], mark: Option<&[u8]>) {
-        // The types that cannot be unchanged have a zero here.
-        let is_telling = |mark: &&[u8]| {
-            mark.iter().any(|&byte| byte != 0) && !matches!(*mark, b"0" | b"0.0" | b"false")
+    pub fn add(&mut self, name: &[u8], placeholder: Option<&[u8]>) {
+        // A type that never needs a placeholder is given zero, which real values can be too.
+        let is_telling = |placeholder: &&[u8]| {
+            placeholder.iter().any(|&byte| byte != 0)
+                && !matches!(*placeholder, b"0" | b"0.0" | b"false")
         };
         if !self.names.iter().any(|known| known == name) {
             self.names.push(name.to_vec());
-            self.marks.push(mark.filter(is_telling).map(|mark| self.hash(mark)));
+            self.placeholders
+                .push(placeholder.filter(is_telling).map(|placeholder| self.hash(placeholder)));
         }
     }
 

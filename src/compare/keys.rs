@@ -1,11 +1,11 @@
-//! Gets from a record's key back to the key that the server knows.
+//! Turns a record's key back into its table's key, so that a repair can delete it.
 //!
 //! Each field is guessed at from its text and its column's type. A guess counts only if a delete
 //! for it is encoded to the very bytes that we started from, so a wrong one can delete nothing.
 
 use std::ops::ControlFlow;
 
-use super::layout::{Prober, TableLayout, TopicLayout};
+use super::layout::{SampleEncoder, TableLayout, TopicLayout};
 use crate::format::{Datum, Decoder, Dialect};
 use crate::model::{ChangedRows, EventKind, Key, OldRow, TableName};
 
@@ -13,7 +13,7 @@ const GUESSES_MAX: usize = 256;
 
 /// `None` unless exactly one of the topic's tables can have such a key.
 pub(super) fn recover(
-    prober: &mut Prober,
+    encoder: &mut SampleEncoder,
     layout: &TopicLayout,
     decoder: &Decoder,
     key: Datum<'_>,
@@ -27,24 +27,24 @@ pub(super) fn recover(
         texts = vec![decoder.to_text(key).ok()?];
     }
     let mut found = layout.tables.iter().filter_map(|own| {
-        let found = guess_keys(prober.dialect, own, &texts)
+        let found = guess_keys(encoder.dialect, own, &texts)
             .into_iter()
-            .find(|guess| gives(prober, own, guess, key));
+            .find(|guess| gives(encoder, own, guess, key));
         Some((own.table.name.clone(), found?))
     });
     found.next().filter(|_| found.next().is_none())
 }
 
 fn gives(
-    prober: &mut Prober,
+    encoder: &mut SampleEncoder,
     TableLayout { table, .. }: &TableLayout,
     guess: &Key,
     key: Datum<'_>,
 ) -> bool {
     let rows = ChangedRows::Delete { old: OldRow { row: table.key_row(guess), whole: false } };
-    prober.encode(table, EventKind::Change { xid: 0, rows: &rows }).is_ok()
-        && prober.records.iter().next().is_some_and(|record| {
-            matches!(prober.decoder.open(record.key), Ok(Some(own)) if own.bytes == key.bytes)
+    encoder.encode(table, EventKind::Change { xid: 0, rows: &rows }).is_ok()
+        && encoder.records.iter().next().is_some_and(|record| {
+            matches!(encoder.decoder.open(record.key), Ok(Some(own)) if own.bytes == key.bytes)
         })
 }
 

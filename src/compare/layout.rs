@@ -1,7 +1,7 @@
 //! Learns what a table's records look like by encoding made-up events.
 //!
-//! So nothing here knows the transforms. A field that differs between a read and an update of the
-//! same row describes the event, and is left out of the comparison.
+//! That way nothing here needs to know the transforms. A field that differs between a read and
+//! an update of the same row describes the event, and is left out of the comparison.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::source::dialect;
 
-/// Lets the times at which two records were written differ.
+/// Makes sure that two records' processing times differ.
 const TICK: Duration = Duration::from_millis(1);
 
 pub(crate) struct TopicLayout {
@@ -31,7 +31,7 @@ pub(crate) struct TopicLayout {
 pub(crate) struct TableLayout {
     /// As its records are written.
     pub table: Arc<Table>,
-    /// How the prober's decoder reads the records' keys; `None` if they have none.
+    /// How the [`SampleEncoder`]'s decoder reads the records' keys; `None` if they have none.
     pub key_kind: Option<Kind>,
 }
 
@@ -43,7 +43,7 @@ impl TopicLayout {
 }
 
 /// An encoder that registers nothing, with a decoder for what it writes.
-pub(super) struct Prober {
+pub(super) struct SampleEncoder {
     encoder: Encoder,
     pub dialect: &'static dyn Dialect,
     nulls_zero_dates: bool,
@@ -57,26 +57,26 @@ struct Sample {
     value: Option<Vec<u8>>,
 }
 
-enum Blocker {
+enum Incomparable {
     Is(&'static str),
     Unencodable(Fault),
 }
 
-impl From<DecodeError> for Blocker {
+impl From<DecodeError> for Incomparable {
     fn from(_: DecodeError) -> Self {
         Self::Is("a transform leaves a value that is not a row")
     }
 }
 
-impl Prober {
+impl SampleEncoder {
     pub fn new(config: &ConnectorConfig) -> Self {
-        let drafts = OfflineSchemas::default();
-        let encoder = Encoder::offline(config, dialect(config), &drafts);
+        let offline_schemas = OfflineSchemas::default();
+        let encoder = Encoder::offline(config, dialect(config), &offline_schemas);
         Self {
             encoder,
             dialect: dialect(config),
             nulls_zero_dates: config.records.nulls_zero_dates(),
-            decoder: Decoder::new(Schemas::OfflineSchemas(drafts)),
+            decoder: Decoder::new(Schemas::OfflineSchemas(offline_schemas)),
             records: Records::default(),
         }
     }
@@ -100,9 +100,9 @@ impl Prober {
         self.encoder.encode(&event, &mut self.records).map(drop)
     }
 
-    /// `table` is `None` if it is no longer published.
+    /// Adds a table to its topic's layout. It is `None` if the log no longer carries it.
     pub fn add(&mut self, layout: &mut TopicLayout, table: Option<Arc<Table>>) {
-        let gone = Blocker::Is("its table has been dropped, or is in no publication");
+        let gone = Incomparable::Is("its table has been dropped, or is in no publication");
         let probed = table.ok_or(gone).and_then(|mut table| {
             // Any such field may have become optional, and a null is the same under either schema.
             let key = table.key.clone();
@@ -110,9 +110,9 @@ impl Prober {
                 column.nullable |=
                     self.nulls_zero_dates && column.kind.has_zero_dates() && !key.contains(&index);
             }
-            // A transform may be unable to handle the mark of an unchanged value.
+            // A transform may be unable to handle the placeholder of an unchanged value.
             match self.probe(layout, &table, &made_up_row(self.dialect, &table, true)) {
-                Err(Blocker::Unencodable(_)) => {
+                Err(Incomparable::Unencodable(_)) => {
                     self.probe(layout, &table, &made_up_row(self.dialect, &table, false))
                 }
                 outcome => outcome,
@@ -120,8 +120,8 @@ impl Prober {
         });
         match probed {
             Ok(table) => layout.tables.push(table),
-            Err(Blocker::Is(reason)) => layout.blocker = Some(reason.to_owned()),
-            Err(Blocker::Unencodable(fault)) => {
+            Err(Incomparable::Is(reason)) => layout.blocker = Some(reason.to_owned()),
+            Err(Incomparable::Unencodable(fault)) => {
                 layout.blocker = Some(format!("a made-up row cannot be encoded: {fault}"));
             }
         }
@@ -132,7 +132,7 @@ impl Prober {
         layout: &mut TopicLayout,
         table: &Arc<Table>,
         row: &Row,
-    ) -> Result<TableLayout, Blocker> {
+    ) -> Result<TableLayout, Incomparable> {
         let topic = layout.topic.as_str();
         let read = EventKind::Read { row, mark: SnapshotMark::Incremental };
         let read = self.sample(topic, table, read, "a transform leaves its rows out")?;
@@ -151,9 +151,9 @@ impl Prober {
         let [after] = self.decoder.pick(value, ["after"])?;
         let after = after.filter(|&after| self.decoder.pick(after, []).is_ok());
         if !layout.tables.is_empty() && layout.fields.in_envelope != after.is_some() {
-            return Err(Blocker::Is("only some of its tables' rows are in an envelope"));
+            return Err(Incomparable::Is("only some of its tables' rows are in an envelope"));
         } else if after.is_none() && read.key.is_none() {
-            return Err(Blocker::Is("its records have neither a key nor the old row"));
+            return Err(Incomparable::Is("its records have neither a key nor the old row"));
         }
         layout.fields.in_envelope = after.is_some();
         let updated = self.fields(&update, after.is_some())?;
@@ -168,7 +168,7 @@ impl Prober {
         let is_gone = !Digester::new(&layout.fields).read_new(&self.decoder, deleted)?;
         let bytes = |sample: &Sample| sample.key.as_ref().map(|(_, bytes)| bytes.clone());
         if !is_gone || bytes(&delete) != bytes(&read) {
-            return Err(Blocker::Is("a transform leaves no sign that a row was deleted"));
+            return Err(Incomparable::Is("a transform leaves no sign that a row was deleted"));
         }
         Ok(TableLayout { table: table.clone(), key_kind: read.key.map(|(kind, _)| kind) })
     }
@@ -179,11 +179,11 @@ impl Prober {
         table: &Arc<Table>,
         kind: EventKind<'_>,
         if_absent: &'static str,
-    ) -> Result<Sample, Blocker> {
-        self.encode(table, kind).map_err(Blocker::Unencodable)?;
-        let record = self.records.iter().last().ok_or(Blocker::Is(if_absent))?;
+    ) -> Result<Sample, Incomparable> {
+        self.encode(table, kind).map_err(Incomparable::Unencodable)?;
+        let record = self.records.iter().last().ok_or(Incomparable::Is(if_absent))?;
         if **record.topic != *topic {
-            return Err(Blocker::Is("a transform picks each record's topic by its content"));
+            return Err(Incomparable::Is("a transform picks each record's topic by its content"));
         }
         let key = self.decoder.open(record.key)?.map(|key| (key.kind, key.bytes.to_vec()));
         Ok(Sample { key, value: record.value.map(Vec::from) })
@@ -206,10 +206,10 @@ impl Prober {
 /// A name, and unless it is null a value.
 type Field = (Vec<u8>, Option<Vec<u8>>);
 
-/// With `marked`, each value outside the key is the mark of an unchanged one.
-fn made_up_row(dialect: &dyn Dialect, table: &Table, marked: bool) -> Row {
+/// With `with_placeholders`, each value outside the key is the placeholder of an unchanged one.
+fn made_up_row(dialect: &dyn Dialect, table: &Table, with_placeholders: bool) -> Row {
     let texts: Vec<_> = table.columns.iter().map(|it| dialect.sample_text(&it.kind)).collect();
-    let value = |index| match marked && !table.key.contains(&index) {
+    let value = |index| match with_placeholders && !table.key.contains(&index) {
         true => Value::Unchanged,
         false => Value::Text(texts[index].as_bytes()),
     };

@@ -1,8 +1,8 @@
-//! How far a long command has come.
+//! The progress of a long command, for another thread to show.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// Clones share one reading.
+/// Clones share one [`Stage`].
 #[derive(Clone, Default)]
 pub(crate) struct Meter(Arc<Mutex<Stage>>);
 

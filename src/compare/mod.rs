@@ -12,8 +12,8 @@
 //! reads, and any difference is real. `docs/verify.md` has the rules and the limits.
 
 pub(crate) mod buckets;
+mod diff;
 mod digest;
-mod judge;
 mod keys;
 mod layout;
 mod meter;
@@ -24,7 +24,7 @@ mod topics;
 
 use std::collections::BTreeMap;
 
-pub(crate) use judge::{Difference, Problem};
+pub(crate) use diff::{Difference, Problem};
 pub(crate) use meter::{Meter, Stage};
 pub(crate) use report::{Outcome, TopicReport};
 
@@ -36,7 +36,7 @@ use crate::model::{Fault, Key, TableName};
 use crate::runtime::StopHandle;
 use crate::source::Source;
 use buckets::Buckets;
-use layout::{Prober, TopicLayout};
+use layout::{SampleEncoder, TopicLayout};
 
 /// The two waits of a comparison, which depend on how the caller sees the running pipeline.
 pub(crate) trait PipelineProgress {
@@ -55,7 +55,7 @@ pub(crate) struct Comparison<'a> {
     meter: &'a Meter,
     stop: &'a StopHandle,
     client: TopicClient,
-    prober: Prober,
+    encoder: SampleEncoder,
     /// For the topics' keys and values, whose registries may differ.
     keys: Decoder,
     values: Decoder,
@@ -71,11 +71,20 @@ impl<'a> Comparison<'a> {
     ) -> Result<Self, Fault> {
         let client = TopicClient::new(kafka, &config.producer_overrides, stop)?;
         let (keys, values) = (Decoder::of(&config.records.key), Decoder::of(&config.records.value));
-        Ok(Self { config, source, meter, stop, client, prober: Prober::new(config), keys, values })
+        Ok(Self {
+            config,
+            source,
+            meter,
+            stop,
+            client,
+            encoder: SampleEncoder::new(config),
+            keys,
+            values,
+        })
     }
 
     /// Groups tables by topic, and learns what their records look like.
-    pub fn lay_out(
+    pub fn topic_layouts(
         &mut self,
         tables: Vec<TableName>,
         mut protection: Protection,
@@ -83,13 +92,13 @@ impl<'a> Comparison<'a> {
         self.meter.begin("looking at the tables", tables.len() as u64);
         let mut layouts = BTreeMap::<String, TopicLayout>::new();
         for name in tables {
-            let topic = self.prober.topic(&name);
+            let topic = self.encoder.topic(&name);
             let layout = layouts.entry(topic.clone()).or_insert_with(|| TopicLayout::new(topic));
             if self.config.is_outbox(&name) {
                 layout.blocker = Some("its table is an outbox, whose rows are events".to_owned());
             } else {
                 let table = self.source.describe(&name)?.map(|table| protection.apply(&table));
-                self.prober.add(layout, table.transpose()?);
+                self.encoder.add(layout, table.transpose()?);
             }
             layout.names.push(name);
             self.meter.advance(1);
@@ -139,14 +148,14 @@ impl<'a> Comparison<'a> {
         }
         self.meter.begin("comparing", 0);
         let meter = self.meter;
-        judge::judge(&buckets, layouts, &mut reports, meter, |each| found(self, each))?;
+        diff::find_differences(&buckets, layouts, &mut reports, meter, |each| found(self, each))?;
         Ok((reports, stored))
     }
 
     /// A line that shows the key as `tail` would.
     pub fn describe(&self, difference: &Difference<'_>, as_json: bool) -> String {
         let Difference { layout, problem, key, row, columns } = difference;
-        let decoder = if row.is_some() { &self.prober.decoder } else { &self.keys };
+        let decoder = if row.is_some() { &self.encoder.decoder } else { &self.keys };
         let mut json = Vec::new();
         let key = key.filter(|&key| decoder.write_json(key, &mut json).is_ok());
         let key = key.map_or("null".into(), |_| String::from_utf8_lossy(&json));
@@ -171,7 +180,7 @@ impl<'a> Comparison<'a> {
         match (&difference.row, difference.key) {
             (Some((table, key)), _) => Ok((table.name.clone(), key.clone())),
             (None, Some(key)) => {
-                crate::compare::keys::recover(&mut self.prober, difference.layout, &self.keys, key)
+                crate::compare::keys::recover(&mut self.encoder, difference.layout, &self.keys, key)
                     .ok_or(
                         "an extra key cannot be traced to one table's key, so it was not deleted",
                     )

@@ -1,4 +1,4 @@
-//! What every command does as it reads a topic: order records, report bad ones, write results.
+//! Shared by all that read a whole topic: the order of records, undecodable ones, and output.
 
 use std::io;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::model::{Fault, Halt, HaltCode};
 pub(crate) const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 pub(crate) const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 
-/// Where a record stands among those of its topic.
+/// A record's partition, offset and timestamp, which order it among those of its topic.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Place {
     pub partition: i32,
@@ -51,7 +51,8 @@ impl Place {
 pub(crate) struct Undecodable(pub u64);
 
 impl Undecodable {
-    /// Fails if no other record would fare better.
+    /// Logs and counts a malformed record. A registry's failure would hit every record, and is
+    /// returned.
     pub fn note(&mut self, topic: &str, place: Place, error: DecodeError) -> Result<(), Fault> {
         let Place { partition, offset, .. } = place;
         let what = format!(
@@ -71,7 +72,7 @@ impl Undecodable {
         }
     }
 
-    /// The end of a command that prints. A stop, or a closed pipe, is no error.
+    /// The outcome of a command that prints. A stop, or a closed pipe, is no error.
     pub fn conclude(&self, topic: &str, outcome: Result<(), Fault>) -> Result<(), Halt> {
         match outcome {
             Ok(()) | Err(Fault::Stopped) if self.0 == 0 => Ok(()),
@@ -87,7 +88,7 @@ impl Undecodable {
 }
 
 pub(crate) fn unwritable(error: io::Error) -> Fault {
-    // Whoever was reading has seen enough.
+    // The reader has closed the pipe, as `head` does.
     if error.kind() == io::ErrorKind::BrokenPipe {
         return Fault::Stopped;
     }

@@ -1,4 +1,4 @@
-//! What a comparison found. It holds no key or value.
+//! What a comparison found for one topic. It holds no key or value.
 
 use std::fmt;
 

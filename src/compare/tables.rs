@@ -1,4 +1,4 @@
-//! Reads tables through the backfill's reader and the real encoder, and notes each row's digest.
+//! Reads tables through the backfill's reader and the real encoder, and stores each row's digest.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -6,9 +6,9 @@ use std::{iter, thread};
 
 use super::Comparison;
 use super::buckets::Buckets;
+use super::diff::{Entries, Pass};
 use super::digest::Digester;
-use super::judge::{Entries, Pass};
-use super::layout::{Prober, TopicLayout};
+use super::layout::{SampleEncoder, TopicLayout};
 use super::meter::Meter;
 use crate::config::ConnectorConfig;
 use crate::engine::is_same_layout;
@@ -20,7 +20,7 @@ use crate::runtime::StopHandle;
 use crate::source::Source;
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
-const BUSY_PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why a table was not read to its end.
 enum Interruption {
@@ -107,18 +107,18 @@ impl Scan<'_> {
             ReadOutcome::Planned(plan) => plan,
             ReadOutcome::Keyless => {
                 return self
-                    .note(&mut Prober::new(self.config), self.read(Scope::Whole)?)
+                    .note(&mut SampleEncoder::new(self.config), self.read(Scope::Whole)?)
                     .map(drop);
             }
-            other => return self.note(&mut Prober::new(self.config), other).map(drop),
+            other => return self.note(&mut SampleEncoder::new(self.config), other).map(drop),
         };
         let (key_shape, readers) = (&plan.key_shape, plan.ranges.len().min(ranges_max));
         let ranges = Mutex::new(plan.ranges.iter().cloned());
         let next = || ranges.lock().unwrap_or_else(PoisonError::into_inner).next();
         let read_ranges = || {
-            let mut prober = Prober::new(self.config);
+            let mut encoder = SampleEncoder::new(self.config);
             iter::from_fn(next)
-                .try_for_each(|it| self.read_range(&mut prober, key_shape, it, readers))
+                .try_for_each(|it| self.read_range(&mut encoder, key_shape, it, readers))
         };
         thread::scope(|scope| {
             let threads: Vec<_> = (0..readers).map(|_| scope.spawn(read_ranges)).collect();
@@ -129,7 +129,7 @@ impl Scan<'_> {
 
     fn read_range(
         &self,
-        prober: &mut Prober,
+        encoder: &mut SampleEncoder,
         key_shape: &str,
         mut range: KeyRange,
         readers: usize,
@@ -142,7 +142,7 @@ impl Scan<'_> {
         loop {
             let (key_shape, started) = (key_shape.to_owned(), Instant::now());
             let outcome = self.read(Scope::Range { key_shape, range: range.clone(), rows_max })?;
-            let (rows, bytes, resume_after) = self.note(prober, outcome)?;
+            let (rows, bytes, resume_after) = self.note(encoder, outcome)?;
             if resume_after.is_none() {
                 return Ok(());
             }
@@ -158,7 +158,7 @@ impl Scan<'_> {
     fn read(&self, scope: Scope) -> Result<ReadOutcome, Interruption> {
         let request = read_request(&self.table.name, scope, self.pass == Pass::Wanted);
         let started = Instant::now();
-        while started.elapsed() < BUSY_PATIENCE {
+        while started.elapsed() < BUSY_TIMEOUT {
             match self.source.read(&request)? {
                 ReadOutcome::Busy => self.stop.sleep(BUSY_DELAY)?,
                 outcome => return Ok(outcome),
@@ -170,7 +170,7 @@ impl Scan<'_> {
     /// Gives the chunk's number of rows, their size, and the key to go on from.
     fn note(
         &self,
-        prober: &mut Prober,
+        encoder: &mut SampleEncoder,
         outcome: ReadOutcome,
     ) -> Result<(usize, usize, Option<Key>), Interruption> {
         let Chunk { table, rows, resume_after, .. } = match outcome {
@@ -194,11 +194,11 @@ impl Scan<'_> {
         for row in rows {
             let row = row?;
             (count, bytes) = (count + 1, bytes + row.size_bytes());
-            prober.encode(
+            encoder.encode(
                 self.table,
                 EventKind::Read { row: &row, mark: SnapshotMark::Incremental },
             )?;
-            let Prober { records, decoder, .. } = prober;
+            let SampleEncoder { records, decoder, .. } = encoder;
             let Some(record) = records.iter().next() else { continue };
             if **record.topic != *self.layout.topic {
                 return Err(Interruption::Because("has rows that a transform sends elsewhere"));

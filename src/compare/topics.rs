@@ -1,9 +1,9 @@
-//! Reads a topic's committed records, and notes the digest of each one's row.
+//! Reads a topic's committed records, and stores the digest of each one's row.
 
 use super::Comparison;
 use super::buckets::Buckets;
+use super::diff::{Entries, RecordMeta};
 use super::digest::Digester;
-use super::judge::{Entries, Stamp};
 use super::layout::TopicLayout;
 use super::reading::{POLL_TIMEOUT, Place, Undecodable, offsets_in};
 use crate::format::{DecodeError, Decoder};
@@ -43,9 +43,9 @@ impl Comparison<'_> {
             let span = settled.and_then(|spans| spans.get(&place.partition));
             let is_late = span.is_none_or(|span| place.offset >= span.end);
             let encoding = crc32fast::hash(record.key().unwrap_or_default());
-            let stamp = Stamp { topic: index, place, encoding, is_late };
+            let meta = RecordMeta { topic: index, place, encoding, is_late };
             let decoders = [&mut self.keys, &mut self.values];
-            match note(&record, stamp, decoders, &mut digester, &mut entries, buckets) {
+            match note(&record, meta, decoders, &mut digester, &mut entries, buckets) {
                 Ok(noted) => noted?,
                 Err(error) => undecodable.note(topic, place, error)?,
             }
@@ -66,7 +66,7 @@ impl Comparison<'_> {
 
 fn note(
     record: &Message<'_>,
-    stamp: Stamp,
+    meta: RecordMeta,
     [keys, decoder]: [&mut Decoder; 2],
     digester: &mut Digester<'_>,
     entries: &mut Entries,
@@ -75,14 +75,14 @@ fn note(
     let (key, value) = (keys.open(record.key())?, decoder.open(record.value())?);
     let has_row = digester.read_new(decoder, value)?;
     if let Some(key) = key {
-        return Ok(entries.record(buckets, stamp, key, has_row.then(|| digester.digest())));
+        return Ok(entries.record(buckets, meta, key, has_row.then(|| digester.digest())));
     }
     let mut noted = Ok(());
     if has_row {
-        noted = entries.copy(buckets, stamp, digester.digest(), true);
+        noted = entries.copy(buckets, meta, digester.digest(), true);
     }
     if digester.read_old(decoder, value)? {
-        noted = noted.and(entries.copy(buckets, stamp, digester.digest(), false));
+        noted = noted.and(entries.copy(buckets, meta, digester.digest(), false));
     }
     Ok(noted)
 }

@@ -12,7 +12,7 @@ use crate::cli::failure::Failure;
 use crate::cli::options::{KafkaOptions, read_connector};
 use crate::cli::progress::show_stages;
 use crate::cli::shutdown;
-use crate::commands::{Meter, Moment, Offsets, Replay, Republish, Start, Tail, Verify, parse_time};
+use crate::commands::{AsOf, Meter, Offsets, Replay, Republish, Start, Tail, Verify, parse_time};
 use crate::model::Position;
 use crate::runtime::StopHandle;
 
@@ -185,12 +185,12 @@ pub(crate) fn replay(arguments: &ReplayArguments, console: &Console) -> Result<(
         let _ = writeln!(io::stdout(), "copied {copied} records into {}", republish.into);
         return Ok(());
     }
-    let moment = to_offset.map(Moment::Offsets).or(arguments.to_time.map(Moment::Time));
+    let as_of = to_offset.map(AsOf::Offsets).or(arguments.to_time.map(AsOf::Time));
     let replay = Replay {
         topic,
         registry_url: schema_registry.clone(),
         registry_tls: arguments.kafka.registry_tls()?,
-        moment: moment.or(arguments.to_position.map(Moment::Position)).unwrap_or(Moment::Now),
+        as_of: as_of.or(arguments.to_position.map(AsOf::Position)).unwrap_or(AsOf::Now),
         allows_gaps,
         placeholder: arguments.placeholder.clone(),
     };

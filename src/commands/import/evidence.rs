@@ -53,7 +53,7 @@ impl EvidenceReader<'_> {
         while end > partition.offsets.start {
             let (start, mut window) = ((end - size).max(partition.offsets.start), Vec::new());
             self.reader.read(partition, start..end, |record| {
-                window.push(self.judge(partition, record)?);
+                window.push(self.classify(partition, record)?);
                 Ok(())
             })?;
             let bound =
@@ -67,7 +67,7 @@ impl EvidenceReader<'_> {
         Ok(windows.into_iter().rev().flatten().collect())
     }
 
-    fn judge(&mut self, partition: &Partition, record: &Message<'_>) -> Result<Seen, Fault> {
+    fn classify(&mut self, partition: &Partition, record: &Message<'_>) -> Result<Seen, Fault> {
         if record.value().is_none() {
             return Ok(if record.key().is_some() { Seen::Tombstone } else { Seen::Unrelated });
         }

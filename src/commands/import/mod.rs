@@ -71,7 +71,7 @@ impl Import {
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         formats.check(&config)?;
         check_schemas(&config, tables, &formats)?;
-        // An unfinished snapshot is better found while it can still go on.
+        // Checked before Debezium is stopped, so that it can still finish a snapshot.
         if let Some(offset) = connector.offset(&config.topic_prefix)? {
             source.check_takeover_offset(&offset)?;
         }
@@ -158,16 +158,16 @@ fn check_schemas(
     tables: &[Arc<Table>],
     formats: &Formats,
 ) -> Result<(), Fault> {
-    let (drafts, mut known) = (OfflineSchemas::default(), 0);
-    let mut encoder = Encoder::offline(config, dialect(config), &drafts);
+    let (offline_schemas, mut known) = (OfflineSchemas::default(), 0);
+    let mut encoder = Encoder::offline(config, dialect(config), &offline_schemas);
     // A transform can send several tables, each with a key of its own, to one topic.
     let mut key_ids = BTreeMap::<_, Vec<_>>::new();
     for table in tables {
         encoder.prepare(table)?;
-        for draft in drafts.after(known) {
+        for schema in offline_schemas.after(known) {
             known += 1;
-            let id = draft.dry_run(&config.records)?;
-            if draft.is_key {
+            let id = schema.dry_run(&config.records)?;
+            if schema.is_key {
                 key_ids.entry(encoder.topic(&table.name)).or_default().push(id);
             }
         }

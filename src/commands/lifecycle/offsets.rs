@@ -1,4 +1,4 @@
-//! The checkpoint as Kafka Connect shows an offset, in Debezium's form, and changes to it.
+//! Reads, moves and deletes a connector's offset, as Kafka Connect's REST API does.
 
 use std::collections::BTreeMap;
 
@@ -68,7 +68,7 @@ fn advance(
     wanted: &Checkpoint,
 ) -> Result<Option<Checkpoint>, Fault> {
     if stored.position.is_none() {
-        // It would pass for a connector whose topics lack nothing.
+        // With a position, it would skip the backfill that its topics still need.
         let remedy = "resume it, and let it store an offset first";
         return Err(refusal("the connector is about to start afresh", remedy));
     } else if wanted.position < stored.position {

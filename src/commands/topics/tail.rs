@@ -1,4 +1,4 @@
-//! Prints a topic's committed records as JSON Lines.
+//! `tail`: prints a topic's committed records as JSON Lines.
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;

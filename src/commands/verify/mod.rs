@@ -33,13 +33,13 @@ pub(crate) struct Verify {
     pub shows_keys: bool,
     pub as_json: bool,
     pub repairs: bool,
-    /// The user vouches that no other connector writes to these topics.
+    /// The user says that no other connector writes to these topics.
     pub is_sole_writer: bool,
     /// How long the pipeline may stand still while it is waited for.
     pub wait: Duration,
 }
 
-/// Waits for a running pipeline's backfills, and then has it mend every topic that differs from
+/// Waits for a running pipeline's backfills, and then has it repair every topic that differs from
 /// its table. That includes deleting the keys whose rows are gone.
 pub(crate) fn repair_all(
     config: &ConnectorConfig,
@@ -93,7 +93,7 @@ impl Verify {
         let selected = names.clone().chain(stored.status.blockers().into_keys());
         let chosen = captured(&selected.cloned().collect(), &self.tables)?;
         let protection = protect(comparison.config, stored, &[])?;
-        let mut layouts = comparison.lay_out(names.cloned().collect(), protection)?;
+        let mut layouts = comparison.topic_layouts(names.cloned().collect(), protection)?;
         layouts.retain(|layout| {
             chosen.is_empty() || layout.names.iter().any(|name| chosen.contains(name))
         });
@@ -114,7 +114,7 @@ impl Verify {
         printed(output.flush())?;
         repairs.flush(&comparison)?;
 
-        // The repair is judged as the fault was found.
+        // The repaired topics are compared again.
         layouts.retain(|layout| repairs.sent.contains_key(&layout.topic));
         if !layouts.is_empty() {
             for again in comparison.compare(pipeline, &layouts, |_, _| Ok(()))?.0 {
@@ -142,7 +142,7 @@ impl Verify {
     }
 }
 
-/// The verdict and the repair do not depend on anyone's reading the keys.
+/// A closed pipe must change neither the verdict nor the repair.
 fn printed(outcome: io::Result<()>) -> Result<(), Fault> {
     match outcome.map_err(unwritable) {
         Err(Fault::Stopped) => Ok(()),

@@ -18,7 +18,7 @@ pub(super) struct RemotePipeline<'a> {
     config: &'a ConnectorConfig,
     cluster: Cluster,
     stop: &'a StopHandle,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl<'a> RemotePipeline<'a> {
@@ -26,9 +26,9 @@ impl<'a> RemotePipeline<'a> {
         config: &'a ConnectorConfig,
         kafka: &KafkaConfig,
         stop: &'a StopHandle,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Self, Fault> {
-        Ok(Self { config, cluster: Cluster::connect(kafka, config, stop)?, stop, patience })
+        Ok(Self { config, cluster: Cluster::connect(kafka, config, stop)?, stop, timeout })
     }
 
     /// What is stored, which has a checkpoint and a State.
@@ -41,7 +41,7 @@ impl<'a> RemotePipeline<'a> {
     /// A keyless table's read stores nothing until it ends, so any commit counts as progress.
     pub fn await_backfills(&self) -> Result<(), Fault> {
         let progress = |stored: &StoredState| (stored.checkpoint.clone(), stored.state.clone());
-        let patient = Self { patience: Duration::MAX, cluster: self.cluster.clone(), ..*self };
+        let patient = Self { timeout: Duration::MAX, cluster: self.cluster.clone(), ..*self };
         let done = patient.wait("finish its backfills", progress, |stored| {
             let blocked = stored.status.blockers();
             Ok(stored.state.as_ref().is_some_and(|state| {
@@ -101,7 +101,7 @@ impl<'a> RemotePipeline<'a> {
             let now = Some(progress(&stored));
             if now != last {
                 (last, moved_at) = (now, Instant::now());
-            } else if moved_at.elapsed() >= self.patience {
+            } else if moved_at.elapsed() >= self.timeout {
                 return Err(self.standstill(goal, &stored).into());
             }
             self.stop.sleep((started.elapsed() / 10).clamp(PAUSE_MIN, PAUSE_MAX))?;
@@ -115,7 +115,7 @@ impl<'a> RemotePipeline<'a> {
             None if is_paused => "it is stopped or stalled, or its backfills are paused".to_owned(),
             None => "it is stopped or stalled".to_owned(),
         };
-        let (name, seconds) = (&self.config.name, self.patience.as_secs());
+        let (name, seconds) = (&self.config.name, self.timeout.as_secs());
         Halt::new(
             HaltCode::NotCaughtUp,
             format!("connector {name} has yet to {goal}, and came no nearer in {seconds} s: {why}"),
@@ -145,7 +145,7 @@ impl PipelineProgress for RemotePipeline<'_> {
             unseen.remove_seen(&source.probe()?.snapshot);
             if unseen.is_empty() {
                 return Ok(());
-            } else if started.elapsed() >= self.patience {
+            } else if started.elapsed() >= self.timeout {
                 let cause = "the topics hold transactions that queries cannot see yet";
                 let remedy = "see whether a synchronous standby is down, or raise --wait";
                 return Err(Halt::new(HaltCode::NotCaughtUp, cause, remedy).into());

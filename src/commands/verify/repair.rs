@@ -1,4 +1,4 @@
-//! Has the pipeline mend the keys that differ, a batch at a time, so that its State stays small.
+//! Has the pipeline repair the keys that differ, a batch at a time, so that its State stays small.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -84,7 +84,8 @@ impl<'a> Repairs<'a> {
     }
 }
 
-/// One key that the server refuses would cost the pipeline the whole batch.
+/// Finds the keys that the server takes, by halving. One that it refuses would fail the pipeline's
+/// whole batch.
 fn keep_valid(
     comparison: &Comparison<'_>,
     table: &TableName,

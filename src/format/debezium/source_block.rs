@@ -12,6 +12,9 @@ const DEBEZIUM_VERSION: &str = "3.7.1.Final";
 const SNAPSHOT_MARKS: &str =
     "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
 
+/// The fields that place a record in the log: the commit before it, its transaction, and its position.
+pub(crate) const POSITION_FIELDS: [&str; 3] = ["sequence", "txId", "lsn"];
+
 fn connector(config: &ConnectorConfig) -> &'static str {
     match config.database {
         DatabaseConfig::Postgres(_) => "postgresql",

@@ -1,14 +1,14 @@
-//! Rebuilds a table from its topic, as it was at some moment.
+//! `replay`: rebuilds a table from its topic, as of an offset, a time or a log position.
 
-mod damage;
-mod marks;
-mod moment;
+mod cutoff;
+mod gaps;
+mod placeholders;
 mod republish;
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
-pub(crate) use moment::Moment;
+pub(crate) use cutoff::AsOf;
 pub(crate) use republish::Republish;
 
 use crate::compare::Meter;
@@ -21,21 +21,21 @@ use crate::format::{Change, Datum, DecodeError, Decoder, Kind};
 use crate::kafka::{Ending, Message, TopicClient};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
-use damage::Compaction;
-use marks::Marks;
-use moment::Cutoff;
+use cutoff::Cutoff;
+use gaps::Compaction;
+use placeholders::Placeholders;
 
 /// The first byte of an entry.
 const PUT: u8 = 0;
-/// A row that may hold the mark of an unchanged value.
-const MARKED_PUT: u8 = 1;
+/// A row that may hold the placeholder of an unchanged value.
+const PUT_WITH_PLACEHOLDER: u8 = 1;
 const REMOVAL: u8 = 2;
 
 pub(crate) struct Replay {
     pub topic: String,
     pub registry_url: Option<String>,
     pub registry_tls: TlsSettings,
-    pub moment: Moment,
+    pub as_of: AsOf,
     /// Whether to go on with a warning where records may have been removed.
     pub allows_gaps: bool,
     /// The connector's `unavailable.value.placeholder`.
@@ -45,7 +45,7 @@ pub(crate) struct Replay {
 /// The records so far, grouped by key. A row that has none is its own key.
 struct History {
     decoder: Decoder,
-    marks: Marks,
+    placeholders: Placeholders,
     buckets: Buckets,
     truncated_at: Option<Place>,
     group: Vec<u8>,
@@ -88,12 +88,12 @@ impl Replay {
         let (topic, stop) = (&self.topic, StopHandle::default());
         let client = TopicClient::new(kafka, &ClientSettings::default(), &stop)?;
         let extent = client.extent(topic)?;
-        damage::report(damage::by_retention(topic, &extent, |_| 0), self.allows_gaps)?;
+        gaps::report(gaps::by_retention(topic, &extent, |_| 0), self.allows_gaps)?;
         let mut spans = extent.clone();
-        if let Moment::Offsets(offsets) = &self.moment {
+        if let AsOf::Offsets(offsets) = &self.as_of {
             offsets.end(topic, &extent, &mut spans)?;
         }
-        let is_past = !matches!(self.moment, Moment::Now);
+        let is_past = !matches!(self.as_of, AsOf::Now);
         let mut compaction = Compaction::new(is_past && client.is_compacted(topic)?, &extent);
         let ending = if is_past { Ending::Settle } else { Ending::Stop };
         let mut reader = client.read(topic, &spans, ending)?;
@@ -101,13 +101,13 @@ impl Replay {
 
         let mut history = History {
             decoder: Decoder::at(self.registry_url.as_ref(), &self.registry_tls),
-            marks: Marks::new(&self.placeholder),
+            placeholders: Placeholders::new(&self.placeholder),
             buckets: Buckets::new(),
             truncated_at: None,
             group: Vec::new(),
             entry: Vec::new(),
         };
-        let mut cutoff = Cutoff::new(topic, &self.moment);
+        let mut cutoff = Cutoff::new(topic, &self.as_of);
         while !reader.is_done() {
             let Some(record) = reader.poll(POLL_TIMEOUT)? else { continue };
             let place = Place::of(&record);
@@ -122,13 +122,13 @@ impl Replay {
                 reader.leave(place.partition);
             }
         }
-        damage::report(compaction.damage(topic, &spans, &self.moment), self.allows_gaps)?;
+        gaps::report(compaction.loss(topic, &spans, &self.as_of), self.allows_gaps)?;
         Ok(history)
     }
 }
 
 impl History {
-    /// Says whether the record belongs to the moment, and adds it if so.
+    /// Says whether the record is before the cutoff, and adds it if so.
     fn add(
         &mut self,
         record: &Message<'_>,
@@ -149,7 +149,9 @@ impl History {
             self.group.extend_from_slice(key.bytes);
             let tag = match change.after {
                 None => REMOVAL,
-                Some(row) if !change.is("r") && self.marks.may_be_in(row) => MARKED_PUT,
+                Some(row) if !change.is("r") && self.placeholders.may_be_in(row) => {
+                    PUT_WITH_PLACEHOLDER
+                }
                 Some(_) => PUT,
             };
             return Ok(self.push(tag, place, change.after).map(|()| true));
@@ -196,7 +198,7 @@ impl History {
         if newer.into_iter().flatten().any(|newer| place.is_before(newer)) {
             return;
         }
-        let earlier = latest.last.filter(|_| latest.copies > 0 && tag == MARKED_PUT);
+        let earlier = latest.last.filter(|_| latest.copies > 0 && tag == PUT_WITH_PLACEHOLDER);
         latest.copies = match (has_key, tag) {
             (true, _) => (tag != REMOVAL).into(),
             (false, REMOVAL) => latest.copies - 1,
@@ -207,7 +209,7 @@ impl History {
         }
         let row = Datum { kind: Kind::from_bytes(take(&mut entry)), bytes: entry };
         let filled = earlier.and_then(|(_, kind)| {
-            self.marks.fill(&self.decoder, row, Datum { kind, bytes: &latest.row })
+            self.placeholders.fill(&self.decoder, row, Datum { kind, bytes: &latest.row })
         });
         let kind = filled.as_ref().map_or(row.kind, |(kind, _)| *kind);
         filled.as_ref().map_or(row.bytes, |(_, bytes)| bytes).clone_into(&mut latest.row);

@@ -1,8 +1,8 @@
-//! Copies a range of a topic's committed records into another, exactly once.
+//! `replay --into`: copies a range of a topic's committed records into another, exactly once.
 
 use std::time::{Duration, Instant};
 
-use super::damage;
+use super::gaps;
 use crate::commands::topics::bounds::Offsets;
 use crate::compare::Meter;
 use crate::compare::reading::{POLL_TIMEOUT, offsets_in};
@@ -51,10 +51,10 @@ impl Republish {
         if client.is_compacted(topic)? {
             let cause =
                 format!("topic {topic} is compacted, so records may be gone from any range");
-            damage::report(Some(cause), self.allows_gaps)?;
+            gaps::report(Some(cause), self.allows_gaps)?;
         }
 
-        // However a start is spelled, it is the same copy.
+        // The start identifies the copy, so equal starts must give one text however they were written.
         let later = spans.iter().filter(|(_, span)| span.start > 0);
         let start = later
             .map(|(partition, span)| format!("{partition}:{}", span.start))
@@ -76,7 +76,7 @@ impl Republish {
         }
         spans.retain(|_, span| !span.is_empty());
         let needed = |partition| spans.get(&partition).map_or(i64::MAX, |span| span.start);
-        damage::report(damage::by_retention(topic, &extent, needed), self.allows_gaps)?;
+        gaps::report(gaps::by_retention(topic, &extent, needed), self.allows_gaps)?;
         for (partition, span) in &mut spans {
             span.start =
                 extent.get(partition).map_or(span.start, |held| span.start.max(held.start));

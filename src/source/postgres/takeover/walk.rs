@@ -26,7 +26,7 @@ pub(crate) struct Walk<'a> {
     open: Option<Transaction>,
     /// The slot is past the offset, which is harmless only if it still has the offset's transaction.
     is_slot_ahead: bool,
-    /// The offset's own record is in no topic, and the offset's word was taken for it.
+    /// The offset's own record is in no topic, and is assumed to have been delivered.
     took_on_trust: bool,
     /// The walk has come to a record that is in no topic.
     has_missed: bool,

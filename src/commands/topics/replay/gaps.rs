@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Moment;
+use super::AsOf;
 use crate::compare::reading::Place;
 use crate::kafka::Spans;
 use crate::model::{Halt, HaltCode};
@@ -11,8 +11,8 @@ use crate::model::{Halt, HaltCode};
 const KEYS_BYTES_MAX: usize = 32 << 20;
 const KEY_OVERHEAD_BYTES: usize = 64;
 
-pub(super) fn report(damage: Option<String>, allows_gaps: bool) -> Result<(), Halt> {
-    match damage {
+pub(super) fn report(loss: Option<String>, allows_gaps: bool) -> Result<(), Halt> {
+    match loss {
         None => {}
         Some(cause) if allows_gaps => tracing::warn!("the result may not be whole: {cause}"),
         Some(cause) => {
@@ -34,9 +34,11 @@ pub(super) fn by_retention(
     Some(format!("topic {topic}, partition {partition} has lost its records before offset {first}"))
 }
 
-/// Compaction removes a record only for a later one of its key, so it never harms the present. The
-/// past is safe if no offset is missing, or if compaction has not come so far: where it has been,
-/// no key is there twice. A transaction's marker leaves the same gap as a removed record.
+/// Finds whether compaction may have removed a row that a replay of the past needs.
+///
+/// Compaction removes a record only for a later one of its key, so the latest rows are always
+/// whole. Earlier ones are whole if no offset is missing, or if a key occurs twice, which shows that
+/// compaction has not come so far. A transaction's marker leaves the same gap as a removed record.
 pub(super) struct Compaction {
     /// Those that are not yet known to be safe.
     partitions: BTreeMap<i32, Watched>,
@@ -59,7 +61,7 @@ impl Compaction {
         Self { partitions: watched.collect(), keys_bytes: 0 }
     }
 
-    /// `key` is `None` for the first record past the moment.
+    /// `key` is `None` for the first record past the cutoff.
     pub fn note(&mut self, place: Place, key: Option<&[u8]>) {
         let Some(watched) = self.partitions.get_mut(&place.partition) else { return };
         watched.has_gap |= place.offset != watched.next;
@@ -73,10 +75,10 @@ impl Compaction {
         }
     }
 
-    pub fn damage(&self, topic: &str, spans: &Spans, moment: &Moment) -> Option<String> {
+    pub fn loss(&self, topic: &str, spans: &Spans, as_of: &AsOf) -> Option<String> {
         let is_unsafe = |(partition, watched): &(&i32, &Watched)| {
             let end = spans.get(partition).map_or(0, |span| span.end);
-            let is_by_offset = matches!(moment, Moment::Offsets(_));
+            let is_by_offset = matches!(as_of, AsOf::Offsets(_));
             end < watched.end && (watched.has_gap || (is_by_offset && watched.next < end))
         };
         let (partition, _) = self.partitions.iter().find(is_unsafe)?;

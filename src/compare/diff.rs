@@ -1,4 +1,4 @@
-//! Brings each key's row and records together, and judges them.
+//! Groups each key's table row with its records, and finds where they differ.
 //!
 //! Rows that have no key are grouped by their digest instead, and their copies are counted.
 
@@ -47,7 +47,7 @@ impl Problem {
 pub(crate) struct Difference<'a> {
     pub layout: &'a TopicLayout,
     pub problem: Problem,
-    /// The records' key. If there is a row, it is for the prober's decoder.
+    /// The records' key. If there is a row, it is for the sample encoder's decoder.
     pub key: Option<Datum<'a>>,
     /// The row's table and its key there, if it has one.
     pub row: Option<(&'a Table, Key)>,
@@ -56,7 +56,7 @@ pub(crate) struct Difference<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Stamp {
+pub(super) struct RecordMeta {
     pub topic: u32,
     pub place: Place,
     /// A hash of the key's bytes as Kafka has them, which is what compaction goes by.
@@ -65,7 +65,7 @@ pub(super) struct Stamp {
     pub is_late: bool,
 }
 
-/// Writes entries. Its buffers are kept from one to the next.
+/// Writes rows and records into the buckets. Its buffers are kept from one to the next.
 #[derive(Default)]
 pub(super) struct Entries {
     group: Vec<u8>,
@@ -74,7 +74,7 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    /// Every row must be noted before any record.
+    /// Every row must be added before any record.
     pub fn row(
         &mut self,
         buckets: &mut Buckets,
@@ -98,15 +98,15 @@ impl Entries {
     pub fn record(
         &mut self,
         buckets: &mut Buckets,
-        stamp: Stamp,
+        meta: RecordMeta,
         key: Datum<'_>,
         digest: Option<&[u8]>,
     ) -> Result<(), Halt> {
-        self.begin(stamp.topic, Some(key), &[], if digest.is_some() { PUT } else { REMOVAL });
-        self.entry.push(stamp.is_late.into());
-        stamp.place.write(&mut self.entry);
+        self.begin(meta.topic, Some(key), &[], if digest.is_some() { PUT } else { REMOVAL });
+        self.entry.push(meta.is_late.into());
+        meta.place.write(&mut self.entry);
         self.entry.extend(key.kind.to_bytes());
-        self.entry.extend(stamp.encoding.to_ne_bytes());
+        self.entry.extend(meta.encoding.to_ne_bytes());
         self.entry.extend_from_slice(digest.unwrap_or_default());
         buckets.push(&self.group, &self.entry)
     }
@@ -115,12 +115,12 @@ impl Entries {
     pub fn copy(
         &mut self,
         buckets: &mut Buckets,
-        stamp: Stamp,
+        meta: RecordMeta,
         digest: &[u8],
         is_added: bool,
     ) -> Result<(), Halt> {
-        self.begin(stamp.topic, None, digest, if is_added { PUT } else { REMOVAL });
-        self.entry.push(stamp.is_late.into());
+        self.begin(meta.topic, None, digest, if is_added { PUT } else { REMOVAL });
+        self.entry.push(meta.is_late.into());
         buckets.push(&self.group, &self.entry)
     }
 
@@ -142,7 +142,7 @@ fn read_group(mut group: &[u8]) -> (usize, Option<&[u8]>) {
 
 /// All that is known of one key, or of one keyless row.
 #[derive(Default)]
-struct Evidence {
+struct KeyState {
     rows: i64,
     /// How many of them the topic must have.
     wanted: i64,
@@ -171,14 +171,14 @@ impl Last {
     }
 }
 
-impl Folded for Evidence {
+impl Folded for KeyState {
     fn heap_bytes(&self) -> usize {
         self.row.len() + size_of_val(self.digest.as_slice()) + size_of_val(self.others.as_slice())
     }
 }
 
-impl Evidence {
-    fn add(&mut self, marks: &[Option<Hash>], has_key: bool, mut entry: &[u8]) {
+impl KeyState {
+    fn add(&mut self, placeholders: &[Option<Hash>], has_key: bool, mut entry: &[u8]) {
         let [tag] = take(&mut entry);
         if tag > REMOVAL {
             self.rows += i64::from(tag != Pass::Wanted as u8);
@@ -207,8 +207,8 @@ impl Evidence {
         }
         let own = self.row.as_chunks().0;
         for (slot, (known, hash)) in self.digest.iter_mut().zip(hashes).enumerate() {
-            // A mark leaves the earlier value standing, unless it is the row's real value.
-            if marks.get(slot) != Some(&Some(*hash)) || own.get(slot) == Some(hash) {
+            // A placeholder keeps the earlier value, unless it is the row's real value.
+            if placeholders.get(slot) != Some(&Some(*hash)) || own.get(slot) == Some(hash) {
                 *known = *hash;
             }
         }
@@ -262,36 +262,34 @@ impl Evidence {
 }
 
 /// Fills in the counts of `reports`, and gives `found` each difference.
-pub(super) fn judge(
+pub(super) fn find_differences(
     buckets: &Buckets,
     layouts: &[TopicLayout],
     reports: &mut [TopicReport],
     meter: &Meter,
     mut found: impl FnMut(Difference<'_>) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let add = |group: &[u8], evidence: &mut Evidence, entry: &[u8]| {
+    let add = |group: &[u8], state: &mut KeyState, entry: &[u8]| {
         let (topic, key) = read_group(group);
         if let Some(layout) = layouts.get(topic) {
-            evidence.add(&layout.fields.marks, key.is_some(), entry);
+            state.add(&layout.fields.placeholders, key.is_some(), entry);
         }
     };
-    buckets.fold(&add, &mut |group, evidence| {
+    buckets.fold(&add, &mut |group, state| {
         meter.advance(1);
         let (topic, key) = read_group(group);
         let outcome = reports.get_mut(topic).map(|report| &mut report.outcome);
         let Some((layout, Outcome::Compared(counts))) = layouts.get(topic).zip(outcome) else {
             return Ok(());
         };
-        counts.rows += evidence.rows.unsigned_abs();
-        let wrong = (evidence.wanted - evidence.copies)
-            .max(evidence.copies - evidence.rows)
-            .max(1)
-            .unsigned_abs();
-        match evidence.problem() {
+        counts.rows += state.rows.unsigned_abs();
+        let wrong =
+            (state.wanted - state.copies).max(state.copies - state.rows).max(1).unsigned_abs();
+        match state.problem() {
             None => {}
-            Some(_) if evidence.is_late => counts.changing += wrong,
-            Some(_) if key.is_some() && evidence.rows > 1 => {
-                counts.sharing_keys += evidence.rows.unsigned_abs();
+            Some(_) if state.is_late => counts.changing += wrong,
+            Some(_) if key.is_some() && state.rows > 1 => {
+                counts.sharing_keys += state.rows.unsigned_abs();
             }
             Some(problem) => {
                 *match problem {
@@ -300,7 +298,7 @@ pub(super) fn judge(
                     Problem::Extra => &mut counts.extra,
                     Problem::Split => &mut counts.split,
                 } += wrong;
-                found(evidence.difference(layout, problem, key))?;
+                found(state.difference(layout, problem, key))?;
             }
         }
         Ok(())

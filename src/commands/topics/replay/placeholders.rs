@@ -1,4 +1,4 @@
-//! Fills in a large value that an update left alone, from the key's earlier row.
+//! Replaces the placeholder of a large value that an update left alone, from the key's earlier row.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -11,16 +11,16 @@ use serde_json::json;
 use crate::format::json_reader::{self, PLAIN};
 use crate::format::{Datum, Decoder, Kind, logical};
 
-pub(super) struct Marks {
-    /// What a record's bytes have somewhere, if it has a mark.
+pub(super) struct Placeholders {
+    /// The placeholder in each encoding, to search a record's bytes for.
     encoded: Vec<Finder<'static>>,
-    /// What a field's JSON is, or has for an item, if it is a mark.
+    /// The placeholder as a field's JSON, or as an item in it.
     printed: Vec<String>,
-    /// What a field of the string converter's has after its name, if it is a mark.
+    /// The placeholder as the string converter writes it.
     bare: [String; 2],
 }
 
-impl Marks {
+impl Placeholders {
     pub fn new(placeholder: &str) -> Self {
         let bytes = placeholder.as_bytes();
         let base64 = BASE64_STANDARD.encode(bytes);
@@ -46,7 +46,8 @@ impl Marks {
         self.encoded.iter().any(|finder| finder.find(row.bytes).is_some())
     }
 
-    /// `row` with each mark replaced by what `earlier` has in that field. `None` if either is damaged.
+    /// `row` with each placeholder replaced by that field of `earlier`; `None` if either is
+    /// malformed.
     pub fn fill(
         &self,
         decoder: &Decoder,
@@ -59,11 +60,11 @@ impl Marks {
             if is_text { (b"Struct{", b"=") } else { (b"{", b":") };
         let mut filled = opening.to_vec();
         for (name, value) in fields(decoder, row)? {
-            let is_mark = match is_text {
-                true => self.bare.iter().any(|mark| mark.as_bytes() == value),
+            let is_placeholder = match is_text {
+                true => self.bare.iter().any(|placeholder| placeholder.as_bytes() == value),
                 false => self.is_printed(&value),
             };
-            let value = known.get(&name).filter(|_| is_mark).unwrap_or(&value);
+            let value = known.get(&name).filter(|_| is_placeholder).unwrap_or(&value);
             filled.extend([&name, between, value, b","].concat());
         }
         logical::close(&mut filled, b'}');
@@ -72,9 +73,9 @@ impl Marks {
 
     fn is_printed(&self, value: &[u8]) -> bool {
         let is_string = value.starts_with(b"\"");
-        self.printed.iter().map(String::as_bytes).any(|mark| match is_string {
-            true => value == mark,
-            false => memmem::find(value, mark).is_some(),
+        self.printed.iter().map(String::as_bytes).any(|placeholder| match is_string {
+            true => value == placeholder,
+            false => memmem::find(value, placeholder).is_some(),
         })
     }
 }
