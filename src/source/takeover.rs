@@ -3,6 +3,9 @@
 //! Debezium's offset is only a lower bound. So a source reads its log on from there, encodes each
 //! change as we would send it, and looks for the records in the [`Evidence`]: the records at the
 //! topics' ends that the offset does not cover.
+//!
+//! A place inside a transaction counts records rather than changes, as Debezium can stop between
+//! a delete and its tombstone.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -11,7 +11,11 @@ const HOMES: &[&str] = &["source/", "config/source/", "format/debezium/source_bl
 
 /// Names that users or their stored state depend on, and that cannot move to a source: the file
 /// that has each, and the text. A string literal's text includes its quotes.
-const RELEASED: &[(&str, &str)] = &[];
+const RELEASED: &[(&str, &str)] = &[
+    ("cli/arguments.rs", "connectors/postgres-avro.json"),
+    ("cli/subcommands/topics.rs", r#""LSN""#),
+    ("cli/subcommands/topics.rs", "source.lsn"),
+];
 
 /// These count wherever they occur in a name or a string.
 const LONG_NAMES: &[&str] = &["postgres", "mysql", "mariadb", "pgoutput", "gtid", "binlog"];

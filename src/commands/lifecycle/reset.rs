@@ -1,4 +1,7 @@
 //! Has a connector start afresh: forgets its position, so that its next start is a first one.
+//!
+//! Only a checkpoint that says so is stored, and the next start does the rest. So neither a crash
+//! nor an instance that starts meanwhile can lose a part of the reset.
 
 use super::state::{ConnectorState, fence_out};
 use crate::commands::connections::encoder;
@@ -56,7 +59,6 @@ impl Reset {
         Ok(Self { cluster: found.cluster, unreadable_topic, steps })
     }
 
-    /// Leaves the rest to the next start, so that a crash at any point loses nothing of it.
     pub fn begin(self) -> Result<(), Fault> {
         if let Some(topic) = &self.unreadable_topic {
             self.cluster.delete_topics(&[topic])?;
