@@ -10,8 +10,6 @@ mod error;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod kafka;
-#[cfg(test)]
-mod reference;
 mod schema;
 mod source;
 mod syntax;

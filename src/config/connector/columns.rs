@@ -65,10 +65,8 @@ impl ColumnRules {
             Treatment::Hash(_) => (1, 0),
             Treatment::Truncate { characters } => (2, characters),
         });
-        let keys = parse_keys(&reader.text(declared::KEY_COLUMNS)).unwrap_or_else(|fault| {
-            reader.reject(declared::KEY_COLUMNS, fault);
-            Vec::new()
-        });
+        let keys = parse_keys(&reader.text(declared::KEY_COLUMNS));
+        let keys = reader.accept(declared::KEY_COLUMNS, keys).unwrap_or_default();
         let filter = reader.filter(declared::COLUMN_INCLUDE, declared::COLUMN_EXCLUDE);
         let unprotected = reader.patterns(declared::UNPROTECTED);
         Self { filter, unprotected, excluded_tables: Vec::new(), treatments, keys }

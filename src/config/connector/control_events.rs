@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::declared;
+use super::records::RecordConfig;
 use crate::config::schema::Reader;
 use crate::config::syntax::pattern::NameFilter;
 
@@ -21,7 +22,8 @@ impl ControlEventConfig {
         self.message_prefixes.admits(prefix)
     }
 
-    pub(super) fn read(reader: &mut Reader, topic_prefix: &str, delimiter: &str) -> Self {
+    pub(super) fn read(reader: &mut Reader, topic_prefix: &str, records: &RecordConfig) -> Self {
+        let delimiter = &records.topic_delimiter;
         let interval = Duration::from_millis(reader.integer(declared::HEARTBEAT_INTERVAL));
         let heartbeat_topic =
             [&reader.text(declared::HEARTBEAT_PREFIX), topic_prefix].join(delimiter);

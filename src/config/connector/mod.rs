@@ -103,18 +103,14 @@ impl ConnectorConfig {
         reader.placeholders =
             vec![("<name>", name_in_topic(&name)), ("<topic.prefix>", topic_prefix.clone())];
         let overrides = reader.family("producer.override.");
-        let topic_creation = reader.family("topic.creation.");
         let tables = TableFilter::read(reader, class);
         let mut records = RecordConfig::read(reader);
         records.columns.excluded_tables.clone_from(&tables.tables.exclude);
         let backfill = BackfillConfig::read(reader);
+        let control_events = ControlEventConfig::read(reader, &topic_prefix, &records);
         let config = Self {
             name,
-            control_events: ControlEventConfig::read(
-                reader,
-                &topic_prefix,
-                &records.topic_delimiter,
-            ),
+            control_events,
             topic_prefix,
             database: DatabaseConfig::read(reader, class),
             tables,
@@ -133,17 +129,8 @@ impl ConnectorConfig {
                 reader.integer(declared::STATE_MAX_RETRIES),
             ),
             records,
-            producer_overrides: ClientSettings::from_java(
-                &overrides,
-                "producer.override.",
-                &mut reader.errors,
-                &mut reader.warnings,
-            ),
-            topic_creation: TopicCreation::parse(
-                &topic_creation,
-                &mut reader.errors,
-                &mut reader.warnings,
-            ),
+            producer_overrides: ClientSettings::from_java(&overrides, "producer.override.", reader),
+            topic_creation: TopicCreation::read(reader),
             warnings: Vec::new(),
         };
         let mut topics: Vec<_> = config.own_topics().filter(|topic| !topic.is_empty()).collect();

@@ -1,6 +1,7 @@
 //! The settings that decide what records look like.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 
 use super::choices::{ConverterClass, CredentialsSource, Operation, SubjectStrategy};
 use super::columns::ColumnRules;
@@ -55,17 +56,13 @@ impl RegistryAddress {
         let port_is_number = authority.as_str() == authority.host() || uri.port_u16().is_some();
         let usable =
             matches!(&*scheme, "http" | "https") && port_is_number && uri.query().is_none();
-        let authorization = user_info.map(|user_info| basic(&percent_decode(user_info)));
+        let authorization = user_info.map(|it| basic(&Vec::from_iter(percent_decode_str(it))));
         usable.then_some(Self { url, authorization, tls: TlsSettings::default() })
     }
 }
 
 fn basic(user_info: &[u8]) -> Secret {
     Secret::new(format!("Basic {}", BASE64_STANDARD.encode(user_info)))
-}
-
-fn percent_decode(text: &str) -> Vec<u8> {
-    percent_encoding::percent_decode_str(text).collect()
 }
 
 impl RecordConfig {

@@ -5,7 +5,8 @@ use std::fmt;
 
 use super::oauth::TokenEndpoint;
 use super::security::{self, Security};
-use crate::config::schema::{INT_MAX, items};
+use crate::config::schema::{INT_MAX, Reader, items};
+use crate::config::syntax::Settings;
 use crate::config::syntax::spelling::suggestion;
 use crate::model::{Halt, HaltCode};
 
@@ -34,12 +35,14 @@ impl KafkaConfig {
 
     /// The translated settings, or one halt that lists every error.
     pub(crate) fn settings(&self, warnings: &mut Vec<String>) -> Result<ClientSettings, Halt> {
-        let mut errors = Vec::new();
-        let settings = ClientSettings::from_java(&self.entries, "", &mut errors, warnings);
-        if errors.is_empty() {
+        let mut reader = Reader::default();
+        let settings = ClientSettings::from_java(&self.entries, "", &mut reader);
+        warnings.append(&mut reader.warnings);
+        if reader.errors.is_empty() {
             return Ok(settings);
         }
-        Err(Halt::new(HaltCode::BadConfig, errors.join("; "), "correct the Kafka client settings"))
+        let cause = reader.errors.join("; ");
+        Err(Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings"))
     }
 }
 
@@ -149,12 +152,8 @@ const RULES: &[(&str, Rule)] = {
 
 impl ClientSettings {
     /// Translates `entries`, whose keys have lost `prefix`. Messages show it again, and never a value.
-    pub fn from_java(
-        entries: &BTreeMap<String, String>,
-        prefix: &str,
-        errors: &mut Vec<String>,
-        warnings: &mut Vec<String>,
-    ) -> Self {
+    pub fn from_java(entries: &Settings, prefix: &str, reader: &mut Reader) -> Self {
+        let Reader { errors, warnings, .. } = reader;
         let security = Security::from_java(entries, prefix, errors, warnings);
         let mut settings = Self { security, ..Self::default() };
         for (name, value) in entries.iter().filter(|(name, _)| !security::covers(name)) {

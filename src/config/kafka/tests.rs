@@ -1,11 +1,11 @@
 use super::*;
+use crate::config::schema::Reader;
 use crate::model::Halt;
 
 fn translate(pairs: &[(&str, &str)]) -> (ClientSettings, Vec<String>, Vec<String>) {
     let entries = pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let (mut errors, mut warnings) = (Vec::new(), Vec::new());
-    let settings = ClientSettings::from_java(&entries, "p.", &mut errors, &mut warnings);
-    (settings, errors, warnings)
+    let mut reader = Reader::default();
+    (ClientSettings::from_java(&entries, "p.", &mut reader), reader.errors, reader.warnings)
 }
 
 fn sasl(mechanism: &str, jaas: &str, more: &[(&str, &str)]) -> Result<ClientSettings, Halt> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fancy_regex::Regex;
 
-use crate::config::schema::items;
+use crate::config::schema::{Reader, items};
 
 const PREFIX: &str = "topic.creation.";
 const DEFAULT_GROUP: &str = "default";
@@ -41,12 +41,9 @@ struct Group {
 }
 
 impl TopicCreation {
-    /// `entries` holds the keys after `topic.creation.`.
-    pub fn parse(
-        entries: &BTreeMap<String, String>,
-        errors: &mut Vec<String>,
-        warnings: &mut Vec<String>,
-    ) -> Self {
+    pub fn read(reader: &mut Reader) -> Self {
+        let entries = &reader.family(PREFIX);
+        let Reader { errors, warnings, .. } = reader;
         let listed = entries.get("groups").map_or("", String::as_str);
         let names: Vec<_> = items(listed).filter(|&name| name != DEFAULT_GROUP).collect();
         for key in entries.keys().filter(|&key| key != "groups") {
@@ -136,9 +133,9 @@ mod tests {
     use super::*;
 
     fn parse(pairs: &[(&str, &str)]) -> (TopicCreation, Vec<String>, Vec<String>) {
-        let entries = pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        let (mut errors, mut warnings) = (Vec::new(), Vec::new());
-        (TopicCreation::parse(&entries, &mut errors, &mut warnings), errors, warnings)
+        let entries = pairs.iter().map(|&(key, value)| (format!("{PREFIX}{key}"), value.into()));
+        let mut reader = Reader::nested(entries.collect());
+        (TopicCreation::read(&mut reader), reader.errors, reader.warnings)
     }
 
     #[test]

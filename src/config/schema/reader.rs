@@ -72,16 +72,15 @@ impl Reader {
         self.errors.push(format!("{} {}", self.name(setting), fault.as_ref()));
     }
 
+    /// Records the error, if there is one, as [`reject`](Self::reject) does.
+    pub fn accept<T>(&mut self, setting: &Setting, result: Result<T, String>) -> Option<T> {
+        result.map_err(|fault| self.reject(setting, fault)).ok()
+    }
+
     /// The setting's text or else its default, if it is of the declared kind.
     pub fn optional(&mut self, setting: &Setting) -> Option<String> {
         let text = self.take(setting).or_else(|| self.fallback(setting))?;
-        match check(&setting.kind, &text) {
-            Ok(()) => Some(text),
-            Err(fault) => {
-                self.reject(setting, fault);
-                None
-            }
-        }
+        self.accept(setting, check(&setting.kind, &text).map(|()| text))
     }
 
     pub fn text(&mut self, setting: &Setting) -> String {

@@ -20,9 +20,8 @@ impl Host {
     /// Never empty. `port` is the setting for the hosts that name none.
     pub(super) fn read_all(reader: &mut Reader, port: &Setting) -> Vec<Self> {
         let (text, port) = (reader.optional(declared::HOSTNAME), reader.integer(port));
-        let hosts = text.map(|text| parse_list(&text, port)).transpose();
-        let hosts = hosts.map_err(|fault| reader.reject(declared::HOSTNAME, fault));
-        hosts.ok().flatten().unwrap_or_else(|| vec![Self::default()])
+        let hosts = text.and_then(|it| reader.accept(declared::HOSTNAME, parse_list(&it, port)));
+        hosts.unwrap_or_else(|| vec![Self::default()])
     }
 
     fn parse(text: &str, default_port: u16) -> Option<Self> {

@@ -36,20 +36,20 @@ choices! {
 settings! {
     MYSQL_SETTINGS:
     "MySQL" {
-        MYSQL_PORT = "database.port": Integer(1, 65535), Value("3306"), "The port of each host that names none";
+        PORT = "database.port": Integer(1, 65535), Value("3306"), "The port of each host that names none";
         SERVER_ID = "database.server.id": Integer(1, u32::MAX as i64), Required,
             "A number that no server, replica or other connector has";
-        MYSQL_SSL_MODE = "database.ssl.mode": OneOf(MysqlSslMode::SPELLINGS), Value("preferred"),
+        SSL_MODE = "database.ssl.mode": OneOf(MysqlSslMode::SPELLINGS), Value("preferred"),
             "Whether connections are encrypted, and how much of the server's certificate is checked";
-        MYSQL_TRUSTSTORE = "database.ssl.truststore": Text, Unset,
+        TRUSTSTORE = "database.ssl.truststore": Text, Unset,
             "A PEM, PKCS12 or JKS file of the authorities to trust, instead of the system's";
-        MYSQL_TRUSTSTORE_PASSWORD = "database.ssl.truststore.password": Secret, Unset, "Its password";
-        MYSQL_KEYSTORE = "database.ssl.keystore": Text, Unset,
+        TRUSTSTORE_PASSWORD = "database.ssl.truststore.password": Secret, Unset, "Its password";
+        KEYSTORE = "database.ssl.keystore": Text, Unset,
             "A PEM, PKCS12 or JKS file of a key and certificate to show the server";
-        MYSQL_KEYSTORE_PASSWORD = "database.ssl.keystore.password": Secret, Unset, "Its password";
-        MYSQL_CONNECT_TIMEOUT = "connect.timeout.ms": Integer(1, INT_MAX), Value("30000"),
+        KEYSTORE_PASSWORD = "database.ssl.keystore.password": Secret, Unset, "Its password";
+        CONNECT_TIMEOUT = "connect.timeout.ms": Integer(1, INT_MAX), Value("30000"),
             "How long to wait for a new connection";
-        MYSQL_SILENCE = "connect.keep.alive.interval.ms": Integer(1000, INT_MAX), Value("60000"),
+        KEEP_ALIVE = "connect.keep.alive.interval.ms": Integer(1000, INT_MAX), Value("60000"),
             "How long the binlog's connection may go without a heartbeat before it counts as dead";
         DATABASE_INCLUDE = "database.include.list" | "database.whitelist": Patterns, Unset,
             "Capture only the databases that match";
@@ -103,7 +103,7 @@ impl MysqlConfig {
         schema_lists: [DATABASE_INCLUDE, DATABASE_EXCLUDE],
         is_system_table: |name| matches!(&*name.schema, "mysql" | "performance_schema" | "sys"),
         is_working_copy,
-        tls_mode: MYSQL_SSL_MODE,
+        tls_mode: SSL_MODE,
         lax_tls_values: &["disabled", "preferred"],
         file_key_endings: &[".keystore", ".truststore"],
         no_effect: &[
@@ -138,13 +138,13 @@ impl MysqlConfig {
 
     pub(super) fn read(reader: &mut Reader) -> Self {
         Self {
-            hosts: Host::read_all(reader, MYSQL_PORT),
+            hosts: Host::read_all(reader, PORT),
             user: reader.text(USER),
             password: reader.secret(PASSWORD).unwrap_or_default(),
             server_id: reader.integer(SERVER_ID),
             tls: MysqlTls::read(reader),
-            connect_timeout: Duration::from_millis(reader.integer(MYSQL_CONNECT_TIMEOUT)),
-            silence_max: Duration::from_millis(reader.integer(MYSQL_SILENCE)),
+            connect_timeout: Duration::from_millis(reader.integer(CONNECT_TIMEOUT)),
+            silence_max: Duration::from_millis(reader.integer(KEEP_ALIVE)),
         }
     }
 }
@@ -152,16 +152,16 @@ impl MysqlConfig {
 impl MysqlTls {
     fn read(reader: &mut Reader) -> Self {
         let tls = Self {
-            mode: reader.choice(MYSQL_SSL_MODE),
-            truststore: reader.optional(MYSQL_TRUSTSTORE).map(PathBuf::from),
-            truststore_password: reader.secret(MYSQL_TRUSTSTORE_PASSWORD),
-            keystore: reader.optional(MYSQL_KEYSTORE).map(PathBuf::from),
-            keystore_password: reader.secret(MYSQL_KEYSTORE_PASSWORD),
+            mode: reader.choice(SSL_MODE),
+            truststore: reader.optional(TRUSTSTORE).map(PathBuf::from),
+            truststore_password: reader.secret(TRUSTSTORE_PASSWORD),
+            keystore: reader.optional(KEYSTORE).map(PathBuf::from),
+            keystore_password: reader.secret(KEYSTORE_PASSWORD),
         };
         match (tls.mode, &tls.truststore) {
             // Anyone can get a certificate from one of the system's authorities.
             (MysqlSslMode::VerifyCa, None) => {
-                reader.reject(MYSQL_TRUSTSTORE, "is required by database.ssl.mode=verify_ca")
+                reader.reject(TRUSTSTORE, "is required by database.ssl.mode=verify_ca")
             }
             (MysqlSslMode::VerifyCa | MysqlSslMode::VerifyIdentity, _) | (_, None) => {}
             (_, Some(_)) => reader.warnings.push(

@@ -35,14 +35,9 @@ impl TableFilter {
             (TABLE_INCLUDE, &self.tables.include, &tables),
             (TABLE_EXCLUDE, &self.tables.exclude, &tables),
         ] {
-            let is_unmatched =
-                |pattern: &&Pattern| !names.iter().any(|name| pattern.matches_text(name));
-            unmatched.extend(
-                patterns
-                    .iter()
-                    .filter(is_unmatched)
-                    .map(|pattern| (setting.name, pattern.source())),
-            );
+            let is_unmatched = |it: &&Pattern| !names.iter().any(|name| it.matches_text(name));
+            let patterns = patterns.iter().filter(is_unmatched);
+            unmatched.extend(patterns.map(|pattern| (setting.name, pattern.source())));
         }
         unmatched
     }

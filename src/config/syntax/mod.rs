@@ -9,6 +9,6 @@ pub(super) mod rewrite;
 pub(super) mod spelling;
 
 pub(crate) use file::{Settings, read_properties, read_settings};
-pub(crate) use pattern::{Pattern, table_pattern};
+pub(crate) use pattern::Pattern;
 pub(crate) use providers::{conceal, conceal_from_caller};
 pub(crate) use rewrite::TooCostly;

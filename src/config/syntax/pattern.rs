@@ -13,12 +13,8 @@ const REPEATS_MAX: usize = 65_536;
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern(Regex, String);
 
-/// A pattern for `schema.table`. The error says what is wrong with it.
-pub(crate) fn table_pattern(source: &str) -> Result<Pattern, String> {
-    Pattern::new(source)
-}
-
 impl Pattern {
+    /// The error says what is wrong with `source`.
     pub fn new(source: &str) -> Result<Self, String> {
         let translated = translate(source);
         // Alone first: `a)|(b` would pass inside the group that anchors it.

@@ -48,17 +48,17 @@ fn what_is_nested_or_repeated_past_its_limit_is_refused() {
     assert!(json::parse(&nested(127)).unwrap_err().contains("recursion limit"));
     assert!(DateFormat::parse(&"y".repeat(65_535)).is_ok());
     assert!(DateFormat::parse(&"y".repeat(65_536)).is_err());
-    let groups = |depth| table_pattern(&("(".repeat(depth) + &")".repeat(depth)));
+    let groups = |depth| Pattern::new(&("(".repeat(depth) + &")".repeat(depth)));
     assert!(groups(62).is_ok() && groups(63).is_err());
-    assert!(table_pattern(r"\p{L}{60000}").is_err());
+    assert!(Pattern::new(r"\p{L}{60000}").is_err());
 }
 
 #[test]
 fn a_pattern_that_repeats_without_end_is_refused() {
-    assert!(table_pattern(r"((?:(?=a)|\b){256}){256}").is_ok());
+    assert!(Pattern::new(r"((?:(?=a)|\b){256}){256}").is_ok());
     for source in [r"((?:(?=a)|\b){256}){257}", "(?=a)((a{99999999999}){99999999999}){99999999999}"]
     {
-        assert!(table_pattern(source).unwrap_err().contains("over 65536 times"), "{source}");
+        assert!(Pattern::new(source).unwrap_err().contains("over 65536 times"), "{source}");
         assert!(rewrite::ExactPattern::new(source).is_err(), "{source}");
     }
 }

@@ -1,4 +1,5 @@
 mod limits;
+pub(super) mod reference;
 
 use super::connector::declared;
 use super::*;

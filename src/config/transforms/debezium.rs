@@ -110,8 +110,7 @@ impl MergeTables {
         let replacement = reader.optional(declared::KEY_REPLACEMENT);
         let key_value = pattern.and_then(|pattern| {
             let text = replacement.ok_or_else(|| "is required with key.field.regex".to_owned());
-            let rewrite = text.and_then(|text| Rewrite::new(pattern, &text));
-            rewrite.map_err(|fault| reader.reject(declared::KEY_REPLACEMENT, fault)).ok()
+            reader.accept(declared::KEY_REPLACEMENT, text.and_then(|it| Rewrite::new(pattern, &it)))
         });
         let key_field = reader.text(declared::KEY_FIELD);
         Some(Self {

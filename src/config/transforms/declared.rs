@@ -82,7 +82,7 @@ settings! {
         DROP_TOMBSTONES = "drop.tombstones": Boolean, Unset,
             "Older: remove tombstones; true if only `delete.handling.mode` is set";
         ADD_FIELDS = "add.fields": List, Unset,
-            "Fields of the envelope to add, such as `op,table,source.ts_ms,lsn:position`";
+            "Fields of the envelope to add, such as `op,table,source.ts_ms,db:database`";
         FIELD_PREFIX = "add.fields.prefix": Text, Value("__"), "What their names start with";
         ADD_HEADERS = "add.headers": List, Unset, "Fields of the envelope to add as headers";
         HEADER_PREFIX = "add.headers.prefix": Text, Value("__"), "What their names start with";

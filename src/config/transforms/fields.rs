@@ -176,10 +176,7 @@ impl TimeEdit {
         Self {
             field: reader.optional(declared::TIME_FIELD),
             target,
-            format: format
-                .map_err(|fault| reader.reject(declared::TIME_FORMAT, fault))
-                .ok()
-                .flatten(),
+            format: reader.accept(declared::TIME_FORMAT, format).flatten(),
             precision: reader.choice(declared::UNIX_PRECISION),
         }
     }

@@ -181,10 +181,10 @@ fn read_possibly_empty(reader: &mut Reader, setting: &Setting) -> Option<String>
 
 fn read_pattern(reader: &mut Reader, setting: &Setting) -> Option<ExactPattern> {
     let source = reader.optional(setting)?;
-    ExactPattern::new(&source).map_err(|fault| reader.reject(setting, fault)).ok()
+    reader.accept(setting, ExactPattern::new(&source))
 }
 
 fn read_rewrite(reader: &mut Reader, regex: &Setting, replacement: &Setting) -> Option<Rewrite> {
     let (pattern, text) = (read_pattern(reader, regex), reader.optional(replacement));
-    Rewrite::new(pattern?, &text?).map_err(|fault| reader.reject(replacement, fault)).ok()
+    reader.accept(replacement, Rewrite::new(pattern?, &text?))
 }

@@ -231,7 +231,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_each_setting() {
-        let rows = HTTP_SETTINGS.iter().copied().map(crate::config::reference::row);
+        let rows = HTTP_SETTINGS.iter().copied().map(crate::config::tests::reference::row);
         let rows = String::from_iter(rows);
         assert!(
             include_str!("../../../docs/operations.md").contains(&rows),

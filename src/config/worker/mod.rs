@@ -98,15 +98,10 @@ impl WorkerConfig {
         let files = Allowed::Only(folders.iter().map(PathBuf::from).collect());
         let converters = SIDES.map(|side| read_converter(reader, side));
         let for_producers = reader.family("producer.");
-        ClientSettings::from_java(
-            &for_producers,
-            "producer.",
-            &mut reader.errors,
-            &mut reader.warnings,
-        );
+        ClientSettings::from_java(&for_producers, "producer.", reader);
         let mut connection = read_connection(reader);
         connection.extend((!servers.is_empty()).then_some(("bootstrap.servers".into(), servers)));
-        ClientSettings::from_java(&connection, "", &mut reader.errors, &mut reader.warnings);
+        ClientSettings::from_java(&connection, "", reader);
         Self {
             group,
             kafka: kafka_config(connection.clone()),
@@ -252,15 +247,13 @@ fn read_connection(reader: &mut Reader) -> Settings {
         reader.warnings.push(format!("these settings have no effect: {}", keys.join(", ")));
     }
     for (key, value) in unknown {
-        if key == "header.converter" && value.ends_with(".SimpleHeaderConverter") {
-            continue;
-        } else if key == "header.converter" {
+        if key != "header.converter" {
+            let hint = suggestion(&key, "", declared::WORKER_SETTINGS.iter().map(|it| it.name));
+            reader.warnings.push(format!("{key} is not a setting of the worker{hint}"));
+        } else if !value.ends_with(".SimpleHeaderConverter") {
             let fault = "is not supported, and ignoring it could change data; remove it";
             reader.errors.push(format!("{key} {fault}"));
-            continue;
         }
-        let hint = suggestion(&key, "", declared::WORKER_SETTINGS.iter().map(|it| it.name));
-        reader.warnings.push(format!("{key} is not a setting of the worker{hint}"));
     }
     connection
 }

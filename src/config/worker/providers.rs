@@ -30,12 +30,10 @@ fn read_provider(reader: &mut Reader) -> Provider {
             if source.is_none() {
                 warn_of_no_allowlist(reader, declared::ALLOWED_NAMES.name);
             }
-            let pattern = source.and_then(|source| {
-                let refuse = |fault| {
-                    reader.reject(declared::ALLOWED_NAMES, format!("cannot be used: {fault}"))
-                };
-                ExactPattern::new(&source).map_err(refuse).ok()
-            });
+            let compile = |source: String| ExactPattern::new(&source);
+            let pattern =
+                source.map(compile).transpose().map_err(|it| format!("cannot be used: {it}"));
+            let pattern = reader.accept(declared::ALLOWED_NAMES, pattern).flatten();
             Provider::Environment(Allowed::Only(Vec::from_iter(pattern)))
         }
     }

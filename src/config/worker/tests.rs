@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::*;
-use crate::config::reference::{assert_current, sections};
+use crate::config::tests::reference::{assert_current, sections};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/worker.md");
 const MARK: &str =

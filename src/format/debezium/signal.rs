@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::config::table_pattern;
+use crate::config::Pattern;
 use crate::model::{Drift, Key, Row, Selector, Signal, SignalAction, Stored, TableName, Value};
 
 /// More than a Kafka record of the usual size has room for.
@@ -184,7 +184,7 @@ pub(crate) fn table_selector(text: &str, filter: Option<String>) -> Result<Selec
         })
     } else {
         let pattern =
-            table_pattern(text).map_err(|error| format!("{text} is not a pattern: {error}"))?;
+            Pattern::new(text).map_err(|error| format!("{text} is not a pattern: {error}"))?;
         Arc::new(move |name| pattern.matches(name))
     };
     Ok(Selector {

@@ -2,6 +2,9 @@
 //!
 //! Answers are classified by HTTP status alone, as registries disagree on their error codes. Their
 //! messages are never quoted: they can hold a schema, and with it a column's default.
+//!
+//! The crate `schema_registry_converter` cannot take its place: it gives a response's status only
+//! inside a message, and drops a schema's `ruleSet`. See `docs/development.md`.
 
 use std::time::Duration;
 

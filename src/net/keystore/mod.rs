@@ -67,9 +67,10 @@ impl Keystores {
                 Trust::load(path.trim().as_ref(), get("ssl.truststore.password"))
                     .map_err(of("ssl.truststore.location"))?,
             ),
-            (None, Some(text)) => {
-                Some(Trust::from_pem(text).map_err(of("ssl.truststore.certificates"))?)
-            }
+            (None, Some(text)) => Some(
+                (contents::trusted(text.as_bytes(), None).and_then(Trust::new))
+                    .map_err(of("ssl.truststore.certificates"))?,
+            ),
             _ => return Err(both("ssl.truststore.location", "ssl.truststore.certificates")),
         };
 
@@ -117,10 +118,6 @@ pub(crate) struct Trust {
 impl Trust {
     pub fn load(path: &Path, password: Option<&str>) -> Result<Self, String> {
         Self::new(contents::trusted(&contents::read(path)?, password)?)
-    }
-
-    fn from_pem(text: &str) -> Result<Self, String> {
-        Self::new(contents::trusted(text.as_bytes(), None)?)
     }
 
     fn new(certificates: Vec<X509>) -> Result<Self, String> {

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::ConnectorConfig;
-use super::connector::{declared, unsupported};
-use super::schema::{Fallback, Kind, Setting, Spellings};
-use super::transforms::declared::TRANSFORM_OPTIONS;
+use crate::config::ConnectorConfig;
+use crate::config::connector::{declared, unsupported};
+use crate::config::schema::{Fallback, Kind, Setting, Spellings};
+use crate::config::transforms::declared::TRANSFORM_OPTIONS;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
 const OPTIONS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/debezium.md");
 const TRANSFORMS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/transforms.md");
 const OPTIONS_HEAD: &str = "| Option | Here | Why, or how |\n|---|---|---|\n";
 const MARK: &str =
-    "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib config::reference -->\n";
+    "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib config::tests::reference -->\n";
 
 /// A heading of this `level` and a table for each group.
-pub(super) fn sections(settings: &[&Setting], level: &str, first_column: &str) -> String {
+pub(crate) fn sections(settings: &[&Setting], level: &str, first_column: &str) -> String {
     let mut page = String::new();
     for group in settings.chunk_by(|one, next| one.group == next.group) {
         write!(page, "\n{level} {}\n\n", group[0].group).unwrap();
@@ -45,7 +45,7 @@ fn tables() -> String {
     page + &code(&no_effect, ",\n") + ".\n"
 }
 
-pub(super) fn row(setting: &Setting) -> String {
+pub(crate) fn row(setting: &Setting) -> String {
     let names = |spellings: Spellings| {
         spellings.iter().map(|names| code(names, " = ")).collect::<Vec<_>>().join(", ")
     };
@@ -127,7 +127,7 @@ fn treatment(name: &str, note: &str) -> &'static str {
     }
 }
 
-pub(super) fn assert_current(path: &str, current: &str) {
+pub(crate) fn assert_current(path: &str, current: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, current).unwrap();
     }
