@@ -124,7 +124,7 @@ impl PostgresConfig {
         file_key_endings: &[".sslcert", ".sslkey", ".sslrootcert"],
         no_effect: &[
             "database.tcpKeepAlive",
-            "flush.offset.source",
+            "flush.lsn.source",
             "lsn.flush.*",
             "schema.refresh.mode",
             "slot.max.retries",
