@@ -8,7 +8,7 @@ use crate::model::{Fault, Finding, Halt, HaltCode, Subject, Verdict};
 use crate::pipeline::advice::{self, Findings};
 use crate::pipeline::check_first_start;
 use crate::runtime::now_millis;
-use crate::source::{self, LogReport, Source, StartPlan, position_text};
+use crate::source::{self, LogReport, Source, StartPlan, database};
 
 /// Whether the database can be reached, and lets the user capture its changes.
 pub(crate) fn try_database(config: &ConnectorConfig) -> Result<(), Fault> {
@@ -36,7 +36,7 @@ pub(crate) fn check(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<Vec
     }
     let cluster = findings.step(Subject::Kafka, cluster(config, kafka));
     // The log before the state, as `check_covers` requires.
-    let log = source.as_mut().and_then(|it| findings.step(it.log_subject(), it.log_report()));
+    let log = source.as_mut().and_then(|it| findings.step(database(config).log_subject(), it.log_report()));
     let stored = cluster.as_ref().and_then(|cluster| {
         findings.pass(Subject::Kafka, "it answers, and takes the credentials");
         findings.0.push(cluster.tls_finding());
@@ -69,7 +69,7 @@ fn check_start(
     kafka: Option<(&Cluster, &StoredState)>,
     findings: &mut Findings,
 ) {
-    let subject = source.log_subject();
+    let subject = database(config).log_subject();
     let checkpoint = kafka.and_then(|(_, stored)| stored.checkpoint.as_ref());
     if checkpoint.is_some_and(|checkpoint| checkpoint.retired) {
         return findings
@@ -79,7 +79,7 @@ fn check_start(
         findings.fail(subject, halt);
     }
     if let Some((checkpoint, position)) =
-        checkpoint.and_then(|stored| Some((stored, position_text(stored)?)))
+        checkpoint.and_then(|stored| Some((stored, database(config).position_text(stored)?)))
     {
         let lag_seconds = lag_seconds(checkpoint, Some(log.head), now_millis());
         findings.0.extend(log.log_use.warning(lag_seconds));

@@ -12,7 +12,7 @@ use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{Event, EventKind, Fault, Halt, HaltCode, Records, SnapshotMark, Verdict};
 use crate::runtime::now_millis;
-use crate::source::dialect;
+use crate::source::database;
 
 #[derive(Serialize)]
 pub(crate) struct TablePreview {
@@ -44,7 +44,7 @@ pub(crate) fn preview_tables(
     let warnings = capture_plan.findings.iter().filter(|finding| finding.verdict != Verdict::Pass);
     warnings.for_each(|finding| tracing::warn!("{finding}"));
     let (mut decoder, mut known) = (OfflineDecoder::default(), 0);
-    let mut encoder = Encoder::offline(config, dialect(config), &decoder.offline_schemas);
+    let mut encoder = Encoder::offline(config, database(config), &decoder.offline_schemas);
     encoder.check_tables(&capture_plan.tables)?;
     let mut unseen = BTreeSet::from_iter(names);
     for table in capture_plan.tables {

@@ -10,7 +10,7 @@ use crate::kafka::StoredState;
 use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt};
 use crate::pipeline::{TableStatus, Uncaptured, table_statuses};
 use crate::runtime::now_millis;
-use crate::source::{LogReport, position_text};
+use crate::source::{LogReport, database};
 
 /// A connected pipeline that has stored nothing for this long has stalled.
 const SILENCE_MAX_MILLIS: i64 = 4 * CHECKPOINT_INTERVAL.as_millis() as i64;
@@ -127,7 +127,7 @@ fn report(
     let position = checkpoint.position.filter(|_| !checkpoint.retired);
     let lag =
         log.zip(position).map(|(log, position)| log.head.offset.saturating_sub(position.offset));
-    let counts_transactions = log.is_some_and(|log| log.counts_transactions);
+    let counts_transactions = database(config).counts_transactions();
     let lag_seconds = lag_seconds(&checkpoint, log.map(|log| log.head), now);
     let log_use = log.map(|log| log.log_use).unwrap_or_default();
     let drift = stored.status.drift.iter().map(|(table, drift)| DriftStatus {
@@ -144,7 +144,7 @@ fn report(
         state: phase,
         cause_seconds: cause.as_ref().map(|(_, since)| seconds_since(*since)),
         cause: cause.map(|(cause, _)| cause),
-        position: position_text(&checkpoint),
+        position: database(config).position_text(&checkpoint),
         split: split.collect(),
         lag_bytes: lag.filter(|_| !counts_transactions),
         lag_transactions: lag.filter(|_| counts_transactions),

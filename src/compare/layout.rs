@@ -14,7 +14,8 @@ use crate::model::{
     ChangedRows, Event, EventKind, Fault, OldRow, Position, Records, RecordsMark, Row,
     SnapshotMark, Table, TableName, Value,
 };
-use crate::source::dialect;
+use crate::source::Database;
+use crate::source::database;
 
 /// Makes sure that two records' processing times differ.
 const TICK: Duration = Duration::from_millis(1);
@@ -45,7 +46,7 @@ impl TopicLayout {
 /// An encoder that registers nothing, with a decoder for what it writes.
 pub(super) struct SampleEncoder {
     encoder: Encoder,
-    pub dialect: &'static dyn Dialect,
+    pub dialect: &'static dyn Database,
     nulls_zero_dates: bool,
     pub decoder: Decoder,
     pub records: Records,
@@ -71,10 +72,10 @@ impl From<DecodeError> for Incomparable {
 impl SampleEncoder {
     pub fn new(config: &ConnectorConfig) -> Self {
         let offline_schemas = OfflineSchemas::default();
-        let encoder = Encoder::offline(config, dialect(config), &offline_schemas);
+        let encoder = Encoder::offline(config, database(config), &offline_schemas);
         Self {
             encoder,
-            dialect: dialect(config),
+            dialect: database(config),
             nulls_zero_dates: config.records.nulls_zero_dates(),
             decoder: Decoder::new(Schemas::OfflineSchemas(offline_schemas)),
             records: Records::default(),
@@ -91,7 +92,11 @@ impl SampleEncoder {
         let event = Event {
             table,
             kind,
-            position: Position::new(late.into()),
+            position: if self.dialect.counts_transactions() {
+                Position::count
+            } else {
+                Position::new
+            }(late.into()),
             previous_commit: None,
             source_time_micros: i64::from(late) * 1_700_000_000_123_456,
             file_place: None,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::{
     AcceptedTable, Blocker, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event, Fault,
-    Inherited, Notice, Position, ReadRequest, ResumeToken, State, Status, TableName,
+    Inherited, Notice, Opaque, Position, ReadRequest, State, Status, TableName,
 };
 
 /// The engine's effects. An implementation may block, which is how a slow Kafka slows the source.
@@ -38,12 +38,12 @@ pub(crate) trait Output {
     fn commit(&mut self, commit: Commit) -> Result<(), Fault>;
 
     /// What the source needs, beside the position, to go on from there. Positions never fall.
-    fn resume_token(&mut self, _: Position) -> Option<ResumeToken> {
+    fn resume_token(&mut self, _: Position) -> Option<Opaque> {
         None
     }
 
     /// Whether the transaction with this global id lies before the token.
-    fn has_passed(&self, _: &ResumeToken, _global_id: &str) -> bool {
+    fn has_passed(&self, _: &Opaque, _global_id: &str) -> bool {
         false
     }
 

@@ -1,7 +1,8 @@
 //! The input is two GTID sets, and then single GTIDs to pass.
 
+use crate::model::Position;
 use crate::model::fuzz::{Script, Target, words};
-use crate::model::{BinlogPosition, Gtid, GtidSet, GtidTrail, Position};
+use crate::source::gtid::{BinlogPosition, Gtid, GtidSet, GtidTrail};
 
 const A: &str = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
 const B: &str = "BBBBBBBB-0000-1111-2222-BBBBBBBBBBBB";

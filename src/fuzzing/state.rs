@@ -7,9 +7,10 @@ use serde_json::{Value as Json, json};
 use crate::format::{self, StoredRequest, parse_debezium_signal, parse_signal_row};
 use crate::model::fuzz::{CANARY, Script, Target, reopen, words};
 use crate::model::{
-    AcceptedTable, Checkpoint, GtidTrail, LastError, Signal, SignalAction, Snapshot, State, Status,
-    TableName, Value,
+    AcceptedTable, Checkpoint, LastError, Signal, SignalAction, Snapshot, State, Status, TableName,
+    Value,
 };
+use crate::source::gtid::{BinlogPosition, GtidTrail};
 use crate::{kafka, worker};
 
 pub(super) const TARGET: Target = Target {
@@ -43,7 +44,8 @@ const READERS: &[Reader] = &[
 ];
 
 fn checkpoint(bytes: &[u8]) -> Option<()> {
-    let Checkpoint { mut unseen, binlog, .. } = reopen(bytes)?;
+    let checkpoint: Checkpoint = reopen(bytes)?;
+    let (binlog, mut unseen) = (BinlogPosition::of(&checkpoint).ok()?, checkpoint.unseen);
     // Enough to make it join its ranges.
     (1..=130).for_each(|id| unseen.insert(id * 1000));
     unseen.remove_seen(&Snapshot { upper: 2000, running: vec![1000] });

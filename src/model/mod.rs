@@ -4,8 +4,6 @@ mod altered;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
-mod gtid;
-mod gtid_trail;
 mod log;
 pub(crate) mod position;
 mod read;
@@ -26,8 +24,6 @@ pub use state::store::{
 pub(crate) use altered::*;
 pub(crate) use error::fault::*;
 pub(crate) use error::finding::*;
-pub(crate) use gtid::*;
-pub(crate) use gtid_trail::*;
 pub(crate) use log::change::*;
 pub(crate) use log::control::*;
 pub(crate) use log::retention::*;

@@ -28,6 +28,10 @@ impl Position {
         Self { offset: transactions, is_count: true }
     }
 
+    pub fn is_count(self) -> bool {
+        self.is_count
+    }
+
     /// How much log lies between `earlier` and this position; zero if `earlier` is later.
     pub fn bytes_since(self, earlier: Self) -> u64 {
         self.offset.saturating_sub(earlier.offset)

@@ -12,7 +12,7 @@ use crate::model::{
     ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table, Verdict,
 };
 use crate::runtime::{StopHandle, in_current_span, query_runtime};
-use crate::source::{self, Source, dialect};
+use crate::source::{self, Source, database};
 
 #[derive(Default)]
 pub(crate) struct Findings(pub Vec<Finding>);
@@ -101,7 +101,7 @@ pub(crate) fn gather(
             judge_columns(config, &tables, findings);
             let tables = judge_changes(config, &tables, stored, findings);
             judge_schemas(config, &tables, asks_registry, findings);
-            let encoder = Encoder::new(config, dialect(config));
+            let encoder = Encoder::new(config, database(config));
             topics.extend(
                 tables.iter().map(|table| (encoder.topic(&table.name), table.key.is_empty())),
             );
@@ -177,7 +177,7 @@ fn judge_columns(config: &ConnectorConfig, tables: &[Arc<Table>], findings: &mut
         let unmapped = table
             .columns
             .iter()
-            .filter(|column| dialect(config).is_sent_as_text(&column.kind, config.records.types));
+            .filter(|column| database(config).is_sent_as_text(&column.kind, config.records.types));
         let unmapped: Vec<_> =
             unmapped.map(|column| format!("{} ({})", column.name, column.kind.name)).collect();
         if !unmapped.is_empty() {
@@ -204,7 +204,7 @@ fn judge_changes(
     let judge = |table: &Arc<Table>| {
         let name = &table.name;
         let Some(accepted) = accepted.get(name) else { return table.clone() };
-        let evolution = engine::evolve(accepted, table, dialect(config), |column| {
+        let evolution = engine::evolve(accepted, table, database(config), |column| {
             config.records.columns.includes_name(name, column)
         });
         let description = evolution.destructive.join(", and ");
@@ -235,7 +235,7 @@ fn judge_schemas(
     findings: &mut Findings,
 ) {
     let drafts = OfflineSchemas::default();
-    let mut encoder = Encoder::offline(config, dialect(config), &drafts);
+    let mut encoder = Encoder::offline(config, database(config), &drafts);
     for table in tables {
         findings.step(Subject::Names, encoder.prepare(table));
     }

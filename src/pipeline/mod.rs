@@ -182,16 +182,10 @@ impl Pipeline {
                 }
                 Err(_) => return Ok(()),
             };
-            if let Fault::Unstreamable(cause) = &fault {
-                tracing::info!("{cause}; going on as with slot.streaming=false");
-                Arc::make_mut(&mut self.config).database.stop_streaming();
-                self.monitor.starting();
-                continue;
-            }
-            if let Fault::Republish { cause, for_good } = &fault {
-                tracing::info!("{cause}; reconnecting");
-                if *for_good {
-                    Arc::make_mut(&mut self.config).database.stop_catching_all();
+            if let Fault::Reconnect { cause, without } = &fault {
+                tracing::info!("{cause}");
+                if let Some(feature) = *without {
+                    Arc::make_mut(&mut self.config).database.disable(feature);
                 }
                 self.monitor.starting();
                 continue;

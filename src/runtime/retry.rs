@@ -34,7 +34,7 @@ impl Retry {
         match fault {
             Fault::Halt(_) | Fault::Stopped => return Err(fault.clone()),
             // Nothing has failed, and it cannot come twice.
-            Fault::Unstreamable(_) | Fault::Republish { .. } => return Ok(Duration::ZERO),
+            Fault::Reconnect { .. } => return Ok(Duration::ZERO),
             Fault::Retriable(halt) if self.passing >= self.retriable_max => {
                 return Err(halt.clone().into());
             }

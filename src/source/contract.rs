@@ -2,10 +2,11 @@
 //!
 //! To add a database:
 //!
-//! 1. Give it a folder here, with one struct that implements [`Source`].
-//! 2. Implement [`Running`], which [`Source::start`] returns: the stream, and the backfill's reads.
-//! 3. Implement [`Dialect`](crate::format::Dialect), which maps its column types.
-//! 4. Name it in `source/mod.rs`, where it is connected to and its offsets are read and written.
+//! 1. Declare its settings in `config/source/`, and give it a folder here.
+//! 2. Implement [`Database`] and its [`Dialect`]: offsets and column types, which need no connection.
+//! 3. Implement [`Source`], the connected database. Its `start` hands a stream and a
+//!    [`Backend`](super::driver::running::Backend) to the driver.
+//! 4. Name it in `source/mod.rs`, and give it its fields in `format/debezium/source_block.rs`.
 //!
 //! A method with a default is for a database that holds something for its readers, as PostgreSQL
 //! holds a slot. One that only keeps its log by age can leave the default.
@@ -18,10 +19,54 @@ use serde_json::Value;
 use super::log_report::LogReport;
 use super::takeover::Takeover;
 use super::{Deliver, Running};
+use crate::config::ConnectorConfig;
+use crate::format::Dialect;
 use crate::model::{
-    Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, HaltCode, Position, Probe,
-    ReadOutcome, ReadRequest, Row, SourceIdentity, Subject, Table, TableName, TransactionSet,
+    Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, HaltCode,
+    NewTableCoverage, Opaque, Position, Probe, ReadOutcome, ReadRequest, Row, Subject, Table,
+    TableName, TransactionSet,
 };
+
+/// A guess at the log that a transaction takes.
+const TRANSACTION_BYTES: u64 = 1024;
+
+/// What is known of a kind of database without a connection, as it may be down.
+pub(crate) trait Database: Dialect {
+    /// Whether positions count transactions, rather than bytes of log.
+    fn counts_transactions(&self) -> bool;
+
+    /// How far apart two positions are that have about this much log between them.
+    fn distance(&self, log_bytes: u64) -> u64 {
+        if self.counts_transactions() { log_bytes.div_ceil(TRANSACTION_BYTES) } else { log_bytes }
+    }
+
+    /// The subject under which `check` lists what it finds about the log.
+    fn log_subject(&self) -> Subject;
+
+    /// Whether applications can write messages into the log, which get a topic of their own.
+    fn has_log_messages(&self) -> bool;
+
+    /// What follows the position in the line that announces the stream.
+    fn stream_place(&self, _: &ConnectorConfig) -> String {
+        String::new()
+    }
+
+    /// The position as the database's own tools write it.
+    fn position_text(&self, checkpoint: &Checkpoint) -> Option<String> {
+        checkpoint.position.map(|position| position.to_string())
+    }
+
+    /// Whether the transaction with this global id lies before the resume token.
+    fn has_passed(&self, _token: &Opaque, _global_id: &str) -> bool {
+        false
+    }
+
+    /// The checkpoint as Debezium's offset; `None` if it has no position.
+    fn to_offset(&self, checkpoint: &Checkpoint) -> Option<Value>;
+
+    /// A checkpoint that has only the place of Debezium's offset.
+    fn parse_offset(&self, offset: &Value) -> Result<Checkpoint, Halt>;
+}
 
 /// A connected database that does not stream yet. Every call blocks.
 ///
@@ -32,9 +77,6 @@ pub(crate) trait Source: Sync {
 
     /// The end of the log.
     fn head(&mut self) -> Result<Position, Fault>;
-
-    /// The subject under which `check` lists what it finds about the log.
-    fn log_subject(&self) -> Subject;
 
     fn log_report(&mut self) -> Result<LogReport, Fault>;
 
@@ -67,11 +109,8 @@ pub(crate) trait Source: Sync {
         filled_topic: &dyn Fn() -> Result<Option<String>, Fault>,
     ) -> Result<Option<EarlierRun>, Fault>;
 
-    /// How far apart two positions are that have about this much log between them.
-    fn distance(&self, log_bytes: u64) -> u64;
-
     /// `interrupted` is what an earlier try at the first start stored before it created anything.
-    fn identity(&self, interrupted: Option<&SourceIdentity>) -> SourceIdentity;
+    fn identity(&self, interrupted: Option<&Checkpoint>) -> Opaque;
 
     /// Creates what the stream needs, and gives the checkpoint its first position.
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault>;
@@ -81,7 +120,7 @@ pub(crate) trait Source: Sync {
 
     /// Checks the source against stored state, takes over from a predecessor, and brings the
     /// checkpoint's account of the server up to date.
-    fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Fault>;
+    fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<NewTableCoverage, Fault>;
 
     /// Lists the captured tables, and first has the log carry any that it does not.
     fn discover(&mut self) -> Result<Discovery, Fault>;
@@ -169,9 +208,6 @@ pub(crate) trait Source: Sync {
     fn check_adoptable(&self) -> Result<(), Halt> {
         Ok(())
     }
-
-    /// Whether applications can write messages into the log, which get a topic of their own.
-    fn has_log_messages(&self) -> bool;
 
     /// Fails unless a takeover could start from this offset of Debezium's.
     fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt>;

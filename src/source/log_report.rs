@@ -10,8 +10,6 @@ const STATUS_KEYS: [&str; 2] = ["slot", "binlog"];
 pub(crate) struct LogReport {
     /// The end of the log.
     pub head: Position,
-    /// Whether positions count transactions, rather than bytes.
-    pub counts_transactions: bool,
     pub log_use: LogUse,
     /// How far the server knows the log to have been delivered, if it keeps track.
     pub acknowledged: Option<Position>,

@@ -5,6 +5,7 @@ mod contract;
 mod driver;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod identity;
 mod log_report;
 mod mysql;
 mod postgres;
@@ -13,25 +14,26 @@ pub(crate) mod takeover;
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-pub(crate) use contract::{CapturePlan, EarlierRun, Source, StartPlan, already_delivered};
+pub(crate) use contract::{
+    CapturePlan, Database, EarlierRun, Source, StartPlan, already_delivered,
+};
 pub(crate) use driver::budget::{Budget, Permit};
 pub(crate) use driver::event_batcher::{Deliver, SourceEvent};
 pub(crate) use driver::running::{Acknowledger, Running};
 pub(crate) use log_report::LogReport;
 pub(crate) use mysql::dialect::MysqlDialect;
+#[cfg(any(test, fuzzing))]
+pub(crate) use mysql::gtid;
 pub(crate) use postgres::dialect::PostgresDialect;
 pub(crate) use spill::SpillArea;
 
 use crate::config::{ConnectorConfig, DatabaseConfig};
-use crate::format::Dialect;
-use crate::model::{Checkpoint, Fault, Halt};
+use crate::model::{Checkpoint, Fault, Opaque};
 use crate::runtime::StopHandle;
 
-/// What the layers beneath need to know of the database's column types.
-pub(crate) fn dialect(config: &ConnectorConfig) -> &'static dyn Dialect {
+pub(crate) fn database(config: &ConnectorConfig) -> &'static dyn Database {
     match config.database {
         DatabaseConfig::Postgres(_) => &PostgresDialect,
         DatabaseConfig::Mysql(_) => &MysqlDialect,
@@ -89,34 +91,8 @@ fn connect_as(
     })
 }
 
-/// A checkpoint that has only the place of a Kafka Connect offset. Like the two functions below,
-/// it must work while the database is down, and so is no method of [`Source`].
-pub(crate) fn from_offset(config: &ConnectorConfig, offset: &Value) -> Result<Checkpoint, Halt> {
-    match config.database {
-        DatabaseConfig::Postgres(_) => postgres::from_offset(offset),
-        DatabaseConfig::Mysql(_) => mysql::from_offset(offset),
-    }
-}
-
-/// The checkpoint as Debezium's offset; `None` if it has no position.
-pub(crate) fn to_offset(checkpoint: &Checkpoint) -> Option<Value> {
-    let position = checkpoint.position?;
-    let (mut offset, time, per_second) = match &checkpoint.binlog {
-        Some(binlog) => (json!({"gtids": binlog.gtids}), "ts_sec", 1),
-        None => {
-            let (lsn, commit) =
-                (position.offset, checkpoint.last_commit.unwrap_or(position).offset);
-            (json!({"lsn": lsn, "lsn_proc": lsn, "lsn_commit": commit}), "ts_usec", 1_000_000)
-        }
-    };
-    if let Some(millis) = checkpoint.caught_up_at_millis {
-        offset[time] = json!(millis.saturating_mul(per_second) / 1000);
-    }
-    Some(offset)
-}
-
-/// The position as the database's own tools write it.
-pub(crate) fn position_text(checkpoint: &Checkpoint) -> Option<String> {
-    let gtids = checkpoint.binlog.as_ref().map(|binlog| binlog.gtids.to_string());
-    checkpoint.position.map(|position| gtids.unwrap_or_else(|| position.to_string()))
+/// The checkpoint that tells the next start to begin afresh, whichever the database.
+pub(crate) fn afresh() -> Checkpoint {
+    let source = Opaque::new(&identity::SourceIdentity::default());
+    Checkpoint { source, afresh: true, ..Checkpoint::default() }
 }

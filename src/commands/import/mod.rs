@@ -29,7 +29,7 @@ use crate::format::{Decoder, Encoder, OfflineSchemas};
 use crate::kafka::{Partition, PartitionReader};
 use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records, Table};
 use crate::source::takeover::{DebeziumOffset, Takeover};
-use crate::source::{Source, dialect, position_text};
+use crate::source::{Source, database};
 
 const STOP_WAIT_MAX: Duration = Duration::from_secs(120);
 /// A task that has disconnected from the database may still have records on their way.
@@ -62,7 +62,7 @@ impl Import {
         let adoption = Adoption::check(&partial, kafka)?;
         let connections = Connections::new(&partial)?;
         let (source, tables) = (connections.source()?, &adoption.start_plan.tables);
-        let topics = topics(&partial, tables, source.has_log_messages());
+        let topics = topics(&partial, tables, database(&partial).has_log_messages());
         let reader = adoption.cluster.partition_reader()?;
         let partitions = reader.partitions(&topics)?;
         let formats = Formats::read(&reader, &partitions)?;
@@ -118,7 +118,7 @@ impl Import {
             return Err(not_quiet("its topics are still being written to"));
         }
         let inside = adoption.checkpoint.partly_delivered.map_or("", |_| ", inside a transaction");
-        let place = position_text(&adoption.checkpoint).unwrap_or_default();
+        let place = database(config).position_text(&adoption.checkpoint).unwrap_or_default();
         adoption.store()?;
         tracing::info!("taken over at {place}{inside}; start the connector with `rowferry run`");
         Ok(())
@@ -134,8 +134,10 @@ fn parse(settings: &BTreeMap<String, String>) -> Result<ConnectorConfig, Halt> {
 
 /// The tables' topics, and that of the messages which applications write into the log.
 fn topics(config: &ConnectorConfig, tables: &[Arc<Table>], has_messages: bool) -> Vec<String> {
-    let (mut encoder, mut records) =
-        (Encoder::offline(config, dialect(config), &OfflineSchemas::default()), Records::default());
+    let (mut encoder, mut records) = (
+        Encoder::offline(config, database(config), &OfflineSchemas::default()),
+        Records::default(),
+    );
     let message = &LogMessage {
         prefix: String::new(),
         content: Default::default(),
@@ -159,7 +161,7 @@ fn check_schemas(
     formats: &Formats,
 ) -> Result<(), Fault> {
     let (offline_schemas, mut known) = (OfflineSchemas::default(), 0);
-    let mut encoder = Encoder::offline(config, dialect(config), &offline_schemas);
+    let mut encoder = Encoder::offline(config, database(config), &offline_schemas);
     // A transform can send several tables, each with a key of its own, to one topic.
     let mut key_ids = BTreeMap::<_, Vec<_>>::new();
     for table in tables {

@@ -15,14 +15,14 @@ use crate::model::{Checkpoint, Drift, Fault, Halt, HaltCode};
 use crate::pipeline::check_first_start;
 use crate::runtime::StopHandle;
 use crate::source::takeover::is_mid_snapshot;
-use crate::source::{self, Source, already_delivered};
+use crate::source::{database, self, Source, already_delivered};
 
 /// `None` until the connector has a position.
 pub(crate) fn offset(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
 ) -> Result<Option<Value>, Fault> {
-    Ok(cluster(config, kafka)?.read_state()?.checkpoint.as_ref().and_then(source::to_offset))
+    Ok(cluster(config, kafka)?.read_state()?.checkpoint.and_then(|it| database(config).to_offset(&it)))
 }
 
 /// Has a stopped connector go on from `offset`. One that has never run takes its tables as copied.
@@ -35,14 +35,14 @@ pub(crate) fn alter_offset(
         let remedy = "let Debezium finish it, or delete the offsets to start afresh";
         return Err(refusal("the offset is from the middle of a snapshot", remedy));
     }
-    let (wanted, cluster) = (source::from_offset(config, offset)?, cluster(config, kafka)?);
+    let (wanted, cluster) = (database(config).parse_offset(offset)?, cluster(config, kafka)?);
     let connections = Connections::new(config)?;
     let mut source = connections.source()?;
     check_streamable(&mut *source, &wanted)?;
     if let Some(earlier) = cluster.read_state()?.checkpoint {
         // Tried before fencing too, so that a refusal changes nothing.
-        advance(&mut *source, &earlier, &wanted)?;
-        return skip_to(&mut *source, &cluster, &wanted);
+        advance(config, &mut *source, &earlier, &wanted)?;
+        return skip_to(config, &mut *source, &cluster, &wanted);
     }
     let mut adoption = Adoption::check(config, kafka)?;
     adoption.checkpoint = Checkpoint { source: adoption.checkpoint.source, ..wanted };
@@ -63,6 +63,7 @@ fn check_streamable(source: &mut dyn Source, wanted: &Checkpoint) -> Result<(), 
 
 /// `stored` at the place of `wanted`; `None` if it is there already.
 fn advance(
+    config: &ConnectorConfig,
     source: &mut dyn Source,
     stored: &Checkpoint,
     wanted: &Checkpoint,
@@ -78,19 +79,19 @@ fn advance(
     let mut advanced = Checkpoint {
         position: wanted.position,
         last_commit: wanted.last_commit.max(stored.last_commit),
-        binlog: wanted.binlog.clone(),
+        resume_token: wanted.resume_token.clone(),
         partly_delivered: None,
         history_mark: None,
         ..stored.clone()
     };
-    advanced.forget_passed_splits();
+    advanced.forget_passed_splits(|token, id| database(config).has_passed(token, id));
     Ok((wanted.position != stored.position).then_some(advanced))
 }
 
 /// Stores the new place, and that every table has missed changes.
-fn skip_to(source: &mut dyn Source, cluster: &Cluster, wanted: &Checkpoint) -> Result<(), Fault> {
+fn skip_to(config: &ConnectorConfig, source: &mut dyn Source, cluster: &Cluster, wanted: &Checkpoint) -> Result<(), Fault> {
     let (mut writer, StoredState { checkpoint, state, mut status, .. }) = fence_out(cluster)?;
-    let Some(checkpoint) = advance(source, &checkpoint.unwrap_or_default(), wanted)? else {
+    let Some(checkpoint) = advance(config, source, &checkpoint.unwrap_or_default(), wanted)? else {
         return Ok(());
     };
     let drift = Drift {

@@ -7,8 +7,8 @@ use super::state::{ConnectorState, fence_out};
 use crate::commands::connections::encoder;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::kafka::Cluster;
-use crate::model::{Checkpoint, Fault};
-use crate::source::{StartPlan, position_text};
+use crate::model::{Fault};
+use crate::source::{StartPlan, afresh, database};
 
 pub(crate) struct Reset {
     cluster: Cluster,
@@ -34,13 +34,15 @@ impl Reset {
         if found.is_running {
             steps.push("shut out the instance that is running, which then halts".to_owned());
         }
-        steps.push(match (&found.stored, checkpoint.and_then(position_text)) {
-            (None, _) => format!("delete topic {state_topic}, which cannot be read"),
-            (_, Some(position)) => format!("forget the stored position {position}"),
-            (_, None) => {
-                format!("store new state in topic {state_topic}, which has no position")
-            }
-        });
+        steps.push(
+            match (&found.stored, checkpoint.and_then(|it| database(config).position_text(it))) {
+                (None, _) => format!("delete topic {state_topic}, which cannot be read"),
+                (_, Some(position)) => format!("forget the stored position {position}"),
+                (_, None) => {
+                    format!("store new state in topic {state_topic}, which has no position")
+                }
+            },
+        );
         steps.extend(source_steps);
         steps.push(format!(
             "{first_step}, and send every row of the {} captured tables again",
@@ -63,7 +65,6 @@ impl Reset {
         if let Some(topic) = &self.unreadable_topic {
             self.cluster.delete_topics(&[topic])?;
         }
-        let afresh = Checkpoint { afresh: true, ..Checkpoint::default() };
-        fence_out(&self.cluster)?.0.commit_checkpoint(&afresh)
+        fence_out(&self.cluster)?.0.commit_checkpoint(&afresh())
     }
 }

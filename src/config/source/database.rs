@@ -6,6 +6,7 @@ use super::mysql::MysqlConfig;
 use super::postgres::PostgresConfig;
 use super::profile::Profile;
 use crate::config::schema::{Choice, Reader, Setting, Spellings};
+use crate::model::StreamFeature;
 
 /// Declares `DatabaseConfig` and `ConnectorClass`. Each type has a `PROFILE`, a `read` and a
 /// `log_reader`.
@@ -72,17 +73,12 @@ impl DatabaseConfig {
         if let Self::Postgres(settings) = self { Some(settings) } else { None }
     }
 
-    /// Has PostgreSQL send each transaction whole, at its commit.
-    pub fn stop_streaming(&mut self) {
-        if let Self::Postgres(settings) = self {
-            settings.streaming = false;
-        }
-    }
-
-    /// Has PostgreSQL send a table's changes only once it is published by name.
-    pub fn stop_catching_all(&mut self) {
-        if let Self::Postgres(settings) = self {
-            settings.catch_all = false;
+    /// Turns a feature off until the process ends.
+    pub fn disable(&mut self, feature: StreamFeature) {
+        match (self, feature) {
+            (Self::Postgres(it), StreamFeature::OpenTransactions) => it.streaming = false,
+            (Self::Postgres(it), StreamFeature::NewTableInserts) => it.catch_all = false,
+            _ => {}
         }
     }
 }

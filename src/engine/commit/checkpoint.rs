@@ -109,17 +109,14 @@ impl CheckpointBuilder {
         now: Duration,
         out: &mut impl Output,
     ) -> Checkpoint {
-        let Progress { frontier, last_commit, unseen, mut splits } = progress;
+        let Progress { frontier, last_commit, unseen, splits } = progress;
         self.reach(frontier);
         let checkpoint = &mut self.checkpoint;
         (checkpoint.position, checkpoint.last_commit) = (Some(frontier), last_commit);
-        checkpoint.binlog = out.resume_token(frontier);
-        // A split transaction passes unseen if none of its tables is captured any more.
-        splits.retain(|split| match split.global_id.as_ref().zip(checkpoint.binlog.as_ref()) {
-            Some((id, token)) => !out.has_passed(token, id),
-            None => split.commit >= frontier,
-        });
+        checkpoint.resume_token = out.resume_token(frontier);
         (checkpoint.split, checkpoint.unseen) = (splits, unseen);
+        // A split transaction passes unnoticed if none of its tables is captured any more.
+        checkpoint.forget_passed_splits(|token, id| out.has_passed(token, id));
         checkpoint.partly_delivered.take_if(|part| frontier > part.commit);
         if let Some(mark) = &mut checkpoint.history_mark {
             mark.transaction = self.sealed.or(mark.transaction);

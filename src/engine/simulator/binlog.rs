@@ -9,7 +9,8 @@ use uuid::Uuid;
 
 use super::coverage::Coverage;
 use super::setup::chance;
-use crate::model::{BinlogPosition, Gtid, GtidSet, GtidSource, GtidTrail, Position, XaStep};
+use crate::model::Position;
+use crate::source::gtid::{BinlogPosition, Gtid, GtidSet, GtidSource, GtidTrail, XaStep};
 
 /// Hands out GTIDs as a replica logs them: from several servers, and with gaps that fill later.
 pub(super) struct Numbering {

@@ -14,9 +14,9 @@ use super::wire;
 use crate::engine::stream::boundary::NO_TRANSACTION;
 use crate::engine::{BatchKind, Commit, Emitted, Output, Report, Request};
 use crate::model::{
-    ChangedRows, ControlEvent, Event, EventKind, Fault, GtidTrail, Halt, Notice, Position,
-    ResumeToken,
+    ChangedRows, ControlEvent, Event, EventKind, Fault, Halt, Notice, Opaque, Position,
 };
+use crate::source::gtid::{BinlogPosition, GtidTrail};
 
 #[derive(Debug)]
 pub(super) enum Record {
@@ -182,12 +182,12 @@ impl Output for Broker {
         Ok(())
     }
 
-    fn resume_token(&mut self, position: Position) -> Option<ResumeToken> {
-        self.trail.as_ref().map(|trail| trail.borrow_mut().at(position))
+    fn resume_token(&mut self, position: Position) -> Option<Opaque> {
+        self.trail.as_ref().map(|trail| Opaque::new(&trail.borrow_mut().at(position)))
     }
 
-    fn has_passed(&self, token: &ResumeToken, global_id: &str) -> bool {
-        token.gtids.contains(global_id.parse().unwrap())
+    fn has_passed(&self, token: &Opaque, global_id: &str) -> bool {
+        token.read::<BinlogPosition>().unwrap().gtids.contains(global_id.parse().unwrap())
     }
 
     fn request(&mut self, request: Request) {

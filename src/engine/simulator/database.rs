@@ -8,7 +8,8 @@ use fastrand::Rng;
 use super::binlog::Numbering;
 use super::coverage::Coverage;
 use super::setup::{Identity, Setup, TableSetup, chance, pick};
-use crate::model::{Gtid, Snapshot, XaStep};
+use crate::model::Snapshot;
+use crate::source::gtid::{Gtid, XaStep};
 
 const WRITERS_MAX: usize = 4;
 

@@ -11,6 +11,7 @@ use super::setup::chance;
 use super::signals::Signals;
 use super::wire::{self, Catalog};
 use crate::model::{Change, Checkpoint, FileEvent, FilePlace, Position, StreamEvent, Transaction};
+use crate::source::gtid::BinlogPosition;
 
 pub(super) struct Stream {
     transaction: usize,
@@ -24,8 +25,8 @@ pub(super) struct Stream {
 impl Stream {
     /// A server may start earlier than it was asked to.
     pub fn new(stored: &Checkpoint, database: &Database, random: &mut Rng) -> Self {
-        let (sent, binlog) = (stored.position.unwrap().offset, stored.binlog.as_ref());
-        let dump = binlog.zip(database.gtids.as_ref()).map(|(at, all)| Dump::new(at, &all.purged));
+        let (sent, binlog) = (stored.position.unwrap().offset, BinlogPosition::of(stored).unwrap());
+        let dump = binlog.zip(database.gtids.as_ref()).map(|(at, all)| Dump::new(&at, &all.purged));
         let transaction = match dump {
             Some(_) => 0,
             None => {
@@ -67,7 +68,14 @@ impl Stream {
         };
         let binlog = logged.gtid.map(|gtid| {
             let (global_id, file) = (gtid.to_string().into(), "binlog".into());
-            let event = FileEvent { server_id: 1, global_id, file, offset: 0, thread: None };
+            let event = FileEvent {
+                id_name: "GTID",
+                server_id: 1,
+                global_id,
+                file,
+                offset: 0,
+                thread: None,
+            };
             FilePlace { event: Arc::new(event), row: 0 }
         });
         while let Some(next) = logged.steps.get(*step) {

@@ -16,8 +16,9 @@ use super::stream::Stream;
 use super::wire::{self, Catalog};
 use crate::engine::{Commit, Engine, Group, Input, Recovered, Selection, first_state};
 use crate::model::{
-    BinlogPosition, Checkpoint, Fault, Position, ReadOutcome, ReadReply, Reason, State, Stored,
+    Checkpoint, Fault, Opaque, Position, ReadOutcome, ReadReply, Reason, State, Stored,
 };
+use crate::source::gtid::BinlogPosition;
 
 const SIGNALS_MAX: usize = 8;
 /// Far more than any calm phase needs.
@@ -106,7 +107,8 @@ impl World {
         let (state, notice) =
             first_state(&discover(&database), p0, setup.settings.backfill.existing_rows);
         let binlog = database.gtids.as_ref().map(|gtids| BinlogPosition::new(gtids.purged.clone()));
-        let checkpoint = Checkpoint { position: Some(p0), binlog, ..Checkpoint::default() };
+        let resume_token = binlog.as_ref().map(Opaque::new);
+        let checkpoint = Checkpoint { position: Some(p0), resume_token, ..Checkpoint::default() };
         let stored = Recovered { checkpoint, state, ..Recovered::default() };
         let (mut checker, signals) = (Checker::new(&setup, &database), Signals::default());
         let records = Vec::from_iter(notice.map(|notice| (p0.offset, Record::Notice(notice))));
@@ -340,7 +342,7 @@ impl World {
         coverage.count_if(!stored.checkpoint.split.is_empty(), "restart inside a split");
         coverage.count_if(!process.broker.in_flight.is_empty(), "commit lost");
         coverage.add(&process.broker.coverage);
-        if let Some(binlog) = &stored.checkpoint.binlog {
+        if let Some(binlog) = BinlogPosition::of(&stored.checkpoint).unwrap() {
             let has_gap = binlog.gtids.sources().any(|(_, ranges)| ranges.len() > 1);
             coverage.count_if(has_gap, "restart with a gap in the GTIDs");
             if self.random.bool() {

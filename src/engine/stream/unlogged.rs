@@ -28,10 +28,10 @@ impl Engine {
         let (has_records, status_log) = (self.schemas.knows(table), &mut self.status_log);
         match effect {
             Effect::Doubtful => status_log.drift_again(table, cause),
-            Effect::Written if status_log.pass_or_block(table, cause) => {
+            Effect::Written(_) if status_log.pass_or_block(table, cause) => {
                 status_log.drift(table, cause)
             }
-            Effect::Written => return Err(statement_logged(table)),
+            Effect::Written(setting) => return Err(statement_logged(table, setting)),
             _ if !has_records => {}
             // Its drop has been judged already, and a discovery has it read again.
             Effect::Created => return Ok(()),
@@ -49,18 +49,18 @@ impl Engine {
             Effect::Arrived => self.backfill.arrived(table, has_records, status_log),
             Effect::Replaced => self.backfill.replaced(table, status_log),
             Effect::Removed => self.backfill.removed(table, status_log),
-            Effect::Doubtful | Effect::Written | Effect::Emptied => {}
+            Effect::Doubtful | Effect::Written(_) | Effect::Emptied => {}
         }
         Ok(())
     }
 }
 
-fn statement_logged(table: &TableName) -> Halt {
+fn statement_logged(table: &TableName, setting: &str) -> Halt {
     Halt::new(
         HaltCode::StatementLogged,
         format!("a write to {table} was logged as a statement, without its rows"),
         format!(
-            "make every session use binlog_format=ROW, run `rowferry accept FILE --table {table}`, \
+            "make every session use {setting}, run `rowferry accept FILE --table {table}`, \
              start again, and run `rowferry verify FILE --repair`"
         ),
     )

@@ -15,10 +15,10 @@ use serde_json::Value as Json;
 use super::Encoder;
 use crate::config::ConnectorConfig;
 use crate::model::*;
-use crate::source::{PostgresDialect, dialect};
+use crate::source::{PostgresDialect, database};
 
 fn encoder_for(config: &ConnectorConfig) -> Encoder {
-    Encoder::new(config, dialect(config))
+    Encoder::new(config, database(config))
 }
 
 fn config(settings: &[(&str, &str)]) -> ConnectorConfig {

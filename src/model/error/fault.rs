@@ -181,22 +181,24 @@ pub(crate) enum Fault {
     /// Only the stored owner and state can say which.
     #[error("{0}")]
     ProducerLost(String),
-    /// A transaction that PostgreSQL sent before its end must be asked for again, whole.
-    #[error("{0}")]
-    Unstreamable(String),
-    /// The stream must be opened again, to take up or leave the publication of all tables' inserts.
+    /// Nothing has failed, but the stream must be opened again, perhaps without a feature.
     #[error("{cause}")]
-    Republish {
-        cause: String,
-        /// Whether it is to be left whatever the catalog says, as the fault lies in the log.
-        for_good: bool,
-    },
+    Reconnect { cause: String, without: Option<StreamFeature> },
     /// Trying again would give the same result.
     #[error(transparent)]
     Halt(#[from] Halt),
     /// A stop was requested while waiting.
     #[error("stopped")]
     Stopped,
+}
+
+/// An optional feature of a source's stream.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum StreamFeature {
+    /// Large transactions are sent before they end.
+    OpenTransactions,
+    /// A new table's inserts are sent before it is discovered.
+    NewTableInserts,
 }
 
 impl Fault {

@@ -87,7 +87,9 @@ pub(crate) struct FilePlace {
 pub(crate) struct FileEvent {
     /// Of the server that first ran the transaction.
     pub server_id: u32,
+    /// The transaction's id on every replica, and what the database calls such an id.
     pub global_id: Arc<str>,
+    pub id_name: &'static str,
     pub file: Arc<str>,
     /// Where the event starts in the file.
     pub offset: u64,
@@ -181,15 +183,12 @@ pub(crate) struct Event<'a> {
 impl Event<'_> {
     /// Where it comes from, as the end of an error's cause.
     pub fn place(&self) -> String {
-        let is_mysql = self.table.columns.iter().any(|column| column.kind.declared().is_some());
         match self.file_place {
             Some(FilePlace { event, .. }) => {
-                format!(
-                    "at log position {}:{} (GTID {})",
-                    event.file, event.offset, event.global_id
-                )
+                let FileEvent { file, offset, id_name, global_id, .. } = &**event;
+                format!("at log position {file}:{offset} ({id_name} {global_id})")
             }
-            None if is_mysql => "in a row that was read".to_owned(),
+            None if self.position.is_count() => "in a row that was read".to_owned(),
             None => format!("at log position {}", self.position),
         }
     }

@@ -11,15 +11,21 @@ pub(crate) struct LogUse {
     pub retained_bytes: Option<u64>,
     /// How much more it can write before it gives that log up; `None` with no limit.
     pub room_bytes: Option<u64>,
+    pub room_limit: LimitName,
     pub expiry: Option<Expiry>,
 }
 
 /// A limit in time.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Expiry {
-    IdleSlot { limit_seconds: u64, idle_seconds: u64 },
-    Binlog { limit_seconds: u64 },
+pub(crate) struct Expiry {
+    pub limit_seconds: u64,
+    /// What the server holds against the limit. If `None`, that is the connector's lag.
+    pub used_seconds: Option<u64>,
+    pub name: LimitName,
 }
+
+/// The words of a warning: what is over a share of which setting, and what would be given up.
+pub(crate) type LimitName = [&'static str; 3];
 
 impl LogUse {
     /// How long the log is sure to be kept, given the age of the oldest that is not delivered.
@@ -33,13 +39,8 @@ impl LogUse {
         let by_size = stage(bytes.map(|(used, room)| (used, used.saturating_add(room))));
         let by_time = stage(self.time(lag_seconds));
         let (_, share) = by_size.max(by_time)?;
-        let (state, setting, loss) = match self.expiry {
-            _ if by_size >= by_time => ("the slot holds", "max_slot_wal_keep_size", "the slot"),
-            Some(Expiry::IdleSlot { .. }) => {
-                ("the slot has been idle for", "idle_replication_slot_timeout", "the slot")
-            }
-            _ => ("the connector is behind by", "binlog_expire_logs_seconds", "its binlog"),
-        };
+        let expiry = self.expiry.filter(|_| by_time > by_size);
+        let [state, setting, loss] = expiry.map_or(self.room_limit, |expiry| expiry.name);
         Some(Finding::warn(
             Subject::Retention,
             format!("{state} over {share} of {setting}, past which the server gives up {loss}"),
@@ -49,10 +50,8 @@ impl LogUse {
 
     /// The time that is used, and its limit.
     fn time(&self, lag_seconds: Option<u64>) -> Option<(u64, u64)> {
-        Some(match self.expiry? {
-            Expiry::IdleSlot { limit_seconds, idle_seconds } => (idle_seconds, limit_seconds),
-            Expiry::Binlog { limit_seconds } => (lag_seconds?, limit_seconds),
-        })
+        let Expiry { limit_seconds, used_seconds, .. } = self.expiry?;
+        Some((used_seconds.or(lag_seconds)?, limit_seconds))
     }
 }
 
@@ -68,8 +67,10 @@ mod tests {
 
     #[test]
     fn the_nearest_limit_is_named_from_half_way_on() {
-        let idle = |idle_seconds| Some(Expiry::IdleSlot { limit_seconds: 100, idle_seconds });
-        let binlog = Some(Expiry::Binlog { limit_seconds: 100 });
+        let expiry = |used_seconds, setting| {
+            Some(Expiry { limit_seconds: 100, used_seconds, name: ["", setting, ""] })
+        };
+        let (idle, binlog) = (|used| expiry(Some(used), "idle_"), expiry(None, "binlog_"));
         for (room_bytes, expiry, lag, room_seconds, warning) in [
             (None, None, Some(u64::MAX), None, None),
             (Some(60), idle(50), Some(99), Some(50), None),
@@ -79,7 +80,12 @@ mod tests {
             (None, binlog, None, None, None),
             (None, binlog, Some(101), Some(0), Some("nine tenths of binlog_")),
         ] {
-            let log = LogUse { retained_bytes: Some(60), room_bytes, expiry };
+            let log = LogUse {
+                retained_bytes: Some(60),
+                room_bytes,
+                room_limit: ["", "max_slot", ""],
+                expiry,
+            };
             assert_eq!(log.room_seconds(lag), room_seconds);
             let found = log.warning(lag).map(|finding| finding.detail);
             assert_eq!(found.is_some(), warning.is_some(), "{found:?}");

@@ -22,8 +22,8 @@ pub(crate) enum Reach {
 pub(crate) enum Effect {
     /// Rows may have changed. It is reported as drift, and does not halt.
     Doubtful,
-    /// A write was logged as a statement. It halts until it is accepted.
-    Written,
+    /// A write was logged as a statement, which this setting prevents. It halts until accepted.
+    Written(&'static str),
     /// It is new and empty, so the log has all its rows.
     Created,
     /// A table that has rows already took a name that was free.

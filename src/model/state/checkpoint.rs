@@ -4,22 +4,23 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::stored::as_pairs;
-use crate::model::{
-    BinlogPosition, Fault, Position, StoreError, Stored, TableName, TransactionSet,
-};
+use crate::model::{Fault, Halt, Position, StoreError, Stored, TableName, TransactionSet};
 
 /// A pipeline's only replication position, with the identity of the source it belongs to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
-    pub(crate) source: SourceIdentity,
-    /// `None` while the first start is creating the slot.
+    /// The server and the log that the position is meaningful in.
+    pub(crate) source: Opaque,
+    /// `None` while the first start is setting up the source.
     pub(crate) position: Option<Position>,
-    /// For MySQL, what `position` stands for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) binlog: Option<BinlogPosition>,
+    /// What the source needs beside `position` to go on from there, if anything.
+    #[serde(default, rename = "binlog", skip_serializing_if = "Option::is_none")]
+    pub(crate) resume_token: Option<Opaque>,
     /// The end of the last transaction delivered, which records name in `source.sequence`.
     #[serde(default)]
     pub(crate) last_commit: Option<Position>,
@@ -32,10 +33,10 @@ pub struct Checkpoint {
     /// The next offset to read, by signal topic and then by partition.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) signal_offsets: BTreeMap<String, BTreeMap<i32, i64>>,
-    /// Set when a pipeline that was only to backfill has done so, and needs its slot no more.
+    /// Set when a pipeline that was only to backfill has done so, and needs the log no more.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) retired: bool,
-    /// Set from a reset until the new slot's position is stored. The old slot is to be replaced.
+    /// Set from a reset until a new position is stored. The log that was held is to be given up.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) afresh: bool,
     /// The part of the next transaction that Debezium delivered before it was taken over.
@@ -63,16 +64,15 @@ impl Checkpoint {
         Ok(Self::decode(bytes).map_err(Fault::Halt)?)
     }
 
-    /// Forgets the split transactions that the position has passed.
-    pub(crate) fn forget_passed_splits(&mut self) {
-        self.split.retain(|split| match split.global_id.as_ref().zip(self.binlog.as_ref()) {
-            Some((id, binlog)) => !id.parse().is_ok_and(|gtid| binlog.gtids.contains(gtid)),
+    /// Forgets the split transactions that lie before the position. `has_passed` asks the source
+    /// about one with a global id.
+    pub(crate) fn forget_passed_splits(&mut self, has_passed: impl Fn(&Opaque, &str) -> bool) {
+        self.split.retain(|split| match split.global_id.as_ref().zip(self.resume_token.as_ref()) {
+            Some((id, token)) => !has_passed(token, id),
             None => Some(split.commit) >= self.position,
         });
     }
 }
-
-pub(crate) type ResumeToken = BinlogPosition;
 
 impl Stored for Checkpoint {
     const NAME: &'static str = "checkpoint";
@@ -153,29 +153,16 @@ pub(crate) struct CommitMark {
     pub committed_at_micros: i64,
 }
 
-/// The database and slot that a position is meaningful in.
+/// A part of a checkpoint that only the source which wrote it can read. The rest only stores it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SourceIdentity {
-    pub system: String,
-    pub timeline: u32,
-    pub database: String,
-    pub slot: String,
-    /// Whether we created the slot, and so may drop it.
-    pub own_slot: bool,
-    /// Whether we created the publication for a slot that was there already. Such a slot's earlier
-    /// changes cannot be decoded.
-    #[serde(default)]
-    pub slot_predates_publication: bool,
-    /// The publications that are older than the position, and so can be decoded from it.
-    pub publications: Vec<String>,
-    /// Their ids, once known. One that is dropped and created again has another.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub publication_ids: Vec<u32>,
-    /// The id of the publication of all tables' inserts, if the stream reads it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub catch_all: Option<u32>,
-    /// A standby's snapshots know transactions by other ids than a primary's.
-    pub standby: bool,
-    /// The newest table at the first start. Any newer one was created while we were capturing.
-    pub newest_table: u32,
+pub(crate) struct Opaque(Arc<Value>);
+
+impl Opaque {
+    pub fn new(value: &impl Serialize) -> Self {
+        Self(Arc::new(serde_json::json!(value)))
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, Halt> {
+        T::deserialize(&*self.0).map_err(|_| Checkpoint::damaged("in the source's part"))
+    }
 }

@@ -21,14 +21,13 @@ use std::time::Duration;
 use prometheus_client::metrics::histogram::Histogram;
 
 pub(crate) use health::{Condition, Health, TableBackfill};
-pub(super) use reports::Outcome;
 pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 
-use crate::config::{ConnectorConfig, DatabaseConfig, KafkaConfig, conceal};
+use crate::config::{ConnectorConfig, KafkaConfig, conceal};
 use crate::kafka::Cluster;
 use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StoredHalt};
 use crate::runtime::{StopHandle, Waits, now_millis};
-use crate::source::{LogReport, SpillArea};
+use crate::source::{LogReport, SpillArea, database};
 use alarm::Alarm;
 use health::{BackfillHealth, Concerns};
 use retention_poller::RetentionPoller;
@@ -224,7 +223,7 @@ impl Monitor {
         record.halt = None;
     }
 
-    /// A slot tells how far it has been read, but a binlog does not.
+    /// A server whose positions count transactions does not know how far we have read.
     fn recall_position(&self, stop: &StopHandle) {
         let record = self.lock();
         let is_needed = record.vitals.position.is_none() && !record.counts_bytes();
@@ -286,9 +285,8 @@ impl Record {
         self.log.warning(self.backlog_seconds(now)).map(|warning| warning.to_string())
     }
 
-    /// MySQL's positions count transactions.
     fn counts_bytes(&self) -> bool {
-        matches!(self.config.database, DatabaseConfig::Postgres(_))
+        !database(&self.config).counts_transactions()
     }
 }
 

@@ -8,28 +8,7 @@ use super::{Counts, Monitor};
 use crate::engine::{Commit, Recovered};
 use crate::model::{Fault, LogUse, Position, Status};
 use crate::runtime::now_millis;
-use crate::source::{SpillArea, position_text};
-
-/// The monitor's figures as they are after a commit.
-pub(in crate::pipeline) struct Outcome {
-    position: Position,
-    position_text: Option<String>,
-    caught_up_at_millis: Option<i64>,
-    backfill: Option<BackfillHealth>,
-    concerns: Option<Concerns>,
-}
-
-impl Outcome {
-    pub fn of(commit: &Commit) -> Self {
-        Self {
-            position: commit.checkpoint.position.unwrap_or_default(),
-            position_text: position_text(&commit.checkpoint),
-            caught_up_at_millis: commit.checkpoint.caught_up_at_millis,
-            backfill: commit.state.as_ref().map(BackfillHealth::of),
-            concerns: commit.status.as_ref().map(Concerns::of),
-        }
-    }
-}
+use crate::source::{SpillArea, database};
 
 impl Monitor {
     /// Each thread that calls a server does this first.
@@ -56,7 +35,8 @@ impl Monitor {
         record.is_finished = false;
         record.vitals.resumed(position, checkpoint.caught_up_at_millis, now);
         (record.backfill, record.backfill_moved_at) = (BackfillHealth::of(state), now);
-        (record.position, record.concerns) = (position_text(checkpoint), Concerns::of(status));
+        record.position = database(&record.config).position_text(checkpoint);
+        record.concerns = Concerns::of(status);
     }
 
     pub(in crate::pipeline) fn finished(&self) {
@@ -102,16 +82,21 @@ impl Monitor {
         self.lock().vitals.delivered_part(now_millis());
     }
 
-    pub(in crate::pipeline) fn committed(&self, outcome: Outcome, counts: Counts, took: Duration) {
+    pub(in crate::pipeline) fn committed(&self, commit: &Commit, counts: Counts, took: Duration) {
+        let Commit { checkpoint, state, status, .. } = commit;
+        let (backfill, concerns) =
+            (state.as_ref().map(BackfillHealth::of), status.as_ref().map(Concerns::of));
         let (now, record) = (now_millis(), &mut *self.lock());
-        record.vitals.committed(outcome.position, outcome.caught_up_at_millis, now);
+        let position = checkpoint.position.unwrap_or_default();
+        record.vitals.committed(position, checkpoint.caught_up_at_millis, now);
         record.totals.committed.add(counts);
         record.totals.commit_seconds.observe(took.as_secs_f64());
-        (record.position, record.last_commit) = (outcome.position_text, Some(took));
-        if let Some(backfill) = outcome.backfill {
+        record.position = database(&record.config).position_text(checkpoint);
+        record.last_commit = Some(took);
+        if let Some(backfill) = backfill {
             (record.backfill, record.backfill_moved_at) = (backfill, now);
         }
-        if let Some(concerns) = outcome.concerns {
+        if let Some(concerns) = concerns {
             record.concerns = concerns;
         }
     }

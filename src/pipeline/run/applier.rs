@@ -21,7 +21,7 @@ use crate::model::{Checkpoint, Discovery, Fault, Halt, Signal};
 use crate::pipeline::Pipeline;
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::in_current_span;
-use crate::source::{Running, Source, SourceEvent, dialect};
+use crate::source::{Running, Source, SourceEvent, database};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
 const TICK: Duration = Duration::from_millis(200);
@@ -78,17 +78,13 @@ impl<'a> Applier<'a> {
             }
             drop(to_inbox.send(Message::Source(event)));
         });
-        let lag_max = source.distance(config.backfill.lag_bytes_max);
+        let lag_max = database(config).distance(config.backfill.lag_bytes_max);
         let source = source.start(&recovered.checkpoint, accepted, deliver)?;
         let position = recovered.checkpoint.position.unwrap_or_default();
         pipeline.monitor.streaming(&recovered);
         pipeline.monitor.watch_spill(source.spill_area());
-        let slot = config.database.postgres().map(|postgres| format!(" in slot {}", postgres.slot));
-        tracing::info!(
-            "streaming from {position}{}, {} tables captured",
-            slot.unwrap_or_default(),
-            recovered.state.tables.len()
-        );
+        let (place, tables) = (database(config).stream_place(config), recovered.state.tables.len());
+        tracing::info!("streaming from {position}{place}, {tables} tables captured");
         let overlap = Overlap(recovered.checkpoint.partly_delivered);
         let oversize = OversizeFilter::new(config.clone(), cluster, pipeline.refusals.clone());
         for split in &recovered.checkpoint.split {
@@ -145,6 +141,7 @@ impl<'a> Applier<'a> {
             let committer = committer.map_err(Halt::no_thread)?;
             let mut output = PipelineOutput::new(
                 &mut self.source,
+                database(&self.pipeline.config),
                 self.encoder,
                 self.oversize,
                 self.overlap,
@@ -271,7 +268,7 @@ fn engine_settings(
         },
         discovery_interval: config.discovery_interval,
         evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
-        type_rules: dialect(config),
+        type_rules: database(config),
         nulls_zero_dates: config.records.nulls_zero_dates(),
     }
 }

@@ -9,7 +9,7 @@ use super::batch_writer::BatchWriter;
 use super::inbox::Message;
 use crate::engine::{BatchKind, Commit, Group};
 use crate::model::{Fault, Halt, Records, RecordsMark};
-use crate::pipeline::monitor::{Counts, Monitor, Outcome};
+use crate::pipeline::monitor::{Counts, Monitor};
 use crate::pipeline::oversize::refusals::{LargeRecord, Refusals};
 use crate::source::Acknowledger;
 
@@ -108,7 +108,7 @@ impl Committer<'_> {
         self.writer.commit_staged(&first.0)?;
         self.refusals.forget(std::mem::take(&mut self.open).replaced);
         for (commit, counts) in [first].into_iter().chain(joined) {
-            self.monitor.committed(Outcome::of(&commit), counts, started.elapsed());
+            self.monitor.committed(&commit, counts, started.elapsed());
             self.acknowledger.acknowledge(commit.checkpoint.position.unwrap_or_default());
             let _ = self.inbox.send(Message::Committed);
         }

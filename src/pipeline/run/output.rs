@@ -9,16 +9,17 @@ use super::overlap::Overlap;
 use crate::engine::{Commit, Emitted, Output, Report, Request};
 use crate::format::{Encoder, Origin};
 use crate::model::{
-    Blocker, ControlEvent, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Position,
-    Records, RecordsMark, ResumeToken,
+    Blocker, ControlEvent, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Opaque,
+    Position, Records, RecordsMark,
 };
 use crate::pipeline::monitor::{Counts, Monitor};
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::now_millis;
-use crate::source::Running;
+use crate::source::{Database, Running};
 
 pub(crate) struct PipelineOutput<'a> {
     source: &'a mut Running,
+    database: &'static dyn Database,
     encoder: Encoder,
     oversize: OversizeFilter,
     started: Instant,
@@ -38,6 +39,7 @@ pub(crate) struct PipelineOutput<'a> {
 impl<'a> PipelineOutput<'a> {
     pub fn new(
         source: &'a mut Running,
+        database: &'static dyn Database,
         encoder: Encoder,
         oversize: OversizeFilter,
         overlap: Overlap,
@@ -48,6 +50,7 @@ impl<'a> PipelineOutput<'a> {
         let (records, sealed) = Default::default();
         Self {
             source,
+            database,
             encoder,
             oversize,
             started: Instant::now(),
@@ -184,15 +187,12 @@ impl Output for PipelineOutput<'_> {
         self.ship(self.sealed, Some((commit, counts)))
     }
 
-    fn resume_token(&mut self, position: Position) -> Option<ResumeToken> {
-        let mut checkpoint =
-            crate::model::Checkpoint { position: Some(position), ..Default::default() };
-        self.source.stamp(&mut checkpoint);
-        checkpoint.binlog
+    fn resume_token(&mut self, position: Position) -> Option<Opaque> {
+        self.source.resume_token(position)
     }
 
-    fn has_passed(&self, token: &ResumeToken, global_id: &str) -> bool {
-        global_id.parse().is_ok_and(|gtid| token.gtids.contains(gtid))
+    fn has_passed(&self, token: &Opaque, global_id: &str) -> bool {
+        self.database.has_passed(token, global_id)
     }
 
     fn wall_millis(&self) -> i64 {

@@ -16,7 +16,7 @@ use crate::model::{
     SignalAction, State, Status, Table,
 };
 use crate::pipeline::{Attempt, Pipeline, advice};
-use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, dialect};
+use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, database};
 
 /// How long an instance that has fenced us is given to store its token.
 pub(crate) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
@@ -62,16 +62,12 @@ impl Pipeline {
                 (checkpoint, state, true)
             }
         };
-        servers.source.resume(&mut checkpoint)?;
+        let new_tables = servers.source.resume(&mut checkpoint)?;
         self.owes_backfill &= !is_first_start;
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());
         let StoredState { tables, histories, delivered, .. } = stored;
         let status = writer.status.clone();
-        let new_tables = crate::model::NewTableCoverage {
-            newest_old_table: checkpoint.source.newest_table,
-            has_inserts: checkpoint.source.catch_all.is_some(),
-        };
         let recovered =
             Recovered { checkpoint, state, tables, histories, delivered, status, new_tables };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
@@ -104,7 +100,7 @@ impl Pipeline {
     fn check(&self, runtime: &Handle) -> Result<(Servers, Option<StartPlan>), Fault> {
         SpillArea::check(&self.config.spill)?;
         let source = source::connect_for_capture(&self.config, runtime, &self.stop)?;
-        let encoder = Encoder::new(&self.config, dialect(&self.config));
+        let encoder = Encoder::new(&self.config, database(&self.config));
         encoder.check_registry()?;
         let cluster = Cluster::connect(&self.kafka, &self.config, &self.stop)?;
         let mut servers = Servers { source, encoder, cluster };
@@ -153,7 +149,7 @@ impl Pipeline {
     ) -> Result<(Checkpoint, State), Fault> {
         let afresh = interrupted.as_ref().is_some_and(|earlier| earlier.afresh);
         let mut checkpoint = Checkpoint {
-            source: servers.source.identity(interrupted.as_ref().map(|earlier| &earlier.source)),
+            source: servers.source.identity(interrupted.as_ref()),
             signal_offsets: servers.cluster.end_signal_offsets()?,
             afresh,
             ..Checkpoint::default()

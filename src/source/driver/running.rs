@@ -17,8 +17,7 @@ use tracing::Instrument;
 use super::event_batcher::{Deliver, EventBatcher, SourceEvent};
 use super::primary_discovery::{self, Candidate};
 use crate::model::{
-    Checkpoint, Discovery, Fault, Halt, LogUse, Position, Probe, ReadOutcome, ReadReply,
-    ReadRequest,
+    Discovery, Fault, Halt, LogUse, Opaque, Position, Probe, ReadOutcome, ReadReply, ReadRequest,
 };
 use crate::runtime::{StopHandle, in_current_span};
 use crate::source::spill::SpillArea;
@@ -43,7 +42,10 @@ pub(crate) trait Backend: Send + Sync {
     /// The fault for a probe that has timed out.
     fn no_answer(&self) -> Fault;
 
-    fn stamp(&self, _checkpoint: &mut Checkpoint) {}
+    /// What it takes, beside the position, to resume there. The positions asked for never fall.
+    fn resume_token(&self, _: Position) -> Option<Opaque> {
+        None
+    }
 
     /// Ends a read that the stream's thread is blocked in, if it would not return by itself.
     fn interrupt_stream(&self) {}
@@ -155,9 +157,8 @@ impl Running {
         self.spawn(async move { backend.discover().await.map(SourceEvent::Discovery) });
     }
 
-    /// Adds what the source needs to resume at the position of a checkpoint that is to commit.
-    pub fn stamp(&self, checkpoint: &mut Checkpoint) {
-        self.backend.stamp(checkpoint);
+    pub fn resume_token(&self, position: Position) -> Option<Opaque> {
+        self.backend.resume_token(position)
     }
 
     fn spawn(&mut self, work: impl Future<Output = Result<SourceEvent, Fault>> + Send + 'static) {

@@ -8,9 +8,11 @@ mod binlog;
 mod catalog;
 mod conn;
 mod ddl;
+mod database;
 pub(super) mod dialect;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
+pub(crate) mod gtid;
 mod queries;
 mod running;
 mod setup;
@@ -24,8 +26,6 @@ use indicatif::HumanDuration;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-pub(super) use takeover::from_offset;
-
 use super::contract::out_of_order;
 use super::driver::blocking::Waiter;
 use super::driver::selection;
@@ -35,22 +35,22 @@ use super::{
 };
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
-    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, Position, Probe, ReadOutcome,
-    ReadRequest, Row, SourceIdentity, Subject, Table, TableName, TransactionSet,
+    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, NewTableCoverage, Opaque, Position,
+    Probe, ReadOutcome, ReadRequest, Row, Table, TableName, TransactionSet,
 };
 use crate::runtime::StopHandle;
+use crate::source::identity::SourceIdentity;
 use backfill::filter;
 use backfill::select::Select;
 use binlog::history;
 use catalog::server::{self, Server};
 use catalog::{discovery, retention, watermarks};
 use conn::client::{Client, QueryError, QueryResult, Target};
+use gtid::BinlogPosition;
 use queries::Queries;
 
 use takeover::{BinlogOffset, BinlogWalk, start_after};
 
-/// Positions count transactions, each of which stands for this much log.
-const TRANSACTION_BYTES: u64 = 1024;
 /// Each try waits two seconds.
 const WATERMARK_TRIES: usize = 15;
 
@@ -95,10 +95,6 @@ impl Source for Mysql {
         self.ask(watermarks::low)
     }
 
-    fn log_subject(&self) -> Subject {
-        Subject::Binlog
-    }
-
     fn log_report(&mut self) -> Result<LogReport, Fault> {
         self.ask(async |client| {
             let is_read_by_us = server::is_streaming(client).await?;
@@ -109,7 +105,6 @@ impl Source for Mysql {
             };
             Ok(LogReport {
                 head: watermarks::low(client).await?,
-                counts_transactions: true,
                 log_use: retention::log_use(seconds),
                 acknowledged: None,
                 is_read_by_us,
@@ -177,13 +172,10 @@ impl Source for Mysql {
         Ok(filled_topic()?.map(|evidence| EarlierRun { evidence, remedy }))
     }
 
-    fn distance(&self, log_bytes: u64) -> u64 {
-        log_bytes.div_ceil(TRANSACTION_BYTES)
-    }
-
     /// It is only for people to read: the GTIDs say which servers will do.
-    fn identity(&self, _: Option<&SourceIdentity>) -> SourceIdentity {
-        SourceIdentity { system: self.server_uuid().to_owned(), ..SourceIdentity::default() }
+    fn identity(&self, _: Option<&Checkpoint>) -> Opaque {
+        let system = self.server_uuid().to_owned();
+        Opaque::new(&SourceIdentity { system, ..SourceIdentity::default() })
     }
 
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
@@ -197,14 +189,14 @@ impl Source for Mysql {
         self.ask(async |client| Ok(history::check_resumable(client, checkpoint).await.map(drop)?))
     }
 
-    fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Fault> {
+    fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<NewTableCoverage, Fault> {
         self.check_resumable(checkpoint)?;
-        let (stored, now) = (&mut checkpoint.source.system, self.server_uuid());
+        let (stored, now) = (SourceIdentity::of(checkpoint)?.system, self.server_uuid());
         if stored != now && !stored.is_empty() {
             tracing::info!("going on from server {now}, which has all that came from {stored}");
         }
-        now.clone_into(stored);
-        Ok(())
+        checkpoint.source = self.identity(None);
+        Ok(NewTableCoverage::default())
     }
 
     fn discover(&mut self) -> Result<Discovery, Fault> {
@@ -274,7 +266,7 @@ impl Source for Mysql {
     /// GTIDs identify their own history, and the stored ones may be why the offset is being moved.
     /// So the server is not asked about them.
     fn check_skip(&mut self, stored: &Checkpoint, wanted: &Checkpoint) -> Result<(), Fault> {
-        let Some((from, to)) = stored.binlog.as_ref().zip(wanted.binlog.as_ref()) else {
+        let Some((from, to)) = BinlogPosition::of(stored)?.zip(BinlogPosition::of(wanted)?) else {
             return Ok(());
         };
         if !to.gtids.contains_all(&from.gtids) {
@@ -284,10 +276,6 @@ impl Source for Mysql {
             return Err(Halt::new(HaltCode::BadConfig, cause, "let it run until that ends").into());
         }
         Ok(())
-    }
-
-    fn has_log_messages(&self) -> bool {
-        false
     }
 
     fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt> {
@@ -308,7 +296,7 @@ impl Source for Mysql {
         let start = |deliver| self.start(checkpoint, Vec::new(), deliver);
         let running = read_ahead(start, |event| walk.step(event))?;
         walk.finish(takeover.trusts_offset)?.apply(checkpoint);
-        running.stamp(checkpoint);
+        checkpoint.resume_token = checkpoint.position.and_then(|at| running.resume_token(at));
         Ok(())
     }
 }

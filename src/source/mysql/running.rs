@@ -15,7 +15,7 @@ use super::catalog::{retention, watermarks};
 use super::conn::blocking_client::Asker;
 use super::queries::Queries;
 use crate::model::{
-    Checkpoint, Discovery, Fault, LogUse, Position, Probe, ReadOutcome, ReadRequest, Table,
+    Checkpoint, Discovery, Fault, LogUse, Opaque, Position, Probe, ReadOutcome, ReadRequest, Table,
 };
 use crate::source::contract::out_of_order;
 use crate::source::driver::blocking::Waiter;
@@ -82,8 +82,8 @@ impl Backend for MysqlBackend {
         self.queries.pool.target.no_answer()
     }
 
-    fn stamp(&self, checkpoint: &mut Checkpoint) {
-        checkpoint.binlog = checkpoint.position.map(|position| self.trail.lock().at(position));
+    fn resume_token(&self, position: Position) -> Option<Opaque> {
+        Some(Opaque::new(&self.trail.lock().at(position)))
     }
 
     fn interrupt_stream(&self) {

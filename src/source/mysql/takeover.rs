@@ -10,10 +10,11 @@ use serde_json::Value;
 use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{
-    BinlogPosition, Checkpoint, ControlEvent, Event, EventKind, Fault, Gtid, GtidSet, Halt,
-    HaltCode, PartlyDelivered, Position, Records, StreamEvent, Transaction,
+    Checkpoint, ControlEvent, Event, EventKind, Fault, Halt, HaltCode, Opaque, PartlyDelivered,
+    Position, Records, StreamEvent, Transaction,
 };
-use crate::source::dialect;
+use crate::source::database;
+use crate::source::mysql::gtid::{BinlogPosition, Gtid, GtidSet};
 use crate::source::takeover::{
     DebeziumOffset, Evidence, Identity, Origin, Place, ResumePoint, payload, require_streaming,
     row_hash,
@@ -51,19 +52,10 @@ fn origin(source: &Value) -> Option<(Gtid, Origin)> {
     Some((gtid, Origin::of((gtid, source["pos"].as_u64()?, source["row"].as_u64()?))))
 }
 
-/// A checkpoint that has only the place of an operator's offset.
-pub(crate) fn from_offset(offset: &Value) -> Result<Checkpoint, Halt> {
-    let Some(gtids) = offset["gtids"].as_str().and_then(|text| text.parse().ok()) else {
-        return Err(Halt::new(HaltCode::BadConfig, "the offset has no gtids", "give a GTID set"));
-    };
-    let mut checkpoint = Checkpoint::default();
-    start_after(gtids, &mut checkpoint);
-    Ok(checkpoint)
-}
-
 pub(super) fn start_after(gtids: GtidSet, checkpoint: &mut Checkpoint) {
     let start = BinlogPosition::new(gtids);
-    (checkpoint.position, checkpoint.binlog) = (Some(start.position()), Some(start));
+    checkpoint.position = Some(start.position());
+    checkpoint.resume_token = Some(Opaque::new(&start));
 }
 
 pub(super) struct BinlogWalk {
@@ -89,7 +81,7 @@ impl BinlogWalk {
         let (decoder, position) = (OfflineDecoder::default(), Position::count(offset.0.count()));
         Self {
             evidence,
-            encoder: Encoder::offline(config, dialect(config), &decoder.offline_schemas),
+            encoder: Encoder::offline(config, database(config), &decoder.offline_schemas),
             decoder,
             head,
             point: ResumePoint { position, last_commit: None, partly_delivered: None },

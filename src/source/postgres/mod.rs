@@ -6,6 +6,7 @@
 mod backfill;
 mod catalog;
 mod conn;
+mod database;
 pub(super) mod dialect;
 mod failover;
 #[cfg(any(test, fuzzing))]
@@ -21,17 +22,16 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::runtime::Handle;
 
-pub(super) use takeover::offset::from_offset;
-
 use super::contract::out_of_order;
 use super::takeover::{Takeover, read_ahead};
 use super::{CapturePlan, Deliver, EarlierRun, LogReport, Running, Source, SpillArea, StartPlan};
 use crate::config::{Autocreate, ConnectorConfig, PostgresConfig};
 use crate::model::{
-    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, HistoryMark, Position, Probe,
-    ReadOutcome, ReadRequest, Row, SourceIdentity, Subject, Table, TableName, TransactionSet,
+    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, HistoryMark, NewTableCoverage, Opaque,
+    Position, Probe, ReadOutcome, ReadRequest, Row, Table, TableName, TransactionSet,
 };
 use crate::runtime::{StopHandle, Waiting};
+use crate::source::identity::SourceIdentity;
 use backfill::reader::Readers;
 use catalog::partitions::FAMILY;
 use catalog::publications;
@@ -107,7 +107,7 @@ impl Postgres {
 
     /// Fails unless this is the database, and the history, that the checkpoint is of.
     fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        let (stored, settings) = (&checkpoint.source, self.settings());
+        let (stored, settings) = (&SourceIdentity::of(checkpoint)?, self.settings());
         let same_publications = stored.publications.first() == settings.publications.first()
             && settings.publications.iter().all(|name| stored.publications.contains(name));
         if stored.database != settings.database
@@ -149,10 +149,6 @@ impl Postgres {
 impl Source for Postgres {
     fn head(&mut self) -> Result<Position, Fault> {
         self.waiter.wait(server::head(&mut self.client))
-    }
-
-    fn log_subject(&self) -> Subject {
-        Subject::Slot
     }
 
     fn log_report(&mut self) -> Result<LogReport, Fault> {
@@ -234,43 +230,40 @@ impl Source for Postgres {
         }))
     }
 
-    fn distance(&self, log_bytes: u64) -> u64 {
-        log_bytes
-    }
-
-    fn identity(&self, interrupted: Option<&SourceIdentity>) -> SourceIdentity {
-        let is_same = |earlier: &&SourceIdentity| {
+    fn identity(&self, interrupted: Option<&Checkpoint>) -> Opaque {
+        let is_same = |earlier: &SourceIdentity| {
             earlier.system == self.system.id && earlier.slot == self.settings().slot
         };
-        let earlier = interrupted.filter(is_same);
-        SourceIdentity {
+        let earlier = interrupted.and_then(|it| SourceIdentity::of(it).ok()).filter(is_same);
+        let earlier = earlier.unwrap_or_default();
+        Opaque::new(&SourceIdentity {
             system: self.system.id.clone(),
             timeline: self.system.timeline,
             database: self.settings().database.clone(),
             slot: self.settings().slot.clone(),
-            own_slot: !self.plan.has_slot || earlier.is_some_and(|earlier| earlier.own_slot),
+            own_slot: !self.plan.has_slot || earlier.own_slot,
             slot_predates_publication: self.plan.has_slot
-                && (self.plan.creates_publication()
-                    || earlier.is_some_and(|earlier| earlier.slot_predates_publication)),
+                && (self.plan.creates_publication() || earlier.slot_predates_publication),
             publications: self.plan.publications.clone(),
             publication_ids: Vec::new(),
             catch_all: None,
             standby: self.watermarks.standby,
             newest_table: self.plan.newest_table,
-        }
+        })
     }
 
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
         let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
+        let mut identity = SourceIdentity::of(checkpoint)?;
         let (position, discovery) = self.waiter.wait(first_start::create(
             &mut self.client,
             &self.config,
             &self.plan,
-            &mut checkpoint.source,
+            &mut identity,
             &mut self.discoverer,
             &self.watermarks,
         ))?;
-        checkpoint.position = Some(position);
+        (checkpoint.position, checkpoint.source) = (Some(position), Opaque::new(&identity));
         self.note_server(checkpoint);
         Ok(discovery)
     }
@@ -278,18 +271,20 @@ impl Source for Postgres {
     fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         self.check_same(checkpoint)?;
         self.check_covers(checkpoint)?;
-        self.waiter.wait(publications::load_all(&mut self.client, &checkpoint.source)).map(drop)
+        let identity = SourceIdentity::of(checkpoint)?;
+        self.waiter.wait(publications::load_all(&mut self.client, &identity)).map(drop)
     }
 
-    fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Fault> {
+    fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<NewTableCoverage, Fault> {
+        let mut stored = SourceIdentity::of(checkpoint)?;
         self.check_same(checkpoint)?;
         let (position, standby) =
             (checkpoint.position.unwrap_or_default(), self.watermarks.standby);
         let slot = self.waiter.wait(slot::claim(&mut self.client))?;
-        slot::check_covers(slot.as_ref(), &checkpoint.source.slot, position)?;
-        self.waiter.wait(publications::identify(&mut self.client, &mut checkpoint.source))?;
-        let (client, source) = (&mut self.client, &mut checkpoint.source);
-        self.waiter.wait(catch_all::settle(client, &self.config, source, standby, true))?;
+        slot::check_covers(slot.as_ref(), &stored.slot, position)?;
+        self.waiter.wait(publications::identify(&mut self.client, &mut stored))?;
+        let client = &mut self.client;
+        self.waiter.wait(catch_all::settle(client, &self.config, &mut stored, standby, true))?;
         if let Some(slot) = &slot {
             let started = self.client.target.server_started_micros();
             if let Some(history_mark) =
@@ -299,14 +294,18 @@ impl Source for Postgres {
                 if slot.is_for_failover && !standby {
                     self.waiter.wait(standbys::warn_of_absent(&mut self.client))?;
                 }
-                self.retrace(checkpoint, &history_mark, slot.confirmed.unwrap_or_default())?;
+                self.retrace(
+                    checkpoint,
+                    &stored,
+                    &history_mark,
+                    slot.confirmed.unwrap_or_default(),
+                )?;
                 self.waiter.wait(slot::claim(&mut self.client))?;
             }
             let wire = self.wire.as_mut().ok_or_else(out_of_order)?;
             slot::enable_failover(slot, &self.client, wire, standby)?;
         }
         self.note_server(checkpoint);
-        let stored = &mut checkpoint.source;
         if stored.timeline != self.system.timeline {
             let (target, timeline) = (&self.client.target, self.system.timeline);
             tracing::info!(
@@ -322,8 +321,10 @@ impl Source for Postgres {
             }
         }
         (stored.timeline, stored.standby) = (self.system.timeline, standby);
-        self.discoverer.follow(stored);
-        Ok(())
+        self.discoverer.follow(&stored);
+        checkpoint.source = Opaque::new(&stored);
+        let has_inserts = stored.catch_all.is_some();
+        Ok(NewTableCoverage { newest_old_table: stored.newest_table, has_inserts })
     }
 
     fn discover(&mut self) -> Result<Discovery, Fault> {
@@ -343,7 +344,8 @@ impl Source for Postgres {
     }
 
     fn release_log(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        let (stored, position) = (&checkpoint.source, checkpoint.position.unwrap_or_default());
+        let (stored, position) =
+            (SourceIdentity::of(checkpoint)?, checkpoint.position.unwrap_or_default());
         let slot = &stored.slot;
         if !stored.own_slot || stored.system != self.system.id || *slot != self.settings().slot {
             tracing::warn!(
@@ -369,7 +371,7 @@ impl Source for Postgres {
         // Some hosts keep this function from their users.
         let system =
             self.waiter.wait(async { Ok(self.client.value::<i64>(system, &[]).await.ok()) })?;
-        let (stored, target) = (&checkpoint.source, self.client.target.clone());
+        let (stored, target) = (SourceIdentity::of(checkpoint)?, self.client.target.clone());
         if stored.database != target.config.database
             || system.is_some_and(|system| system.cast_unsigned().to_string() != stored.system)
         {
@@ -425,7 +427,7 @@ impl Source for Postgres {
         let mut unseen = TransactionSet::default();
         if self.watermarks.standby {
             unseen.insert(checkpoint.position.unwrap_or_default().offset.saturating_sub(1));
-        } else if !checkpoint.source.standby {
+        } else if SourceIdentity::of(checkpoint).is_ok_and(|stored| !stored.standby) {
             unseen.clone_from(&checkpoint.unseen);
         }
         unseen
@@ -474,10 +476,6 @@ impl Source for Postgres {
         );
         let remedy = "check that the connector has run against this database, or start it with `rowferry run`";
         Err(Halt::new(HaltCode::BadConfig, cause, remedy))
-    }
-
-    fn has_log_messages(&self) -> bool {
-        true
     }
 
     fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt> {

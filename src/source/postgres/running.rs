@@ -25,6 +25,7 @@ use crate::model::{
 };
 use crate::source::contract::out_of_order;
 use crate::source::driver::running::{Answer, Backend, StreamContext};
+use crate::source::identity::SourceIdentity;
 use crate::source::{Deliver, Running, SourceEvent, SpillArea};
 
 struct PostgresBackend {
@@ -45,7 +46,7 @@ impl Postgres {
     ) -> Result<Running, Fault> {
         let Self { config, waiter, mut client, wire, watermarks, discoverer, .. } = self;
         let mut wire = wire.ok_or_else(out_of_order)?;
-        let (target, identity) = (client.target.clone(), &checkpoint.source);
+        let (target, identity) = (client.target.clone(), &SourceIdentity::of(checkpoint)?);
         let position = checkpoint.position.unwrap_or_default();
         let publications = catch_all::stream_names(identity);
         let protocol = if target.config.streaming { "'2', streaming 'on'" } else { "'1'" };

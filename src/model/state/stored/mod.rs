@@ -46,16 +46,19 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
             .expect("stored values have only string keys")
     }
 
+    fn damaged(place: &str) -> Halt {
+        Halt::new(
+            HaltCode::StateFormat,
+            format!("the stored {} is damaged {place}", Self::NAME),
+            "make sure that nothing else writes to this connector's topics, then restore them or \
+             start afresh with `rowferry reset FILE`",
+        )
+    }
+
     fn decode(bytes: &[u8]) -> Result<Self, Halt> {
         // The parser's message can quote the value, so only its place is reported.
-        let damaged = |error: serde_json::Error| {
-            Halt::new(
-                HaltCode::StateFormat,
-                format!("the stored {} is damaged at byte {}", Self::NAME, error.column()),
-                "make sure that nothing else writes to this connector's topics, then restore \
-                 them or start afresh with `rowferry reset FILE`",
-            )
-        };
+        let damaged =
+            |error: serde_json::Error| Self::damaged(&format!("at byte {}", error.column()));
         let Version { version } = serde_json::from_slice(bytes).map_err(damaged)?;
         if version > Self::VERSION {
             return Err(Halt::new(

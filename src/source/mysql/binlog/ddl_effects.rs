@@ -172,7 +172,11 @@ impl Consequences<'_> {
             self.work.note(Unlogged { reach, effect: Effect::Doubtful, cause: cause.to_owned() });
         }
         for table in &targets {
-            self.note(table, Effect::Written, "a write to it was logged as a statement");
+            self.note(
+                table,
+                Effect::Written("binlog_format=ROW"),
+                "a write to it was logged as a statement",
+            );
             for write in [Write::Delete, Write::Update(None)] {
                 self.work.note_cascades(table, self.tables.cascades(table, write)?);
             }

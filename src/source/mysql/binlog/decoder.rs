@@ -14,9 +14,10 @@ use super::events::{Event, Query, Start, kind};
 use super::history;
 use super::tables::{Mapped, Tables};
 use super::transaction_buffer::{Origin, Work};
-use crate::model::{BinlogPosition, Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt, HaltCode};
 use crate::source::SpillArea;
 use crate::source::mysql::ddl::statement::Statement;
+use crate::source::mysql::gtid::BinlogPosition;
 use crate::source::mysql::values::{self, RowsKind};
 
 pub(crate) struct Decoder {

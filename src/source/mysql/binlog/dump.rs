@@ -7,10 +7,11 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::packets::Packets;
-use crate::model::{Fault, GtidSet, Halt, HaltCode};
+use crate::model::{Fault, Halt, HaltCode};
 use crate::source::mysql::conn::client::{Client, END, ERROR, OK, QueryError};
 use crate::source::mysql::conn::socket::Socket;
 use crate::source::mysql::conn::target::Target;
+use crate::source::mysql::gtid::GtidSet;
 
 const REGISTER_REPLICA: u8 = 0x15;
 const DUMP_BY_GTID: u8 = 0x1E;

@@ -2,8 +2,8 @@
 
 use uuid::Uuid;
 
-use crate::model::{Gtid, GtidSource};
 use crate::source::mysql::conn::fields::Fields;
+use crate::source::mysql::gtid::{Gtid, GtidSource};
 
 pub(crate) mod kind {
     pub const QUERY: u8 = 2;

@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 
 use super::events::Start;
 
-use crate::model::{BinlogPosition, Checkpoint, Fault, GtidSet, GtidTrail, Halt, HaltCode};
+use crate::model::{Checkpoint, Fault, Halt, HaltCode};
 use crate::source::mysql::conn::blocking_client::Asker;
 use crate::source::mysql::conn::client::{Client, Target};
+use crate::source::mysql::gtid::{BinlogPosition, GtidSet, GtidTrail};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 const SHOWN_BYTES_MAX: usize = 400;
 
-/// The stream extends it, and the applier stamps its checkpoints from it.
+/// The stream extends it, and the applier takes its resume tokens from it.
 #[derive(Clone)]
 pub(crate) struct SharedTrail(Arc<Mutex<GtidTrail>>);
 
@@ -29,9 +30,9 @@ impl SharedTrail {
     }
 }
 
-pub(crate) fn stored(checkpoint: &Checkpoint) -> Result<&BinlogPosition, Halt> {
-    let is_whole = |stored: &&BinlogPosition| Some(stored.position()) == checkpoint.position;
-    checkpoint.binlog.as_ref().filter(is_whole).ok_or_else(|| {
+pub(crate) fn stored(checkpoint: &Checkpoint) -> Result<BinlogPosition, Halt> {
+    let is_whole = |stored: &BinlogPosition| Some(stored.position()) == checkpoint.position;
+    BinlogPosition::of(checkpoint)?.filter(is_whole).ok_or_else(|| {
         Halt::new(
             HaltCode::SourceChanged,
             "the stored state is not of a MySQL server",

@@ -7,10 +7,10 @@ use super::events::Start;
 use super::history::SharedTrail;
 use super::transaction_buffer::{MEMORY_BYTES, Work};
 use crate::model::{
-    Effect, Fault, Halt, HaltCode, Position, PreparedXa, Reach, StreamEvent, Transaction, Unlogged,
-    XaStep,
+    Effect, Fault, Halt, HaltCode, Position, Reach, StreamEvent, Transaction, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
+use crate::source::mysql::gtid::{PreparedXa, XaStep};
 
 pub(crate) struct Sequencer {
     pub trail: SharedTrail,

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use crate::config::ConnectorConfig;
-use crate::model::{Blocker, ChangedRows, Fault, Gtid, GtidSet, Table, TableName};
+use crate::model::{Blocker, ChangedRows, Fault, Table, TableName};
 use crate::source::mysql::catalog::access;
 use crate::source::mysql::catalog::cascades::{Cascades, Write};
 use crate::source::mysql::catalog::server::{NameCase, Server};
 use crate::source::mysql::conn::blocking_client::Asker;
+use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::values::{self, RowDecoder, RowsKind, TableMap};
 
 /// A table map starts with the table's id and flags, which change while the table does not.

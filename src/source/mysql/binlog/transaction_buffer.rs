@@ -11,11 +11,12 @@ use super::events::Event;
 use super::tables::Mapped;
 use crate::format::parse_signal_row;
 use crate::model::{
-    Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Gtid, Halt, Position, Reach,
+    Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Halt, Position, Reach,
     StreamEvent, Table, TableName, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::mysql::conn::fields::Fields;
+use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::values::{RowDecoder, RowsKind};
 use crate::source::spill::{Spill, SpillArea};
 
@@ -150,7 +151,14 @@ impl Work {
             (Arc::from(gtid.to_string()), self.origin);
         let place = |offset: u32| {
             let (gtid, file, offset) = (Arc::clone(&gtid), self.file.clone(), offset.into());
-            Arc::new(FileEvent { server_id, global_id: gtid, file, offset, thread })
+            Arc::new(FileEvent {
+                id_name: "GTID",
+                server_id,
+                global_id: gtid,
+                file,
+                offset,
+                thread,
+            })
         };
         self.unlogged.extend(self.cascaded.into_iter().map(|(child, parent)| Unlogged {
             reach: Reach::Table(child),

@@ -23,7 +23,8 @@ pub(crate) async fn seconds(client: &mut Client) -> QueryResult<Option<u64>> {
 }
 
 pub(crate) fn log_use(seconds: Option<u64>) -> LogUse {
-    let expiry = seconds.map(|limit_seconds| Expiry::Binlog { limit_seconds });
+    let name = ["the connector is behind by", "binlog_expire_logs_seconds", "its binlog"];
+    let expiry = seconds.map(|limit_seconds| Expiry { limit_seconds, used_seconds: None, name });
     LogUse { expiry, ..LogUse::default() }
 }
 

@@ -16,7 +16,8 @@ use tokio::io::unix::AsyncFd;
 use super::fields::Fields;
 use super::socket::Socket;
 pub(crate) use super::target::Target;
-use crate::model::{Fault, GtidSet, Halt};
+use crate::model::{Fault, Halt};
+use crate::source::mysql::gtid::GtidSet;
 
 pub(crate) const OK: u8 = 0x00;
 pub(crate) const END: u8 = 0xFE;

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::partitions::IS_IDENTITY;
 use super::publications::{self, Publication};
 use crate::config::ConnectorConfig;
-use crate::model::{
-    ColumnListing, DiscoveredTable, Lineage, Partition, PublishedLate, SourceIdentity, TableName,
-};
+use crate::model::{ColumnListing, DiscoveredTable, Lineage, Partition, PublishedLate, TableName};
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 
 /// Whether a table can publish updates and deletes. If it cannot, and a publication says that it

@@ -7,7 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use crate::source::postgres::conn::target::START_AFRESH;
 
-use crate::model::{Halt, HaltCode, SourceIdentity, TableName};
+use crate::model::{Halt, HaltCode, TableName};
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::sql;
 

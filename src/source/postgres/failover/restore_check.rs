@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use crate::model::{Checkpoint, CommitMark, Fault, Halt, HaltCode, HistoryMark, Position};
 use crate::runtime::Waiting;
 use crate::source::contract::out_of_order;
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::Postgres;
 use crate::source::postgres::conn::cursor::Malformed;
 use crate::source::postgres::conn::sql;
@@ -40,6 +41,7 @@ impl Postgres {
     pub(crate) fn retrace(
         &mut self,
         checkpoint: &Checkpoint,
+        source: &SourceIdentity,
         history_mark: &HistoryMark,
         confirmed: Position,
     ) -> Result<(), Fault> {
@@ -52,7 +54,7 @@ impl Postgres {
         let is_unreachable = !self.watermarks.standby && awaited.is_some_and(is_past_head);
         let stray = match route.is_done() || is_unreachable {
             true => None,
-            false => self.follow(checkpoint, &mut route)?,
+            false => self.follow(source, &mut route)?,
         };
         let difference = match (stray, route.awaited) {
             (_, Some(last)) => {
@@ -75,11 +77,11 @@ impl Postgres {
     /// Gives the first commit that should not be there.
     fn follow(
         &mut self,
-        checkpoint: &Checkpoint,
+        source: &SourceIdentity,
         route: &mut Route,
     ) -> Result<Option<Position>, Fault> {
         let _waiting = Waiting::on("the database to send the log before the stored position again");
-        let (target, source) = (self.client.target.clone(), &checkpoint.source);
+        let target = self.client.target.clone();
         let Range { start, end } = route.span();
         let command = format!(
             "START_REPLICATION SLOT {} LOGICAL {start} (proto_version '1', messages 'true', publication_names {})",

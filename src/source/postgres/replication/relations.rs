@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::pgoutput::{Relation, RelationColumn};
-use crate::model::{Column, ColumnType, SourceIdentity, Table, TableName};
+use crate::model::{Column, ColumnType, Table, TableName};
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::table::{self, CatalogTable};
 use crate::source::postgres::catalog::{partitions, types};
 use crate::source::postgres::conn::client::{Client, QueryResult};

@@ -5,7 +5,8 @@
 //! filters, clashed with their column lists, and sent a partition under its root's name.
 
 use crate::config::{Autocreate, ConnectorConfig};
-use crate::model::{Fault, HaltCode, SourceIdentity};
+use crate::model::{Fault, HaltCode, StreamFeature};
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::inventory::Inventory;
 use crate::source::postgres::catalog::publications::{self, Publication};
 use crate::source::postgres::conn::client::{Client, QueryResult};
@@ -96,7 +97,7 @@ pub(crate) async fn check(
         _ => return Ok(()),
     };
     let cause = format!("publication {} {cause}", name(&main.name));
-    Err(Fault::Republish { cause, for_good: false }.into())
+    Err(Fault::Reconnect { cause: format!("{cause}; reconnecting"), without: None }.into())
 }
 
 /// Fails if the stream reads it beside a row filter or a column list.
@@ -119,7 +120,10 @@ pub(crate) async fn check_unrestricted(
 /// The fault that has the stream go on without it.
 pub(crate) fn leave(reason: &str) -> Fault {
     let cause = format!("{reason}, so new tables are captured only once they are found");
-    Fault::Republish { cause, for_good: true }
+    Fault::Reconnect {
+        cause: format!("{cause}; reconnecting"),
+        without: Some(StreamFeature::NewTableInserts),
+    }
 }
 
 /// A fault of the stream that it may have caused is tried again without it.

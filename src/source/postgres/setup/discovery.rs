@@ -8,9 +8,9 @@ use super::catch_all;
 use super::coverage::{self, Coverage, Step};
 use crate::config::ConnectorConfig;
 use crate::model::{
-    ColumnListing, DiscoveredTable, Discovery, Fault, Finding, PublishedLate, SourceIdentity,
-    Subject, TableName,
+    ColumnListing, DiscoveredTable, Discovery, Fault, Finding, PublishedLate, Subject, TableName,
 };
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::inventory::{Entry, Inventory};
 use crate::source::postgres::catalog::publications::{self, Publication};
 use crate::source::postgres::catalog::published;

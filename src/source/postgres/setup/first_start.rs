@@ -6,10 +6,9 @@ use std::time::Duration;
 use super::discovery::Discoverer;
 use super::{capture_plan, catch_all, slot};
 use crate::config::{ConnectorConfig, SnapshotMode};
-use crate::model::{
-    Blocker, Discovery, Finding, Halt, HaltCode, Position, SourceIdentity, Subject, Table,
-};
+use crate::model::{Blocker, Discovery, Finding, Halt, HaltCode, Position, Subject, Table};
 use crate::source::StartPlan;
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::access::Access;
 use crate::source::postgres::catalog::publications;
 use crate::source::postgres::conn::client::{Client, QueryError, QueryResult};

@@ -1,6 +1,7 @@
 //! Which of a connector's objects in the database `retire` and `reset` may drop, and dropping them.
 
 use super::{catch_all, slot};
+use crate::source::identity::SourceIdentity;
 use crate::model::{Checkpoint, Halt, HaltCode};
 use crate::source::postgres::catalog::publications;
 use crate::source::postgres::conn::client::{Client, QueryResult};
@@ -22,7 +23,8 @@ pub(crate) async fn plan(
     checkpoint: Option<&Checkpoint>,
     keeps_slot: bool,
 ) -> QueryResult<Removal> {
-    let checkpoint = checkpoint.filter(|stored| !stored.source.slot.is_empty());
+    let source = stored_identity(checkpoint);
+    let checkpoint = checkpoint.filter(|_| !source.slot.is_empty());
     let target = client.target.clone();
     let (settings, name) = (&target.config, &target.config.slot);
     let mark = publications::mark(connector, name);
@@ -35,7 +37,7 @@ pub(crate) async fn plan(
     let objection = match checkpoint {
         _ if keeps_slot => Some("that was asked for"),
         _ if slot.check_free().is_err() => Some("something else is reading from it"),
-        Some(Checkpoint { source, .. }) if source.system != system || source.slot != *name => {
+        Some(_) if source.system != system || source.slot != *name => {
             Some("the stored state is of another server or slot")
         }
         Some(Checkpoint { position: Some(position), .. }) if slot.is_past(*position) => {
@@ -90,6 +92,11 @@ impl Removal {
     }
 }
 
+/// A damaged one counts as none, as a reset is its remedy.
+fn stored_identity(checkpoint: Option<&Checkpoint>) -> SourceIdentity {
+    checkpoint.and_then(|stored| SourceIdentity::of(stored).ok()).unwrap_or_default()
+}
+
 /// What a reset does to slots. Fails if it would drop one that may be someone else's.
 pub(crate) async fn reset_steps(
     client: &mut Client,
@@ -98,7 +105,8 @@ pub(crate) async fn reset_steps(
 ) -> QueryResult<Vec<String>> {
     let slot = slot::report(client).await?;
     slot.check_free()?;
-    let (name, earlier) = (&slot.name, checkpoint.map(|stored| &stored.source.slot));
+    let stored = stored_identity(checkpoint);
+    let (name, earlier) = (&slot.name, Some(&stored.slot));
     let is_named_in_state = earlier == Some(name) || checkpoint.is_some_and(|stored| stored.afresh);
     if slot.exists()
         && !is_named_in_state

@@ -1,6 +1,7 @@
 //! Whether a server can be captured from, and whether it is the one that stored state came from.
 
-use crate::model::{Fault, Finding, Halt, HaltCode, Position, SourceIdentity, Subject};
+use crate::model::{Fault, Finding, Halt, HaltCode, Position, Subject};
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::target::START_AFRESH;
 use crate::source::postgres::conn::watermarks::parse_position;

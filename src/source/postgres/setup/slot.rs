@@ -45,6 +45,7 @@ impl Slot {
         LogUse {
             retained_bytes: self.restart.map(|restart| head.bytes_since(restart)),
             room_bytes: self.room_bytes.map(|bytes| u64::try_from(bytes).unwrap_or(0)),
+            room_limit: ["the slot holds", "max_slot_wal_keep_size", "the slot"],
             expiry: self.expiry.filter(|_| !self.is_lost && !self.is_copy),
         }
     }
@@ -93,7 +94,6 @@ impl SlotReport {
             json!({"name": name, "exists": exists, "retained_bytes": retained, "room_bytes": room});
         LogReport {
             head: self.head,
-            counts_transactions: false,
             log_use,
             acknowledged: self.confirmed(),
             is_read_by_us: self.holder().is_some_and(|(_, holder)| *holder == self.our_name),
@@ -147,7 +147,11 @@ pub(crate) async fn find(client: &mut Client) -> QueryResult<Option<Slot>> {
         room_bytes: row.get(6),
         is_for_failover: flag(7),
         is_copy: flag(8),
-        expiry: seconds(9).map(|limit_seconds| Expiry::IdleSlot { limit_seconds, idle_seconds }),
+        expiry: seconds(9).map(|limit_seconds| Expiry {
+            limit_seconds,
+            used_seconds: Some(idle_seconds),
+            name: ["the slot has been idle for", "idle_replication_slot_timeout", "the slot"],
+        }),
     }))
 }
 

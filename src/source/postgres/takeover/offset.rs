@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use crate::model::{Checkpoint, Halt, HaltCode, Position};
+use crate::model::{Halt, HaltCode, Position};
 use crate::source::takeover::{DebeziumOffset, Origin, Place, is_snapshot, require_streaming};
 
 /// The id of a message that was logged outside any transaction.
@@ -82,18 +82,6 @@ impl DebeziumOffset for Offset {
         };
         if is_covered { Place::Covered } else { Place::Beyond(Origin::of((xid, position))) }
     }
-}
-
-/// A checkpoint that has only the place of an operator's offset.
-pub(crate) fn from_offset(offset: &Value) -> Result<Checkpoint, Halt> {
-    let [lsn, last_commit] =
-        ["lsn", "lsn_commit"].map(|name| offset[name].as_u64().map(Position::new));
-    if lsn.is_none() {
-        let remedy = "give it as a whole number";
-        return Err(Halt::new(HaltCode::BadConfig, "the offset has no lsn", remedy));
-    }
-    // Every transaction that commits before the later of the two has been delivered.
-    Ok(Checkpoint { position: lsn.max(last_commit), last_commit, ..Checkpoint::default() })
 }
 
 /// The log has only this half of a transaction's id.

@@ -9,7 +9,7 @@ use crate::model::{
     ControlEvent, Event, EventKind, Fault, Halt, HaltCode, PartlyDelivered, Position, Record,
     Records, StreamEvent, Transaction,
 };
-use crate::source::dialect;
+use crate::source::database;
 use crate::source::takeover::{
     Evidence, Identity, Origin, ResumePoint, TRY_LATER, payload, row_hash,
 };
@@ -47,7 +47,7 @@ impl<'a> Walk<'a> {
             offset,
             evidence,
             trusts_offset,
-            encoder: Encoder::offline(config, dialect(config), &decoder.offline_schemas),
+            encoder: Encoder::offline(config, database(config), &decoder.offline_schemas),
             decoder,
             head,
             point: ResumePoint { position, last_commit, partly_delivered: None },

@@ -9,7 +9,7 @@
 //! The engine sees a streamed transaction only at its commit, just as if it had been sent whole.
 //! So the frontier may pass one that is open: it commits later, and a restart gets all of it again.
 //!
-//! Whatever the stream leaves in doubt is [`Fault::Unstreamable`], and is asked for again whole.
+//! Whatever the stream leaves in doubt is [`Fault::Reconnect`], and is asked for again whole.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use bytes::Bytes;
 
 use super::pgoutput::{self, Frame, InBlock, Message, StreamCommit, Streaming};
 use crate::config::ConnectorConfig;
-use crate::model::{Fault, Halt, HaltCode, Position};
+use crate::model::{Fault, Halt, HaltCode, Position, StreamFeature};
 use crate::source::postgres::conn::cursor::{Cursor, Malformed};
 use crate::source::spill::{RUN_BYTES, Spill, SpillArea};
 
@@ -105,7 +105,7 @@ impl Streams {
             Refusal::Fault(Fault::Halt(halt))
                 if halt.code() == HaltCode::Disk && self.config.spill.directory.is_none() =>
             {
-                Fault::Unstreamable(halt.cause().to_owned()).into()
+                stop_streaming(halt.cause()).into()
             }
             refusal => refusal,
         }
@@ -230,7 +230,12 @@ fn spilled(record: Bytes) -> Result<Spilled, Malformed> {
 }
 
 pub(crate) fn unstreamable(xid: u32, what: &str) -> Fault {
-    Fault::Unstreamable(format!("streamed transaction {xid} {what}"))
+    stop_streaming(&format!("streamed transaction {xid} {what}"))
+}
+
+fn stop_streaming(cause: &str) -> Fault {
+    let cause = format!("{cause}; going on as with slot.streaming=false");
+    Fault::Reconnect { cause, without: Some(StreamFeature::OpenTransactions) }
 }
 
 impl From<Malformed> for Refusal {

@@ -78,7 +78,13 @@ fn a_stream_that_may_lack_a_part_or_is_one_too_many_is_asked_for_whole() {
     let twice = vec![start(1, true), stop(), start(1, true)];
     for frames in [vec![start(1, false)], vec![commit(1)], twice, too_many] {
         let outcome = feed(&mut streams(true), &frames);
-        assert!(matches!(outcome, Err(Refusal::Fault(Fault::Unstreamable(_)))));
+        assert!(matches!(
+            outcome,
+            Err(Refusal::Fault(Fault::Reconnect {
+                without: Some(crate::model::StreamFeature::OpenTransactions),
+                ..
+            }))
+        ));
         // Or else the connector would start again without end.
         assert!(matches!(feed(&mut streams(false), &frames), Err(Refusal::Malformed)));
     }

@@ -110,7 +110,7 @@ impl GtidSet {
     }
 
     /// `new` must not be empty.
-    pub(super) fn insert_range(&mut self, source: GtidSource, new: Range<u64>) {
+    pub(crate) fn insert_range(&mut self, source: GtidSource, new: Range<u64>) {
         let ranges = self.0.entry(source).or_default();
         if let Some(last) = ranges.last_mut().filter(|last| last.end == new.start) {
             last.end = new.end;
@@ -252,7 +252,7 @@ macro_rules! known_by_text {
 known_by_text!(Gtid, GtidSet);
 
 #[cfg(test)]
-pub(super) mod tests {
+pub(crate) mod tests {
     use std::collections::BTreeSet;
 
     use super::*;

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gtid, GtidSet, Position};
+use crate::model::{Checkpoint, Halt, Opaque, Position};
+use crate::source::mysql::gtid::{Gtid, GtidSet};
 
 /// All that is needed to go on reading, on this server or on one that replicates it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +73,11 @@ struct Run {
 impl BinlogPosition {
     pub fn new(gtids: GtidSet) -> Self {
         Self { gtids, prepared: BTreeMap::new(), last: None }
+    }
+
+    /// The checkpoint's resume token.
+    pub fn of(checkpoint: &Checkpoint) -> Result<Option<Self>, Halt> {
+        checkpoint.resume_token.as_ref().map(Opaque::read).transpose()
     }
 
     pub fn position(&self) -> Position {
@@ -153,8 +159,8 @@ impl GtidTrail {
 
 #[cfg(test)]
 mod tests {
-    use super::super::gtid::tests::any_gtid;
     use super::*;
+    use crate::source::mysql::gtid::set::tests::any_gtid;
 
     #[test]
     fn each_count_gives_the_head_that_the_stream_had_then() {

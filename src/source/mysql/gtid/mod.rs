@@ -1,0 +1,7 @@
+//! GTIDs, and the resume token that is made of them.
+
+mod set;
+mod trail;
+
+pub(crate) use set::*;
+pub(crate) use trail::*;
