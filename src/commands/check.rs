@@ -36,7 +36,9 @@ pub(crate) fn check(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<Vec
     }
     let cluster = findings.step(Subject::Kafka, cluster(config, kafka));
     // The log before the state, as `check_covers` requires.
-    let log = source.as_mut().and_then(|it| findings.step(database(config).log_subject(), it.log_report()));
+    let log = source
+        .as_mut()
+        .and_then(|it| findings.step(database(config).log_subject(), it.log_report()));
     let stored = cluster.as_ref().and_then(|cluster| {
         findings.pass(Subject::Kafka, "it answers, and takes the credentials");
         findings.0.push(cluster.tls_finding());

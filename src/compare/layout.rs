@@ -14,8 +14,7 @@ use crate::model::{
     ChangedRows, Event, EventKind, Fault, OldRow, Position, Records, RecordsMark, Row,
     SnapshotMark, Table, TableName, Value,
 };
-use crate::source::Database;
-use crate::source::database;
+use crate::source::{Database, database};
 
 /// Makes sure that two records' processing times differ.
 const TICK: Duration = Duration::from_millis(1);

@@ -13,7 +13,7 @@ pub(crate) mod advice;
 mod lease;
 mod monitor;
 mod oversize;
-pub(crate) mod run;
+mod run;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,6 +24,7 @@ pub(crate) use monitor::{
     BackfillPhase, Condition, Health, Monitor, TableBackfill, TableStatus, Totals, Uncaptured,
     table_statuses,
 };
+pub(crate) use run::batch_writer::BatchWriter;
 pub(crate) use run::start::check_first_start;
 
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
@@ -31,7 +32,7 @@ use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
 use crate::runtime::{StopHandle, query_runtime};
 use monitor::last_error::LastErrorWriter;
 use oversize::refusals::Refusals;
-use run::batch_writer::{BatchWriter, Stores};
+use run::batch_writer::Stores;
 
 /// A fault that returns within this time of a start has not passed.
 const STEADY_AFTER: Duration = Duration::from_secs(30);

@@ -15,6 +15,17 @@ const RELEASED: &[(&str, &str)] = &[
     ("cli/arguments.rs", "connectors/postgres-avro.json"),
     ("cli/subcommands/topics.rs", r#""LSN""#),
     ("cli/subcommands/topics.rs", "source.lsn"),
+    ("model/error/fault.rs", "GtidsPurged"),
+    ("model/error/fault.rs", "gtids-purged"),
+    ("model/error/fault.rs", "GtidsMissing"),
+    ("model/error/fault.rs", "gtids-missing"),
+    ("model/error/fault.rs", "BinlogDamaged"),
+    ("model/error/fault.rs", "binlog-damaged"),
+    ("model/error/finding.rs", "Binlog"),
+    ("model/position.rs", r#""lsn""#),
+    ("model/schema/table.rs", r#""mysql""#),
+    ("model/state/checkpoint.rs", r#""binlog""#),
+    ("model/state/checkpoint.rs", r#""gtid""#),
 ];
 
 /// These count wherever they occur in a name or a string.

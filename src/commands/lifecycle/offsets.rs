@@ -15,14 +15,17 @@ use crate::model::{Checkpoint, Drift, Fault, Halt, HaltCode};
 use crate::pipeline::check_first_start;
 use crate::runtime::StopHandle;
 use crate::source::takeover::is_mid_snapshot;
-use crate::source::{database, self, Source, already_delivered};
+use crate::source::{Source, already_delivered, database};
 
 /// `None` until the connector has a position.
 pub(crate) fn offset(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
 ) -> Result<Option<Value>, Fault> {
-    Ok(cluster(config, kafka)?.read_state()?.checkpoint.and_then(|it| database(config).to_offset(&it)))
+    Ok(cluster(config, kafka)?
+        .read_state()?
+        .checkpoint
+        .and_then(|it| database(config).to_offset(&it)))
 }
 
 /// Has a stopped connector go on from `offset`. One that has never run takes its tables as copied.
@@ -89,7 +92,12 @@ fn advance(
 }
 
 /// Stores the new place, and that every table has missed changes.
-fn skip_to(config: &ConnectorConfig, source: &mut dyn Source, cluster: &Cluster, wanted: &Checkpoint) -> Result<(), Fault> {
+fn skip_to(
+    config: &ConnectorConfig,
+    source: &mut dyn Source,
+    cluster: &Cluster,
+    wanted: &Checkpoint,
+) -> Result<(), Fault> {
     let (mut writer, StoredState { checkpoint, state, mut status, .. }) = fence_out(cluster)?;
     let Some(checkpoint) = advance(config, source, &checkpoint.unwrap_or_default(), wanted)? else {
         return Ok(());

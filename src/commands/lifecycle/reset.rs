@@ -7,7 +7,7 @@ use super::state::{ConnectorState, fence_out};
 use crate::commands::connections::encoder;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::kafka::Cluster;
-use crate::model::{Fault};
+use crate::model::Fault;
 use crate::source::{StartPlan, afresh, database};
 
 pub(crate) struct Reset {

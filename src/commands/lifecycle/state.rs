@@ -5,7 +5,7 @@ use crate::commands::status::{Phase, activity};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{Fault, HaltCode};
-use crate::pipeline::run::batch_writer::BatchWriter;
+use crate::pipeline::BatchWriter;
 use crate::runtime::now_millis;
 use crate::source::Source;
 

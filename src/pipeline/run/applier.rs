@@ -28,20 +28,20 @@ const TICK: Duration = Duration::from_millis(200);
 /// The same with nothing to do, as a worker has many such pipelines.
 const IDLE_TICK: Duration = Duration::from_secs(1);
 
-pub(crate) enum Ending {
+pub(super) enum Ending {
     Stopped,
     /// The backfill was all that was asked for, and it is committed.
     Backfilled(Box<Checkpoint>),
 }
 
 /// The servers, connected and checked. Nothing has been created on any of them.
-pub(crate) struct Servers {
+pub(super) struct Servers {
     pub source: Box<dyn Source>,
     pub encoder: Encoder,
     pub cluster: Cluster,
 }
 
-pub(crate) struct Applier<'a> {
+pub(super) struct Applier<'a> {
     pipeline: &'a Pipeline,
     engine: Engine,
     encoder: Encoder,

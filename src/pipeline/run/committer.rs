@@ -15,7 +15,7 @@ use crate::source::Acknowledger;
 
 /// Records to send. Without a commit they are part of a large transaction, which a later batch
 /// ends.
-pub(crate) struct Batch {
+pub(super) struct Batch {
     pub records: Records,
     pub large_records: Vec<LargeRecord>,
     /// With the rows and altered values of the whole Kafka transaction.
@@ -29,7 +29,7 @@ impl Batch {
     }
 }
 
-pub(crate) struct Committer<'a> {
+pub(super) struct Committer<'a> {
     pub writer: &'a mut BatchWriter,
     pub batches: Receiver<Batch>,
     /// Takes emptied buffers back, so that none is allocated for each batch.
@@ -44,7 +44,7 @@ pub(crate) struct Committer<'a> {
 
 /// The Kafka transaction that is being written.
 #[derive(Default)]
-pub(crate) struct OpenTransaction {
+pub(super) struct OpenTransaction {
     since: Option<Instant>,
     counts: Counts,
     /// The identities of the records that its dead letters stand for.

@@ -17,7 +17,7 @@ use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::now_millis;
 use crate::source::{Database, Running};
 
-pub(crate) struct PipelineOutput<'a> {
+pub(super) struct PipelineOutput<'a> {
     source: &'a mut Running,
     database: &'static dyn Database,
     encoder: Encoder,

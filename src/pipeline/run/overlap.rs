@@ -6,7 +6,7 @@ use crate::model::{
     ControlEvent, Event, EventKind, PartlyDelivered, Position, Records, RecordsMark, Transaction,
 };
 
-pub(crate) struct Overlap(pub Option<PartlyDelivered>);
+pub(super) struct Overlap(pub Option<PartlyDelivered>);
 
 impl Overlap {
     pub fn is_in(&self, transaction: &Transaction) -> bool {

@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_secs(2);
 const CATCH_UP_IDLE_POLLS_MAX: usize = 10;
 
 /// Its thread ends soon after it is dropped.
-pub(crate) struct SignalFeed(StopHandle);
+pub(super) struct SignalFeed(StopHandle);
 
 struct Feed {
     reader: SignalReader,

@@ -22,7 +22,7 @@ use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, database};
 pub(crate) const SUCCESSOR_GRACE: Duration = Duration::from_secs(3);
 
 impl Pipeline {
-    pub(crate) fn start_and_stream(
+    pub(in crate::pipeline) fn start_and_stream(
         &mut self,
         runtime: &Handle,
         attempt: &mut Attempt,

@@ -41,7 +41,8 @@ impl Database for MysqlDialect {
 
     fn parse_offset(&self, offset: &Value) -> Result<Checkpoint, Halt> {
         let gtids = offset["gtids"].as_str().and_then(|text| text.parse().ok());
-        let missing = || Halt::new(HaltCode::BadConfig, "the offset has no gtids", "give a GTID set");
+        let missing =
+            || Halt::new(HaltCode::BadConfig, "the offset has no gtids", "give a GTID set");
         let mut checkpoint = Checkpoint::default();
         start_after(gtids.ok_or_else(missing)?, &mut checkpoint);
         Ok(checkpoint)

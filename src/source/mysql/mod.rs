@@ -7,8 +7,8 @@ mod backfill;
 mod binlog;
 mod catalog;
 mod conn;
-mod ddl;
 mod database;
+mod ddl;
 pub(super) mod dialect;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;

@@ -1,8 +1,8 @@
 //! Which of a connector's objects in the database `retire` and `reset` may drop, and dropping them.
 
 use super::{catch_all, slot};
-use crate::source::identity::SourceIdentity;
 use crate::model::{Checkpoint, Halt, HaltCode};
+use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::publications;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::sql;
