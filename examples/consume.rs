@@ -1,12 +1,11 @@
 //! Prints a topic's events: `cargo run --example consume -- BROKERS REGISTRY TOPIC GROUP`
 
-use std::collections::hash_map::{Entry, HashMap};
 use std::error::Error;
 
-use apache_avro::Schema;
-use apache_avro::reader::datum::GenericDatumReader;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, Message};
+use schema_registry_converter::blocking::avro::AvroDecoder;
+use schema_registry_converter::blocking::schema_registry::SrSettings;
 use serde_json::Value;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -20,23 +19,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .set("auto.offset.reset", "earliest")
         .create()?;
     consumer.subscribe(&[topic])?;
-    let mut schemas = HashMap::new();
+    let decoder = AvroDecoder::new(SrSettings::new(registry.clone()));
     for message in consumer.iter() {
         let message = message?;
         // A tombstone has no value.
         let Some(value) = message.payload() else { continue };
-        let [0, a, b, c, d, datum @ ..] = value else { return Err("this is not Avro".into()) };
-        let schema = match schemas.entry(u32::from_be_bytes([*a, *b, *c, *d])) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let mut answer =
-                    ureq::get(format!("{registry}/schemas/ids/{}", new.key())).call()?;
-                let answer: Value = serde_json::from_reader(answer.body_mut().as_reader())?;
-                new.insert(Schema::parse_str(answer["schema"].as_str().ok_or("no schema")?)?)
-            }
-        };
-        let reader = GenericDatumReader::builder(schema).build()?;
-        let event = Value::try_from(reader.read_value(&mut &*datum)?)?;
+        let event = Value::try_from(decoder.decode(Some(value))?.value)?;
         println!("{} {}", event["op"].as_str().unwrap_or_default(), event["after"]);
     }
     Ok(())
