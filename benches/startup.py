@@ -25,7 +25,7 @@ SECONDS_MAX = 2
 REAL_COMMITS = 3000
 KILLS = 5
 SEGMENT_BYTES = 8 << 20
-JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+JAVA_OPTIONS = ["-Xmx512m", "-XX:+UseSerialGC"]
 # A batch's first offset and its length, which its checksum does not cover.
 BATCH_START = struct.Struct(">qi")
 ATTRIBUTES_LOW_BYTE, CONTROL_FLAG, RECORD_COUNT = 22, 0x20, slice(57, 61)
@@ -38,24 +38,15 @@ class Broker:
         with socket.socket() as first, socket.socket() as second:
             first.bind(("127.0.0.1", 0))
             second.bind(("127.0.0.1", 0))
-            self.address, controller = (
-                f"127.0.0.1:{it.getsockname()[1]}" for it in (first, second)
-            )
-        self.folder, self._properties = folder, folder / "server.properties"
+            port, controller = (str(it.getsockname()[1]) for it in (first, second))
+        self.folder, self.address = folder, f"127.0.0.1:{port}"
         folder.mkdir()
-        self._properties.write_text(
-            Path("scripts/kafka.properties").read_text()
-            + f"log.dirs={folder}/data\nlog.cleaner.enable=false\n"
-            + f"listeners=PLAINTEXT://{self.address},CONTROLLER://{controller}\n"
-            + f"controller.quorum.voters=1@{controller}\n"
-        )
-        options = ["--cluster-id", "cm93ZmVycnktZGV2LXVwcw", "--config", str(self._properties)]
-        self._java("kafka.tools.StorageTool", "format", *options).wait()
-        self._process = self._java("kafka.Kafka", str(self._properties))
+        self._launch("init-kafka", "1", port, controller, "log.cleaner.enable=false").wait()
+        self._process = self._launch("run-kafka", *JAVA_OPTIONS)
 
-    def _java(self, *arguments: str) -> subprocess.Popen[bytes]:
+    def _launch(self, name: str, *arguments: str) -> subprocess.Popen[bytes]:
         with (self.folder / "log").open("w") as log:
-            command = [*JAVA, "-cp", os.environ["KAFKA_CLASSPATH"], *arguments]
+            command = ["scripts/launch.sh", name, str(self.folder), *arguments]
             return subprocess.Popen(command, stdout=log, stderr=log)
 
     def await_start(self) -> None:
@@ -72,7 +63,7 @@ class Broker:
         self._process.wait()
 
     def start(self) -> None:
-        self._process = self._java("kafka.Kafka", str(self._properties))
+        self._process = self._launch("run-kafka", *JAVA_OPTIONS)
         self.await_start()
 
     def close(self) -> None:

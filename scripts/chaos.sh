@@ -41,14 +41,14 @@ export_broken_binary() {
 
 # start_chaos_brokers COUNT PORT...: takes two ports for each.
 start_chaos_brokers() {
-    local count=$1 ports=("${@:2}") id voters='' formatting=()
+    local count=$1 ports=("${@:2}") id controllers='' formatting=()
     # Its life is short, so compiling well would cost more than it saves.
     local KAFKA_JAVA_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.showDateTime=true
         -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS)
     need_kafka
     TEST_KAFKA=''
     for ((id = 1; id <= count; id++)); do
-        voters+=${voters:+,}$id@127.0.0.1:${ports[count + id - 1]}
+        controllers+=${controllers:+,}${ports[count + id - 1]}
         TEST_KAFKA+=${TEST_KAFKA:+,}127.0.0.1:${ports[id - 1]}
     done
     for ((id = 1; id <= count; id++)); do
@@ -56,8 +56,7 @@ start_chaos_brokers() {
         echo "${ports[id - 1]}" >"$STACK/kafka$id/port"
         # A killed broker is let back in, and its partitions get other leaders, when its session ends.
         # A partition forgets a producer after a pause that even the shortest run has.
-        launch_kafka "kafka$id" "${ports[id - 1]}" "${ports[count + id - 1]}" \
-            "node.id=$id" "controller.quorum.voters=$voters" \
+        launch_kafka "kafka$id" "$id" "$controllers" \
             {default,offsets.topic,transaction.state.log}".replication.factor=$count" \
             {min.insync.replicas,transaction.state.log.min.isr}"=$((count / 2 + 1))" \
             producer.id.expiration.ms=2000 producer.id.expiration.check.interval.ms=250 \

@@ -7,7 +7,6 @@ SECURE_LISTENERS=(TLS MUTUAL SASL PASSWORDS)
 # The broker starts first, so its folder holds the certificates of all three.
 CERTIFICATES=$STACK/secure_kafka/certificates
 STORE_PASSWORD=throwaway
-SMALL_JAVA=(java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
 
 # extra_port SERVER NAME: prints a further port of that server, the same one each time.
 extra_port() {
@@ -44,27 +43,18 @@ PROPERTIES
 }
 
 start_secure_kafka() {
-    local dir=$STACK/secure_kafka keys=file://$CERTIFICATES/keys.json name listeners='' user
-    need_kafka
+    local dir=$STACK/secure_kafka keys=file://$CERTIFICATES/keys.json name listeners=''
+    local user='[name=ferry,password=password-canary7f3a]'
+    local KAFKA_JAVA_OPTIONS=(-Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 "-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=$keys")
     need_openssl
     make_certificates >"$dir/log" 2>&1 || server_failed secure_kafka
     for name in CONTROLLER "${SECURE_LISTENERS[@]}"; do
         listeners+=,$name://127.0.0.1:$(extra_port secure_kafka "$name")
     done
-    cat scripts/kafka.properties scripts/kafka-secure.properties - >"$dir/server.properties" <<PROPERTIES
-log.dirs=$dir/data
-listeners=PLAINTEXT://127.0.0.1:$(port_of secure_kafka)$listeners
-controller.quorum.voters=1@127.0.0.1:$(extra_port secure_kafka CONTROLLER)
-sasl.oauthbearer.jwks.endpoint.url=$keys
-$(store_properties '')
-PROPERTIES
-    user='[name=ferry,password=password-canary7f3a]'
-    "${SMALL_JAVA[@]}" -cp "$KAFKA_CLASSPATH" kafka.tools.StorageTool format --cluster-id cm93ZmVycnktZGV2LXRscw \
-        --config "$dir/server.properties" --add-scram "SCRAM-SHA-256=$user" --add-scram "SCRAM-SHA-512=$user" \
-        >"$dir/log" 2>&1 || server_failed secure_kafka
-    launch secure_kafka "${SMALL_JAVA[@]}" -Xmx512m -cp "$KAFKA_CLASSPATH" \
-        -Dorg.apache.kafka.sasl.oauthbearer.allowed.urls="$keys" \
-        -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info kafka.Kafka "$dir/server.properties"
+    launch_kafka secure_kafka 1 "$(extra_port secure_kafka CONTROLLER)" "$(<scripts/kafka-secure.properties)" \
+        "listeners=PLAINTEXT://127.0.0.1:$(port_of secure_kafka)$listeners" \
+        "sasl.oauthbearer.jwks.endpoint.url=$keys" "$(store_properties '')" \
+        -- --add-scram "SCRAM-SHA-256=$user" --add-scram "SCRAM-SHA-512=$user"
 }
 
 secure_kafka_is_ready() {
@@ -92,8 +82,7 @@ offset.storage.file.filename=$dir/offsets
 listeners.https.ssl.client.auth=required
 $(store_properties listeners.https.)
 PROPERTIES
-    launch secure_connect "${SMALL_JAVA[@]}" -Xmx384m -Dorg.slf4j.simpleLogger.log.org.apache.kafka.connect.runtime.Connect=info \
-        -cp "$CONNECT_CLASSPATH" org.apache.kafka.connect.cli.ConnectStandalone "$dir/worker.properties"
+    launch_connect secure_connect ConnectStandalone
 }
 
 secure_connect_is_ready() {

@@ -1,23 +1,14 @@
 # shellcheck shell=bash
-# Starts and stops this checkout's databases, Kafka and schema registry.
+# Starts and stops this checkout's databases, Kafka and schema registry, through launch.sh.
 # Each server has a folder $STACK/NAME, with its data, `command`, `log`, `port` and `pid`.
 
+LAUNCHER=$PWD/scripts/launch.sh
 SERVERS=(postgres kafka registry)
 START_SECONDS=240
 # Kafka's own defaults. The serial collector's pauses would decide any p99.
 KAFKA_JAVA_OPTIONS=(-Xms1g -Xmx1g -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35)
 # The servers that this run started, and so has to stop.
 STARTED=()
-
-# PostgreSQL refuses to run as root.
-POSTGRES_RUNNER=()
-if ((EUID == 0)); then
-    POSTGRES_RUNNER=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups)
-fi
-
-as_postgres() {
-    (cd / && "${POSTGRES_RUNNER[@]}" "$@")
-}
 
 is_listening() {
     (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null
@@ -54,17 +45,21 @@ launch() {
     )
 }
 
+# init_server NAME KIND ARGUMENT...: see launch.sh.
+init_server() {
+    "$LAUNCHER" "init-$2" "$STACK/$1" "${@:3}" >"$STACK/$1/log" 2>&1 || server_failed "$1"
+}
+
+# run_server NAME KIND ARGUMENT...: see launch.sh.
+run_server() {
+    launch "$1" "$LAUNCHER" "run-$2" "$STACK/$1" "${@:3}"
+}
+
 # start_cluster NAME BIN
 start_cluster() {
-    local dir=$STACK/$1 bin=$2
-    echo "$bin" >"$dir/bin"
-    mkdir "$dir/data"
-    ((EUID != 0)) || chown nobody "$dir/data"
-    as_postgres "$bin/initdb" --pgdata "$dir/data" --username postgres --auth trust \
-        --encoding UTF8 --locale C --no-sync >"$dir/log" 2>&1 || server_failed "$1"
-    cat scripts/postgresql.conf >>"$dir/data/postgresql.conf"
-    cat scripts/pg_hba.conf >"$dir/data/pg_hba.conf"
-    launch "$1" "${POSTGRES_RUNNER[@]}" "$bin/postgres" -D "$dir/data" -p "$(port_of "$1")"
+    echo "$2" >"$STACK/$1/bin"
+    init_server "$1" postgres "$2"
+    run_server "$1" postgres "$2" "$(port_of "$1")"
 }
 
 cluster_is_ready() {
@@ -102,37 +97,29 @@ postgres_other_is_ready() {
 }
 
 start_mysql() {
-    local dir=$STACK/mysql bin template
+    local bin template
     bin=$(mysql_bin) && template=$(mysql_template "$bin") || exit
-    echo "$bin" >"$dir/bin"
-    cp -R "$template" "$dir/data"
-    launch mysql "$bin/mysqld" --defaults-file="$PWD/scripts/my.cnf" --user="$(id -un)" \
-        --datadir="$dir/data" --port="$(port_of mysql)" --innodb-redo-log-capacity=512M
+    echo "$bin" >"$STACK/mysql/bin"
+    init_server mysql mysql "$template"
+    run_server mysql mysql "$bin" "$(port_of mysql)" --innodb-redo-log-capacity=512M
 }
 
 mysql_is_ready() {
     grep -q 'mysqld: ready for connections' "$STACK/mysql/log"
 }
 
-# launch_kafka NAME PORT CONTROLLER_PORT SETTING...: a later setting overrides an earlier one.
+# launch_kafka NAME NODE CONTROLLER_PORTS SETTING...: see launch.sh.
 launch_kafka() {
-    local dir=$STACK/$1
-    local java=(java -XX:-UsePerfData -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
     need_kafka
-    printf '%s\n' "log.dirs=$dir/data" "listeners=PLAINTEXT://127.0.0.1:$2,CONTROLLER://127.0.0.1:$3" "${@:4}" |
-        cat scripts/kafka.properties - >"$dir/server.properties"
-    "${java[@]}" -XX:TieredStopAtLevel=1 -cp "$KAFKA_CLASSPATH" kafka.tools.StorageTool format \
-        --cluster-id cm93ZmVycnktZGV2LWthZg --config "$dir/server.properties" >"$dir/log" 2>&1 ||
-        server_failed "$1"
-    launch "$1" "${java[@]}" "${KAFKA_JAVA_OPTIONS[@]}" -cp "$KAFKA_CLASSPATH" \
-        -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info kafka.Kafka "$dir/server.properties"
+    init_server "$1" kafka "$2" "$(port_of "$1")" "${@:3}"
+    run_server "$1" kafka "${KAFKA_JAVA_OPTIONS[@]}"
 }
 
 start_kafka() {
     local port controller
     port=$(port_of kafka)
     while controller=$(free_port) && ((controller == port)); do :; done
-    launch_kafka kafka "$port" "$controller" "controller.quorum.voters=1@127.0.0.1:$controller"
+    launch_kafka kafka 1 "$controller"
 }
 
 kafka_is_ready() {

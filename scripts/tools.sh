@@ -150,7 +150,7 @@ installed_postgres() {
     have postgres && candidates+=("$(dirname "$(realpath "$(command -v postgres)")")")
     have pg_config && candidates+=("$(pg_config --bindir 2>/dev/null)")
     for dir in "${candidates[@]}" /usr/lib/postgresql/*/bin; do
-        major=$(as_postgres "$dir/postgres" --version 2>/dev/null | sed -n 's/^[^0-9]*\([0-9]*\).*/\1/p')
+        major=$("$LAUNCHER" probe-postgres / "$dir" 2>/dev/null | sed -n 's/^[^0-9]*\([0-9]*\).*/\1/p')
         if [[ -x $dir/initdb ]] && ((${major:-0} >= $1 && ${major:-0} <= $2)); then
             echo "$dir"
             return

@@ -1,20 +1,19 @@
 //! Three brokers on loopback, each also a controller, which a test can kill, freeze and start.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Child;
 
 use tempfile::TempDir;
 
-use crate::harness::{kafka, variable, wait_until};
+use crate::harness::{kafka, launcher, wait_until};
 
 const IDS: [i32; 3] = [1, 2, 3];
-const JAVA_OPTIONS: &str = "-Xmx320m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData \
-    -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
-    -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info";
+const JAVA_OPTIONS: [&str; 3] = ["-Xmx320m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 
 pub struct Brokers {
     folder: TempDir,
@@ -25,14 +24,16 @@ pub struct Brokers {
 
 impl Brokers {
     pub fn start() -> Self {
-        // Below the range of outgoing ports, so that no client takes one while its broker is down.
-        let free = (fastrand::u16(10000..19000)..)
-            .filter(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok());
-        let ports = Vec::from_iter(free.take(6)).try_into().unwrap();
+        let mut ports = BTreeSet::new();
+        while ports.len() < 6 {
+            ports.insert(launcher::free_port());
+        }
+        let ports = Vec::from_iter(ports).try_into().unwrap();
         let mut brokers =
             Self { folder: TempDir::new().unwrap(), ports, processes: [None, None, None] };
-        IDS.into_iter().for_each(|id| brokers.configure(id));
-        brokers.format();
+        for (id, mut init) in IDS.map(|id| (id, brokers.init(id))) {
+            assert!(init.wait().unwrap().success(), "{}", brokers.log(id));
+        }
         brokers.heal();
         brokers
     }
@@ -45,61 +46,47 @@ impl Brokers {
         format!("127.0.0.1:{}", self.ports[index(id)])
     }
 
-    fn path(&self, id: i32, name: &str) -> PathBuf {
-        self.folder.path().join(format!("{id}.{name}"))
+    fn folder(&self, id: i32) -> PathBuf {
+        self.folder.path().join(id.to_string())
     }
 
-    fn configure(&self, id: i32) {
-        let controller = |id| format!("127.0.0.1:{}", self.ports[3 + index(id)]);
-        let properties = format!(
-            "{}{}node.id={id}\nlog.dirs={}\nlisteners=PLAINTEXT://{},CONTROLLER://{}\ncontroller.quorum.voters={}\n",
-            include_str!("../../scripts/kafka.properties"),
-            include_str!("../../scripts/kafka-cluster.properties"),
-            self.path(id, "data").display(),
-            self.address(id),
-            controller(id),
-            IDS.map(|id| format!("{id}@{}", controller(id))).join(","),
-        );
-        fs::write(self.path(id, "properties"), properties).unwrap();
+    fn log(&self, id: i32) -> String {
+        fs::read_to_string(self.folder(id).join("log")).unwrap()
     }
 
-    /// Formats one folder and copies it, which spares two JVMs.
-    fn format(&self) {
-        let mut tool = java("kafka.tools.StorageTool");
-        tool.args(["format", "--cluster-id", "cm93ZmVycnktZGV2LXRyaQ", "--config"]);
-        let output = tool.arg(self.path(1, "properties")).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        let meta = fs::read_to_string(self.path(1, "data/meta.properties")).unwrap();
-        let shared = meta.split_inclusive('\n').filter(|line| !line.starts_with("directory.id"));
-        let shared: String = shared.collect();
-        for id in [2, 3] {
-            let mut copy = Command::new("cp");
-            copy.arg("-R").args([self.path(1, "data"), self.path(id, "data")]);
-            assert!(copy.status().unwrap().success());
-            let own = shared.replace("node.id=1", &format!("node.id={id}"));
-            fs::write(self.path(id, "data/meta.properties"), own).unwrap();
-        }
+    fn init(&self, id: i32) -> Child {
+        fs::create_dir(self.folder(id)).unwrap();
+        let controllers = IDS.map(|id| self.ports[3 + index(id)].to_string()).join(",");
+        let mut command = launcher::command("init-kafka", &self.folder(id));
+        command.args([id.to_string(), self.ports[index(id)].to_string(), controllers]);
+        command.arg(include_str!("../../scripts/kafka-cluster.properties")).spawn().unwrap()
+    }
+
+    fn run(&self, id: i32) -> Child {
+        // Emptied, so that the line of an earlier start is not taken for this one's.
+        File::create(self.folder(id).join("log")).unwrap();
+        let mut command = launcher::command("run-kafka", &self.folder(id));
+        // SAFETY: `prctl` may be called after a fork. No broker then outlives an interrupted suite.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                Ok(())
+            })
+        };
+        command.args(JAVA_OPTIONS).spawn().unwrap()
     }
 
     /// Starts the brokers that are dead, and thaws those that are frozen.
     pub fn heal(&mut self) {
         for id in IDS {
             if self.processes[index(id)].is_none() {
-                let log = File::create(self.path(id, "log")).unwrap();
-                let mut broker = java("kafka.Kafka");
-                broker
-                    .arg(self.path(id, "properties"))
-                    .stdout(log.try_clone().unwrap())
-                    .stderr(log);
-                self.processes[index(id)] = Some(broker.spawn().unwrap());
+                self.processes[index(id)] = Some(self.run(id));
             }
             self.signal(id, libc::SIGCONT);
         }
         for id in IDS {
-            let (log, process) =
-                (self.path(id, "log"), self.processes[index(id)].as_mut().unwrap());
             wait_until("a broker to start", || {
-                let log = fs::read_to_string(&log).unwrap();
+                let (log, process) = (self.log(id), self.processes[index(id)].as_mut().unwrap());
                 assert_eq!(process.try_wait().unwrap(), None, "broker {id} has ended:\n{log}");
                 log.contains("Kafka Server started")
             });
@@ -179,21 +166,4 @@ pub fn leader_of(topic: &str) -> i32 {
 
 fn index(id: i32) -> usize {
     usize::try_from(id - 1).unwrap()
-}
-
-fn java(class: &str) -> Command {
-    let mut command = Command::new("java");
-    command.args(JAVA_OPTIONS.split_whitespace()).args([
-        "-cp",
-        &variable("KAFKA_CLASSPATH"),
-        class,
-    ]);
-    // SAFETY: `prctl` may be called after a fork. No broker then outlives an interrupted suite.
-    unsafe {
-        command.pre_exec(|| {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            Ok(())
-        })
-    };
-    command
 }

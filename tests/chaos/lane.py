@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event, Lock
 from typing import Any
 
+from scripts.proxy import HOST, Link
 from scripts.sandbox import REGISTRY, Failure, wait_until
 
 from .bank import TABLES, Bank
@@ -18,9 +19,8 @@ from .connector import Connector
 from .databases import Database, Mysql, Postgres
 from .follower import Follower
 from .history import ENTRIES_MAX, FLEETING, History
-from .kafka_proxy import KafkaLink
+from .kafka_traps import TrappingKafkaLink
 from .plan import STEADY
-from .proxy import HOST, Link
 from .servers import START_SECONDS, Broker, Registry
 from .tasks import Task
 from .variety import ROW_BYTES_MAX, setup_of
@@ -52,7 +52,7 @@ class Lane:
         server = {"postgres": Postgres, "mysql": Mysql}[kind]
         self.database: Database = server(folder / kind, self.setup.is_superuser)
         self.topic_prefix = f"{self.name}.{self.database.schema}."
-        self.kafka = KafkaLink([broker.port for broker in brokers], self.topic_prefix)
+        self.kafka = TrappingKafkaLink([broker.port for broker in brokers], self.topic_prefix)
         self.links = {
             "database link": Link([self.database.port]),
             "Kafka link": self.kafka,

@@ -26,6 +26,8 @@ pub use process::{CANARY, Process};
 pub use proxy::{Kind, Proxy, Verdict};
 pub use scenario::{Scenario, Server};
 pub use servers::database::Database;
+#[allow(unused_imports, reason = "tests/brokers uses it")]
+pub use servers::launcher;
 pub use servers::mysql::Mysql;
 pub use servers::postgres::Cluster;
 pub use servers::session::Session;

@@ -2,6 +2,7 @@
 
 #[macro_use]
 pub mod database;
+pub mod launcher;
 pub mod mysql;
 pub mod postgres;
 pub mod session;

@@ -1,21 +1,19 @@
 //! A MySQL server: the shared one, or a private one for a test that changes the server.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::fs;
+use std::path::PathBuf;
+use std::process::Child;
 
 use tempfile::TempDir;
 
 use super::database::Database;
-use super::postgres::free_port;
+use super::launcher::{self, free_port};
 use super::session::Session;
 use crate::harness::environment::variable;
 use crate::harness::kafka;
 use crate::harness::process::send_signal;
 use crate::harness::scenario::{Scenario, Server};
 use crate::harness::wait::wait_until;
-
-const DEFAULTS: &str = concat!("--defaults-file=", env!("CARGO_MANIFEST_DIR"), "/scripts/my.cnf");
 
 pub struct Mysql {
     pub port: u16,
@@ -30,9 +28,8 @@ impl Mysql {
     /// A server of the shared one's version, with these options for `mysqld`.
     pub fn private(options: &[&str]) -> Self {
         let folder = tempfile::Builder::new().prefix("rowferry-test-").tempdir().unwrap();
-        let mut copy = Command::new("cp");
-        copy.arg("-R").arg(variable("TEST_MYSQL_TEMPLATE")).arg(folder.path().join("data"));
-        assert!(copy.status().unwrap().success());
+        let mut init = launcher::command("init-mysql", folder.path());
+        assert!(init.arg(variable("TEST_MYSQL_TEMPLATE")).status().unwrap().success());
         let options = options.iter().map(|&option| option.to_owned()).collect();
         let mut mysql = Self { port: free_port(), options, folder: Some(folder), server: None };
         mysql.start();
@@ -83,12 +80,9 @@ impl Mysql {
     }
 
     pub fn start(&mut self) {
-        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
-        let mut command = Command::new(Path::new(&variable("TEST_MYSQL_BIN")).join("mysqld"));
-        command.arg(DEFAULTS).arg(format!("--datadir={}", self.path("data").display()));
-        command.args([format!("--port={}", self.port), format!("--server-id={}", self.port)]);
-        // Under any other user, the server ignores this.
-        command.arg("--user=root").args(&self.options).stderr(log);
+        let mut command = launcher::command("run-mysql", &self.path(""));
+        command.args([variable("TEST_MYSQL_BIN"), self.port.to_string()]);
+        command.arg(format!("--server-id={}", self.port)).args(&self.options);
         let server = self.server.insert(command.spawn().unwrap());
         wait_until("MySQL to start", || {
             assert_eq!(server.try_wait().unwrap(), None, "MySQL ended");

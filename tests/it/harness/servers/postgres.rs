@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -10,6 +9,7 @@ use std::process::{Child, Command};
 
 use tempfile::TempDir;
 
+use super::launcher::{self, free_port};
 use super::session::Session;
 use crate::harness::environment::variable;
 use crate::harness::process::send_signal;
@@ -122,12 +122,8 @@ impl Cluster {
 
     fn create(bin: PathBuf, settings: &[&str]) -> Self {
         let mut cluster = Self::empty(bin);
-        let options = ["--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync"];
-        cluster.run_on_data("initdb", &options);
-        let access = include_str!("../../../../scripts/pg_hba.conf");
-        fs::write(cluster.path("data/pg_hba.conf"), access).unwrap();
-        let defaults = include_str!("../../../../scripts/postgresql.conf");
-        cluster.configure(&format!("{defaults}{}", settings.join("\n")));
+        let mut init = launcher::command("init-postgres", &cluster.path(""));
+        assert!(init.arg(&cluster.bin).args(settings).status().unwrap().success());
         cluster.start();
         cluster
     }
@@ -149,25 +145,19 @@ impl Cluster {
         Command::new(self.bin.join(name))
     }
 
-    fn program_on_data(&self, name: &str) -> Command {
+    /// Runs a program that takes the data folder as `-D`, to its end.
+    pub fn run_on_data(&self, name: &str, options: &[&str]) {
         let mut command = self.program(name);
         command.env("LOCPATH", self.path(LOCALES));
         let owner = self.path("").metadata().unwrap();
         command.uid(owner.uid()).gid(owner.gid()).current_dir(self.path(""));
-        command.arg("-D").arg(self.path("data"));
-        command
-    }
-
-    /// Runs a program that takes the data folder as `-D`, to its end.
-    pub fn run_on_data(&self, name: &str, options: &[&str]) {
-        let output = self.program_on_data(name).args(options).output().unwrap();
+        let output = command.arg("-D").arg(self.path("data")).args(options).output().unwrap();
         assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
     pub fn start(&mut self) {
-        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
-        let mut command = self.program_on_data("postgres");
-        command.args(["-p", &self.port.to_string()]).stderr(log);
+        let mut command = launcher::command("run-postgres", &self.path(""));
+        command.arg(&self.bin).arg(self.port.to_string()).env("LOCPATH", self.path(LOCALES));
         let server = self.server.insert(command.spawn().unwrap());
         wait_until("PostgreSQL to start", || {
             assert_eq!(server.try_wait().unwrap(), None, "PostgreSQL ended");
@@ -224,11 +214,4 @@ impl Drop for Cluster {
             eprintln!("---- log of PostgreSQL on port {} ----\n{log}", self.port);
         }
     }
-}
-
-/// Picks below the range of outgoing ports, so that no client takes it while the server is down.
-pub(super) fn free_port() -> u16 {
-    std::iter::repeat_with(|| fastrand::u16(10000..20000))
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .unwrap()
 }

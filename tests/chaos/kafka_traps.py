@@ -1,14 +1,12 @@
-"""The proxy for Kafka, which keeps clients from going around it and can catch a request."""
+"""A link to Kafka that can catch a commit, pause a transaction, or have a write refused."""
 
-import socket
-import struct
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Event, Lock
 
-from .proxy import HOST, Connection, Link
+from scripts.proxy import Connection, KafkaLink
 
 PRODUCE = 0
 ADD_PARTITIONS_TO_TXN = 24
@@ -45,7 +43,7 @@ class Refusal:
     sent: Event = field(default_factory=Event)
 
 
-class KafkaLink(Link):
+class TrappingKafkaLink(KafkaLink):
     def __init__(self, broker_ports: Iterable[int], row_topic_prefix: str) -> None:
         self._prefix = row_topic_prefix.encode()
         # No topic begins so. It is as long as the prefix, so a message keeps its lengths.
@@ -83,14 +81,6 @@ class KafkaLink(Link):
         finally:
             self._refusal = None
 
-    def messages(self, source: socket.socket) -> Iterator[bytes]:
-        with source.makefile("rb") as stream:
-            while len(header := stream.read(4)) == 4:
-                size = int.from_bytes(header, "big")
-                if len(body := stream.read(size)) < size:
-                    return
-                yield header + body
-
     def send_request(self, connection: Connection, message: bytes) -> None:
         api = int.from_bytes(message[4:6], "big")
         release = None
@@ -124,12 +114,6 @@ class KafkaLink(Link):
                 return refusal.sent.is_set()
             return False
 
-    def send_answer(self, connection: Connection, message: bytes) -> None:
-        # Every answer that names a broker has its port right after its host.
-        for theirs, ours in self.ports.items():
-            message = message.replace(_address(theirs), _address(ours))
-        super().send_answer(connection, message.replace(self._false_prefix, self._prefix))
-
-
-def _address(port: int) -> bytes:
-    return HOST.encode() + struct.pack(">i", port)
+    def answers(self, connection: Connection) -> Iterator[bytes]:
+        for answer in super().answers(connection):
+            yield answer.replace(self._false_prefix, self._prefix)

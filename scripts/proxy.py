@@ -1,13 +1,12 @@
-"""A loopback proxy between rowferry and one service, which breaks connections on request."""
+"""The loopback proxy of the chaos tests and the benchmarks, which breaks connections on request."""
 
 import socket
+import struct
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from threading import Event, Lock
-
-from .tasks import Task
+from threading import Event, Lock, Thread
 
 HOST = "127.0.0.1"
 DELAY_SECONDS = 0.3
@@ -50,8 +49,15 @@ class Link:
         self.ports: dict[int, int] = {
             port: listener.getsockname()[1] for port, listener in listeners.items()
         }
+        self._listeners = listeners.values()
         for port, listener in listeners.items():
-            Task(partial(self._accept, listener, port))
+            Thread(target=self._accept, args=[listener, port], daemon=True).start()
+
+    def close(self) -> None:
+        """Takes no new connections."""
+        for listener in self._listeners:
+            hang_up(listener)
+            listener.close()
 
     @property
     def port(self) -> int:
@@ -94,15 +100,21 @@ class Link:
     def messages(self, source: socket.socket) -> Iterator[bytes]:
         return iter(partial(source.recv, 1 << 18), b"")
 
+    def requests(self, connection: Connection) -> Iterator[bytes]:
+        return self.messages(connection.client)
+
+    def answers(self, connection: Connection) -> Iterator[bytes]:
+        return self.messages(connection.server)
+
     def send_request(self, connection: Connection, message: bytes) -> None:
         connection.server.sendall(message)
 
-    def send_answer(self, connection: Connection, message: bytes) -> None:
-        connection.client.sendall(message)
-
     def _accept(self, listener: socket.socket, port: int) -> None:
         while True:
-            client, _ = listener.accept()
+            try:
+                client, _ = listener.accept()
+            except OSError:
+                return
             server = self._reach(port)
             if server is None:
                 # A client that has been accepted tries again at once, which would take all the CPU.
@@ -115,8 +127,8 @@ class Link:
             connection = Connection(client, server)
             with self._lock:
                 self._connections.add(connection)
-            Task(partial(self._pump, connection, is_request=True))
-            Task(partial(self._pump, connection, is_request=False))
+            for is_request in (True, False):
+                Thread(target=self._pump, args=[connection, is_request], daemon=True).start()
 
     def _reach(self, port: int) -> socket.socket | None:
         if self._action == "cut":
@@ -128,12 +140,12 @@ class Link:
             return None
 
     def _pump(self, connection: Connection, is_request: bool) -> None:
-        source = connection.client if is_request else connection.server
-        send = self.send_request if is_request else self.send_answer
+        read = self.requests if is_request else self.answers
+        send = partial(self.send_request, connection) if is_request else connection.client.sendall
         with suppress(OSError):
-            for message in self.messages(source):
+            for message in read(connection):
                 if self._passes(connection, is_request):
-                    send(connection, message)
+                    send(message)
                 elif not is_request:
                     connection.answered_in_vain.set()
         with self._lock:
@@ -152,3 +164,26 @@ class Link:
         if action == "delay":
             time.sleep(DELAY_SECONDS)
         return not connection.is_severed
+
+
+class KafkaLink(Link):
+    """Passes whole messages, and keeps clients from going around it to the brokers."""
+
+    def messages(self, source: socket.socket) -> Iterator[bytes]:
+        with source.makefile("rb") as stream:
+            while len(header := stream.read(4)) == 4:
+                size = int.from_bytes(header, "big")
+                if len(body := stream.read(size)) < size:
+                    return
+                yield header + body
+
+    def answers(self, connection: Connection) -> Iterator[bytes]:
+        # Every answer that names a broker has its port right after its host.
+        for answer in super().answers(connection):
+            for theirs, ours in self.ports.items():
+                answer = answer.replace(_address(theirs), _address(ours))
+            yield answer
+
+
+def _address(port: int) -> bytes:
+    return HOST.encode() + struct.pack(">i", port)
