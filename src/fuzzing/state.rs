@@ -96,7 +96,9 @@ fn seeds() -> Vec<Vec<u8>> {
     for kind in
         json(include_str!("../model/state/stored/version-1-mysql-types.json")).as_array().unwrap()
     {
-        let columns = [json!({"name": "c", "type": kind, "nullable": false, "default": "0"})];
+        let columns = [
+            json!({"name": "c", "type": kind, "nullable": false, "default": "0", "is_filled": false}),
+        ];
         let table = json!({"name": name, "columns": columns, "key": [0]});
         records.push(json!({"version": 1, "table": table, "as_of": position}));
     }

@@ -30,7 +30,7 @@ SCHEMA = """
 WRITE = """
     INSERT INTO ledger VALUES ({n}); INSERT INTO parts VALUES ({n});
     DELETE FROM hot WHERE id = {n} % 10; INSERT INTO hot VALUES ({n} % 10, {n})"""
-ASIDES = [
+OTHER_WRITES = [
     "TRUNCATE wiped",
     "SELECT pg_logical_emit_message(true, 'inside {n}', '')",
     "SELECT pg_logical_emit_message(false, 'outside {n}', '')",
@@ -100,7 +100,7 @@ class Shop:
 
     def write(self) -> None:
         self.writes += 1
-        self.box.sql(*(statement.format(n=self.writes) for statement in [*ASIDES, WRITE]))
+        self.box.sql(*(statement.format(n=self.writes) for statement in [*OTHER_WRITES, WRITE]))
 
     @contextmanager
     def live_writes(self) -> Iterator[None]:
