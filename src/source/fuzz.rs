@@ -1,4 +1,4 @@
-//! The fuzzers' way to the sources.
+//! The fuzz targets of the sources.
 
 pub(crate) use super::mysql::fuzz::TARGET as BINLOG;
 pub(crate) use super::postgres::fuzz::TARGET as PGOUTPUT;

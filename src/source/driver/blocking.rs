@@ -1,4 +1,4 @@
-//! Runs queries from a thread that blocks, and gives up on them when a stop is requested.
+//! Runs async queries from a blocking thread, and gives up on them when a stop is requested.
 
 use std::marker::PhantomData;
 use std::pin::pin;

@@ -1,4 +1,4 @@
-//! A bound, in bytes, on what has been handed over and the applier has yet to take.
+//! Limits the bytes that have been sent to the pipeline and that it has yet to take.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;

@@ -15,13 +15,13 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::config::Host;
 use crate::model::Fault;
 
-/// Once a primary has answered, how long the other hosts have to show a better claim.
-const RIVAL_GRACE: Duration = Duration::from_secs(1);
+/// Once a primary has answered, how long the other hosts have to report a longer history.
+const OTHER_PRIMARY_WAIT: Duration = Duration::from_secs(1);
 /// While a host is silent, the others are asked this often whether they have been promoted.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
-/// For the watch, which loses only a turn if it gives up early.
-const WATCH_PATIENCE: Duration = Duration::from_secs(3);
+/// It can be short, as a host that is missed is asked again at the next interval.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
@@ -42,7 +42,7 @@ pub(crate) trait Candidate: Display + Send + Sync + Sized {
     fn at(&self, host: &Host) -> Self;
 
     /// How long a host may take to say what it is.
-    fn patience(&self) -> Duration;
+    fn answer_timeout(&self) -> Duration;
 
     /// Asks over a new connection.
     fn role(self: &Arc<Self>) -> impl Future<Output = Result<Role, Fault>> + Send;
@@ -54,7 +54,7 @@ pub(crate) trait Candidate: Display + Send + Sync + Sized {
 }
 
 /// A host that is listed alone is taken as it is, as it may be a replica on purpose.
-pub(crate) async fn elect<C: Candidate>(any: C) -> Result<Arc<C>, Fault> {
+pub(crate) async fn find_primary<C: Candidate>(any: C) -> Result<Arc<C>, Fault> {
     let hosts = any.hosts().to_vec();
     if hosts.len() == 1 {
         return Ok(Arc::new(any));
@@ -63,7 +63,7 @@ pub(crate) async fn elect<C: Candidate>(any: C) -> Result<Arc<C>, Fault> {
         let candidate = Arc::new(any.at(&hosts[index]));
         async move {
             sleep(delay).await;
-            (index, ask(&candidate, candidate.patience()).await, candidate)
+            (index, ask(&candidate, candidate.answer_timeout()).await, candidate)
         }
     };
     let mut asked: FuturesUnordered<_> =
@@ -77,7 +77,9 @@ pub(crate) async fn elect<C: Candidate>(any: C) -> Result<Arc<C>, Fault> {
         };
         let Some((index, role, candidate)) = next else { break };
         match role {
-            Ok(Role::Primary { .. }) => deadline = deadline.or(Some(Instant::now() + RIVAL_GRACE)),
+            Ok(Role::Primary { .. }) => {
+                deadline = deadline.or(Some(Instant::now() + OTHER_PRIMARY_WAIT))
+            }
             // To repeat a refused password could lock the account.
             Err(Fault::Halt(_)) => {}
             _ => asked.push(ask_after(index, ASK_AGAIN_AFTER)),
@@ -89,41 +91,41 @@ pub(crate) async fn elect<C: Candidate>(any: C) -> Result<Arc<C>, Fault> {
     primary.ok_or_else(|| no_primary(&answers))
 }
 
-/// Ends once another host has a better claim to be the primary than `elected`. A primary that was
+/// Ends once another host is a primary with a longer history than `primary`. A primary that was
 /// cut off, or only made read-only, gives its own connections no sign of that.
-pub(crate) async fn await_successor<C: Candidate>(elected: Arc<C>) -> Fault {
-    if elected.hosts().len() == 1 {
+pub(crate) async fn await_successor<C: Candidate>(primary: Arc<C>) -> Fault {
+    if primary.hosts().len() == 1 {
         return std::future::pending().await;
     }
-    let mut ours = ask(&elected, WATCH_PATIENCE).await.unwrap_or(Role::Replica);
+    let mut ours = ask(&primary, WATCH_TIMEOUT).await.unwrap_or(Role::Replica);
     let mut refusing = Vec::new();
     loop {
         sleep(WATCH_INTERVAL).await;
-        let ask_other = |other: Arc<C>| async move { (ask(&other, WATCH_PATIENCE).await, other) };
-        let others = elected.others().into_iter().filter(|it| !refusing.contains(it.host()));
+        let ask_other = |other: Arc<C>| async move { (ask(&other, WATCH_TIMEOUT).await, other) };
+        let others = primary.others().into_iter().filter(|it| !refusing.contains(it.host()));
         let answers = join_all(others.map(ask_other)).await;
-        // As in an election, a refused password is not repeated.
+        // As in `find_primary`, a refused password is not repeated.
         let refused = answers.iter().filter(|(role, _)| matches!(role, Err(Fault::Halt(_))));
         refusing.extend(refused.map(|(_, other)| other.host().clone()));
         let Some((theirs, rival)) = best(&answers) else { continue };
-        // Servers that replicate from each other are given the time to draw level.
-        sleep(RIVAL_GRACE).await;
-        ours = ask(&elected, WATCH_PATIENCE).await.unwrap_or(ours);
+        // Servers that replicate from each other are given time to catch up.
+        sleep(OTHER_PRIMARY_WAIT).await;
+        ours = ask(&primary, WATCH_TIMEOUT).await.unwrap_or(ours);
         if theirs > ours {
-            return Fault::Unreachable(format!("{rival} has replaced {elected} as the primary"));
+            return Fault::Unreachable(format!("{rival} has replaced {primary} as the primary"));
         }
     }
 }
 
 type Answer<C> = (Result<Role, Fault>, Arc<C>);
 
-async fn ask<C: Candidate>(candidate: &Arc<C>, patience: Duration) -> Result<Role, Fault> {
+async fn ask<C: Candidate>(candidate: &Arc<C>, answer_timeout: Duration) -> Result<Role, Fault> {
     let silent =
         |_| Fault::Unreachable(format!("{candidate} cannot be reached: it does not answer"));
-    timeout(patience, candidate.role()).await.map_err(silent)?
+    timeout(answer_timeout, candidate.role()).await.map_err(silent)?
 }
 
-/// Of equal claims, that of the host which is listed first.
+/// The primary with the longest history. Of equals, the one that is listed first.
 fn best<C>(answers: &[Answer<C>]) -> Option<(Role, &Arc<C>)> {
     let primaries = answers.iter().filter_map(|(role, candidate)| match role {
         Ok(role @ Role::Primary { .. }) => Some((*role, candidate)),
@@ -181,7 +183,7 @@ mod tests {
         }
 
         /// A test that waited for this would never end.
-        fn patience(&self) -> Duration {
+        fn answer_timeout(&self) -> Duration {
             Duration::from_secs(1 << 20)
         }
 
@@ -212,9 +214,9 @@ mod tests {
         ] {
             let hosts = list.iter().map(|&(name, port)| Host { name: name.to_owned(), port });
             let hosts: Vec<_> = hosts.collect();
-            let elected = elect(Scripted(hosts[0].clone(), hosts, Arc::default())).await;
-            let elected = elected.map_or_else(|fault| fault.to_string(), |it| it.to_string());
-            assert!(elected.starts_with(outcome), "{elected}");
+            let primary = find_primary(Scripted(hosts[0].clone(), hosts, Arc::default())).await;
+            let primary = primary.map_or_else(|fault| fault.to_string(), |it| it.to_string());
+            assert!(primary.starts_with(outcome), "{primary}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The fuzzers' way to the binlog.
+//! The fuzz target for the binlog.
 //!
 //! The input is a byte that says how events are framed, and then each event's kind and body. The
 //! lengths and checksums are made here, but for the framing in which the input is the packets.

@@ -48,7 +48,7 @@ use catalog::{discovery, retention, watermarks};
 use conn::client::{Client, QueryError, QueryResult, Target};
 use gtid::BinlogPosition;
 use queries::Queries;
-
+use setup::start_plan;
 use takeover::{BinlogOffset, BinlogWalk, start_after};
 
 /// Each try waits two seconds.
@@ -158,7 +158,7 @@ impl Source for Mysql {
     }
 
     fn start_plan(&mut self) -> Result<StartPlan, Fault> {
-        let start_plan = self.waiter.wait(self.queries.start_plan())?;
+        let start_plan = self.ask(async |client| start_plan::take(client, &self.config).await)?;
         self.server()?.check_logs(start_plan.tables.iter().map(|table| &table.name))?;
         Ok(start_plan)
     }
@@ -181,7 +181,7 @@ impl Source for Mysql {
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
         start_after(self.ask(async |client| Ok(client.executed().await?))?, checkpoint);
         let discovery = self.discover();
-        self.queries.list_again();
+        self.queries.discoverer.forget();
         discovery
     }
 
@@ -200,7 +200,7 @@ impl Source for Mysql {
     }
 
     fn discover(&mut self) -> Result<Discovery, Fault> {
-        self.waiter.wait(discover(&self.queries, self.server()?))
+        self.waiter.wait(self.queries.discover(self.server()?))
     }
 
     fn filter_objection(
@@ -208,7 +208,7 @@ impl Source for Mysql {
         table: &TableName,
         filter: &str,
     ) -> Result<Option<String>, Fault> {
-        self.waiter.wait(self.queries.filter_objection(table, filter))
+        self.ask(async |client| filter::objection(client, table, filter).await)
     }
 
     fn start(
@@ -233,7 +233,7 @@ impl Source for Mysql {
     }
 
     fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
-        self.waiter.wait(self.queries.read(request))
+        self.waiter.wait(self.queries.readers.read(request))
     }
 
     fn watermark(&mut self) -> Result<Position, Fault> {
@@ -299,10 +299,4 @@ impl Source for Mysql {
         checkpoint.resume_token = checkpoint.position.and_then(|at| running.resume_token(at));
         Ok(())
     }
-}
-
-async fn discover(queries: &Queries, server: &Server) -> Result<Discovery, Fault> {
-    let discovery = queries.discover().await?;
-    server.check_logs(discovery.tables.iter().map(|discovered| &discovered.name))?;
-    Ok(discovery)
 }

@@ -1,25 +1,23 @@
-//! Answers the engine's reads, probes and discoveries. Any number of them can run side by side.
+//! The connection pool and the state that queries share, before and after the stream has started.
 
 use std::sync::Arc;
 
-use super::backfill::filter;
 use super::backfill::reader::Readers;
 use super::catalog::discovery::Discoverer;
+use super::catalog::server::Server;
 use super::catalog::watermarks;
 use super::conn::client::Target;
 use super::conn::pool::Pool;
-use super::setup::start_plan;
 use crate::config::ConnectorConfig;
-use crate::model::{Discovery, Fault, Probe, ReadOutcome, ReadRequest, TableName};
+use crate::model::{Discovery, Fault, Probe};
+use crate::source::SpillArea;
 use crate::source::driver::running::with_probe_timeout;
-use crate::source::{SpillArea, StartPlan};
 
 pub(super) struct Queries {
-    config: Arc<ConnectorConfig>,
     pub pool: Arc<Pool>,
     pub area: SpillArea,
-    readers: Readers,
-    discoverer: Discoverer,
+    pub readers: Readers,
+    pub discoverer: Discoverer,
 }
 
 impl Queries {
@@ -27,36 +25,17 @@ impl Queries {
         let pool = Arc::new(Pool::new(target));
         let area = SpillArea::new(&config.spill);
         let readers = Readers::new(pool.clone(), config.backfill.clone(), area.clone());
-        Self { discoverer: Discoverer::new(config.clone()), config, pool, area, readers }
-    }
-
-    pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
-        self.readers.read(request).await
+        Self { discoverer: Discoverer::new(config), pool, area, readers }
     }
 
     pub async fn probe(&self) -> Result<Probe, Fault> {
         with_probe_timeout(self.pool.with(watermarks::probe), || self.pool.target.no_answer()).await
     }
 
-    pub async fn discover(&self) -> Result<Discovery, Fault> {
-        self.pool.with(async |client| self.discoverer.discover(client).await).await
-    }
-
-    /// The captured tables, once it is known that a first start can read them as it is told to.
-    pub async fn start_plan(&self) -> Result<StartPlan, Fault> {
-        self.pool.with(async |client| start_plan::start_plan(client, &self.config).await).await
-    }
-
-    /// Has the next discovery list every table's columns, as a first one does.
-    pub fn list_again(&self) {
-        self.discoverer.forget();
-    }
-
-    pub async fn filter_objection(
-        &self,
-        table: &TableName,
-        filter: &str,
-    ) -> Result<Option<String>, Fault> {
-        self.pool.with(async |client| filter::objection(client, table, filter).await).await
+    pub async fn discover(&self, server: &Server) -> Result<Discovery, Fault> {
+        let discovery =
+            self.pool.with(async |client| self.discoverer.discover(client).await).await?;
+        server.check_logs(discovery.tables.iter().map(|discovered| &discovered.name))?;
+        Ok(discovery)
     }
 }

@@ -12,7 +12,7 @@ use super::binlog::stream::Stream;
 use super::binlog::tables::Tables;
 use super::catalog::server::Server;
 use super::catalog::{retention, watermarks};
-use super::conn::blocking_client::Asker;
+use super::conn::blocking_client::BlockingClient;
 use super::queries::Queries;
 use crate::model::{
     Checkpoint, Discovery, Fault, LogUse, Opaque, Position, Probe, ReadOutcome, ReadRequest, Table,
@@ -51,9 +51,9 @@ impl Mysql {
             MysqlBackend { queries, server: server.clone(), trail: trail.clone(), stream_socket };
         Running::start(backend, target, area, waiter.runtime, deliver, move |context| {
             let StreamContext { batcher, closing, area, runtime, .. } = context;
-            let asker = Asker { client, waiter: Waiter::new(&runtime, &closing) };
+            let catalog = BlockingClient { client, waiter: Waiter::new(&runtime, &closing) };
             let decoder =
-                Decoder::new(Tables::new(config, asker, &server, accepted), position, area);
+                Decoder::new(Tables::new(config, catalog, &server, accepted), position, area);
             Stream { dump, decoder, sequencer: Sequencer::new(trail, batcher) }.run()
         })
     }
@@ -61,7 +61,7 @@ impl Mysql {
 
 impl Backend for MysqlBackend {
     fn read<'a>(&'a self, request: &'a ReadRequest) -> Answer<'a, ReadOutcome> {
-        Box::pin(self.queries.read(request))
+        Box::pin(self.queries.readers.read(request))
     }
 
     fn probe(&self) -> Answer<'_, Probe> {
@@ -75,7 +75,7 @@ impl Backend for MysqlBackend {
     }
 
     fn discover(&self) -> Answer<'_, Discovery> {
-        Box::pin(super::discover(&self.queries, &self.server))
+        Box::pin(self.queries.discover(&self.server))
     }
 
     fn no_answer(&self) -> Fault {

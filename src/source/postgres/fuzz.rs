@@ -1,4 +1,4 @@
-//! The fuzzers' way to what PostgreSQL sends.
+//! The fuzz target for what PostgreSQL sends.
 //!
 //! The input is a byte that picks a parser, and then its messages, or else its one text.
 
@@ -11,7 +11,7 @@ use super::conn::{copy, wire};
 use super::replication::decoder::{Decoder, Ids};
 use super::replication::pgoutput::{Frame, Message, Relation};
 use super::replication::relations::{self, Resolved};
-use super::replication::streamed::{Refusal, Step, Streams};
+use super::replication::streamed::{Step, StreamError, StreamedTransactions};
 use crate::config::{self, ConnectorConfig};
 use crate::format::fuzz::convert_row;
 use crate::model::fuzz::{CANARY, Script, Target, check_refusal, words};
@@ -70,10 +70,10 @@ fn frame(message: &[u8]) -> Bytes {
 }
 
 fn read_stream(frames: impl Iterator<Item = Bytes>) -> Option<()> {
-    let mut streams = Streams::new(CONFIG.clone(), SpillArea::new(&CONFIG.spill));
+    let mut streams = StreamedTransactions::new(CONFIG.clone(), SpillArea::new(&CONFIG.spill));
     let mut decoder = Decoder::new(CONFIG.clone(), Ids::Near(1));
-    let refused = |refusal| {
-        if let Refusal::Fault(fault) = refusal {
+    let refused = |error| {
+        if let StreamError::Fault(fault) = error {
             check_refusal(fault);
         }
     };

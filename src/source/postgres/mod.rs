@@ -40,6 +40,7 @@ use conn::client::Client;
 use conn::target::Target;
 use conn::watermarks::Watermarks;
 use conn::wire::Wire;
+use failover::restore_check::RestoreCheck;
 use failover::standbys;
 use setup::discovery::Discoverer;
 use setup::first_start::{self, SetupPlan};
@@ -294,7 +295,14 @@ impl Source for Postgres {
                 if slot.is_for_failover && !standby {
                     self.waiter.wait(standbys::warn_of_absent(&mut self.client))?;
                 }
-                self.retrace(
+                let check = RestoreCheck {
+                    config: &self.config,
+                    target: &self.client.target,
+                    stop: &self.waiter.stop,
+                    wire: self.wire.as_mut().ok_or_else(out_of_order)?,
+                    head: (!standby).then_some(self.system.head),
+                };
+                check.run(
                     checkpoint,
                     &stored,
                     &history_mark,

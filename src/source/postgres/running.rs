@@ -8,17 +8,16 @@ use tokio::sync::Mutex;
 use super::Postgres;
 use super::backfill::reader::Readers;
 use super::conn::client::Client;
-use super::conn::sql;
 use super::conn::target::Target;
 use super::conn::watermarks::Watermarks;
 use super::replication::decoder::{Decoder, Ids};
-use super::replication::relations::Resolver;
-use super::replication::stream::{Link, POLL, Stream};
-use super::replication::streamed::Streams;
+use super::replication::relations::RelationResolver;
+use super::replication::stream::{POLL, Stream, StreamConnection};
+use super::replication::streamed::StreamedTransactions;
 use super::setup::discovery::Discoverer;
 use super::setup::{catch_all, slot};
 use super::toast::reread::Rereader;
-use super::toast::resolver::Completer;
+use super::toast::resolver::ToastResolver;
 use crate::config::UnchangedValues;
 use crate::model::{
     Checkpoint, Discovery, Fault, LogUse, Position, Probe, ReadOutcome, ReadRequest, Table,
@@ -48,13 +47,7 @@ impl Postgres {
         let mut wire = wire.ok_or_else(out_of_order)?;
         let (target, identity) = (client.target.clone(), &SourceIdentity::of(checkpoint)?);
         let position = checkpoint.position.unwrap_or_default();
-        let publications = catch_all::stream_names(identity);
-        let protocol = if target.config.streaming { "'2', streaming 'on'" } else { "'1'" };
-        let command = format!(
-            "START_REPLICATION SLOT {} LOGICAL {position} (proto_version {protocol}, messages 'true', publication_names {})",
-            sql::identifier(&identity.slot),
-            sql::command_literal(&publications)
-        );
+        let command = catch_all::start_command(identity, position, target.config.streaming);
         wire.start_copy(&command, POLL)?;
         let (probe, prober, catalog) = waiter.wait(async {
             // Only now that we hold the slot can no one move it behind our back.
@@ -91,9 +84,9 @@ impl Postgres {
             let rereader =
                 Rereader { target: target.clone(), publications, watermarks, client: None };
             let stream = Stream {
-                unchanged: (config.unchanged_values == UnchangedValues::Reread)
-                    .then(|| (Completer::default(), rereader)),
-                link: Link::new(
+                toast: (config.unchanged_values == UnchangedValues::Reread)
+                    .then(|| (ToastResolver::default(), rereader)),
+                connection: StreamConnection::new(
                     target,
                     wire,
                     acknowledger,
@@ -101,10 +94,10 @@ impl Postgres {
                     chunk_requested,
                     catalog.watch(),
                 ),
-                streams: Streams::new(config.clone(), area),
+                streams: StreamedTransactions::new(config.clone(), area),
                 decoder: Decoder::new(config, ids),
                 catches_all: identity.catch_all.is_some(),
-                resolver: Resolver::new(catalog, identity, accepted),
+                resolver: RelationResolver::new(catalog, identity, accepted),
                 runtime,
                 batcher,
             };

@@ -1,4 +1,4 @@
-//! A connector's room on disk: one file, lent out in blocks, so that any number of spills take
+//! A connector's space on disk: one file, allocated in blocks, so that any number of spills take
 //! one descriptor. The file has no name, so no one else can open it and no crash can leave it.
 
 use std::collections::BTreeSet;
@@ -29,7 +29,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Disk {
-    /// Open only while a block is lent.
+    /// Open only while a block is in use.
     file: Option<File>,
     /// The file's length in blocks. The last is never free.
     blocks: u32,
@@ -70,7 +70,7 @@ impl SpillArea {
     }
 
     /// The lowest free block, so that the file's end is the first to fall free.
-    fn lend(&self, disk: &mut Disk) -> Result<u32, Halt> {
+    fn allocate(&self, disk: &mut Disk) -> Result<u32, Halt> {
         if self.used_bytes() + BLOCK_BYTES > self.0.bytes_max || disk.blocks == u32::MAX {
             return Err(Halt::new(
                 HaltCode::SpillLimit,
@@ -88,7 +88,7 @@ impl SpillArea {
         }))
     }
 
-    fn take_back(&self, blocks: impl DoubleEndedIterator<Item = u32>) {
+    fn release(&self, blocks: impl DoubleEndedIterator<Item = u32>) {
         let mut disk = self.lock();
         for block in blocks.rev() {
             self.0.used_bytes.fetch_sub(BLOCK_BYTES, Ordering::Relaxed);
@@ -143,7 +143,7 @@ impl Extent {
         let (area, end) = (&self.area, self.length + bytes.len() as u64);
         let mut disk = area.lock();
         while (self.blocks.len() as u64) < end.div_ceil(BLOCK_BYTES) {
-            self.blocks.push(area.lend(&mut disk)?);
+            self.blocks.push(area.allocate(&mut disk)?);
         }
         self.each_piece(self.length, bytes.len(), |at, piece| {
             area.file(&mut disk)?.write_all_at(&bytes[piece], at)
@@ -163,7 +163,7 @@ impl Extent {
         self.length = self.length.min(length);
         let kept = usize::try_from(self.length.div_ceil(BLOCK_BYTES)).unwrap_or(usize::MAX);
         if kept < self.blocks.len() {
-            self.area.take_back(self.blocks.drain(kept..));
+            self.area.release(self.blocks.drain(kept..));
         }
     }
 

@@ -1,4 +1,4 @@
-//! The fuzzers' way to spills.
+//! The fuzz target for spills.
 //!
 //! The input is steps, each on one of two spills that share an area. One kind of step adds bytes
 //! that are no record, as a damaged file would have them.

@@ -1,4 +1,4 @@
-//! The read of a table without a key, which waits on disk for the stream.
+//! Buffers all the rows of a table without a key on disk, until the stream reaches their snapshot.
 
 use super::{RUN_BYTES, Run, Spill, SpillArea};
 use crate::config::BackfillConfig;

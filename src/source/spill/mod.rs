@@ -1,4 +1,4 @@
-//! Records that wait: in memory while they are few, then on disk.
+//! Buffers records in memory while they are few, and then on disk.
 //!
 //! Nothing here outlives the process. After a crash the server sends it all again.
 

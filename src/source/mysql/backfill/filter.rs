@@ -1,6 +1,6 @@
 //! A user's condition on the rows of a backfill. It must stay one expression that only reads.
 //!
-//! Four fences hold it: it cannot close the parentheses that it is put in; it calls only the
+//! Four checks enforce that: it cannot close the parentheses that it is put in; it calls only the
 //! functions listed here; the server must take it as one statement to prepare; and it runs in a
 //! read-only transaction.
 
@@ -55,7 +55,7 @@ pub(crate) async fn objection(
 }
 
 /// The reason, if this is an error that a filter can cause as it runs.
-pub(crate) fn blame(error: QueryError) -> QueryResult<String> {
+pub(super) fn blame(error: QueryError) -> QueryResult<String> {
     const CLASSES: &[&str] = &["21", "22", "25", "42"];
     match error.answer() {
         // Values that do not compare, and regular expressions: these have no class.

@@ -1,6 +1,6 @@
 //! Reads a table's existing rows, in chunks by key.
 
-pub(crate) mod filter;
-pub(crate) mod ranges;
-pub(crate) mod reader;
-pub(crate) mod select;
+pub(super) mod filter;
+mod ranges;
+pub(super) mod reader;
+pub(super) mod select;

@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::runtime::now_micros;
 use crate::source::driver::chunks::{self, View};
-use crate::source::driver::lock_waits::{self, LOOK_INTERVAL};
+use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::{key_ranges, selection};
 use crate::source::mysql::catalog::access::{self, DENIED_CODES};
 use crate::source::mysql::catalog::watermarks::{self, ReadLock};
@@ -26,7 +26,7 @@ use crate::source::spill::{KeylessRows, SpillArea};
 
 /// The table is locked, or it or its database is gone, or it is newer than the snapshot.
 const BUSY_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, 1049, 1146, 1412];
-const QUEUE_LOOK_INTERVAL: Duration = Duration::from_millis(50);
+const QUEUE_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 const AWAITS_COMMIT: &str = "a commit to end, which may be waiting for a semisynchronous replica, \
     or be a long transaction that this replica is applying";
@@ -38,8 +38,8 @@ pub(crate) struct Readers {
     pool: Arc<Pool>,
     config: BackfillConfig,
     area: SpillArea,
-    /// The waits that the log has told of.
-    told: Mutex<HashSet<(TableName, &'static str)>>,
+    /// The waits that have been logged.
+    logged_waits: Mutex<HashSet<(TableName, &'static str)>>,
 }
 
 /// Some rows of a range.
@@ -52,7 +52,7 @@ struct Page {
 
 impl Readers {
     pub fn new(pool: Arc<Pool>, config: BackfillConfig, area: SpillArea) -> Self {
-        Self { pool, config, area, told: Mutex::default() }
+        Self { pool, config, area, logged_waits: Mutex::default() }
     }
 
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
@@ -111,7 +111,7 @@ impl Readers {
     ) -> Result<(), Fault> {
         let (name, table) = (&request.table, sql::table(&request.table));
         loop {
-            tokio::time::sleep(LOOK_INTERVAL).await;
+            tokio::time::sleep(CHECK_INTERVAL).await;
             let mut prober = self.pool.take().await?;
             // A login can be slow, so the third is made before anything waits.
             self.pool.give_back(self.pool.take().await?);
@@ -135,10 +135,10 @@ impl Readers {
             };
             let queued = async {
                 loop {
-                    tokio::time::sleep(QUEUE_LOOK_INTERVAL).await;
-                    let mut looker = self.pool.take().await?;
-                    let count: u64 = looker.row(&is_queued).await?;
-                    self.pool.give_back(looker);
+                    tokio::time::sleep(QUEUE_CHECK_INTERVAL).await;
+                    let mut observer = self.pool.take().await?;
+                    let count: u64 = observer.row(&is_queued).await?;
+                    self.pool.give_back(observer);
                     if count > 0 {
                         return Ok(());
                     }
@@ -249,7 +249,8 @@ impl Readers {
         Ok(Page { rows: page.into_rows(), is_last: surplus == 0, is_cut: surplus == 2 })
     }
 
-    /// With no key to drop a row by, the read must say exactly which transactions it sees.
+    /// With no key by which to match rows with changes, the read must know exactly which
+    /// transactions it sees.
     async fn read_whole(
         &self,
         client: &mut Client,
@@ -318,8 +319,8 @@ impl Readers {
     }
 
     fn wait_for(&self, table: &TableName, what: &'static str) -> ReadOutcome {
-        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if told.insert((table.clone(), what)) {
+        let mut logged_waits = self.logged_waits.lock().unwrap_or_else(PoisonError::into_inner);
+        if logged_waits.insert((table.clone(), what)) {
             tracing::info!("the read of {table} waits for {what}");
         }
         ReadOutcome::Busy

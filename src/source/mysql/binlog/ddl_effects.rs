@@ -1,9 +1,10 @@
-//! What a statement does to captured tables' rows, none of which the log carries.
+//! Works out what a logged statement does to captured tables' rows, as the binlog has no row
+//! events for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::tables::Tables;
-use super::transaction_buffer::Work;
+use super::transaction_buffer::TransactionBuffer;
 use crate::config::is_working_copy;
 use crate::model::{Effect, Fault, Reach, TableName, Unlogged};
 use crate::source::mysql::catalog::cascades::Write;
@@ -11,12 +12,12 @@ use crate::source::mysql::ddl::statement::{Alteration, Statement};
 
 const MIGRATED: &str = "an online migration put a copy in its place";
 
-pub(crate) struct Consequences<'a> {
+pub(crate) struct DdlEffects<'a> {
     pub tables: &'a mut Tables,
-    pub work: &'a mut Work,
+    pub buffer: &'a mut TransactionBuffer,
 }
 
-impl Consequences<'_> {
+impl DdlEffects<'_> {
     /// `databases_used` is the server's list for this statement, if it made one.
     pub fn of(
         &mut self,
@@ -31,15 +32,15 @@ impl Consequences<'_> {
                 }
             }
             Statement::Other => self.tables.forget_grants(),
-            Statement::Truncate(table) => self.truncated(self.tables.spelled(&table))?,
+            Statement::Truncate(table) => self.truncated(self.tables.normalized(&table))?,
             Statement::Drop(tables) => {
                 for table in tables {
                     let table = self.redefined(&table);
                     self.note(&table, Effect::Removed, "it was dropped");
                 }
             }
-            Statement::DropDatabase(name) => self.work.unlogged.push(Unlogged {
-                reach: Reach::Schema(self.tables.spelled_database(&name)),
+            Statement::DropDatabase(name) => self.buffer.unlogged.push(Unlogged {
+                reach: Reach::Schema(self.tables.normalized_database(&name)),
                 effect: Effect::Removed,
                 cause: "its database was dropped".to_owned(),
             }),
@@ -65,7 +66,7 @@ impl Consequences<'_> {
         if shape.is_none() {
             self.note(&table, Effect::Emptied, "it was truncated");
         }
-        self.work.truncated = Some((table, shape));
+        self.buffer.truncated = Some((table, shape));
         Ok(())
     }
 
@@ -96,7 +97,7 @@ impl Consequences<'_> {
                     self.note(&table, Effect::Replaced, "a tablespace was imported into it")
                 }
                 Alteration::Import(Some(other)) => {
-                    let other = self.tables.spelled(&other);
+                    let other = self.tables.normalized(&other);
                     for (one, other) in [(&table, &other), (&other, &table)] {
                         self.moved(other, one);
                         self.note(
@@ -157,11 +158,11 @@ impl Consequences<'_> {
         qualifiers: &BTreeSet<String>,
         databases_used: Option<Vec<String>>,
     ) -> Result<(), Fault> {
-        let targets: Vec<_> = targets.iter().map(|table| self.tables.spelled(table)).collect();
+        let targets: Vec<_> = targets.iter().map(|table| self.tables.normalized(table)).collect();
         let is_only_read = |database: &String| {
             !targets.is_empty()
                 && targets.iter().all(|table| table.schema != *database)
-                && qualifiers.iter().any(|name| self.tables.spelled_database(name) == *database)
+                && qualifiers.iter().any(|name| self.tables.normalized_database(name) == *database)
         };
         let reaches = databases_used.map_or(vec![Reach::All], |used| {
             used.into_iter().filter(|database| !is_only_read(database)).map(Reach::Schema).collect()
@@ -169,7 +170,7 @@ impl Consequences<'_> {
         for reach in reaches {
             let cause = "a write that was logged as a statement may have reached it through a \
                          trigger, view or function";
-            self.work.note(Unlogged { reach, effect: Effect::Doubtful, cause: cause.to_owned() });
+            self.buffer.note(Unlogged { reach, effect: Effect::Doubtful, cause: cause.to_owned() });
         }
         for table in &targets {
             self.note(
@@ -178,7 +179,7 @@ impl Consequences<'_> {
                 "a write to it was logged as a statement",
             );
             for write in [Write::Delete, Write::Update(None)] {
-                self.work.note_cascades(table, self.tables.cascades(table, write)?);
+                self.buffer.note_cascades(table, self.tables.cascades(table, write)?);
             }
         }
         Ok(())
@@ -186,7 +187,7 @@ impl Consequences<'_> {
 
     fn moved(&mut self, from: &TableName, to: &TableName) {
         if self.tables.config.records.columns.protects_any() {
-            self.work.renamed.push((from.clone(), to.clone()));
+            self.buffer.renamed.push((from.clone(), to.clone()));
         }
     }
 
@@ -195,7 +196,7 @@ impl Consequences<'_> {
     }
 
     fn redefined(&mut self, name: &TableName) -> TableName {
-        let name = self.tables.spelled(name);
+        let name = self.tables.normalized(name);
         self.tables.redefined(&name);
         name
     }
@@ -203,7 +204,7 @@ impl Consequences<'_> {
     fn note(&mut self, table: &TableName, effect: Effect, cause: &str) {
         if self.tables.config.tables.matches(table) {
             let (reach, cause) = (Reach::Table(table.clone()), cause.to_owned());
-            self.work.note(Unlogged { reach, effect, cause });
+            self.buffer.note(Unlogged { reach, effect, cause });
         }
     }
 }

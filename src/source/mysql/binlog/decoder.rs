@@ -9,11 +9,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
-use super::ddl_effects::Consequences;
+use super::ddl_effects::DdlEffects;
 use super::events::{Event, Query, Start, kind};
 use super::history;
 use super::tables::{Mapped, Tables};
-use super::transaction_buffer::{Origin, Work};
+use super::transaction_buffer::{Origin, TransactionBuffer};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::source::SpillArea;
 use crate::source::mysql::ddl::statement::Statement;
@@ -34,7 +34,7 @@ pub(crate) struct Decoder {
 
 struct Open {
     start: Start,
-    work: Work,
+    buffer: TransactionBuffer,
     wants_rows: bool,
     has_begun: bool,
     xa_name: Option<String>,
@@ -42,7 +42,7 @@ struct Open {
 
 pub(crate) struct Ended {
     pub start: Start,
-    pub work: Work,
+    pub buffer: TransactionBuffer,
     pub ending: Ending,
 }
 
@@ -113,8 +113,8 @@ impl Decoder {
             }
         };
         if let Some(ending) = ending {
-            let Open { start, work, .. } = self.open.take().ok_or_else(outside)?;
-            self.ended = Some(Ended { start, work, ending });
+            let Open { start, buffer, .. } = self.open.take().ok_or_else(outside)?;
+            self.ended = Some(Ended { start, buffer, ending });
         }
         Ok(())
     }
@@ -123,16 +123,19 @@ impl Decoder {
         if self.open.is_some() || self.ended.is_some() {
             return Err(broken("a transaction began inside another"));
         }
-        let (start, work) =
-            (event.start().ok_or_else(malformed)?, Work::new(self.file.clone(), &self.area));
+        let (start, buffer) = (
+            event.start().ok_or_else(malformed)?,
+            TransactionBuffer::new(self.file.clone(), &self.area),
+        );
         let wants_rows = history::wants_rows(&self.resumed_at, &start)?;
-        self.open = Some(Open { start, work, wants_rows, has_begun: false, xa_name: None });
+        self.open = Some(Open { start, buffer, wants_rows, has_begun: false, xa_name: None });
         self.mapped.clear();
         Ok(())
     }
 
     fn rows(&mut self, kind: RowsKind, event: &Event<'_>) -> Result<(), Fault> {
-        let Open { start, work, wants_rows: true, .. } = self.open.as_mut().ok_or_else(outside)?
+        let Open { start, buffer, wants_rows: true, .. } =
+            self.open.as_mut().ok_or_else(outside)?
         else {
             return Ok(());
         };
@@ -140,7 +143,7 @@ impl Decoder {
         let mapped =
             mapped.ok_or_else(|| broken("rows came for a table that was never announced"))?;
         if event.checks_foreign_keys() {
-            work.note_cascades(
+            buffer.note_cascades(
                 mapped.name(),
                 self.tables.cascades_of_rows(mapped, kind, event.body)?,
             );
@@ -148,9 +151,9 @@ impl Decoder {
         if mapped.is_captured
             && let Some(blocker) = self.tables.blocker(mapped, start.gtid)?
         {
-            work.denied.entry(mapped.name().clone()).or_insert(blocker);
+            buffer.denied.entry(mapped.name().clone()).or_insert(blocker);
         } else if mapped.is_captured || mapped.is_signal_table {
-            work.add_rows(mapped, self.tables.decoder(mapped)?, event)?;
+            buffer.add_rows(mapped, self.tables.decoder(mapped)?, event)?;
         }
         Ok(())
     }
@@ -161,7 +164,7 @@ impl Decoder {
         let open = self.open.as_mut().ok_or_else(outside)?;
         if !open.has_begun {
             let (server_id, offset) = (event.server_id, event.offset);
-            open.work.origin = Origin { thread: Some(query.thread), server_id, offset };
+            open.buffer.origin = Origin { thread: Some(query.thread), server_id, offset };
         }
         match statement {
             Statement::Begin => open.has_begun = true,
@@ -170,9 +173,9 @@ impl Decoder {
             Statement::Rollback => return Ok(Some(Ending::Rollback)),
             Statement::XaCommit(name) => return Ok(Some(Ending::CommitPrepared(hash(&name)))),
             Statement::XaRollback(name) => return Ok(Some(Ending::RollbackPrepared(hash(&name)))),
-            Statement::Savepoint(name) => open.work.set_savepoint(&name)?,
+            Statement::Savepoint(name) => open.buffer.set_savepoint(&name)?,
             Statement::RollbackTo(name) => {
-                if !open.work.roll_back_to(&name)? {
+                if !open.buffer.roll_back_to(&name)? {
                     return Err(not_understood("a rollback to an unknown savepoint").into());
                 }
             }
@@ -182,7 +185,8 @@ impl Decoder {
             other => {
                 let text = |name| String::from_utf8_lossy(name).into_owned();
                 let used = query.databases_used.map(|used| used.into_iter().map(text).collect());
-                Consequences { tables: &mut self.tables, work: &mut open.work }.of(other, used)?;
+                DdlEffects { tables: &mut self.tables, buffer: &mut open.buffer }
+                    .of(other, used)?;
             }
         }
         Ok((!open.has_begun).then_some(Ending::Commit))
@@ -194,8 +198,8 @@ impl Decoder {
         }
         // In some character sets a backslash or a backtick can be the second byte of a character.
         let text = match query.collation.filter(|_| !query.text.is_ascii()) {
-            Some(collation) => (self.tables.asker)
-                .ask(async |client| values::decode_text(client, collation, query.text).await)?
+            Some(collation) => (self.tables.catalog)
+                .query(async |client| values::decode_text(client, collation, query.text).await)?
                 .into(),
             None => String::from_utf8_lossy(query.text),
         };

@@ -1,4 +1,4 @@
-//! Asking the server for its binlog, and what it means when it refuses.
+//! Asks the server for its binlog (`COM_BINLOG_DUMP_GTID`), and classifies its refusals.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -97,8 +97,8 @@ impl Dump {
     }
 }
 
-/// One error stands for many causes. Its messages name only files and GTIDs. All are tried again,
-/// as the checks of a start then know more.
+/// Error 1236 has many causes, told apart by its message, which names only files and GTIDs. All are
+/// retriable, as the checks of the next start can diagnose them better.
 fn refusal(target: &Target, message: &str) -> Fault {
     let says = |words| message.contains(words);
     let (code, remedy) = if says("same server_uuid") {

@@ -1,8 +1,8 @@
-//! The binlog's events, but for those that describe tables and rows.
+//! Parses the binlog's events, except table maps and rows, which are in `values`.
 
 use uuid::Uuid;
 
-use crate::source::mysql::conn::fields::Fields;
+use crate::source::mysql::conn::input::Input;
 use crate::source::mysql::gtid::{Gtid, GtidSource};
 
 pub(crate) mod kind {
@@ -23,7 +23,7 @@ pub(crate) mod kind {
     /// Stop; a statement's variables (5, 13, 14) and file (9, 11, 17), which the statement itself
     /// follows; ignorable; a row event's SQL; a file's earlier GTIDs; group replication's two; and
     /// the newer heartbeat.
-    pub(crate) const WITHOUT_ROWS: &[u8] = &[3, 5, 13, 14, 9, 11, 17, 28, 29, 35, 36, 37, 41];
+    pub const WITHOUT_ROWS: &[u8] = &[3, 5, 13, 14, 9, 11, 17, 28, 29, 35, 36, 37, 41];
 }
 
 pub(crate) struct Event<'a> {
@@ -85,21 +85,21 @@ impl<'a> Event<'a> {
 
     pub fn start(&self) -> Option<Start> {
         match self.kind {
-            kind::TAGGED_GTID => tagged_start(Fields(self.body)),
-            _ => plain_start(Fields(self.body)),
+            kind::TAGGED_GTID => tagged_start(Input(self.body)),
+            _ => plain_start(Input(self.body)),
         }
     }
 
     pub fn query(&self) -> Option<Query<'a>> {
-        let mut fields = Fields(self.body);
-        let (thread, _seconds, database_bytes) = (fields.u32()?, fields.u32()?, fields.u8()?);
+        let mut fields = Input(self.body);
+        let (thread, _seconds, database_bytes) = (fields.u32()?, fields.u32()?, fields.byte()?);
         let (_error, variables_bytes) = (fields.u16()?, fields.u16()?);
         if self.kind == kind::LOAD_QUERY {
             // The file's id, the place of its name in the text, and what duplicates lead to.
             fields.take(13)?;
         }
-        let variables = Fields(fields.take(variables_bytes.into())?);
-        let (database, _zero) = (fields.take(database_bytes.into())?, fields.u8()?);
+        let variables = Input(fields.take(variables_bytes.into())?);
+        let (database, _zero) = (fields.take(database_bytes.into())?, fields.byte()?);
         let text = fields.0;
         let mut query =
             Query { thread, database, sql_mode: 0, collation: None, databases_used: None, text };
@@ -110,22 +110,22 @@ impl<'a> Event<'a> {
 
 impl<'a> Query<'a> {
     /// They have no lengths, and those that matter here come before any that we do not know.
-    fn read_variables(&mut self, mut fields: Fields<'a>) -> Option<()> {
+    fn read_variables(&mut self, mut fields: Input<'a>) -> Option<()> {
         const TOO_MANY_DATABASES: u8 = 254;
-        while let Some(variable) = fields.u8() {
+        while let Some(variable) = fields.byte() {
             match variable {
-                1 => self.sql_mode = fields.number(8)?,
-                4 => self.collation = Fields(fields.take(6)?).u16(),
+                1 => self.sql_mode = fields.little_endian(8)?,
+                4 => self.collation = Input(fields.take(6)?).u16(),
                 12 => {
-                    let count = fields.u8().filter(|&count| count != TOO_MANY_DATABASES);
+                    let count = fields.byte().filter(|&count| count != TOO_MANY_DATABASES);
                     self.databases_used =
                         count.and_then(|count| (0..count).map(|_| fields.terminated()).collect());
                 }
                 7 | 8 => _ = fields.take(2)?,
                 0 | 3 | 10 => _ = fields.take(4)?,
                 9 => _ = fields.take(8)?,
-                5 | 6 => _ = fields.counted()?,
-                11 => _ = (fields.counted()?, fields.counted()?),
+                5 | 6 => _ = fields.prefixed(1)?,
+                11 => _ = (fields.prefixed(1)?, fields.prefixed(1)?),
                 _ => break,
             }
         }
@@ -133,19 +133,20 @@ impl<'a> Query<'a> {
     }
 }
 
-fn plain_start(mut fields: Fields<'_>) -> Option<Start> {
+fn plain_start(mut fields: Input<'_>) -> Option<Start> {
     const HAS_ORIGINAL_TIME: u64 = 1 << 55;
-    let (_flags, uuid, number) = (fields.u8()?, fields.array()?, fields.number(8)?);
+    let (_flags, uuid, number) = (fields.byte()?, fields.array()?, fields.little_endian(8)?);
     let _logical_clock = fields.take(17)?;
-    let micros = fields.number(7)?;
-    let original = if micros & HAS_ORIGINAL_TIME != 0 { Some(fields.number(7)?) } else { None };
+    let micros = fields.little_endian(7)?;
+    let original =
+        if micros & HAS_ORIGINAL_TIME != 0 { Some(fields.little_endian(7)?) } else { None };
     let gtid = Gtid::new(GtidSource::new(Uuid::from_bytes(uuid), b"")?, number)?;
     Start::new(gtid, micros & !HAS_ORIGINAL_TIME, original)
 }
 
 /// Numbered fields in rising order, of which the optional ones may be absent.
-fn tagged_start(mut fields: Fields<'_>) -> Option<Start> {
-    let (_version, _size, _last_required) = (fields.u8()?, fields.varying()?, fields.varying()?);
+fn tagged_start(mut fields: Input<'_>) -> Option<Start> {
+    let (_version, _size, _last_required) = (fields.byte()?, fields.varying()?, fields.varying()?);
     let (mut uuid, mut number, mut tag) = ([0; 16], 0, &[][..]);
     let (mut micros, mut original) = (0, None);
     while let Some(field @ ..=7) = fields.varying() {

@@ -1,4 +1,4 @@
-//! Whether a server's binlog goes on from where we are.
+//! Checks that a server's binlog continues from our position.
 //!
 //! Any server will do that has every GTID that we have passed, and still has the binlog of all its
 //! others. So a promoted replica needs nothing special.
@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::events::Start;
-
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
-use crate::source::mysql::conn::blocking_client::Asker;
+use crate::source::mysql::conn::blocking_client::BlockingClient;
 use crate::source::mysql::conn::client::{Client, Target};
 use crate::source::mysql::gtid::{BinlogPosition, GtidSet, GtidTrail};
 
@@ -64,7 +63,7 @@ pub(crate) async fn check_resumable(
         }
         let mut sources = missing.sources().map(|(source, _)| source.uuid.to_string());
         if sources.any(|uuid| uuid == target.server_uuid()) {
-            return Err(went_back(cause).into());
+            return Err(lost_own_gtids(cause).into());
         }
         let remedy = "point the connector at a server that has them, or let this one catch up; if \
                       they are lost, start afresh with `rowferry reset FILE`";
@@ -73,17 +72,17 @@ pub(crate) async fn check_resumable(
     let purged = client.purged().await?;
     match purged.without(passed) {
         lost if lost.is_empty() => Ok(purged),
-        lost => Err(never_to_come(&client.target, &lost).into()),
+        lost => Err(purged_undelivered(&client.target, &lost).into()),
     }
 }
 
 /// False for the last transaction of the run before, which comes only to show that it is the same.
-pub(crate) fn wants_rows(resumed_at: &BinlogPosition, start: &Start) -> Result<bool, Halt> {
+pub(super) fn wants_rows(resumed_at: &BinlogPosition, start: &Start) -> Result<bool, Halt> {
     let Some(last) = resumed_at.last.filter(|last| last.gtid == start.gtid) else {
         return Ok(true);
     };
     if start.original_micros != Some(last.committed_at_micros) {
-        return Err(went_back(format!(
+        return Err(lost_own_gtids(format!(
             "the server has given {} to another transaction",
             last.gtid
         )));
@@ -91,8 +90,8 @@ pub(crate) fn wants_rows(resumed_at: &BinlogPosition, start: &Start) -> Result<b
     Ok(resumed_at.prepared.values().any(|prepared| prepared.gtid == start.gtid))
 }
 
-/// The server's own GTIDs never come back to it: it gives them to whatever commits next.
-fn went_back(cause: String) -> Halt {
+/// A server that has lost its own GTIDs cannot catch up: it reuses them for whatever commits next.
+fn lost_own_gtids(cause: String) -> Halt {
     Halt::new(
         HaltCode::GtidsMissing,
         format!("{cause}, as after a power cut or a restore"),
@@ -115,9 +114,9 @@ impl PurgeWatch {
     }
 
     /// `is_idle` says that the server has nothing more to send.
-    pub fn look(
+    pub fn check(
         &mut self,
-        asker: &mut Asker,
+        catalog: &mut BlockingClient,
         trail: &SharedTrail,
         is_idle: bool,
     ) -> Result<(), Fault> {
@@ -128,13 +127,13 @@ impl PurgeWatch {
         match &self.awaited {
             Some((purged, executed)) if !passed.contains_all(purged) => {
                 if is_idle || !executed.contains_all(&passed) {
-                    let lost = never_to_come(&asker.client.target, &purged.without(&passed));
+                    let lost = purged_undelivered(&catalog.client.target, &purged.without(&passed));
                     return Err(Fault::Retriable(lost));
                 }
             }
             _ => {
-                let (purged, executed) = asker
-                    .ask(async |client| Ok((client.purged().await?, client.executed().await?)))?;
+                let (purged, executed) = catalog
+                    .query(async |client| Ok((client.purged().await?, client.executed().await?)))?;
                 self.awaited = Some((purged, executed));
                 self.due = Instant::now() + WATCH_INTERVAL;
             }
@@ -143,7 +142,7 @@ impl PurgeWatch {
     }
 }
 
-fn never_to_come(target: &Target, lost: &GtidSet) -> Halt {
+fn purged_undelivered(target: &Target, lost: &GtidSet) -> Halt {
     Halt::new(
         HaltCode::GtidsPurged,
         format!(

@@ -1,13 +1,13 @@
 //! The change stream: from the binlog's bytes to the engine's events.
 
-pub(crate) mod ddl_effects;
-pub(crate) mod decoder;
-pub(crate) mod dump;
-pub(crate) mod events;
-pub(crate) mod framing;
-pub(crate) mod history;
-pub(crate) mod packets;
-pub(crate) mod sequencer;
-pub(crate) mod stream;
-pub(crate) mod tables;
-pub(crate) mod transaction_buffer;
+mod ddl_effects;
+pub(super) mod decoder;
+pub(super) mod dump;
+pub(super) mod events;
+pub(super) mod framing;
+pub(super) mod history;
+pub(super) mod packets;
+pub(super) mod sequencer;
+pub(super) mod stream;
+pub(super) mod tables;
+mod transaction_buffer;

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read};
 const PART_BYTES: usize = 0xFF_FFFF;
 
 /// The kind of every error of the connection itself, which no error in its content has.
-pub(crate) const LOST: ErrorKind = ErrorKind::ConnectionAborted;
+pub(super) const LOST: ErrorKind = ErrorKind::ConnectionAborted;
 
 /// Reading gives the current packet, and then nothing until the next is begun.
 pub(crate) struct Packets<T> {

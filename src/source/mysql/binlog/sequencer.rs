@@ -1,11 +1,13 @@
 //! Gives each ended transaction its position, and sends what it committed.
+//!
+//! A position is a count of GTIDs, as the engine needs only an order.
 
 use std::collections::HashMap;
 
 use super::decoder::{Ended, Ending};
 use super::events::Start;
 use super::history::SharedTrail;
-use super::transaction_buffer::{MEMORY_BYTES, Work};
+use super::transaction_buffer::{MEMORY_BYTES, TransactionBuffer};
 use crate::model::{
     Effect, Fault, Halt, HaltCode, Position, Reach, StreamEvent, Transaction, Unlogged,
 };
@@ -15,7 +17,7 @@ use crate::source::mysql::gtid::{PreparedXa, XaStep};
 pub(crate) struct Sequencer {
     pub trail: SharedTrail,
     pub batcher: EventBatcher,
-    prepared: HashMap<String, Work>,
+    prepared: HashMap<String, TransactionBuffer>,
     prepared_bytes: usize,
 }
 
@@ -29,11 +31,11 @@ impl Sequencer {
         self.settle(ended).map_err(|fault| fault.at(format_args!("in transaction {gtid}")))
     }
 
-    fn settle(&mut self, Ended { start, mut work, ending }: Ended) -> Result<(), Fault> {
+    fn settle(&mut self, Ended { start, mut buffer, ending }: Ended) -> Result<(), Fault> {
         let xa = match &ending {
             Ending::Commit | Ending::Rollback => None,
             Ending::Prepare(name) => {
-                Some(XaStep::Prepare { name: name.clone(), matters: !work.is_empty() })
+                Some(XaStep::Prepare { name: name.clone(), matters: !buffer.is_empty() })
             }
             Ending::CommitPrepared(name) | Ending::RollbackPrepared(name) => {
                 Some(XaStep::End { name: name.clone() })
@@ -48,30 +50,35 @@ impl Sequencer {
             // A start asks for the prepared transactions again, and for the last one.
             return match (ending, known) {
                 (Ending::Prepare(name), Some(known)) if known.gtid == start.gtid => {
-                    Ok(self.keep(name, work)?)
+                    Ok(self.keep(name, buffer)?)
                 }
                 _ => Ok(()),
             };
         };
         let committed = match ending {
-            Ending::Commit => Some(work),
-            Ending::Rollback => Some(work.rolled_back()),
-            Ending::Prepare(name) => self.keep(name, work).map(|()| None)?,
+            Ending::Commit => Some(buffer),
+            Ending::Rollback => Some(buffer.rolled_back()),
+            Ending::Prepare(name) => self.keep(name, buffer).map(|()| None)?,
             Ending::RollbackPrepared(name) => self.take(&name).and(None),
             Ending::CommitPrepared(name) => match self.take(&name) {
                 Some(prepared) => Some(prepared),
                 None => {
-                    work.unlogged.extend(unread_commit(known)?);
-                    Some(work)
+                    buffer.unlogged.extend(unread_commit(known)?);
+                    Some(buffer)
                 }
             },
         };
-        self.send(&start, position, committed.filter(|work| !work.is_empty()))
+        self.send(&start, position, committed.filter(|buffer| !buffer.is_empty()))
     }
 
-    fn send(&mut self, start: &Start, commit: Position, work: Option<Work>) -> Result<(), Fault> {
+    fn send(
+        &mut self,
+        start: &Start,
+        commit: Position,
+        buffer: Option<TransactionBuffer>,
+    ) -> Result<(), Fault> {
         let end = Position::count(commit.offset + 1);
-        let Some(work) = work else { return self.batcher.skip_to(end) };
+        let Some(buffer) = buffer else { return self.batcher.skip_to(end) };
         self.batcher.push(StreamEvent::Begin(Transaction {
             id: commit.offset,
             // Only PostgreSQL's records show it, but zero stands for no transaction.
@@ -79,22 +86,24 @@ impl Sequencer {
             commit,
             committed_at_micros: start.committed_at_micros,
         }))?;
-        work.send(start.gtid, commit, &mut self.batcher)?;
+        buffer.send(start.gtid, commit, &mut self.batcher)?;
         self.batcher.push(StreamEvent::Commit { end })
     }
 
-    fn keep(&mut self, name: String, mut work: Work) -> Result<(), Halt> {
+    fn keep(&mut self, name: String, mut buffer: TransactionBuffer) -> Result<(), Halt> {
         self.take(&name);
-        if self.prepared_bytes + work.held.memory_bytes() > MEMORY_BYTES {
-            work.held.write_out()?;
+        if self.prepared_bytes + buffer.held.memory_bytes() > MEMORY_BYTES {
+            buffer.held.write_out()?;
         }
-        self.prepared_bytes += work.held.memory_bytes();
-        self.prepared.insert(name, work);
+        self.prepared_bytes += buffer.held.memory_bytes();
+        self.prepared.insert(name, buffer);
         Ok(())
     }
 
-    fn take(&mut self, name: &str) -> Option<Work> {
-        self.prepared.remove(name).inspect(|work| self.prepared_bytes -= work.held.memory_bytes())
+    fn take(&mut self, name: &str) -> Option<TransactionBuffer> {
+        self.prepared
+            .remove(name)
+            .inspect(|buffer| self.prepared_bytes -= buffer.held.memory_bytes())
     }
 }
 

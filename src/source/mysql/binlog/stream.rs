@@ -48,8 +48,8 @@ impl Stream {
         let is_drained = socket.is_drained();
         if socket.take_has_waited() || is_drained {
             self.sequencer.batcher.flush()?;
-            let asker = &mut self.decoder.tables.asker;
-            watch.look(asker, &self.sequencer.trail, is_heartbeat && is_drained)?;
+            let catalog = &mut self.decoder.tables.catalog;
+            watch.check(catalog, &self.sequencer.trail, is_heartbeat && is_drained)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What the stream knows of the tables that it meets.
+//! Caches the table maps, schemas, privileges and foreign keys of the tables in the binlog.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
@@ -13,7 +13,7 @@ use crate::model::{Blocker, ChangedRows, Fault, Table, TableName};
 use crate::source::mysql::catalog::access;
 use crate::source::mysql::catalog::cascades::{Cascades, Write};
 use crate::source::mysql::catalog::server::{NameCase, Server};
-use crate::source::mysql::conn::blocking_client::Asker;
+use crate::source::mysql::conn::blocking_client::BlockingClient;
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::values::{self, RowDecoder, RowsKind, TableMap};
 
@@ -24,11 +24,11 @@ const MAPS_BYTES_MAX: usize = 4 << 20;
 /// DDL is in the log before the catalog shows it, so foreign keys are read once more after this.
 const CATALOG_DELAY: Duration = Duration::from_secs(5);
 /// For a privilege that is taken away outside the log.
-const ACCESS_LOOK_INTERVAL: Duration = Duration::from_secs(600);
+const ACCESS_CHECK_INTERVAL: Duration = Duration::from_secs(600);
 
 pub(crate) struct Tables {
     pub config: Arc<ConnectorConfig>,
-    pub asker: Asker,
+    pub catalog: BlockingClient,
     name_case: NameCase,
     maps: HashMap<Box<[u8]>, Rc<Mapped>>,
     maps_bytes: usize,
@@ -66,14 +66,14 @@ impl Mapped {
 impl Tables {
     pub fn new(
         config: Arc<ConnectorConfig>,
-        asker: Asker,
+        catalog: BlockingClient,
         server: &Server,
         accepted: Vec<Table>,
     ) -> Self {
         let shapes = accepted.into_iter().map(|table| (table.name.clone(), Arc::new(table)));
         Self {
             config,
-            asker,
+            catalog,
             name_case: server.name_case,
             maps: HashMap::default(),
             maps_bytes: 0,
@@ -116,7 +116,7 @@ impl Tables {
         if let Some(decoder) = mapped.decoder.get() {
             return Ok(decoder);
         }
-        let decoder = self.asker.ask(async |client| mapped.map.resolve(client).await)?;
+        let decoder = self.catalog.query(async |client| mapped.map.resolve(client).await)?;
         if mapped.is_captured {
             self.shapes.insert(mapped.name().clone(), decoder.table.clone());
         }
@@ -128,11 +128,11 @@ impl Tables {
         let mut access = mapped.access.borrow_mut();
         let is_known = match &*access {
             Access::Unknown => false,
-            Access::Granted(since) => since.elapsed() < ACCESS_LOOK_INTERVAL,
+            Access::Granted(since) => since.elapsed() < ACCESS_CHECK_INTERVAL,
             Access::Denied(executed) => executed.contains(gtid),
         };
         if !is_known {
-            *access = self.asker.ask(async |client| {
+            *access = self.catalog.query(async |client| {
                 let executed = client.executed().await?;
                 let may_read = access::may_read(client, mapped.name(), mapped.map.width()).await?;
                 Ok(if may_read {
@@ -143,7 +143,7 @@ impl Tables {
             })?;
         }
         let is_denied = matches!(*access, Access::Denied(_));
-        Ok(is_denied.then(|| access::blocker(&self.asker.client, mapped.name())))
+        Ok(is_denied.then(|| access::blocker(&self.catalog.client, mapped.name())))
     }
 
     /// A statement may have changed the user's privileges.
@@ -156,7 +156,7 @@ impl Tables {
         if let Some(shape) = self.shapes.get(name) {
             return Ok(Some(shape.clone()));
         }
-        let described = self.asker.ask(async |client| values::describe(client, name).await)?;
+        let described = self.catalog.query(async |client| values::describe(client, name).await)?;
         Ok(described.map(|description| description.table))
     }
 
@@ -168,7 +168,7 @@ impl Tables {
     }
 
     /// A name from a statement, as table maps and the catalog spell it.
-    pub fn spelled(&self, name: &TableName) -> TableName {
+    pub fn normalized(&self, name: &TableName) -> TableName {
         let lower = |name: &TableName| {
             TableName::new(name.schema.to_lowercase(), name.table.to_lowercase())
         };
@@ -182,7 +182,7 @@ impl Tables {
         }
     }
 
-    pub fn spelled_database(&self, name: &str) -> String {
+    pub fn normalized_database(&self, name: &str) -> String {
         let is_same = |known: &&String| known.to_lowercase() == name.to_lowercase();
         match self.name_case {
             NameCase::Exact => name.to_owned(),
@@ -202,7 +202,7 @@ impl Tables {
     ) -> Result<Vec<TableName>, Fault> {
         let Some(cascades) = &mut self.cascades else { return Ok(Vec::new()) };
         if self.cascades_due.pop_if(|due| *due <= Instant::now()).is_some() {
-            *cascades = self.asker.ask(Cascades::load)?;
+            *cascades = self.catalog.query(Cascades::load)?;
         }
         Ok(cascades.reached_by(table, write).into_iter().cloned().collect())
     }

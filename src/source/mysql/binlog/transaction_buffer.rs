@@ -1,4 +1,5 @@
-//! What a transaction has done, kept until its end says whether it counts.
+//! Buffers a transaction's events, on disk if it is large, until it commits or rolls back. So a
+//! halt, too, comes before any of them is sent.
 //!
 //! The binlog can hold rows that never came to be: those of a prepared XA transaction, and, where
 //! a rollback could not undo everything, those that it did undo.
@@ -15,18 +16,18 @@ use crate::model::{
     StreamEvent, Table, TableName, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
-use crate::source::mysql::conn::fields::Fields;
+use crate::source::mysql::conn::input::Input;
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::values::{RowDecoder, RowsKind};
 use crate::source::spill::{Spill, SpillArea};
 
 /// What the open transaction may keep in memory, and so may the prepared ones together.
-pub(crate) const MEMORY_BYTES: usize = 4 << 20;
+pub(super) const MEMORY_BYTES: usize = 4 << 20;
 /// Starts a held record in place of an event's kind.
 const SAVEPOINT: u8 = 0;
 const NO_SAVEPOINT: u64 = u64::MAX;
 
-pub(crate) struct Work {
+pub(crate) struct TransactionBuffer {
     file: Arc<str>,
     /// The session, server and offset of its first statement.
     pub origin: Origin,
@@ -53,7 +54,7 @@ pub(crate) struct Origin {
     pub offset: u32,
 }
 
-impl Work {
+impl TransactionBuffer {
     pub fn new(file: Arc<str>, area: &SpillArea) -> Self {
         Self {
             file,
@@ -119,8 +120,9 @@ impl Work {
         let mut buffer = Vec::new();
         while self.last_savepoint != NO_SAVEPOINT {
             let mut end = self.last_savepoint;
-            let mut record = Fields(self.held.read(&mut end, &mut buffer)?);
-            let earlier = record.u8().and_then(|_| record.number(8)).ok_or_else(damaged)?;
+            let mut record = Input(self.held.read(&mut end, &mut buffer)?);
+            let earlier =
+                record.byte().and_then(|_| record.little_endian(8)).ok_or_else(damaged)?;
             if record.0 == name.as_bytes() {
                 self.held.truncate(end);
                 return Ok(true);
@@ -180,10 +182,10 @@ impl Work {
         }
         let (mut next, mut buffer, mut changes) = (0, Vec::new(), Vec::new());
         while next < self.held.end() {
-            let mut record = Fields(self.held.read(&mut next, &mut buffer)?);
-            let Some(kind) = record.u8().and_then(RowsKind::of) else { continue };
+            let mut record = Input(self.held.read(&mut next, &mut buffer)?);
+            let Some(kind) = record.byte().and_then(RowsKind::of) else { continue };
             let event = place(record.u32().ok_or_else(damaged)?);
-            let index = record.number(8).and_then(|index| usize::try_from(index).ok());
+            let index = record.little_endian(8).and_then(|index| usize::try_from(index).ok());
             let (mapped, decoder) =
                 index.and_then(|index| self.tables.get(index)).ok_or_else(damaged)?;
             decoder.rows(kind, record.0, &mut changes)?;

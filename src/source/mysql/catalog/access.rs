@@ -1,4 +1,4 @@
-//! Whether the user may read a table. The binlog has every table's rows, whatever its privileges.
+//! Checks that the user may read a table. The binlog has every table's rows, whatever its privileges.
 
 use crate::model::{Blocker, Fault, TableName};
 use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError};

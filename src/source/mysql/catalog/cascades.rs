@@ -1,4 +1,4 @@
-//! Foreign keys that change other rows by themselves. InnoDB does that beneath the binlog.
+//! Finds the foreign keys that cascade. InnoDB applies those without writing to the binlog.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -69,6 +69,7 @@ impl Discoverer {
         Ok(Discovery { tables, uncaptured, listings, newest_table: 0, head })
     }
 
+    /// Has the next discovery list every table's columns, as a first one does.
     pub fn forget(&self) {
         self.estimates.lock().unwrap_or_else(PoisonError::into_inner).clear();
         self.excluded().clear();

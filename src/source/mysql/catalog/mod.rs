@@ -1,8 +1,8 @@
 //! What the server says of itself and its tables, and which of them are captured.
 
-pub(crate) mod access;
-pub(crate) mod cascades;
-pub(crate) mod discovery;
-pub(crate) mod retention;
-pub(crate) mod server;
-pub(crate) mod watermarks;
+pub(super) mod access;
+pub(super) mod cascades;
+pub(super) mod discovery;
+pub(super) mod retention;
+pub(super) mod server;
+pub(super) mod watermarks;

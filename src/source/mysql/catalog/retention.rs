@@ -1,4 +1,4 @@
-//! For how long the server keeps its binlog, which it does by age, whoever has read it.
+//! Reads how long the server keeps its binlog. It purges by age, whoever has read it.
 
 use std::collections::HashMap;
 

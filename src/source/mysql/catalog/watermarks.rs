@@ -1,4 +1,5 @@
-//! What a read is sure to see, and the position by which all that it may see has committed.
+//! A read's watermarks: what it is sure to see, and the position by which all that it may see has
+//! committed.
 //!
 //! MySQL does not say which transactions a snapshot has. But it commits them in binlog order, one
 //! group at a time, and each goes through these steps:
@@ -20,9 +21,9 @@ use crate::source::mysql::conn::pool::Pool;
 use crate::source::mysql::conn::sql;
 
 const SETTLE_PAUSE: Duration = Duration::from_millis(1);
-const SETTLE_PATIENCE: Duration = Duration::from_secs(2);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The application's writes to the table wait meanwhile.
-const SETTLE_PATIENCE_UNDER_LOCK: Duration = Duration::from_millis(200);
+const SETTLE_TIMEOUT_UNDER_LOCK: Duration = Duration::from_millis(200);
 const QUIET_TRIES: usize = 20;
 
 /// The transactions below `position`.
@@ -42,10 +43,10 @@ pub(crate) async fn probe(client: &mut Client) -> QueryResult<Probe> {
 /// Every transaction that is visible now commits before this position. `None` if a commit has been
 /// under way for too long to tell, as when it waits for a semisynchronous replica.
 pub(crate) async fn high(client: &mut Client) -> QueryResult<Option<Position>> {
-    settle(client, SETTLE_PATIENCE).await
+    settle(client, SETTLE_TIMEOUT).await
 }
 
-async fn settle(client: &mut Client, patience: Duration) -> QueryResult<Option<Position>> {
+async fn settle(client: &mut Client, timeout: Duration) -> QueryResult<Option<Position>> {
     let (started, mut first) = (Instant::now(), None);
     loop {
         // In this order, or a transaction could slip from one set to the other unseen.
@@ -54,7 +55,7 @@ async fn settle(client: &mut Client, patience: Duration) -> QueryResult<Option<P
         // A busy server always owns some GTID, but groups end in turn, each all at once.
         if !is_committing || executed > *first.get_or_insert(executed) {
             return Ok(Some(executed));
-        } else if started.elapsed() >= patience {
+        } else if started.elapsed() >= timeout {
             return Ok(None);
         }
         tokio::time::sleep(SETTLE_PAUSE.max(started.elapsed() / 4)).await;
@@ -113,7 +114,7 @@ impl ReadLock {
         table: &TableName,
     ) -> QueryResult<Option<Position>> {
         begin_with_snapshot(client, table).await?;
-        settle(&mut self.0, SETTLE_PATIENCE_UNDER_LOCK).await
+        settle(&mut self.0, SETTLE_TIMEOUT_UNDER_LOCK).await
     }
 
     /// Fails if the lock was lost with its connection, and so cannot vouch for the read.

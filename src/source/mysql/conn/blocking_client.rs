@@ -1,4 +1,4 @@
-//! The query connection of the stream's thread.
+//! Runs catalog queries from the binlog's thread, which blocks.
 
 use std::time::Duration;
 
@@ -7,21 +7,21 @@ use crate::model::Fault;
 use crate::source::driver::blocking::Waiter;
 
 /// Its queries take no table's lock, so one that takes this long is not going to be answered.
-const PATIENCE: Duration = Duration::from_secs(120);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(crate) struct Asker {
+pub(crate) struct BlockingClient {
     pub client: Client,
     pub waiter: Waiter<Fault>,
 }
 
-impl Asker {
-    pub fn ask<T>(
+impl BlockingClient {
+    pub fn query<T>(
         &mut self,
-        question: impl AsyncFnOnce(&mut Client) -> Result<T, Fault>,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let client = &mut self.client;
         self.waiter.wait(async {
-            let answer = tokio::time::timeout(PATIENCE, question(client)).await;
+            let answer = tokio::time::timeout(QUERY_TIMEOUT, work(client)).await;
             answer.map_err(|_| client.target.unreachable("it does not answer"))?
         })
     }

@@ -13,7 +13,7 @@ use mysql_common::row::RowDeserializer;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::fields::Fields;
+use super::input::Input;
 use super::socket::Socket;
 pub(crate) use super::target::Target;
 use crate::model::{Fault, Halt};
@@ -61,7 +61,7 @@ pub(crate) type QueryResult<T> = Result<T, QueryError>;
 impl QueryError {
     /// `packet` is an error packet, after its first byte.
     pub fn parse(packet: &[u8], classify: impl FnOnce(u16, &str) -> Fault) -> Option<Self> {
-        let mut fields = Fields(packet);
+        let mut fields = Input(packet);
         let code = fields.u16()?;
         let state =
             if fields.0.starts_with(b"#") { &fields.take("#HY000".len())?[1..] } else { b"" };
@@ -130,14 +130,13 @@ impl Client {
     pub async fn query(&mut self, sql: &str) -> QueryResult<Arc<[Column]>> {
         self.send_command(&[&[QUERY], sql.as_bytes()].concat()).await?;
         // A statement without rows is answered with OK, which reads as a count of no columns.
-        let count =
-            Fields(self.receive().await?).packed().ok_or_else(|| self.target.malformed())?;
+        let count = Input(self.receive().await?).packed().ok_or_else(|| self.target.malformed())?;
         let columns = self.columns(count).await?;
         self.is_idle = count == 0;
         Ok(columns.into())
     }
 
-    /// The values of the next row, each as [`Fields::value`] reads it.
+    /// The values of the next row, each as [`Input::value`] reads it.
     pub async fn next_row(&mut self) -> QueryResult<Option<&[u8]>> {
         if !self.is_idle {
             // A row starts with the same byte if its first value is long.
@@ -149,9 +148,9 @@ impl Client {
     /// Has the server parse and resolve one statement, without running it.
     pub async fn prepare(&mut self, sql: &str) -> QueryResult<()> {
         self.send_command(&[&[PREPARE], sql.as_bytes()].concat()).await?;
-        let mut answer = Fields(self.receive().await?);
+        let mut answer = Input(self.receive().await?);
         let (Some(OK), Some(id), Some(columns), Some(parameters)) =
-            (answer.u8(), answer.array::<4>(), answer.u16(), answer.u16())
+            (answer.byte(), answer.array::<4>(), answer.u16(), answer.u16())
         else {
             return Err(self.target.malformed().into());
         };
@@ -164,7 +163,7 @@ impl Client {
         Ok(())
     }
 
-    async fn columns(&mut self, count: u64) -> QueryResult<Vec<Column>> {
+    async fn columns(&mut self, count: usize) -> QueryResult<Vec<Column>> {
         let mut columns = Vec::new();
         for _ in 0..count {
             let column = ParseBuf(self.receive().await?).parse(());

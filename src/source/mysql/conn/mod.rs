@@ -3,13 +3,13 @@
 //! There is one client, for queries and for the binlog. A library's would inflate a compressed
 //! transaction in memory, check no checksum, and be unable to ask by tagged GTIDs.
 
-pub(crate) mod blocking_client;
-pub(crate) mod client;
-pub(crate) mod fields;
+pub(super) mod blocking_client;
+pub(super) mod client;
+pub(super) mod input;
 mod login;
-pub(crate) mod pool;
+pub(super) mod pool;
 mod primary;
-pub(crate) mod socket;
-pub(crate) mod sql;
-pub(crate) mod target;
+pub(super) mod socket;
+pub(super) mod sql;
+pub(super) mod target;
 mod tls;

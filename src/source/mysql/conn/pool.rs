@@ -1,4 +1,4 @@
-//! Connections that can only read, and that wait for no lock longer than a second.
+//! A pool of connections that can only read, and that wait for no lock longer than a second.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};

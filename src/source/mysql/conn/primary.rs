@@ -17,8 +17,13 @@ impl Target {
         settings: &MysqlConfig,
     ) -> Result<Arc<Self>, Fault> {
         let tls = tls::load(&settings.tls)?;
-        primary_discovery::elect(Self::new(settings, &connector.name, &settings.hosts[0], tls))
-            .await
+        primary_discovery::find_primary(Self::new(
+            settings,
+            &connector.name,
+            &settings.hosts[0],
+            tls,
+        ))
+        .await
     }
 }
 
@@ -35,7 +40,7 @@ impl Candidate for Target {
         Self::new(&self.config, &self.connector, host, self.tls.clone())
     }
 
-    fn patience(&self) -> Duration {
+    fn answer_timeout(&self) -> Duration {
         self.config.connect_timeout
     }
 

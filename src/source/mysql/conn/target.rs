@@ -7,7 +7,6 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::sql;
-
 use crate::config::{Host, MysqlConfig};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::net::{TlsClient, TlsRefusal};
@@ -148,7 +147,7 @@ fn is_about_the_connection(code: u16) -> bool {
 
 /// The server's messages can quote a key, a value or a statement. Only those that speak of
 /// connections, accounts, objects and locks are passed on.
-pub(crate) fn safe_message(code: u16, message: &str) -> String {
+pub(super) fn safe_message(code: u16, message: &str) -> String {
     const SAFE: &[u16] = &[
         1044, 1045, 1049, 1130, 1142, 1143, 1146, 1205, 1213, 1227, 1251, 1381, 1412, 1524, 1698,
         1820, 1862, 3118, 3159, 3955,

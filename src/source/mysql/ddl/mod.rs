@@ -1,4 +1,4 @@
 //! Parses the statements that the binlog carries as text.
 
-pub(crate) mod statement;
-pub(crate) mod tokens;
+pub(super) mod statement;
+mod tokens;

@@ -12,10 +12,7 @@ use crate::source::mysql::values;
 /// The table is being altered, or has just been dropped. Its read will tell.
 const LATER_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, 1049, 1146];
 
-pub(crate) async fn start_plan(
-    client: &mut Client,
-    config: &ConnectorConfig,
-) -> QueryResult<StartPlan> {
+pub(crate) async fn take(client: &mut Client, config: &ConnectorConfig) -> QueryResult<StartPlan> {
     let (mut tables, mut unreadable) = (Vec::new(), Vec::new());
     let mut names = discovery::visible(client).await?;
     config.tables.check_exclusions(&Vec::from_iter(&names))?;
@@ -29,7 +26,7 @@ pub(crate) async fn start_plan(
             _ => tables.extend(values::describe(client, name).await?.map(|found| found.table)),
         }
     }
-    // One table that is closed to us does not stop the others, but all of them do.
+    // One table that we may not read does not stop the others, but all of them do.
     if let Some(blocker) = unreadable.first().filter(|_| tables.is_empty()) {
         return Err(blocker.denial().into());
     }

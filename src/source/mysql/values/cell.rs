@@ -1,11 +1,11 @@
 //! How one column's values are laid out in a rows event.
 
 use super::charset::Charset;
-use super::input::Input;
 use super::numbers::{
     append_bits, append_bytes, append_decimal, append_float, append_integer, append_vector,
 };
 use super::{json, times};
+use crate::source::mysql::conn::input::Input;
 
 pub(super) enum Cell {
     Integer {

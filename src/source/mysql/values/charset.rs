@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 
-use super::input::{Input, malformed};
 use super::numbers::append_hex;
 use crate::model::Fault;
 use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::input::{Input, malformed};
 
 /// Stands before bytes that are no character. It is not UTF-8, so the value halts if it is ever
 /// encoded, and not if its column is left out.

@@ -16,7 +16,7 @@ mod charset;
 mod defaults;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod input;
+
 mod json;
 mod literal;
 mod metadata;

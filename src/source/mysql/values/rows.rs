@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::cell::Cell;
-use super::input::{Bitmap, Input, malformed};
 use super::json;
 use crate::model::{ChangedRows, Halt, HaltCode, OldRow, Row, Table, Value};
+use crate::source::mysql::conn::input::{Bitmap, Input, malformed};
 
 /// The one bit of an image's `binlog_row_value_options`.
 const PARTIAL_JSON: usize = 1;
@@ -43,7 +43,7 @@ pub(in crate::source::mysql) struct RowDecoder {
     cells: Vec<Cell>,
 }
 
-enum LastError {
+enum RowError {
     Event,
     Value { column: usize },
     ColumnsMissing,
@@ -93,9 +93,9 @@ impl RowDecoder {
         kind: RowsKind,
         mut input: Input<'_>,
         out: &mut Vec<u8>,
-    ) -> Result<Vec<Range<usize>>, LastError> {
-        if !self.read_header(kind, &mut input).ok_or(LastError::Event)? {
-            return Err(LastError::ColumnsMissing);
+    ) -> Result<Vec<Range<usize>>, RowError> {
+        if !self.read_header(kind, &mut input).ok_or(RowError::Event)? {
+            return Err(RowError::ColumnsMissing);
         }
         let mut images = Vec::new();
         let mut edits = (kind == RowsKind::PartialUpdate).then(Edits::default);
@@ -105,9 +105,9 @@ impl RowDecoder {
                 edits.edited = match input.packed() {
                     Some(0) => Some(Bitmap::default()),
                     Some(PARTIAL_JSON) => {
-                        Some(input.bitmap(edits.bases.len()).ok_or(LastError::Event)?)
+                        Some(input.bitmap(edits.bases.len()).ok_or(RowError::Event)?)
                     }
-                    _ => return Err(LastError::Event),
+                    _ => return Err(RowError::Event),
                 };
             }
             if kind.has_two_images() {
@@ -140,8 +140,8 @@ impl RowDecoder {
         input: &mut Input<'a>,
         mut edits: Option<&mut Edits<'a>>,
         out: &mut Vec<u8>,
-    ) -> Result<Range<usize>, LastError> {
-        let nulls = input.bitmap(self.cells.len()).ok_or(LastError::Event)?;
+    ) -> Result<Range<usize>, RowError> {
+        let nulls = input.bitmap(self.cells.len()).ok_or(RowError::Event)?;
         let (start, mut documents) = (out.len(), 0);
         for (column, cell) in self.cells.iter().enumerate() {
             let is_null = nulls.has(column);
@@ -165,21 +165,21 @@ impl RowDecoder {
                 Some((base, bytes)) => json::append_edited(out, base?, input.prefixed(bytes)?),
                 None => cell.append(out, input),
             });
-            packed.ok_or(LastError::Value { column })?;
+            packed.ok_or(RowError::Value { column })?;
         }
         Ok(start..out.len())
     }
 
     #[cold]
-    fn halt(&self, last_error: LastError) -> Halt {
+    fn halt(&self, error: RowError) -> Halt {
         let name = &self.table.name;
-        match last_error {
-            LastError::Event => malformed(format_args!("rows of {name}")),
-            LastError::Value { column } => {
+        match error {
+            RowError::Event => malformed(format_args!("rows of {name}")),
+            RowError::Value { column } => {
                 let column = self.table.columns.get(column).map_or("?", |column| &column.name);
                 malformed(format_args!("a value in column {column} of {name}"))
             }
-            LastError::ColumnsMissing => Halt::new(
+            RowError::ColumnsMissing => Halt::new(
                 HaltCode::SourceSettings,
                 format!("rows of {name} were logged without all their columns"),
                 "keep binlog_row_image=FULL in every session, then start afresh with `rowferry \

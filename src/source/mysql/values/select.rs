@@ -5,11 +5,10 @@ use std::sync::Arc;
 use super::catalog::{self, Listed};
 use super::cell::append_text;
 use super::charset::Charset;
-use super::input::malformed;
 use super::numbers::{append_bits, append_bytes, append_float, append_vector, without_padding};
 use crate::model::{Column, Fault, Halt, RowPage, SqlType, Table, TableName, Value};
 use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::fields::Fields;
+use crate::source::mysql::conn::input::{Input, malformed};
 use crate::source::mysql::conn::sql;
 
 #[derive(Clone)]
@@ -95,7 +94,7 @@ impl Description {
 
     /// `row` is an answer to [`select_list`](Self::select_list) in the text protocol.
     pub fn append(&self, row: &[u8], page: &mut RowPage) -> Result<(), Halt> {
-        let mut row = Fields(row);
+        let mut row = Input(row);
         for (index, reading) in self.readings.iter().enumerate() {
             let is_read = row.value().and_then(|text| match text {
                 Some(text) => {

@@ -5,9 +5,9 @@ use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::fuzz::{decoder, events};
-use super::input::Input;
 use super::{RowsKind, json, key_literal, numbers, times};
 use crate::model::{ChangedRows, Column, Halt, HaltCode, Row, SqlType, Value};
+use crate::source::mysql::conn::input::Input;
 
 fn decode(table_map: &[u8], kind: RowsKind, event: &[u8]) -> Result<Vec<ChangedRows>, Halt> {
     let mut rows = Vec::new();

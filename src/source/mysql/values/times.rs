@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
-use super::input::Input;
 use super::numbers::digits;
+use crate::source::mysql::conn::input::Input;
 
 pub(super) const FRACTION_DIGITS_MAX: u8 = 6;
 /// In the server's packed form, the bits beneath the seconds.

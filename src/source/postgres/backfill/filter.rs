@@ -1,6 +1,6 @@
 //! A user's condition on the rows of a backfill. It must stay one expression that only reads.
 //!
-//! Three fences hold it: it cannot close the parentheses that it is put in; it calls nothing that
+//! Three checks enforce that: it cannot close the parentheses that it is put in; it calls nothing that
 //! the server marks volatile; and it runs as a prepared statement in a read-only transaction.
 
 use crate::model::TableName;
@@ -45,7 +45,7 @@ pub(crate) async fn check(
 
 impl crate::source::postgres::conn::client::QueryError {
     /// The server's reason, if this is an error that a filter can cause.
-    pub(crate) fn blame_on_filter(self) -> QueryResult<String> {
+    pub fn blame_on_filter(self) -> QueryResult<String> {
         const CLASSES: &[&str] =
             &["0A", "20", "21", "22", "25", "2F", "38", "39", "3F", "42", "54", "P0"];
         match self.answer {

@@ -9,13 +9,12 @@ use super::scan::{Done, Scan};
 use super::select::Select;
 use crate::config::ConnectorConfig;
 use crate::model::{Blocker, Fault, ReadOutcome, ReadRequest, Scope, TableName};
-use crate::source::driver::lock_waits::{self, LOOK_INTERVAL};
+use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::selection;
 use crate::source::postgres::catalog::access::Access;
 use crate::source::postgres::catalog::partitions::FAMILY;
 use crate::source::postgres::catalog::published;
 use crate::source::postgres::conn::client::{Client, QueryResult};
-
 use crate::source::postgres::conn::target::Target;
 use crate::source::postgres::conn::watermarks::Watermarks;
 use crate::source::spill::SpillArea;
@@ -117,7 +116,7 @@ impl Readers {
     /// Ends once it has cancelled the reader's statement, or cannot look any more.
     async fn cancel_when_awaited(&self, reader: i32) -> Result<(), Fault> {
         loop {
-            tokio::time::sleep(LOOK_INTERVAL).await;
+            tokio::time::sleep(CHECK_INTERVAL).await;
             let mut client = self.take().await?;
             let is_cancelled = client.value(CANCEL_IF_AWAITED, &[&reader]).await?;
             self.give_back(client);

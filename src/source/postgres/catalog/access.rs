@@ -1,4 +1,4 @@
-//! Whether the user may read all that a table's records need. No more than that is asked for.
+//! Checks that the user may read the rows and columns that a table's records need.
 
 use crate::config::ColumnRules;
 use crate::model::{Blocker, Table, TableName};

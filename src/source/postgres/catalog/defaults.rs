@@ -1,4 +1,4 @@
-//! The default that Debezium states for a column. The expression is read, never run.
+//! Works out the default that Debezium states for a column. The expression is parsed, never run.
 //!
 //! A key's schema holds its default, and a JSON key holds its schema. So even what Debezium makes
 //! of a default that is no constant decides which partition a row goes to.
@@ -11,19 +11,19 @@ const CLOCKS: [&str; 5] =
 /// `expression` is as `pg_get_expr` prints it. The result need not be a value of the type, and
 /// then the field has no default.
 pub(crate) fn stated(expression: &str, kind: &ColumnType) -> Option<String> {
-    let stand_in = stand_in(kind);
+    let fallback_value = fallback_value(kind);
     let is_enum = matches!(kind.class, TypeClass::Enum { .. });
-    if expression.starts_with("NULL::") || (stand_in.is_none() && !is_enum) {
+    if expression.starts_with("NULL::") || (fallback_value.is_none() && !is_enum) {
         None
     } else if is_call(expression) || CLOCKS.contains(&expression) {
-        stand_in.map(str::to_owned)
+        fallback_value.map(str::to_owned)
     } else {
         Some(first_literal(expression).unwrap_or_else(|| expression.to_owned()))
     }
 }
 
-/// What stands for the result of a function. `None` for a type whose defaults are left out.
-fn stand_in(kind: &ColumnType) -> Option<&'static str> {
+/// The value that Debezium states for a function's result. `None` for a type whose defaults are left out.
+fn fallback_value(kind: &ColumnType) -> Option<&'static str> {
     Some(match kind.name.as_str() {
         _ if kind.class != TypeClass::Builtin => return None,
         "bool" | "bit" | "varbit" | "int2" | "int4" | "int8" | "float4" | "float8" | "numeric" => {

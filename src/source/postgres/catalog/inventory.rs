@@ -87,7 +87,7 @@ pub(crate) struct Entry {
     pub parent: Option<u32>,
     children: Vec<u32>,
     /// The tables that are `INHERITS` children of it.
-    heirs: Vec<u32>,
+    inheritors: Vec<u32>,
     has_identity: bool,
     pub logs_whole_rows: bool,
     has_primary_key: bool,
@@ -127,7 +127,7 @@ impl Inventory {
                 attached_by: row.get::<_, Option<i64>>(12).unwrap_or_default().unsigned_abs(),
                 is_foreign: row.get(13),
                 is_owned: row.get(14),
-                heirs: row.get::<_, Option<_>>(15).unwrap_or_default(),
+                inheritors: row.get::<_, Option<_>>(15).unwrap_or_default(),
                 stored_by: row.get::<_, bool>(16).then_some("columnar storage"),
                 is_truncated: row.get(17),
             };
@@ -212,9 +212,9 @@ impl Inventory {
         self.descendants(entry, |it| &it.children).into_iter().find(|it| it.is_foreign)
     }
 
-    /// The tables that inherit from it, at any remove.
-    pub fn heirs<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
-        self.descendants(entry, |it| &it.heirs)
+    /// The tables that inherit from it, directly or not.
+    pub fn inheritors<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
+        self.descendants(entry, |it| &it.inheritors)
     }
 
     fn descendants<'a>(&'a self, entry: &'a Entry, of: fn(&Entry) -> &Vec<u32>) -> Vec<&'a Entry> {
@@ -250,8 +250,10 @@ impl Inventory {
         mut is_news: impl FnMut(u32, &ColumnListing) -> bool,
     ) -> QueryResult<Vec<ColumnListing>> {
         let mut parents = HashMap::<_, Vec<_>>::new();
-        for parent in self.0.values().filter(|it| !it.heirs.is_empty()) {
-            self.heirs(parent).iter().for_each(|it| parents.entry(it.id).or_default().push(parent));
+        for parent in self.0.values().filter(|it| !it.inheritors.is_empty()) {
+            self.inheritors(parent)
+                .iter()
+                .for_each(|it| parents.entry(it.id).or_default().push(parent));
         }
         let mut listings = BTreeMap::new();
         for entry in tables {
@@ -289,7 +291,8 @@ impl Inventory {
         line.take_while(|entry| entry.id != table.id).map(|entry| entry.attached_by).sum()
     }
 
-    pub async fn sight(
+    /// Describes each table as a discovery reports it.
+    pub async fn describe(
         &self,
         client: &mut Client,
         config: &ConnectorConfig,
@@ -304,7 +307,7 @@ impl Inventory {
         };
         let versions: HashMap<u32, _> =
             versions.iter().map(|row| (row.get(0), numbers(row))).collect();
-        let sight = |&(entry, membership): &(&Entry, Membership)| {
+        let describe = |&(entry, membership): &(&Entry, Membership)| {
             let leaves = self.leaves(entry);
             let mut partitions: Vec<_> = leaves
                 .iter()
@@ -345,6 +348,6 @@ impl Inventory {
                 rows_estimate: leaves.iter().map(|leaf| leaf.rows_estimate).sum(),
             }
         };
-        Ok(tables.iter().map(sight).collect())
+        Ok(tables.iter().map(describe).collect())
     }
 }

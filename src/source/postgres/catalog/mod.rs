@@ -1,10 +1,10 @@
 //! Tables, types, privileges and publications, as the catalog has them.
 
-pub(crate) mod access;
-pub(crate) mod defaults;
-pub(crate) mod inventory;
-pub(crate) mod partitions;
-pub(crate) mod publications;
-pub(crate) mod published;
-pub(crate) mod table;
-pub(crate) mod types;
+pub(super) mod access;
+pub(super) mod defaults;
+pub(super) mod inventory;
+pub(super) mod partitions;
+pub(super) mod publications;
+pub(super) mod published;
+pub(super) mod table;
+pub(super) mod types;

@@ -1,4 +1,4 @@
-//! A partitioned table, read one partition at a time.
+//! Looks up a table's partitions, so that it can be read one partition at a time.
 //!
 //! A statement locks each partition that it may touch, with all its indexes, and the server's lock
 //! table is small and shared with the application. `pg_partition_tree` locks them all too.
@@ -94,7 +94,7 @@ pub(super) const IS_IDENTITY: &str =
 
 /// The columns that identify a row in every one of the partitions, if a publication sends their
 /// updates and deletes under the table's name. Those carry nothing else.
-pub(crate) async fn common_key(
+pub(super) async fn common_key(
     client: &mut Client,
     table: u32,
     publications: &[String],

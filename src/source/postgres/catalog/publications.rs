@@ -5,12 +5,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::source::postgres::conn::target::START_AFRESH;
-
 use crate::model::{Halt, HaltCode, TableName};
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::target::START_AFRESH;
 
 /// Changing a publication waits for a vacuum or an index build, though it holds up no write.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '5s'";

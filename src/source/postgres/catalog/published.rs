@@ -1,4 +1,4 @@
-//! A table as our publications show it, which is all that a backfill may show of it.
+//! A table with the column list and row filter of our publications, which a backfill must keep to.
 
 use std::sync::Arc;
 
@@ -84,7 +84,7 @@ pub(crate) async fn find(client: &mut Client, name: &TableName) -> QueryResult<O
 }
 
 /// A table as a publication that we create would show it.
-pub(crate) async fn foresee(
+pub(crate) async fn as_if_published(
     client: &mut Client,
     name: &TableName,
     id: u32,

@@ -1,4 +1,4 @@
-//! From the catalog's type ids to [`ColumnType`].
+//! Resolves the catalog's type ids to [`ColumnType`]s.
 
 use crate::model::{ColumnType, TypeClass};
 use crate::source::postgres::conn::client::{Client, QueryResult};

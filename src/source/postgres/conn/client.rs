@@ -69,7 +69,7 @@ impl Client {
     pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
         let (first, second) = Encryption::attempts(target.config.tls.mode);
         let mut client = match (Self::attempt(target, first).await, second) {
-            (Err(failure @ Failure::TurnedAway(_)), Some(second)) => {
+            (Err(failure @ Failure::Rejected(_)), Some(second)) => {
                 Self::attempt(target, second).await.map_err(|next| failure.or(next))?
             }
             (outcome, _) => outcome?,

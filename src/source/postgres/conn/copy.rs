@@ -1,4 +1,4 @@
-//! Rows out of `COPY`'s text format, whose values are the same text that the stream carries.
+//! Parses rows from `COPY`'s text format, whose values are the same text that the stream carries.
 
 use std::pin::Pin;
 

@@ -26,7 +26,7 @@ impl Wire {
     pub fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
         let (first, second) = Encryption::attempts(target.config.tls.mode);
         let mut wire = match (Self::attempt(target, first), second) {
-            (Err(failure @ Failure::TurnedAway(_)), Some(second)) => {
+            (Err(failure @ Failure::Rejected(_)), Some(second)) => {
                 Self::attempt(target, second).map_err(|next| failure.or(next))?
             }
             (outcome, _) => outcome?,
@@ -47,7 +47,7 @@ impl Wire {
         let mut wire = Self::new(target, socket);
         match wire.log_in(target, end_point) {
             Ok(()) => Ok(wire),
-            Err(fault) if wire.was_turned_away => Err(Failure::TurnedAway(fault)),
+            Err(fault) if wire.was_rejected => Err(Failure::Rejected(fault)),
             Err(fault) => Err(Failure::Other(fault)),
         }
     }

@@ -32,7 +32,7 @@ const TIMEOUTS: Settings = &[
 
 /// Our own statements must not wait for a synchronous standby, and must page by index. The catalog
 /// is read for every chunk, and to plan that each time would cost a sixth of the chunk.
-pub(crate) const FOR_QUERIES: Settings = &[
+pub(super) const FOR_QUERIES: Settings = &[
     ("synchronous_commit", "local"),
     ("enable_sort", "off"),
     ("jit", "off"),
@@ -52,7 +52,7 @@ pub(crate) fn pin(more: Settings) -> String {
 }
 
 /// A query for the names of those that do not hold, for [`check`].
-pub(crate) fn unpinned(more: Settings) -> String {
+pub(super) fn unpinned(more: Settings) -> String {
     let differing = format!("{} WHERE NOT starts_with(setting, wanted)", joined(more));
     format!("SELECT coalesce(string_agg(name, ', '), '') FROM {differing}")
 }
@@ -69,6 +69,6 @@ pub(crate) fn check(target: &Target, unpinned: &str) -> Result<(), Halt> {
 }
 
 /// For a transaction that reads rows, which a pooler could give to another session.
-pub(crate) fn pin_locally() -> String {
+pub(super) fn pin_locally() -> String {
     FOR_VALUES.iter().map(|(name, value)| format!("SET LOCAL {name} = '{value}'; ")).collect()
 }

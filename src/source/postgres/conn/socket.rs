@@ -138,7 +138,7 @@ impl Write for BufferedTcp {
     }
 }
 
-pub(crate) fn is_timeout(error: &io::Error) -> bool {
+pub(super) fn is_timeout(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
 }
 

@@ -14,7 +14,7 @@ pub(crate) const START_AFRESH: &str =
     "changes have been missed, so start afresh with `rowferry reset FILE`";
 
 /// Tells a server from its standbys, which have its system identifier, and from itself before a restart.
-pub(crate) const SERVER_STARTED: &str =
+pub(super) const SERVER_STARTED: &str =
     "(extract(epoch FROM pg_catalog.pg_postmaster_start_time()) * 1e6)::int8";
 
 /// One is made for each attempt, all of whose connections must reach the same server.
@@ -135,7 +135,7 @@ impl fmt::Display for Target {
 
 /// The server's messages can quote a key, a value or a statement. Only those of the classes that
 /// speak of connections, privileges, objects and resources are passed on.
-pub(crate) fn safe_message(code: &str, message: &str) -> String {
+pub(super) fn safe_message(code: &str, message: &str) -> String {
     const CLASSES: &[&str] = &["08", "25", "28", "3D", "3F", "40", "53", "55", "57", "58"];
     const CODES: &[&str] = &["42501", "42703", "42704", "42710", "42883", "42P01"];
     if CODES.contains(&code) || CLASSES.iter().any(|class| code.starts_with(class)) {

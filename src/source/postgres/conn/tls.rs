@@ -38,20 +38,20 @@ impl Encryption {
 /// Why an attempt failed.
 pub(crate) enum Failure {
     /// By `pg_hba.conf` or in the handshake, where an attempt of the other kind may be let in.
-    TurnedAway(Fault),
+    Rejected(Fault),
     Other(Fault),
 }
 
 impl Failure {
     /// For an error that the server sent.
     pub fn answered(code: &str, fault: Fault) -> Self {
-        if code == "28000" { Self::TurnedAway(fault) } else { Self::Other(fault) }
+        if code == "28000" { Self::Rejected(fault) } else { Self::Other(fault) }
     }
 
     /// Of this failure and that of the next attempt, the one that says more.
     pub fn or(self, next: Self) -> Fault {
         match next {
-            Self::TurnedAway(_) => self.into(),
+            Self::Rejected(_) => self.into(),
             Self::Other(fault) => fault,
         }
     }
@@ -65,7 +65,7 @@ impl From<Fault> for Failure {
 
 impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
-        let (Failure::TurnedAway(fault) | Failure::Other(fault)) = failure;
+        let (Failure::Rejected(fault) | Failure::Other(fault)) = failure;
         fault
     }
 }
@@ -84,7 +84,7 @@ impl Target {
         match TlsRefusal::of(&error) {
             Some(refusal) => {
                 let identity = "database.sslcert and database.sslkey";
-                Failure::TurnedAway(refusal.halt(&server, "database.sslrootcert", identity).into())
+                Failure::Rejected(refusal.halt(&server, "database.sslrootcert", identity).into())
             }
             None => self.unreachable(error).into(),
         }

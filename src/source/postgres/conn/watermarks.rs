@@ -1,4 +1,5 @@
-//! Snapshots, and the place in the log by which all that a snapshot sees has committed.
+//! Takes snapshots, each with its high watermark: the position by which all that it sees has
+//! committed.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -11,7 +12,7 @@ const PAGE_HEADER_BYTES: u64 = 24;
 const SEGMENT_HEADER_BYTES: u64 = 40;
 
 /// The flush position is no bound: with `synchronous_commit=off` a commit is visible before it.
-const LOOK: &str = "
+const SERVER_STATE: &str = "
     SELECT standby, pg_catalog.pg_snapshot_xmax(snapshot)::text::int8,
            array(SELECT xid::text::int8 FROM pg_catalog.pg_snapshot_xip(snapshot) xid),
            CASE WHEN standby THEN pg_catalog.pg_last_wal_replay_lsn() ELSE pg_catalog.pg_current_wal_insert_lsn() END::text,
@@ -32,10 +33,11 @@ struct Latest {
     high: Position,
     /// The highest watermark that a chunk waits for, as it stood at the last probe.
     awaited: Position,
-    nudged: Position,
+    /// The watermark for which the server was last made to flush its log.
+    flush_forced_for: Position,
 }
 
-struct Look {
+struct ServerState {
     snapshot: Snapshot,
     /// The insert position, or on a standby the replay position.
     end: Position,
@@ -68,13 +70,14 @@ impl Watermarks {
     /// Also says whether the view is exact. If not, the transaction may see more than its snapshot
     /// says, but nothing past its high watermark.
     pub async fn begin(&self, client: &mut Client, lock: &str) -> QueryResult<(View, bool)> {
-        let before = if self.standby { Some(self.look(client).await?) } else { None };
+        let before = if self.standby { Some(self.server_state(client).await?) } else { None };
         let begin = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '10ms'; {}{lock}",
             session::pin_locally()
         );
         client.execute(&begin).await?;
-        let Look { snapshot, end, stored, at_micros: taken_at_micros } = self.look(client).await?;
+        let ServerState { snapshot, end, stored, at_micros: taken_at_micros } =
+            self.server_state(client).await?;
         if let Some(before) = before {
             // A commit is visible a moment before the replay position passes it.
             let high = if stored > end { Position::new(end.offset + 1) } else { end };
@@ -93,31 +96,31 @@ impl Watermarks {
     }
 
     pub async fn probe(&self, client: &mut Client) -> QueryResult<Probe> {
-        let look = self.look(client).await?;
+        let server_state = self.server_state(client).await?;
         if self.standby {
-            return Ok(Probe { snapshot: look.snapshot, head: look.end });
+            return Ok(Probe { snapshot: server_state.snapshot, head: server_state.end });
         }
-        if self.is_stuck(look.stored) {
+        if self.is_stuck(server_state.stored) {
             // The stream carries only flushed log, and an idle server leaves its last page unflushed
             // for up to 15 s. An empty transaction that has an id makes it flush, and changes no row.
             client.execute("SELECT pg_catalog.pg_current_xact_id()").await?;
         }
-        Ok(Probe { snapshot: look.snapshot, head: look.stored })
+        Ok(Probe { snapshot: server_state.snapshot, head: server_state.stored })
     }
 
     /// Whether a watermark has been past the flushed log for two probes running.
     fn is_stuck(&self, flushed: Position) -> bool {
         let mut latest = self.latest();
-        let is_stuck = latest.awaited > flushed && latest.awaited > latest.nudged;
+        let is_stuck = latest.awaited > flushed && latest.awaited > latest.flush_forced_for;
         if is_stuck {
-            latest.nudged = latest.high;
+            latest.flush_forced_for = latest.high;
         }
         latest.awaited = latest.high;
         is_stuck
     }
 
-    async fn look(&self, client: &mut Client) -> QueryResult<Look> {
-        let row = client.row(LOOK, &[]).await?;
+    async fn server_state(&self, client: &mut Client) -> QueryResult<ServerState> {
+        let row = client.row(SERVER_STATE, &[]).await?;
         if row.get::<_, bool>(0) != self.standby {
             return Err(Fault::Unreachable(format!("{} has been promoted", client.target)).into());
         }
@@ -131,7 +134,7 @@ impl Watermarks {
             running.sort_unstable();
             Snapshot { upper: row.get::<_, i64>(1).unsigned_abs(), running }
         };
-        Ok(Look { snapshot, end, stored, at_micros: row.get(5) })
+        Ok(ServerState { snapshot, end, stored, at_micros: row.get(5) })
     }
 
     /// When the last record fills its page, the insert position is past the next page's header,

@@ -16,7 +16,9 @@ use super::target::{START_AFRESH, Target};
 use super::tls::Failure;
 use crate::model::{Fault, Halt, HaltCode};
 
-const END_PATIENCE: Duration = Duration::from_secs(5);
+/// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
+pub(crate) const SILENCE_MAX: Duration = Duration::from_secs(90);
+const END_TIMEOUT: Duration = Duration::from_secs(5);
 /// The only objects that a stream looks up by name are its publications.
 const UNDEFINED_OBJECT: &str = "42704";
 const HEADER_BYTES: usize = 5;
@@ -32,8 +34,8 @@ pub(crate) struct Wire {
     /// The start of a message that has not all arrived.
     partial: BytesMut,
     is_streaming: bool,
-    /// Whether the last fault was a [`Failure::TurnedAway`].
-    pub was_turned_away: bool,
+    /// Whether the last fault was a [`Failure::Rejected`].
+    pub was_rejected: bool,
 }
 
 pub(crate) struct Message {
@@ -50,7 +52,7 @@ impl Wire {
             whole: Bytes::new(),
             partial: BytesMut::new(),
             is_streaming: false,
-            was_turned_away: false,
+            was_rejected: false,
         }
     }
 
@@ -105,11 +107,11 @@ impl Wire {
     /// Gives the server a moment to close the connection, by when it has freed what that held.
     pub fn await_end(&mut self) {
         let since = Instant::now();
-        while since.elapsed() < END_PATIENCE && self.fill().is_ok() {}
+        while since.elapsed() < END_TIMEOUT && self.fill().is_ok() {}
     }
 
     /// The next message that has been read. An error from the server is a fault.
-    pub fn take(&mut self) -> Result<Option<Message>, Fault> {
+    fn take(&mut self) -> Result<Option<Message>, Fault> {
         let Some(Message { tag, body }) = split_message(&mut self.whole) else { return Ok(None) };
         if tag == b'E' {
             let field =
@@ -126,6 +128,20 @@ impl Wire {
             return Err(self.note(Failure::answered(&text(b'C'), fault)));
         }
         Ok(Some(Message { tag, body }))
+    }
+
+    /// The next frame of the stream that has been read.
+    #[inline]
+    pub fn next_frame(&mut self) -> Result<Option<Bytes>, Fault> {
+        while let Some(message) = self.take()? {
+            match message.tag {
+                b'd' => return Ok(Some(message.body)),
+                b'c' | b'C' => return Err(self.target.unreachable("it ended the stream")),
+                b'N' | b'S' => {}
+                _ => return Err(self.malformed()),
+            }
+        }
+        Ok(None)
     }
 
     /// Reads once, after every message has been taken, and says how many bytes came.
@@ -151,7 +167,7 @@ impl Wire {
 
     #[cold]
     fn note(&mut self, failure: Failure) -> Fault {
-        self.was_turned_away = matches!(failure, Failure::TurnedAway(_));
+        self.was_rejected = matches!(failure, Failure::Rejected(_));
         failure.into()
     }
 

@@ -12,7 +12,7 @@ use crate::source::postgres::conn::target::{CONNECT_TIMEOUT, Target};
 impl Target {
     /// Of several hosts, the primary.
     pub async fn find(settings: &PostgresConfig, connector: &str) -> Result<Arc<Self>, Fault> {
-        primary_discovery::elect(Self::new(settings, connector, &settings.hosts[0])).await
+        primary_discovery::find_primary(Self::new(settings, connector, &settings.hosts[0])).await
     }
 }
 
@@ -29,7 +29,7 @@ impl Candidate for Target {
         Self::new(&self.config, &self.connector, host)
     }
 
-    fn patience(&self) -> Duration {
+    fn answer_timeout(&self) -> Duration {
         CONNECT_TIMEOUT
     }
 

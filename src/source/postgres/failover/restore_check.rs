@@ -1,8 +1,9 @@
-//! Whether a server that has restarted still has the log that we read before.
+//! Detects a restore: checks that a server which has restarted still has the log that we read.
 //!
 //! A disk snapshot keeps the cluster's identity, its timeline and the slot, and the server soon
-//! writes past our position again. But the slot is as old as the snapshot. What a slot has
-//! confirmed, we acknowledged on this very history, so only the rest is in doubt, and is read again:
+//! writes past our position again. rowferry writes no row that it could look for, but the slot is
+//! as old as the snapshot. Whatever that slot has confirmed was acknowledged on this history. So
+//! only the log after it is in doubt, and that is read again. It must look like this:
 //!
 //! ```text
 //! confirmed ──▶ the last transaction delivered ──▶ nothing that is captured ──▶ position
@@ -10,36 +11,43 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::config::ConnectorConfig;
 use crate::model::{Checkpoint, CommitMark, Fault, Halt, HaltCode, HistoryMark, Position};
-use crate::runtime::Waiting;
-use crate::source::contract::out_of_order;
+use crate::runtime::{StopHandle, Waiting};
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::Postgres;
 use crate::source::postgres::conn::cursor::Malformed;
-use crate::source::postgres::conn::sql;
-use crate::source::postgres::conn::target::START_AFRESH;
-use crate::source::postgres::conn::wire::Wire;
+use crate::source::postgres::conn::target::{START_AFRESH, Target};
+use crate::source::postgres::conn::wire::{SILENCE_MAX, Wire};
 use crate::source::postgres::replication::pgoutput::{self, Frame, Message};
 use crate::source::postgres::setup::catch_all;
 
 const POLL: Duration = Duration::from_millis(50);
-/// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
-const SILENCE_MAX: Duration = Duration::from_secs(90);
+
+pub(crate) struct RestoreCheck<'a> {
+    pub config: &'a ConnectorConfig,
+    pub target: &'a Arc<Target>,
+    pub stop: &'a StopHandle,
+    /// It is replaced by a new connection if the log has to be read.
+    pub wire: &'a mut Wire,
+    /// The end of the log; `None` on a standby, which may still be catching up.
+    pub head: Option<Position>,
+}
 
 /// What the log must show.
-struct Route {
-    /// Until it has been met.
+struct ExpectedLog {
+    /// The last transaction that was delivered, until it has been found.
     awaited: Option<CommitMark>,
     /// Where no captured change commits.
     quiet: Range<Position>,
 }
 
-impl Postgres {
+impl RestoreCheck<'_> {
     /// The slot must be free, and is not moved.
-    pub(crate) fn retrace(
-        &mut self,
+    pub fn run(
+        mut self,
         checkpoint: &Checkpoint,
         source: &SourceIdentity,
         history_mark: &HistoryMark,
@@ -49,14 +57,13 @@ impl Postgres {
         let quiet_from =
             confirmed.max(history_mark.since).max(checkpoint.last_commit.unwrap_or_default());
         let awaited = history_mark.transaction.filter(|last| last.commit >= confirmed);
-        let mut route = Route { awaited, quiet: quiet_from..position };
-        let is_past_head = |last: CommitMark| last.commit >= self.system.head;
-        let is_unreachable = !self.watermarks.standby && awaited.is_some_and(is_past_head);
-        let stray = match route.is_done() || is_unreachable {
+        let mut expected = ExpectedLog { awaited, quiet: quiet_from..position };
+        let is_unreachable = awaited.zip(self.head).is_some_and(|(last, head)| last.commit >= head);
+        let stray = match expected.is_done() || is_unreachable {
             true => None,
-            false => self.follow(source, &mut route)?,
+            false => self.follow(source, &mut expected)?,
         };
-        let difference = match (stray, route.awaited) {
+        let difference = match (stray, expected.awaited) {
             (_, Some(last)) => {
                 format!("lacks the transaction that was delivered at {}", last.commit)
             }
@@ -67,7 +74,7 @@ impl Postgres {
             HaltCode::SourceChanged,
             format!(
                 "{} has gone back in time, as after a restore: up to the stored position {position}, its log {difference}",
-                self.client.target
+                self.target
             ),
             format!("point the connector at a server that has all that was delivered; otherwise {START_AFRESH}"),
         )
@@ -78,32 +85,25 @@ impl Postgres {
     fn follow(
         &mut self,
         source: &SourceIdentity,
-        route: &mut Route,
+        expected: &mut ExpectedLog,
     ) -> Result<Option<Position>, Fault> {
         let _waiting = Waiting::on("the database to send the log before the stored position again");
-        let target = self.client.target.clone();
-        let Range { start, end } = route.span();
-        let command = format!(
-            "START_REPLICATION SLOT {} LOGICAL {start} (proto_version '1', messages 'true', publication_names {})",
-            sql::identifier(&source.slot),
-            sql::command_literal(&catch_all::stream_names(source))
-        );
-        let mut wire = self.wire.take().ok_or_else(out_of_order)?;
-        wire.start_copy(&command, POLL)?;
+        let Range { start, end } = expected.span();
+        self.wire.start_copy(&catch_all::start_command(source, start, false), POLL)?;
         let (mut captured, mut open) = (HashSet::new(), Position::default());
         let mut asked_at = Instant::now();
         let stray = loop {
-            let message = match self.next_frame(&mut wire, &mut asked_at)? {
+            let message = match self.next_frame(&mut asked_at)? {
                 Frame::Keepalive { position, .. } if position >= end => break None,
                 Frame::Keepalive { .. } => continue,
                 Frame::Data { message, .. } => message,
             };
             let is_captured = match message {
                 Message::Begin { commit, committed_at_micros, .. } => {
-                    route
+                    expected
                         .awaited
                         .take_if(|last| *last == CommitMark { commit, committed_at_micros });
-                    if commit >= end || route.is_done() {
+                    if commit >= end || expected.is_done() {
                         break None;
                     }
                     open = commit;
@@ -117,30 +117,24 @@ impl Postgres {
                 Message::Truncate { relations } => relations.iter().any(|id| captured.contains(id)),
                 _ => false,
             };
-            if is_captured && route.quiet.contains(&open) {
+            if is_captured && expected.quiet.contains(&open) {
                 break Some(open);
             }
         };
         // One after the other, as the server may have room for only one of our senders.
-        wire.terminate();
-        wire.await_end();
-        self.wire = Some(Wire::connect(&target)?);
+        self.wire.terminate();
+        self.wire.await_end();
+        *self.wire = Wire::connect(self.target)?;
         Ok(stray)
     }
 
-    fn next_frame(&self, wire: &mut Wire, asked_at: &mut Instant) -> Result<Frame, Fault> {
-        let (target, mut heard_at) = (&self.client.target, Instant::now());
+    fn next_frame(&mut self, asked_at: &mut Instant) -> Result<Frame, Fault> {
+        let (target, wire, mut heard_at) = (self.target, &mut *self.wire, Instant::now());
         loop {
-            while let Some(message) = wire.take()? {
-                match message.tag {
-                    b'd' => {
-                        return pgoutput::parse(message.body).map_err(|Malformed| wire.malformed());
-                    }
-                    b'N' | b'S' => {}
-                    _ => return Err(target.unreachable("it ended the stream")),
-                }
+            if let Some(frame) = wire.next_frame()? {
+                return pgoutput::parse(frame).map_err(|Malformed| wire.malformed());
             }
-            self.waiter.stop.sleep(Duration::ZERO)?;
+            self.stop.sleep(Duration::ZERO)?;
             if asked_at.elapsed() >= POLL {
                 // A status whose positions and time are zero acknowledges nothing. It asks how far
                 // the server has read.
@@ -156,7 +150,7 @@ impl Postgres {
     }
 }
 
-impl Route {
+impl ExpectedLog {
     fn is_done(&self) -> bool {
         self.awaited.is_none() && self.quiet.is_empty()
     }

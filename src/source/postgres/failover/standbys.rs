@@ -1,4 +1,4 @@
-//! Whether the connector would outlive a promotion, as far as the servers can say beforehand.
+//! Checks that the standbys are set up for the connector to go on after a promotion.
 
 use std::sync::Arc;
 

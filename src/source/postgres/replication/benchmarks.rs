@@ -1,4 +1,4 @@
-//! The way from the replication connection's bytes to the engine's events.
+//! Times the decoding of the replication connection's bytes into the engine's events.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! From pgoutput messages to the engine's events.
+//! Turns pgoutput messages into the engine's events.
 
 use std::collections::HashMap;
 use std::sync::Arc;

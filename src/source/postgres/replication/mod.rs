@@ -1,11 +1,11 @@
 //! The change stream: from pgoutput's bytes to the engine's events.
 
 #[cfg(test)]
-pub(crate) mod benchmarks;
-pub(crate) mod decoder;
-pub(crate) mod pacing;
-pub(crate) mod pgoutput;
-pub(crate) mod relations;
-pub(crate) mod stream;
-pub(crate) mod streamed;
-pub(crate) mod subtransactions;
+mod benchmarks;
+pub(super) mod decoder;
+mod pacing;
+pub(super) mod pgoutput;
+pub(super) mod relations;
+pub(super) mod stream;
+pub(super) mod streamed;
+mod subtransactions;

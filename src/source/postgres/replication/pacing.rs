@@ -1,4 +1,4 @@
-//! How long to leave the replication socket unread while there is a backlog.
+//! Decides how long to leave the replication socket unread while there is a backlog.
 //!
 //! The server writes each row by itself. While we keep up, each write becomes a packet, which costs
 //! the server more than decoding the row does. While we do not read, its kernel gathers the writes
@@ -17,7 +17,7 @@ const PAUSE_MAX: Duration = Duration::from_millis(40);
 /// fill at this rate, a small buffer never limits the stream.
 const FRAMES_PER_MILLI: usize = 250;
 /// More than this would not fit the stream's queue, which would then be idle and full by turns.
-const GULP_BYTES_MAX: usize = 3 << 20;
+const BATCH_BYTES_MAX: usize = 3 << 20;
 
 #[derive(Default)]
 pub(crate) struct Pacing {
@@ -53,8 +53,8 @@ impl Pacing {
         let (frames, bytes) = (take(&mut self.frames), take(&mut self.bytes));
         (self.age > BACKLOG_AGE).then(|| {
             let bytes_per_milli = (bytes / frames.max(1)).max(1) * FRAMES_PER_MILLI;
-            let gulp_bytes = buffer_bytes().min(GULP_BYTES_MAX);
-            let filling = Duration::from_millis((gulp_bytes / bytes_per_milli).max(1) as u64);
+            let batch_bytes = buffer_bytes().min(BATCH_BYTES_MAX);
+            let filling = Duration::from_millis((batch_bytes / bytes_per_milli).max(1) as u64);
             (self.age / AGE_SHARE).min(filling).min(PAUSE_MAX)
         })
     }

@@ -122,7 +122,7 @@ pub(crate) fn parse(body: Bytes) -> Result<Frame, Malformed> {
     }
 }
 
-pub(crate) fn parse_in_block(body: Bytes) -> Result<InBlock, Malformed> {
+pub(super) fn parse_in_block(body: Bytes) -> Result<InBlock, Malformed> {
     if body.first() != Some(&b'w') {
         let Frame::Keepalive { wants_reply, .. } = parse(body)? else { return Err(Malformed) };
         return Ok(InBlock::Keepalive { wants_reply });

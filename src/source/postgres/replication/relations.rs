@@ -1,4 +1,4 @@
-//! The tables that the stream has announced.
+//! Turns pgoutput's Relation messages, which announce a table, into table schemas.
 //!
 //! The announcement decides a table's columns and types, as the catalog may be several versions
 //! ahead. It lacks nullability, defaults and the key's order, so those come from the catalog where
@@ -22,14 +22,14 @@ pub(crate) struct Resolved {
     pub logs_whole_rows: bool,
 }
 
-pub(crate) struct Resolver {
+pub(crate) struct RelationResolver {
     pub client: Client,
     last_seen: HashMap<TableName, Arc<Table>>,
     type_names: HashMap<u32, (String, String)>,
     source: SourceIdentity,
 }
 
-impl Resolver {
+impl RelationResolver {
     pub fn new(client: Client, source: SourceIdentity, accepted: Vec<Table>) -> Self {
         let last_seen =
             accepted.into_iter().map(|table| (table.name.clone(), Arc::new(table))).collect();

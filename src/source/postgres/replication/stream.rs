@@ -1,19 +1,20 @@
-//! The thread that reads the replication connection, and answers it whatever Kafka is doing.
+//! The thread that reads the replication connection. It keeps sending status updates even while
+//! Kafka is stalled.
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::{BufMut, Bytes};
+use bytes::BufMut;
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
 use super::decoder::Decoder;
 use super::pacing::Pacing;
 use super::pgoutput::{Frame, Message, StreamCommit};
-use super::relations::Resolver;
-use super::streamed::{Refusal, Replay, Spilled, Step, Streams};
+use super::relations::RelationResolver;
+use super::streamed::{Replay, Spilled, Step, StreamError, StreamedTransactions};
 use super::subtransactions;
 use crate::model::{Fault, Position, StreamEvent};
 use crate::runtime::{StopHandle, now_micros};
@@ -22,44 +23,42 @@ use crate::source::driver::running::Acknowledger;
 use crate::source::postgres::conn::cursor::EPOCH_MICROS;
 use crate::source::postgres::conn::socket::READ_BYTES;
 use crate::source::postgres::conn::target::Target;
-use crate::source::postgres::conn::wire::Wire;
+use crate::source::postgres::conn::wire::{SILENCE_MAX, Wire};
 use crate::source::postgres::setup::catch_all;
 use crate::source::postgres::toast::reread::Rereader;
-use crate::source::postgres::toast::resolver::Completer;
+use crate::source::postgres::toast::resolver::ToastResolver;
 
-/// The longest that the thread waits for anything before it looks at its duties.
+/// The longest that the thread waits before it checks for a stop, and whether a status is due.
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 /// The same once no change has come, and no chunk has been asked for, for `QUIET_AFTER`. Whatever
 /// the server sends still ends the wait at once.
 const QUIET_POLL: Duration = Duration::from_secs(1);
 const QUIET_AFTER: Duration = Duration::from_secs(3);
 const STATUS_INTERVAL: Duration = Duration::from_millis(400);
-/// The server speaks at least every half `wal_sender_timeout`, which we keep to a minute.
-const SILENCE_MAX: Duration = Duration::from_secs(90);
 
 pub(crate) struct Stream {
-    pub link: Link,
-    pub streams: Streams,
+    pub connection: StreamConnection,
+    pub streams: StreamedTransactions,
     pub decoder: Decoder,
-    pub resolver: Resolver,
+    pub resolver: RelationResolver,
     /// `None` if values that the log leaves out are not wanted.
-    pub unchanged: Option<(Completer, Rereader)>,
+    pub toast: Option<(ToastResolver, Rereader)>,
     /// Whether the publication of all tables' inserts is read.
     pub catches_all: bool,
     pub runtime: Handle,
     pub batcher: EventBatcher,
 }
 
-/// The connection, and what the server must hear over it.
-pub(crate) struct Link {
+/// The replication connection, with the state of the status updates that we send over it.
+pub(crate) struct StreamConnection {
     target: Arc<Target>,
     wire: Wire,
     acknowledger: Acknowledger,
     closing: StopHandle,
     /// Set when a chunk is read, which will then wait for the stream to reach its watermark.
     chunk_requested: Arc<AtomicBool>,
-    /// A query connection, which a server that is shutting down ends first.
-    witness: AbortHandle,
+    /// Shows a shutdown early, as the server ends query connections before replication ones.
+    query_connection: AbortHandle,
     reported: u64,
     reported_at: Instant,
     heard_at: Instant,
@@ -73,7 +72,7 @@ impl Stream {
     pub fn run(mut self) -> Fault {
         match self.read() {
             Fault::Stopped => {
-                self.link.close();
+                self.connection.close();
                 Fault::Stopped
             }
             fault if self.catches_all => catch_all::blame(fault),
@@ -89,18 +88,19 @@ impl Stream {
             let decoded = self.decode(&mut events, &mut pacing);
             if self.streams.is_in_block() {
                 pacing.saw_streamed_block();
-                self.link.has_seen_block = true;
+                self.connection.has_seen_block = true;
             }
             let has_emptied_socket = matches!(decoded, Ok(true)) && read_bytes < READ_BYTES / 2;
             let has_changes =
                 events.iter().any(|event| !matches!(event, StreamEvent::Keepalive(_)));
             let handed = self.hand_over(events, read_bytes);
             if has_emptied_socket
-                && let Some(pause) = pacing.pause(|| self.link.wire.buffer_bytes())
+                && let Some(pause) = pacing.pause(|| self.connection.wire.buffer_bytes())
             {
                 std::thread::sleep(pause);
             }
-            match handed.and(decoded).and_then(|_| self.link.fill(&self.batcher, has_changes)) {
+            match handed.and(decoded).and_then(|_| self.connection.fill(&self.batcher, has_changes))
+            {
                 Ok(count) => read_bytes = count,
                 Err(fault) => return fault,
             }
@@ -109,27 +109,27 @@ impl Stream {
 
     /// The events keep all the `read_bytes` alive that they were cut from.
     fn hand_over(&mut self, events: Vec<StreamEvent>, read_bytes: usize) -> Result<(), Fault> {
-        let Self { link, unchanged, runtime, batcher, .. } = self;
+        let Self { connection, toast, runtime, batcher, .. } = self;
         let send = |events: Vec<StreamEvent>| {
             let bytes = read_bytes.max(events.iter().map(StreamEvent::size_bytes).sum());
             batcher.send(events, bytes);
         };
-        let Some((completer, rereader)) = unchanged else {
+        let Some((toast_resolver, rereader)) = toast else {
             if !events.is_empty() {
                 send(events);
             }
             return Ok(());
         };
-        let mut work = completer.accept(events);
+        let mut work = toast_resolver.accept(events);
         loop {
-            let run = completer.next_run(&mut work, &mut |wanted| {
-                link.wait_for(runtime, rereader.read(wanted))?
+            let run = toast_resolver.next_run(&mut work, &mut |wanted| {
+                connection.wait_for(runtime, rereader.read(wanted))?
             })?;
             if run.is_empty() {
                 return Ok(());
             }
             send(run);
-            link.wait_for_room(batcher)?;
+            connection.wait_for_room(batcher)?;
         }
     }
 
@@ -140,10 +140,10 @@ impl Stream {
         pacing: &mut Pacing,
     ) -> Result<bool, Fault> {
         let mut has_frames = false;
-        while let Some(body) = self.link.next_frame()? {
+        while let Some(body) = self.connection.wire.next_frame()? {
             has_frames = true;
             pacing.saw_frame(body.len());
-            match self.streams.accept(body).map_err(|refusal| self.link.fault(refusal))? {
+            match self.streams.accept(body).map_err(|error| self.connection.fault(error))? {
                 Step::Apply(Frame::Data { position, sent_at_micros, message }) => {
                     if let Message::Begin { committed_at_micros, .. } = &message {
                         pacing.saw_transaction(sent_at_micros.saturating_sub(*committed_at_micros));
@@ -155,11 +155,11 @@ impl Stream {
                     events.push(StreamEvent::Keepalive(position));
                     pacing.saw_keepalive();
                     if wants_reply {
-                        self.link.report(false)?;
+                        self.connection.report(false)?;
                     }
                 }
                 Step::Replay(replay) => self.replay(*replay, events)?,
-                Step::Answer => self.link.report(false)?,
+                Step::Answer => self.connection.report(false)?,
                 Step::Nothing => {}
             }
         }
@@ -181,7 +181,7 @@ impl Stream {
         }
         while let Some(relation) = self.decoder.unresolved(&message) {
             let resolved =
-                self.link.wait_for(&self.runtime, self.resolver.resolve(&relation))??;
+                self.connection.wait_for(&self.runtime, self.resolver.resolve(&relation))??;
             self.decoder.resolved(relation.id, resolved);
         }
         Ok(self.decoder.decode(position, message, events)?)
@@ -191,7 +191,9 @@ impl Stream {
     fn replay(&mut self, mut replay: Replay, events: &mut Vec<StreamEvent>) -> Result<(), Fault> {
         let StreamCommit { xid, commit, end, committed_at_micros } = replay.commit;
         let mut begin = Some(Message::Begin { commit, committed_at_micros, xid });
-        while let Some((run, run_bytes)) = replay.next_run().map_err(|it| self.link.fault(it))? {
+        while let Some((run, run_bytes)) =
+            replay.next_run().map_err(|it| self.connection.fault(it))?
+        {
             let rolled_back = self.rolled_back(xid, &run)?;
             for Spilled { xid, position, message } in run {
                 // An announcement holds even so, or else the server makes another.
@@ -206,10 +208,10 @@ impl Stream {
                 self.apply(position, message, events)?;
             }
             self.hand_over(std::mem::take(events), run_bytes)?;
-            self.link.wait_for_room(&self.batcher)?;
+            self.connection.wait_for_room(&self.batcher)?;
         }
         self.decoder.end_replay();
-        self.link.heard_at = Instant::now();
+        self.connection.heard_at = Instant::now();
         events.push(match begin {
             None => StreamEvent::Commit { end },
             Some(_) => StreamEvent::Keepalive(end),
@@ -223,18 +225,18 @@ impl Stream {
             return Ok(asked);
         }
         let query = subtransactions::rolled_back(&mut self.resolver.client, transaction, &asked);
-        Ok(self.link.wait_for(&self.runtime, query)??)
+        Ok(self.connection.wait_for(&self.runtime, query)??)
     }
 }
 
-impl Link {
+impl StreamConnection {
     pub fn new(
         target: Arc<Target>,
         wire: Wire,
         acknowledger: Acknowledger,
         closing: StopHandle,
         chunk_requested: Arc<AtomicBool>,
-        witness: AbortHandle,
+        query_connection: AbortHandle,
     ) -> Self {
         let now = Instant::now();
         Self {
@@ -243,7 +245,7 @@ impl Link {
             acknowledger,
             closing,
             chunk_requested,
-            witness,
+            query_connection,
             reported: 0,
             reported_at: now,
             heard_at: now,
@@ -253,22 +255,10 @@ impl Link {
         }
     }
 
-    fn next_frame(&mut self) -> Result<Option<Bytes>, Fault> {
-        while let Some(message) = self.wire.take()? {
-            match message.tag {
-                b'd' => return Ok(Some(message.body)),
-                b'c' | b'C' => return Err(self.target.unreachable("it ended the stream")),
-                b'N' | b'S' => {}
-                _ => return Err(self.wire.malformed()),
-            }
-        }
-        Ok(None)
-    }
-
-    fn fault(&self, refusal: Refusal) -> Fault {
-        match refusal {
-            Refusal::Malformed => self.wire.malformed(),
-            Refusal::Fault(fault) => fault,
+    fn fault(&self, error: StreamError) -> Fault {
+        match error {
+            StreamError::Malformed => self.wire.malformed(),
+            StreamError::Fault(fault) => fault,
         }
     }
 
@@ -292,7 +282,7 @@ impl Link {
     }
 
     fn wait_for_room(&mut self, batcher: &EventBatcher) -> Result<(), Fault> {
-        if batcher.wait_for_room(|| self.attend())? {
+        if batcher.wait_for_room(|| self.keep_alive())? {
             self.heard_at = Instant::now();
         }
         Ok(())
@@ -308,15 +298,15 @@ impl Link {
         loop {
             match runtime.block_on(async { tokio::time::timeout(POLL, &mut query).await }) {
                 Ok(result) => return Ok(result),
-                Err(_) => self.attend()?,
+                Err(_) => self.keep_alive()?,
             }
         }
     }
 
-    fn attend(&mut self) -> Result<(), Fault> {
+    fn keep_alive(&mut self) -> Result<(), Fault> {
         self.closing.sleep(Duration::ZERO)?;
         // Its shutdown waits for us to acknowledge all that it sent, which a stalled Kafka prevents.
-        if self.witness.is_finished() {
+        if self.query_connection.is_finished() {
             return Err(self.target.unreachable("it closed a connection"));
         }
         let has_moved = self.acknowledger.position().offset != self.reported;

@@ -1,6 +1,6 @@
-//! Which subtransactions of a streamed transaction were rolled back.
+//! Finds the subtransactions of a streamed transaction that were rolled back.
 //!
-//! The stream's word is not enough. If the server has spilled a large subtransaction to its own
+//! The stream's abort messages are not enough. If the server has spilled a large subtransaction to its own
 //! disk before it streams it, as after a reconnect, it forgets that it has streamed it, and
 //! sends no abort. The commit log knows, and asking it leaves nothing to remember for each one.
 
@@ -27,7 +27,7 @@ pub(crate) fn among(run: &[Spilled], transaction: u32) -> Vec<u32> {
 }
 
 /// In ascending order. `transaction` has committed.
-pub(crate) async fn rolled_back(
+pub(super) async fn rolled_back(
     client: &mut Client,
     transaction: u32,
     subtransactions: &[u32],

@@ -15,21 +15,21 @@ use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::sql;
 
 pub(crate) struct CapturePlan {
-    pub(crate) published: Vec<Published>,
+    pub published: Vec<Published>,
     /// The tables that are in a publication already.
-    pub(crate) streamed: HashSet<TableName>,
+    pub streamed: HashSet<TableName>,
     pub listings: Vec<ColumnListing>,
     pub findings: Vec<Finding>,
     /// The halt for a missing publication that we may not create, or a slip in an exclusion.
-    pub(crate) blocker: Option<Halt>,
-    pub(crate) has_run_before: bool,
-    pub(crate) newest_table: u32,
-    pub(crate) publications: Vec<String>,
+    pub blocker: Option<Halt>,
+    pub has_run_before: bool,
+    pub newest_table: u32,
+    pub publications: Vec<String>,
     /// The statements that create publications, and those that put the tables in them.
-    pub(crate) creates: Vec<String>,
-    pub(crate) alters: Vec<String>,
+    pub creates: Vec<String>,
+    pub alters: Vec<String>,
     /// Those that only another user may run.
-    pub(crate) denied: Vec<String>,
+    pub denied: Vec<String>,
 }
 
 impl CapturePlan {
@@ -94,7 +94,7 @@ pub(crate) async fn take(
     let inventory =
         Inventory::take(client, found.first().is_some_and(|main| main.publishes_generated)).await?;
     let Coverage { steps, denied, blockers, warnings, .. } =
-        Coverage::judge(client, config, (&found, &inventory), may_change).await?;
+        Coverage::assess(client, config, (&found, &inventory), may_change).await?;
     let (mut tables, mut insert_only) = (Vec::new(), HashSet::new());
     for (table, membership) in coverage::captured(config, &found, &inventory) {
         tables.extend(published::describe(client, &names, &table.name, table.id).await?);
@@ -105,7 +105,7 @@ pub(crate) async fn take(
     for table in
         steps.iter().map(|step| step.table).filter(|table| config.tables.matches(&table.name))
     {
-        tables.extend(published::foresee(client, &table.name, table.id).await?);
+        tables.extend(published::as_if_published(client, &table.name, table.id).await?);
         insert_only.extend((!inventory.has_identity(table)).then_some(table.id));
     }
     tables.sort_by(|one, other| one.table.name.cmp(&other.table.name));

@@ -5,7 +5,7 @@
 //! filters, clashed with their column lists, and sent a partition under its root's name.
 
 use crate::config::{Autocreate, ConnectorConfig};
-use crate::model::{Fault, HaltCode, StreamFeature};
+use crate::model::{Fault, HaltCode, Position, StreamFeature};
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::inventory::Inventory;
 use crate::source::postgres::catalog::publications::{self, Publication};
@@ -21,11 +21,21 @@ pub(crate) fn name(main: &str) -> String {
     format!("{main}_new")
 }
 
-/// The publications that a stream reads, as its option lists them.
-pub(crate) fn stream_names(source: &SourceIdentity) -> String {
+/// The command that streams the slot from `start`, with every publication that is to be read.
+/// `streams_open` asks for large transactions before they commit.
+pub(crate) fn start_command(
+    source: &SourceIdentity,
+    start: Position,
+    streams_open: bool,
+) -> String {
     let own = source.catch_all.and(source.publications.first()).map(|main| name(main));
     let names = source.publications.iter().chain(&own).map(|name| sql::identifier(name));
-    Vec::from_iter(names).join(",")
+    let protocol = if streams_open { "'2', streaming 'on'" } else { "'1'" };
+    format!(
+        "START_REPLICATION SLOT {} LOGICAL {start} (proto_version {protocol}, messages 'true', publication_names {})",
+        sql::identifier(&source.slot),
+        sql::command_literal(&Vec::from_iter(names).join(","))
+    )
 }
 
 /// Creates it if it is wanted and the user may, and sets whether the stream is to read it.

@@ -1,4 +1,4 @@
-//! Holds the selected tables against the publications: what it takes to publish each, and why one
+//! Compares the selected tables with the publications: what it takes to publish each, and why one
 //! cannot be captured whole.
 
 use std::collections::{BTreeMap, HashSet};
@@ -43,7 +43,7 @@ pub(crate) struct Step<'a> {
 
 impl<'a> Coverage<'a> {
     /// `may_change` says whether the settings let tables be added to the publications.
-    pub async fn judge(
+    pub async fn assess(
         client: &mut Client,
         config: &'a ConnectorConfig,
         (publications, inventory): (&'a [Publication], &'a Inventory),
@@ -69,7 +69,7 @@ impl<'a> Coverage<'a> {
             let home = if inventory.has_identity(table) { Some(main) } else { inserts };
             coverage.publish(table, home, manages);
         }
-        coverage.hold_back_copies(client).await?;
+        coverage.block_copies(client).await?;
         let flowing = coverage.steps.iter().map(|step| step.table.id).chain(coverage.sent.clone());
         let flowing: HashSet<_> = flowing
             .filter(|&id| inventory.get(id).is_some_and(|it| config.tables.matches(&it.name)))
@@ -149,9 +149,10 @@ impl<'a> Coverage<'a> {
         self.block(table, &format!("is not captured: {reason}"), remedy);
     }
 
-    /// A column list or a row filter goes with neither a detached partition nor a copy. Before the
-    /// slot exists, tables that are alike are just the user's selection.
-    async fn hold_back_copies(&mut self, client: &mut Client) -> QueryResult<()> {
+    /// Blocks a new table that has the columns of one with a column list or a row filter. It may be a
+    /// copy or a detached partition, which would not inherit those. Before the slot exists, tables
+    /// that are alike are just the user's selection.
+    async fn block_copies(&mut self, client: &mut Client) -> QueryResult<()> {
         let restricted: Vec<_> = self.publications.iter().flat_map(|it| &it.restricted).collect();
         if self.steps.is_empty() || restricted.is_empty() || !slot::exists(client).await? {
             return Ok(());
@@ -176,7 +177,7 @@ impl<'a> Coverage<'a> {
     /// Finds the rows that a query of the table shows, and that are not in the log under its name.
     fn find_stray_rows(&mut self, table: &Entry, flowing: &HashSet<u32>) {
         let inventory = self.inventory;
-        let (leaves, heirs) = (inventory.leaves(table), inventory.heirs(table));
+        let (leaves, inheritors) = (inventory.leaves(table), inventory.inheritors(table));
         let is_stray = |it: &&&Entry| !flowing.contains(&it.id);
         let (reason, remedy) = if let Some(place) =
             leaves.iter().chain([&table]).find_map(|it| it.stored_by)
@@ -192,10 +193,10 @@ impl<'a> Coverage<'a> {
             let remedy =
                 format!("detach that partition and capture it on its own server, {OR_EXCLUDE}");
             (format!("its partition {} is a foreign table", leaf.name), remedy)
-        } else if let Some(heir) = heirs.iter().find(is_stray) {
+        } else if let Some(inheritor) = inheritors.iter().find(is_stray) {
             let cause = format!(
                 "it shows the rows of {}, which inherits from it and is not captured",
-                heir.name
+                inheritor.name
             );
             (
                 cause,
@@ -290,7 +291,7 @@ impl<'a> Coverage<'a> {
         }
     }
 
-    /// `what` goes on from the table's name. The first obstacle of a table is the one that is kept.
+    /// `what` follows the table's name in the message. Only a table's first blocker is kept.
     pub fn block(&mut self, table: &Entry, what: &str, remedy: String) {
         let cause = format!("table {} {what}", table.name);
         if self.config.tables.matches(&table.name) {
@@ -332,11 +333,11 @@ pub(crate) fn captured<'a>(
     tables.into_values().filter(|(table, _)| is_selected(table)).collect()
 }
 
-pub(crate) fn nothing_captured() -> Finding {
+pub(super) fn nothing_captured() -> Finding {
     warning("no table is captured yet", "check table.include.list and the publication")
 }
 
-pub(crate) fn insert_only(name: &TableName) -> Finding {
+pub(super) fn insert_only(name: &TableName) -> Finding {
     warning(
         format!(
             "table {name} is captured insert-only, as it has no replica identity or its publication leaves out updates or deletes"

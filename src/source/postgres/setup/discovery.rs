@@ -30,7 +30,7 @@ pub(crate) struct Discoverer {
     excluded: HashSet<TableName>,
     /// The warnings that have been given.
     warned: HashSet<String>,
-    /// Whether the server has restarted since the last survey.
+    /// Whether the server has restarted since the last discovery.
     pub has_restarted: bool,
 }
 
@@ -65,8 +65,8 @@ impl Discoverer {
             Inventory::with_publications(client, &self.source).await?;
         catch_all::check(client, &config, &self.source, (&publications, &inventory)).await?;
         let mut coverage =
-            Coverage::judge(client, &config, (&publications, &inventory), self.may_change).await?;
-        // For each table that this survey has published, what was done to it until then.
+            Coverage::assess(client, &config, (&publications, &inventory), self.may_change).await?;
+        // For each table that this discovery has published, what was done to it until then.
         let mut published = HashMap::new();
         for Step { table, statements } in std::mem::take(&mut coverage.steps) {
             match publications::change(client, &statements, "COMMIT").await {
@@ -96,16 +96,16 @@ impl Discoverer {
         if tables.is_empty() {
             self.warn(coverage::nothing_captured());
         }
-        let mut sightings = inventory.sight(client, &config, &tables).await?;
+        let mut discovered = inventory.describe(client, &config, &tables).await?;
         let is_count_lost = std::mem::take(&mut self.has_restarted);
-        for DiscoveredTable { late, lineage, .. } in &mut sightings {
+        for DiscoveredTable { late, lineage, .. } in &mut discovered {
             let found = published.get(&lineage.table).copied().or(*late);
             *late = found.map(|late| PublishedLate { is_count_lost, ..late });
         }
-        self.examine_new(client, &publications, &sightings).await?;
+        self.examine_new(client, &publications, &discovered).await?;
         Ok(Discovery {
             listings: self.list_new(client, &inventory, tables.iter().map(|it| it.0)).await?,
-            tables: sightings,
+            tables: discovered,
             uncaptured,
             newest_table: inventory.newest_table(),
             head: watermarks.probe(client).await?.head,
@@ -138,7 +138,7 @@ impl Discoverer {
         &mut self,
         client: &mut Client,
         publications: &[Publication],
-        sightings: &[DiscoveredTable],
+        discovered: &[DiscoveredTable],
     ) -> QueryResult<()> {
         let generated =
             "SELECT array(SELECT attrelid FROM pg_catalog.pg_attribute WHERE attgenerated <> '')";
@@ -146,7 +146,7 @@ impl Discoverer {
         let is_new = |discovered: &&DiscoveredTable| {
             self.examined.insert((discovered.lineage.table, discovered.lineage.membership))
         };
-        let new: Vec<_> = sightings.iter().filter(is_new).collect();
+        let new: Vec<_> = discovered.iter().filter(is_new).collect();
         if !new.is_empty() {
             unusual = client.value(generated, &[]).await?;
             let mut seen = HashSet::new();

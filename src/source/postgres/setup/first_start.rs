@@ -1,4 +1,4 @@
-//! A first start: what it will need, and then creating it.
+//! Plans a first start, and creates its publications and slot.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,17 +17,17 @@ use crate::source::postgres::conn::watermarks::Watermarks;
 /// What a first start has to create, beside its [`StartPlan`].
 #[derive(Default)]
 pub(crate) struct SetupPlan {
-    pub(crate) has_slot: bool,
+    pub has_slot: bool,
     /// Whether a publication says that a connector, this or another, has streamed from this slot.
-    pub(crate) has_run_before: bool,
-    pub(crate) newest_table: u32,
+    pub has_run_before: bool,
+    pub newest_table: u32,
     /// The publications to stream from, and the statements that create those that are missing.
-    pub(crate) publications: Vec<String>,
+    pub publications: Vec<String>,
     creates: Vec<String>,
 }
 
 impl SetupPlan {
-    pub(crate) fn creates_publication(&self) -> bool {
+    pub fn creates_publication(&self) -> bool {
         !self.creates.is_empty()
     }
 }
@@ -47,7 +47,7 @@ pub(crate) async fn start_plan(
     }
     let (tables, user) = (capture_plan.tables(), client.target.config.user.clone());
     let unreadable = find_unreadable(client, config, &tables).await?;
-    // One table that is closed to us does not stop the others, but all of them do.
+    // One table that we may not read does not stop the others, but all of them do.
     if let Some(blocker) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
         return Err(blocker.denial().into());
     }
@@ -61,10 +61,10 @@ pub(crate) async fn start_plan(
         ));
     }
     capture_plan::check_conditions(client, config, &capture_plan.published).await?;
-    // A rehearsal finds a missing privilege before anything has been created.
+    // A dry run finds a missing privilege before anything has been created.
     if !capture_plan.creates.is_empty() {
-        let rehearsed = publications::change(client, &capture_plan.creates, "ROLLBACK").await;
-        rehearsed.map_err(|error| match &error.answer {
+        let dry_run = publications::change(client, &capture_plan.creates, "ROLLBACK").await;
+        dry_run.map_err(|error| match &error.answer {
             Some((code, message)) if code == "42501" => {
                 may_not_publish(&user, message, &statements)
             }

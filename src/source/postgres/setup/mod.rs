@@ -1,10 +1,10 @@
 //! Checks the server, and creates, maintains and drops the slot and the publications.
 
-pub(crate) mod capture_plan;
-pub(crate) mod catch_all;
-pub(crate) mod coverage;
-pub(crate) mod discovery;
-pub(crate) mod first_start;
-pub(crate) mod removal;
-pub(crate) mod server;
-pub(crate) mod slot;
+pub(super) mod capture_plan;
+pub(super) mod catch_all;
+mod coverage;
+pub(super) mod discovery;
+pub(super) mod first_start;
+pub(super) mod removal;
+pub(super) mod server;
+pub(super) mod slot;

@@ -1,4 +1,4 @@
-//! Whether a server can be captured from, and whether it is the one that stored state came from.
+//! Checks the server's settings, and that it is the server that the stored state came from.
 
 use crate::model::{Fault, Finding, Halt, HaltCode, Position, Subject};
 use crate::source::identity::SourceIdentity;

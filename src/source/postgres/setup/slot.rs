@@ -1,4 +1,4 @@
-//! The replication slot: finding it, judging it against stored state, and taking it over.
+//! The replication slot: finding it, checking it against the stored state, and taking it over.
 
 use std::time::Duration;
 
@@ -180,7 +180,7 @@ pub(crate) async fn claim(client: &mut Client) -> QueryResult<Option<Slot>> {
 }
 
 /// Makes sure that a slot can be created.
-pub(crate) async fn check_room(client: &mut Client) -> QueryResult<()> {
+pub(super) async fn check_room(client: &mut Client) -> QueryResult<()> {
     let room = "SELECT count(*) < current_setting('max_replication_slots')::int FROM pg_catalog.pg_replication_slots";
     if client.value(room, &[]).await? {
         return Ok(());
@@ -250,7 +250,7 @@ pub(crate) async fn replace(client: &mut Client, head: Position) -> QueryResult<
 }
 
 /// Drops the slot, unless a stranger is reading from it, and says whether it was there.
-pub(crate) async fn discard(client: &mut Client) -> QueryResult<bool> {
+pub(super) async fn discard(client: &mut Client) -> QueryResult<bool> {
     if claim(client).await?.is_none() {
         return Ok(false);
     }

@@ -1,4 +1,4 @@
-//! The large rows that the stream has carried lately, which spare a query when one is updated.
+//! Caches the large rows that the stream has carried lately, to save a query when one is updated.
 
 use std::collections::HashMap;
 use std::mem;
@@ -13,7 +13,7 @@ const GENERATION_BYTES: usize = 4 << 20;
 
 /// Every change to a table that has rows here must be shown to it, or they would go stale.
 #[derive(Default)]
-pub(crate) struct RecentRows {
+pub(crate) struct ToastCache {
     tables: HashMap<TableName, Rows>,
     young_bytes: usize,
     key: Vec<u8>,
@@ -26,7 +26,7 @@ struct Rows {
     old: HashMap<Vec<u8>, Row>,
 }
 
-impl RecentRows {
+impl ToastCache {
     /// Takes out the row that `change` replaces.
     pub fn take(&mut self, change: &Change) -> Option<Row> {
         if self.tables.is_empty() {

@@ -1,4 +1,4 @@
-//! Reads rows for the values that their changes lack, but only the versions that those changes wrote.
+//! Reads TOASTed values from the table, but only from the row version that the change wrote.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +11,6 @@ use crate::source::postgres::catalog::partitions::KEYS_PER_STATEMENT;
 use crate::source::postgres::catalog::published;
 use crate::source::postgres::conn::client::{Client, QueryResult};
 use crate::source::postgres::conn::copy::Copy;
-
 use crate::source::postgres::conn::target::Target;
 use crate::source::postgres::conn::watermarks::Watermarks;
 
@@ -48,7 +47,7 @@ impl Rereader {
                     count = count.div_ceil(8);
                     continue;
                 }
-                // The table is locked, gone or closed to us. The engine's read will wait, or say why.
+                // The table is locked, gone or not readable. The engine's read will wait, or say why.
                 Err(error)
                     if error.answer.is_some() && !matches!(error.fault, Fault::Unreachable(_)) =>
                 {

@@ -1,4 +1,4 @@
-//! Supplies the large values that an update left unchanged, and that the log therefore lacks.
+//! Finds the value for each unchanged TOAST column of an update.
 //!
 //! A value is used only if it is known to be the one that the row had then, as a later one would
 //! invent history. It comes from an earlier change of the row, from the old image of a later one,
@@ -8,7 +8,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::cache::RecentRows;
+use super::cache::ToastCache;
 use super::reread::{RUN_BYTES, Wanted};
 use crate::model::{Change, ChangedRows, Fault, Row, StreamEvent, TableName, Transaction, Value};
 
@@ -21,8 +21,8 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) type Reread<'a> = dyn FnMut(&[Wanted<'_>]) -> Result<Vec<Option<Row>>, Fault> + 'a;
 
 #[derive(Default)]
-pub(crate) struct Completer {
-    recent: RecentRows,
+pub(crate) struct ToastResolver {
+    cache: ToastCache,
     /// The end of a transaction that has a partial row, and whose commit has yet to come.
     held: Vec<StreamEvent>,
     /// The transaction that is open after the last event handed on.
@@ -33,29 +33,29 @@ pub(crate) struct Completer {
 }
 
 /// Events that are being completed, from the front.
-pub(crate) struct Work {
+pub(crate) struct Batch {
     events: VecDeque<StreamEvent>,
     /// How many have left. The indexes below count those in.
     done: usize,
     /// For each partial change, the change whose row has its missing values, if one is known to.
-    donors: HashMap<usize, Donor>,
+    sources: HashMap<usize, ValueSource>,
     answers: HashMap<usize, Option<Row>>,
 }
 
 #[derive(Clone, Copy)]
-enum Donor {
+enum ValueSource {
     OldImage(usize),
     /// The row as the table has it, if that is still the version that this change wrote.
     Table(usize, Transaction),
 }
 
-impl Completer {
+impl ToastResolver {
     /// Takes the next events of the stream, and gives those that need not wait for more.
-    pub fn accept(&mut self, mut events: Vec<StreamEvent>) -> Work {
+    pub fn accept(&mut self, mut events: Vec<StreamEvent>) -> Batch {
         if !self.held.is_empty() {
             events.splice(..0, self.held.drain(..));
         }
-        let mut donors = HashMap::new();
+        let mut sources = HashMap::new();
         if let Some(first) = events.iter().position(is_partial) {
             let ended = events
                 .iter()
@@ -69,24 +69,24 @@ impl Completer {
             }) {
                 self.held = events.split_off(index);
             }
-            donors = find_donors(&events, self.open);
+            sources = find_sources(&events, self.open);
         }
-        Work { events: events.into(), done: 0, donors, answers: HashMap::new() }
+        Batch { events: events.into(), done: 0, sources, answers: HashMap::new() }
     }
 
     /// The next run of completed events; none once the work is done.
     pub fn next_run(
         &mut self,
-        work: &mut Work,
+        batch: &mut Batch,
         reread: &mut Reread<'_>,
     ) -> Result<Vec<StreamEvent>, Fault> {
-        let (mut run, mut added_bytes) = (Vec::with_capacity(work.events.len()), 0);
+        let (mut run, mut added_bytes) = (Vec::with_capacity(batch.events.len()), 0);
         while added_bytes < RUN_BYTES {
-            let base = match work.events.front() {
+            let base = match batch.events.front() {
                 Some(event @ StreamEvent::Change(change)) => {
-                    match (self.recent.take(change), is_partial(event)) {
-                        (None, true) => self.donated(work, reread)?,
-                        (recent, is_partial) => recent.filter(|_| is_partial),
+                    match (self.cache.take(change), is_partial(event)) {
+                        (None, true) => self.missing_values(batch, reread)?,
+                        (cached, is_partial) => cached.filter(|_| is_partial),
                     }
                 }
                 Some(StreamEvent::Begin(transaction)) => {
@@ -95,14 +95,14 @@ impl Completer {
                 }
                 _ => None,
             };
-            let Some(mut event) = work.events.pop_front() else { break };
-            work.done += 1;
+            let Some(mut event) = batch.events.pop_front() else { break };
+            batch.done += 1;
             if let StreamEvent::Change(change) = &mut event {
                 if let (Some(base), ChangedRows::Update { new, .. }) = (base, &mut change.rows) {
                     *new = new.filled_from(&base);
                     added_bytes += new.size_bytes();
                 }
-                self.recent.keep(change);
+                self.cache.keep(change);
             }
             run.push(event);
         }
@@ -110,37 +110,43 @@ impl Completer {
     }
 
     /// A row with the values that the change at the front lacks.
-    fn donated(&mut self, work: &mut Work, reread: &mut Reread<'_>) -> Result<Option<Row>, Fault> {
-        let row = match work.donors.get(&work.done).copied() {
-            Some(Donor::OldImage(index)) => work
+    fn missing_values(
+        &mut self,
+        batch: &mut Batch,
+        reread: &mut Reread<'_>,
+    ) -> Result<Option<Row>, Fault> {
+        let row = match batch.sources.get(&batch.done).copied() {
+            Some(ValueSource::OldImage(index)) => batch
                 .change(index)
                 .and_then(|change| change.rows.old_row())
                 .map(|old| old.row.clone()),
-            Some(Donor::Table(index, _)) => {
-                if !work.answers.contains_key(&index) {
-                    self.ask_table(work, reread)?;
+            Some(ValueSource::Table(index, _)) => {
+                if !batch.answers.contains_key(&index) {
+                    self.ask_table(batch, reread)?;
                 }
-                work.answers.get(&index).cloned().flatten()
+                batch.answers.get(&index).cloned().flatten()
             }
             None => None,
         };
-        if let (None, Some(change)) = (&row, work.change(work.done)) {
+        if let (None, Some(change)) = (&row, batch.change(batch.done)) {
             self.count_marked(&change.table.name);
         }
         Ok(row)
     }
 
     /// Reads the row that the front change needs, and those that the next changes to its table will.
-    fn ask_table(&mut self, work: &mut Work, reread: &mut Reread<'_>) -> Result<(), Fault> {
+    fn ask_table(&mut self, batch: &mut Batch, reread: &mut Reread<'_>) -> Result<(), Fault> {
         let keys_max = (RUN_BYTES / self.row_bytes.max(1)).clamp(1, KEYS_PER_QUERY_MAX);
         let (mut indexes, mut wanted) = (Vec::new(), Vec::<Wanted<'_>>::new());
-        for index in (work.done..work.done + work.events.len()).take(4 * KEYS_PER_QUERY_MAX) {
-            let Some(&Donor::Table(donor, transaction)) = work.donors.get(&index) else { continue };
-            let Some(change) = work.change(donor) else { continue };
+        for index in (batch.done..batch.done + batch.events.len()).take(4 * KEYS_PER_QUERY_MAX) {
+            let Some(&ValueSource::Table(source, transaction)) = batch.sources.get(&index) else {
+                continue;
+            };
+            let Some(change) = batch.change(source) else { continue };
             let is_same_table =
                 wanted.first().is_none_or(|first| first.change.table == change.table);
-            if is_same_table && wanted.len() < keys_max && !indexes.contains(&donor) {
-                indexes.push(donor);
+            if is_same_table && wanted.len() < keys_max && !indexes.contains(&source) {
+                indexes.push(source);
                 wanted.push(Wanted { change, transaction });
             }
         }
@@ -148,12 +154,12 @@ impl Completer {
         self.row_bytes =
             answers.iter().flatten().map(Row::size_bytes).max().unwrap_or(self.row_bytes);
         // Other tables' answers stay while there is room, or two busy tables would evict each other's.
-        let done = work.done;
-        work.answers.retain(|&index, _| index >= done);
-        if work.answers.values().flatten().map(Row::size_bytes).sum::<usize>() > 4 * RUN_BYTES {
-            work.answers.clear();
+        let done = batch.done;
+        batch.answers.retain(|&index, _| index >= done);
+        if batch.answers.values().flatten().map(Row::size_bytes).sum::<usize>() > 4 * RUN_BYTES {
+            batch.answers.clear();
         }
-        work.answers.extend(indexes.into_iter().zip(answers));
+        batch.answers.extend(indexes.into_iter().zip(answers));
         Ok(())
     }
 
@@ -170,7 +176,7 @@ impl Completer {
     }
 }
 
-impl Work {
+impl Batch {
     fn change(&self, index: usize) -> Option<&Change> {
         match self.events.get(index.checked_sub(self.done)?)? {
             StreamEvent::Change(change) => Some(change),
@@ -185,7 +191,10 @@ fn is_partial(event: &StreamEvent) -> bool {
 }
 
 /// Follows each partial change forwards, through the changes that leave the same values alone.
-fn find_donors(events: &[StreamEvent], mut open: Option<Transaction>) -> HashMap<usize, Donor> {
+fn find_sources(
+    events: &[StreamEvent],
+    mut open: Option<Transaction>,
+) -> HashMap<usize, ValueSource> {
     let mut changes = Vec::new();
     for (index, event) in events.iter().enumerate() {
         match event {
@@ -201,25 +210,25 @@ fn find_donors(events: &[StreamEvent], mut open: Option<Transaction>) -> HashMap
         row.write_key(&change.table.key, &mut key);
         key
     };
-    let mut donors = HashMap::new();
+    let mut sources = HashMap::new();
     // For each key, the next change to the row that has it; `None` if another row takes the key.
     let mut next = HashMap::<_, Option<(usize, &Change)>>::new();
     for (index, change, transaction, is_partial) in changes.into_iter().rev() {
         let name = &change.table.name;
         if let Some(new) = change.rows.new_row() {
-            let donor = match next.insert((name, key_of(change, new)), None) {
+            let source = match next.insert((name, key_of(change, new)), None) {
                 _ if !is_partial => None,
-                None => Some(Donor::Table(index, transaction)),
+                None => Some(ValueSource::Table(index, transaction)),
                 Some(Some((later_index, later))) if later.table.columns == change.table.columns => {
                     let is_whole = later.rows.old_row().is_some_and(|old| old.whole);
                     let is_untouched =
                         later.rows.new_row().is_some_and(|later| lacks_all_that(new, later));
-                    let inherited = donors.get(&later_index).copied().filter(|_| is_untouched);
-                    if is_whole { Some(Donor::OldImage(later_index)) } else { inherited }
+                    let inherited = sources.get(&later_index).copied().filter(|_| is_untouched);
+                    if is_whole { Some(ValueSource::OldImage(later_index)) } else { inherited }
                 }
                 Some(_) => None,
             };
-            donors.extend(donor.map(|donor| (index, donor)));
+            sources.extend(source.map(|source| (index, source)));
         }
         let replaced = match &change.rows {
             ChangedRows::Insert { .. } => continue,
@@ -228,7 +237,7 @@ fn find_donors(events: &[StreamEvent], mut open: Option<Transaction>) -> HashMap
         };
         next.insert((name, key_of(change, replaced)), Some((index, change)));
     }
-    donors
+    sources
 }
 
 /// Whether each value that `earlier` lacks is lacking from `later` too.

@@ -7,7 +7,7 @@ use zstd::zstd_safe::DCtx;
 use super::events::{Event, kind};
 use super::packets::LOST;
 use crate::model::Fault;
-use crate::source::mysql::conn::fields::Fields;
+use crate::source::mysql::conn::input::Input;
 
 const HEADER_BYTES: usize = 19;
 const CHECKSUM_BYTES: usize = 4;
@@ -108,8 +108,8 @@ impl Framer {
         body: &mut impl BufRead,
         handle: &mut Handler<'_>,
     ) -> Result<(), FrameError> {
-        const ZSTD: u64 = 0;
-        const NONE: u64 = 255;
+        const ZSTD: usize = 0;
+        const NONE: usize = 255;
         let mut inflated;
         let events: &mut dyn BufRead = match read_algorithm(body)? {
             Some(ZSTD) => {
@@ -148,8 +148,8 @@ impl Header {
     }
 
     fn parse(bytes: [u8; HEADER_BYTES]) -> Option<Self> {
-        let mut fields = Fields(&bytes);
-        let (_seconds, kind, server_id) = (fields.u32()?, fields.u8()?, fields.u32()?);
+        let mut fields = Input(&bytes);
+        let (_seconds, kind, server_id) = (fields.u32()?, fields.byte()?, fields.u32()?);
         let (size, end, flags) = (fields.u32()?, fields.u32()?, fields.u16()?);
         let body_bytes = usize::try_from(size).ok()?.checked_sub(HEADER_BYTES)?;
         Some(Self { bytes, kind, server_id, body_bytes, offset: end.wrapping_sub(size), flags })
@@ -185,7 +185,7 @@ fn read_body(
 }
 
 /// Reads the fields before a compressed transaction's content: each a kind, a length and a value.
-fn read_algorithm(body: &mut impl Read) -> Result<Option<u64>, FrameError> {
+fn read_algorithm(body: &mut impl Read) -> Result<Option<usize>, FrameError> {
     const LAST_FIELD: u8 = 0;
     const ALGORITHM: u8 = 2;
     let (mut algorithm, mut byte, mut value) = (None, [0], Vec::new());
@@ -198,7 +198,7 @@ fn read_algorithm(body: &mut impl Read) -> Result<Option<u64>, FrameError> {
         body.read_exact(&mut byte)?;
         read_body(body, byte[0].into(), &mut value)?;
         if field == ALGORITHM {
-            algorithm = Fields(&value).packed();
+            algorithm = Input(&value).packed();
         }
     }
 }

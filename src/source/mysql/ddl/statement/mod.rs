@@ -1,4 +1,4 @@
-//! What a logged statement does to transactions and tables.
+//! Classifies a logged statement by what it does to transactions and tables.
 //!
 //! This is no parser of DDL: columns come from the table maps. It reads a statement's first words
 //! and the names after them, so syntax that it does not know cannot trip it.

@@ -27,7 +27,7 @@ const OPEN_MAX: usize = 10_000;
 /// Forgetting an older one costs only disk: see [`super::subtransactions`].
 const SUBTRANSACTIONS_MAX: usize = 256;
 
-pub(crate) struct Streams {
+pub(crate) struct StreamedTransactions {
     config: Arc<ConnectorConfig>,
     area: SpillArea,
     open: HashMap<u32, Open>,
@@ -52,7 +52,7 @@ pub(crate) enum Step {
     Nothing,
 }
 
-pub(crate) enum Refusal {
+pub(crate) enum StreamError {
     Malformed,
     Fault(Fault),
 }
@@ -71,7 +71,7 @@ pub(crate) struct Spilled {
     pub message: Message,
 }
 
-impl Streams {
+impl StreamedTransactions {
     pub fn new(config: Arc<ConnectorConfig>, area: SpillArea) -> Self {
         Self { config, area, open: HashMap::new(), arriving: None, announcements: 0 }
     }
@@ -82,13 +82,15 @@ impl Streams {
 
     /// Takes the body of the connection's next frame.
     #[inline]
-    pub fn accept(&mut self, body: Bytes) -> Result<Step, Refusal> {
+    pub fn accept(&mut self, body: Bytes) -> Result<Step, StreamError> {
         if self.is_in_block() {
-            return self.accept_in_block(body).map_err(|refusal| self.excuse(refusal));
+            return self.accept_in_block(body).map_err(|error| self.fall_back_on_disk_error(error));
         }
         let mut frame = pgoutput::parse(body)?;
         match &mut frame {
-            Frame::Data { message: Message::Streaming(step), .. } => return self.steer(*step),
+            Frame::Data { message: Message::Streaming(step), .. } => {
+                return self.accept_control(*step);
+            }
             Frame::Data { message: Message::Relation(relation), .. } => {
                 self.announcements += 1;
                 relation.arrival = self.announcements;
@@ -98,20 +100,20 @@ impl Streams {
         Ok(Step::Apply(frame))
     }
 
-    /// The server can hold a transaction too, so a directory that no one chose need not work.
+    /// If the default spill directory fails, the server is asked to buffer the transaction instead.
     #[cold]
-    fn excuse(&self, refusal: Refusal) -> Refusal {
-        match refusal {
-            Refusal::Fault(Fault::Halt(halt))
+    fn fall_back_on_disk_error(&self, error: StreamError) -> StreamError {
+        match error {
+            StreamError::Fault(Fault::Halt(halt))
                 if halt.code() == HaltCode::Disk && self.config.spill.directory.is_none() =>
             {
                 stop_streaming(halt.cause()).into()
             }
-            refusal => refusal,
+            error => error,
         }
     }
 
-    fn steer(&mut self, step: Streaming) -> Result<Step, Refusal> {
+    fn accept_control(&mut self, step: Streaming) -> Result<Step, StreamError> {
         let was_asked_for = self.config.database.postgres().is_some_and(|it| it.streaming);
         match step {
             // PostgreSQL 18 sends some for transactions that it never streamed, even unasked.
@@ -121,7 +123,7 @@ impl Streams {
             Streaming::Abort { xid, subtransaction } => {
                 self.open.entry(xid).and_modify(|open| open.roll_back(subtransaction));
             }
-            _ if !was_asked_for => return Err(Refusal::Malformed),
+            _ if !was_asked_for => return Err(StreamError::Malformed),
             Streaming::Start { xid, is_first } => {
                 self.arriving = Some(match (self.open.remove(&xid), is_first) {
                     (Some(open), false) => open,
@@ -146,7 +148,7 @@ impl Streams {
         Ok(Step::Nothing)
     }
 
-    fn accept_in_block(&mut self, body: Bytes) -> Result<Step, Refusal> {
+    fn accept_in_block(&mut self, body: Bytes) -> Result<Step, StreamError> {
         let open = self.arriving.as_mut().ok_or(Malformed)?;
         match pgoutput::parse_in_block(body)? {
             InBlock::Keepalive { wants_reply: true } => return Ok(Step::Answer),
@@ -203,7 +205,7 @@ impl Open {
 impl Replay {
     /// The next messages, and the size of the buffer that they share. Some may be of
     /// subtransactions that were rolled back.
-    pub fn next_run(&mut self) -> Result<Option<(Vec<Spilled>, usize)>, Refusal> {
+    pub fn next_run(&mut self) -> Result<Option<(Vec<Spilled>, usize)>, StreamError> {
         if self.offset == self.spill.end() {
             return Ok(None);
         }
@@ -238,19 +240,19 @@ fn stop_streaming(cause: &str) -> Fault {
     Fault::Reconnect { cause, without: Some(StreamFeature::OpenTransactions) }
 }
 
-impl From<Malformed> for Refusal {
+impl From<Malformed> for StreamError {
     fn from(Malformed: Malformed) -> Self {
         Self::Malformed
     }
 }
 
-impl From<Fault> for Refusal {
+impl From<Fault> for StreamError {
     fn from(fault: Fault) -> Self {
         Self::Fault(fault)
     }
 }
 
-impl From<Halt> for Refusal {
+impl From<Halt> for StreamError {
     fn from(halt: Halt) -> Self {
         Self::Fault(halt.into())
     }

@@ -8,9 +8,9 @@ pub fn config(streaming: bool) -> Arc<ConnectorConfig> {
     Arc::new(ConnectorConfig::from_settings(settings).unwrap())
 }
 
-fn streams(streaming: bool) -> Streams {
+fn streams(streaming: bool) -> StreamedTransactions {
     let config = config(streaming);
-    Streams::new(config.clone(), SpillArea::new(&config.spill))
+    StreamedTransactions::new(config.clone(), SpillArea::new(&config.spill))
 }
 
 fn frame(tag: u8, xid: u32, rest: &[u8]) -> Vec<u8> {
@@ -38,7 +38,7 @@ fn commit(xid: u32) -> Vec<u8> {
 }
 
 /// The subtransaction of each message that is replayed.
-fn feed(streams: &mut Streams, frames: &[Vec<u8>]) -> Result<Vec<u32>, Refusal> {
+fn feed(streams: &mut StreamedTransactions, frames: &[Vec<u8>]) -> Result<Vec<u32>, StreamError> {
     let mut xids = Vec::new();
     for frame in frames {
         if let Step::Replay(mut replay) = streams.accept(frame.clone().into())? {
@@ -80,13 +80,13 @@ fn a_stream_that_may_lack_a_part_or_is_one_too_many_is_asked_for_whole() {
         let outcome = feed(&mut streams(true), &frames);
         assert!(matches!(
             outcome,
-            Err(Refusal::Fault(Fault::Reconnect {
+            Err(StreamError::Fault(Fault::Reconnect {
                 without: Some(crate::model::StreamFeature::OpenTransactions),
                 ..
             }))
         ));
         // Or else the connector would start again without end.
-        assert!(matches!(feed(&mut streams(false), &frames), Err(Refusal::Malformed)));
+        assert!(matches!(feed(&mut streams(false), &frames), Err(StreamError::Malformed)));
     }
 }
 
@@ -110,7 +110,7 @@ fn damaged_streams_never_panic_or_keep_disk() {
             1 => frames[one].truncate(index),
             _ => frames.swap(one, other),
         }
-        let outcome = feed(&mut Streams::new(config.clone(), area.clone()), &frames);
+        let outcome = feed(&mut StreamedTransactions::new(config.clone(), area.clone()), &frames);
         refused += usize::from(outcome.is_err());
         assert_eq!(area.used_bytes(), 0);
     }

@@ -1,9 +1,9 @@
-//! Takes the binlog's numbers and strings off the front of a slice. `None` means that it is malformed.
+//! Takes numbers and strings off the front of a packet or an event. `None` means that it is malformed.
 
 use crate::model::{Halt, HaltCode};
 
 #[derive(Clone, Copy)]
-pub(super) struct Input<'a>(pub &'a [u8]);
+pub(crate) struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {
     pub fn is_empty(&self) -> bool {
@@ -49,6 +49,7 @@ impl<'a> Input<'a> {
     }
 
     /// The protocol's length-encoded integer.
+    #[inline]
     pub fn packed(&mut self) -> Option<usize> {
         match self.byte()? {
             small @ ..=250 => Some(small.into()),
@@ -59,6 +60,7 @@ impl<'a> Input<'a> {
         }
     }
 
+    #[inline]
     pub fn packed_string(&mut self) -> Option<&'a [u8]> {
         let length = self.packed()?;
         self.take(length)
@@ -69,6 +71,38 @@ impl<'a> Input<'a> {
         self.take(bits.div_ceil(8)).map(Bitmap)
     }
 
+    pub fn u16(&mut self) -> Option<u16> {
+        self.array().map(u16::from_le_bytes)
+    }
+
+    pub fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    /// Bytes that end with a zero.
+    pub fn terminated(&mut self) -> Option<&'a [u8]> {
+        let text = self.take(memchr::memchr(0, self.0)?)?;
+        self.byte().map(|_| text)
+    }
+
+    /// A value of a row in the text protocol, in which the inner `None` is NULL.
+    #[inline]
+    pub fn value(&mut self) -> Option<Option<&'a [u8]>> {
+        const NULL: u8 = 251;
+        if self.0.first() == Some(&NULL) {
+            return self.byte().map(|_| None);
+        }
+        self.packed_string().map(Some)
+    }
+
+    /// The integer of the newer events, whose lowest bits count its bytes in unary.
+    pub fn varying(&mut self) -> Option<u64> {
+        match self.0.first()?.trailing_ones() as u8 + 1 {
+            9 => self.byte().and_then(|_| self.little_endian(8)),
+            bytes => Some(self.little_endian(bytes)? >> bytes),
+        }
+    }
+
     /// Reads items until nothing is left. `item` must take at least a byte.
     pub fn all<T>(mut self, mut item: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         std::iter::from_fn(|| (!self.is_empty()).then(|| item(&mut self))).collect()
@@ -77,7 +111,7 @@ impl<'a> Input<'a> {
 
 /// Its first bit is the lowest of its first byte.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Bitmap<'a>(&'a [u8]);
+pub(crate) struct Bitmap<'a>(&'a [u8]);
 
 impl Bitmap<'_> {
     #[inline]
@@ -86,7 +120,7 @@ impl Bitmap<'_> {
     }
 }
 
-pub(super) fn malformed(what: impl std::fmt::Display) -> Halt {
+pub(crate) fn malformed(what: impl std::fmt::Display) -> Halt {
     Halt::new(
         HaltCode::Protocol,
         format!("the server sent {what} that cannot be read"),
