@@ -4,23 +4,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::codec::Serializer;
 use super::debezium::control_events;
 use super::debezium::envelope::RecordKind;
 use super::debezium::event_metadata::{EventMetadata, Order};
-use super::debezium::notification::notification;
 use super::debezium::source_block::truncate_has_transaction;
 use super::debezium::transaction_metadata::OpenTransaction;
 use super::plan::planner::Planner;
 use super::plan::record_plan::Buffers;
 use super::plan::table_plan::TablePlan;
-use super::registry::offline_schemas::OfflineSchemas;
-use super::{Dialect, KeySchemas, Registry};
+use super::{Dialect, KeySchemas, OfflineSchemas, Registry};
 use crate::config::{ConnectorConfig, Destination};
 use crate::model::{
     Alteration, Altered, ControlEvent, Event, EventKind, Fault, Halt, Notice, Position, Records,
     Table, TableName, Transaction,
 };
-use crate::runtime::since_epoch;
+use crate::runtime::now_micros;
 use crate::transform::Template;
 
 /// Its methods block while the registry answers, and never retry.
@@ -55,7 +54,8 @@ impl Encoder {
         offline_schemas: &OfflineSchemas,
     ) -> Self {
         let mut encoder = Self::new(config, dialect);
-        for subjects in encoder.planner.subjects() {
+        let Planner { keys, values, .. } = &mut encoder.planner;
+        for subjects in [keys, values].into_iter().filter_map(Serializer::subjects) {
             subjects.offline_schemas = Some(offline_schemas.clone());
         }
         encoder
@@ -125,13 +125,8 @@ impl Encoder {
             order =
                 Some(self.transaction.as_ref().map_or(alone, |open| open.order(&event.table.name)));
         }
-        let written = self.plans[self.recent].write(
-            event,
-            order.as_mut(),
-            &mut self.planner,
-            &mut self.buffers,
-            records,
-        )?;
+        let Self { plans, recent, planner, buffers, .. } = self;
+        let written = plans[*recent].write(event, order.as_mut(), planner, buffers, records)?;
         if let Some((open, order)) = self.transaction.as_mut().zip(order) {
             open.count(&event.table.name, order);
         }
@@ -156,12 +151,8 @@ impl Encoder {
                 self.transaction = is_wanted.then(|| OpenTransaction::new(*transaction));
                 None
             }
-            ControlEvent::End => self
-                .transaction
-                .take()
-                .filter(|open| open.has_begun)
-                .and_then(|open| open.end(config)),
-            ControlEvent::Heartbeat => Some(control_events::heartbeat(config, since_epoch())),
+            ControlEvent::End => self.transaction.take().and_then(|open| open.end(config)),
+            ControlEvent::Heartbeat => Some(control_events::heartbeat(config)),
             ControlEvent::Message { message, transaction, previous_commit } => {
                 self.begin_transaction(records)?;
                 let order = self.transaction.as_mut().map(OpenTransaction::add_message);
@@ -204,10 +195,8 @@ impl Encoder {
 
     /// Appends nothing unless there is a notification topic.
     pub fn encode_notice(&mut self, notice: &Notice, records: &mut Records) -> Result<(), Fault> {
-        let config = &self.planner.config;
-        let Some(topic) = config.notification_topic.clone() else { return Ok(()) };
-        let (key, value) = notification(notice, &config.topic_prefix, since_epoch());
-        self.encode_constants(Template::new(topic, Some(key), Some(value)), records)
+        let template = control_events::notification(&self.planner.config, notice);
+        template.map_or(Ok(()), |template| self.encode_constants(template, records))
     }
 
     /// Appends a record that is not a table's row, as the transforms leave it; they may remove it.
@@ -244,7 +233,7 @@ fn control_metadata<'a>(
     previous_commit: Option<Position>,
     order: Option<Order>,
 ) -> EventMetadata<'a> {
-    let now_micros = i64::try_from(since_epoch().as_micros()).unwrap_or(i64::MAX);
+    let now_micros = now_micros();
     EventMetadata {
         xid: transaction.map(|it| it.xid),
         snapshot: None,

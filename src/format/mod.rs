@@ -23,10 +23,9 @@ mod registry;
 mod tests;
 mod types;
 
-pub(crate) use codec::decoder::{Datum, DecodeError, Decoder, Kind, Schemas};
+pub(crate) use codec::decoder::{Datum, DecodeError, Decoder, Kind, OfflineDecoder, Schemas};
 pub(crate) use codec::json::reader as json_reader;
 pub(crate) use codec::logical;
-pub(crate) use codec::offline::OfflineDecoder;
 pub(crate) use debezium::change::{Change, DELETED_FIELD};
 pub(crate) use debezium::dead_letter::{DeadLetter, Origin};
 pub(crate) use debezium::signal::{
@@ -38,5 +37,4 @@ pub(crate) use encoder::Encoder;
 pub(crate) use registry::client::Registry;
 pub(crate) use registry::offline_schemas::OfflineSchemas;
 pub(crate) use registry::subjects::KeySchemas;
-pub(crate) use types::ConvertError;
-pub(crate) use types::mapping;
+pub(crate) use types::{ConvertError, mapping};

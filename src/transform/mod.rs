@@ -18,7 +18,7 @@ mod record;
 mod smt;
 
 pub(crate) use chain::apply_chain;
-pub(crate) use columns::{treat_field, treat_key_field};
+pub(crate) use columns::ColumnMasks;
 pub(crate) use record::conversion::*;
 pub(crate) use record::function::*;
 pub(crate) use record::names::{field_name, schema_name};

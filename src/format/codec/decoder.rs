@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::avro::reader::AvroTypes;
-use super::json::reader as json;
-use super::json::reader::{JsonTypes, PLAIN};
+use super::json::reader::{self as json, JsonTypes, PLAIN};
 use super::logical;
 use super::serializer::MAGIC_BYTE;
 use super::string::reader as struct_text;
@@ -13,12 +12,15 @@ use crate::format::{OfflineSchemas, Registry};
 use crate::model::{Fault, Halt, HaltCode};
 
 /// Where Avro schemas are found.
+#[derive(Default)]
 pub(crate) enum Schemas {
+    #[default]
     None,
     Registry(Registry),
     OfflineSchemas(OfflineSchemas),
 }
 
+#[derive(Default)]
 pub(crate) struct Decoder {
     schemas: Schemas,
     avro: AvroTypes,
@@ -83,12 +85,7 @@ impl DecodeError {
 
 impl Decoder {
     pub fn new(schemas: Schemas) -> Self {
-        Self {
-            schemas,
-            avro: AvroTypes::default(),
-            json: JsonTypes::default(),
-            by_id: Default::default(),
-        }
+        Self { schemas, ..Self::default() }
     }
 
     /// For what this converter wrote.
@@ -203,9 +200,8 @@ impl Decoder {
 
     fn open_avro<'a>(&mut self, framed: &'a [u8]) -> Result<Option<Datum<'a>>, DecodeError> {
         let malformed = DecodeError::Malformed;
-        let (id, mut bytes) = framed
-            .split_first_chunk()
-            .ok_or_else(|| malformed("its schema id is cut short".into()))?;
+        let cut_short = || malformed("its schema id is cut short".into());
+        let (id, mut bytes) = framed.split_first_chunk().ok_or_else(cut_short)?;
         let id = u32::from_be_bytes(*id);
         let root = match self.by_id.get(&id) {
             Some(&root) => root,
@@ -215,10 +211,8 @@ impl Decoder {
             }
         };
         let root = root.ok_or_else(|| malformed(format!("schema {id} is not Avro")))?;
-        let root = self
-            .avro
-            .branch(root, &mut bytes)
-            .ok_or_else(|| DecodeError::unfit(Kind::Avro(root)))?;
+        let unfit = || DecodeError::unfit(Kind::Avro(root));
+        let root = self.avro.branch(root, &mut bytes).ok_or_else(unfit)?;
         Ok(root.map(|id| Datum { kind: Kind::Avro(id), bytes }))
     }
 
@@ -246,6 +240,30 @@ impl Datum<'_> {
             | (Kind::Json(_) | Kind::Text, bytes) => bytes == text.as_bytes(),
             _ => false,
         }
+    }
+}
+
+/// Decodes what an offline encoder wrote.
+pub(crate) struct OfflineDecoder {
+    pub offline_schemas: OfflineSchemas,
+    decoder: Decoder,
+}
+
+impl Default for OfflineDecoder {
+    fn default() -> Self {
+        let offline_schemas = OfflineSchemas::default();
+        let decoder = Decoder::new(Schemas::OfflineSchemas(offline_schemas.clone()));
+        Self { offline_schemas, decoder }
+    }
+}
+
+impl OfflineDecoder {
+    /// JSON is given as it was written, with its schema if it has one.
+    pub fn decode(&mut self, payload: Option<&[u8]>) -> serde_json::Value {
+        let mut json = Vec::new();
+        let decoded = self.decoder.write_as_sent(payload, &mut json).ok();
+        let decoded = decoded.and_then(|()| serde_json::from_slice(&json).ok());
+        decoded.unwrap_or_else(|| String::from_utf8_lossy(payload.unwrap_or_default()).into())
     }
 }
 

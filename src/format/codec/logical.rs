@@ -5,11 +5,9 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use num_bigint::{BigInt, Sign};
 
-pub(super) const VARIABLE_SCALE_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
-
 /// Above PostgreSQL's limits. It keeps a damaged scale from asking for gigabytes of zeros.
 const SCALE_MAX: usize = 200_000;
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+pub(crate) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 const SECOND: i64 = 1_000_000_000;
 const MILLISECOND: i64 = 1_000_000;
@@ -92,12 +90,8 @@ fn time(count: i64, unit_nanos: i64) -> Option<String> {
     let (seconds, sign) = (nanos / SECOND, if count < 0 { "-" } else { "" });
     let fraction = format!(".{:09}", nanos % SECOND);
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
-    Some(format!(
-        "{sign}{:02}:{:02}:{:02}{fraction}",
-        seconds / 3600,
-        seconds / 60 % 60,
-        seconds % 60
-    ))
+    let (hours, minutes, seconds) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
+    Some(format!("{sign}{hours:02}:{minutes:02}:{seconds:02}{fraction}"))
 }
 
 #[cfg(test)]

@@ -6,12 +6,11 @@
 //! 3. recognise its bytes in [`decoder`], which `tail`, `replay` and `verify` read with.
 
 pub(super) mod avro;
-pub(super) mod constant;
+mod constant;
 pub(super) mod decoder;
 mod java_text;
 pub(super) mod json;
 pub(crate) mod logical;
-pub(super) mod offline;
 mod serializer;
 mod string;
 mod writer;

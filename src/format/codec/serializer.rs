@@ -1,7 +1,6 @@
 //! Chooses the writer for a configured converter, and says what its encoding allows.
 
-use super::avro::schema as avro;
-use super::avro::schema::{full_name, schema_text};
+use super::avro::schema::{default_value, full_name, schema_text};
 use super::avro::writer::{Avro, BareBytes};
 use super::json::writer::{Json, schema_prefix};
 use super::string::writer::JavaString;
@@ -16,7 +15,8 @@ pub(super) const MAGIC_BYTE: u8 = 0;
 
 /// What a tree is compiled into, once its writer has been chosen.
 pub(crate) trait Compiled: Sized {
-    fn with<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt>;
+    /// Every run of the result writes `prefix`, the root's value and `suffix`.
+    fn compile<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt>;
 }
 
 pub(crate) enum Serializer {
@@ -43,14 +43,14 @@ impl Serializer {
             Self::Avro(subjects) => {
                 let id = subjects.id(topic, &full_name(&schema), schema_text(&schema))?;
                 let compile = match schema.kind {
-                    Kind::Bytes if !schema.optional => P::with::<BareBytes>,
-                    _ => P::with::<Avro>,
+                    Kind::Bytes if !schema.optional => P::compile::<BareBytes>,
+                    _ => P::compile::<Avro>,
                 };
                 compile(root, &[&[MAGIC_BYTE][..], &id.to_be_bytes()].concat(), b"")
             }
-            Self::Json { schemas: true } => P::with::<Json>(root, &schema_prefix(&schema), b"}"),
-            Self::Json { schemas: false } => P::with::<Json>(root, b"", b""),
-            Self::String => P::with::<JavaString>(root, b"", b""),
+            Self::Json { schemas: true } => P::compile::<Json>(root, &schema_prefix(&schema), b"}"),
+            Self::Json { schemas: false } => P::compile::<Json>(root, b"", b""),
+            Self::String => P::compile::<JavaString>(root, b"", b""),
         }?)
     }
 
@@ -67,7 +67,7 @@ impl Serializer {
 
 /// Whether the encoding's schemas can state this default.
 pub(crate) fn can_be_default(converter: &Converter, schema: &Schema, value: &Constant) -> bool {
-    !matches!(converter, Converter::Avro { .. }) || avro::default_value(schema, value).is_some()
+    !matches!(converter, Converter::Avro { .. }) || default_value(schema, value).is_some()
 }
 
 /// What the encoding does to field names, whatever is configured.

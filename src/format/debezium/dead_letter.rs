@@ -31,12 +31,7 @@ impl DeadLetter<'_> {
             Origin::Message(message) => (None, "m", message.position, None),
             Origin::Row(event) => {
                 let global_id = event.file_place.map(|place| &*place.event.global_id);
-                (
-                    Some(event.table.name.to_string()),
-                    operation(event.kind),
-                    event.position,
-                    global_id,
-                )
+                (Some(&event.table.name), operation(event.kind), event.position, global_id)
             }
         };
         let key = record.key.filter(|key| key.len() <= KEY_BYTES_MAX);
@@ -44,7 +39,7 @@ impl DeadLetter<'_> {
             "connector": config.name,
             "error": halt.code().as_str(),
             "topic": record.topic,
-            "table": table,
+            "table": table.map(ToString::to_string),
             "op": operation,
             "position": global_id.map_or_else(|| position.to_string(), str::to_owned),
             "size_bytes": record.size_bytes(),

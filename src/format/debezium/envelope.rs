@@ -9,8 +9,8 @@ use crate::format::Dialect;
 use crate::format::codec::{can_be_default, name_adjustment};
 use crate::model::{Column, Halt, HaltCode, Table};
 use crate::transform::{
-    ColumnValue, Constant, Evaluator, Expression, Image, Kind, Metadata, NEW_KEY_HEADER, Node,
-    OLD_KEY_HEADER, Template, Unit, field_name, schema_name, treat_field, treat_key_field,
+    ColumnMasks, ColumnValue, Constant, Evaluator, Expression, Image, Kind, Metadata,
+    NEW_KEY_HEADER, Node, OLD_KEY_HEADER, Template, Unit, field_name, schema_name,
 };
 
 /// The kinds of record that a table's events give. Within one kind, all have the same fields.
@@ -56,8 +56,7 @@ pub(crate) struct TableTemplates<'a> {
     table: &'a Table,
     config: &'a ConnectorConfig,
     dialect: &'a dyn Dialect,
-    /// Masks the columns' defaults, which are constants.
-    constants: Box<dyn Evaluator>,
+    masks: ColumnMasks<'a>,
     pub topic: String,
     /// The columns of the records' key, which need not be the table's.
     pub key_columns: Vec<usize>,
@@ -74,7 +73,8 @@ impl<'a> TableTemplates<'a> {
         let key_columns = config.records.columns.key(table);
         check_field_names(table, &key_columns, &config.records)?;
         let topic = config.table_topic(&table.name);
-        Ok(Self { table, config, dialect, constants, topic, key_columns })
+        let masks = ColumnMasks { rules: &config.records.columns, table: &table.name, constants };
+        Ok(Self { table, config, dialect, masks, topic, key_columns })
     }
 
     pub fn template(&mut self, kind: RecordKind) -> Result<Template, Halt> {
@@ -103,8 +103,7 @@ impl<'a> TableTemplates<'a> {
         for &index in &self.key_columns {
             let Some(column) = table.columns.get(index) else { continue };
             let node = self.column(column, index, image, &records.key).into_key();
-            let node =
-                treat_key_field(&records.columns, &table.name, column, node, &mut *self.constants)?;
+            let node = self.masks.in_key(column, node)?;
             fields.push((field_name(&column.name, records.field_names), node));
         }
         Ok((!fields.is_empty()).then(|| Node::group(self.name("Key"), None, fields)))
@@ -131,7 +130,7 @@ impl<'a> TableTemplates<'a> {
             ("after", self.row(Image::After, !matches!(operation, "d" | "t"))?),
             ("source", source(&self.table.name, self.config, kind == RecordKind::Read)),
             ("transaction", transaction_block(has_transaction)),
-            ("op", Node::constant(Kind::String.required(), operation)),
+            ("op", Node::text(operation)),
             ("ts_ms", written(Unit::Millis)),
             ("ts_us", written(Unit::Micros)),
             ("ts_ns", written(Unit::Nanos)),
@@ -142,18 +141,11 @@ impl<'a> TableTemplates<'a> {
     fn row(&mut self, image: Image, is_present: bool) -> Result<Node, Halt> {
         let (table, records) = (self.table, &self.config.records);
         let mut fields = Vec::new();
-        for (index, column) in table.columns.iter().enumerate() {
+        for (index, column) in included_columns(table, records) {
             let node = self.column(column, index, image, &records.value);
-            let length = self.dialect.declared_length(&column.kind);
-            let node = treat_field(
-                &records.columns,
-                &table.name,
-                column,
-                length,
-                node,
-                &mut *self.constants,
-            )?;
-            fields.extend(node.map(|node| (field_name(&column.name, records.field_names), node)));
+            let length = self.dialect.declared_length(&column.kind).unwrap_or(usize::MAX);
+            let node = self.masks.in_row(column, length, node)?;
+            fields.push((field_name(&column.name, records.field_names), node));
         }
         let row = Node::group(self.name("Value"), None, fields).optional();
         Ok(if is_present { row } else { Node::null(row.schema()) })
@@ -189,24 +181,24 @@ pub(super) fn transaction_block(is_present: bool) -> Node {
     if is_present { block } else { Node::null(block.schema()) }
 }
 
+fn included_columns<'a>(table: &'a Table, records: &RecordConfig) -> Vec<(usize, &'a Column)> {
+    let columns = table.columns.iter().enumerate();
+    columns.filter(|(_, column)| records.columns.includes(&table.name, column)).collect()
+}
+
 fn check_field_names(table: &Table, key: &[usize], records: &RecordConfig) -> Result<(), Halt> {
     let mut columns_by_field = HashMap::new();
-    for (index, column) in table.columns.iter().enumerate() {
-        if !records.columns.includes(&table.name, column) {
-            continue;
-        }
+    for (index, column) in included_columns(table, records) {
         let mut field = field_name(&column.name, records.field_names);
         field = field_name(&field, name_adjustment(&records.value));
         if key.contains(&index) {
             field = field_name(&field, name_adjustment(&records.key));
         }
         if let Some(other) = columns_by_field.insert(field.clone(), &column.name) {
+            let (name, table) = (&column.name, &table.name);
             return Err(Halt::new(
                 HaltCode::NameCollision,
-                format!(
-                    "columns {other} and {} of {} would both be the field {field}",
-                    column.name, table.name
-                ),
+                format!("columns {other} and {name} of {table} would both be the field {field}"),
                 "set field.name.adjustment.mode=avro_unicode, which keeps all names apart",
             ));
         }

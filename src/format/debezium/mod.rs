@@ -6,7 +6,6 @@ pub(super) mod dead_letter;
 pub(super) mod envelope;
 pub(super) mod event_metadata;
 mod fallback_value;
-pub(super) mod notification;
 pub(super) mod signal;
 pub(super) mod source_block;
 pub(super) mod transaction_metadata;

@@ -92,16 +92,12 @@ pub(crate) fn check_size(selectors: usize, filter: Option<&str>) -> Result<(), S
 /// A record of Debezium's signal topic. `fallback_id` names it if it has no id of its own.
 pub(crate) fn parse_debezium_signal(value: &[u8], fallback_id: String) -> Option<Signal> {
     let Ok(signal) = serde_json::from_slice::<Json>(value) else {
-        return Some(Signal {
-            id: fallback_id,
-            action: SignalAction::Invalid("it is not JSON".to_owned()),
-        });
+        let action = SignalAction::Invalid("it is not JSON".to_owned());
+        return Some(Signal { id: fallback_id, action });
     };
     let id = signal["id"].as_str().map_or(fallback_id, str::to_owned);
-    Some(Signal {
-        id,
-        action: action(signal["type"].as_str().unwrap_or_default(), Some(&signal["data"]))?,
-    })
+    let kind = signal["type"].as_str().unwrap_or_default();
+    Some(Signal { id, action: action(kind, Some(&signal["data"]))? })
 }
 
 /// A row of Debezium's signal table, whose columns are an id, a type and JSON data.
@@ -187,11 +183,8 @@ pub(crate) fn table_selector(text: &str, filter: Option<String>) -> Result<Selec
             Pattern::new(text).map_err(|error| format!("{text} is not a pattern: {error}"))?;
         Arc::new(move |name| pattern.matches(name))
     };
-    Ok(Selector {
-        text: text.to_owned(),
-        matches,
-        filter: filter.filter(|filter| !filter.trim().is_empty()),
-    })
+    let filter = filter.filter(|filter| !filter.trim().is_empty());
+    Ok(Selector { text: text.to_owned(), matches, filter })
 }
 
 #[cfg(test)]

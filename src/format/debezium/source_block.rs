@@ -48,12 +48,12 @@ pub(super) fn source(table: &TableName, config: &ConnectorConfig, is_read: bool)
         DatabaseConfig::Mysql(_) => (&table.schema, null(Kind::String), mysql_fields(table)),
     };
     let common = [
-        ("version", text(DEBEZIUM_VERSION)),
-        ("connector", text(connector(config))),
-        ("name", text(&config.topic_prefix)),
+        ("version", Node::text(DEBEZIUM_VERSION)),
+        ("connector", Node::text(connector(config))),
+        ("name", Node::text(&config.topic_prefix)),
         ("ts_ms", Node::metadata(Kind::Int64.required(), Metadata::SourceTime(Unit::Millis))),
         ("snapshot", snapshot),
-        ("db", text(database)),
+        ("db", Node::text(database)),
         ("sequence", sequence),
         ("ts_us", Node::metadata(Kind::Int64.optional(), Metadata::SourceTime(Unit::Micros))),
         ("ts_ns", Node::metadata(Kind::Int64.optional(), Metadata::SourceTime(Unit::Nanos))),
@@ -63,8 +63,8 @@ pub(super) fn source(table: &TableName, config: &ConnectorConfig, is_read: bool)
 
 fn postgres_fields(table: &TableName) -> Vec<(&'static str, Node)> {
     vec![
-        ("schema", text(&table.schema)),
-        ("table", text(&table.table)),
+        ("schema", Node::text(&table.schema)),
+        ("table", Node::text(&table.table)),
         ("txId", Node::metadata(Kind::Int64.optional(), Metadata::Xid)),
         ("lsn", Node::metadata(Kind::Int64.optional(), Metadata::LogOffset)),
         ("xmin", null(Kind::Int64)),
@@ -75,7 +75,7 @@ fn postgres_fields(table: &TableName) -> Vec<(&'static str, Node)> {
 
 fn mysql_fields(table: &TableName) -> Vec<(&'static str, Node)> {
     vec![
-        ("table", text(&table.table).optional()),
+        ("table", Node::text(&table.table).optional()),
         ("server_id", Node::metadata(Kind::Int64.required(), Metadata::ServerId)),
         ("gtid", Node::metadata(Kind::String.optional(), Metadata::GlobalId)),
         ("file", Node::metadata(Kind::String.required(), Metadata::File)),
@@ -84,10 +84,6 @@ fn mysql_fields(table: &TableName) -> Vec<(&'static str, Node)> {
         ("thread", Node::metadata(Kind::Int64.optional(), Metadata::Thread)),
         ("query", null(Kind::String)),
     ]
-}
-
-fn text(text: &str) -> Node {
-    Node::constant(Kind::String.required(), text)
 }
 
 fn null(kind: Kind) -> Node {

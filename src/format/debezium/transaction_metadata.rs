@@ -4,10 +4,11 @@ use std::mem;
 
 use serde_json::json;
 
+use super::control_events::common;
 use super::event_metadata::{Order, write_transaction_id};
 use crate::config::ConnectorConfig;
 use crate::model::{FilePlace, TableName, Transaction};
-use crate::transform::{Constant, Kind, Node, Schema, Template};
+use crate::transform::{Constant, Kind, Node, Template};
 
 /// Counts the events of the open transaction.
 pub(crate) struct OpenTransaction {
@@ -22,14 +23,8 @@ pub(crate) struct OpenTransaction {
 
 impl OpenTransaction {
     pub fn new(transaction: Transaction) -> Self {
-        Self {
-            transaction,
-            file_place: None,
-            has_begun: false,
-            total: 0,
-            tables: Vec::new(),
-            messages: 0,
-        }
+        let tables = Vec::new();
+        Self { transaction, file_place: None, has_begun: false, total: 0, tables, messages: 0 }
     }
 
     pub fn order(&self, table: &TableName) -> Order {
@@ -71,7 +66,11 @@ impl OpenTransaction {
         self.record(config, "BEGIN", Constant::Null, Constant::Null)
     }
 
+    /// The END record, if there was a BEGIN.
     pub fn end(self, config: &ConnectorConfig) -> Option<Template> {
+        if !self.has_begun {
+            return None;
+        }
         let tables = self.tables.iter().map(|(name, count)| (name.to_string(), *count));
         let messages = (self.messages > 0).then(|| ("message".to_owned(), self.messages));
         let entry = |(name, count)| json!({"data_collection": name, "event_count": count});
@@ -88,22 +87,21 @@ impl OpenTransaction {
         let Transaction { xid, commit, committed_at_micros, .. } = self.transaction;
         let mut id = Vec::new();
         write_transaction_id(&mut id, xid, commit, self.file_place.as_ref());
-        let id = ("id", Node::constant(Kind::String.required(), String::from_utf8_lossy(&id)));
+        let id = ("id", Node::text(&String::from_utf8_lossy(&id)));
         let table = Kind::fields([
             ("data_collection", Kind::String.required()),
             ("event_count", Kind::Int64.required()),
         ]);
-        let table: Schema = table.named("event.collection").optional();
+        let table = table.named("event.collection").optional();
         let fields = [
-            ("status", Node::constant(Kind::String.required(), status)),
+            ("status", Node::text(status)),
             id.clone(),
             ("event_count", Node::constant(Kind::Int64.optional(), total)),
             ("data_collections", Node::constant(Kind::array(table).optional(), tables)),
             ("ts_ms", Node::constant(Kind::Int64.required(), committed_at_micros.div_euclid(1000))),
         ];
-        let key = Node::group("io.debezium.connector.common.TransactionMetadataKey", Some(1), [id]);
-        let value =
-            Node::group("io.debezium.connector.common.TransactionMetadataValue", Some(1), fields);
+        let key = common("TransactionMetadataKey", [id]);
+        let value = common("TransactionMetadataValue", fields);
         let topic = config.control_events.transaction_topic.clone()?;
         Some(Template::new(topic, Some(key), Some(value)))
     }

@@ -1,19 +1,34 @@
 //! The event that a program reads while it writes one record, with a cursor into each row.
 
-use std::time::Duration;
-
 use crate::format::Dialect;
 use crate::format::debezium::event_metadata::EventMetadata;
+use crate::format::types::Scratch;
 use crate::model::{Event, OldRow, Row, Value, Values};
+use crate::runtime::since_epoch;
 use crate::transform::Image;
 
 pub(crate) struct Frame<'a> {
     pub event: &'a Event<'a>,
     pub metadata: EventMetadata<'a>,
-    /// Only words the halt for a value that cannot be converted.
+    /// Used only for the message of a value that cannot be converted.
     pub dialect: &'a dyn Dialect,
+    pub workspace: &'a mut Workspace,
     before: Option<Cursor<'a>>,
     after: Option<Cursor<'a>>,
+}
+
+/// Kept from one run to the next, so that none allocates.
+#[derive(Default)]
+pub(crate) struct Workspace {
+    pub scratch: Scratch,
+    /// For the inputs of functions: one for each that is nested in another.
+    pub(super) operands: Vec<Vec<u8>>,
+}
+
+impl Workspace {
+    pub fn largest_bytes(&self) -> usize {
+        self.operands.iter().chain([&self.scratch.value]).map(Vec::capacity).fold(0, usize::max)
+    }
 }
 
 /// Finds a row's values, in one pass if they are asked for in order.
@@ -63,11 +78,12 @@ impl<'a> Frame<'a> {
         old: Option<&'a OldRow>,
         new: Option<&'a Row>,
         dialect: &'a dyn Dialect,
-        now: Duration,
+        workspace: &'a mut Workspace,
     ) -> Self {
         let before = old.map(|old| Cursor::new(&old.row, old.whole));
         let after = new.map(|new| Cursor::new(new, true));
-        Self { event, metadata: EventMetadata::of(event, now), dialect, before, after }
+        let metadata = EventMetadata::of(event, since_epoch());
+        Self { event, metadata, dialect, workspace, before, after }
     }
 
     #[inline]

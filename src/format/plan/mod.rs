@@ -5,6 +5,5 @@ mod function;
 pub(super) mod planner;
 pub(super) mod program;
 pub(super) mod record_plan;
-mod record_time;
 pub(super) mod table_plan;
 mod topic_owners;

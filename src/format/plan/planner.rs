@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use super::frame::Frame;
-use super::program::{ConstantEvaluator, Program, Workspace, parse_answer};
+use super::program::{ConstantEvaluator, Program, parse_answer};
 use super::record_plan::{Part, RecordPlan};
-use super::record_time::RecordTimePlan;
 use super::topic_owners::TopicOwners;
 use crate::config::ConnectorConfig;
 use crate::format::Dialect;
-use crate::format::codec::{HeaderJson, JavaString, Serializer};
+use crate::format::codec::{Compiled, HeaderJson, JavaString, Serializer};
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
-use crate::format::registry::subjects::Subjects;
 use crate::model::{Fault, Halt, HaltCode, Table};
 use crate::transform::{
     Constant, Evaluator, Function, Kind, Node, Schema, Template, TimeForm, apply_chain,
@@ -21,7 +19,7 @@ pub(crate) struct Planner {
     pub config: ConnectorConfig,
     pub dialect: &'static dyn Dialect,
     pub keys: Serializer,
-    values: Serializer,
+    pub values: Serializer,
     pub(super) owners: TopicOwners,
 }
 
@@ -37,11 +35,6 @@ impl Planner {
             values: Serializer::new(&config.records.value, false),
             owners: TopicOwners::new(config),
         }
-    }
-
-    /// Those of the keys and then of the values, where they use a registry.
-    pub fn subjects(&mut self) -> impl Iterator<Item = &mut Subjects> {
-        self.keys.subjects().into_iter().chain(self.values.subjects())
     }
 
     pub fn check_tables(&self, tables: &[Arc<Table>]) -> Result<(), Halt> {
@@ -73,7 +66,6 @@ impl Planner {
         &mut self,
         kind: RecordKind,
         frame: &mut Frame<'_>,
-        workspace: &mut Workspace,
     ) -> Result<(Questions, Option<RecordPlan>), Fault> {
         let (event, records) = (frame.event, &self.config.records);
         if kind.operation().is_some_and(|operation| records.skipped.contains(&operation))
@@ -82,7 +74,7 @@ impl Planner {
             return Ok((Vec::new(), None));
         }
         let template = self.templates(event.table)?.template(kind)?;
-        let mut evaluator = EventEvaluator { frame, workspace, questions: Vec::new() };
+        let mut evaluator = EventEvaluator { frame, questions: Vec::new() };
         let origin = format!("table {}", event.table.name);
         let template = self.transform(template, &origin, &mut evaluator).map_err(|halt| {
             if halt.code() == HaltCode::UnrepresentableValue {
@@ -129,7 +121,8 @@ impl Planner {
             key: part(&mut self.keys, key)?,
             value: part(&mut self.values, value)?,
             headers: headers.into_iter().map(header).collect::<Result<_, Halt>>()?,
-            time: RecordTimePlan::compile(timestamp, partition)?,
+            timestamp_millis: timestamp.as_ref().map(Program::operand).transpose()?,
+            partition: partition.as_ref().map(Program::operand).transpose()?,
             topic: topic.into(),
         })
     }
@@ -161,7 +154,6 @@ fn compile_header(mut node: Node) -> Result<Part, Halt> {
 /// Evaluates nodes against an event, and keeps each question with its answer.
 struct EventEvaluator<'a, 'event> {
     frame: &'a mut Frame<'event>,
-    workspace: &'a mut Workspace,
     questions: Questions,
 }
 
@@ -171,7 +163,7 @@ impl Evaluator for EventEvaluator<'_, '_> {
             return ConstantEvaluator.evaluate(node);
         }
         let (question, mut answer) = (Program::question(node)?, Vec::new());
-        question.write(self.frame, self.workspace, &mut answer)?;
+        question.write(self.frame, &mut answer)?;
         let value = parse_answer(&answer);
         self.questions.push((question, answer));
         value

@@ -7,28 +7,14 @@ use super::frame::Frame;
 use super::function::{FunctionError, Operand, OperandWriter, apply};
 use crate::format::codec::{Compiled, Json, Nullability, Writer, write_constant, written};
 use crate::format::debezium::event_metadata::Scalar;
-use crate::format::types::{ConvertError, Scratch, convert};
+use crate::format::types::{ConvertError, convert};
 use crate::model::{Alteration, Halt, HaltCode, Value};
 use crate::transform::{
     ColumnValue, Constant, Conversion, Derived, Evaluator, Expression, Function, Group, Image,
     Metadata, Node, Schema, blank,
 };
 
-type Run = fn(&[Step], &mut Frame<'_>, &mut Workspace, &mut Vec<u8>) -> Result<(), Halt>;
-
-/// Kept from one run to the next, so that none allocates.
-#[derive(Default)]
-pub(crate) struct Workspace {
-    pub scratch: Scratch,
-    /// For the inputs of functions: one for each that is nested in another.
-    operands: Vec<Vec<u8>>,
-}
-
-impl Workspace {
-    pub fn largest_bytes(&self) -> usize {
-        self.operands.iter().chain([&self.scratch.value]).map(Vec::capacity).fold(0, usize::max)
-    }
-}
+type Run = fn(&[Step], &mut Frame<'_>, &mut Vec<u8>) -> Result<(), Halt>;
 
 pub(crate) struct Program {
     steps: Vec<Step>,
@@ -79,7 +65,7 @@ pub(crate) struct ConstantEvaluator;
 
 impl Evaluator for ConstantEvaluator {
     fn evaluate(&mut self, node: &Node) -> Result<Constant, Halt> {
-        parse_answer(&Program::question(node)?.into_constant()?)
+        parse_answer(Program::question(node)?.constant()?)
     }
 }
 
@@ -93,8 +79,29 @@ impl Program {
         Self::compile::<Json>(node, b"", b"")
     }
 
-    /// Every run writes `prefix`, the root's value and `suffix`.
-    pub fn compile<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt> {
+    /// Writes what [`Operand::read`] reads.
+    pub fn operand(node: &Node) -> Result<Self, Halt> {
+        Self::compile::<OperandWriter>(node, b"", b"")
+    }
+
+    /// The bytes of a tree that has only constants.
+    pub fn constant(&self) -> Result<&[u8], Halt> {
+        match &self.steps[..] {
+            [] => Ok(&[]),
+            [Step::Copy(bytes)] => Ok(bytes),
+            _ => Err(Halt::internal("a record that has no event was planned to read one")),
+        }
+    }
+
+    /// Replaces the contents of `out`.
+    pub fn write(&self, frame: &mut Frame<'_>, out: &mut Vec<u8>) -> Result<(), Halt> {
+        out.clear();
+        (self.run)(&self.steps, frame, out)
+    }
+}
+
+impl Compiled for Program {
+    fn compile<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt> {
         let mut steps = Vec::new();
         copy(&mut steps, prefix);
         compile::<W>(&mut steps, None, root)?;
@@ -105,32 +112,6 @@ impl Program {
         }
         copy(&mut steps, suffix);
         Ok(Self { steps, run: run::<W> })
-    }
-
-    /// The bytes of a tree that has only constants.
-    pub fn into_constant(self) -> Result<Vec<u8>, Halt> {
-        match <[Step; 1]>::try_from(self.steps) {
-            Ok([Step::Copy(bytes)]) => Ok(bytes),
-            Err(steps) if steps.is_empty() => Ok(Vec::new()),
-            _ => Err(Halt::internal("a record that has no event was planned to read one")),
-        }
-    }
-
-    /// Replaces the contents of `out`.
-    pub fn write(
-        &self,
-        frame: &mut Frame<'_>,
-        workspace: &mut Workspace,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Halt> {
-        out.clear();
-        (self.run)(&self.steps, frame, workspace, out)
-    }
-}
-
-impl Compiled for Program {
-    fn with<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt> {
-        Self::compile::<W>(root, prefix, suffix)
     }
 }
 
@@ -179,14 +160,14 @@ fn compile<W: Writer>(steps: &mut Vec<Step>, name: Option<&str>, node: &Node) ->
         Node::Struct(group) => {
             let nullability =
                 if group.optional { Nullability::Optional } else { Nullability::Required };
-            compile_group::<W>(steps, &label::<W>(name, nullability), group)?;
+            copy(steps, &label::<W>(name, nullability));
+            compile_group::<W>(steps, group)?;
         }
         Node::Leaf(schema, Expression::Derived(derived)) => {
             let step = compile_derived::<W>(name, schema, derived)?;
             if node.is_constant() {
-                let input = Program::compile::<OperandWriter>(&derived.source, b"", b"")?;
                 let mut field = Vec::new();
-                step.write::<W>(&input.into_constant()?, &mut Vec::new(), &mut field)
+                step.write::<W>(step.source.constant()?, &mut Vec::new(), &mut field)
                     .map_err(|error| error.halt(&step.field, None))?;
                 copy(steps, &field);
             } else {
@@ -208,12 +189,7 @@ fn compile<W: Writer>(steps: &mut Vec<Step>, name: Option<&str>, node: &Node) ->
     Ok(())
 }
 
-fn compile_group<W: Writer>(
-    steps: &mut Vec<Step>,
-    label: &[u8],
-    group: &Group,
-) -> Result<(), Halt> {
-    copy(steps, label);
+fn compile_group<W: Writer>(steps: &mut Vec<Step>, group: &Group) -> Result<(), Halt> {
     copy(steps, &written(W::open_struct));
     for (name, node) in &group.fields {
         compile::<W>(steps, Some(name), node)?;
@@ -271,7 +247,7 @@ fn compile_derived<W: Writer>(
         }
     }
     Ok(DerivedStep {
-        source: Program::compile::<OperandWriter>(&derived.source, b"", b"")?,
+        source: Program::operand(&derived.source)?,
         function: derived.function.clone(),
         schema: schema.clone(),
         field: derived.field.clone(),
@@ -282,22 +258,17 @@ fn compile_derived<W: Writer>(
     })
 }
 
-fn run<W: Writer>(
-    steps: &[Step],
-    frame: &mut Frame<'_>,
-    workspace: &mut Workspace,
-    out: &mut Vec<u8>,
-) -> Result<(), Halt> {
+fn run<W: Writer>(steps: &[Step], frame: &mut Frame<'_>, out: &mut Vec<u8>) -> Result<(), Halt> {
     for step in steps {
         match step {
             Step::Copy(bytes) => append(out, bytes),
             Step::Column(column) => {
-                if let Err(error) = run_column::<W>(column, frame, &mut workspace.scratch, out) {
+                if let Err(error) = run_column::<W>(column, frame, out) {
                     return Err(halt(error, column.index, frame));
                 }
             }
             Step::Metadata { field, label, when_null } => {
-                match frame.metadata.get(*field, &mut workspace.scratch.value) {
+                match frame.metadata.get(*field, &mut frame.workspace.scratch.value) {
                     Scalar::Null => append(out, when_null),
                     Scalar::Number(number) => {
                         append(out, label);
@@ -311,7 +282,7 @@ fn run<W: Writer>(
                     }
                 }
             }
-            Step::Derived(step) => step.run::<W>(frame, workspace, out)?,
+            Step::Derived(step) => step.run::<W>(frame, out)?,
             Step::CloseStruct => {
                 W::close_struct(out);
                 W::close_field(out);
@@ -326,14 +297,13 @@ fn run<W: Writer>(
 fn run_column<W: Writer>(
     column: &ColumnStep,
     frame: &mut Frame<'_>,
-    scratch: &mut Scratch,
     out: &mut Vec<u8>,
 ) -> Result<(), ConvertError> {
     let row = frame.row(column.image).ok_or(ConvertError::Missing)?;
     let fallback = match row.value(column.index).ok_or(ConvertError::Missing)? {
         Value::Text(text) => {
             append(out, &column.label);
-            match convert::<W>(&column.conversion, text, scratch, out) {
+            match convert::<W>(&column.conversion, text, &mut frame.workspace.scratch, out) {
                 Err(ConvertError::BecomesNull) if column.when_null.is_some() => {
                     out.truncate(out.len() - column.label.len());
                     &column.when_null
@@ -344,7 +314,7 @@ fn run_column<W: Writer>(
         Value::Null if row.whole => &column.when_null,
         Value::Null => &column.when_absent,
         Value::Unchanged => {
-            scratch.altered.count_if(Alteration::Unchanged, true);
+            frame.workspace.scratch.altered.count_if(Alteration::Unchanged, true);
             &column.when_unchanged
         }
     };
@@ -354,23 +324,18 @@ fn run_column<W: Writer>(
 
 impl DerivedStep {
     #[inline(never)]
-    fn run<W: Writer>(
-        &self,
-        frame: &mut Frame<'_>,
-        workspace: &mut Workspace,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Halt> {
+    fn run<W: Writer>(&self, frame: &mut Frame<'_>, out: &mut Vec<u8>) -> Result<(), Halt> {
         if let Some((image, index, placeholder)) = &self.when_unchanged
             && frame.row(*image).is_some_and(|row| row.is_unchanged(*index))
         {
-            workspace.scratch.altered.count_if(Alteration::Unchanged, true);
+            frame.workspace.scratch.altered.count_if(Alteration::Unchanged, true);
             append(out, placeholder);
             return Ok(());
         }
-        let (start, mut input) = (out.len(), workspace.operands.pop().unwrap_or_default());
-        self.source.write(frame, workspace, &mut input)?;
-        let written = self.write::<W>(&input, &mut workspace.scratch.value, out);
-        workspace.operands.push(input);
+        let (start, mut input) = (out.len(), frame.workspace.operands.pop().unwrap_or_default());
+        self.source.write(frame, &mut input)?;
+        let written = self.write::<W>(&input, &mut frame.workspace.scratch.value, out);
+        frame.workspace.operands.push(input);
         let Err(error) = written else { return Ok(()) };
         if let Some((image, index, blank)) = &self.when_absent
             && frame.row(*image).is_some_and(|row| row.value(*index) == Some(Value::Null))

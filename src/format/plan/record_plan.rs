@@ -1,18 +1,21 @@
 //! The compiled programs that write one kind of record: its key, value, headers and timestamp.
 
+use std::num::NonZeroI64;
 use std::sync::Arc;
 
-use super::frame::Frame;
-use super::program::{Program, Workspace};
-use super::record_time::RecordTimePlan;
-use crate::model::{Altered, Halt, Header, Record, Records, Stamp};
+use super::frame::{Frame, Workspace};
+use super::function::Operand;
+use super::program::Program;
+use crate::model::{Altered, Event, Halt, HaltCode, Header, Record, Records, Stamp};
 
 pub(crate) struct RecordPlan {
     pub topic: Arc<str>,
     pub key: Part,
     pub value: Part,
     pub headers: Vec<(Arc<str>, Part)>,
-    pub time: Option<Box<RecordTimePlan>>,
+    /// Integers, if a transform sets them.
+    pub timestamp_millis: Option<Program>,
+    pub partition: Option<Program>,
 }
 
 /// A key, value or header.
@@ -25,16 +28,21 @@ pub(crate) enum Part {
 /// Kept from one event to the next, so that none allocates.
 #[derive(Default)]
 pub(crate) struct Buffers {
+    pub output: Output,
+    pub workspace: Workspace,
+}
+
+#[derive(Default)]
+pub(crate) struct Output {
     pub key: Vec<u8>,
     pub value: Vec<u8>,
-    pub workspace: Workspace,
 }
 
 impl Buffers {
     /// One huge row must not cost its size for ever.
     pub fn release_excess(&mut self) {
         const KEPT_BYTES_MAX: usize = 4 << 20;
-        if self.value.capacity().max(self.workspace.largest_bytes()) > KEPT_BYTES_MAX {
+        if self.output.value.capacity().max(self.workspace.largest_bytes()) > KEPT_BYTES_MAX {
             let altered = *self.altered();
             *self = Self::default();
             *self.altered() = altered;
@@ -51,34 +59,69 @@ impl RecordPlan {
     pub fn write(
         &self,
         frame: &mut Frame<'_>,
-        buffers: &mut Buffers,
+        Output { key, value }: &mut Output,
         records: &mut Records,
     ) -> Result<(), Halt> {
-        let Buffers { key, value, workspace } = buffers;
         let mut headers = Vec::new();
         for (name, part) in &self.headers {
-            let value = part.write(frame, workspace, value)?.map(<[u8]>::to_vec);
+            let value = part.write(frame, value)?.map(<[u8]>::to_vec);
             headers.push(Header { name: Arc::clone(name), value });
         }
-        let stamp = match &self.time {
-            Some(plan) => plan.read(frame, workspace, value)?,
-            None => Stamp::default(),
-        };
-        let key = self.key.write(frame, workspace, key)?;
-        let value = self.value.write(frame, workspace, value)?;
+        let mut stamp = Stamp::default();
+        if let Some(program) = &self.timestamp_millis {
+            program.write(frame, value)?;
+            let millis = checked_number(value, "timestamp", i64::MAX, frame.event)?;
+            // To librdkafka 0 means now, so the nearest that it can write is 1.
+            stamp.timestamp_millis = millis.and_then(|millis| NonZeroI64::new(millis.max(1)));
+        }
+        if let Some(program) = &self.partition {
+            program.write(frame, value)?;
+            let partition = checked_number(value, "partition", i32::MAX.into(), frame.event)?;
+            stamp.partition = partition.and_then(|partition| partition.try_into().ok());
+        }
+        let (key, value) = (self.key.write(frame, key)?, self.value.write(frame, value)?);
         records.push(Record { topic: &self.topic, key, value, headers: &headers, stamp });
         Ok(())
     }
 
-    /// For a record whose template has only constants.
+    /// For a record whose template has only constants. It has no timestamp.
     pub fn write_constant(self, records: &mut Records) -> Result<(), Halt> {
-        let header = |(name, part): (_, Part)| Ok(Header { name, value: part.into_constant()? });
+        let header = |(name, part): (_, Part)| {
+            Ok(Header { name, value: part.constant()?.map(<[u8]>::to_vec) })
+        };
         let headers: Vec<_> = self.headers.into_iter().map(header).collect::<Result<_, Halt>>()?;
-        let (key, value) = (self.key.into_constant()?, self.value.into_constant()?);
-        let (key, value) = (key.as_deref(), value.as_deref());
-        let stamp = self.time.map(|plan| plan.into_constant()).transpose()?.unwrap_or_default();
+        let (key, value) = (self.key.constant()?, self.value.constant()?);
+        let mut stamp = Stamp::default();
+        if let Some(program) = &self.partition
+            && let Operand::Integer(partition) = Operand::read(program.constant()?)
+        {
+            stamp.partition = partition.try_into().ok();
+        }
         records.push(Record { topic: &self.topic, key, value, headers: &headers, stamp });
         Ok(())
+    }
+}
+
+/// The timestamp or partition that a transform took from a row; `None` for a null.
+fn checked_number(
+    operand: &[u8],
+    what: &str,
+    max: i64,
+    event: &Event,
+) -> Result<Option<i64>, Halt> {
+    match Operand::read(operand) {
+        Operand::Null => Ok(None),
+        Operand::Integer(number) if (0..=max).contains(&number) => Ok(Some(number)),
+        _ => {
+            let (table, place) = (&event.table.name, event.place());
+            Err(Halt::new(
+                HaltCode::UnrepresentableValue,
+                format!("a row of {table} has a {what} that no Kafka record can have, {place}"),
+                format!(
+                    "take the {what}'s column out of the outbox's settings until that row has passed"
+                ),
+            ))
+        }
     }
 }
 
@@ -87,30 +130,27 @@ impl Part {
     fn write<'a>(
         &self,
         frame: &mut Frame<'_>,
-        workspace: &mut Workspace,
         out: &'a mut Vec<u8>,
     ) -> Result<Option<&'a [u8]>, Halt> {
         let program = match self {
             Self::Absent => return Ok(None),
             Self::Present(program) => program,
             Self::Nullable { is_null, program } => {
-                is_null.write(frame, workspace, out)?;
+                is_null.write(frame, out)?;
                 if out == b"true" {
                     return Ok(None);
                 }
                 program
             }
         };
-        program.write(frame, workspace, out)?;
+        program.write(frame, out)?;
         Ok(Some(out))
     }
 
-    fn into_constant(self) -> Result<Option<Vec<u8>>, Halt> {
+    fn constant(&self) -> Result<Option<&[u8]>, Halt> {
         match self {
             Self::Absent => Ok(None),
-            Self::Present(program) | Self::Nullable { program, .. } => {
-                program.into_constant().map(Some)
-            }
+            Self::Present(program) | Self::Nullable { program, .. } => program.constant().map(Some),
         }
     }
 }

@@ -9,13 +9,12 @@ use std::sync::Arc;
 use super::frame::Frame;
 use super::planner::{Planner, Questions};
 use super::program::Program;
-use super::record_plan::{Buffers, RecordPlan};
+use super::record_plan::{Buffers, Output, RecordPlan};
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
 use crate::format::debezium::event_metadata::Order;
 use crate::model::{
     ChangedRows, Event, EventKind, Fault, Halt, OldRow, Records, Row, Table, Value,
 };
-use crate::runtime::since_epoch;
 use crate::transform::Image;
 
 /// Rows can give any number of answers, so past this many a table's plans are made afresh.
@@ -79,7 +78,7 @@ impl TablePlan {
         event: &Event<'_>,
         mut order: Option<&mut Order>,
         planner: &mut Planner,
-        buffers: &mut Buffers,
+        Buffers { output, workspace }: &mut Buffers,
         records: &mut Records,
     ) -> Result<bool, Fault> {
         use RecordKind::*;
@@ -96,10 +95,10 @@ impl TablePlan {
                 }
             },
         };
-        let mut frame = Frame::new(event, old, new, planner.dialect, since_epoch());
+        let mut frame = Frame::new(event, old, new, planner.dialect, workspace);
         if let Some((old, new)) = old.zip(new)
             && self.key_text_differs(old, new)
-            && self.key_differs(&mut frame, buffers)?
+            && self.key_differs(&mut frame, output)?
         {
             kinds = &[OldKeyDelete, OldKeyTombstone, NewKeyCreate];
         }
@@ -113,7 +112,7 @@ impl TablePlan {
             {
                 frame.metadata.order = order.advance();
             }
-            written |= self.push(kind, &mut frame, planner, buffers, records)?;
+            written |= self.push(kind, &mut frame, planner, output, records)?;
         }
         Ok(written)
     }
@@ -128,11 +127,11 @@ impl TablePlan {
     }
 
     /// Two texts can give one key, as 1.0 and 1.00 do.
-    fn key_differs(&self, frame: &mut Frame<'_>, buffers: &mut Buffers) -> Result<bool, Halt> {
+    fn key_differs(&self, frame: &mut Frame<'_>, output: &mut Output) -> Result<bool, Halt> {
         let Some((old, new)) = &self.keys else { return Ok(false) };
-        old.write(frame, &mut buffers.workspace, &mut buffers.key)?;
-        new.write(frame, &mut buffers.workspace, &mut buffers.value)?;
-        Ok(buffers.key != buffers.value)
+        old.write(frame, &mut output.key)?;
+        new.write(frame, &mut output.value)?;
+        Ok(output.key != output.value)
     }
 
     fn push(
@@ -140,25 +139,24 @@ impl TablePlan {
         kind: RecordKind,
         frame: &mut Frame<'_>,
         planner: &mut Planner,
-        buffers: &mut Buffers,
+        output: &mut Output,
         records: &mut Records,
     ) -> Result<bool, Fault> {
         let mut outcome = &self.outcomes[kind as usize];
         while let Outcome::Depends { question, answers } = outcome {
-            question.write(frame, &mut buffers.workspace, &mut buffers.value)?;
-            let Some(next) = answers.get(&buffers.value) else { break };
+            question.write(frame, &mut output.value)?;
+            let Some(next) = answers.get(&output.value) else { break };
             outcome = next;
         }
         let record = match outcome {
             Outcome::Planned(record) => record.as_deref(),
             _ => {
-                let (questions, record) =
-                    planner.plan_record(kind, frame, &mut buffers.workspace)?;
+                let (questions, record) = planner.plan_record(kind, frame)?;
                 self.remember(kind, questions, record)
             }
         };
         let Some(record) = record else { return Ok(false) };
-        record.write(frame, buffers, records)?;
+        record.write(frame, output, records)?;
         Ok(true)
     }
 

@@ -85,10 +85,9 @@ impl Registry {
     /// The text of the schema with this id.
     pub fn schema(&self, id: u32) -> Result<String, Fault> {
         self.find_schema(id)?.map(|found| found.text).ok_or_else(|| {
-            let cause = format!("{self} has no schema with id {id}");
             let remedy =
                 format!("use the registry that the records were written with: {URL_REMEDY}");
-            Halt::new(HaltCode::RegistryRefused, cause, remedy).into()
+            refused(format!("{self} has no schema with id {id}"), &remedy)
         })
     }
 
@@ -120,11 +119,10 @@ impl Registry {
         match self.request(&format!("/subjects/{subject}/versions"), Some(schema))? {
             Ok(Id { id }) => Ok(Some(id)),
             Err(409) => Ok(None),
-            Err(status @ (400 | 413 | 422)) => Err(Fault::Halt(Halt::new(
-                HaltCode::RegistryRefused,
+            Err(status @ (400 | 413 | 422)) => Err(refused(
                 format!("{self} refused the schema for subject {subject} with HTTP {status}"),
                 "see the registry's log for why; it may be read-only, or limit schemas' sizes",
-            ))),
+            )),
             Err(status) => Err(self.refusal(status)),
         }
     }
@@ -137,9 +135,8 @@ impl Registry {
         }
         // Only the first heeds a transitive level, and older registries have only the second.
         for versions in ["versions", "versions/latest"] {
-            match self
-                .request(&format!("/compatibility/subjects/{subject}/{versions}"), Some(schema))?
-            {
+            let path = format!("/compatibility/subjects/{subject}/{versions}");
+            match self.request(&path, Some(schema))? {
                 Ok(Verdict { is_compatible }) => return Ok(is_compatible),
                 Err(404 | 405) => {}
                 Err(409 | 422) => return Ok(false),
@@ -233,6 +230,10 @@ impl std::fmt::Display for Registry {
         let urls: Vec<_> = self.addresses.iter().map(|(address, _)| address.url.as_str()).collect();
         write!(f, "the schema registry at {}", urls.join(", "))
     }
+}
+
+pub(super) fn refused(cause: String, remedy: &str) -> Fault {
+    Halt::new(HaltCode::RegistryRefused, cause, remedy).into()
 }
 
 fn bad_url(cause: String) -> Fault {

@@ -2,21 +2,21 @@
 //!
 //! A key's bytes hold its schema's id, so under a new id every key moves to another partition, and
 //! no delete reaches the old one. A topic's keys therefore keep their id for as long as its schema
-//! reads them rightly.
+//! reads them correctly.
 
 use std::collections::HashMap;
 
 use super::canonical::{Canonical, record_name};
-use super::client::{Registered, Registry};
+use super::client::{Registered, Registry, refused};
 use super::offline_schemas::{OfflineSchema, OfflineSchemas};
 use crate::config::{Converter, RecordConfig, RegistryAddress, SubjectStrategy};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::Fault;
 
 /// Gives the schema ids that a topic's keys have been written with, the newest last.
 pub(crate) type KeySchemas = Box<dyn FnMut(&str) -> Result<Vec<u32>, Fault> + Send>;
 
 pub(crate) struct Subjects {
-    pub registry: Registry,
+    registry: Registry,
     /// If set, schemas go here, and the registry is not asked.
     pub offline_schemas: Option<OfflineSchemas>,
     pub key_schemas: Option<KeySchemas>,
@@ -36,8 +36,14 @@ impl OfflineSchema {
         let Converter::Avro { registry, auto_register, subjects } = converter else {
             return Ok(None);
         };
-        Subjects::new(registry, *auto_register, *subjects, self.is_key)
-            .dry_run(&self.subject, &self.text)
+        let subjects = Subjects::new(registry, *auto_register, *subjects, self.is_key);
+        let Self { subject, text, .. } = self;
+        subjects.choose(subject, text, &Canonical::of(text), None, || {
+            match subjects.registry.look_up(subject, text)? {
+                Some(id) => Ok(Some(Some(id))),
+                None => Ok(subjects.registry.would_accept(subject, text)?.then_some(None)),
+            }
+        })
     }
 }
 
@@ -89,16 +95,6 @@ impl Subjects {
         self.newest = Some((id, canonical));
         self.ids.insert(entry, id);
         Ok(id)
-    }
-
-    /// Fails as [`id`](Self::id) would. `None` for a schema that it would register.
-    fn dry_run(&self, subject: &str, text: &str) -> Result<Option<u32>, Fault> {
-        self.choose(subject, text, &Canonical::of(text), None, || {
-            match self.registry.look_up(subject, text)? {
-                Some(id) => Ok(Some(Some(id))),
-                None => Ok(self.registry.would_accept(subject, text)?.then_some(None)),
-            }
-        })
     }
 
     /// An id of the topic's keys that reads these too. Tables that share a topic are told apart by
@@ -154,17 +150,16 @@ impl Subjects {
             if !changes.is_empty() {
                 cause += &format!(": {}", changes.join(", "));
             }
-            Halt::new(HaltCode::RegistryRefused, cause, remedy).into()
+            refused(cause, remedy)
         })
     }
 
     /// Without its rules, a field that the schema calls encrypted would be written in clear.
-    fn check_no_rules(&self, subject: &str, schema: &Registered) -> Result<(), Halt> {
+    fn check_no_rules(&self, subject: &str, schema: &Registered) -> Result<(), Fault> {
         if !schema.has_rules() {
             return Ok(());
         }
-        Err(Halt::new(
-            HaltCode::RegistryRefused,
+        Err(refused(
             format!(
                 "subject {subject} in {} has a ruleSet, such as field encryption, and rowferry \
                  cannot apply rules",
@@ -178,17 +173,13 @@ impl Subjects {
     /// A registry that has lost its data would give an id that is in use to the next schema.
     fn check_nothing_was_lost(&self) -> Result<(), Fault> {
         let Some((id, canonical)) = &self.newest else { return Ok(()) };
-        if self
-            .registry
-            .find_schema(*id)?
-            .is_some_and(|found| Canonical::of(&found.text) == *canonical)
-        {
+        let found = self.registry.find_schema(*id)?;
+        if found.is_some_and(|found| Canonical::of(&found.text) == *canonical) {
             return Ok(());
         }
-        Err(Fault::Halt(Halt::new(
-            HaltCode::RegistryRefused,
+        Err(refused(
             format!("{} has lost schema {id}, which records were written with", self.registry),
             "restore the registry's data, then start again; without it those records cannot be read",
-        )))
+        ))
     }
 }

@@ -9,12 +9,12 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::types::for_each_captured_case;
 use super::*;
+use crate::format::codec::Compiled;
 use crate::format::codec::avro::schema::schema_text;
 use crate::format::codec::avro::writer as avro;
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
-use crate::format::plan::frame::Frame;
-use crate::format::plan::program::{ConstantEvaluator, Program, Workspace};
-use crate::runtime::since_epoch;
+use crate::format::plan::frame::{Frame, Workspace};
+use crate::format::plan::program::{ConstantEvaluator, Program};
 use crate::transform::Template;
 
 fn template(settings: &[(&str, &str)], table: &Table, kind: RecordKind) -> Template {
@@ -42,10 +42,11 @@ fn write(
     };
     let root = template(settings, table, kind).value.unwrap();
     let (event, mut bytes) = (event(table, rows), Vec::new());
+    let mut workspace = Workspace::default();
     let mut frame =
-        Frame::new(&event, rows.old_row(), rows.new_row(), &PostgresDialect, since_epoch());
+        Frame::new(&event, rows.old_row(), rows.new_row(), &PostgresDialect, &mut workspace);
     let program = Program::compile::<avro::Avro>(&root, b"", b"").unwrap();
-    program.write(&mut frame, &mut Workspace::default(), &mut bytes).unwrap();
+    program.write(&mut frame, &mut bytes).unwrap();
     (bytes, apache_avro::Schema::parse_str(&schema_text(&root.schema())).unwrap())
 }
 

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 
-use super::error::ConvertError;
+use super::error::{ConvertError, Result};
 use super::text::{boolean, checked_utf8};
 use crate::config::BinaryMode;
 use crate::format::codec::{Writer, append_base64};
@@ -25,7 +25,7 @@ pub(super) fn write_bytea<W: Writer>(
     text: &[u8],
     mode: BinaryMode,
     bytes: &mut Vec<u8>,
-) -> Result<(), ConvertError> {
+) -> Result<()> {
     let digits = text.strip_prefix(b"\\x").ok_or(ConvertError::Malformed)?;
     match mode {
         BinaryMode::Bytes => W::bytes(out, from_hex(digits, bytes)?),
@@ -44,10 +44,7 @@ pub(super) fn write_bytea<W: Writer>(
     Ok(())
 }
 
-pub(super) fn from_hex<'a>(
-    digits: &[u8],
-    bytes: &'a mut Vec<u8>,
-) -> Result<&'a [u8], ConvertError> {
+pub(super) fn from_hex<'a>(digits: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     let (pairs, odd) = digits.as_chunks();
     let mut seen = 0;
     bytes.extend(pairs.iter().map(|pair: &[u8; 2]| {
@@ -59,7 +56,7 @@ pub(super) fn from_hex<'a>(
 }
 
 /// The bits as a number, least significant byte first, in as few bytes as hold it.
-pub(super) fn bits<'a>(text: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
+pub(super) fn bits<'a>(text: &[u8], bytes: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     for chunk in text.rchunks(8) {
         let bit = |byte: u8, &digit: &u8| Ok(byte << 1 | u8::from(boolean(&[digit])?));
         bytes.push(chunk.iter().try_fold(0, bit)?);

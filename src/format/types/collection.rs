@@ -2,13 +2,13 @@
 
 use std::iter::from_fn;
 
-use super::error::ConvertError;
+use super::error::{ConvertError, Result};
 use super::text::{Scratch, between, checked_utf8, integer, parse, split_at_byte};
 use crate::format::codec::Nullability::{Optional, Required};
-use crate::format::codec::{Collection, Json, Writer};
+use crate::format::codec::{Collection, Writer};
 
 /// Takes one item off the front of `rest`, quotes and all. An unquoted one ends at `delimiter`.
-fn take_item<'a>(rest: &mut &'a [u8], delimiter: u8) -> Result<&'a [u8], ConvertError> {
+fn take_item<'a>(rest: &mut &'a [u8], delimiter: u8) -> Result<&'a [u8]> {
     let end = if rest.starts_with(b"\"") {
         let mut index = 1;
         loop {
@@ -26,7 +26,7 @@ fn take_item<'a>(rest: &mut &'a [u8], delimiter: u8) -> Result<&'a [u8], Convert
 }
 
 /// Passes over `separator`, unless the text has ended.
-fn skip(rest: &mut &[u8], separator: &[u8]) -> Result<(), ConvertError> {
+fn skip(rest: &mut &[u8], separator: &[u8]) -> Result<()> {
     if !rest.is_empty() {
         *rest = rest.strip_prefix(separator).ok_or(ConvertError::Malformed)?;
     }
@@ -52,8 +52,8 @@ pub(super) fn write_array<W: Writer>(
     text: &[u8],
     delimiter: u8,
     scratch: &mut Scratch,
-    write_item: impl Fn(&[u8], &mut Scratch, &mut Vec<u8>) -> Result<(), ConvertError>,
-) -> Result<(), ConvertError> {
+    write_item: impl Fn(&[u8], &mut Scratch, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
     if text.starts_with(b"[") || text.starts_with(b"{{") {
         return Err(ConvertError::ArrayShape);
     }
@@ -82,7 +82,7 @@ pub(super) fn write_hstore<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
     buffer: &mut Vec<u8>,
-) -> Result<(), ConvertError> {
+) -> Result<()> {
     let mut rest = checked_utf8(text)?;
     let entries = from_fn(|| {
         (!rest.is_empty()).then(|| {
@@ -107,35 +107,16 @@ pub(super) fn write_hstore<W: Writer>(
     })
 }
 
-pub(super) fn write_hstore_json<W: Writer>(
-    out: &mut Vec<u8>,
-    text: &[u8],
-    scratch: &mut Scratch,
-) -> Result<(), ConvertError> {
-    scratch.value.clear();
-    write_hstore::<Json>(&mut scratch.value, text, &mut scratch.item)?;
-    W::string(out, &scratch.value);
-    Ok(())
-}
-
 fn numbers(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|&byte| byte == b',').filter(move |_| !list.is_empty())
 }
 
-pub(super) fn write_vector<W: Writer>(
-    out: &mut Vec<u8>,
-    text: &[u8],
-    write_item: impl FnMut(&mut Vec<u8>, &[u8]) -> Result<(), ConvertError>,
-) -> Result<(), ConvertError> {
-    let items = numbers(between(b"[", text, b"]")?);
-    W::collection(out, Collection::Array, items, write_item)
+pub(super) fn vector_items(text: &[u8]) -> Result<impl Iterator<Item = &[u8]>> {
+    between(b"[", text, b"]").map(numbers)
 }
 
 /// The text is like `{1:0.5,3:2}/5`.
-pub(super) fn write_sparse_vector<W: Writer>(
-    out: &mut Vec<u8>,
-    text: &[u8],
-) -> Result<(), ConvertError> {
+pub(super) fn write_sparse_vector<W: Writer>(out: &mut Vec<u8>, text: &[u8]) -> Result<()> {
     let index = |text| {
         i16::try_from(integer(text)?).map(i64::from).map_err(|_| ConvertError::VectorTooLong)
     };

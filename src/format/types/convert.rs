@@ -1,9 +1,9 @@
 //! Reads a value's text, and writes the value with any [`Writer`].
 
-use super::error::ConvertError;
+use super::error::{ConvertError, Result};
 use super::text::{Scratch, boolean, checked_utf8, compact_json, double, integer, parse};
-use super::{binary, collection, decimal, interval, loss, shapes, time, wkb};
-use crate::format::codec::Writer;
+use super::{binary, collection, decimal, geometry, interval, loss, time};
+use crate::format::codec::{Collection, Json, Writer};
 use crate::model::{Alteration, date_parts, is_real_day};
 use crate::transform::{Calendar, Conversion, Unit, ZeroDate};
 
@@ -16,7 +16,7 @@ pub(crate) fn convert<W: Writer>(
     text: &[u8],
     scratch: &mut Scratch,
     out: &mut Vec<u8>,
-) -> Result<(), ConvertError> {
+) -> Result<()> {
     match conversion {
         Conversion::Text => W::string(out, checked_utf8(text)?),
         Conversion::VaryingBit if text.is_empty() => return Err(ConvertError::BitLength),
@@ -69,16 +69,21 @@ pub(crate) fn convert<W: Writer>(
             W::integer(out, interval::micros(text)?);
         }
         Conversion::IntervalText => W::string(out, interval::as_text(text, scratch.cleared())?),
-        Conversion::HstoreJson => collection::write_hstore_json::<W>(out, text, scratch)?,
+        Conversion::HstoreJson => {
+            scratch.value.clear();
+            collection::write_hstore::<Json>(&mut scratch.value, text, &mut scratch.item)?;
+            W::string(out, &scratch.value);
+        }
         Conversion::HstoreMap => collection::write_hstore::<W>(out, text, &mut scratch.item)?,
-        Conversion::Shape(shape) => shapes::write_shape::<W>(out, text, *shape, scratch.cleared())?,
+        Conversion::Shape(shape) => {
+            geometry::write_shape::<W>(out, text, *shape, scratch.cleared())?
+        }
         Conversion::ExtendedWkb { has_extensions_field } => {
-            wkb::write_extended::<W>(out, text, *has_extensions_field, scratch.cleared())?;
+            geometry::write_extended::<W>(out, text, *has_extensions_field, scratch.cleared())?;
         }
         Conversion::Vector(item) => {
-            collection::write_vector::<W>(out, text, |out, text| {
-                convert::<W>(item, text, scratch, out)
-            })?;
+            let write_item = |out: &mut _, text| convert::<W>(item, text, scratch, out);
+            W::collection(out, Collection::Array, collection::vector_items(text)?, write_item)?;
         }
         Conversion::SparseVector => collection::write_sparse_vector::<W>(out, text)?,
         Conversion::Array { element, delimiter } => {
@@ -111,7 +116,7 @@ pub(crate) fn convert<W: Writer>(
         },
         Conversion::Calendar(calendar) => convert_date::<W>(calendar, text, scratch, out)?,
         Conversion::SridWkb { is_point } => {
-            wkb::write_after_srid::<W>(out, text, *is_point, scratch.cleared())?
+            geometry::write_after_srid::<W>(out, text, *is_point, scratch.cleared())?
         }
     }
     Ok(())
@@ -130,7 +135,7 @@ fn convert_date<W: Writer>(
     text: &[u8],
     scratch: &mut Scratch,
     out: &mut Vec<u8>,
-) -> Result<(), ConvertError> {
+) -> Result<()> {
     let mut buffer = [0; DATETIME_BYTES_MAX];
     let date = date_parts(text).ok_or(ConvertError::Malformed)?;
     let year = is_real_day(date).then_some(date[0]);
@@ -159,7 +164,7 @@ fn convert_time<W: Writer>(
     mut text: &[u8],
     scratch: &mut Scratch,
     out: &mut Vec<u8>,
-) -> Result<(), ConvertError> {
+) -> Result<()> {
     if matches!(conversion, Conversion::IsoTime | Conversion::IsoTimestamp) && text.contains(&b'.')
     {
         text = decimal::without_final_zeros(text);

@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use num_bigint::{BigInt, Sign};
 
-use super::error::ConvertError;
+use super::error::{ConvertError, Result};
 use super::text::{digit, parse, split_at_byte, split_sign};
 use crate::config::DecimalMode;
 use crate::format::codec::{Nullability, Writer, append_plain};
@@ -18,11 +18,7 @@ const WHOLE_DIGITS_MAX: usize = 131_072;
 const SCALE_MAX: usize = 16_383;
 
 /// The number times ten to the `scale`, as Java's `BigInteger.toByteArray` gives it.
-pub(super) fn unscaled<'a>(
-    text: &[u8],
-    scale: usize,
-    bytes: &'a mut Vec<u8>,
-) -> Result<&'a [u8], ConvertError> {
+pub(super) fn unscaled<'a>(text: &[u8], scale: usize, bytes: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     if matches!(text, b"NaN" | b"Infinity" | b"-Infinity") {
         return Err(ConvertError::NotFinite);
     }
@@ -47,7 +43,7 @@ pub(super) fn unscaled<'a>(
         }
         _ => {
             let sign = if negative { Sign::Minus } else { Sign::Plus };
-            let number = BigInt::from_radix_be(sign, &digits.collect::<Result<Vec<_>, _>>()?, 10);
+            let number = BigInt::from_radix_be(sign, &digits.collect::<Result<Vec<_>>>()?, 10);
             bytes.extend(number.ok_or(ConvertError::Malformed)?.to_signed_bytes_be());
             return Ok(bytes);
         }
@@ -73,7 +69,7 @@ pub(super) fn write_variable<W: Writer>(
     out: &mut Vec<u8>,
     text: &[u8],
     bytes: &mut Vec<u8>,
-) -> Result<(), ConvertError> {
+) -> Result<()> {
     let scale = without_final_zeros(split_at_byte(text, b'.').1).len();
     let value = unscaled(text, scale, bytes)?;
     let scale = i32::try_from(scale).map_err(|_| ConvertError::Malformed)?;
@@ -102,15 +98,13 @@ pub(super) fn write_money<W: Writer>(
     digits: u8,
     mode: DecimalMode,
     buffer: &mut Vec<u8>,
-) -> Result<bool, ConvertError> {
+) -> Result<bool> {
     let (negative, rest) = split_sign(text);
     let mut units = 0_u64;
     for &byte in rest.iter().filter(|byte| !b"$,.".contains(byte)) {
         let next = u64::from(digit(byte)?);
-        units = units
-            .checked_mul(10)
-            .and_then(|tens| tens.checked_add(next))
-            .ok_or(ConvertError::Malformed)?;
+        let sum = units.checked_mul(10).and_then(|tens| tens.checked_add(next));
+        units = sum.ok_or(ConvertError::Malformed)?;
     }
     if mode == DecimalMode::Precise {
         let units = if negative { -i128::from(units) } else { units.into() };

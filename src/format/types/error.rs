@@ -1,5 +1,7 @@
 //! Why a column's text could not become a field's value.
 
+pub(crate) type Result<T> = std::result::Result<T, ConvertError>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ConvertError {
     Malformed,

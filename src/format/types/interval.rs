@@ -1,6 +1,6 @@
 //! `interval`, from text such as `P1Y2M-3DT4H5M6.7S`.
 
-use super::error::ConvertError;
+use super::error::{ConvertError, Result};
 use super::text::{split_at_byte, split_sign, unsigned};
 use super::time::fraction_micros;
 
@@ -20,7 +20,7 @@ const PARTS: [(u8, i128); 6] = [
 const DATE_PARTS: usize = 3;
 
 /// The number of each of [`PARTS`], as text.
-fn split(text: &[u8]) -> Result<[&[u8]; 6], ConvertError> {
+fn split(text: &[u8]) -> Result<[&[u8]; 6]> {
     let (date, time) = split_at_byte(text.strip_prefix(b"P").ok_or(ConvertError::Malformed)?, b'T');
     let mut halves = [date, time];
     let numbers = std::array::from_fn(|index| {
@@ -39,7 +39,7 @@ fn split(text: &[u8]) -> Result<[&[u8]; 6], ConvertError> {
     }
 }
 
-fn sum(numbers: [&[u8]; 6]) -> Result<i128, ConvertError> {
+fn sum(numbers: [&[u8]; 6]) -> Result<i128> {
     let part = |(number, (_, micros)): (&[u8], (u8, i128))| {
         let (negative, number) = split_sign(number);
         let (whole, fraction) = split_at_byte(number, b'.');
@@ -50,7 +50,7 @@ fn sum(numbers: [&[u8]; 6]) -> Result<i128, ConvertError> {
     numbers.into_iter().zip(PARTS).map(part).sum()
 }
 
-pub(super) fn micros(text: &[u8]) -> Result<i64, ConvertError> {
+pub(super) fn micros(text: &[u8]) -> Result<i64> {
     match text {
         b"infinity" => Ok(i64::MAX),
         b"-infinity" => Ok(i64::MIN),
@@ -59,7 +59,7 @@ pub(super) fn micros(text: &[u8]) -> Result<i64, ConvertError> {
 }
 
 /// With every part written out, zero or not.
-pub(super) fn as_text<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
+pub(super) fn as_text<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     if matches!(text, b"infinity" | b"-infinity") {
         out.extend_from_slice(text);
         return Ok(out);

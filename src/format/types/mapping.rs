@@ -1,7 +1,10 @@
 //! Debezium's fields for the types that databases have in common. A dialect picks from them.
 
 use crate::config::{BinaryMode, DecimalMode, TimeMode};
-use crate::transform::{Conversion, DECIMAL, DECIMAL_PRECISION, DECIMAL_SCALE, Kind, Schema, Unit};
+use crate::transform::{
+    Conversion, DATE, DECIMAL, DECIMAL_PRECISION, DECIMAL_SCALE, Kind, Schema, TIME, TIMESTAMP,
+    Unit, VARIABLE_SCALE_DECIMAL,
+};
 
 /// A field's schema, which is required unless Debezium never makes it so, and how a column's text
 /// becomes the field's value.
@@ -60,7 +63,7 @@ pub(crate) fn numeric(precision_and_scale: Option<(u16, u16)>, mode: DecimalMode
         }
         (DecimalMode::Precise, None) => {
             let fields = [("scale", Kind::Int32.required()), ("value", Kind::Bytes.required())];
-            let schema = Kind::fields(fields).named("io.debezium.data.VariableScaleDecimal");
+            let schema = Kind::fields(fields).named(VARIABLE_SCALE_DECIMAL);
             (schema.with_doc("Variable scaled decimal"), Conversion::VariableDecimal)
         }
     }
@@ -83,9 +86,7 @@ pub(crate) fn date(mode: TimeMode) -> Mapping {
         TimeMode::IsoString => {
             (Kind::String.named("io.debezium.time.IsoDate"), Conversion::IsoDate)
         }
-        TimeMode::Connect => {
-            (Kind::Int32.named("org.apache.kafka.connect.data.Date"), Conversion::Date)
-        }
+        TimeMode::Connect => (Kind::Int32.named(DATE), Conversion::Date),
         _ => (Kind::Int32.named("io.debezium.time.Date"), Conversion::Date),
     }
 }
@@ -95,7 +96,7 @@ pub(crate) fn time(fraction_digits: usize, mode: TimeMode) -> Mapping {
         TimeMode::IsoString => {
             return (Kind::String.named("io.debezium.time.IsoTime"), Conversion::IsoTime);
         }
-        TimeMode::Connect => (Kind::Int32, "org.apache.kafka.connect.data.Time", Unit::Millis),
+        TimeMode::Connect => (Kind::Int32, TIME, Unit::Millis),
         TimeMode::Adaptive if fraction_digits <= 3 => {
             (Kind::Int32, "io.debezium.time.Time", Unit::Millis)
         }
@@ -110,7 +111,7 @@ pub(crate) fn timestamp(fraction_digits: usize, mode: TimeMode) -> Mapping {
         TimeMode::IsoString => {
             return (Kind::String.named("io.debezium.time.IsoTimestamp"), Conversion::IsoTimestamp);
         }
-        TimeMode::Connect => ("org.apache.kafka.connect.data.Timestamp", Unit::Millis),
+        TimeMode::Connect => (TIMESTAMP, Unit::Millis),
         TimeMode::Adaptive | TimeMode::AdaptiveTimeMicroseconds if fraction_digits <= 3 => {
             ("io.debezium.time.Timestamp", Unit::Millis)
         }
@@ -121,8 +122,6 @@ pub(crate) fn timestamp(fraction_digits: usize, mode: TimeMode) -> Mapping {
 }
 
 pub(crate) fn zoned_timestamp(fraction_digits: usize) -> Mapping {
-    (
-        Kind::String.named("io.debezium.time.ZonedTimestamp"),
-        Conversion::ZonedTimestamp { fraction_digits },
-    )
+    let schema = Kind::String.named("io.debezium.time.ZonedTimestamp");
+    (schema, Conversion::ZonedTimestamp { fraction_digits })
 }

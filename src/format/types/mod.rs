@@ -8,13 +8,12 @@ mod collection;
 mod convert;
 mod decimal;
 mod error;
+mod geometry;
 mod interval;
 mod loss;
 pub(crate) mod mapping;
-mod shapes;
 mod text;
 mod time;
-mod wkb;
 
 pub(super) use convert::convert;
 pub(crate) use error::ConvertError;

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::error::ConvertError;
+use super::error::{ConvertError, Result};
 use crate::model::Altered;
 
 /// Space for values that have to be built before they are written.
@@ -23,7 +23,7 @@ impl Scratch {
 
 /// A reader would replace bytes that are not UTF-8 without a word.
 #[inline]
-pub(super) fn checked_utf8(text: &[u8]) -> Result<&[u8], ConvertError> {
+pub(super) fn checked_utf8(text: &[u8]) -> Result<&[u8]> {
     if text.is_ascii() || str::from_utf8(text).is_ok() {
         Ok(text)
     } else {
@@ -31,7 +31,7 @@ pub(super) fn checked_utf8(text: &[u8]) -> Result<&[u8], ConvertError> {
     }
 }
 
-pub(super) fn boolean(text: &[u8]) -> Result<bool, ConvertError> {
+pub(super) fn boolean(text: &[u8]) -> Result<bool> {
     match text {
         b"t" | b"1" | b"true" => Ok(true),
         b"f" | b"0" | b"false" => Ok(false),
@@ -40,7 +40,7 @@ pub(super) fn boolean(text: &[u8]) -> Result<bool, ConvertError> {
 }
 
 #[inline]
-pub(super) fn integer(text: &[u8]) -> Result<i64, ConvertError> {
+pub(super) fn integer(text: &[u8]) -> Result<i64> {
     let (negative, digits) = split_sign(text);
     let magnitude = unsigned(digits)?;
     let value =
@@ -50,7 +50,7 @@ pub(super) fn integer(text: &[u8]) -> Result<i64, ConvertError> {
 
 /// Up to 19 digits, which cannot overflow.
 #[inline]
-pub(super) fn unsigned(digits: &[u8]) -> Result<u64, ConvertError> {
+pub(super) fn unsigned(digits: &[u8]) -> Result<u64> {
     if !(1..=19).contains(&digits.len()) {
         return Err(ConvertError::Malformed);
     }
@@ -58,7 +58,7 @@ pub(super) fn unsigned(digits: &[u8]) -> Result<u64, ConvertError> {
 }
 
 #[inline]
-pub(super) fn digit(byte: u8) -> Result<u8, ConvertError> {
+pub(super) fn digit(byte: u8) -> Result<u8> {
     if byte.is_ascii_digit() { Ok(byte - b'0') } else { Err(ConvertError::Malformed) }
 }
 
@@ -74,20 +74,16 @@ pub(super) fn split_at_byte(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
 }
 
-pub(super) fn between<'a>(
-    open: &[u8],
-    text: &'a [u8],
-    close: &[u8],
-) -> Result<&'a [u8], ConvertError> {
+pub(super) fn between<'a>(open: &[u8], text: &'a [u8], close: &[u8]) -> Result<&'a [u8]> {
     text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close)).ok_or(ConvertError::Malformed)
 }
 
-pub(super) fn parse<T: FromStr>(text: &[u8]) -> Result<T, ConvertError> {
+pub(super) fn parse<T: FromStr>(text: &[u8]) -> Result<T> {
     str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or(ConvertError::Malformed)
 }
 
 /// A `numeric` can be too large for a double.
-pub(super) fn double(text: &[u8]) -> Result<f64, ConvertError> {
+pub(super) fn double(text: &[u8]) -> Result<f64> {
     let value: f64 = parse(text)?;
     if value.is_infinite() && !text.ends_with(b"Infinity") {
         Err(ConvertError::NumberOutOfRange)

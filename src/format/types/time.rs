@@ -3,7 +3,7 @@
 //! Years can run into the millions, as PostgreSQL's do, far past what date crates hold. The values
 //! that stand for the infinities are Debezium's, and lie beyond every finite one.
 
-use super::error::ConvertError;
+use super::error::{ConvertError, Result};
 use super::text::{digit, split_at_byte, split_sign, unsigned};
 use crate::transform::Unit;
 
@@ -32,13 +32,13 @@ struct Clock<'a> {
 }
 
 #[inline]
-fn two_digits(tens: u8, ones: u8) -> Result<i64, ConvertError> {
+fn two_digits(tens: u8, ones: u8) -> Result<i64> {
     Ok((digit(tens)? * 10 + digit(ones)?).into())
 }
 
 /// Gives the date, and the time if one follows it.
 #[inline]
-fn split_date(text: &[u8]) -> Result<(Date<'_>, &[u8]), ConvertError> {
+fn split_date(text: &[u8]) -> Result<(Date<'_>, &[u8])> {
     let (text, before_christ) =
         text.strip_suffix(b" BC").map_or((text, false), |text| (text, true));
     let (date, time) = split_at_byte(text, b' ');
@@ -79,7 +79,7 @@ impl Date<'_> {
 
 impl<'a> Clock<'a> {
     #[inline]
-    fn parse(text: &'a [u8]) -> Result<Self, ConvertError> {
+    fn parse(text: &'a [u8]) -> Result<Self> {
         let (whole, rest) = text.split_first_chunk().ok_or(ConvertError::Malformed)?;
         let &[hour_tens, hour, b':', minute_tens, minute, b':', second_tens, second] = whole else {
             return Err(ConvertError::Malformed);
@@ -94,7 +94,7 @@ impl<'a> Clock<'a> {
 
     /// Refuses any offset but zero.
     #[inline]
-    fn parse_utc(text: &'a [u8]) -> Result<Self, ConvertError> {
+    fn parse_utc(text: &'a [u8]) -> Result<Self> {
         let clock = Self::parse(text)?;
         if matches!(clock.zone, b"" | b"+00") { Ok(clock) } else { Err(ConvertError::Malformed) }
     }
@@ -112,7 +112,7 @@ impl<'a> Clock<'a> {
 
 /// The digits after a point, as millionths.
 #[inline]
-pub(super) fn fraction_micros(digits: &[u8]) -> Result<u32, ConvertError> {
+pub(super) fn fraction_micros(digits: &[u8]) -> Result<u32> {
     const SCALES: [u32; FRACTION_DIGITS_MAX + 1] = [1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
     let scale = SCALES.get(digits.len()).ok_or(ConvertError::Malformed)?;
     Ok(digits.iter().try_fold(0, |sum, &byte| Ok(sum * 10 + u32::from(digit(byte)?)))? * scale)
@@ -125,7 +125,7 @@ fn append_padded(out: &mut Vec<u8>, number: i64, width: usize) {
     out.extend_from_slice(digits);
 }
 
-pub(super) fn days(text: &[u8]) -> Result<i64, ConvertError> {
+pub(super) fn days(text: &[u8]) -> Result<i64> {
     match text {
         b"infinity" => Ok(2_146_033_979),
         b"-infinity" => Ok(-2_147_472_691),
@@ -136,12 +136,12 @@ pub(super) fn days(text: &[u8]) -> Result<i64, ConvertError> {
     }
 }
 
-pub(super) fn time_of_day(text: &[u8], unit: Unit) -> Result<i64, ConvertError> {
+pub(super) fn time_of_day(text: &[u8], unit: Unit) -> Result<i64> {
     let clock = Clock::parse_utc(text)?;
     unit.count(clock.seconds, clock.nanos).ok_or(ConvertError::Malformed)
 }
 
-pub(super) fn since_1970(text: &[u8], unit: Unit) -> Result<i64, ConvertError> {
+pub(super) fn since_1970(text: &[u8], unit: Unit) -> Result<i64> {
     match (text, unit) {
         (b"infinity", Unit::Millis) => Ok(9_223_372_036_825_200_000),
         (b"-infinity", Unit::Millis) => Ok(-9_223_372_036_832_400_000),
@@ -157,7 +157,7 @@ pub(super) fn since_1970(text: &[u8], unit: Unit) -> Result<i64, ConvertError> {
     }
 }
 
-pub(super) fn iso_date<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
+pub(super) fn iso_date<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     match text {
         b"infinity" => Ok(b"+5877611-06-21Z"),
         b"-infinity" => Ok(b"-5877611-06-22Z"),
@@ -170,7 +170,7 @@ pub(super) fn iso_date<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]
 }
 
 /// A time with an offset is moved to UTC.
-pub(super) fn iso_time<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], ConvertError> {
+pub(super) fn iso_time<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     let clock = Clock::parse(text)?;
     let seconds = match offset_seconds(clock.zone)? {
         // 24:00:00 is not midnight.
@@ -186,7 +186,7 @@ pub(super) fn iso_time<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]
     Ok(out)
 }
 
-fn offset_seconds(zone: &[u8]) -> Result<i64, ConvertError> {
+fn offset_seconds(zone: &[u8]) -> Result<i64> {
     let (sign, parts) = match zone {
         [] => return Ok(0),
         [b'+', parts @ ..] => (1, parts),
@@ -202,10 +202,7 @@ fn offset_seconds(zone: &[u8]) -> Result<i64, ConvertError> {
         .sum()
 }
 
-pub(super) fn iso_timestamp<'a>(
-    text: &[u8],
-    out: &'a mut Vec<u8>,
-) -> Result<&'a [u8], ConvertError> {
+pub(super) fn iso_timestamp<'a>(text: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     match text {
         b"infinity" => Ok(b"+292278994-08-16T23:00:00Z"),
         b"-infinity" => Ok(b"-292275055-05-16T23:00:00Z"),
@@ -217,7 +214,7 @@ pub(super) fn zoned_timestamp<'a>(
     text: &[u8],
     fraction_digits: usize,
     out: &'a mut Vec<u8>,
-) -> Result<&'a [u8], ConvertError> {
+) -> Result<&'a [u8]> {
     if matches!(text, b"infinity" | b"-infinity") {
         out.extend_from_slice(text);
         return Ok(out);
@@ -233,7 +230,7 @@ pub(super) fn zoned_timestamp<'a>(
 
 /// The sign, the seconds and the nanoseconds of `-838:59:59.000000`.
 #[inline]
-pub(super) fn span(text: &[u8]) -> Result<(bool, i64, u32), ConvertError> {
+pub(super) fn span(text: &[u8]) -> Result<(bool, i64, u32)> {
     let (is_negative, rest) = split_sign(text);
     let (clock, fraction) = split_at_byte(rest, b'.');
     let (hours, rest) = split_at_byte(clock, b':');

@@ -1,11 +1,7 @@
 //! What a transform can do to a value, row by row. Null stays null, except where noted.
 
 use crate::config::{CastType, DateFormat, Expansion, Hashing, UnixPrecision};
-use crate::transform::{Constant, Schema};
-
-pub(crate) const DATE: &str = "org.apache.kafka.connect.data.Date";
-pub(crate) const TIME: &str = "org.apache.kafka.connect.data.Time";
-pub(crate) const TIMESTAMP: &str = "org.apache.kafka.connect.data.Timestamp";
+use crate::transform::{Constant, DATE, Schema, TIME, TIMESTAMP};
 
 #[derive(Clone)]
 pub(crate) enum Function {

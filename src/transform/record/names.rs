@@ -15,9 +15,10 @@ fn adjust(name: &str, adjustment: NameAdjustment, keep_dots: bool) -> String {
         return name.to_owned();
     }
     let mut adjusted = String::new();
-    for (unit, ascii) in java_characters(name) {
+    // Debezium replaces UTF-16 units, so an emoji counts twice.
+    for unit in name.encode_utf16() {
         let first = adjusted.is_empty();
-        match (ascii, adjustment) {
+        match (char::from_u32(unit.into()), adjustment) {
             (Some(letter @ ('a'..='z' | 'A'..='Z')), _) => adjusted.push(letter),
             (Some(digit @ '0'..='9'), _) if !first => adjusted.push(digit),
             (Some('.'), _) if keep_dots && !first => adjusted.push('.'),
@@ -27,10 +28,4 @@ fn adjust(name: &str, adjustment: NameAdjustment, keep_dots: bool) -> String {
         }
     }
     adjusted
-}
-
-/// Debezium replaces UTF-16 units, so an emoji counts twice.
-fn java_characters(text: &str) -> impl Iterator<Item = (u16, Option<char>)> {
-    text.encode_utf16()
-        .map(|unit| (unit, u8::try_from(unit).ok().filter(u8::is_ascii).map(char::from)))
 }

@@ -78,6 +78,11 @@ impl Node {
         Self::Leaf(schema, Expression::Constant(value.into()))
     }
 
+    /// A required string.
+    pub fn text(text: &str) -> Self {
+        Self::constant(Kind::String.required(), text)
+    }
+
     pub fn metadata(schema: Schema, field: Metadata) -> Self {
         Self::Leaf(schema, Expression::Metadata(field))
     }

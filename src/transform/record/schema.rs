@@ -4,6 +4,10 @@
 /// base64, a struct as an object, a map as an object or, unless its keys are strings, as pairs.
 pub(crate) type Constant = serde_json::Value;
 
+pub(crate) const DATE: &str = "org.apache.kafka.connect.data.Date";
+pub(crate) const TIME: &str = "org.apache.kafka.connect.data.Time";
+pub(crate) const TIMESTAMP: &str = "org.apache.kafka.connect.data.Timestamp";
+pub(crate) const VARIABLE_SCALE_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
 pub(crate) const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 pub(crate) const DECIMAL_SCALE: &str = "scale";
 pub(crate) const DECIMAL_PRECISION: &str = "connect.decimal.precision";

@@ -7,6 +7,7 @@ use crate::transform::{Constant, Function, Group, Kind, Node};
 pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
 pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
 
+#[derive(Default)]
 pub(crate) struct Template {
     pub topic: String,
     /// `None` has no schema either, unlike a null leaf.
@@ -38,15 +39,7 @@ pub(crate) trait Evaluator {
 
 impl Template {
     pub fn new(topic: String, key: Option<Node>, value: Option<Node>) -> Self {
-        Self {
-            topic,
-            key,
-            value,
-            headers: Vec::new(),
-            timestamp: None,
-            partition: None,
-            follows: None,
-        }
+        Self { topic, key, value, ..Self::default() }
     }
 
     /// The value, if it is still a change event's envelope, which Debezium tells by its name.
@@ -84,6 +77,10 @@ pub(crate) fn inapplicable(cause: impl Into<String>) -> Halt {
 
 pub(crate) fn no_field(name: &str) -> Halt {
     inapplicable(format!("it has no field {name}"))
+}
+
+pub(crate) fn bad_field(name: &str, problem: &str) -> Halt {
+    inapplicable(format!("its field {name} {problem}"))
 }
 
 pub(crate) fn as_struct(node: Node, what: &str) -> Result<Group, Halt> {

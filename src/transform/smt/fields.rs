@@ -3,10 +3,9 @@
 use super::values;
 use crate::config::{Edit, FieldPath, Inserted, Insertion};
 use crate::model::{Halt, HaltCode};
-use crate::transform::record::function::TIMESTAMP;
 use crate::transform::record::template::{as_struct, inapplicable, no_field};
 use crate::transform::{
-    Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, Template,
+    Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, TIMESTAMP, Template,
 };
 
 pub(crate) fn value_to_key(
@@ -69,7 +68,7 @@ pub(crate) fn edit_value(
     {
         check_reach(envelope, fields)?;
     }
-    // It would not show the edit.
+    // The envelope that a tombstone copies headers from would not show the edit.
     template.follows = None;
     if let Some(value) = template.value.take() {
         template.value = Some(apply(edit, value, "value", template, evaluator)?);
@@ -208,10 +207,8 @@ fn inserted(insertion: &Insertion, template: &Template) -> Result<Node, Halt> {
     schema.optional = !insertion.required;
     let node = Node::Leaf(schema, expression);
     if insertion.required && node.is_null() {
-        return Err(inapplicable(format!(
-            "it has nothing for the required field {}",
-            insertion.name
-        )));
+        let name = &insertion.name;
+        return Err(inapplicable(format!("it has nothing for the required field {name}")));
     }
     Ok(node)
 }

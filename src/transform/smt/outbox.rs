@@ -3,7 +3,7 @@
 use super::payload::payload_schema;
 use crate::config::{DateFormat, Expansion, InvalidOperation, Outbox, Place, UnixPrecision};
 use crate::model::{Halt, HaltCode};
-use crate::transform::record::template::{as_struct, inapplicable};
+use crate::transform::record::template::{as_struct, bad_field};
 use crate::transform::{
     Conversion, Evaluator, Expression, Function, Group, Kind, Node, TIMESTAMP, Template, TimeForm,
 };
@@ -48,12 +48,7 @@ pub(crate) fn apply(
             (Place::Partition, Kind::Int16 | Kind::Int32 | Kind::Int64) => {
                 template.partition = Some(node)
             }
-            (Place::Partition, _) => {
-                return Err(inapplicable(format!(
-                    "its field {} is not an integer",
-                    placement.column
-                )));
-            }
+            (Place::Partition, _) => return Err(bad_field(&placement.column, "is not an integer")),
         }
     }
 
@@ -101,7 +96,7 @@ fn as_millis(field: &str, mut time: Node) -> Result<Node, Halt> {
             let format = DateFormat::parse("yyyy-MM-dd'T'HH:mm:ss.SSSSSS'Z'");
             TimeForm::Text(format.map_err(Halt::internal)?)
         }
-        _ => return Err(inapplicable(format!("its field {field} is not a timestamp"))),
+        _ => return Err(bad_field(field, "is not a timestamp")),
     };
     Ok(time.derive(field, Kind::Int64.optional(), Function::Time { from, to: TimeForm::Timestamp }))
 }
@@ -128,7 +123,7 @@ fn version(
     let Some(column) = &options.version else { return Ok(None) };
     let text = evaluator.text(column, row.require(column)?.clone())?;
     let version = text.map(|text| text.parse()).transpose();
-    version.map_err(|_| inapplicable(format!("its field {column} is not a version number")))
+    version.map_err(|_| bad_field(column, "is not a version number"))
 }
 
 /// A payload that no struct can hold stays as it is.

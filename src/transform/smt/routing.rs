@@ -3,7 +3,7 @@
 use crate::config::MergeTables;
 use crate::model::Halt;
 use crate::transform::record::template::as_struct;
-use crate::transform::{Kind, Node, Template, schema_name};
+use crate::transform::{Node, Template, schema_name};
 
 pub(crate) fn merge_tables(options: &MergeTables, template: &mut Template) -> Result<(), Halt> {
     let Some(topic) = options.topic.apply(&template.topic)? else { return Ok(()) };
@@ -15,7 +15,7 @@ pub(crate) fn merge_tables(options: &MergeTables, template: &mut Template) -> Re
             let rewritten =
                 options.key_value.as_ref().map(|rewrite| rewrite.apply(&template.topic));
             let table = rewritten.transpose()?.flatten().unwrap_or_else(|| template.topic.clone());
-            key.add(field, Node::constant(Kind::String.required(), table))?;
+            key.add(field, Node::text(&table))?;
         }
         template.key = Some(Node::Struct(key));
     }

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use crate::config::{CastType, TimeEdit, TimeTarget};
 use crate::model::Halt;
-use crate::transform::record::function::{DATE, TIME, TIMESTAMP};
-use crate::transform::record::template::inapplicable;
+use crate::transform::record::template::{bad_field, inapplicable};
 use crate::transform::{
-    Constant, DECIMAL, DECIMAL_SCALE, Evaluator, Function, Kind, Node, Schema, TimeForm,
+    Constant, DATE, DECIMAL, DECIMAL_SCALE, Evaluator, Function, Kind, Node, Schema, TIME,
+    TIMESTAMP, TimeForm,
 };
 
 pub(crate) fn mask(replacement: Option<&str>, field: &str, node: Node) -> Result<Node, Halt> {
@@ -119,19 +119,16 @@ pub(super) fn convert_time(edit: &TimeEdit, field: &str, node: Node) -> Result<N
     let source = node.schema();
     let text = || {
         let format = edit.format.clone().map(TimeForm::Text);
-        format.ok_or_else(|| {
-            inapplicable(format!("its field {field} is a string, which needs a format"))
-        })
+        format.ok_or_else(|| bad_field(field, "is a string, which needs a format"))
     };
     let from = match (TimeForm::of(&source), &source.kind) {
         (Some(logical), _) => logical,
         (None, Kind::String) => text()?,
         (None, Kind::Int64) => TimeForm::Unix(edit.precision),
         _ => {
-            return Err(inapplicable(format!(
-                "its field {field} is not a string, an int64, or a time as under \
-                 time.precision.mode=connect"
-            )));
+            let problem =
+                "is not a string, an int64, or a time as under time.precision.mode=connect";
+            return Err(bad_field(field, problem));
         }
     };
     let (schema, to) = match edit.target {

@@ -8,9 +8,8 @@ use std::ops::ControlFlow;
 
 use serde_json::Value as Json;
 
-use crate::format::codec::logical::{
-    self, VARIABLE_SCALE_DECIMAL, write_bytes, write_integer, write_text,
-};
+use crate::format::codec::logical::{self, write_bytes, write_integer, write_text};
+use crate::transform::{DECIMAL, VARIABLE_SCALE_DECIMAL};
 
 const DEPTH_MAX: usize = 64;
 /// Items that take no bytes have no other bound.
@@ -287,7 +286,7 @@ where
 }
 
 fn decimal_scale(schema: &Json) -> Option<i64> {
-    if schema["connect.name"] == crate::transform::DECIMAL
+    if schema["connect.name"] == DECIMAL
         && let Some(scale) = schema["connect.parameters"]["scale"].as_str()
     {
         return scale.parse().ok();

@@ -8,18 +8,15 @@ use serde_json::{Map, Value, json};
 
 use crate::config::NameAdjustment;
 use crate::transform::{
-    Constant, DECIMAL, DECIMAL_PRECISION, DECIMAL_SCALE, Kind, Schema, field_name, schema_name,
+    Constant, DATE, DECIMAL, DECIMAL_PRECISION, DECIMAL_SCALE, Kind, Schema, TIME, TIMESTAMP,
+    field_name, schema_name,
 };
 
 const PRECISION_UNSTATED: u16 = 64;
 const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
 const MAP_ENTRY: &str = "io.confluent.connect.avro.MapEntry";
-const LOGICAL_TYPES: [(&str, &str); 4] = [
-    (DECIMAL, "decimal"),
-    ("org.apache.kafka.connect.data.Date", "date"),
-    ("org.apache.kafka.connect.data.Time", "time-millis"),
-    ("org.apache.kafka.connect.data.Timestamp", "timestamp-millis"),
-];
+const LOGICAL_TYPES: [(&str, &str); 4] =
+    [(DECIMAL, "decimal"), (DATE, "date"), (TIME, "time-millis"), (TIMESTAMP, "timestamp-millis")];
 
 pub(crate) fn schema_text(schema: &Schema) -> String {
     Translation::default().nullable(schema, "").to_string()

@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
-use crate::format::codec::logical::{self, VARIABLE_SCALE_DECIMAL, write_bytes, write_integer};
-use crate::transform::DECIMAL;
+use crate::format::codec::logical::{self, write_bytes, write_integer};
+use crate::transform::{DECIMAL, VARIABLE_SCALE_DECIMAL};
 
 /// An index into [`JsonTypes`].
 pub(crate) type TypeId = u32;
@@ -169,7 +169,7 @@ pub(crate) fn members<'a>(
 }
 
 /// Takes one value, and the space around it, off the front of `input`.
-pub(crate) fn next_value<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+fn next_value<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let text = input.trim_ascii_start();
     let (mut end, mut depth) = (0, 0_usize);
     loop {

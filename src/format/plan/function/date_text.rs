@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::{Date, Time};
 use jiff::{SignedDuration, Span};
 
 use crate::config::{DateFormat, DatePart};
+use crate::format::codec::logical::EPOCH;
 
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const MONTHS: &str =
     "January February March April May June July August September October November December";
 const WEEKDAYS: &str = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday";
