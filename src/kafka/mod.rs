@@ -26,10 +26,11 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use client::Spans;
 pub(crate) use cluster::{Cluster, KeySchemaLookup};
 pub(crate) use compacted_log::{CompactedLog, Edits, Values};
 pub(crate) use consume::{
-    Ending, GroupAdmin, Membership, Partition, PartitionReader, SignalReader, SignalRecord, Spans,
+    Ending, GroupAdmin, Membership, Partition, PartitionReader, SignalReader, SignalRecord,
     TopicClient,
 };
 pub(crate) use ffi::Message;

@@ -2,7 +2,7 @@
 //!
 //! An answer is never quoted: it may hold a token, or echo the secret.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -12,7 +12,7 @@ use ureq::http::Request;
 use crate::config::{Secret, TokenEndpoint};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::net::HttpClient;
-use crate::runtime::now_millis;
+use crate::runtime::{lock, now_millis};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps an absurd lifetime from overflowing in librdkafka, which counts microseconds.
@@ -47,7 +47,7 @@ impl Tokens {
     }
 
     pub fn get(&self) -> Result<Token, Fault> {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.last);
         match &*last {
             Some(token) if now_millis() < token.shared_until_millis => Ok(token.clone()),
             _ => Ok(last.insert(self.fetch()?).clone()),

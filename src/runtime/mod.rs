@@ -10,5 +10,5 @@ pub use stop::StopHandle;
 
 pub(crate) use clock::{now_micros, now_millis, since_epoch};
 pub(crate) use retry::Retry;
-pub(crate) use threads::{in_current_span, query_runtime};
+pub(crate) use threads::{in_current_span, lock, query_runtime, spawn};
 pub(crate) use waits::{Waiting, Waits};

@@ -1,19 +1,18 @@
 //! Admin requests, as blocking calls: describing and deleting topics, settings and offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::endpoint::Client;
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::wait::{SLICE, Wait};
-use crate::kafka::ffi::{Code, ConfigResource, Error, OffsetSpec, Request, TopicDescription};
+use crate::kafka::ffi::{Code, ConfigResource, Error, OffsetSpec, Submitted, TopicDescription};
 use crate::model::Fault;
 
-pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const NEARBY: Duration = Duration::from_millis(2);
 const NEARBY_TRIES: usize = 3;
-pub(super) const CREATE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A host name's first address may refuse where its second accepts, so one failure proves nothing.
 const FAILURES_TO_GIVE_UP: u64 = 6;
 const WAIT_TO_GIVE_UP: Duration = Duration::from_secs(1);
@@ -21,15 +20,16 @@ pub(super) const PROPAGATION_PAUSE: Duration = Duration::from_millis(5);
 
 /// Offsets by topic, and then by partition.
 pub(crate) type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
+/// A range of offsets in each partition.
+pub(crate) type Spans = BTreeMap<i32, Range<i64>>;
 pub(crate) type Topics = BTreeMap<String, TopicDescription>;
 
 impl Client {
     /// Those of `names` that exist. One is left out only if the cluster says that it does not.
-    pub fn describe(&self, names: &[&str]) -> Result<Topics, Fault> {
-        let names: Vec<_> = BTreeSet::from_iter(names.iter().copied()).into_iter().collect();
+    pub fn describe(&self, names: &[impl AsRef<str>]) -> Result<Topics, Fault> {
+        let names = Vec::from_iter(BTreeSet::from_iter(names.iter().map(AsRef::as_ref)));
         let goal = format!("describe {}", topics_phrase(&names));
-        let mut answers =
-            self.answer(&goal, self.native.describe_topics(&names, REQUEST_TIMEOUT))?;
+        let mut answers = self.answer(&goal, self.native.describe_topics(&names))?;
         let mut topics = Topics::new();
         for name in names {
             match answers.remove(name).unwrap_or(Err(Error::from_code(Code::BadMessage))) {
@@ -48,9 +48,7 @@ impl Client {
     /// Deletes a topic if it exists, and waits until it is gone.
     pub fn delete(&self, name: &str) -> Result<(), Fault> {
         let goal = format!("delete topic {name}");
-        for outcome in
-            self.answer(&goal, self.native.delete_topic(name, CREATE_TIMEOUT))?.into_values()
-        {
+        for outcome in self.answer(&goal, self.native.delete_topic(name))?.into_values() {
             if let Some(error) = outcome.err().filter(|error| !is_unknown_topic(error.code)) {
                 return Err(self.fault(&goal, &error));
             }
@@ -64,11 +62,11 @@ impl Client {
     }
 
     pub fn broker_count(&self) -> Result<u64, Fault> {
-        self.answer("list its brokers", Ok(self.native.count_brokers(REQUEST_TIMEOUT)))
+        self.answer("list its brokers", Ok(self.native.count_brokers()))
     }
 
     pub fn settings(&self, owner: ConfigResource<'_>) -> Result<BTreeMap<String, String>, Fault> {
-        self.answer("show its settings", self.native.describe_config(owner, REQUEST_TIMEOUT))
+        self.answer("show its settings", self.native.describe_config(owner))
     }
 
     pub fn setting(&self, owner: ConfigResource<'_>, name: &str) -> Result<Option<String>, Fault> {
@@ -76,7 +74,7 @@ impl Client {
             ConfigResource::Topic(topic) => format!("show the {name} of topic {topic}"),
             ConfigResource::AnyBroker => format!("show its {name}"),
         };
-        Ok(self.answer(&goal, self.native.describe_config(owner, REQUEST_TIMEOUT))?.remove(name))
+        Ok(self.answer(&goal, self.native.describe_config(owner))?.remove(name))
     }
 
     /// Whether a round trip to the cluster is quick. `topic` is any that we may describe.
@@ -101,7 +99,7 @@ impl Client {
         let mut offsets = Offsets::new();
         let mut wait = Wait::new(self, &goal);
         while !left.is_empty() {
-            let request = self.native.list_offsets(&left, spec, REQUEST_TIMEOUT);
+            let request = self.native.list_offsets(&left, spec);
             for ((topic, partition), outcome) in self.answer(&goal, request)? {
                 match outcome {
                     Ok(offset) => drop(offsets.entry(topic).or_default().insert(partition, offset)),
@@ -123,12 +121,19 @@ impl Client {
         Ok(offsets)
     }
 
+    /// The offsets that each of those of `names` that exist holds, open transactions included.
+    pub fn extents(&self, names: &[impl AsRef<str>]) -> Result<BTreeMap<String, Spans>, Fault> {
+        let found = self.describe(names)?;
+        let mut starts = self.offsets(&found, OffsetSpec::Start)?;
+        let extent = |(topic, ends): (String, BTreeMap<i32, i64>)| {
+            let starts = starts.remove(&topic).unwrap_or_default().into_values();
+            (topic, starts.zip(ends).map(|(start, (index, end))| (index, start..end)).collect())
+        };
+        Ok(self.offsets(&found, OffsetSpec::End)?.into_iter().map(extent).collect())
+    }
+
     /// Waits for the response. `goal` says what was asked, as a clause that follows "to".
-    pub fn answer<T>(
-        &self,
-        goal: &str,
-        request: Result<Request<'_, T>, Error>,
-    ) -> Result<T, Fault> {
+    pub fn answer<T>(&self, goal: &str, request: Submitted<'_, T>) -> Result<T, Fault> {
         let request = request.map_err(|error| self.fault(goal, &error))?;
         let failures_before = self.native.failures();
         let mut wait = Wait::new(self, goal);

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use super::admin::{CREATE_TIMEOUT, PROPAGATION_PAUSE, Topics, topics_phrase};
+use super::admin::{PROPAGATION_PAUSE, Topics, topics_phrase};
 use super::endpoint::Client;
 use super::wait::Wait;
 use crate::config::TopicSettings;
@@ -18,13 +18,12 @@ const TOPICS_PER_CREATION: usize = 100;
 
 impl Client {
     /// Creates topics, unless someone else just has, and waits until they can be written to.
-    pub fn create(&self, topics: &[(&str, &TopicSettings)]) -> Result<Topics, Fault> {
+    pub fn create(&self, mut topics: Vec<(&str, TopicSettings)>) -> Result<Topics, Fault> {
         let names: Vec<_> = topics.iter().map(|&(name, _)| name).collect();
         let goal = format!("create {}", topics_phrase(&names));
-        for some in self.with_safe_replication(topics)?.chunks(TOPICS_PER_CREATION) {
-            for (name, outcome) in
-                self.answer(&goal, self.native.create_topics(some, false, CREATE_TIMEOUT))?
-            {
+        self.raise_replication(&mut topics)?;
+        for some in topics.chunks(TOPICS_PER_CREATION) {
+            for (name, outcome) in self.answer(&goal, self.native.create_topics(some, false))? {
                 match outcome {
                     Ok(()) => tracing::info!("created topic {name}"),
                     Err(error) if error.code == Code::TopicAlreadyExists => {}
@@ -51,9 +50,10 @@ impl Client {
     }
 
     /// Has the cluster validate a creation, without carrying it out.
-    pub fn validate_creation(&self, topics: &[(&str, &TopicSettings)]) -> Result<(), Fault> {
-        for some in self.with_safe_replication(topics)?.chunks(TOPICS_PER_CREATION) {
-            let request = self.native.create_topics(some, true, CREATE_TIMEOUT);
+    pub fn validate_creation(&self, mut topics: Vec<(&str, TopicSettings)>) -> Result<(), Fault> {
+        self.raise_replication(&mut topics)?;
+        for some in topics.chunks(TOPICS_PER_CREATION) {
+            let request = self.native.create_topics(some, true);
             for (name, outcome) in self.answer("try out creating topics", request)? {
                 if let Some(error) = outcome.err().filter(|e| e.code != Code::TopicAlreadyExists) {
                     return Err(self.fault(&format!("create topic {name}"), &error));
@@ -64,12 +64,9 @@ impl Client {
     }
 
     /// Raises replication settings that are left to the brokers, whose default is one replica.
-    fn with_safe_replication<'a>(
-        &self,
-        topics: &[(&'a str, &TopicSettings)],
-    ) -> Result<Vec<(&'a str, TopicSettings)>, Fault> {
+    fn raise_replication(&self, topics: &mut [(&str, TopicSettings)]) -> Result<(), Fault> {
         if topics.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let brokers = self.broker_count()?.try_into().unwrap_or(REPLICAS);
         // A broker that is down for the moment must not cost a topic a replica for good.
@@ -79,8 +76,7 @@ impl Client {
             Some(defaults) => defaults?,
         };
         let default = |name| defaults.get(name).and_then(|value| value.parse::<i32>().ok());
-        let raise = |&(name, settings): &(&'a str, &TopicSettings)| {
-            let mut settings = settings.clone();
+        for (_, settings) in topics {
             if settings.replication_factor == -1 && possible > 1 {
                 // The account need not be allowed to see the default.
                 let default = default("default.replication.factor");
@@ -91,9 +87,8 @@ impl Client {
             {
                 settings.configs.entry(MIN_IN_SYNC.to_owned()).or_insert(IN_SYNC.to_string());
             }
-            (name, settings)
-        };
-        Ok(topics.iter().map(raise).collect())
+        }
+        Ok(())
     }
 
     /// Whether fewer brokers are up than the state topic has replicas.
@@ -122,12 +117,9 @@ impl Client {
             unconfirmed.extend(is(MIN_IN_SYNC, "1").then_some(name));
             unclean.extend(is("unclean.leader.election.enable", "true").then_some(name));
         }
+        let add_replicas = "add replicas, and set topic.creation.default.replication.factor=3";
         let risks = [
-            (
-                single,
-                "a single replica",
-                "add replicas, and set topic.creation.default.replication.factor=3",
-            ),
+            (single, "a single replica", add_replicas),
             (unconfirmed, "min.insync.replicas=1", "set it to 2, with three replicas"),
             (unclean, "unclean.leader.election.enable=true", "set it to false"),
         ];

@@ -9,6 +9,7 @@ impl Client {
     pub fn fault(&self, goal: &str, error: &Error) -> Fault {
         let cause = format!("Kafka at {} failed to {goal}: {error}", self.endpoint.address());
         let halt = |code, remedy| Fault::Halt(Halt::new(code, &cause, remedy));
+        let retriable = |remedy| Fault::Retriable(Halt::new(HaltCode::KafkaFailed, &cause, remedy));
         match error.code {
             Code::OperationTimedOut
             | Code::TimedOutQueue
@@ -39,6 +40,14 @@ impl Client {
                 HaltCode::BadConfig,
                 "lower transaction.timeout.ms to the brokers' transaction.max.timeout.ms",
             ),
+            Code::InvalidSessionTimeout => halt(
+                HaltCode::BadConfig,
+                "keep session.timeout.ms between the brokers' group.min.session.timeout.ms and \
+                 group.max.session.timeout.ms",
+            ),
+            Code::InconsistentGroupProtocol => {
+                halt(HaltCode::BadConfig, "choose a group.id that nothing else uses")
+            }
             Code::InvalidTopic
             | Code::InvalidArgument
             | Code::InvalidConfig
@@ -59,20 +68,19 @@ impl Client {
                  or unset the outbox's table.field.event.timestamp",
             ),
             // A topic that is being made or deleted can also lack one for a while.
-            Code::UnknownPartition => Fault::Retriable(Halt::new(
-                HaltCode::KafkaFailed,
-                cause,
+            Code::UnknownPartition => retriable(
                 "if an outbox's row names the partition, add partitions to the topic, then start again",
-            )),
+            ),
             Code::UnsupportedFeature | Code::UnsupportedVersion => {
                 halt(HaltCode::KafkaFailed, "use Kafka 2.5 or newer, with transactions")
             }
-            _ => Fault::Retriable(Halt::new(
-                HaltCode::KafkaFailed,
-                cause,
-                "look in the brokers' logs for the reason, then start again",
-            )),
+            _ => retriable("look in the brokers' logs for the reason, then start again"),
         }
+    }
+
+    /// [`Self::fault`], for `map_err`.
+    pub fn failed_to(&self, goal: &str) -> impl Fn(Error) -> Fault {
+        move |error| self.fault(goal, &error)
     }
 
     pub fn unreachable(&self, goal: &str) -> Fault {
@@ -117,7 +125,7 @@ impl Client {
 
     pub fn rejected(&self, rejection: &Rejection) -> Fault {
         let Rejection { code, topic, records, size_bytes, .. } = rejection;
-        if !matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) {
+        if !rejection.is_too_large() {
             return self
                 .fault(&format!("store records in topic {topic}"), &Error::from_code(*code));
         }

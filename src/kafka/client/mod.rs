@@ -9,7 +9,8 @@ mod partial_batches;
 mod producer;
 mod wait;
 
-pub(super) use admin::{Offsets, REQUEST_TIMEOUT, Topics};
+pub(crate) use admin::Spans;
+pub(super) use admin::{Offsets, Topics};
 pub(super) use endpoint::{Client, Endpoint, Reading};
 pub(super) use producer::{Producer, await_plain_delivery};
 pub(super) use wait::{SLICE, Wait};

@@ -103,9 +103,8 @@ impl Producer {
     }
 
     pub fn open(&mut self, name: &str, if_deleted: Halt) -> Result<Topic, Fault> {
-        let topic = Topic::new(&self.client.native, name);
-        let topic =
-            topic.map_err(|error| self.client.fault(&format!("open topic {name}"), &error))?;
+        let goal = format!("open topic {name}");
+        let topic = Topic::new(&self.client.native, name).map_err(self.client.failed_to(&goal))?;
         self.topics.insert(name.to_owned(), OpenTopic { id: topic.id(), if_deleted });
         Ok(topic)
     }
@@ -162,6 +161,11 @@ impl Producer {
         queued.map_err(|error| self.refused(topic, size_bytes, &error))?;
         self.partial_batches.add(place, length(key) + length(value));
         Ok(())
+    }
+
+    /// Adds a record that has only a key and a value.
+    pub fn put(&mut self, topic: &Topic, key: &str, value: Option<&[u8]>) -> Result<(), Fault> {
+        self.produce(topic, Some(key.as_bytes()), value, &[], Stamp::default())
     }
 
     /// After an error other than a halt, only stored state can say whether the commit succeeded.
@@ -354,8 +358,7 @@ impl Producer {
 
     /// librdkafka waits for a deleted topic to return for as long as the transaction lasts.
     fn check_topics(&self) -> Result<(), Fault> {
-        let found =
-            self.client.describe(&self.topics.keys().map(String::as_str).collect::<Vec<_>>())?;
+        let found = self.client.describe(&Vec::from_iter(self.topics.keys()))?;
         match self.topics.iter().find(|(name, _)| !found.contains_key(*name)) {
             Some((_, topic)) => Err(topic.if_deleted.clone().into()),
             None => Ok(()),

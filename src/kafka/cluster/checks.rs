@@ -11,9 +11,7 @@ use crate::net::is_loopback;
 impl Cluster {
     /// Whether the state and signal topics are as they must be, or could be created so.
     pub fn check_own_topics(&self) -> Result<(), Fault> {
-        let missing = self.missing_own_topics()?;
-        let missing: Vec<_> = missing.iter().map(|(name, settings)| (*name, settings)).collect();
-        self.admin.validate_creation(&missing)
+        self.admin.validate_creation(self.missing_own_topics()?)
     }
 
     pub fn tls_finding(&self) -> Finding {
@@ -60,10 +58,8 @@ impl Cluster {
                 "transaction.timeout.ms={chosen} is over the brokers' transaction.max.timeout.ms"
             );
             let remedy = format!("set producer.override.transaction.timeout.ms={max}");
-            findings.push(Finding::fail(
-                Subject::Transactions,
-                Halt::new(HaltCode::BadConfig, cause, remedy),
-            ));
+            let halt = Halt::new(HaltCode::BadConfig, cause, remedy);
+            findings.push(Finding::fail(Subject::Transactions, halt));
         }
         let brokers = self.admin.broker_count()?;
         for name in ["transaction.state.log.replication.factor", "transaction.state.log.min.isr"] {
@@ -90,18 +86,18 @@ impl Cluster {
         if topics.is_empty() {
             return Ok(Vec::new());
         }
-        let names = topics.keys().chain([&self.state_topic]).map(String::as_str);
-        let found = self.admin.describe(&names.collect::<Vec<_>>())?;
+        let found =
+            self.admin.describe(&Vec::from_iter(topics.keys().chain([&self.state_topic])))?;
         let (mut findings, mut new) = (self.admin.durability_findings(&found)?, Vec::new());
         for (name, &is_keyless) in topics {
             match self.topic_rules.marker_in_force(name, stored.topics.get(name), found.get(name)) {
                 Ok(marker) => {
-                    let marked = marker.zip(found.get(name));
-                    let unused =
-                        marked.and_then(|(it, now)| it.unused_partitions(name, now.partitions));
-                    findings.extend(
-                        unused.map(|(cause, remedy)| Finding::warn(Subject::Topics, cause, remedy)),
-                    );
+                    if let Some((marker, now)) = marker.zip(found.get(name))
+                        && let Some((cause, remedy)) =
+                            marker.unused_partitions(name, now.partitions)
+                    {
+                        findings.push(Finding::warn(Subject::Topics, cause, remedy));
+                    }
                 }
                 Err(halt) => {
                     findings.push(Finding::fail(Subject::Topics, halt));
@@ -111,7 +107,7 @@ impl Cluster {
             let settings = self.topic_rules.creation.settings_for(name);
             let policy = match found.contains_key(name) {
                 false => {
-                    new.push((name.as_str(), settings));
+                    new.push((name.as_str(), settings.clone()));
                     settings.configs.get("cleanup.policy").cloned()
                 }
                 // The account need not be allowed to see it.
@@ -125,18 +121,15 @@ impl Cluster {
                     "topic {name} is compacted, so it would refuse its table's records, which have no key"
                 );
                 let remedy = "give the table a primary key, or the topic cleanup.policy=delete";
-                findings.push(Finding::fail(
-                    Subject::Topics,
-                    Halt::new(HaltCode::KafkaFailed, cause, remedy),
-                ));
+                let halt = Halt::new(HaltCode::KafkaFailed, cause, remedy);
+                findings.push(Finding::fail(Subject::Topics, halt));
             }
         }
-        self.admin.validate_creation(&new)?;
+        let summary =
+            format!("{} exist, and {} can be created", topics.len() - new.len(), new.len());
+        self.admin.validate_creation(new)?;
         if findings.is_empty() {
-            findings.push(Finding::pass(
-                Subject::Topics,
-                format!("{} exist, and {} can be created", topics.len() - new.len(), new.len()),
-            ));
+            findings.push(Finding::pass(Subject::Topics, summary));
         }
         Ok(findings)
     }

@@ -69,8 +69,7 @@ impl Cluster {
 
     /// The first of `topics` that exists and has ever held a record.
     pub fn has_records(&self, topics: &[String]) -> Result<Option<String>, Fault> {
-        let names: Vec<_> = topics.iter().map(String::as_str).collect();
-        let ends = self.admin.offsets(&self.admin.describe(&names)?, OffsetSpec::End)?;
+        let ends = self.admin.offsets(&self.admin.describe(topics)?, OffsetSpec::End)?;
         let used =
             |topic: &&String| ends.get(*topic).is_some_and(|e| e.values().any(|&end| end > 0));
         Ok(topics.iter().find(used).cloned())
@@ -106,7 +105,7 @@ impl Cluster {
         // A stale leader would give an earlier end offset, and we would resume from an old
         // checkpoint. A read that finds this token has seen every record before it.
         let fence = Owner { token: uuid::Uuid::new_v4().to_string() };
-        state_writer.commit_alone(&mut producer, &StateKey::Fence, &fence.encode())?;
+        state_writer.commit_fence(&mut producer, &fence)?;
         let contents = state::read(endpoint, topic, Writer::Fenced)?;
         let Some(Contents { topic_id, values, mut stored }) =
             contents.filter(|contents| contents.stored.fence.as_ref() == Some(&fence.token))
@@ -148,8 +147,7 @@ impl Cluster {
     fn prepare_own_topics(&self) -> Result<(), Fault> {
         let missing = self.missing_own_topics()?;
         if !missing.is_empty() {
-            let missing = missing.iter().map(|(name, settings)| (*name, settings));
-            self.admin.create(&missing.collect::<Vec<_>>())?;
+            self.admin.create(missing)?;
             // Someone else may have created it first.
             state::check_policy(&self.admin, &self.state_topic)?;
         }
@@ -210,8 +208,8 @@ impl Cluster {
 /// Writes one record to the first partition, outside any transaction, and waits until it is stored.
 fn store(client: &Client, name: &str, what: &str, key: &str, value: &[u8]) -> Result<(), Fault> {
     let goal = format!("store {what} in topic {name}");
-    let topic = Topic::new(&client.native, name);
-    let queued = topic.and_then(|topic| topic.produce_plain(key.as_bytes(), Some(value)));
-    queued.map_err(|error| client.fault(&goal, &error))?;
+    Topic::new(&client.native, name)
+        .and_then(|topic| topic.produce_plain(key.as_bytes(), Some(value)))
+        .map_err(client.failed_to(&goal))?;
     await_plain_delivery(client, &goal, || client.describe_one(name).map(drop))
 }

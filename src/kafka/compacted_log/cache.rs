@@ -1,13 +1,13 @@
 //! The last value of each key of a compacted topic, kept up to date by a consumer thread.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread;
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use crate::kafka::client::{Client, Reading, SLICE, Topics, Wait};
 use crate::kafka::ffi::{Consumer, Fetched, OffsetSpec};
 use crate::model::{Fault, Halt};
+use crate::runtime::{lock, spawn};
 
 /// Starts every key of ours, and none of Kafka Connect's.
 pub(super) const KEY_PREFIX: &str = "rowferry:";
@@ -50,31 +50,26 @@ impl Cache {
         let next = client.offsets(found, OffsetSpec::Start)?.remove(topic).unwrap_or_default();
         let mut consumer = Consumer::new(&client.native);
         for (&partition, &offset) in &next {
-            consumer
-                .start(topic, partition, offset)
-                .map_err(|error| client.fault(&goal, &error))?;
+            consumer.start(topic, partition, offset).map_err(client.failed_to(&goal))?;
         }
         let contents = Mutex::new(Contents { next, ..Contents::default() });
         let shared = Arc::new(Shared { contents, moved: Condvar::new() });
         let (weak, own_goal) = (Arc::downgrade(&shared), goal.clone());
         let follow = move || follow(&consumer, &client, &own_goal, &weak, on_change);
-        thread::Builder::new()
-            .name("log-cache".to_owned())
-            .spawn(follow)
-            .map_err(Halt::no_thread)?;
+        spawn("log-cache", follow).map_err(Halt::no_thread)?;
         Ok(Self { shared, goal })
     }
 
     pub fn values(&self) -> Arc<Values> {
-        Arc::clone(&self.shared.lock().values)
+        Arc::clone(&lock(&self.shared.contents).values)
     }
 
     pub fn partitions(&self) -> i32 {
-        i32::try_from(self.shared.lock().next.len()).unwrap_or(i32::MAX)
+        i32::try_from(lock(&self.shared.contents).next.len()).unwrap_or(i32::MAX)
     }
 
     pub fn has_foreign_record(&self) -> bool {
-        self.shared.lock().has_foreign_record
+        lock(&self.shared.contents).has_foreign_record
     }
 
     /// Waits until all before `offset` has been read, or the topic has turned out to be foreign.
@@ -84,7 +79,8 @@ impl Cache {
             let is_short = |contents: &mut Contents| {
                 contents.next.get(&partition) < Some(&offset) && !contents.has_foreign_record
             };
-            let waited = self.shared.moved.wait_timeout_while(self.shared.lock(), SLICE, is_short);
+            let Shared { contents, moved } = &*self.shared;
+            let waited = moved.wait_timeout_while(lock(contents), SLICE, is_short);
             let (contents, waited) = waited.unwrap_or_else(PoisonError::into_inner);
             let next = contents.next.get(&partition).copied();
             match &contents.fault {
@@ -96,12 +92,6 @@ impl Cache {
             drop(contents);
             wait.check()?;
         }
-    }
-}
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -118,14 +108,14 @@ fn follow(
         match fetched {
             Ok(None) => {}
             Ok(Some(fetched)) => {
-                shared.lock().apply(&fetched);
+                lock(&shared.contents).apply(&fetched);
                 shared.moved.notify_all();
                 if matches!(fetched, Fetched::Record(_)) {
                     on_change();
                 }
             }
             // The consumer tries again by itself.
-            Err(error) => shared.lock().fault = Some(client.fault(goal, &error)),
+            Err(error) => lock(&shared.contents).fault = Some(client.fault(goal, &error)),
         }
     }
 }

@@ -5,7 +5,7 @@
 
 mod cache;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::client::{Client, Producer, Topics, Wait, await_plain_delivery};
@@ -13,7 +13,8 @@ use super::consume::TopicClient;
 use super::ffi::{ConfigResource, OffsetSpec, Topic};
 use super::state;
 use crate::config::{StorageTopic, TopicSettings};
-use crate::model::{Fault, Halt, HaltCode, Stamp};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::lock;
 pub(crate) use cache::Values;
 use cache::{Cache, KEY_PREFIX};
 
@@ -46,7 +47,7 @@ impl CompactedLog {
         if found.is_empty() {
             let settings = state::topic_settings(wanted.replication_factor);
             let settings = TopicSettings { partitions: wanted.partitions, ..settings };
-            found = admin.create(&[(&topic, &settings)])?;
+            found = admin.create(vec![(&topic, settings)])?;
         }
         let log = Self {
             cache: Cache::start(&admin, &topic, &found, on_change)?,
@@ -102,13 +103,11 @@ impl CompactedLog {
 
     fn describe(&self) -> Result<Topics, Fault> {
         let found = self.admin.describe(&[&self.topic])?;
-        match found.get(&self.topic) {
-            Some(found) if found.id != self.id => {}
-            Some(now) if now.partitions == self.cache.partitions() => return Ok(found),
-            Some(_) => {
+        if let Some(now) = found.get(&self.topic).filter(|now| now.id == self.id) {
+            if now.partitions != self.cache.partitions() {
                 return Err(self.unusable("has been given more partitions", "restart the worker"));
             }
-            None => {}
+            return Ok(found);
         }
         let cause = format!("topic {}, the {}, has been deleted", self.topic, self.setting);
         let remedy = "restart every worker, and create any connector that is then missing again";
@@ -146,7 +145,7 @@ impl CompactedLog {
         mut decide: impl FnMut(&Values) -> Result<(Edits, T), E>,
     ) -> Result<T, E> {
         let mut wait = Wait::new(&self.admin, "take an earlier edit");
-        let _turn = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = lock(&self.editing);
         // Fails after too long a wait for the lock, as the caller may have given up since.
         wait.check()?;
         // An edit that changes nothing need not fence another editor.
@@ -205,10 +204,9 @@ impl CompactedLog {
         let if_deleted = Halt::new(HaltCode::TopicMissing, cause, "restart every worker");
         let topic = producer.open(&self.topic, if_deleted)?;
         for (key, value) in edits {
-            let key = format!("{KEY_PREFIX}{key}");
             // Compaction removes a tombstone, and a reader that was cut off would never see it.
             let value = Some(value.as_deref().unwrap_or_default());
-            producer.produce(&topic, Some(key.as_bytes()), value, &[], Stamp::default())?;
+            producer.put(&topic, &format!("{KEY_PREFIX}{key}"), value)?;
         }
         producer.commit()
     }
@@ -217,22 +215,23 @@ impl CompactedLog {
     pub fn append(&self, edits: &Edits) -> Result<(), Fault> {
         self.check_ours()?;
         let goal = format!("store records in topic {}", self.topic);
-        let mut appender = self.appender.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut appender = lock(&self.appender);
         // A producer is kept only for as long as nothing fails.
         let (topic, client) = match appender.take() {
             Some(appender) => appender,
             None => {
                 let client = self.admin.endpoint.plain_producer()?;
                 client.describe_one(&self.topic)?;
-                let topic = Topic::new(&client.native, &self.topic);
-                let topic = topic.map_err(|error| client.fault(&goal, &error))?;
+                let topic =
+                    Topic::new(&client.native, &self.topic).map_err(client.failed_to(&goal))?;
                 (topic.keyed_over(self.cache.partitions()), client)
             }
         };
         for (key, value) in edits {
             let key = format!("{KEY_PREFIX}{key}");
-            let queued = topic.produce_plain(key.as_bytes(), value.as_deref());
-            queued.map_err(|error| client.fault(&goal, &error))?;
+            topic
+                .produce_plain(key.as_bytes(), value.as_deref())
+                .map_err(client.failed_to(&goal))?;
         }
         await_plain_delivery(&client, &goal, || self.describe().map(drop))?;
         *appender = Some((topic, client));

@@ -1,19 +1,20 @@
 //! Joins a consumer group and lists its members, which is how workers know who is alive.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::topic::TopicClient;
-use crate::kafka::client::{Client, Endpoint, REQUEST_TIMEOUT};
-use crate::kafka::ffi::{Code, Error, Subscription};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::kafka::client::{Client, Endpoint};
+use crate::kafka::ffi::Subscription;
+use crate::model::Fault;
+use crate::runtime::lock;
 
 /// A member of a consumer group, for as long as it is kept and polled.
 pub(crate) struct Membership {
     // Declared before `client`, as it must be freed first.
     subscription: Subscription,
     client: Client,
-    group: String,
+    goal: String,
 }
 
 impl Membership {
@@ -28,16 +29,14 @@ impl Membership {
         let client = topic_client.admin.endpoint.member(group, client_id, session_timeout)?;
         // With no broker connected, the search for the coordinator first sleeps.
         client.describe_one(topic)?;
+        let goal = format!("admit a member to group {group}");
         let subscription = Subscription::new(Arc::clone(&client.native), topic);
-        let subscription = subscription.map_err(|error| join_fault(&client, group, &error))?;
-        Ok(Self { subscription, client, group: group.to_owned() })
+        Ok(Self { subscription: subscription.map_err(client.failed_to(&goal))?, client, goal })
     }
 
     /// Whether the members may have changed, if that shows within `timeout`.
     pub fn poll(&self, timeout: Duration) -> Result<bool, Fault> {
-        self.subscription
-            .poll(timeout)
-            .map_err(|error| join_fault(&self.client, &self.group, &error))
+        self.subscription.poll(timeout).map_err(self.client.failed_to(&self.goal))
     }
 }
 
@@ -58,8 +57,7 @@ impl GroupAdmin {
 
     /// The members' client ids.
     pub fn members(&self, group: &str) -> Result<Vec<String>, Fault> {
-        let cached = || self.cached.lock().unwrap_or_else(PoisonError::into_inner);
-        let last = cached().take();
+        let last = lock(&self.cached).take();
         let client = match last.filter(|(client, failures)| client.native.failures() == *failures) {
             Some((client, _)) => client,
             None => {
@@ -69,24 +67,10 @@ impl GroupAdmin {
                 client
             }
         };
-        let request = client.native.describe_group(group, REQUEST_TIMEOUT);
+        let request = client.native.describe_group(group);
         let members = client.answer(&format!("describe group {group}"), request)?;
         let failures = client.native.failures();
-        *cached() = Some((client, failures));
+        *lock(&self.cached) = Some((client, failures));
         Ok(members)
     }
-}
-
-fn join_fault(client: &Client, group: &str, error: &Error) -> Fault {
-    let goal = format!("admit a member to group {group}");
-    let remedy = match error.code {
-        Code::InvalidSessionTimeout => {
-            "keep session.timeout.ms between the brokers' group.min.session.timeout.ms and \
-             group.max.session.timeout.ms"
-        }
-        Code::InconsistentGroupProtocol => "choose a group.id that nothing else uses",
-        _ => return client.fault(&goal, error),
-    };
-    let cause = format!("Kafka at {} failed to {goal}: {error}", client.endpoint.address());
-    Halt::new(HaltCode::BadConfig, cause, remedy).into()
 }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
-use crate::kafka::client::{Client, Endpoint, Reading, SLICE, Topics, Wait};
+use crate::kafka::client::{Client, Reading, SLICE, Topics, Wait};
 use crate::kafka::ffi::{Consumer, Fetched, OffsetSpec};
 use crate::model::{Fault, Halt, HaltCode};
 
@@ -75,12 +74,12 @@ fn read_range(
 ) -> Result<LastValues, Fault> {
     let mut values = LastValues::new();
     let mut consumer = Consumer::new(&client.native);
-    consumer.start(topic, 0, position).map_err(|error| client.fault(goal, &error))?;
+    consumer.start(topic, 0, position).map_err(client.failed_to(goal))?;
     let mut wait = Wait::new(client, goal);
     let (mut records, mut held_back) = (0_u64, false);
     let mut may_look_ahead = writer == Writer::Unfenced;
     while position < end {
-        match consumer.poll(SLICE).map_err(|error| client.fault(goal, &error))? {
+        match consumer.poll(SLICE).map_err(client.failed_to(goal))? {
             Some(Fetched::Record(record)) => {
                 (position, held_back) = (record.offset() + 1, false);
                 let key = record.key().unwrap_or_default().to_vec();
@@ -95,7 +94,7 @@ fn read_range(
             // A transaction that an instance has abandoned stays open until the next fence, which
             // may be waiting for this very read.
             None if held_back && may_look_ahead && wait.stalled_for() >= MARKER_DELAY => {
-                if !has_marker(&client.endpoint, topic, position..end, goal)? {
+                if !has_marker(&wait, topic, position..end)? {
                     break;
                 }
                 may_look_ahead = false;
@@ -110,19 +109,14 @@ fn read_range(
 }
 
 /// Whether any transaction has ended within `offsets`. Its marker takes up an offset, but is no record.
-fn has_marker(
-    endpoint: &Arc<Endpoint>,
-    topic: &str,
-    mut offsets: Range<i64>,
-    goal: &str,
-) -> Result<bool, Fault> {
-    let client = endpoint.consumer(Reading::Uncommitted)?;
+fn has_marker(read: &Wait<'_>, topic: &str, mut offsets: Range<i64>) -> Result<bool, Fault> {
+    let (client, goal) = (read.client.endpoint.consumer(Reading::Uncommitted)?, read.goal);
     client.describe_one(topic)?;
     let mut consumer = Consumer::new(&client.native);
-    consumer.start(topic, 0, offsets.start).map_err(|error| client.fault(goal, &error))?;
+    consumer.start(topic, 0, offsets.start).map_err(client.failed_to(goal))?;
     let mut wait = Wait::new(&client, goal);
     while !offsets.is_empty() {
-        match consumer.poll(SLICE).map_err(|error| client.fault(goal, &error))? {
+        match consumer.poll(SLICE).map_err(client.failed_to(goal))? {
             Some(Fetched::Record(record)) if record.offset() == offsets.start => offsets.start += 1,
             Some(_) => return Ok(true),
             None => wait.check()?,

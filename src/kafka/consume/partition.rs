@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::kafka::client::{Client, SLICE, Wait};
-use crate::kafka::ffi::{Consumer, Fetched, Message, OffsetSpec};
+use crate::kafka::ffi::{Consumer, Fetched, Message};
 use crate::model::Fault;
 
 pub(crate) struct PartitionReader(pub(in crate::kafka) Client);
@@ -18,13 +18,9 @@ pub(crate) struct Partition {
 impl PartitionReader {
     /// The partitions of those of `topics` that exist.
     pub fn partitions(&self, topics: &[String]) -> Result<Vec<Partition>, Fault> {
-        let found = self.0.describe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
-        let starts = self.0.offsets(&found, OffsetSpec::Start)?;
         let mut partitions = Vec::new();
-        for (topic, ends) in self.0.offsets(&found, OffsetSpec::End)? {
-            for (index, end) in ends {
-                let start = starts.get(&topic).and_then(|starts| starts.get(&index));
-                let offsets = start.copied().unwrap_or(0)..end;
+        for (topic, spans) in self.0.extents(topics)? {
+            for (index, offsets) in spans {
                 partitions.push(Partition { topic: topic.clone(), index, offsets });
             }
         }
@@ -41,10 +37,10 @@ impl PartitionReader {
         let (client, goal) = (&self.0, format!("read topic {}", partition.topic));
         let mut consumer = Consumer::new(&client.native);
         let started = consumer.start(&partition.topic, partition.index, offsets.start);
-        started.map_err(|error| client.fault(&goal, &error))?;
+        started.map_err(client.failed_to(&goal))?;
         let (mut next, mut wait) = (offsets.start, Wait::new(client, &goal));
         while next < offsets.end {
-            match consumer.poll(SLICE).map_err(|error| client.fault(&goal, &error))? {
+            match consumer.poll(SLICE).map_err(client.failed_to(&goal))? {
                 Some(Fetched::Record(record)) => {
                     next = record.offset() + 1;
                     if offsets.contains(&record.offset()) {

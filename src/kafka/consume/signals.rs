@@ -1,16 +1,20 @@
 //! Reading the topics that carry requests to a running pipeline.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::kafka::client::{Client, Offsets, Reading};
-use crate::kafka::ffi::{Consumer, Fetched, OffsetSpec};
+use crate::kafka::ffi::{Consumer, Fetched};
 use crate::model::Fault;
 
 const GOAL: &str = "read signals";
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(3);
 /// Used when only rowferry's own signal topic is read, which exists and does not grow.
 const OWN_DISCOVERY_INTERVAL: Duration = Duration::from_secs(30);
+
+/// An offset for each topic and partition.
+type Ends = BTreeMap<(String, i32), i64>;
 
 pub(crate) struct SignalRecord {
     pub topic: String,
@@ -31,7 +35,7 @@ pub(crate) struct SignalReader {
     topics: Vec<String>,
     started: BTreeSet<(String, i32)>,
     /// The end that each partition had at first, until it is reached.
-    backlog: BTreeMap<(String, i32), i64>,
+    backlog: Ends,
     discovered_at: Instant,
 }
 
@@ -61,7 +65,7 @@ impl SignalReader {
         if self.discovered_at.elapsed() >= self.discovery_interval {
             self.discover()?;
         }
-        match self.consumer.poll(timeout).map_err(|error| self.client.fault(GOAL, &error))? {
+        match self.consumer.poll(timeout).map_err(self.client.failed_to(GOAL))? {
             None => Ok(None),
             Some(Fetched::End(mark)) => {
                 self.backlog.remove(&(mark.topic(), mark.partition()));
@@ -86,8 +90,7 @@ impl SignalReader {
 
     /// Looks for topics and partitions that have appeared since.
     fn discover(&mut self) -> Result<(), Fault> {
-        let names: Vec<_> = self.topics.iter().map(String::as_str).collect();
-        let outcome = self.admin.describe(&names).and_then(|found| {
+        let outcome = self.admin.describe(&self.topics).and_then(|found| {
             let is_new = |(name, last): (String, i32)| !self.started.contains(&(name, last));
             if found.into_iter().map(|(name, topic)| (name, topic.partitions - 1)).any(is_new) {
                 self.start_new_partitions(&Offsets::new())?;
@@ -103,26 +106,20 @@ impl SignalReader {
     }
 
     /// Gives the end of each started partition that has something to read.
-    fn start_new_partitions(
-        &mut self,
-        stored: &Offsets,
-    ) -> Result<BTreeMap<(String, i32), i64>, Fault> {
-        let names: Vec<_> = self.topics.iter().map(String::as_str).collect();
-        let found = self.client.describe(&names)?;
-        let starts = self.client.offsets(&found, OffsetSpec::Start)?;
+    fn start_new_partitions(&mut self, stored: &Offsets) -> Result<Ends, Fault> {
         let mut backlog = BTreeMap::new();
-        for (topic, ends) in self.client.offsets(&found, OffsetSpec::End)? {
-            for (partition, end) in ends {
+        for (topic, spans) in self.client.extents(&self.topics)? {
+            for (partition, Range { start, end }) in spans {
                 let place = (topic.clone(), partition);
                 if self.started.contains(&place) {
                     continue;
                 }
-                let of = |offsets: &Offsets| offsets.get(&topic)?.get(&partition).copied();
-                let start = of(&starts).unwrap_or(0);
+                let next = stored.get(&topic).and_then(|offsets| offsets.get(&partition)).copied();
                 // An offset beyond the end belongs to an earlier topic of this name.
-                let next = of(stored).filter(|next| (start..=end).contains(next)).unwrap_or(start);
-                let started = self.consumer.start(&topic, partition, next);
-                started.map_err(|error| self.client.fault(GOAL, &error))?;
+                let next = next.filter(|next| (start..=end).contains(next)).unwrap_or(start);
+                self.consumer
+                    .start(&topic, partition, next)
+                    .map_err(self.client.failed_to(GOAL))?;
                 if next < end {
                     backlog.insert(place.clone(), end);
                 }

@@ -1,21 +1,17 @@
 //! Reading the committed records of a topic, with no consumer group.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::config::{ClientSettings, KafkaConfig};
-use crate::kafka::client::{Client, Endpoint, REQUEST_TIMEOUT, Reading};
+use crate::kafka::client::{Client, Endpoint, Reading, Spans};
 use crate::kafka::ffi::{ConfigResource, Consumer, Fetched, Message, OffsetSpec};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::runtime::StopHandle;
 
 /// After this long without a record, the cluster is asked whether it and the topic are still there.
 const SILENCE_MAX: Duration = Duration::from_secs(5);
-
-/// A range of offsets in each partition.
-pub(crate) type Spans = BTreeMap<i32, Range<i64>>;
 
 /// What a reader does when a partition has nothing more that is committed, short of its span's end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,19 +37,9 @@ impl TopicClient {
         Ok(Self { admin: Arc::new(Endpoint::new(kafka, overrides, stop)?).admin()? })
     }
 
-    /// The offsets that each of these topics holds, those of open transactions included. A topic
-    /// that does not exist is left out.
+    /// As [`Client::extents`], but asks nothing for no topics.
     pub fn extents(&self, topics: &[&str]) -> Result<BTreeMap<String, Spans>, Fault> {
-        if topics.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let found = self.admin.describe(topics)?;
-        let mut starts = self.admin.offsets(&found, OffsetSpec::Start)?;
-        let extent = |(topic, ends): (String, BTreeMap<i32, i64>)| {
-            let starts = starts.remove(&topic).unwrap_or_default().into_values();
-            (topic, starts.zip(ends).map(|(start, (index, end))| (index, start..end)).collect())
-        };
-        Ok(self.admin.offsets(&found, OffsetSpec::End)?.into_iter().map(extent).collect())
+        if topics.is_empty() { Ok(BTreeMap::new()) } else { self.admin.extents(topics) }
     }
 
     pub fn extent(&self, topic: &str) -> Result<Spans, Fault> {
@@ -69,8 +55,7 @@ impl TopicClient {
     }
 
     pub fn cluster_id(&self) -> Result<String, Fault> {
-        let id = self.admin.native.cluster_id(REQUEST_TIMEOUT);
-        id.ok_or_else(|| self.admin.unreachable("tell its cluster id"))
+        self.admin.native.cluster_id().ok_or_else(|| self.admin.unreachable("tell its cluster id"))
     }
 
     pub fn is_compacted(&self, topic: &str) -> Result<bool, Fault> {

@@ -1,7 +1,6 @@
 //! Admin requests, which any client can make.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
 use std::time::Duration;
 use std::{ptr, slice};
 
@@ -10,15 +9,24 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::{Client, Code, Error, Owned, c_string, millis, sys, text};
 use crate::config::TopicSettings;
 
-/// One outcome for each thing that was asked about.
-type Answers<K, T> = BTreeMap<K, Result<T, Error>>;
-type OffsetAnswers = Answers<(String, i32), i64>;
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// For creating and deleting topics.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A request, or why it could not be made.
+pub(crate) type Submitted<'a, T> = Result<Request<'a, T>, Error>;
+type ByTopic<T> = BTreeMap<String, Result<T, Error>>;
+type ByPartition = BTreeMap<(String, i32), Result<i64, Error>>;
+type Config = BTreeMap<String, String>;
+type Event = *mut sys::rd_kafka_event_t;
+/// Reads the answer from a live event of the type that its request gets.
+type Read<T> = unsafe fn(Event) -> Result<T, Error>;
 
 /// A request under way. Dropping it discards the answer.
 pub(crate) struct Request<'a, T> {
-    pub(super) queue: Owned<sys::rd_kafka_queue_t>,
-    pub(super) options: Owned<sys::rd_kafka_AdminOptions_t>,
-    read: unsafe fn(*mut sys::rd_kafka_event_t) -> Result<T, Error>,
+    queue: Owned<sys::rd_kafka_queue_t>,
+    options: Owned<sys::rd_kafka_AdminOptions_t>,
+    read: Read<T>,
     client: &'a Client,
     failures_before: u64,
 }
@@ -60,7 +68,9 @@ pub(crate) enum ConfigResource<'a> {
 impl<T> Request<'_, T> {
     /// The answer, if it comes within `timeout`.
     pub fn poll(&self, timeout: Duration) -> Option<Result<T, Error>> {
-        let answer = self.take(timeout);
+        // SAFETY: the queue gets only the answer that `read` was chosen for.
+        let read = |event: Owned<_>| unsafe { (self.read)(event.0) };
+        let answer = self.queue.poll(timeout).map(|event| event.check().and_then(|()| read(event)));
         // librdkafka sends it to the broker that was last named as the controller, and would not
         // ask for another until its metadata is minutes old.
         if answer.is_none() && self.client.failures() != self.failures_before {
@@ -68,27 +78,10 @@ impl<T> Request<'_, T> {
         }
         answer
     }
-
-    fn take(&self, timeout: Duration) -> Option<Result<T, Error>> {
-        // SAFETY: the queue is live, and gets only the answer that `read` was chosen for.
-        unsafe {
-            let event = sys::rd_kafka_queue_poll(self.queue.0, millis(timeout));
-            let event = Owned(event, sys::rd_kafka_event_destroy);
-            (!event.0.is_null()).then(|| {
-                let detail = sys::rd_kafka_event_error_string(event.0);
-                Error::check(sys::rd_kafka_event_error(event.0), detail)?;
-                (self.read)(event.0)
-            })
-        }
-    }
 }
 
 impl Client {
-    pub(super) fn request<T>(
-        &self,
-        timeout: Duration,
-        read: unsafe fn(*mut sys::rd_kafka_event_t) -> Result<T, Error>,
-    ) -> Request<'_, T> {
+    fn request<T>(&self, timeout: Duration, read: Read<T>) -> Request<'_, T> {
         let any = sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY;
         // SAFETY: the client is live. The error text is not wanted, and has a length of zero.
         let options = unsafe {
@@ -97,25 +90,15 @@ impl Client {
             sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout, ptr::null_mut(), 0);
             Owned(options, sys::rd_kafka_AdminOptions_destroy)
         };
-        Request {
-            queue: self.new_queue(),
-            options,
-            read,
-            client: self,
-            failures_before: self.failures(),
-        }
+        let (queue, failures_before) = (self.new_queue(), self.failures());
+        Request { queue, options, read, client: self, failures_before }
     }
 
     /// Never creates a topic, whatever the broker's settings. `topics` holds no name twice.
-    pub fn describe_topics(
-        &self,
-        topics: &[&str],
-        timeout: Duration,
-    ) -> Result<Request<'_, Answers<String, TopicDescription>>, Error> {
-        let names =
-            topics.iter().map(|name| c_string(name)).collect::<Result<Vec<CString>, _>>()?;
+    pub fn describe_topics(&self, topics: &[&str]) -> Submitted<'_, ByTopic<TopicDescription>> {
+        let names = topics.iter().map(|name| c_string(name)).collect::<Result<Vec<_>, _>>()?;
         let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-        let request = self.request(timeout, read_descriptions);
+        let request = self.request(REQUEST_TIMEOUT, read_descriptions);
         // SAFETY: every pointer is live for the call, which copies what it keeps.
         unsafe {
             let list =
@@ -130,71 +113,52 @@ impl Client {
         &self,
         topics: &[(&str, TopicSettings)],
         validate_only: bool,
-        timeout: Duration,
-    ) -> Result<Request<'_, Answers<String, ()>>, Error> {
+    ) -> Submitted<'_, ByTopic<()>> {
         let topics = topics.iter().map(|(name, settings)| new_topic(name, settings));
         let topics = topics.collect::<Result<Vec<_>, _>>()?;
         let mut list: Vec<_> = topics.iter().map(|topic| topic.0).collect();
-        let request = self.request(timeout, read_creations);
+        let request = self.request(CHANGE_TIMEOUT, read_creations);
         let (options, queue) = (request.options.0, request.queue.0);
         // SAFETY: every pointer is live for the call, which copies what it keeps.
         unsafe {
-            sys::rd_kafka_AdminOptions_set_validate_only(
-                options,
-                validate_only.into(),
-                ptr::null_mut(),
-                0,
-            );
+            let is_trial = validate_only.into();
+            sys::rd_kafka_AdminOptions_set_validate_only(options, is_trial, ptr::null_mut(), 0);
             sys::rd_kafka_CreateTopics(self.ptr(), list.as_mut_ptr(), list.len(), options, queue)
         };
         Ok(request)
     }
 
-    pub fn delete_topic(
-        &self,
-        name: &str,
-        timeout: Duration,
-    ) -> Result<Request<'_, Answers<String, ()>>, Error> {
-        let (name, request) = (c_string(name)?, self.request(timeout, read_deletions));
+    pub fn delete_topic(&self, name: &str) -> Submitted<'_, ByTopic<()>> {
+        let (name, request) = (c_string(name)?, self.request(CHANGE_TIMEOUT, read_deletions));
+        let (options, queue) = (request.options.0, request.queue.0);
         // SAFETY: every pointer is live for the call, which copies what it keeps.
         unsafe {
-            let mut topic = Owned(
-                sys::rd_kafka_DeleteTopic_new(name.as_ptr()),
-                sys::rd_kafka_DeleteTopic_destroy,
-            );
-            sys::rd_kafka_DeleteTopics(
-                self.ptr(),
-                &mut topic.0,
-                1,
-                request.options.0,
-                request.queue.0,
-            );
+            let topic = sys::rd_kafka_DeleteTopic_new(name.as_ptr());
+            let mut topic = Owned(topic, sys::rd_kafka_DeleteTopic_destroy);
+            sys::rd_kafka_DeleteTopics(self.ptr(), &mut topic.0, 1, options, queue);
         }
         Ok(request)
     }
 
-    pub fn count_brokers(&self, timeout: Duration) -> Request<'_, u64> {
-        let request = self.request(timeout, read_broker_count);
+    pub fn count_brokers(&self) -> Request<'_, u64> {
+        let request = self.request(REQUEST_TIMEOUT, read_broker_count);
         // SAFETY: every pointer is live for the call.
         unsafe { sys::rd_kafka_DescribeCluster(self.ptr(), request.options.0, request.queue.0) };
         request
     }
 
-    pub fn describe_config(
-        &self,
-        owner: ConfigResource<'_>,
-        timeout: Duration,
-    ) -> Result<Request<'_, BTreeMap<String, String>>, Error> {
+    pub fn describe_config(&self, owner: ConfigResource<'_>) -> Submitted<'_, Config> {
         use sys::rd_kafka_ResourceType_t::{RD_KAFKA_RESOURCE_BROKER, RD_KAFKA_RESOURCE_TOPIC};
         let (kind, name) = match owner {
             ConfigResource::Topic(name) => (RD_KAFKA_RESOURCE_TOPIC, c_string(name)?),
             ConfigResource::AnyBroker => {
                 // SAFETY: the client is live.
-                let broker = unsafe { sys::rd_kafka_controllerid(self.ptr(), millis(timeout)) };
+                let broker =
+                    unsafe { sys::rd_kafka_controllerid(self.ptr(), millis(REQUEST_TIMEOUT)) };
                 (RD_KAFKA_RESOURCE_BROKER, c_string(&broker.to_string())?)
             }
         };
-        let request = self.request(timeout, read_config);
+        let request = self.request(REQUEST_TIMEOUT, read_config);
         let (options, queue) = (request.options.0, request.queue.0);
         // SAFETY: every pointer is live for the call, which copies what it keeps.
         unsafe {
@@ -212,8 +176,7 @@ impl Client {
         &self,
         partitions: &[(&str, i32)],
         spec: OffsetSpec,
-        timeout: Duration,
-    ) -> Result<Request<'_, OffsetAnswers>, Error> {
+    ) -> Submitted<'_, ByPartition> {
         let offset = match spec {
             OffsetSpec::Start => Offset::Beginning,
             OffsetSpec::End | OffsetSpec::Stable => Offset::End,
@@ -227,23 +190,34 @@ impl Client {
         }
         // An admin request's isolation level is read_uncommitted, whatever the client's is.
         let request = match spec {
-            OffsetSpec::Start | OffsetSpec::End | OffsetSpec::Stable => {
-                self.request(timeout, read_offsets::<0>)
-            }
-            OffsetSpec::Time(_) => self.request(timeout, read_offsets::<-1>),
+            OffsetSpec::Time(_) => self.request(REQUEST_TIMEOUT, read_offsets::<-1>),
+            _ => self.request(REQUEST_TIMEOUT, read_offsets::<0>),
         };
+        let (options, queue) = (request.options.0, request.queue.0);
         // SAFETY: every pointer is live for the call, which copies what it keeps.
         unsafe {
             if matches!(spec, OffsetSpec::Stable) {
                 let level = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED;
-                Error::check_owned(sys::rd_kafka_AdminOptions_set_isolation_level(
-                    request.options.0,
-                    level,
-                ))?;
+                Error::check_owned(sys::rd_kafka_AdminOptions_set_isolation_level(options, level))?;
             }
-            sys::rd_kafka_ListOffsets(self.ptr(), list.ptr(), request.options.0, request.queue.0)
+            sys::rd_kafka_ListOffsets(self.ptr(), list.ptr(), options, queue)
         };
         Ok(request)
+    }
+
+    /// Asks for the client id of each member. A group that does not exist has none.
+    pub fn describe_group(&self, group: &str) -> Submitted<'_, Vec<String>> {
+        let (group, request) = (c_string(group)?, self.request(REQUEST_TIMEOUT, read_members));
+        let (options, queue) = (request.options.0, request.queue.0);
+        // SAFETY: every pointer is live for the call, which copies what it keeps.
+        unsafe {
+            sys::rd_kafka_DescribeConsumerGroups(self.ptr(), &mut group.as_ptr(), 1, options, queue)
+        };
+        Ok(request)
+    }
+
+    pub fn cluster_id(&self) -> Option<String> {
+        self.handle.fetch_cluster_id(REQUEST_TIMEOUT)
     }
 }
 
@@ -274,16 +248,14 @@ fn new_topic(
 
 /// # Safety
 /// `get` returns an array that outlives `'a`, and writes its length.
-pub(super) unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *mut *const T) -> &'a [*const T] {
+unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *mut *const T) -> &'a [*const T] {
     let mut length = 0;
     let first = get(&mut length);
     // SAFETY: the caller's promise.
     if first.is_null() { &[] } else { unsafe { slice::from_raw_parts(first, length) } }
 }
 
-unsafe fn read_descriptions(
-    event: *mut sys::rd_kafka_event_t,
-) -> Result<Answers<String, TopicDescription>, Error> {
+unsafe fn read_descriptions(event: Event) -> Result<ByTopic<TopicDescription>, Error> {
     // SAFETY: `event` is a live DescribeTopics result, which owns all that is read here.
     unsafe {
         let describe = |topic| {
@@ -315,17 +287,17 @@ unsafe fn read_descriptions(
     }
 }
 
-unsafe fn read_creations(event: *mut sys::rd_kafka_event_t) -> Result<Answers<String, ()>, Error> {
+unsafe fn read_creations(event: Event) -> Result<ByTopic<()>, Error> {
     // SAFETY: `event` is a live CreateTopics result, which owns all that is read here.
     Ok(unsafe { outcomes(array(|n| sys::rd_kafka_CreateTopics_result_topics(event, n))) })
 }
 
-unsafe fn read_deletions(event: *mut sys::rd_kafka_event_t) -> Result<Answers<String, ()>, Error> {
+unsafe fn read_deletions(event: Event) -> Result<ByTopic<()>, Error> {
     // SAFETY: `event` is a live DeleteTopics result, which owns all that is read here.
     Ok(unsafe { outcomes(array(|n| sys::rd_kafka_DeleteTopics_result_topics(event, n))) })
 }
 
-unsafe fn outcomes(topics: &[*const sys::rd_kafka_topic_result_t]) -> Answers<String, ()> {
+unsafe fn outcomes(topics: &[*const sys::rd_kafka_topic_result_t]) -> ByTopic<()> {
     // SAFETY: each topic is live for as long as the event that it came from.
     let outcome = |&topic: &*const sys::rd_kafka_topic_result_t| unsafe {
         let detail = sys::rd_kafka_topic_result_error_string(topic);
@@ -335,14 +307,12 @@ unsafe fn outcomes(topics: &[*const sys::rd_kafka_topic_result_t]) -> Answers<St
     topics.iter().map(outcome).collect()
 }
 
-unsafe fn read_broker_count(event: *mut sys::rd_kafka_event_t) -> Result<u64, Error> {
+unsafe fn read_broker_count(event: Event) -> Result<u64, Error> {
     // SAFETY: `event` is a live DescribeCluster result, which owns the array.
     Ok(unsafe { array(|n| sys::rd_kafka_DescribeCluster_result_nodes(event, n)) }.len() as u64)
 }
 
-unsafe fn read_config(
-    event: *mut sys::rd_kafka_event_t,
-) -> Result<BTreeMap<String, String>, Error> {
+unsafe fn read_config(event: Event) -> Result<Config, Error> {
     let mut config = BTreeMap::new();
     // SAFETY: `event` is a live DescribeConfigs result, which owns all that is read here.
     unsafe {
@@ -358,9 +328,7 @@ unsafe fn read_config(
     Ok(config)
 }
 
-unsafe fn read_offsets<const LEAST: i64>(
-    event: *mut sys::rd_kafka_event_t,
-) -> Result<OffsetAnswers, Error> {
+unsafe fn read_offsets<const LEAST: i64>(event: Event) -> Result<ByPartition, Error> {
     // SAFETY: `event` is a live ListOffsets result, which owns all that is read here.
     unsafe {
         let outcome = |&info: &*const sys::rd_kafka_ListOffsetsResultInfo_t| {
@@ -371,9 +339,25 @@ unsafe fn read_offsets<const LEAST: i64>(
             });
             ((text(found.topic), found.partition), offset)
         };
-        Ok(array(|n| sys::rd_kafka_ListOffsets_result_infos(event, n))
-            .iter()
-            .map(outcome)
-            .collect())
+        let infos = array(|n| sys::rd_kafka_ListOffsets_result_infos(event, n));
+        Ok(infos.iter().map(outcome).collect())
     }
+}
+
+unsafe fn read_members(event: Event) -> Result<Vec<String>, Error> {
+    let mut ids = Vec::new();
+    // SAFETY: `event` is a live DescribeConsumerGroups result, which owns all that is read here.
+    unsafe {
+        for &group in array(|n| sys::rd_kafka_DescribeConsumerGroups_result_groups(event, n)) {
+            match Error::check_borrowed(sys::rd_kafka_ConsumerGroupDescription_error(group)) {
+                Err(error) if error.code == Code::GroupIdNotFound => continue,
+                outcome => outcome?,
+            }
+            for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
+                let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
+                ids.push(text(sys::rd_kafka_MemberDescription_client_id(member)));
+            }
+        }
+    }
+    Ok(ids)
 }

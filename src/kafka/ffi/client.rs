@@ -5,8 +5,8 @@ use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use openssl::x509::X509VerifyResult;
@@ -20,6 +20,7 @@ use super::login::Login;
 use super::{Code, Error, Owned, sys, text};
 use crate::kafka::oauth::Tokens;
 use crate::model::Fault;
+use crate::runtime::{lock, spawn};
 
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -43,7 +44,9 @@ pub(super) struct Reports {
     sockets_closed: AtomicU64,
     errors: AtomicU64,
     seen: Mutex<Seen>,
-    pub login: Arc<Login>,
+    /// Why a broker's certificate last failed verification.
+    certificate_fault: Mutex<Option<&'static str>>,
+    login: Arc<Login>,
 }
 
 #[derive(Default)]
@@ -90,13 +93,9 @@ impl Client {
         let (queue, reports) = (Arc::clone(&events), Arc::clone(handle.context()));
         // SAFETY: only the listener leads to a use of it, and `drop` detaches it.
         unsafe { reports.login.attach(handle.native_ptr()) };
-        let listener = thread::Builder::new()
-            .name("kafka-events".to_owned())
-            .spawn(move || reports.listen(&queue))
-            .map_err(|error| Error {
-                code: Code::CriticalSystemResource,
-                detail: error.to_string(),
-            })?;
+        let listener = spawn("kafka-events", move || reports.listen(&queue));
+        let code = Code::CriticalSystemResource;
+        let listener = listener.map_err(|error| Error { code, detail: error.to_string() })?;
         Ok(Self { listener: Some(listener), events, handle })
     }
 
@@ -148,7 +147,7 @@ impl Client {
     }
 
     pub fn certificate_fault(&self) -> Option<&'static str> {
-        self.handle.context().login.certificate_fault()
+        *lock(&self.handle.context().certificate_fault)
     }
 
     /// Called once the cluster has answered, so that an old error does not explain a new stall.
@@ -171,39 +170,31 @@ impl Drop for Client {
 
 impl Reports {
     pub fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.seen)
     }
 
     fn listen(&self, queue: &Owned<sys::rd_kafka_queue_t>) {
         while !self.closing.load(Ordering::SeqCst) {
-            // SAFETY: the queue is live until this thread has been joined.
-            let event = unsafe { sys::rd_kafka_queue_poll(queue.0, 10_000) };
-            let event = Owned(event, sys::rd_kafka_event_destroy);
-            if !event.0.is_null() {
-                // SAFETY: the event is live, and ours.
-                unsafe { self.note(event.0) };
+            if let Some(event) = queue.poll(Duration::from_secs(10)) {
+                self.handle(&event);
             }
         }
     }
 
-    /// # Safety
-    /// `event` is live.
-    unsafe fn note(&self, event: *mut sys::rd_kafka_event_t) {
-        // SAFETY: each accessor is used on the type of event that it is for.
+    fn handle(&self, event: &Owned<sys::rd_kafka_event_t>) {
+        // SAFETY: the event is live, and each accessor is used on the type of event that it is for.
         unsafe {
-            match sys::rd_kafka_event_type(event) {
+            match sys::rd_kafka_event_type(event.0) {
                 sys::RD_KAFKA_EVENT_DR => {
                     let mut seen = self.seen();
-                    if Code::from(sys::rd_kafka_event_error(event)) == Code::NoError {
-                        note_delivery(event, &mut seen.stored);
+                    if Code::from(sys::rd_kafka_event_error(event.0)) == Code::NoError {
+                        note_delivery(event.0, &mut seen.stored);
                     } else if seen.rejection.is_none() {
-                        seen.rejection = Rejection::of(event);
+                        seen.rejection = Rejection::of(event.0);
                     }
                 }
                 sys::RD_KAFKA_EVENT_ERROR => {
-                    let (code, detail) =
-                        (sys::rd_kafka_event_error(event), sys::rd_kafka_event_error_string(event));
-                    let Err(error) = Error::check(code, detail) else { return };
+                    let Err(error) = event.check() else { return };
                     tracing::debug!(target: "librdkafka", "{error}");
                     self.errors.fetch_add(1, Ordering::SeqCst);
                     // `AllBrokersDown` only sums up earlier errors, which give the cause.
@@ -214,7 +205,7 @@ impl Reports {
                 sys::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => self.login.refresh_token(),
                 sys::RD_KAFKA_EVENT_LOG => {
                     let (mut facility, mut line, mut level) = (ptr::null(), ptr::null(), 0);
-                    sys::rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
+                    sys::rd_kafka_event_log(event.0, &mut facility, &mut line, &mut level);
                     let (facility, line) = (text(facility), text(line));
                     tracing::debug!(target: "librdkafka", "{facility} {line}");
                     // A peer that hangs up, as on a wrong security.protocol, is only logged.
@@ -258,7 +249,7 @@ unsafe extern "C" fn on_certificate_verified(
     let (verdict, reports) =
         unsafe { (X509VerifyResult::from_raw(*verdict), &*opaque.cast::<Reports>()) };
     if verdict != X509VerifyResult::OK {
-        reports.login.set_certificate_fault(verdict.error_string());
+        *lock(&reports.certificate_fault) = Some(verdict.error_string());
     }
     (verdict == X509VerifyResult::OK).into()
 }

@@ -36,11 +36,9 @@ impl Consumer {
 
     pub fn start(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), Error> {
         let topic = Topic::new(&self.client, topic)?;
+        let (handle, queue) = (topic.handle.0, self.queue.0);
         // SAFETY: the topic and the queue are live until the partition is stopped, in `drop`.
-        if unsafe {
-            sys::rd_kafka_consume_start_queue(topic.handle.0, partition, offset, self.queue.0)
-        } != 0
-        {
+        if unsafe { sys::rd_kafka_consume_start_queue(handle, partition, offset, queue) } != 0 {
             return Err(Error::last());
         }
         self.started.push((topic, partition));
@@ -106,15 +104,13 @@ impl Message<'_> {
         // SAFETY: the message owns the list, and the list each name and value, which are copied.
         unsafe {
             sys::rd_kafka_message_headers(self.0.0, &mut list);
-            while !list.is_null()
-                && Code::from(sys::rd_kafka_header_get_all(
-                    list,
-                    headers.len(),
-                    &mut name,
-                    &mut value,
-                    &mut length,
-                )) == Code::NoError
-            {
+            while !list.is_null() {
+                let index = headers.len();
+                let code =
+                    sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut length);
+                if Code::from(code) != Code::NoError {
+                    break;
+                }
                 let value = (!value.is_null())
                     .then(|| slice::from_raw_parts(value.cast(), length).to_vec());
                 headers.push(Header { name: text(name).into(), value });

@@ -111,6 +111,10 @@ pub(super) unsafe fn note_delivery(event: *mut sys::rd_kafka_event_t, stored: &m
 }
 
 impl Rejection {
+    pub fn is_too_large(&self) -> bool {
+        matches!(self.code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
+    }
+
     /// `None` for records that were dropped because others had failed.
     ///
     /// # Safety
@@ -131,10 +135,8 @@ impl Rejection {
                         0 => &[][..],
                         _ => slice::from_raw_parts(start.cast::<u8>(), length),
                     };
-                    rejection.digest = digest(
-                        bytes(message.key, message.key_len),
-                        bytes(message.payload, message.len),
-                    );
+                    let key = bytes(message.key, message.key_len);
+                    rejection.digest = digest(key, bytes(message.payload, message.len));
                 }
                 rejection.records += 1;
                 rejection.size_bytes += message.key_len + message.len;

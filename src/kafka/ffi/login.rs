@@ -1,12 +1,12 @@
-//! Gives librdkafka its OAuth tokens, and keeps the reason when a token or a certificate fails.
+//! Gives librdkafka its OAuth tokens, and keeps the reason when one cannot be had.
 
 use std::ffi::CString;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::sync::{Arc, Mutex};
 
 use super::{Error, c_string, sys};
 use crate::kafka::oauth::{Token, Tokens};
 use crate::model::Fault;
+use crate::runtime::{in_current_span, lock, spawn};
 
 #[derive(Default)]
 pub(super) struct Login {
@@ -19,7 +19,6 @@ struct State {
     /// Held only while the client lives. A request for a token may outlast it.
     client: Option<Handle>,
     token_fault: Option<Fault>,
-    certificate_fault: Option<&'static str>,
 }
 
 struct Handle(*mut sys::rd_kafka_t);
@@ -32,52 +31,34 @@ impl Login {
         Self { tokens, state: Mutex::default() }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// # Safety
     /// `client` stays live until [`detach`](Self::detach) has returned.
     pub unsafe fn attach(&self, client: *mut sys::rd_kafka_t) {
-        self.state().client = Some(Handle(client));
+        lock(&self.state).client = Some(Handle(client));
     }
 
     pub fn detach(&self) {
-        self.state().client = None;
+        lock(&self.state).client = None;
     }
 
     /// Why the last request for a token failed, if it did.
     pub fn token_fault(&self) -> Option<Fault> {
-        self.state().token_fault.clone()
-    }
-
-    /// Why a broker's certificate last failed verification.
-    pub fn certificate_fault(&self) -> Option<&'static str> {
-        self.state().certificate_fault
-    }
-
-    pub fn set_certificate_fault(&self, reason: &'static str) {
-        self.state().certificate_fault = Some(reason);
+        lock(&self.state).token_fault.clone()
     }
 
     /// Fetches on a thread of its own, as a slow provider must hold up neither a commit nor a stop.
     pub fn refresh_token(self: &Arc<Self>) {
         let Some(tokens) = self.tokens.clone() else { return };
-        let (login, span) = (Arc::clone(self), tracing::Span::current());
-        let fetch = move || span.in_scope(|| login.set_or_fail(tokens.get(), &tokens));
-        if let Err(error) = thread::Builder::new().name("kafka-token".to_owned()).spawn(fetch) {
+        let login = Arc::clone(self);
+        let fetch = move || login.fetch_token(&tokens).unwrap_or_else(|fault| login.fail(fault));
+        if let Err(error) = spawn("kafka-token", in_current_span(fetch)) {
             self.fail(Fault::Unreachable(format!("no thread can fetch a token: {error}")));
         }
     }
 
-    fn set_or_fail(&self, token: Result<Token, Fault>, tokens: &Tokens) {
-        let set = token.and_then(|token| {
-            self.set_token(&token, &tokens.endpoint.extensions)
-                .map_err(|error| Fault::Unreachable(format!("a token cannot be used: {error}")))
-        });
-        if let Err(fault) = set {
-            self.fail(fault);
-        }
+    fn fetch_token(&self, tokens: &Tokens) -> Result<(), Fault> {
+        self.set_token(&tokens.get()?, &tokens.endpoint.extensions)
+            .map_err(|error| Fault::Unreachable(format!("a token cannot be used: {error}")))
     }
 
     fn set_token(&self, token: &Token, extensions: &[(String, String)]) -> Result<(), Error> {
@@ -86,7 +67,7 @@ impl Login {
         let words: Vec<CString> = words.collect::<Result<_, _>>()?;
         let mut pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
         let mut detail = [0; 256];
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.token_fault = None;
         let Some(Handle(client)) = state.client else { return Ok(()) };
         // SAFETY: the client is live while we hold the lock, and it copies the strings.
@@ -107,7 +88,7 @@ impl Login {
 
     /// librdkafka keeps the token that it has, and asks again in 10 s.
     fn fail(&self, fault: Fault) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         let Some(Handle(client)) = state.client else { return };
         let cause = match &fault {
             Fault::Halt(halt) => halt.cause().to_owned(),

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use rdkafka::bindings as sys;
 
-pub(super) use admin::{ConfigResource, OffsetSpec, Request, TopicDescription};
+pub(super) use admin::{ConfigResource, OffsetSpec, REQUEST_TIMEOUT, Submitted, TopicDescription};
 pub(super) use client::{Client, Role};
 pub(crate) use consumer::Message;
 pub(super) use consumer::{Consumer, Fetched};
@@ -62,15 +62,9 @@ impl Error {
     /// # Safety
     /// `error` is null or an error object that the caller owns, and gives up.
     unsafe fn check_owned(error: *mut sys::rd_kafka_error_t) -> Result<(), Self> {
-        if error.is_null() {
-            return Ok(());
-        }
+        let error = Owned(error, sys::rd_kafka_error_destroy);
         // SAFETY: the caller's promise; the text is copied before the object is freed.
-        unsafe {
-            let result = Self::check_borrowed(error);
-            sys::rd_kafka_error_destroy(error);
-            result
-        }
+        unsafe { Self::check_borrowed(error.0) }
     }
 
     /// The error that this thread's last call left behind.
@@ -97,6 +91,25 @@ impl<T> Drop for Owned<T> {
         if !self.0.is_null() {
             // SAFETY: every `Owned` is made from a pointer that it alone owns, and its destructor.
             unsafe { (self.1)(self.0) }
+        }
+    }
+}
+
+impl Owned<sys::rd_kafka_queue_t> {
+    /// The next event, if one comes within `timeout`.
+    fn poll(&self, timeout: Duration) -> Option<Owned<sys::rd_kafka_event_t>> {
+        // SAFETY: the queue is live, and the event is ours.
+        let event = unsafe { sys::rd_kafka_queue_poll(self.0, millis(timeout)) };
+        (!event.is_null()).then(|| Owned(event, sys::rd_kafka_event_destroy))
+    }
+}
+
+impl Owned<sys::rd_kafka_event_t> {
+    fn check(&self) -> Result<(), Error> {
+        let event = self.0;
+        // SAFETY: the event is live, and owns its error text.
+        unsafe {
+            Error::check(sys::rd_kafka_event_error(event), sys::rd_kafka_event_error_string(event))
         }
     }
 }

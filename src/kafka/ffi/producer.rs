@@ -29,11 +29,8 @@ impl Topic {
         if handle.is_null() {
             return Err(Error::last());
         }
-        Ok(Self {
-            handle: Owned(handle, sys::rd_kafka_topic_destroy),
-            client: Arc::clone(client),
-            spread: 1,
-        })
+        let handle = Owned(handle, sys::rd_kafka_topic_destroy);
+        Ok(Self { handle, client: Arc::clone(client), spread: 1 })
     }
 
     /// Spreads records over this many partitions, even if the topic is given more.
@@ -48,16 +45,10 @@ impl Topic {
             return 0;
         }
         let (topic, none) = (self.handle.0, ptr::null_mut());
+        let (key, length) = (key.as_ptr().cast(), key.len());
         // SAFETY: it reads the key alone, and divides by a number that is above zero.
         unsafe {
-            sys::rd_kafka_msg_partitioner_murmur2(
-                topic,
-                key.as_ptr().cast(),
-                key.len(),
-                self.spread,
-                none,
-                none,
-            )
+            sys::rd_kafka_msg_partitioner_murmur2(topic, key, length, self.spread, none, none)
         }
     }
 
@@ -111,11 +102,8 @@ impl Topic {
         ];
         // SAFETY: each field holds what its type says; the key and value are only read and copied.
         unsafe {
-            Error::check_owned(sys::rd_kafka_produceva(
-                self.client.ptr(),
-                fields.as_ptr(),
-                fields.len(),
-            ))?;
+            let error = sys::rd_kafka_produceva(self.client.ptr(), fields.as_ptr(), fields.len());
+            Error::check_owned(error)?;
         }
         // The queued record owns them now.
         headers.0 = ptr::null_mut();

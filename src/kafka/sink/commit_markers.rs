@@ -8,7 +8,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::kafka::client::{Client, REQUEST_TIMEOUT};
+use crate::kafka::client::Client;
 use crate::kafka::ffi::OffsetSpec;
 
 /// No wait is worth more than the retry that it avoids.
@@ -41,21 +41,17 @@ impl CommitMarkers {
 
     pub fn wait(&mut self, client: &Client) {
         let Some(committed_at) = self.committed_at.take() else { return };
-        let began_at = self.began_at.take();
         if self.skips > 0 {
-            self.skips -= 1;
+            (self.skips, self.began_at) = (self.skips - 1, None);
         } else {
-            self.began_at = self.stable_past(began_at, client, committed_at + RETRY_DELAY);
+            self.began_at = self.await_stable_offset(client, committed_at + RETRY_DELAY);
         }
     }
 
-    fn stable_past(
-        &mut self,
-        began_at: Option<i64>,
-        client: &Client,
-        until: Instant,
-    ) -> Option<i64> {
-        let inside = began_at.or_else(|| Some(self.ask(OffsetSpec::End, client, until)? - 1))?;
+    /// The stable offset, once it has passed the last transaction.
+    fn await_stable_offset(&mut self, client: &Client, until: Instant) -> Option<i64> {
+        let inside =
+            self.began_at.or_else(|| Some(self.ask(OffsetSpec::End, client, until)? - 1))?;
         loop {
             let stable = self.ask(OffsetSpec::Stable, client, until)?;
             if stable > inside {
@@ -68,7 +64,7 @@ impl CommitMarkers {
     fn ask(&mut self, spec: OffsetSpec, client: &Client, until: Instant) -> Option<i64> {
         let asked_at = Instant::now();
         let left = until.checked_duration_since(asked_at)?;
-        let request = client.native.list_offsets(&[(&self.state_topic, 0)], spec, REQUEST_TIMEOUT);
+        let request = client.native.list_offsets(&[(&self.state_topic, 0)], spec);
         let answer = request.ok()?.poll(left);
         self.slow_answers = if asked_at.elapsed() > DISTANT { self.slow_answers + 1 } else { 0 };
         if self.slow_answers >= SLOW_ANSWERS_MAX {

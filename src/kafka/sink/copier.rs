@@ -51,23 +51,18 @@ impl Copier {
                 format!("delete topic {progress_topic} too, which says how far that had come");
             return Err(Halt::new(HaltCode::TopicMissing, cause, remedy).into());
         }
-        for (name, settings) in [(target, &for_target), (&progress_topic, &for_progress)] {
+        for (name, settings) in [(target, for_target), (&progress_topic, for_progress)] {
             if !found.contains_key(name) {
-                found.extend(admin.create(&[(name, settings)])?);
+                found.extend(admin.create(vec![(name, settings)])?);
             }
         }
         state::check_policy(admin, &progress_topic)?;
         let mut producer = Producer::fence(&admin.endpoint, &progress_topic, &progress_topic)?;
         let client = admin.endpoint.consumer(Reading::ToEnd)?;
         let has_job = |values: &LastValues| values.contains_key(job.as_bytes());
-        let stored = last_values::read(
-            &client,
-            &progress_topic,
-            &client.describe(&[&progress_topic])?,
-            Writer::Fenced,
-            has_job,
-        )?
-        .values;
+        let topics = client.describe(&[&progress_topic])?;
+        let stored =
+            last_values::read(&client, &progress_topic, &topics, Writer::Fenced, has_job)?.values;
         let progress = stored.get(job.as_bytes()).and_then(Option::as_deref).map(Progress::decode);
         let mut open = |name: &str| {
             let cause = format!("topic {name} has been deleted");
@@ -87,26 +82,14 @@ impl Copier {
 
     /// The copy has the record's key, value and headers, and goes where its key hashes to.
     pub fn copy(&mut self, record: &Message<'_>) -> Result<(), Fault> {
-        self.producer.produce(
-            &self.target,
-            record.key(),
-            record.value(),
-            &record.headers(),
-            Stamp::default(),
-        )?;
+        let (key, value, headers) = (record.key(), record.value(), record.headers());
+        self.producer.produce(&self.target, key, value, &headers, Stamp::default())?;
         self.progress.next.insert(record.partition(), record.offset() + 1);
         Ok(())
     }
 
     pub fn commit(&mut self) -> Result<(), Fault> {
-        let (key, value) = (self.job.as_bytes(), self.progress.encode());
-        self.producer.produce(
-            &self.progress_topic,
-            Some(key),
-            Some(&value),
-            &[],
-            Stamp::default(),
-        )?;
+        self.producer.put(&self.progress_topic, &self.job, Some(&self.progress.encode()))?;
         self.producer.commit()
     }
 }

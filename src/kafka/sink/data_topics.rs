@@ -123,11 +123,11 @@ impl DataTopics {
                 self.rules.marker_in_force(name, self.stored.get(name), found.get(name))?;
             spreads.extend(marker_in_force.map(|marker| (name, marker.partitions)));
             if !found.contains_key(name) {
-                missing.push((name, self.rules.creation.settings_for(name)));
+                missing.push((name, self.rules.creation.settings_for(name).clone()));
             }
         }
         if !missing.is_empty() {
-            found.extend(producer.client.create(&missing)?);
+            found.extend(producer.client.create(missing)?);
         }
         for (name, found) in found {
             let partitions = spreads.get(&*name).copied().unwrap_or(found.partitions);

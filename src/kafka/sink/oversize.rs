@@ -1,6 +1,6 @@
 //! Describes a record or a batch that Kafka refused as too large.
 
-use crate::kafka::ffi::{Code, Rejection};
+use crate::kafka::ffi::Rejection;
 use crate::model::{Record, digest};
 
 /// A batch that was refused for its size.
@@ -36,13 +36,8 @@ impl Oversize {
     }
 
     pub(super) fn for_topic(rejection: Rejection) -> Option<Self> {
-        let Rejection { code, topic, records, size_bytes, digest, .. } = rejection;
-        matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge).then_some(Self {
-            topic,
-            records,
-            size_bytes,
-            digest,
-            limit: SizeLimit::Topic,
-        })
+        let (is_too_large, limit) = (rejection.is_too_large(), SizeLimit::Topic);
+        let Rejection { topic, records, size_bytes, digest, .. } = rejection;
+        is_too_large.then_some(Self { topic, records, size_bytes, digest, limit })
     }
 }

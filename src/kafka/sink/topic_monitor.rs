@@ -4,8 +4,8 @@
 use std::time::{Duration, Instant};
 
 use super::data_topics::DataTopics;
-use crate::kafka::client::{Client, REQUEST_TIMEOUT};
-use crate::kafka::ffi::ConfigResource;
+use crate::kafka::client::Client;
+use crate::kafka::ffi::{ConfigResource, REQUEST_TIMEOUT};
 use crate::kafka::state::{self, StateWriter};
 use crate::model::Halt;
 
@@ -39,8 +39,8 @@ impl TopicMonitor {
         self.checked_at = Instant::now();
         let own = self.state_topic.as_str();
         let names: Vec<_> = data_topics.names().filter(|&name| name != own).chain([own]).collect();
-        let topics = native.describe_topics(&names, REQUEST_TIMEOUT);
-        let settings = native.describe_config(ConfigResource::Topic(own), REQUEST_TIMEOUT);
+        let topics = native.describe_topics(&names);
+        let settings = native.describe_config(ConfigResource::Topic(own));
         let topics = topics.ok().and_then(|request| request.poll(self.timeout)?.ok());
         let settings = settings.ok().and_then(|request| request.poll(self.timeout));
         if topics.is_none() || settings.is_none() {

@@ -55,10 +55,9 @@ pub(crate) fn read(
     let topics = client.describe(&[topic])?;
     let Some(description) = topics.get(topic) else { return Ok(None) };
     check_partitions(&client, topic, &topics)?;
+    let is_enough = |values: &LastValues| is_whole(values) == Some(true);
     let Latest { values, first_offset } =
-        last_values::read(&client, topic, &topics, writer, |values| {
-            is_whole(values) == Some(true)
-        })?;
+        last_values::read(&client, topic, &topics, writer, is_enough)?;
     let stored = decode(&values)?;
     let has_lost_records = match is_whole(&values) {
         Some(is_whole) => !is_whole && first_offset > 0,

@@ -7,12 +7,12 @@
 
 use std::collections::BTreeMap;
 
-use super::keys::{Index, StateKey};
+use super::keys::{Index, Owner, StateKey};
 use super::topic::deleted;
 use crate::kafka::client::Producer;
 use crate::kafka::consume::last_values::LastValues;
 use crate::kafka::ffi::Topic;
-use crate::model::{Fault, Stamp, Stored};
+use crate::model::{Fault, Stored};
 
 /// About 500 checkpoints.
 const BYTES_BETWEEN_INDEXES_MIN: usize = 256 << 10;
@@ -41,14 +41,9 @@ impl StateWriter {
         })
     }
 
-    /// Commits a record that no index lists.
-    pub fn commit_alone(
-        &self,
-        producer: &mut Producer,
-        key: &StateKey,
-        value: &[u8],
-    ) -> Result<(), Fault> {
-        self.write(producer, &key.to_string(), Some(value))?;
+    /// Commits the fence's token, which no index lists.
+    pub fn commit_fence(&self, producer: &mut Producer, fence: &Owner) -> Result<(), Fault> {
+        self.write(producer, &StateKey::Fence.to_string(), Some(&fence.encode()))?;
         producer.commit()
     }
 
@@ -125,7 +120,7 @@ impl StateWriter {
         key: &str,
         value: Option<&[u8]>,
     ) -> Result<usize, Fault> {
-        producer.produce(&self.topic, Some(key.as_bytes()), value, &[], Stamp::default())?;
+        producer.put(&self.topic, key, value)?;
         Ok(key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES)
     }
 }

@@ -70,7 +70,7 @@ impl Fixture {
     fn create(&self, topic: &str, partitions: i32, configs: &[(&str, &str)]) {
         let configs = configs.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let settings = TopicSettings { partitions, replication_factor: 1, configs };
-        self.cluster.admin.create(&[(topic, &settings)]).unwrap();
+        self.cluster.admin.create(vec![(topic, settings)]).unwrap();
     }
 
     fn delete(&self, topic: &str) {

@@ -64,7 +64,7 @@ struct Record {
 }
 
 /// What a batch holds.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
     pub streamed_rows: u64,
     pub backfilled_rows: u64,
@@ -77,7 +77,7 @@ pub(crate) struct Counts {
 }
 
 /// What has happened since the monitor was made.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Totals {
     pub committed: Counts,
     pub commit_seconds: Histogram,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::control::status_of;
-use super::failure::{bad_request, find, no_connector, parse};
+use super::failure::{bad_request, conflict, find, no_connector, parse};
 use super::settings::{self, FORM, JsonSettings};
 use super::{Answer, Shared, answer};
 use crate::config::{ConnectorPlugin, LEFT_AFTER_DELETION, Settings, mask};
@@ -85,11 +85,10 @@ pub(super) async fn create(State(api): Shared, body: Bytes) -> Answer {
     let mut given = settings::from_json(creation.config.unwrap_or_default())?;
     settings::set_name(&mut given, &name)?;
     api.call(move |node| {
-        let is_new = |values: &Values| match Connector::find(values, &name) {
+        store(node, &name, target, |values| match Connector::find(values, &name) {
             Some(_) => Err(conflict(format!("Connector {name} already exists"))),
-            None => Ok(()),
-        };
-        store(node, &name, target, |values| is_new(values).map(|()| given.clone()))
+            None => Ok(given.clone()),
+        })
     })
     .await
 }
@@ -163,8 +162,4 @@ pub(super) async fn delete(State(api): Shared, Path(name): Path<String>) -> Answ
         Ok(StatusCode::NO_CONTENT.into_response())
     })
     .await
-}
-
-fn conflict(message: String) -> ApiError {
-    ApiError::new(StatusCode::CONFLICT, message)
 }

@@ -11,6 +11,9 @@ use super::{Answer, Shared, VERSION, answer};
 use crate::worker::cluster::{ConnectStatus, Connector, FAILED, Node, RESTARTING, Record, Target};
 use crate::worker::http::ApiError;
 
+/// A connector's name and a task's id.
+type TaskPath = Path<(String, String)>;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Restart {
@@ -50,10 +53,7 @@ pub(super) async fn status(State(api): Shared, Path(name): Path<String>) -> Answ
     answer(StatusCode::OK, status_of(&name, &status.ok_or_else(unknown)?))
 }
 
-pub(super) async fn task_status(
-    State(api): Shared,
-    Path((name, id)): Path<(String, String)>,
-) -> Answer {
+pub(super) async fn task_status(State(api): Shared, Path((name, id)): TaskPath) -> Answer {
     let task = api.fresh_node().await?.connect_status(&name).as_ref().and_then(task_of);
     let unknown = || not_found(format!("No status found for task {name}-{id}"));
     answer(StatusCode::OK, task.filter(|_| id == "0").ok_or_else(unknown)?)
@@ -115,10 +115,7 @@ pub(super) async fn restart(
     .await
 }
 
-pub(super) async fn restart_task(
-    State(api): Shared,
-    Path((name, id)): Path<(String, String)>,
-) -> Answer {
+pub(super) async fn restart_task(State(api): Shared, Path((name, id)): TaskPath) -> Answer {
     api.edit(move |node| {
         if !find(&node.configs.values(), &name)?.has_task() || id != "0" {
             return Err(not_found(format!("Unknown task: {name}-{id}")));

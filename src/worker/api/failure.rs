@@ -39,6 +39,10 @@ pub(super) fn not_found(message: impl Into<String>) -> ApiError {
     ApiError::new(StatusCode::NOT_FOUND, message)
 }
 
+pub(super) fn conflict(message: impl Into<String>) -> ApiError {
+    ApiError::new(StatusCode::CONFLICT, message)
+}
+
 pub(super) fn no_connector(name: &str) -> ApiError {
     not_found(format!("Connector {name} not found"))
 }

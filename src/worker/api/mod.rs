@@ -13,7 +13,7 @@ mod settings;
 mod verify;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use axum::extract::State;
@@ -30,6 +30,7 @@ use super::http::ApiError;
 use super::observe;
 use crate::config::conceal;
 use crate::model::Fault;
+use crate::runtime::lock;
 
 /// The release of Connect whose API this is, as clients choose their requests by it.
 const VERSION: &str = concat!("4.4.0-rowferry.", env!("CARGO_PKG_VERSION"));
@@ -110,8 +111,7 @@ impl Api {
     }
 
     pub fn set_start_error(&self, fault: &Fault) {
-        let cause = conceal(&fault.to_string()).into_owned();
-        *self.start_error.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause);
+        *lock(&self.start_error) = Some(conceal(&fault.to_string()).into_owned());
     }
 
     pub fn open(&self, node: Arc<Node>) {
@@ -119,7 +119,7 @@ impl Api {
     }
 
     fn starting(&self) -> String {
-        let error = self.start_error.lock().unwrap_or_else(PoisonError::into_inner);
+        let error = lock(&self.start_error);
         let cause = error.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
         format!("Worker is still starting up{cause}.")
     }

@@ -10,8 +10,7 @@ use super::control::restart_if_running;
 use super::failure::{bad_request, not_found, parse};
 use super::settings::resolve;
 use super::{Answer, Shared, answer};
-use crate::commands;
-use crate::commands::Request;
+use crate::commands::{self, Request};
 use crate::config::conceal;
 use crate::worker::cluster::Node;
 

@@ -1,10 +1,10 @@
 //! Comparing a connector's topics with its tables. That can take hours, so it runs in the
 //! background, and its result goes to the status topic.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use std::{io, thread};
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
@@ -12,14 +12,13 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::failure::{find, not_found, parse};
+use super::failure::{conflict, find, not_found, parse};
 use super::settings::resolve;
 use super::{Answer, Api, Shared, answer, requests};
 use crate::commands::{Meter, Verify};
 use crate::model::{Fault, Halt};
-use crate::runtime::now_millis;
+use crate::runtime::{now_millis, spawn};
 use crate::worker::cluster::{Node, Record, Verification, catch_panic, conceal_halt};
-use crate::worker::http::ApiError;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 /// How long the pipeline may stand still while a verification waits for it.
@@ -83,14 +82,13 @@ pub(super) async fn start(State(api): Shared, Path(name): Path<String>, body: By
 
 fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -> Answer {
     let (config, kafka) = resolve(&node, &name)?;
-    let busy = |message: &str| Err(ApiError::new(StatusCode::CONFLICT, message));
     // For this worker's own verifications, `is_verifying` is more current than the status topic.
     let elsewhere = last(&node, &name)?.filter(|last| last.worker != node.me);
     if elsewhere.is_some_and(|last| state_of(&node, &last) == "running") {
-        return busy("Another worker is verifying this connector; wait until it is done");
+        return Err(conflict("Another worker is verifying this connector; wait until it is done"));
     }
     if api.is_verifying.swap(true, Ordering::SeqCst) {
-        return busy("This worker is verifying a connector; wait until it is done");
+        return Err(conflict("This worker is verifying a connector; wait until it is done"));
     }
     let guard = VerifyGuard(api);
     let verify = Verify {
@@ -125,6 +123,6 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -
             }
         }
     };
-    thread::Builder::new().name("verify".to_owned()).spawn(work).map_err(Halt::no_thread)?;
+    spawn("verify", work).map_err(Halt::no_thread)?;
     answer(StatusCode::ACCEPTED, begun)
 }

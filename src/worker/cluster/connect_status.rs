@@ -60,12 +60,6 @@ impl Node {
     }
 }
 
-impl Connector {
-    pub fn has_task(&self) -> bool {
-        self.target != Target::Stopped
-    }
-}
-
 impl ConnectStatus {
     fn of(connector: &'static str, task: Option<&'static str>) -> Self {
         Self { connector, task, worker_id: None, trace: None, health: None }

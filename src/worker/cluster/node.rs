@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::notify::Notify;
 use super::records::{Connector, Ending, Member, Record, Status, Target};
@@ -10,7 +10,7 @@ use crate::config::{ClientSettings, WorkerConfig, conceal};
 use crate::kafka::{CompactedLog, Edits, GroupAdmin, Membership, TopicClient, Values};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::pipeline::Monitor;
-use crate::runtime::StopHandle;
+use crate::runtime::{StopHandle, lock};
 
 /// A worker that dies during an edit holds up the config topic's readers for this long.
 const EDIT_TIMEOUT_MILLIS: &str = "10000";
@@ -193,8 +193,4 @@ fn client_id_prefix(config: &WorkerConfig) -> String {
 fn member_of(config: &WorkerConfig, client_id: &str) -> Option<Member> {
     let (instance, address) = client_id.strip_prefix(&client_id_prefix(config))?.split_once('/')?;
     Some(Member { instance: instance.into(), address: address.into(), group: config.group.clone() })
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -17,8 +17,8 @@ const ROUND_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const HEAD_START: Duration = Duration::from_secs(3);
 
-struct Rebalancer<'a> {
-    node: &'a Node,
+#[derive(Default)]
+struct Rebalancer {
     members: Vec<Member>,
     /// Only a newcomer is a reason to disturb a connector that runs well.
     has_newcomer: bool,
@@ -27,15 +27,9 @@ struct Rebalancer<'a> {
 }
 
 pub(crate) fn rebalance(node: &Node) {
-    let mut rebalancer = Rebalancer {
-        node,
-        members: Vec::new(),
-        has_newcomer: false,
-        unsettled_since: None,
-        unreadable_since: None,
-    };
+    let mut rebalancer = Rebalancer::default();
     while !node.stop.is_stopped() {
-        let outcome = rebalancer.round().map(|()| rebalancer.members.clone());
+        let outcome = rebalancer.round(node).map(|()| rebalancer.members.clone());
         let before = node.group_view().last_error;
         let is_settled = outcome.is_ok() && rebalancer.unsettled_since.is_none();
         node.set_members(outcome);
@@ -48,20 +42,19 @@ pub(crate) fn rebalance(node: &Node) {
     }
 }
 
-impl Rebalancer<'_> {
-    fn round(&mut self) -> Result<(), Fault> {
-        let node = self.node;
+impl Rebalancer {
+    fn round(&mut self, node: &Node) -> Result<(), Fault> {
         // Read before the configs, or a new connector's status could pass for a deleted one's.
         let statuses = node.statuses.values();
-        let configs = self.read_configs()?;
-        self.refresh_members()?;
+        let configs = self.read_configs(node)?;
+        self.refresh_members(node)?;
         let is_first = self.members.first() == Some(&node.me);
         if self.plan(&configs).is_empty() {
             (self.has_newcomer, self.unsettled_since) = (false, None);
         } else {
             let waited = self.unsettled_since.get_or_insert_with(Instant::now).elapsed();
             if is_first || waited >= HEAD_START {
-                self.move_connectors()?;
+                self.move_connectors(node)?;
             }
         }
         let leftovers = [leftovers::<Status>, leftovers::<Verification>]
@@ -73,8 +66,8 @@ impl Rebalancer<'_> {
         node.statuses.catch_up_with_appends()
     }
 
-    fn read_configs(&mut self) -> Result<Arc<Values>, Fault> {
-        let (node, outcome) = (self.node, self.node.configs.catch_up());
+    fn read_configs(&mut self, node: &Node) -> Result<Arc<Values>, Fault> {
+        let outcome = node.configs.catch_up();
         let since = self.unreadable_since.unwrap_or_else(Instant::now);
         self.unreadable_since = outcome.is_err().then_some(since);
         let is_cut_off = outcome.is_err() && since.elapsed() >= node.config.session_timeout;
@@ -82,27 +75,25 @@ impl Rebalancer<'_> {
         outcome.map(|()| node.configs.values())
     }
 
-    fn move_connectors(&mut self) -> Result<(), Fault> {
-        let node = self.node;
+    fn move_connectors(&mut self, node: &Node) -> Result<(), Fault> {
         let moved = node.edit(|configs| {
-            self.refresh_members()?;
+            self.refresh_members(node)?;
             let moved = self.plan(configs);
             Ok::<_, Fault>((moved.iter().map(|(name, it)| it.edit(name)).collect(), moved))
         })?;
-        for (name, worker) in moved.iter().flat_map(|(name, it)| Some((name, it.worker.as_ref()?)))
-        {
+        for (name, worker) in moved.into_iter().filter_map(|(name, it)| Some((name, it.worker?))) {
             tracing::info!("connector {name} moves to worker {}", worker.address);
         }
         Ok(())
     }
 
-    fn refresh_members(&mut self) -> Result<(), Fault> {
-        let members = self.node.list_members()?;
+    fn refresh_members(&mut self, node: &Node) -> Result<(), Fault> {
+        let members = node.list_members()?;
         if members != self.members {
             let addresses: Vec<_> = members.iter().map(|member| member.address.as_str()).collect();
             tracing::info!("the workers are {}", addresses.join(", "));
             self.has_newcomer |= members.iter().any(|member| !self.members.contains(member));
-            self.node.set_members(Ok(members.clone()));
+            node.set_members(Ok(members.clone()));
             self.members = members;
         }
         Ok(())

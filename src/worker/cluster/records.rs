@@ -84,6 +84,10 @@ impl Connector {
             .revised()
     }
 
+    pub fn has_task(&self) -> bool {
+        self.target != Target::Stopped
+    }
+
     pub fn revised(self) -> Self {
         Self { revision: uuid::Uuid::new_v4().to_string(), ..self }
     }

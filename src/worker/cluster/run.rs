@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::node::{Assignment, Node};
@@ -11,24 +10,23 @@ use super::records::{Connector, Ending, Record, Target};
 use crate::config::{conceal, mask_keys_in};
 use crate::model::{Fault, Halt, HaltCode, StoredHalt};
 use crate::pipeline::{Lease, Monitor, Pipeline};
-use crate::runtime::StopHandle;
+use crate::runtime::{StopHandle, spawn};
 
 /// A run that takes longer to stop is left behind. The next one fences it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Run {
-    revision: String,
-    stop: StopHandle,
+    task: Arc<Task>,
     stopping_since: Option<Instant>,
-    has_ended: Arc<AtomicBool>,
 }
 
-/// The thread's side of a run.
+/// What a run shares with its thread.
 struct Task {
     node: Arc<Node>,
     name: String,
     connector: Connector,
     stop: StopHandle,
+    has_ended: AtomicBool,
 }
 
 impl Run {
@@ -36,42 +34,41 @@ impl Run {
         let (revision, target) = (connector.revision.clone(), connector.target);
         let mut assignments = node.assignments();
         let monitor = assignments.remove(name).and_then(|assignment| assignment.monitor);
-        let assignment = Assignment { revision: revision.clone(), target, ending: None, monitor };
-        assignments.insert(name.into(), assignment);
+        assignments.insert(name.into(), Assignment { revision, target, ending: None, monitor });
         drop(assignments);
 
-        let (stop, has_ended) = (StopHandle::default(), Arc::new(AtomicBool::new(false)));
         let (node, name, connector) = (node.clone(), name.to_owned(), connector.clone());
-        let task = Arc::new(Task { node, name, connector, stop: stop.clone() });
-        let (own_task, own_flag) = (task.clone(), has_ended.clone());
+        let (stop, has_ended) = Default::default();
+        let task = Arc::new(Task { node, name, connector, stop, has_ended });
+        let own = task.clone();
         let work = move || {
             // At error level, so that no log filter drops the name.
-            let _span = tracing::error_span!("connector", name = own_task.name).entered();
-            own_task.record_outcome(catch_panic(|| own_task.run()));
-            own_flag.store(true, Ordering::SeqCst);
-            own_task.node.wakeups.supervisor.notify();
+            let _span = tracing::error_span!("connector", name = own.name).entered();
+            own.record_outcome(catch_panic(|| own.run()));
+            own.has_ended.store(true, Ordering::SeqCst);
+            own.node.wakeups.supervisor.notify();
         };
-        if let Err(error) = thread::Builder::new().name("connector".to_owned()).spawn(work) {
+        if let Err(error) = spawn("connector", work) {
             task.record_outcome(Err(Halt::no_thread(error)));
-            has_ended.store(true, Ordering::SeqCst);
+            task.has_ended.store(true, Ordering::SeqCst);
         }
-        Self { revision, stop, stopping_since: None, has_ended }
+        Self { task, stopping_since: None }
     }
 
     /// Whether it is of `connector`'s current revision, be it running, halted or finished.
     pub fn is_current(&self, connector: &Connector) -> bool {
-        self.revision == connector.revision && !self.stop.is_stopped()
+        self.task.connector.revision == connector.revision && !self.task.stop.is_stopped()
     }
 
     /// Asks it to stop. True once it has, or is no longer waited for.
     pub fn try_stop(&mut self) -> bool {
-        self.stop.stop();
+        self.task.stop.stop();
         let waited = self.stopping_since.get_or_insert_with(Instant::now).elapsed();
         self.has_ended() || waited >= STOP_TIMEOUT
     }
 
     pub fn has_ended(&self) -> bool {
-        self.has_ended.load(Ordering::SeqCst)
+        self.task.has_ended.load(Ordering::SeqCst)
     }
 }
 

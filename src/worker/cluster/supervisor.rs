@@ -32,9 +32,7 @@ pub(crate) fn supervise(node: &Arc<Node>) {
             if is_gone && !run.has_ended() {
                 tracing::warn!("connector {name} is slow to stop, and is not waited for");
                 // The old run will still report its end, so the next run needs a monitor of its own.
-                node.assignments()
-                    .entry(name.clone())
-                    .and_modify(|assignment| assignment.monitor = None);
+                node.assignments().entry(name.clone()).and_modify(|it| it.monitor = None);
             }
             is_waiting |= !is_gone;
             !is_gone

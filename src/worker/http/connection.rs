@@ -26,9 +26,10 @@ pub(super) struct Acceptor {
 }
 
 impl Acceptor {
-    pub async fn serve(&self, stream: TcpStream) {
-        let _ = stream.set_nodelay(true);
-        let mut stream = WriteTimeout::new(stream, self.timeout);
+    pub async fn serve(&self, mut socket: TcpStream) {
+        let _ = socket.set_nodelay(true);
+        let (reader, writer) = socket.split();
+        let mut stream = tokio::io::join(reader, WriteTimeout::new(writer, self.timeout));
         if let Some(tls) = &self.tls {
             let secured = Ssl::new(tls.context()).and_then(|ssl| SslStream::new(ssl, &mut stream));
             let Ok(mut secured) = secured else { return };

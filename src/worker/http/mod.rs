@@ -16,7 +16,7 @@ mod write_timeout;
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use axum::Router;
@@ -26,6 +26,7 @@ pub(crate) use error::ApiError;
 
 use crate::config::{HttpConfig, Listener};
 use crate::model::{Halt, HaltCode};
+use crate::runtime::spawn;
 use access::Access;
 use connection::Acceptor;
 
@@ -80,7 +81,7 @@ impl Server {
             runtime.spawn(accept(socket, Arc::new(acceptor), permits.clone()));
         }
         let (stop, stopped) = oneshot::channel();
-        let thread = thread::Builder::new().name("http".to_owned()).spawn(move || {
+        let thread = spawn("http", move || {
             let _ = runtime.block_on(stopped);
             // A handler's blocking work must not hold up the exit.
             runtime.shutdown_background();

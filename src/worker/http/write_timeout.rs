@@ -1,11 +1,11 @@
-//! A stream whose writes time out if the peer does not read.
+//! A writer that times out if the peer does not read.
 
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::AsyncWrite;
 use tokio::time::{Sleep, sleep};
 
 pub(super) struct WriteTimeout<S> {
@@ -18,16 +18,6 @@ pub(super) struct WriteTimeout<S> {
 impl<S> WriteTimeout<S> {
     pub fn new(stream: S, timeout: Duration) -> Self {
         Self { stream, timeout, deadline: None }
-    }
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
 

@@ -21,6 +21,7 @@ const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=u
 const CONNECT_STATES: [&str; 6] =
     ["RUNNING", "PAUSED", "STOPPED", "FAILED", "RESTARTING", "UNASSIGNED"];
 
+#[derive(Debug)]
 struct Reading {
     name: String,
     health: Health,
@@ -135,6 +136,7 @@ impl Reading {
     }
 }
 
+#[derive(Debug)]
 struct Scrape {
     readings: Vec<Reading>,
     overview: Overview,
@@ -202,11 +204,5 @@ impl Scrape {
             let count = connectors.iter().filter(|connector| connector.state == state).count();
             metric.encode_family(&[group, ("state", state)])?.encode_gauge(&count)
         })
-    }
-}
-
-impl fmt::Debug for Scrape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Scrape({} connectors)", self.readings.len())
     }
 }

@@ -24,7 +24,7 @@ pub(crate) trait Observed: Send + Sync + 'static {
     fn monitors(&self) -> Vec<Monitor>;
 }
 
-#[derive(Default, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub(crate) struct Overview {
     pub group: Option<String>,
     pub workers: Vec<WorkerView>,
@@ -35,13 +35,13 @@ pub(crate) struct Overview {
     pub read_only: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub(crate) struct WorkerView {
     pub id: String,
     pub is_self: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub(crate) struct ConnectorView {
     pub name: String,
     /// As Connect names it: `RUNNING`, `PAUSED`, `FAILED` and so on.
