@@ -136,7 +136,7 @@ pub(crate) struct DiscoveredTable {
     pub late: Option<PublishedLate>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct PublishedLate {
     /// The server's count of its updates and deletes, which can be some seconds behind.
     pub writes: u64,

@@ -23,53 +23,46 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::contract::out_of_order;
+use super::driver::blocking::Waiter;
 use super::takeover::{Takeover, read_ahead};
-use super::{CapturePlan, Deliver, EarlierRun, LogReport, Running, Source, SpillArea, StartPlan};
-use crate::config::{Autocreate, ConnectorConfig, PostgresConfig};
+use super::{CapturePlan, Deliver, EarlierRun, LogReport, Running, Source, StartPlan};
+use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{
-    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, HistoryMark, NewTableCoverage, Opaque,
-    Position, Probe, ReadOutcome, ReadRequest, Row, Table, TableName, TransactionSet,
+    Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, NewTableCoverage, Opaque, Position,
+    Probe, ReadOutcome, ReadRequest, Row, Table, TableName, TransactionSet,
 };
-use crate::runtime::{StopHandle, Waiting};
+use crate::runtime::StopHandle;
 use crate::source::identity::SourceIdentity;
 use backfill::reader::Readers;
-use catalog::partitions::FAMILY;
-use catalog::publications;
-use catalog::published::{self, Published};
-use conn::client::Client;
-use conn::target::Target;
-use conn::watermarks::Watermarks;
-use conn::wire::Wire;
-use failover::restore_check::RestoreCheck;
+use catalog::{Published, partitions, publications, published};
+use conn::{Client, QueryError, Target, Watermarks, Wire};
 use failover::standbys;
+use setup::capture_plan::{self, SetupPlan};
 use setup::discovery::Discoverer;
-use setup::first_start::{self, SetupPlan};
+use setup::first_start;
 use setup::removal::{self, Removal};
 use setup::server::{self, System};
 use setup::slot::{self, SlotReport};
-use setup::{capture_plan, catch_all};
 use takeover::offset::Offset;
 use takeover::walk::Walk;
 
 pub(super) struct Postgres {
     config: Arc<ConnectorConfig>,
-    waiter: Waiter,
+    waiter: Waiter<QueryError>,
     client: Client,
     watermarks: Arc<Watermarks>,
     discoverer: Discoverer,
     /// The replication connection and what it says of the server, from `check_capture` on.
     wire: Option<Wire>,
     system: System,
-    /// The stored publications and the readers of their tables, from `prepare_reads` on.
-    reads: Option<(Vec<String>, Readers)>,
+    /// From `prepare_reads` on.
+    readers: Option<Readers>,
     // What the last `log_report`, `capture_plan`, `start_plan` and `plan_removal` found.
     slot: Option<SlotReport>,
     published: Vec<Published>,
     plan: SetupPlan,
     removal: Removal,
 }
-
-type Waiter = super::driver::blocking::Waiter<conn::client::QueryError>;
 
 impl Postgres {
     pub fn connect(
@@ -85,16 +78,15 @@ impl Postgres {
             let watermarks = Watermarks::new(&mut client).await?;
             Ok((client, Arc::new(watermarks)))
         })?;
-        let may_change = settings.autocreate == Autocreate::Filtered && !watermarks.standby;
         Ok(Self {
             config: config.clone(),
             waiter,
             client,
             watermarks,
-            discoverer: Discoverer::new(config.clone(), may_change),
+            discoverer: Discoverer::default(),
             wire: None,
             system: System::default(),
-            reads: None,
+            readers: None,
             slot: None,
             published: Vec::new(),
             plan: SetupPlan::default(),
@@ -104,46 +96,6 @@ impl Postgres {
 
     fn settings(&self) -> &PostgresConfig {
         &self.client.target.config
-    }
-
-    /// Fails unless this is the database, and the history, that the checkpoint is of.
-    fn check_same(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        let (stored, settings) = (&SourceIdentity::of(checkpoint)?, self.settings());
-        let same_publications = stored.publications.first() == settings.publications.first()
-            && settings.publications.iter().all(|name| stored.publications.contains(name));
-        if stored.database != settings.database
-            || stored.slot != settings.slot
-            || !same_publications
-        {
-            return Err(Halt::new(
-                HaltCode::SourceChanged,
-                format!(
-                    "the stored state is of database {}, slot {} and publication {}",
-                    stored.database,
-                    stored.slot,
-                    stored.publications.join(",")
-                ),
-                "set database.dbname, slot.name and publication.name back, or give the connector another name",
-            )
-            .into());
-        }
-        // The log has grown since we connected, and so may the stored position have.
-        let wire = self.wire.as_mut().ok_or_else(out_of_order)?;
-        self.system = System::identify(wire)?;
-        let position = checkpoint.position.unwrap_or_default();
-        let acknowledged =
-            self.waiter.wait(slot::find(&mut self.client))?.and_then(|slot| slot.confirmed);
-        self.system.check_continues(wire, stored, position, acknowledged, self.watermarks.standby)
-    }
-
-    /// Stores that this server's log is the one that the checkpoint is of.
-    fn note_server(&self, checkpoint: &mut Checkpoint) {
-        let first = HistoryMark {
-            since: checkpoint.position.unwrap_or_default(),
-            ..HistoryMark::default()
-        };
-        checkpoint.history_mark.get_or_insert(first).server_started_micros =
-            self.client.target.server_started_micros();
     }
 }
 
@@ -254,19 +206,7 @@ impl Source for Postgres {
     }
 
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
-        let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
-        let mut identity = SourceIdentity::of(checkpoint)?;
-        let (position, discovery) = self.waiter.wait(first_start::create(
-            &mut self.client,
-            &self.config,
-            &self.plan,
-            &mut identity,
-            &mut self.discoverer,
-            &self.watermarks,
-        ))?;
-        (checkpoint.position, checkpoint.source) = (Some(position), Opaque::new(&identity));
-        self.note_server(checkpoint);
-        Ok(discovery)
+        self.create_slot(checkpoint)
     }
 
     fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -277,66 +217,11 @@ impl Source for Postgres {
     }
 
     fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<NewTableCoverage, Fault> {
-        let mut stored = SourceIdentity::of(checkpoint)?;
-        self.check_same(checkpoint)?;
-        let (position, standby) =
-            (checkpoint.position.unwrap_or_default(), self.watermarks.standby);
-        let slot = self.waiter.wait(slot::claim(&mut self.client))?;
-        slot::check_covers(slot.as_ref(), &stored.slot, position)?;
-        self.waiter.wait(publications::identify(&mut self.client, &mut stored))?;
-        let client = &mut self.client;
-        self.waiter.wait(catch_all::settle(client, &self.config, &mut stored, standby, true))?;
-        if let Some(slot) = &slot {
-            let started = self.client.target.server_started_micros();
-            if let Some(history_mark) =
-                checkpoint.history_mark.filter(|it| it.server_started_micros != started)
-            {
-                self.discoverer.has_restarted = true;
-                if slot.is_for_failover && !standby {
-                    self.waiter.wait(standbys::warn_of_absent(&mut self.client))?;
-                }
-                let check = RestoreCheck {
-                    config: &self.config,
-                    target: &self.client.target,
-                    stop: &self.waiter.stop,
-                    wire: self.wire.as_mut().ok_or_else(out_of_order)?,
-                    head: (!standby).then_some(self.system.head),
-                };
-                check.run(
-                    checkpoint,
-                    &stored,
-                    &history_mark,
-                    slot.confirmed.unwrap_or_default(),
-                )?;
-                self.waiter.wait(slot::claim(&mut self.client))?;
-            }
-            let wire = self.wire.as_mut().ok_or_else(out_of_order)?;
-            slot::enable_failover(slot, &self.client, wire, standby)?;
-        }
-        self.note_server(checkpoint);
-        if stored.timeline != self.system.timeline {
-            let (target, timeline) = (&self.client.target, self.system.timeline);
-            tracing::info!(
-                "going on from {target}, whose timeline {timeline} has all that was delivered"
-            );
-        }
-        if standby || stored.standby {
-            // A standby has shown all that it sent, unless it has restarted and is replaying it again.
-            checkpoint.unseen = Default::default();
-            if standby {
-                checkpoint.unseen.insert(position.offset.saturating_sub(1));
-                checkpoint.split.iter().for_each(|it| checkpoint.unseen.insert(it.commit.offset));
-            }
-        }
-        (stored.timeline, stored.standby) = (self.system.timeline, standby);
-        self.discoverer.follow(&stored);
-        checkpoint.source = Opaque::new(&stored);
-        let has_inserts = stored.catch_all.is_some();
-        Ok(NewTableCoverage { newest_old_table: stored.newest_table, has_inserts })
+        self.resume_from(checkpoint)
     }
 
     fn discover(&mut self) -> Result<Discovery, Fault> {
-        self.waiter.wait(self.discoverer.discover(&mut self.client, &self.watermarks))
+        self.waiter.wait(self.discoverer.discover(&mut self.client, &self.config, &self.watermarks))
     }
 
     fn filter_objection(
@@ -387,35 +272,24 @@ impl Source for Postgres {
             let remedy = "give the connector file that the connector runs with";
             return Err(Halt::new(HaltCode::SourceChanged, cause, remedy).into());
         }
-        let (config, publications) = (self.config.clone(), stored.publications.clone());
-        let (area, watermarks) = (SpillArea::new(&config.spill), self.watermarks.clone());
-        let readers = Readers::new(target, config, area, publications.clone(), watermarks);
-        self.reads = Some((publications, readers));
+        let (config, watermarks) = (self.config.clone(), self.watermarks.clone());
+        self.readers = Some(Readers::new(target, config, stored.publications, watermarks));
         Ok(())
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Option<Arc<Table>>, Fault> {
-        let (publications, _) = self.reads.as_ref().ok_or_else(out_of_order)?;
-        self.waiter.wait(async {
-            let Some(id) = published::find(&mut self.client, name).await? else { return Ok(None) };
-            let found = published::describe(&mut self.client, publications, name, id).await?;
-            Ok(found.map(|published| published.table))
-        })
+        let publications = &self.readers.as_ref().ok_or_else(out_of_order)?.publications;
+        let found = self.waiter.wait(published::by_name(&mut self.client, publications, name))?;
+        Ok(found.map(|published| published.table))
     }
 
     fn rows_estimate(&mut self, name: &TableName) -> Result<u64, Fault> {
-        let count = format!(
-            "{FAMILY} SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8
-             FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'r'"
-        );
-        self.waiter.wait(async {
-            let id = published::find(&mut self.client, name).await?.unwrap_or_default();
-            Ok(self.client.value::<i64>(&count, &[&id]).await?.unsigned_abs())
-        })
+        let id = self.waiter.wait(published::find(&mut self.client, name))?.unwrap_or_default();
+        self.waiter.wait(partitions::rows_estimate(&mut self.client, id))
     }
 
     fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
-        let (_, readers) = self.reads.as_ref().ok_or_else(out_of_order)?;
+        let readers = self.readers.as_ref().ok_or_else(out_of_order)?;
         self.waiter.wait(async { Ok(readers.read(request).await?) })
     }
 
@@ -462,9 +336,8 @@ impl Source for Postgres {
     fn check_offset(&mut self, wanted: &Checkpoint) -> Result<(), Fault> {
         if wanted.position > Some(self.head()?) {
             let cause = "the offset is past the end of the log";
-            return Err(
-                Halt::new(HaltCode::BadConfig, cause, "give an offset of this server").into()
-            );
+            let remedy = "give an offset of this server";
+            return Err(Halt::new(HaltCode::BadConfig, cause, remedy).into());
         }
         Ok(())
     }

@@ -7,15 +7,13 @@ use tokio::sync::Mutex;
 
 use super::Postgres;
 use super::backfill::reader::Readers;
-use super::conn::client::Client;
-use super::conn::target::Target;
-use super::conn::watermarks::Watermarks;
+use super::conn::Client;
 use super::replication::decoder::{Decoder, Ids};
 use super::replication::relations::RelationResolver;
-use super::replication::stream::{POLL, Stream, StreamConnection};
+use super::replication::stream::{StreamConnection, POLL, Stream, start_command};
 use super::replication::streamed::StreamedTransactions;
 use super::setup::discovery::Discoverer;
-use super::setup::{catch_all, slot};
+use super::setup::slot;
 use super::toast::reread::Rereader;
 use super::toast::resolver::ToastResolver;
 use crate::config::UnchangedValues;
@@ -25,11 +23,9 @@ use crate::model::{
 use crate::source::contract::out_of_order;
 use crate::source::driver::running::{Answer, Backend, StreamContext};
 use crate::source::identity::SourceIdentity;
-use crate::source::{Deliver, Running, SourceEvent, SpillArea};
+use crate::source::{Deliver, Running, SourceEvent};
 
 struct PostgresBackend {
-    target: Arc<Target>,
-    watermarks: Arc<Watermarks>,
     readers: Readers,
     prober: Mutex<Client>,
     discoverer: Mutex<(Discoverer, Client)>,
@@ -45,10 +41,9 @@ impl Postgres {
     ) -> Result<Running, Fault> {
         let Self { config, waiter, mut client, wire, watermarks, discoverer, .. } = self;
         let mut wire = wire.ok_or_else(out_of_order)?;
-        let (target, identity) = (client.target.clone(), &SourceIdentity::of(checkpoint)?);
+        let (target, identity) = (client.target.clone(), SourceIdentity::of(checkpoint)?);
         let position = checkpoint.position.unwrap_or_default();
-        let command = catch_all::start_command(identity, position, target.config.streaming);
-        wire.start_copy(&command, POLL)?;
+        wire.start_copy(&start_command(&identity, position, target.config.streaming), POLL)?;
         let (probe, prober, catalog) = waiter.wait(async {
             // Only now that we hold the slot can no one move it behind our back.
             slot::check_covers(slot::find(&mut client).await?.as_ref(), &identity.slot, position)?;
@@ -61,39 +56,24 @@ impl Postgres {
             if watermarks.standby { Ids::CommitPosition } else { Ids::Near(probe.snapshot.upper) };
         deliver(SourceEvent::Probe(probe));
 
-        let (area, chunk_requested) = (SpillArea::new(&config.spill), Arc::<AtomicBool>::default());
+        let publications = identity.publications.clone();
+        let readers =
+            Readers::new(target.clone(), config.clone(), publications.clone(), watermarks.clone());
+        let (area, chunk_requested) = (readers.area.clone(), Arc::<AtomicBool>::default());
         let backend = PostgresBackend {
-            target: target.clone(),
-            watermarks: watermarks.clone(),
-            readers: Readers::new(
-                target.clone(),
-                config.clone(),
-                area.clone(),
-                identity.publications.clone(),
-                watermarks.clone(),
-            ),
+            readers,
             prober: Mutex::new(prober),
             discoverer: Mutex::new((discoverer, client)),
             chunk_requested: chunk_requested.clone(),
         };
-        let identity = identity.clone();
         Running::start(backend, target.clone(), area, waiter.runtime, deliver, move |context| {
             let StreamContext { batcher, closing, acknowledger, area, runtime } = context;
             acknowledger.acknowledge(position);
-            let publications = identity.publications.clone();
-            let rereader =
-                Rereader { target: target.clone(), publications, watermarks, client: None };
+            let rereader = Rereader { target, publications, watermarks, client: None };
             let stream = Stream {
                 toast: (config.unchanged_values == UnchangedValues::Reread)
                     .then(|| (ToastResolver::default(), rereader)),
-                connection: StreamConnection::new(
-                    target,
-                    wire,
-                    acknowledger,
-                    closing,
-                    chunk_requested,
-                    catalog.watch(),
-                ),
+                connection: StreamConnection::new(wire, acknowledger, closing, chunk_requested, catalog.watch()),
                 streams: StreamedTransactions::new(config.clone(), area),
                 decoder: Decoder::new(config, ids),
                 catches_all: identity.catch_all.is_some(),
@@ -114,7 +94,7 @@ impl Backend for PostgresBackend {
 
     fn probe(&self) -> Answer<'_, Probe> {
         self.readers.close_idle();
-        Box::pin(async { Ok(self.watermarks.probe(&mut *self.prober.lock().await).await?) })
+        Box::pin(async { Ok(self.readers.watermarks.probe(&mut *self.prober.lock().await).await?) })
     }
 
     fn log_use(&self, head: Position) -> Answer<'_, Option<LogUse>> {
@@ -126,11 +106,11 @@ impl Backend for PostgresBackend {
     fn discover(&self) -> Answer<'_, Discovery> {
         Box::pin(async {
             let (discoverer, client) = &mut *self.discoverer.lock().await;
-            Ok(discoverer.discover(client, &self.watermarks).await?)
+            Ok(discoverer.discover(client, &self.readers.config, &self.readers.watermarks).await?)
         })
     }
 
     fn no_answer(&self) -> Fault {
-        self.target.unreachable("it does not answer")
+        self.readers.target.unreachable("it does not answer")
     }
 }

@@ -4,7 +4,7 @@
 //! the server marks volatile; and it runs as a prepared statement in a read-only transaction.
 
 use crate::model::TableName;
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::{Client, QueryError, QueryResult, sql};
 
 /// Why `filter` cannot be used on `table`, if it cannot. Nothing of it is run, or quoted back.
 pub(crate) async fn objection(
@@ -16,7 +16,7 @@ pub(crate) async fn objection(
         return Ok(Some(objection.to_owned()));
     }
     // With its partitions, each of them would be locked.
-    let from = crate::source::postgres::conn::sql::table(table);
+    let from = sql::table(table);
     // The planner folds a WITH query into its parent unless it calls a volatile function.
     let explain = format!(
         "EXPLAIN WITH rowferry_filter AS (SELECT FROM ONLY {from} WHERE ({filter})) SELECT FROM rowferry_filter"
@@ -43,7 +43,7 @@ pub(crate) async fn check(
     Ok(objection)
 }
 
-impl crate::source::postgres::conn::client::QueryError {
+impl QueryError {
     /// The server's reason, if this is an error that a filter can cause.
     pub fn blame_on_filter(self) -> QueryResult<String> {
         const CLASSES: &[&str] =

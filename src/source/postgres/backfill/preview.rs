@@ -3,12 +3,8 @@
 use super::select::Select;
 use crate::config::ConnectorConfig;
 use crate::model::Row;
-use crate::source::postgres::catalog::access::Access;
-use crate::source::postgres::catalog::partitions;
-use crate::source::postgres::catalog::published::Published;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::copy::Copy;
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::catalog::{Access, Published, partitions};
+use crate::source::postgres::conn::{Client, Copy, QueryResult, sql};
 
 pub(crate) async fn first_rows(
     client: &mut Client,
@@ -24,7 +20,7 @@ pub(crate) async fn first_rows(
         return Err(blocker.denial().into());
     }
     client.execute("SET LOCAL row_security = on").await?;
-    let select = Select::new(client, published, condition, &access.closed).await?;
+    let select = Select::new(client, published, condition, &access.unreadable).await?;
     let key = sql::list(table.key_names().into_iter().map(|name| sql::identifier(&name)));
     let order = if key.is_empty() { key } else { format!("ORDER BY {key}") };
     let mut rows = Vec::new();

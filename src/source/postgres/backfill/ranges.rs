@@ -6,9 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use super::select::Select;
 use crate::model::{Key, ReadRequest, TableName};
 use crate::source::driver::key_ranges::{KeyIndex, quantiles};
-use crate::source::postgres::catalog::partitions::FAMILY;
-use crate::source::postgres::conn::client::{Client, QueryError, QueryResult};
-use crate::source::postgres::conn::copy::Copy;
+use crate::source::postgres::catalog::FAMILY;
+use crate::source::postgres::conn::{Client, Copy, QueryError, QueryResult};
 
 /// A table of fewer pages is read as one range.
 const PAGES_TO_DIVIDE: f64 = 256.0;
@@ -76,11 +75,9 @@ impl EarlyWriters {
         };
         writers.sort_unstable();
         let mut tables = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let first_ask = tables.get(name).is_none_or(|(asked_in, _)| *asked_in != epoch);
-        let mut early = tables
-            .remove(name)
-            .filter(|_| !first_ask)
-            .map_or_else(|| writers.clone(), |(_, early)| early);
+        let known = tables.remove(name).filter(|(asked_in, _)| *asked_in == epoch);
+        let first_ask = known.is_none();
+        let mut early = known.map_or_else(|| writers.clone(), |(_, early)| early);
         early.retain(|writer| writers.binary_search(writer).is_ok());
         if early.is_empty() {
             return Ok(true);

@@ -11,12 +11,8 @@ use crate::config::ConnectorConfig;
 use crate::model::{Blocker, Fault, ReadOutcome, ReadRequest, Scope, TableName};
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::selection;
-use crate::source::postgres::catalog::access::Access;
-use crate::source::postgres::catalog::partitions::FAMILY;
-use crate::source::postgres::catalog::published;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::target::Target;
-use crate::source::postgres::conn::watermarks::Watermarks;
+use crate::source::postgres::catalog::{Access, FAMILY, published};
+use crate::source::postgres::conn::{Client, QueryResult, Target, Watermarks};
 use crate::source::spill::SpillArea;
 
 /// The table is locked, or has been dropped or renamed, or a standby's replay needed it.
@@ -35,11 +31,11 @@ const CANCEL_IF_AWAITED: &str = "
 const CANCELLED: &str = "57014";
 
 pub(crate) struct Readers {
-    target: Arc<Target>,
-    config: Arc<ConnectorConfig>,
-    area: SpillArea,
-    publications: Vec<String>,
-    watermarks: Arc<Watermarks>,
+    pub target: Arc<Target>,
+    pub config: Arc<ConnectorConfig>,
+    pub area: SpillArea,
+    pub publications: Vec<String>,
+    pub watermarks: Arc<Watermarks>,
     early_writers: EarlyWriters,
     idle: Mutex<Vec<(Instant, Client)>>,
 }
@@ -48,19 +44,12 @@ impl Readers {
     pub fn new(
         target: Arc<Target>,
         config: Arc<ConnectorConfig>,
-        area: SpillArea,
         publications: Vec<String>,
         watermarks: Arc<Watermarks>,
     ) -> Self {
-        Self {
-            target,
-            config,
-            area,
-            publications,
-            watermarks,
-            early_writers: EarlyWriters::default(),
-            idle: Mutex::default(),
-        }
+        let area = SpillArea::new(&config.spill);
+        let (early_writers, idle) = Default::default();
+        Self { target, config, area, publications, watermarks, early_writers, idle }
     }
 
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
@@ -166,7 +155,7 @@ impl Readers {
         let config = &self.config.backfill;
         selection::check_filterable(config, request, &published.table)?;
         let filter = selection::filter_of(config, request);
-        let select = Select::new(client, &published, filter, &access.closed).await?;
+        let select = Select::new(client, &published, filter, &access.unreadable).await?;
         let scan = Scan { config, area: &self.area, published: &published, select };
         let Some(filter) = filter else { return scan.run(client, request, view).await };
         // A filter may come from stored state, so it is checked each time that it is used.

@@ -8,12 +8,8 @@ use crate::config::BackfillConfig;
 use crate::model::{Blocker, ChunkRows, Plan, ReadOutcome, ReadRequest, Row, Scope};
 use crate::source::driver::chunks::{self, View};
 use crate::source::driver::key_ranges;
-use crate::source::postgres::catalog::access;
-use crate::source::postgres::catalog::partitions::{self, KEYS_PER_STATEMENT};
-use crate::source::postgres::catalog::published::Published;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::copy::Copy;
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::catalog::{KEYS_PER_STATEMENT, Published, access, partitions};
+use crate::source::postgres::conn::{Client, Copy, QueryResult, sql};
 use crate::source::spill::{KeylessRows, SpillArea};
 
 pub(crate) struct Scan<'a> {
@@ -183,7 +179,7 @@ impl Scan<'_> {
         };
         if !partition.is_readable
             && !partition.is_prunable
-            && partitions::crowd_lock_table(client, table, self.config.readers).await?
+            && partitions::would_fill_lock_table(client, table, self.config.readers).await?
         {
             let (name, role) = (&partition.name, sql::identifier(&client.target.config.user));
             return Ok(Part::Closed(ReadOutcome::Denied(Blocker::new(

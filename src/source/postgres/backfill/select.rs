@@ -1,10 +1,8 @@
 //! The statements that page through a table. Only the server orders keys.
 
 use crate::model::{Key, KeyRange};
-use crate::source::postgres::catalog::partitions::Partition;
-use crate::source::postgres::catalog::published::Published;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::catalog::{Partition, Published};
+use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 /// A domain is compared as its base type: the operators are the base type's, and a cast to the
 /// domain would check constraints that stored rows need not meet.
@@ -32,13 +30,13 @@ pub(crate) struct Select {
 }
 
 impl Select {
-    /// Must be called inside the transaction that will run the statements. The columns in `closed`
+    /// Must be called inside the transaction that will run the statements. The columns in `unreadable`
     /// read as null.
     pub async fn new(
         client: &mut Client,
         published: &Published,
         filter: Option<&str>,
-        closed: &[String],
+        unreadable: &[String],
     ) -> QueryResult<Self> {
         let table = &published.table;
         let (mut keys, mut key_types) = (Vec::new(), Vec::new());
@@ -57,8 +55,9 @@ impl Select {
         }
         let only = if published.is_partitioned { "" } else { "ONLY " };
         let conditions = published.row_filter.as_deref().into_iter().chain(filter);
-        let value =
-            |name| if closed.contains(name) { "NULL".to_owned() } else { sql::identifier(name) };
+        let value = |name| {
+            if unreadable.contains(name) { "NULL".to_owned() } else { sql::identifier(name) }
+        };
         Ok(Self {
             bounds: "true".to_owned(),
             columns: sql::list(table.columns.iter().map(|column| value(&column.name))),
@@ -102,11 +101,8 @@ impl Select {
     }
 
     pub fn keys(&self, keys: &[Key]) -> String {
-        self.rows([format!(
-            "({}) IN ({})",
-            self.keys.join(", "),
-            sql::list(keys.iter().map(|key| self.tuple(key)))
-        )])
+        let tuples = sql::list(keys.iter().map(|key| self.tuple(key)));
+        self.rows([format!("({}) IN ({tuples})", self.keys.join(", "))])
     }
 
     /// Like [`keys`](Self::keys), with the id of the transaction that wrote each row at its end.
@@ -142,10 +138,7 @@ impl Select {
     }
 
     fn tuple(&self, key: &Key) -> String {
-        let values = key.0.iter().zip(&self.key_types);
-        format!(
-            "({})",
-            sql::list(values.map(|(value, kind)| format!("{}::{kind}", sql::literal(value))))
-        )
+        let cast = |(value, kind): (&String, _)| format!("{}::{kind}", sql::literal(value));
+        format!("({})", sql::list(key.0.iter().zip(&self.key_types).map(cast)))
     }
 }

@@ -1,9 +1,8 @@
 //! Checks that the user may read the rows and columns that a table's records need.
 
 use crate::config::ColumnRules;
-use crate::model::{Blocker, Table, TableName};
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+use crate::model::{Blocker, Column, Table, TableName};
+use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 /// Permissive policies are joined by OR, and restrictive ones by AND.
 const ACCESS: &str = "
@@ -30,7 +29,7 @@ pub(crate) struct Access {
     may_lock: bool,
     may_read_any: bool,
     /// The columns that it may not read.
-    pub closed: Vec<String>,
+    pub unreadable: Vec<String>,
     has_row_security: bool,
     policies_show_all: bool,
 }
@@ -45,7 +44,7 @@ impl Access {
             may_use_schema: row.get(0),
             may_lock: row.get(1),
             may_read_any: row.get(2),
-            closed: row.get(3),
+            unreadable: row.get(3),
             has_row_security: row.get(4),
             policies_show_all: row.get(5),
         }))
@@ -82,7 +81,7 @@ impl Access {
             let cause = format!("user {role} may not use the schema of {name}");
             Some(Blocker::new(cause, format!("run: GRANT USAGE ON SCHEMA {schema} TO {role}")))
         } else if !self.may_read_any {
-            Some(self.lacks_select(format!("user {role} may not read {name}")))
+            Some(self.lacks_select(&name.to_string()))
         } else if self.has_row_security && !(self.policies_show_all && self.may_lock) {
             let table = sql::table(name);
             Some(Blocker::new(
@@ -101,25 +100,19 @@ impl Access {
     pub fn blocker_for(&self, table: &Table, rules: &ColumnRules) -> Option<Blocker> {
         self.blocker().or_else(|| {
             let key = [table.key.clone(), rules.key(table)].concat();
-            let mut closed =
-                (0..).zip(&table.columns).filter(|it| self.closed.contains(&it.1.name));
-            let (_, column) = closed
-                .find(|(index, it)| key.contains(index) || rules.includes(&table.name, it))?;
-            let (role, name) = (&self.role, &self.name);
-            Some(
-                self.lacks_select(format!(
-                    "user {role} may not read column {} of {name}",
-                    column.name
-                )),
-            )
+            let is_needed =
+                |index, column| key.contains(&index) || rules.includes(&table.name, column);
+            let (_, Column { name: column, .. }) = (0..)
+                .zip(&table.columns)
+                .find(|&(index, it)| self.unreadable.contains(&it.name) && is_needed(index, it))?;
+            Some(self.lacks_select(&format!("column {column} of {}", self.name)))
         })
     }
 
-    fn lacks_select(&self, cause: String) -> Blocker {
-        Blocker::new(
-            cause,
-            format!("run: GRANT SELECT ON {} TO {}", sql::table(&self.name), self.role),
-        )
+    fn lacks_select(&self, what: &str) -> Blocker {
+        let (role, table) = (&self.role, sql::table(&self.name));
+        let cause = format!("user {role} may not read {what}");
+        Blocker::new(cause, format!("run: GRANT SELECT ON {table} TO {role}"))
     }
 }
 

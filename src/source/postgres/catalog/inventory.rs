@@ -1,4 +1,4 @@
-//! The database's tables, and which of them the configuration selects.
+//! The database's tables and our publications, and the tables that the configuration selects.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use super::publications::{self, Publication};
 use crate::config::ConnectorConfig;
 use crate::model::{ColumnListing, DiscoveredTable, Lineage, Partition, PublishedLate, TableName};
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::{Client, QueryResult};
 
 /// Whether a table can publish updates and deletes. If it cannot, and a publication says that it
 /// does, the server refuses the application's UPDATE and DELETE. From version 18 it also refuses
@@ -58,7 +58,11 @@ const COLUMN_VERSIONS: &str = "
         FROM pg_catalog.pg_enum GROUP BY enumtypid) labels ON labels.enumtypid = a.atttypid
     WHERE attrelid = ANY ($1) AND attnum > 0 GROUP BY attrelid";
 
-pub(crate) struct Inventory(HashMap<u32, Entry>);
+pub(crate) struct Inventory {
+    tables: HashMap<u32, Entry>,
+    /// The main one is first.
+    pub publications: Vec<Publication>,
+}
 
 /// How a table is published, over all our publications.
 #[derive(Clone, Copy, Default)]
@@ -71,7 +75,7 @@ pub(crate) struct Membership {
     pub publishes_inserts: bool,
     pub publishes_truncates: bool,
     /// Whether it has been published since it was created.
-    pub is_from_birth: bool,
+    pub is_since_creation: bool,
 }
 
 pub(crate) struct Entry {
@@ -101,8 +105,8 @@ pub(crate) struct Entry {
 }
 
 impl Inventory {
-    /// `publishes_generated` says whether the publication carries stored generated columns.
-    pub async fn take(client: &mut Client, publishes_generated: bool) -> QueryResult<Self> {
+    pub async fn take(client: &mut Client, publications: Vec<Publication>) -> QueryResult<Self> {
+        let publishes_generated = publications.first().is_some_and(|main| main.publishes_generated);
         let left_out: &[&str] = match (client.version >= 18_0000, publishes_generated) {
             (false, _) => &[],
             (true, true) => &["v"],
@@ -143,32 +147,28 @@ impl Inventory {
         for (parent, child) in links {
             entries.entry(parent).and_modify(|parent| parent.children.push(child));
         }
-        Ok(Self(entries))
+        Ok(Self { tables: entries, publications })
     }
 
     /// With the publications that a stream reads.
-    pub async fn with_publications(
-        client: &mut Client,
-        source: &SourceIdentity,
-    ) -> QueryResult<(Vec<Publication>, Self)> {
+    pub async fn of_stream(client: &mut Client, source: &SourceIdentity) -> QueryResult<Self> {
         let publications = publications::load_all(client, source).await?;
-        let generated = publications.first().is_some_and(|main| main.publishes_generated);
-        Ok((publications, Self::take(client, generated).await?))
+        Self::take(client, publications).await
     }
 
     pub fn get(&self, id: u32) -> Option<&Entry> {
-        self.0.get(&id)
+        self.tables.get(&id)
     }
 
     pub fn names(&self) -> Vec<&TableName> {
-        let own = self.0.values().filter(|entry| !entry.is_foreign);
+        let own = self.tables.values().filter(|entry| !entry.is_foreign);
         let mut names: Vec<_> = own.map(|entry| &entry.name).collect();
         names.sort();
         names
     }
 
     pub fn newest_table(&self) -> u32 {
-        self.0.keys().copied().max().unwrap_or_default()
+        self.tables.keys().copied().max().unwrap_or_default()
     }
 
     /// The tables to publish, by name. A partition is left to the ancestor that is selected.
@@ -178,7 +178,8 @@ impl Inventory {
             !entry.is_foreign
                 && (config.tables.matches(name) || config.signals.table.as_ref() == Some(name))
         };
-        let ids: HashSet<_> = self.0.values().filter(is_selected).map(|entry| entry.id).collect();
+        let ids: HashSet<_> =
+            self.tables.values().filter(is_selected).map(|entry| entry.id).collect();
         let mut selected: Vec<_> = ids.iter().filter_map(|id| self.get(*id)).collect();
         selected.retain(|entry| !self.ancestors(entry).any(|ancestor| ids.contains(&ancestor.id)));
         selected.sort_by_key(|entry| &entry.name);
@@ -188,16 +189,20 @@ impl Inventory {
     /// The tables in `table.exclude.list`, but for those whose rows are selected under a relative's name.
     pub fn excluded(&self, config: &ConnectorConfig) -> Vec<&Entry> {
         let is_excluded = |entry: &&Entry| {
-            let family = || self.ancestors(entry).chain(self.descendants(entry, |it| &it.children));
             config.records.columns.excludes_table(&entry.name)
-                && !family().any(|relative| config.tables.matches(&relative.name))
+                && !self.relatives(entry).any(|relative| config.tables.matches(&relative.name))
         };
-        self.0.values().filter(is_excluded).collect()
+        self.tables.values().filter(is_excluded).collect()
     }
 
     pub fn ancestors<'a>(&'a self, entry: &Entry) -> impl Iterator<Item = &'a Entry> + use<'a> {
         let parent = |entry: &Entry| self.get(entry.parent?);
         std::iter::successors(parent(entry), move |entry| parent(entry))
+    }
+
+    /// The tables that it is a partition of, and its own partitions.
+    fn relatives<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+        self.ancestors(entry).chain(self.descendants(entry, |it| &it.children))
     }
 
     /// The tables of this database that hold the rows: its partitions, or itself.
@@ -230,35 +235,32 @@ impl Inventory {
     }
 
     /// What the server's counts show of the changes that a backfill would not.
-    pub fn unseen(&self, entry: &Entry) -> PublishedLate {
+    pub fn late_counts(&self, entry: &Entry) -> PublishedLate {
         let leaves = self.leaves(entry);
         PublishedLate {
             writes: leaves.iter().map(|leaf| leaf.writes).sum(),
             is_truncated: leaves.iter().any(|leaf| leaf.is_truncated),
             files: leaves.iter().map(|leaf| u64::from(leaf.file)).sum(),
-            is_now: false,
-            was_empty: false,
-            is_count_lost: false,
+            ..PublishedLate::default()
         }
     }
 
-    /// The columns of those of `tables` that `is_news` picks by their names and relatives.
+    /// The columns of those of `tables` that `is_changed` picks by their names and relatives.
     pub async fn list(
         &self,
         client: &mut Client,
         tables: impl Iterator<Item = &Entry>,
-        mut is_news: impl FnMut(u32, &ColumnListing) -> bool,
+        mut is_changed: impl FnMut(u32, &ColumnListing) -> bool,
     ) -> QueryResult<Vec<ColumnListing>> {
         let mut parents = HashMap::<_, Vec<_>>::new();
-        for parent in self.0.values().filter(|it| !it.inheritors.is_empty()) {
+        for parent in self.tables.values().filter(|it| !it.inheritors.is_empty()) {
             self.inheritors(parent)
                 .iter()
                 .for_each(|it| parents.entry(it.id).or_default().push(parent));
         }
         let mut listings = BTreeMap::new();
         for entry in tables {
-            let family = self.ancestors(entry).chain(self.descendants(entry, |it| &it.children));
-            let family = family.chain(parents.remove(&entry.id).unwrap_or_default());
+            let family = self.relatives(entry).chain(parents.remove(&entry.id).unwrap_or_default());
             let mut relatives: Vec<_> = family.map(|it| it.name.clone()).collect();
             relatives.sort();
             let listing = ColumnListing {
@@ -267,7 +269,7 @@ impl Inventory {
                 columns: Vec::new(),
                 relatives,
             };
-            listings.extend(is_news(entry.id, &listing).then_some((entry.id, listing)));
+            listings.extend(is_changed(entry.id, &listing).then_some((entry.id, listing)));
         }
         if !listings.is_empty() {
             for row in client.rows(COLUMN_NAMES, &[&Vec::from_iter(listings.keys())]).await? {
@@ -291,8 +293,7 @@ impl Inventory {
         line.take_while(|entry| entry.id != table.id).map(|entry| entry.attached_by).sum()
     }
 
-    /// Describes each table as a discovery reports it.
-    pub async fn describe(
+    pub async fn to_discovered(
         &self,
         client: &mut Client,
         config: &ConnectorConfig,
@@ -307,32 +308,27 @@ impl Inventory {
         };
         let versions: HashMap<u32, _> =
             versions.iter().map(|row| (row.get(0), numbers(row))).collect();
-        let describe = |&(entry, membership): &(&Entry, Membership)| {
+        let to_discovered = |&(entry, membership): &(&Entry, Membership)| {
             let leaves = self.leaves(entry);
-            let mut partitions: Vec<_> = leaves
-                .iter()
-                .filter(|_| entry.is_partitioned)
-                .map(|leaf| Partition {
-                    id: leaf.id,
-                    file: leaf.file,
-                    attachment: self.attachment(leaf, entry),
-                })
-                .collect();
+            let partition = |leaf: &&Entry| Partition {
+                id: leaf.id,
+                file: leaf.file,
+                attachment: self.attachment(leaf, entry),
+            };
+            let mut partitions: Vec<_> =
+                leaves.iter().filter(|_| entry.is_partitioned).map(partition).collect();
             partitions.sort_unstable_by_key(|partition| partition.id);
             let [columns, dropped, labels, labels_hash, _] =
                 versions.get(&entry.id).copied().unwrap_or_default();
             let writes = leaves.iter().map(|leaf| leaf.writes).sum();
+            let leaf_versions = leaves.iter().filter_map(|leaf| versions.get(&leaf.id));
             let lineage = Lineage {
                 table: entry.id,
                 membership: membership.id,
                 publication_options: membership.options,
                 is_listed: membership.is_listed,
                 hides_truncates: !membership.publishes_truncates,
-                filled_columns: leaves
-                    .iter()
-                    .filter_map(|leaf| versions.get(&leaf.id))
-                    .map(|[.., filled]| filled)
-                    .sum(),
+                filled_columns: leaf_versions.map(|[.., filled]| filled).sum(),
                 file: entry.file,
                 columns,
                 labels: (labels > 0).then_some((labels, labels_hash)),
@@ -342,12 +338,12 @@ impl Inventory {
             };
             DiscoveredTable {
                 skips_existing_rows: !config.backfill.includes(&entry.name),
-                late: (!membership.is_from_birth).then(|| self.unseen(entry)),
+                late: (!membership.is_since_creation).then(|| self.late_counts(entry)),
                 name: entry.name.clone(),
                 lineage,
                 rows_estimate: leaves.iter().map(|leaf| leaf.rows_estimate).sum(),
             }
         };
-        Ok(tables.iter().map(describe).collect())
+        Ok(tables.iter().map(to_discovered).collect())
     }
 }

@@ -1,10 +1,17 @@
 //! Tables, types, privileges and publications, as the catalog has them.
 
-pub(super) mod access;
-pub(super) mod defaults;
-pub(super) mod inventory;
-pub(super) mod partitions;
-pub(super) mod publications;
-pub(super) mod published;
-pub(super) mod table;
-pub(super) mod types;
+pub(crate) mod access;
+pub(crate) mod defaults;
+mod inventory;
+pub(crate) mod partitions;
+pub(crate) mod publications;
+pub(crate) mod published;
+pub(crate) mod table;
+pub(crate) mod types;
+
+pub(super) use access::Access;
+pub(super) use inventory::{Entry, Inventory, Membership};
+pub(super) use partitions::{FAMILY, KEYS_PER_STATEMENT, Partition};
+pub(super) use publications::Publication;
+pub(super) use published::Published;
+pub(super) use table::CatalogTable;

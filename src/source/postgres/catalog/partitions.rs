@@ -3,7 +3,7 @@
 //! A statement locks each partition that it may touch, with all its indexes, and the server's lock
 //! table is small and shared with the application. `pg_partition_tree` locks them all too.
 
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::{Client, QueryResult};
 
 /// Each key may lie in another partition.
 pub(crate) const KEYS_PER_STATEMENT: usize = 32;
@@ -36,6 +36,14 @@ pub(crate) async fn leaves(client: &mut Client, table: u32) -> QueryResult<Vec<u
     client.value(&leaves, &[&table]).await
 }
 
+pub(crate) async fn rows_estimate(client: &mut Client, table: u32) -> QueryResult<u64> {
+    let count = format!(
+        "{FAMILY} SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8
+             FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'r'"
+    );
+    Ok(client.value::<i64>(&count, &[&table]).await?.unsigned_abs())
+}
+
 /// `None` if it is no longer a partition of `table`.
 pub(crate) async fn find(
     client: &mut Client,
@@ -64,7 +72,7 @@ pub(crate) async fn find(
 }
 
 /// Whether `readers` statements over all the partitions would take half of the lock table.
-pub(crate) async fn crowd_lock_table(
+pub(crate) async fn would_fill_lock_table(
     client: &mut Client,
     table: u32,
     readers: usize,

@@ -4,18 +4,18 @@
 //! inserts, because the first would make the server refuse the application's updates to it.
 
 use std::collections::{HashMap, HashSet};
+use std::iter::zip;
 
 use crate::model::{Halt, HaltCode, TableName};
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
-use crate::source::postgres::conn::target::START_AFRESH;
+use crate::source::postgres::conn::{Client, QueryResult, START_AFRESH, sql};
 
 /// Changing a publication waits for a vacuum or an index build, though it holds up no write.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '5s'";
 /// Stands in for `pg_publication_namespace`, which version 14 lacks.
 const NO_SCHEMAS: &str = "(SELECT 0::oid AS oid, 0::oid AS pnpubid, 0::oid AS pnnspid WHERE false)";
 
+#[derive(Default)]
 pub(crate) struct Publication {
     pub id: u32,
     pub name: String,
@@ -34,7 +34,7 @@ pub(crate) struct Publication {
     /// The tables that were added by name, each with the id of that membership.
     pub listed: HashMap<u32, u32>,
     /// Those of them that were added in the transaction that created them.
-    pub listed_from_birth: HashSet<u32>,
+    pub listed_at_creation: HashSet<u32>,
     /// The schemas that were added whole, each with the id of that membership.
     pub schemas: HashMap<String, u32>,
     /// Changes when its options do.
@@ -56,23 +56,15 @@ impl Publication {
     /// What [`create`] makes.
     pub fn empty(name: &str, inserts_only: bool, version: i32) -> Self {
         Self {
-            id: 0,
             name: name.to_owned(),
-            all_tables: false,
             publishes_inserts: true,
             publishes_changes: !inserts_only,
             publishes_no_changes: inserts_only,
             publishes_truncates: true,
             via_root: true,
             is_owned: true,
-            listed_from_birth: HashSet::new(),
             publishes_generated: version >= 18_0000,
-            comment: String::new(),
-            listed: HashMap::new(),
-            restricted: Vec::new(),
-            schemas: HashMap::new(),
-            options: 0,
-            tables: Vec::new(),
+            ..Self::default()
         }
     }
 }
@@ -130,17 +122,13 @@ pub(crate) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
         publishes_generated: row.get(4),
         via_root: row.get(16),
         is_owned: row.get(17),
-        listed_from_birth: row.get::<_, Vec<u32>>(18).into_iter().collect(),
+        listed_at_creation: row.get::<_, Vec<u32>>(18).into_iter().collect(),
         comment: row.get(5),
-        listed: row.get::<_, Vec<u32>>(6).into_iter().zip(row.get::<_, Vec<u32>>(7)).collect(),
+        listed: zip(row.get::<_, Vec<u32>>(6), row.get::<_, Vec<u32>>(7)).collect(),
         tables: row.get(8),
         restricted: row.get(9),
         options: row.get::<_, i64>(10).unsigned_abs(),
-        schemas: row
-            .get::<_, Vec<String>>(11)
-            .into_iter()
-            .zip(row.get::<_, Vec<u32>>(12))
-            .collect(),
+        schemas: zip(row.get::<_, Vec<String>>(11), row.get::<_, Vec<u32>>(12)).collect(),
     };
     Ok(client.rows(&query, &[&names]).await?.iter().map(publication).collect())
 }
@@ -154,12 +142,10 @@ pub(crate) async fn load_all(
     let publications = load(client, &source.publications).await?;
     let hides_gaps = client.version >= 18_0000;
     for (index, name) in source.publications.iter().enumerate() {
+        let is_recreated = |id| source.publication_ids.get(index).is_some_and(|&known| known != id);
         let fate = match publications.iter().find(|found| found.name == *name) {
             None => "dropped, and changes made since then",
-            Some(found)
-                if hides_gaps
-                    && source.publication_ids.get(index).is_some_and(|&id| id != found.id) =>
-            {
+            Some(found) if hides_gaps && is_recreated(found.id) => {
                 "dropped and created again, and changes made in between"
             }
             Some(_) => continue,
@@ -201,9 +187,8 @@ pub(crate) fn remove(name: &str, table: &TableName) -> String {
 
 /// Runs the statements as one transaction, which ends with `end`.
 pub(crate) async fn change(client: &Client, statements: &[String], end: &str) -> QueryResult<()> {
-    let changed = client
-        .execute(&format!("BEGIN READ WRITE; {LOCK_TIMEOUT}; {}; {end}", statements.join("; ")))
-        .await;
+    let sql = format!("BEGIN READ WRITE; {LOCK_TIMEOUT}; {}; {end}", statements.join("; "));
+    let changed = client.execute(&sql).await;
     if changed.is_err() {
         client.execute("ROLLBACK").await?;
     }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::table::{self, CatalogColumn, Generated};
 use crate::model::{Halt, HaltCode, Table, TableName};
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 pub(crate) struct Published {
     pub id: u32,
@@ -53,20 +52,16 @@ pub(crate) async fn describe(
     });
     let Some(first) = rules.next() else { return Ok(None) };
     if rules.any(|other| other != first) {
-        return Err(Halt::new(
-            HaltCode::Publication,
-            format!(
-                "publications {} give table {name} different columns or row filters",
-                publications.join(", ")
-            ),
-            "publish the table through one of them, or in the same way through each",
-        )
-        .into());
+        let names = publications.join(", ");
+        let cause =
+            format!("publications {names} give table {name} different columns or row filters");
+        let remedy = "publish the table through one of them, or in the same way through each";
+        return Err(Halt::new(HaltCode::Publication, cause, remedy).into());
     }
     Ok(Some(shown(name, id, &catalog, first)))
 }
 
-/// The table that has this name now, which the transaction has locked.
+/// The table that has this name now. Only a lock on it keeps that so.
 pub(crate) async fn by_name(
     client: &mut Client,
     publications: &[String],
@@ -84,7 +79,7 @@ pub(crate) async fn find(client: &mut Client, name: &TableName) -> QueryResult<O
 }
 
 /// A table as a publication that we create would show it.
-pub(crate) async fn as_if_published(
+pub(crate) async fn describe_planned(
     client: &mut Client,
     name: &TableName,
     id: u32,

@@ -2,7 +2,7 @@
 
 use super::{defaults, partitions, types};
 use crate::model::{Column, Halt};
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::{Client, QueryResult};
 
 /// Debezium states no default for a column of a domain.
 const COLUMNS: &str = "
@@ -52,10 +52,9 @@ pub(crate) enum Generated {
 }
 
 impl CatalogTable {
-    pub fn key_columns(&self) -> impl Iterator<Item = &CatalogColumn> {
-        self.key
-            .iter()
-            .filter_map(|number| self.columns.iter().find(|column| column.number == *number))
+    pub fn key_names(&self) -> Vec<String> {
+        let column = |number: &i16| self.columns.iter().find(|it| it.number == *number);
+        self.key.iter().filter_map(column).map(|it| it.column.name.clone()).collect()
     }
 }
 
@@ -84,14 +83,8 @@ pub(crate) async fn describe(
             is_filled: row.get(8),
             inherited: None,
         };
-        columns.push(CatalogColumn {
-            number: row.get(0),
-            column,
-            type_id,
-            modifier,
-            generated,
-            collation: row.get(7),
-        });
+        let (number, collation) = (row.get(0), row.get(7));
+        columns.push(CatalogColumn { number, column, type_id, modifier, generated, collation });
     }
     let indexes = client.rows(UNIQUE_INDEXES, &[&table]).await?;
     let Some(relation) = client.rows(RELATION, &[&table]).await?.pop() else { return Ok(None) };

@@ -1,7 +1,7 @@
 //! Resolves the catalog's type ids to [`ColumnType`]s.
 
 use crate::model::{ColumnType, TypeClass};
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::{Client, QueryResult};
 use crate::source::postgres::dialect::USUAL_MONEY_DIGITS;
 
 const FIRST_USER_ID: u32 = 10_000;

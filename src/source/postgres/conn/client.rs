@@ -13,9 +13,11 @@ use super::session::{self, FOR_QUERIES};
 use super::target::{CONNECT_TIMEOUT, SERVER_STARTED, Target};
 use super::tls::{Encryption, Failure, Handshake};
 use crate::config::ChannelBindingMode;
-use crate::model::{ColumnType, Fault, Halt};
+use crate::model::{ColumnType, Fault, Halt, HaltCode};
 
 const VERSION_MIN: i32 = 14_0000;
+
+type Args<'a> = [&'a (dyn ToSql + Sync)];
 
 pub(crate) struct Client {
     pub target: Arc<Target>,
@@ -44,6 +46,11 @@ pub(crate) type QueryResult<T> = Result<T, QueryError>;
 impl QueryError {
     pub fn code(&self) -> &str {
         self.answer.as_ref().map_or("", |(code, _)| code)
+    }
+
+    /// Whether the server refused the statement, and can still be reached.
+    pub fn is_refusal(&self) -> bool {
+        self.answer.is_some() && !matches!(self.fault, Fault::Unreachable(_))
     }
 }
 
@@ -88,7 +95,7 @@ impl Client {
         if client.version < VERSION_MIN {
             let cause = format!("{target} is version {}", client.version / 1_0000);
             let remedy = "upgrade it to 14 or later";
-            return Err(Halt::new(crate::model::HaltCode::SourceSettings, cause, remedy).into());
+            return Err(Halt::new(HaltCode::SourceSettings, cause, remedy).into());
         }
         client.execute(&session::pin(FOR_QUERIES)).await?;
         let unpinned = client.rows_once(&session::unpinned(FOR_QUERIES)).await?;
@@ -137,11 +144,7 @@ impl Client {
     }
 
     /// Runs a statement whose text holds no names or values, preparing it the first time.
-    pub async fn rows(
-        &mut self,
-        sql: &str,
-        values: &[&(dyn ToSql + Sync)],
-    ) -> QueryResult<Vec<Row>> {
+    pub async fn rows(&mut self, sql: &str, args: &Args<'_>) -> QueryResult<Vec<Row>> {
         let statement = match self.statements.get(sql) {
             Some(statement) => statement.clone(),
             None => {
@@ -149,20 +152,16 @@ impl Client {
                 self.statements.entry(sql.to_owned()).or_insert(statement).clone()
             }
         };
-        self.inner.query(&statement, values).await.map_err(|error| self.error(error))
+        self.inner.query(&statement, args).await.map_err(|error| self.error(error))
     }
 
-    pub async fn row(&mut self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> QueryResult<Row> {
-        let row = self.rows(sql, values).await?.pop();
+    pub async fn row(&mut self, sql: &str, args: &Args<'_>) -> QueryResult<Row> {
+        let row = self.rows(sql, args).await?.pop();
         row.ok_or_else(|| Halt::internal("a catalog query gave no row").into())
     }
 
-    pub async fn value<T: FromSqlOwned>(
-        &mut self,
-        sql: &str,
-        values: &[&(dyn ToSql + Sync)],
-    ) -> QueryResult<T> {
-        let row = self.row(sql, values).await?;
+    pub async fn value<T: FromSqlOwned>(&mut self, sql: &str, args: &Args<'_>) -> QueryResult<T> {
+        let row = self.row(sql, args).await?;
         row.try_get(0).map_err(|error| self.error(error))
     }
 

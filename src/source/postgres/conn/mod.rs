@@ -1,14 +1,22 @@
 //! Connections to the server, for queries and for replication, and what its errors mean.
 
-pub(super) mod client;
-pub(super) mod copy;
-pub(super) mod cursor;
+mod client;
+pub(crate) mod copy;
+mod cursor;
 mod login;
 mod query_socket;
 mod session;
-pub(super) mod socket;
-pub(super) mod sql;
-pub(super) mod target;
-pub(super) mod tls;
-pub(super) mod watermarks;
-pub(super) mod wire;
+mod socket;
+pub(crate) mod sql;
+mod target;
+pub(crate) mod tls;
+mod watermarks;
+pub(crate) mod wire;
+
+pub(super) use client::{Client, QueryError, QueryResult};
+pub(super) use copy::Copy;
+pub(super) use cursor::{Cursor, EPOCH_MICROS, Malformed};
+pub(super) use socket::READ_BYTES;
+pub(super) use target::{CONNECT_TIMEOUT, START_AFRESH, Target};
+pub(super) use watermarks::{Watermarks, parse_position};
+pub(super) use wire::{SILENCE_MAX, Wire};

@@ -1,6 +1,6 @@
 //! The replication connection's socket, with or without TLS.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
 use bytes::BytesMut;
@@ -37,13 +37,8 @@ impl Socket {
     }
 
     fn encrypt(target: &Target, tcp: TcpStream) -> Result<Self, Failure> {
-        let buffered = BufferedTcp {
-            tcp,
-            buffer: vec![0; READ_BYTES].into(),
-            start: 0,
-            end: 0,
-            may_wait: true,
-        };
+        let buffered =
+            BufferedTcp { tcp: BufReader::with_capacity(READ_BYTES, tcp), may_wait: true };
         let session = target.tls_session().map_err(Fault::Halt)?.into_ssl(&target.host.name);
         let stream = session.and_then(|session| SslStream::new(session, buffered));
         let mut stream = stream.map_err(|error| target.unreachable(error))?;
@@ -59,7 +54,7 @@ impl Socket {
     pub fn tcp(&self) -> &TcpStream {
         match self {
             Self::Plain(tcp) => tcp,
-            Self::Tls(stream) => &stream.get_ref().tcp,
+            Self::Tls(stream) => stream.get_ref().tcp.get_ref(),
         }
     }
 
@@ -104,33 +99,25 @@ impl Socket {
 
 /// Feeds OpenSSL from one large read, where it would make two system calls for each record.
 pub(crate) struct BufferedTcp {
-    tcp: TcpStream,
-    buffer: Box<[u8]>,
-    start: usize,
-    end: usize,
+    tcp: BufReader<TcpStream>,
     may_wait: bool,
 }
 
 impl Read for BufferedTcp {
     fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
-        if self.start == self.end {
-            if !self.may_wait {
-                return Err(ErrorKind::WouldBlock.into());
-            }
-            // To OpenSSL, any error but this one is the end of the session.
-            let retriable =
-                |error| if is_timeout(&error) { ErrorKind::WouldBlock.into() } else { error };
-            (self.start, self.end) = (0, self.tcp.read(&mut self.buffer).map_err(retriable)?);
+        if self.tcp.buffer().is_empty() && !self.may_wait {
+            return Err(ErrorKind::WouldBlock.into());
         }
-        let count = (&self.buffer[self.start..self.end]).read(output)?;
-        self.start += count;
-        Ok(count)
+        // To OpenSSL, any error but this one is the end of the session.
+        let retriable =
+            |error| if is_timeout(&error) { ErrorKind::WouldBlock.into() } else { error };
+        self.tcp.read(output).map_err(retriable)
     }
 }
 
 impl Write for BufferedTcp {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.tcp.write_all(bytes).map(|()| bytes.len())
+        self.tcp.get_mut().write_all(bytes).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

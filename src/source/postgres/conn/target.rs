@@ -57,10 +57,8 @@ impl Target {
     pub fn application_name(&self) -> String {
         // The server keeps 63 bytes of printable ASCII.
         let name = format!("rowferry {}", self.connector);
-        name.chars()
-            .map(|c| if c.is_ascii_graphic() || c == ' ' { c } else { '?' })
-            .take(63)
-            .collect()
+        let printable = |c: char| if c.is_ascii_graphic() || c == ' ' { c } else { '?' };
+        name.chars().map(printable).take(63).collect()
     }
 
     pub fn unreachable(&self, cause: impl fmt::Display) -> Fault {
@@ -86,43 +84,38 @@ impl Target {
     pub fn server_fault(&self, code: &str, message: &str) -> Fault {
         let PostgresConfig { user, database, .. } = &self.config;
         let cause = format!("{self} answered: {}", safe_message(code, message));
-        let halt = |code, remedy: &str| Halt::new(code, &cause, remedy);
+        let retriable = |code, remedy: &str| Fault::Retriable(Halt::new(code, &cause, remedy));
+        let halt = |code, remedy: &str| Fault::Halt(Halt::new(code, &cause, remedy));
+        let refused = |remedy: &str| halt(HaltCode::AuthFailed, remedy);
         let role = super::sql::identifier(user);
         match code {
-            "28P01" => halt(HaltCode::AuthFailed, "correct database.user and database.password").into(),
-            "28000" if message.contains("certificate") => halt(
-                HaltCode::AuthFailed,
-                &format!("set database.sslcert and database.sslkey to a certificate that the server takes for {user}"),
-            )
-            .into(),
-            "28000" if message.contains("channel binding") => halt(
-                HaltCode::AuthFailed,
+            "28P01" => refused("correct database.user and database.password"),
+            "28000" if message.contains("certificate") => refused(&format!(
+                "set database.sslcert and database.sslkey to a certificate that the server takes for {user}"
+            )),
+            "28000" if message.contains("channel binding") => refused(
                 "something between here and the server ends TLS: if it is yours, set database.channelBinding=disable",
-            )
-            .into(),
-            "28000" => halt(
-                HaltCode::AuthFailed,
-                &format!("check database.user and database.sslmode, and that pg_hba.conf lets {user} reach database {database} from here"),
-            )
-            .into(),
-            "3D000" => halt(HaltCode::BadConfig, "correct database.dbname").into(),
+            ),
+            "28000" => refused(&format!(
+                "check database.user and database.sslmode, and that pg_hba.conf lets {user} reach database {database} from here"
+            )),
+            "3D000" => halt(HaltCode::BadConfig, "correct database.dbname"),
             "42501" => halt(
                 HaltCode::PermissionDenied,
                 &format!(
                     "the user needs REPLICATION (ALTER ROLE {role} REPLICATION), SELECT on each \
                      captured table, and BYPASSRLS if one has row security"
                 ),
-            )
-            .into(),
-            "53400" | "55006" => Fault::Retriable(halt(
+            ),
+            "53400" | "55006" => retriable(
                 HaltCode::SlotUnavailable,
                 "stop whatever uses the slot, choose another slot.name, or raise max_replication_slots",
-            )),
+            ),
             // Shutting down, starting up, out of connections, or the connection was ended.
             _ if code.starts_with("57P") || code.starts_with("08") || code == "53300" => {
                 Fault::Unreachable(cause)
             }
-            _ => Fault::Retriable(halt(HaltCode::SourceFailed, "see the server's log for the whole error")),
+            _ => retriable(HaltCode::SourceFailed, "see the server's log for the whole error"),
         }
     }
 }

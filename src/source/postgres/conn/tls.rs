@@ -140,26 +140,21 @@ impl TlsConnect<QuerySocket> for Handshake {
 /// `version` is that of TLS, if the connection is encrypted.
 pub(crate) fn finding(tls: &PostgresTls, version: Option<&str>, is_local: bool) -> Finding {
     let is_bound = tls.channel_binding == ChannelBindingMode::Require;
-    let (is_safe, state) = match (version, tls.mode) {
-        (None, _) => (false, "is not encrypted".to_owned()),
-        (Some(version), mode) => {
-            let (is_safe, proof) = match mode {
-                SslMode::VerifyFull => (true, "and its certificate and host name are verified"),
-                SslMode::VerifyCa => (true, "and its certificate is verified, though not its host"),
-                _ if is_bound => (true, "and the login is bound to it"),
-                _ => (false, "but its certificate is not verified"),
-            };
-            (is_safe, format!("is encrypted with {version}, {proof}"))
-        }
+    let (is_proven, proof) = match tls.mode {
+        SslMode::VerifyFull => (true, "and its certificate and host name are verified"),
+        SslMode::VerifyCa => (true, "and its certificate is verified, though not its host"),
+        _ if is_bound => (true, "and the login is bound to it"),
+        _ => (false, "but its certificate is not verified"),
+    };
+    let state = match version {
+        Some(version) => format!("is encrypted with {version}, {proof}"),
+        None => "is not encrypted".to_owned(),
     };
     let detail = format!("the connection to the database {state}");
-    match (is_safe, is_local) {
+    let remedy = "set database.sslmode=verify-full and database.sslrootcert";
+    match (version.is_some() && is_proven, is_local) {
         (true, _) => Finding::pass(Subject::Tls, detail),
         (false, true) => Finding::pass(Subject::Tls, format!("{detail}; it is local")),
-        (false, false) => Finding::warn(
-            Subject::Tls,
-            detail,
-            "set database.sslmode=verify-full and database.sslrootcert",
-        ),
+        (false, false) => Finding::warn(Subject::Tls, detail, remedy),
     }
 }

@@ -48,20 +48,13 @@ struct ServerState {
 
 impl Watermarks {
     pub async fn new(client: &mut Client) -> QueryResult<Self> {
-        let row = client
-            .row(
-                "SELECT pg_catalog.pg_is_in_recovery(), current_setting('wal_block_size')::int8,
-                        pg_catalog.pg_size_bytes(current_setting('wal_segment_size'))",
-                &[],
-            )
-            .await?;
-        let size = |column| row.get::<_, i64>(column).unsigned_abs().max(1);
-        Ok(Self {
-            standby: row.get(0),
-            page_bytes: size(1),
-            segment_bytes: size(2),
-            latest: Mutex::default(),
-        })
+        let sizes =
+            "SELECT pg_catalog.pg_is_in_recovery(), current_setting('wal_block_size')::int8,
+                        pg_catalog.pg_size_bytes(current_setting('wal_segment_size'))";
+        let row = client.row(sizes, &[]).await?;
+        let [page_bytes, segment_bytes] =
+            [1, 2].map(|column| row.get::<_, i64>(column).unsigned_abs().max(1));
+        Ok(Self { standby: row.get(0), page_bytes, segment_bytes, latest: Mutex::default() })
     }
 
     /// Begins a read-only transaction that waits for no lock, with the statement `lock`. A table that

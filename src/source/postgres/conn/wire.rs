@@ -26,7 +26,7 @@ const HEADER_BYTES: usize = 5;
 const MESSAGE_BYTES_MAX: usize = 1 << 30;
 
 pub(crate) struct Wire {
-    target: Arc<Target>,
+    pub target: Arc<Target>,
     socket: Socket,
     scratch: Box<[u8]>,
     /// Whole messages, ready to be taken.
@@ -81,10 +81,8 @@ impl Wire {
 
     /// How long a read of the stream waits.
     pub fn set_poll(&mut self, poll: Duration) -> Result<(), Fault> {
-        self.socket
-            .tcp()
-            .set_read_timeout(Some(poll))
-            .map_err(|error| self.target.unreachable(error))
+        let set = self.socket.tcp().set_read_timeout(Some(poll));
+        set.map_err(|error| self.target.unreachable(error))
     }
 
     /// How much the kernel holds for us while we do not read. It grows with the traffic.
@@ -192,12 +190,9 @@ impl Wire {
     }
 
     pub fn malformed(&self) -> Fault {
-        Halt::new(
-            HaltCode::Protocol,
-            format!("{} sent a malformed message", self.target),
-            "connect to the database directly rather than through a pooler or proxy",
-        )
-        .into()
+        let cause = format!("{} sent a malformed message", self.target);
+        let remedy = "connect to the database directly rather than through a pooler or proxy";
+        Halt::new(HaltCode::Protocol, cause, remedy).into()
     }
 }
 
@@ -228,10 +223,8 @@ pub(crate) fn split_message(whole: &mut Bytes) -> Option<Message> {
 /// The length, with its tag, of the message that `bytes` starts with.
 fn message_bytes(bytes: &[u8]) -> Option<usize> {
     let [_, length @ ..] = *bytes.first_chunk::<HEADER_BYTES>()?;
-    Some(
-        usize::try_from(u32::from_be_bytes(length))
-            .map_or(usize::MAX, |length| length.saturating_add(1)),
-    )
+    let length = usize::try_from(u32::from_be_bytes(length)).unwrap_or(usize::MAX);
+    Some(length.saturating_add(1))
 }
 
 pub(crate) fn row_values(body: Bytes) -> Result<Vec<String>, Malformed> {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use crate::config::{Host, PostgresConfig};
 use crate::model::Fault;
 use crate::source::driver::primary_discovery::{self, Candidate, Role};
-use crate::source::postgres::conn::client::Client;
-use crate::source::postgres::conn::target::{CONNECT_TIMEOUT, Target};
+use crate::source::postgres::conn::{CONNECT_TIMEOUT, Client, Target};
 
 impl Target {
     /// Of several hosts, the primary.

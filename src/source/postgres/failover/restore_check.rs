@@ -11,30 +11,18 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::config::ConnectorConfig;
 use crate::model::{Checkpoint, CommitMark, Fault, Halt, HaltCode, HistoryMark, Position};
-use crate::runtime::{StopHandle, Waiting};
+use crate::runtime::Waiting;
+use crate::source::contract::out_of_order;
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::conn::cursor::Malformed;
-use crate::source::postgres::conn::target::{START_AFRESH, Target};
-use crate::source::postgres::conn::wire::{SILENCE_MAX, Wire};
+use crate::source::postgres::Postgres;
+use crate::source::postgres::conn::{Malformed, SILENCE_MAX, START_AFRESH, Wire};
 use crate::source::postgres::replication::pgoutput::{self, Frame, Message};
-use crate::source::postgres::setup::catch_all;
+use crate::source::postgres::replication::stream::start_command;
 
 const POLL: Duration = Duration::from_millis(50);
-
-pub(crate) struct RestoreCheck<'a> {
-    pub config: &'a ConnectorConfig,
-    pub target: &'a Arc<Target>,
-    pub stop: &'a StopHandle,
-    /// It is replaced by a new connection if the log has to be read.
-    pub wire: &'a mut Wire,
-    /// The end of the log; `None` on a standby, which may still be catching up.
-    pub head: Option<Position>,
-}
 
 /// What the log must show.
 struct ExpectedLog {
@@ -44,10 +32,10 @@ struct ExpectedLog {
     quiet: Range<Position>,
 }
 
-impl RestoreCheck<'_> {
+impl Postgres {
     /// The slot must be free, and is not moved.
-    pub fn run(
-        mut self,
+    pub(super) fn check_not_restored(
+        &mut self,
         checkpoint: &Checkpoint,
         source: &SourceIdentity,
         history_mark: &HistoryMark,
@@ -58,51 +46,51 @@ impl RestoreCheck<'_> {
             confirmed.max(history_mark.since).max(checkpoint.last_commit.unwrap_or_default());
         let awaited = history_mark.transaction.filter(|last| last.commit >= confirmed);
         let mut expected = ExpectedLog { awaited, quiet: quiet_from..position };
-        let is_unreachable = awaited.zip(self.head).is_some_and(|(last, head)| last.commit >= head);
-        let stray = match expected.is_done() || is_unreachable {
+        let is_past_head = |last: CommitMark| last.commit >= self.system.head;
+        let is_unreachable = !self.watermarks.standby && awaited.is_some_and(is_past_head);
+        let unexpected = match expected.is_done() || is_unreachable {
             true => None,
-            false => self.follow(source, &mut expected)?,
+            false => self.reread_log(source, &mut expected)?,
         };
-        let difference = match (stray, expected.awaited) {
+        let difference = match (unexpected, expected.awaited) {
             (_, Some(last)) => {
                 format!("lacks the transaction that was delivered at {}", last.commit)
             }
             (Some(commit), _) => format!("has a transaction at {commit} that was never delivered"),
             (None, None) => return Ok(()),
         };
-        Err(Halt::new(
-            HaltCode::SourceChanged,
-            format!(
-                "{} has gone back in time, as after a restore: up to the stored position {position}, its log {difference}",
-                self.target
-            ),
-            format!("point the connector at a server that has all that was delivered; otherwise {START_AFRESH}"),
-        )
-        .into())
+        let cause = format!(
+            "{} has gone back in time, as after a restore: up to the stored position {position}, its log {difference}",
+            self.client.target
+        );
+        let remedy = format!(
+            "point the connector at a server that has all that was delivered; otherwise {START_AFRESH}"
+        );
+        Err(Halt::new(HaltCode::SourceChanged, cause, remedy).into())
     }
 
     /// Gives the first commit that should not be there.
-    fn follow(
+    fn reread_log(
         &mut self,
         source: &SourceIdentity,
         expected: &mut ExpectedLog,
     ) -> Result<Option<Position>, Fault> {
         let _waiting = Waiting::on("the database to send the log before the stored position again");
         let Range { start, end } = expected.span();
-        self.wire.start_copy(&catch_all::start_command(source, start, false), POLL)?;
+        let mut wire = self.wire.take().ok_or_else(out_of_order)?;
+        wire.start_copy(&start_command(source, start, false), POLL)?;
         let (mut captured, mut open) = (HashSet::new(), Position::default());
         let mut asked_at = Instant::now();
-        let stray = loop {
-            let message = match self.next_frame(&mut asked_at)? {
+        let unexpected = loop {
+            let message = match self.next_frame(&mut wire, &mut asked_at)? {
                 Frame::Keepalive { position, .. } if position >= end => break None,
                 Frame::Keepalive { .. } => continue,
                 Frame::Data { message, .. } => message,
             };
             let is_captured = match message {
                 Message::Begin { commit, committed_at_micros, .. } => {
-                    expected
-                        .awaited
-                        .take_if(|last| *last == CommitMark { commit, committed_at_micros });
+                    let mark = CommitMark { commit, committed_at_micros };
+                    expected.awaited.take_if(|last| *last == mark);
                     if commit >= end || expected.is_done() {
                         break None;
                     }
@@ -122,19 +110,19 @@ impl RestoreCheck<'_> {
             }
         };
         // One after the other, as the server may have room for only one of our senders.
-        self.wire.terminate();
-        self.wire.await_end();
-        *self.wire = Wire::connect(self.target)?;
-        Ok(stray)
+        wire.terminate();
+        wire.await_end();
+        self.wire = Some(Wire::connect(&self.client.target)?);
+        Ok(unexpected)
     }
 
-    fn next_frame(&mut self, asked_at: &mut Instant) -> Result<Frame, Fault> {
-        let (target, wire, mut heard_at) = (self.target, &mut *self.wire, Instant::now());
+    fn next_frame(&self, wire: &mut Wire, asked_at: &mut Instant) -> Result<Frame, Fault> {
+        let (target, mut heard_at) = (&self.client.target, Instant::now());
         loop {
             if let Some(frame) = wire.next_frame()? {
                 return pgoutput::parse(frame).map_err(|Malformed| wire.malformed());
             }
-            self.stop.sleep(Duration::ZERO)?;
+            self.waiter.stop.sleep(Duration::ZERO)?;
             if asked_at.elapsed() >= POLL {
                 // A status whose positions and time are zero acknowledges nothing. It asks how far
                 // the server has read.

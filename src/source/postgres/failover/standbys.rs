@@ -6,8 +6,7 @@ use futures_util::future::join_all;
 
 use crate::model::{Fault, Finding, Subject};
 use crate::source::driver::primary_discovery::Candidate;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::target::Target;
+use crate::source::postgres::conn::{Client, QueryResult, Target};
 use crate::source::postgres::setup::slot::{self, FAILOVER_VERSION_MIN};
 
 /// The slots that the primary waits for, and those of them that no standby is reading from.
@@ -48,18 +47,15 @@ pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
     } else {
         None
     };
+    let others = target.others();
     if let Some(blocker) = blocker {
-        let others = target.others();
-        let refusals = join_all(others.iter().map(Client::connect)).await.into_iter();
-        return Ok([blocker]
-            .into_iter()
-            .chain(refusals.filter_map(Result::err).map(unusable))
-            .collect());
+        let connections = join_all(others.iter().map(Client::connect)).await;
+        let refusals = connections.into_iter().filter_map(Result::err).map(unusable);
+        return Ok([blocker].into_iter().chain(refusals).collect());
     }
     let (listed, absent) = awaited_slots(client).await?;
     let mut findings = vec![primary_finding(&listed, &absent)];
     let has_slot = slot::exists(client).await?;
-    let others = target.others();
     let judged = join_all(others.iter().map(|other| standby_finding(other, &listed, has_slot)));
     findings.extend(judged.await.into_iter().map(|it| it.unwrap_or_else(unusable)));
     Ok(findings)

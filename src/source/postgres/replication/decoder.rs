@@ -82,12 +82,8 @@ impl Decoder {
         match message {
             Message::Begin { commit, committed_at_micros, xid } => {
                 let id = self.ids.complete(xid, commit);
-                events.push(StreamEvent::Begin(Transaction {
-                    id,
-                    xid,
-                    commit,
-                    committed_at_micros,
-                }));
+                let transaction = Transaction { id, xid, commit, committed_at_micros };
+                events.push(StreamEvent::Begin(transaction));
             }
             Message::Commit { end } => events.push(StreamEvent::Commit { end }),
             Message::Relation(relation) => {
@@ -101,21 +97,17 @@ impl Decoder {
                     let name = |id| Ok::<_, Halt>(self.entry(id, position)?.relation.name.clone());
                     events.push(StreamEvent::Moved(Box::new((name(partition)?, name(relation)?))));
                 }
-                if let Some(entry) =
-                    self.relations.get_mut(&relation).filter(|entry| !entry.has_had_change)
-                {
-                    entry.has_had_change = true;
-                    events.push(StreamEvent::Named {
-                        table: relation,
-                        name: entry.relation.name.clone(),
-                    });
+                let entry = self
+                    .relations
+                    .get_mut(&relation)
+                    .ok_or_else(|| unannounced(relation, position))?;
+                let name = &entry.relation.name;
+                if !std::mem::replace(&mut entry.has_had_change, true) {
+                    events.push(StreamEvent::Named { table: relation, name: name.clone() });
                 }
-                let entry = self.entry(relation, position)?;
                 if columns != entry.relation.columns.len() {
-                    return Err(broken(
-                        format!("a row of {} has the wrong number of columns", entry.relation.name),
-                        position,
-                    ));
+                    let what = format!("a row of {name} has the wrong number of columns");
+                    return Err(broken(what, position));
                 }
                 if let (true, ChangedRows::Insert { new }) = (entry.is_signal_table, &rows) {
                     events.extend(parse_signal_row(new).map(StreamEvent::Signal));
@@ -173,13 +165,7 @@ impl Decoder {
     }
 
     fn entry(&self, relation: u32, position: Position) -> Result<&Entry, Halt> {
-        let unknown = || {
-            broken(
-                format!("a change came for relation {relation}, which was never announced"),
-                position,
-            )
-        };
-        self.relations.get(&relation).ok_or_else(unknown)
+        self.relations.get(&relation).ok_or_else(|| unannounced(relation, position))
     }
 }
 
@@ -189,12 +175,10 @@ fn change(resolved: &Resolved, position: Position, mut rows: ChangedRows) -> Res
         old.whole &= resolved.logs_whole_rows;
         let lacks = |&column: &usize| !matches!(old.row.value(column), Value::Text(_));
         if !old.whole && (table.key.is_empty() || table.key.iter().any(lacks)) {
+            let name = &table.name;
             return Err(Halt::new(
                 HaltCode::Publication,
-                format!(
-                    "the change to {} at {position} does not say which row it is of",
-                    table.name
-                ),
+                format!("the change to {name} at {position} does not say which row it is of"),
                 "give the table and each of its partitions a replica identity that covers its key, then start afresh with `rowferry reset FILE`",
             ));
         }
@@ -202,12 +186,13 @@ fn change(resolved: &Resolved, position: Position, mut rows: ChangedRows) -> Res
     Ok(Change { table: table.clone(), position, rows, file_place: None })
 }
 
+fn unannounced(relation: u32, position: Position) -> Halt {
+    broken(format!("a change came for relation {relation}, which was never announced"), position)
+}
+
 fn broken(what: String, position: Position) -> Halt {
-    Halt::new(
-        HaltCode::Protocol,
-        format!("{what}, at position {position}"),
-        "connect to the database directly rather than through a proxy, then start again",
-    )
+    let remedy = "connect to the database directly rather than through a proxy, then start again";
+    Halt::new(HaltCode::Protocol, format!("{what}, at position {position}"), remedy)
 }
 
 impl Ids {

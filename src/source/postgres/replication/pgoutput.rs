@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::model::{ChangedRows, LogMessage, OldRow, Position, Row, TableName};
-use crate::source::postgres::conn::cursor::{Cursor, Malformed};
+use crate::source::postgres::conn::{Cursor, Malformed};
 
 pub(crate) enum Frame {
     Data { position: Position, sent_at_micros: i64, message: Message },
@@ -108,11 +108,8 @@ pub(crate) fn parse(body: Bytes) -> Result<Frame, Malformed> {
     match kind {
         b'w' => {
             body.u64()?;
-            Ok(Frame::Data {
-                position,
-                sent_at_micros: body.time_micros()?,
-                message: message(body)?,
-            })
+            let sent_at_micros = body.time_micros()?;
+            Ok(Frame::Data { position, sent_at_micros, message: message(body)? })
         }
         b'k' => {
             body.time_micros()?;

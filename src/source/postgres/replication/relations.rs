@@ -2,7 +2,7 @@
 //!
 //! The announcement decides a table's columns and types, as the catalog may be several versions
 //! ahead. It lacks nullability, defaults and the key's order, so those come from the catalog where
-//! it still matches, and else from the shape that the table was last seen in.
+//! it still matches, and else from the schema that the table was last seen in.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,9 +10,8 @@ use std::sync::Arc;
 use super::pgoutput::{Relation, RelationColumn};
 use crate::model::{Column, ColumnType, Table, TableName};
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::catalog::table::{self, CatalogTable};
-use crate::source::postgres::catalog::{partitions, types};
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::catalog::{CatalogTable, partitions, table, types};
+use crate::source::postgres::conn::{Client, QueryResult};
 use crate::source::postgres::setup::catch_all;
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
@@ -46,30 +45,26 @@ impl RelationResolver {
         let last_seen = self.last_seen.get(&relation.name).cloned();
         let catalog = self.describe(relation, last_seen.as_deref()).await?;
         let mut columns = Vec::new();
-        for announced in &relation.columns {
-            let mut current = catalog.iter().flat_map(|table| &table.columns);
-            if let Some(current) = current.find(|current| {
-                (&current.column.name, current.type_id, current.modifier)
-                    == (&announced.name, announced.type_id, announced.modifier)
-            }) {
-                columns.push(current.column.clone());
+        for announced @ RelationColumn { name, type_id, modifier, .. } in &relation.columns {
+            let mut in_catalog = catalog.iter().flat_map(|table| &table.columns);
+            let current = in_catalog.find(|it| it.column.name == *name);
+            if let Some(same) =
+                current.filter(|it| (it.type_id, it.modifier) == (*type_id, *modifier))
+            {
+                columns.push(same.column.clone());
                 continue;
             }
-            let earlier = last_seen.as_ref().and_then(|table| table.column(&announced.name));
-            let kind = match types::resolve(&mut self.client, announced.type_id, announced.modifier)
-                .await?
-            {
+            let earlier = last_seen.as_ref().and_then(|table| table.column(name));
+            let kind = match types::resolve(&mut self.client, *type_id, *modifier).await? {
                 Some(kind) => kind,
                 None => {
-                    let mut columns = catalog.iter().flat_map(|table| &table.columns);
-                    let current = columns.find(|it| it.column.name == announced.name);
                     self.dropped_type(announced, [earlier, current.map(|it| &it.column)]).await?
                 }
             };
             columns.push(match earlier.filter(|earlier| earlier.kind == kind) {
                 Some(earlier) => earlier.clone(),
                 None => Column {
-                    name: announced.name.clone(),
+                    name: name.clone(),
                     kind,
                     nullable: true,
                     default: None,
@@ -90,7 +85,7 @@ impl RelationResolver {
     }
 
     /// Describing a table waits for an exclusive lock on it, and every other table's changes wait
-    /// meanwhile. So the catalog is done without if the last shape has all the columns.
+    /// meanwhile. So the catalog is done without if the last schema has all the columns.
     async fn describe(
         &mut self,
         relation: &Relation,
@@ -150,8 +145,7 @@ pub(crate) fn key(
             _ => Some(key),
         }
     };
-    let current =
-        catalog.map(|table| table.key_columns().map(|key| key.column.name.clone()).collect());
+    let current = catalog.map(CatalogTable::key_names);
     let fitted =
         current.and_then(fitting).or_else(|| last_seen.map(Table::key_names).and_then(fitting));
     fitted.unwrap_or_else(|| if relation.identity == b'f' { Vec::new() } else { identity.clone() })

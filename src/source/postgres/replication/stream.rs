@@ -20,10 +20,8 @@ use crate::model::{Fault, Position, StreamEvent};
 use crate::runtime::{StopHandle, now_micros};
 use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::driver::running::Acknowledger;
-use crate::source::postgres::conn::cursor::EPOCH_MICROS;
-use crate::source::postgres::conn::socket::READ_BYTES;
-use crate::source::postgres::conn::target::Target;
-use crate::source::postgres::conn::wire::{SILENCE_MAX, Wire};
+use crate::source::identity::SourceIdentity;
+use crate::source::postgres::conn::{EPOCH_MICROS, READ_BYTES, SILENCE_MAX, Wire, sql};
 use crate::source::postgres::setup::catch_all;
 use crate::source::postgres::toast::reread::Rereader;
 use crate::source::postgres::toast::resolver::ToastResolver;
@@ -49,9 +47,8 @@ pub(crate) struct Stream {
     pub batcher: EventBatcher,
 }
 
-/// The replication connection, with the state of the status updates that we send over it.
+/// The connection, and what the server must hear over it.
 pub(crate) struct StreamConnection {
-    target: Arc<Target>,
     wire: Wire,
     acknowledger: Acknowledger,
     closing: StopHandle,
@@ -68,6 +65,18 @@ pub(crate) struct StreamConnection {
     poll: Duration,
 }
 
+/// The command that starts a stream. With `streaming`, large transactions are sent before they end.
+pub(crate) fn start_command(source: &SourceIdentity, from: Position, streaming: bool) -> String {
+    let catch_all = source.catch_all.and(source.publications.first()).map(|it| catch_all::name(it));
+    let names = source.publications.iter().chain(&catch_all).map(|name| sql::identifier(name));
+    let protocol = if streaming { "'2', streaming 'on'" } else { "'1'" };
+    format!(
+        "START_REPLICATION SLOT {} LOGICAL {from} (proto_version {protocol}, messages 'true', publication_names {})",
+        sql::identifier(&source.slot),
+        sql::command_literal(&Vec::from_iter(names).join(","))
+    )
+}
+
 impl Stream {
     pub fn run(mut self) -> Fault {
         match self.read() {
@@ -75,7 +84,7 @@ impl Stream {
                 self.connection.close();
                 Fault::Stopped
             }
-            fault if self.catches_all => catch_all::blame(fault),
+            fault if self.catches_all => catch_all::retry_without(fault),
             fault => fault,
         }
     }
@@ -177,7 +186,9 @@ impl Stream {
             self.resolver.name_type(*id, schema.clone(), name.clone());
         }
         if self.catches_all && self.decoder.is_diverted(&message) {
-            return Err(catch_all::leave("a captured table has become a partition of another"));
+            return Err(catch_all::stop_reading(
+                "a captured table has become a partition of another",
+            ));
         }
         while let Some(relation) = self.decoder.unresolved(&message) {
             let resolved =
@@ -191,12 +202,11 @@ impl Stream {
     fn replay(&mut self, mut replay: Replay, events: &mut Vec<StreamEvent>) -> Result<(), Fault> {
         let StreamCommit { xid, commit, end, committed_at_micros } = replay.commit;
         let mut begin = Some(Message::Begin { commit, committed_at_micros, xid });
-        while let Some((run, run_bytes)) =
-            replay.next_run().map_err(|it| self.connection.fault(it))?
-        {
-            let rolled_back = self.rolled_back(xid, &run)?;
+        while let Some((run, run_bytes)) = replay.next_run().map_err(|it| self.connection.fault(it))? {
+            let query = subtransactions::rolled_back(&mut self.resolver.client, xid, &run);
+            let rolled_back = self.connection.wait_for(&self.runtime, query)??;
             for Spilled { xid, position, message } in run {
-                // An announcement holds even so, or else the server makes another.
+                // A relation message applies even if it was rolled back, or the server resends it.
                 if matches!(message, Message::Change { .. } | Message::Truncate { .. }) {
                     if rolled_back.binary_search(&xid).is_ok() {
                         continue;
@@ -218,20 +228,10 @@ impl Stream {
         });
         Ok(())
     }
-
-    fn rolled_back(&mut self, transaction: u32, run: &[Spilled]) -> Result<Vec<u32>, Fault> {
-        let asked = subtransactions::among(run, transaction);
-        if asked.is_empty() {
-            return Ok(asked);
-        }
-        let query = subtransactions::rolled_back(&mut self.resolver.client, transaction, &asked);
-        Ok(self.connection.wait_for(&self.runtime, query)??)
-    }
 }
 
 impl StreamConnection {
     pub fn new(
-        target: Arc<Target>,
         wire: Wire,
         acknowledger: Acknowledger,
         closing: StopHandle,
@@ -240,7 +240,6 @@ impl StreamConnection {
     ) -> Self {
         let now = Instant::now();
         Self {
-            target,
             wire,
             acknowledger,
             closing,
@@ -276,7 +275,7 @@ impl StreamConnection {
         if count > 0 {
             self.heard_at = Instant::now();
         } else if self.heard_at.elapsed() > SILENCE_MAX {
-            return Err(self.target.unreachable("the replication connection has gone silent"));
+            return Err(self.wire.target.unreachable("the replication connection has gone silent"));
         }
         Ok(count)
     }
@@ -307,7 +306,7 @@ impl StreamConnection {
         self.closing.sleep(Duration::ZERO)?;
         // Its shutdown waits for us to acknowledge all that it sent, which a stalled Kafka prevents.
         if self.query_connection.is_finished() {
-            return Err(self.target.unreachable("it closed a connection"));
+            return Err(self.wire.target.unreachable("it closed a connection"));
         }
         let has_moved = self.acknowledger.position().offset != self.reported;
         if self.reported_at.elapsed() >= if has_moved { POLL } else { STATUS_INTERVAL } {

@@ -5,7 +5,7 @@
 //! sends no abort. The commit log knows, and asking it leaves nothing to remember for each one.
 
 use super::streamed::{Spilled, unstreamable};
-use crate::source::postgres::conn::client::{Client, QueryResult};
+use crate::source::postgres::conn::{Client, QueryResult};
 
 /// A subtransaction that was not rolled back is in progress until its transaction's commit shows.
 /// The slot's `catalog_xmin` keeps the commit log from being truncated.
@@ -18,22 +18,20 @@ const NOT_KEPT: &str = "
     WHERE status IS NULL OR status = 'aborted'
     ORDER BY xid";
 
-/// The subtransactions of `transaction` that `run` has messages of.
-pub(crate) fn among(run: &[Spilled], transaction: u32) -> Vec<u32> {
-    let mut xids: Vec<_> = run.iter().map(|it| it.xid).filter(|&xid| xid != transaction).collect();
-    xids.sort_unstable();
-    xids.dedup();
-    xids
-}
-
-/// In ascending order. `transaction` has committed.
-pub(super) async fn rolled_back(
+/// Those that `run` has messages of, in ascending order. `transaction` has committed.
+pub(crate) async fn rolled_back(
     client: &mut Client,
     transaction: u32,
-    subtransactions: &[u32],
+    run: &[Spilled],
 ) -> QueryResult<Vec<u32>> {
-    let asked: Vec<_> =
-        subtransactions.iter().chain([&transaction]).map(|&n| i64::from(n)).collect();
+    let xids = run.iter().map(|it| it.xid).filter(|&xid| xid != transaction);
+    let mut asked: Vec<_> = xids.map(i64::from).collect();
+    if asked.is_empty() {
+        return Ok(Vec::new());
+    }
+    asked.sort_unstable();
+    asked.dedup();
+    asked.push(transaction.into());
     let rows = client.rows(NOT_KEPT, &[&asked]).await?;
     let xids = rows.iter().map(|row| {
         let xid = u32::try_from(row.get::<_, i64>(0)).ok();

@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::coverage::{self, Coverage};
+use super::coverage::{self, Coverage, Step};
 use crate::config::{Autocreate, ConnectorConfig};
 use crate::model::{ColumnListing, Finding, Halt, HaltCode, Subject, Table, TableName};
 use crate::source::driver::selection;
 use crate::source::postgres::backfill::filter;
-use crate::source::postgres::catalog::inventory::Inventory;
-use crate::source::postgres::catalog::publications::{self, Publication};
-use crate::source::postgres::catalog::published::{self, Published};
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::catalog::{
+    Inventory, Publication, Published, publications, published,
+};
+use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 pub(crate) struct CapturePlan {
     pub published: Vec<Published>,
@@ -20,16 +19,31 @@ pub(crate) struct CapturePlan {
     pub streamed: HashSet<TableName>,
     pub listings: Vec<ColumnListing>,
     pub findings: Vec<Finding>,
-    /// The halt for a missing publication that we may not create, or a slip in an exclusion.
+    /// The halt for a missing publication that we may not create, or for a mistyped exclusion.
     pub blocker: Option<Halt>,
-    pub has_run_before: bool,
-    pub newest_table: u32,
-    pub publications: Vec<String>,
-    /// The statements that create publications, and those that put the tables in them.
-    pub creates: Vec<String>,
+    pub setup: SetupPlan,
+    /// The statements that put the tables in the publications.
     pub alters: Vec<String>,
     /// Those that only another user may run.
     pub denied: Vec<String>,
+}
+
+/// What a first start has to create, and what it finds there already.
+#[derive(Default)]
+pub(crate) struct SetupPlan {
+    pub has_slot: bool,
+    /// Whether a publication says that a connector, this or another, has streamed from this slot.
+    pub has_run_before: bool,
+    pub newest_table: u32,
+    /// The publications to stream from, and the statements that create those that are missing.
+    pub publications: Vec<String>,
+    pub creates: Vec<String>,
+}
+
+impl SetupPlan {
+    pub fn creates_publication(&self) -> bool {
+        !self.creates.is_empty()
+    }
 }
 
 impl CapturePlan {
@@ -63,10 +77,8 @@ pub(crate) async fn take(
     let is_blocker = |name: &&String| !exists(name) && (*name != main || !may_create);
     let blocker = settings.publications.iter().find(is_blocker).map(|name| {
         let cause = format!("publication {name} does not exist, and we may not create it here");
-        let remedy = format!(
-            "on the primary, run: CREATE PUBLICATION {} FOR TABLE ...",
-            sql::identifier(name)
-        );
+        let quoted = sql::identifier(name);
+        let remedy = format!("on the primary, run: CREATE PUBLICATION {quoted} FOR TABLE ...");
         Halt::new(HaltCode::BadConfig, cause, remedy)
     });
     // Whoever creates it for us will presumably put the selected tables in it.
@@ -91,21 +103,18 @@ pub(crate) async fn take(
         found.insert(place, Publication::empty(name, *name == inserts, client.version));
     }
     let names: Vec<_> = found.iter().map(|publication| publication.name.clone()).collect();
-    let inventory =
-        Inventory::take(client, found.first().is_some_and(|main| main.publishes_generated)).await?;
+    let inventory = Inventory::take(client, found).await?;
     let Coverage { steps, denied, blockers, warnings, .. } =
-        Coverage::assess(client, config, (&found, &inventory), may_change).await?;
+        Coverage::assess(client, config, &inventory, may_change).await?;
     let (mut tables, mut insert_only) = (Vec::new(), HashSet::new());
-    for (table, membership) in coverage::captured(config, &found, &inventory) {
+    for (table, membership) in coverage::captured(config, &inventory) {
         tables.extend(published::describe(client, &names, &table.name, table.id).await?);
         let is_to_move = steps.iter().any(|step| step.table.id == table.id);
         insert_only.extend((!membership.publishes_all && !is_to_move).then_some(table.id));
     }
     let streamed = tables.iter().map(|published| published.table.name.clone()).collect();
-    for table in
-        steps.iter().map(|step| step.table).filter(|table| config.tables.matches(&table.name))
-    {
-        tables.extend(published::as_if_published(client, &table.name, table.id).await?);
+    for Step { table, .. } in steps.iter().filter(|it| config.tables.matches(&it.table.name)) {
+        tables.extend(published::describe_planned(client, &table.name, table.id).await?);
         insert_only.extend((!inventory.has_identity(table)).then_some(table.id));
     }
     tables.sort_by(|one, other| one.table.name.cmp(&other.table.name));
@@ -134,6 +143,8 @@ pub(crate) async fn take(
     }
     let protected = tables.iter().filter(|_| config.records.columns.protects_any());
     let protected = Vec::from_iter(protected.filter_map(|table| inventory.get(table.id)));
+    let newest_table = inventory.newest_table();
+    let setup = SetupPlan { has_slot, has_run_before, newest_table, publications: names, creates };
     Ok(CapturePlan {
         listings: inventory.list(client, protected.into_iter(), |_, _| true).await?,
         denied,
@@ -141,10 +152,7 @@ pub(crate) async fn take(
         streamed,
         findings,
         blocker: blocker.or_else(|| config.tables.check_exclusions(&inventory.names()).err()),
-        has_run_before,
-        newest_table: inventory.newest_table(),
-        publications: names,
-        creates,
+        setup,
         alters: steps.into_iter().flat_map(|step| step.statements).collect(),
     })
 }

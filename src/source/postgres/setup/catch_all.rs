@@ -7,10 +7,8 @@
 use crate::config::{Autocreate, ConnectorConfig};
 use crate::model::{Fault, HaltCode, Position, StreamFeature};
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::catalog::inventory::Inventory;
-use crate::source::postgres::catalog::publications::{self, Publication};
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::catalog::{Inventory, Publication, publications};
+use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 /// Before version 18, a publication that is younger than a change breaks the decoding of it.
 const IS_OLDER_THAN_SLOT: &str = "
@@ -21,26 +19,9 @@ pub(crate) fn name(main: &str) -> String {
     format!("{main}_new")
 }
 
-/// The command that streams the slot from `start`, with every publication that is to be read.
-/// `streams_open` asks for large transactions before they commit.
-pub(crate) fn start_command(
-    source: &SourceIdentity,
-    start: Position,
-    streams_open: bool,
-) -> String {
-    let own = source.catch_all.and(source.publications.first()).map(|main| name(main));
-    let names = source.publications.iter().chain(&own).map(|name| sql::identifier(name));
-    let protocol = if streams_open { "'2', streaming 'on'" } else { "'1'" };
-    format!(
-        "START_REPLICATION SLOT {} LOGICAL {start} (proto_version {protocol}, messages 'true', publication_names {})",
-        sql::identifier(&source.slot),
-        sql::command_literal(&Vec::from_iter(names).join(","))
-    )
-}
-
 /// Creates it if it is wanted and the user may, and sets whether the stream is to read it.
 /// `has_slot` is false if the slot is about to be created.
-pub(crate) async fn settle(
+pub(crate) async fn set_up(
     client: &mut Client,
     config: &ConnectorConfig,
     source: &mut SourceIdentity,
@@ -51,9 +32,9 @@ pub(crate) async fn settle(
     if standby {
         return Ok(());
     }
-    let (publications, inventory) = Inventory::with_publications(client, source).await?;
-    let Some(main) = publications.first() else { return Ok(()) };
-    if !is_wanted(client, config, &publications, &inventory) {
+    let inventory = Inventory::of_stream(client, source).await?;
+    let Some(main) = inventory.publications.first() else { return Ok(()) };
+    if !is_wanted(client, config, &inventory) {
         return Ok(());
     }
     let name = name(&main.name);
@@ -61,9 +42,7 @@ pub(crate) async fn settle(
         let mark = publications::mark(&config.name, &source.slot);
         let create = [create(&name, main), publications::comment(&name, &mark)];
         match publications::change(client, &create, "COMMIT").await {
-            Err(error)
-                if error.answer.is_some() && !matches!(error.fault, Fault::Unreachable(_)) =>
-            {
+            Err(error) if error.is_refusal() => {
                 // A first start comes here twice.
                 if has_slot {
                     tracing::info!(
@@ -76,7 +55,9 @@ pub(crate) async fn settle(
         }
     }
     if let Some(id) = find(client, main).await?
-        && (!has_slot || earlier == Some(id) || is_older_than_slot(client, id, source).await?)
+        && (!has_slot
+            || earlier == Some(id)
+            || client.value(IS_OLDER_THAN_SLOT, &[&id, &source.slot]).await?)
     {
         source.catch_all = Some(id);
     }
@@ -88,26 +69,24 @@ pub(crate) async fn check(
     client: &mut Client,
     config: &ConnectorConfig,
     source: &SourceIdentity,
-    (publications, inventory): (&[Publication], &Inventory),
+    inventory: &Inventory,
 ) -> QueryResult<()> {
-    let Some(main) = publications.first() else { return Ok(()) };
+    let Some(main) = inventory.publications.first() else { return Ok(()) };
     let found = find(client, main).await?;
     let cause = match (source.catch_all, found) {
         (Some(_), _) if found != source.catch_all => "has been dropped or changed",
-        (Some(_), _) if interferes(config, publications, inventory) => {
-            "would interfere with the others"
-        }
+        (Some(_), _) if interferes(config, inventory) => "would interfere with the others",
         (None, Some(id))
             if !source.standby
-                && is_wanted(client, config, publications, inventory)
-                && is_older_than_slot(client, id, source).await? =>
+                && is_wanted(client, config, inventory)
+                && client.value(IS_OLDER_THAN_SLOT, &[&id, &source.slot]).await? =>
         {
             "can be read from now on"
         }
         _ => return Ok(()),
     };
-    let cause = format!("publication {} {cause}", name(&main.name));
-    Err(Fault::Reconnect { cause: format!("{cause}; reconnecting"), without: None }.into())
+    let cause = format!("publication {} {cause}; reconnecting", name(&main.name));
+    Err(Fault::Reconnect { cause, without: None }.into())
 }
 
 /// Fails if the stream reads it beside a row filter or a column list.
@@ -122,50 +101,42 @@ pub(crate) async fn check_unrestricted(
         && client.version >= 15_0000
         && client.value(is_restricted, &[&source.publications]).await?
     {
-        return Err(leave("a publication has been given a row filter or a column list").into());
+        return Err(
+            stop_reading("a publication has been given a row filter or a column list").into()
+        );
     }
     Ok(())
 }
 
 /// The fault that has the stream go on without it.
-pub(crate) fn leave(reason: &str) -> Fault {
-    let cause = format!("{reason}, so new tables are captured only once they are found");
-    Fault::Reconnect {
-        cause: format!("{cause}; reconnecting"),
-        without: Some(StreamFeature::NewTableInserts),
-    }
+pub(crate) fn stop_reading(reason: &str) -> Fault {
+    let cause =
+        format!("{reason}, so new tables are captured only once they are found; reconnecting");
+    Fault::Reconnect { cause, without: Some(StreamFeature::NewTableInserts) }
 }
 
 /// A fault of the stream that it may have caused is tried again without it.
-pub(crate) fn blame(fault: Fault) -> Fault {
+pub(crate) fn retry_without(fault: Fault) -> Fault {
     match &fault {
-        Fault::Halt(halt) if halt.code() == HaltCode::Publication => leave(halt.cause()),
+        Fault::Halt(halt) if halt.code() == HaltCode::Publication => stop_reading(halt.cause()),
         Fault::Retriable(halt) if halt.cause().contains("SQLSTATE 0A000") => {
-            leave("the publications disagree")
+            stop_reading("the publications disagree")
         }
         _ => fault,
     }
 }
 
-fn is_wanted(
-    client: &Client,
-    config: &ConnectorConfig,
-    publications: &[Publication],
-    inventory: &Inventory,
-) -> bool {
+fn is_wanted(client: &Client, config: &ConnectorConfig, inventory: &Inventory) -> bool {
     let settings = &client.target.config;
     settings.catch_all
         && settings.autocreate == Autocreate::Filtered
-        && publications.first().is_some_and(|main| main.is_owned && !main.all_tables)
+        && inventory.publications.first().is_some_and(|main| main.is_owned && !main.all_tables)
         && config.tables.is_open_ended(&inventory.names())
-        && !interferes(config, publications, inventory)
+        && !interferes(config, inventory)
 }
 
-fn interferes(
-    config: &ConnectorConfig,
-    publications: &[Publication],
-    inventory: &Inventory,
-) -> bool {
+fn interferes(config: &ConnectorConfig, inventory: &Inventory) -> bool {
+    let publications = &inventory.publications;
     let sent = publications.iter().flat_map(|it| &it.tables).filter_map(|&id| inventory.get(id));
     let mut tables = sent.chain(inventory.selected(config));
     publications.iter().any(|it| !it.restricted.is_empty() || !it.publishes_inserts)
@@ -184,14 +155,6 @@ async fn find(client: &mut Client, main: &Publication) -> QueryResult<Option<u32
             && (it.via_root, it.publishes_generated) == (main.via_root, main.publishes_generated)
     };
     Ok(found.filter(is_fit).map(|it| it.id))
-}
-
-async fn is_older_than_slot(
-    client: &mut Client,
-    id: u32,
-    source: &SourceIdentity,
-) -> QueryResult<bool> {
-    client.value(IS_OLDER_THAN_SLOT, &[&id, &source.slot]).await
 }
 
 fn create(name: &str, main: &Publication) -> String {

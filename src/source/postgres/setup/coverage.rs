@@ -6,10 +6,8 @@ use std::collections::{BTreeMap, HashSet};
 use super::slot;
 use crate::config::ConnectorConfig;
 use crate::model::{Blocker, Finding, Subject, TableName};
-use crate::source::postgres::catalog::inventory::{Entry, Inventory, Membership};
-use crate::source::postgres::catalog::publications::{self, Publication};
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::catalog::{Entry, Inventory, Membership, Publication, publications};
+use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 const OR_EXCLUDE: &str = "or leave it out with table.exclude.list or table.include.list";
 
@@ -22,7 +20,6 @@ const COPIES: &str = "
 
 pub(crate) struct Coverage<'a> {
     config: &'a ConnectorConfig,
-    publications: &'a [Publication],
     inventory: &'a Inventory,
     role: String,
     /// The tables under whose names changes are sent.
@@ -46,12 +43,12 @@ impl<'a> Coverage<'a> {
     pub async fn assess(
         client: &mut Client,
         config: &'a ConnectorConfig,
-        (publications, inventory): (&'a [Publication], &'a Inventory),
+        inventory: &'a Inventory,
         may_change: bool,
     ) -> QueryResult<Self> {
+        let publications = &inventory.publications;
         let mut coverage = Self {
             config,
-            publications,
             inventory,
             role: sql::identifier(&client.target.config.user),
             sent: publications.iter().flat_map(|it| &it.tables).copied().collect(),
@@ -77,7 +74,7 @@ impl<'a> Coverage<'a> {
         for table in inventory.selected(config).into_iter().chain(selected) {
             coverage.find_stray_rows(table, &flowing);
         }
-        for (table, membership) in captured(config, publications, inventory) {
+        for (table, membership) in captured(config, inventory) {
             coverage.find_unpublished_changes(table, membership);
         }
         for name in inventory.names() {
@@ -92,7 +89,7 @@ impl<'a> Coverage<'a> {
 
     fn is_published(&self, table: &Entry) -> bool {
         self.sent.contains(&table.id)
-            || self.publications.iter().any(|it| it.listed.contains_key(&table.id))
+            || self.inventory.publications.iter().any(|it| it.listed.contains_key(&table.id))
     }
 
     /// A table whose key only its partitions have is captured as those, since a delete that is sent
@@ -149,11 +146,11 @@ impl<'a> Coverage<'a> {
         self.block(table, &format!("is not captured: {reason}"), remedy);
     }
 
-    /// Blocks a new table that has the columns of one with a column list or a row filter. It may be a
-    /// copy or a detached partition, which would not inherit those. Before the slot exists, tables
-    /// that are alike are just the user's selection.
+    /// A column list or a row filter goes with neither a detached partition nor a copy. Before the
+    /// slot exists, tables that are alike are just the user's selection.
     async fn block_copies(&mut self, client: &mut Client) -> QueryResult<()> {
-        let restricted: Vec<_> = self.publications.iter().flat_map(|it| &it.restricted).collect();
+        let restricted: Vec<_> =
+            self.inventory.publications.iter().flat_map(|it| &it.restricted).collect();
         if self.steps.is_empty() || restricted.is_empty() || !slot::exists(client).await? {
             return Ok(());
         }
@@ -194,21 +191,18 @@ impl<'a> Coverage<'a> {
                 format!("detach that partition and capture it on its own server, {OR_EXCLUDE}");
             (format!("its partition {} is a foreign table", leaf.name), remedy)
         } else if let Some(inheritor) = inheritors.iter().find(is_stray) {
-            let cause = format!(
-                "it shows the rows of {}, which inherits from it and is not captured",
-                inheritor.name
-            );
-            (
-                cause,
-                "select the tables that inherit from it too, each of which gets its own topic"
-                    .to_owned(),
-            )
+            let name = &inheritor.name;
+            let cause =
+                format!("it shows the rows of {name}, which inherits from it and is not captured");
+            let remedy =
+                "select the tables that inherit from it too, each of which gets its own topic";
+            (cause, remedy.to_owned())
         } else if !flowing.contains(&table.id)
             && leaves.iter().any(|leaf| self.sent.contains(&leaf.id))
             && leaves.iter().any(|leaf| !self.config.tables.matches(&leaf.name))
         {
             let sends = |it: &&Publication| leaves.iter().any(|leaf| it.tables.contains(&leaf.id));
-            let alters = self.publications.iter().filter(sends).map(|it| {
+            let alters = self.inventory.publications.iter().filter(sends).map(|it| {
                 let name = sql::identifier(&it.name);
                 format!("ALTER PUBLICATION {name} SET (publish_via_partition_root = true)")
             });
@@ -217,7 +211,8 @@ impl<'a> Coverage<'a> {
                 format!("select those, or run: {}", Vec::from_iter(alters).join("; ")),
             )
         } else if flowing.contains(&table.id) && inventory.is_keyed_by_partitions(table) {
-            let listing = self.publications.iter().find(|it| it.listed.contains_key(&table.id));
+            let listing =
+                self.inventory.publications.iter().find(|it| it.listed.contains_key(&table.id));
             let remove = listing
                 .map(|it| format!(", and run: {}", publications::remove(&it.name, &table.name)));
             (
@@ -231,29 +226,21 @@ impl<'a> Coverage<'a> {
     }
 
     fn find_unpublished_changes(&mut self, table: &Entry, membership: Membership) {
-        let homes = self.publications.iter().filter(|it| it.tables.contains(&table.id));
+        let homes = self.inventory.publications.iter().filter(|it| it.tables.contains(&table.id));
         let remedy = || {
             let set = homes.clone().map(|it| {
                 let changes = if it.publishes_no_changes { "" } else { "update, delete, " };
-                format!(
-                    "ALTER PUBLICATION {} SET (publish = 'insert, {changes}truncate')",
-                    sql::identifier(&it.name)
-                )
+                let name = sql::identifier(&it.name);
+                format!("ALTER PUBLICATION {name} SET (publish = 'insert, {changes}truncate')")
             });
             format!("run: {}", Vec::from_iter(set).join("; "))
         };
         if !membership.publishes_inserts {
-            self.block(
-                table,
-                "is not captured whole: its publication leaves out inserts",
-                remedy(),
-            );
+            let what = "is not captured whole: its publication leaves out inserts";
+            self.block(table, what, remedy());
         } else if !membership.publishes_truncates && self.config.records.writes_truncates() {
-            self.block(
-                table,
-                "is not captured whole: its publication leaves out truncates",
-                remedy(),
-            );
+            let what = "is not captured whole: its publication leaves out truncates";
+            self.block(table, what, remedy());
         } else if !membership.publishes_truncates {
             let names = sql::list(homes.clone().map(|it| it.name.clone()));
             let detail = format!(
@@ -306,11 +293,10 @@ impl<'a> Coverage<'a> {
 /// Each captured table, with how it is published.
 pub(crate) fn captured<'a>(
     config: &ConnectorConfig,
-    publications: &[Publication],
     inventory: &'a Inventory,
 ) -> Vec<(&'a Entry, Membership)> {
     let mut tables = BTreeMap::new();
-    for publication in publications {
+    for publication in &inventory.publications {
         for table in publication.tables.iter().filter_map(|&id| inventory.get(id)) {
             let (_, membership) =
                 tables.entry(&table.name).or_insert((table, Membership::default()));
@@ -325,8 +311,8 @@ pub(crate) fn captured<'a>(
                 publication.publishes_inserts && publication.publishes_changes;
             membership.publishes_inserts |= publication.publishes_inserts;
             membership.publishes_truncates |= publication.publishes_truncates;
-            membership.is_from_birth |= !publication.listed.contains_key(&table.id)
-                || publication.listed_from_birth.contains(&table.id);
+            membership.is_since_creation |= !publication.listed.contains_key(&table.id)
+                || publication.listed_at_creation.contains(&table.id);
         }
     }
     let is_selected = |table: &Entry| !table.is_foreign && config.tables.matches(&table.name);

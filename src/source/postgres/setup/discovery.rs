@@ -2,24 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use super::catch_all;
 use super::coverage::{self, Coverage, Step};
-use crate::config::ConnectorConfig;
+use crate::config::{Autocreate, ConnectorConfig};
 use crate::model::{
     ColumnListing, DiscoveredTable, Discovery, Fault, Finding, PublishedLate, Subject, TableName,
 };
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::catalog::inventory::{Entry, Inventory};
-use crate::source::postgres::catalog::publications::{self, Publication};
-use crate::source::postgres::catalog::published;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::watermarks::Watermarks;
+use crate::source::postgres::catalog::{Entry, Inventory, Publication, publications, published};
+use crate::source::postgres::conn::{Client, QueryResult, Watermarks};
 
+#[derive(Default)]
 pub(crate) struct Discoverer {
-    config: Arc<ConnectorConfig>,
-    may_change: bool,
     /// Has the publications that the stream reads.
     source: SourceIdentity,
     /// The tables that have been examined, each with its membership.
@@ -35,21 +30,6 @@ pub(crate) struct Discoverer {
 }
 
 impl Discoverer {
-    /// `may_change` says whether the settings let tables be added to the publications.
-    pub fn new(config: Arc<ConnectorConfig>, may_change: bool) -> Self {
-        let (source, examined, listed, excluded, warned) = Default::default();
-        Self {
-            config,
-            may_change,
-            source,
-            examined,
-            listed,
-            excluded,
-            warned,
-            has_restarted: false,
-        }
-    }
-
     pub fn follow(&mut self, source: &SourceIdentity) {
         self.source = source.clone();
         self.listed.clear();
@@ -58,54 +38,59 @@ impl Discoverer {
     pub async fn discover(
         &mut self,
         client: &mut Client,
+        config: &ConnectorConfig,
         watermarks: &Watermarks,
     ) -> QueryResult<Discovery> {
-        let config = self.config.clone();
-        let (mut publications, mut inventory) =
-            Inventory::with_publications(client, &self.source).await?;
-        catch_all::check(client, &config, &self.source, (&publications, &inventory)).await?;
-        let mut coverage =
-            Coverage::assess(client, &config, (&publications, &inventory), self.may_change).await?;
+        let mut inventory = Inventory::of_stream(client, &self.source).await?;
+        catch_all::check(client, config, &self.source, &inventory).await?;
+        let may_change =
+            client.target.config.autocreate == Autocreate::Filtered && !watermarks.standby;
+        let mut coverage = Coverage::assess(client, config, &inventory, may_change).await?;
         // For each table that this discovery has published, what was done to it until then.
         let mut published = HashMap::new();
         for Step { table, statements } in std::mem::take(&mut coverage.steps) {
             match publications::change(client, &statements, "COMMIT").await {
                 Ok(()) => {
                     let was_empty = is_empty(client, &inventory.leaves(table)).await?;
-                    let late = PublishedLate { is_now: true, was_empty, ..inventory.unseen(table) };
+                    let late =
+                        PublishedLate { is_now: true, was_empty, ..inventory.late_counts(table) };
                     published.insert(table.id, late);
                 }
                 Err(error) if matches!(error.fault, Fault::Unreachable(_)) => return Err(error),
-                Err(error) => coverage.block(
-                    table,
-                    &format!(
-                        "cannot be published as it should be: {}",
-                        error.answer.unwrap_or_default().1
-                    ),
-                    format!("if that lasts, have its owner run: {}", statements.join("; ")),
-                ),
+                Err(error) => {
+                    let (_, reason) = error.answer.unwrap_or_default();
+                    let what = format!("cannot be published as it should be: {reason}");
+                    let run = statements.join("; ");
+                    coverage.block(
+                        table,
+                        &what,
+                        format!("if that lasts, have its owner run: {run}"),
+                    );
+                }
             }
         }
         let Coverage { blockers: uncaptured, warnings, .. } = coverage;
         let blocked = uncaptured.values().map(|blocker| blocker.finding(Subject::Tables));
         warnings.into_iter().chain(blocked).for_each(|finding| self.warn(finding));
         if !published.is_empty() {
-            (publications, inventory) = Inventory::with_publications(client, &self.source).await?;
+            inventory = Inventory::of_stream(client, &self.source).await?;
         }
-        let tables = coverage::captured(&config, &publications, &inventory);
+        let tables = coverage::captured(config, &inventory);
         if tables.is_empty() {
             self.warn(coverage::nothing_captured());
         }
-        let mut discovered = inventory.describe(client, &config, &tables).await?;
+        let mut discovered_tables = inventory.to_discovered(client, config, &tables).await?;
         let is_count_lost = std::mem::take(&mut self.has_restarted);
-        for DiscoveredTable { late, lineage, .. } in &mut discovered {
+        for DiscoveredTable { late, lineage, .. } in &mut discovered_tables {
             let found = published.get(&lineage.table).copied().or(*late);
             *late = found.map(|late| PublishedLate { is_count_lost, ..late });
         }
-        self.examine_new(client, &publications, &discovered).await?;
+        self.examine_new(client, &inventory.publications, &discovered_tables).await?;
         Ok(Discovery {
-            listings: self.list_new(client, &inventory, tables.iter().map(|it| it.0)).await?,
-            tables: discovered,
+            listings: self
+                .list_new(client, &inventory, config, tables.iter().map(|it| it.0))
+                .await?,
+            tables: discovered_tables,
             uncaptured,
             newest_table: inventory.newest_table(),
             head: watermarks.probe(client).await?.head,
@@ -116,18 +101,19 @@ impl Discoverer {
         &mut self,
         client: &mut Client,
         inventory: &'a Inventory,
+        config: &ConnectorConfig,
         tables: impl Iterator<Item = &'a Entry>,
     ) -> QueryResult<Vec<ColumnListing>> {
-        if !self.config.records.columns.protects_any() {
+        if !config.records.columns.protects_any() {
             return Ok(Vec::new());
         }
-        let is_news = |id, listing: &ColumnListing| {
+        let is_changed = |id, listing: &ColumnListing| {
             let hash = self.listed.hasher().hash_one((&listing.table, &listing.relatives));
             self.listed.insert(id, hash) != Some(hash)
         };
-        let excluded = inventory.excluded(&self.config);
+        let excluded = inventory.excluded(config);
         let names = excluded.iter().map(|table| table.name.clone()).collect();
-        let mut listings = inventory.list(client, tables.chain(excluded), is_news).await?;
+        let mut listings = inventory.list(client, tables.chain(excluded), is_changed).await?;
         listings.extend(self.excluded.difference(&names).cloned().map(ColumnListing::gone));
         self.excluded = names;
         Ok(listings)
@@ -138,21 +124,20 @@ impl Discoverer {
         &mut self,
         client: &mut Client,
         publications: &[Publication],
-        discovered: &[DiscoveredTable],
+        discovered_tables: &[DiscoveredTable],
     ) -> QueryResult<()> {
+        let is_new =
+            |it: &&DiscoveredTable| self.examined.insert((it.lineage.table, it.lineage.membership));
+        let new: Vec<_> = discovered_tables.iter().filter(is_new).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
         let generated =
             "SELECT array(SELECT attrelid FROM pg_catalog.pg_attribute WHERE attgenerated <> '')";
-        let mut unusual: Vec<u32> = Vec::new();
-        let is_new = |discovered: &&DiscoveredTable| {
-            self.examined.insert((discovered.lineage.table, discovered.lineage.membership))
-        };
-        let new: Vec<_> = discovered.iter().filter(is_new).collect();
-        if !new.is_empty() {
-            unusual = client.value(generated, &[]).await?;
-            let mut seen = HashSet::new();
-            let sent = publications.iter().flat_map(|publication| &publication.tables);
-            unusual.extend(sent.filter(|&id| !seen.insert(id)));
-        }
+        let mut unusual: Vec<u32> = client.value(generated, &[]).await?;
+        let mut seen = HashSet::new();
+        let sent = publications.iter().flat_map(|publication| &publication.tables);
+        unusual.extend(sent.filter(|&id| !seen.insert(id)));
         for DiscoveredTable { name, lineage, .. } in new {
             if lineage.unpublished_writes.is_some() {
                 self.warn(coverage::insert_only(name));

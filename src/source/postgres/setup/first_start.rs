@@ -3,34 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::discovery::Discoverer;
-use super::{capture_plan, catch_all, slot};
+use super::capture_plan::{self, SetupPlan};
+use super::{catch_all, slot};
 use crate::config::{ConnectorConfig, SnapshotMode};
-use crate::model::{Blocker, Discovery, Finding, Halt, HaltCode, Position, Subject, Table};
+use crate::model::{
+    Blocker, Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, Opaque, Position, Subject,
+    Table,
+};
+use crate::runtime::Waiting;
 use crate::source::StartPlan;
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::catalog::access::Access;
-use crate::source::postgres::catalog::publications;
-use crate::source::postgres::conn::client::{Client, QueryError, QueryResult};
-use crate::source::postgres::conn::watermarks::Watermarks;
-
-/// What a first start has to create, beside its [`StartPlan`].
-#[derive(Default)]
-pub(crate) struct SetupPlan {
-    pub has_slot: bool,
-    /// Whether a publication says that a connector, this or another, has streamed from this slot.
-    pub has_run_before: bool,
-    pub newest_table: u32,
-    /// The publications to stream from, and the statements that create those that are missing.
-    pub publications: Vec<String>,
-    creates: Vec<String>,
-}
-
-impl SetupPlan {
-    pub fn creates_publication(&self) -> bool {
-        !self.creates.is_empty()
-    }
-}
+use crate::source::postgres::Postgres;
+use crate::source::postgres::catalog::{Access, publications};
+use crate::source::postgres::conn::{Client, QueryError, QueryResult, Watermarks};
 
 pub(crate) async fn start_plan(
     client: &mut Client,
@@ -51,19 +36,16 @@ pub(crate) async fn start_plan(
     if let Some(blocker) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
         return Err(blocker.denial().into());
     }
-    let statements =
-        [&capture_plan.creates[..], &capture_plan.alters, &capture_plan.denied].concat();
+    let creates = &capture_plan.setup.creates;
+    let statements = [&creates[..], &capture_plan.alters, &capture_plan.denied].concat();
     if tables.is_empty() && !capture_plan.denied.is_empty() {
-        return Err(may_not_publish(
-            &user,
-            "it must own the tables and the publication",
-            &statements,
-        ));
+        let reason = "it must own the tables and the publication";
+        return Err(may_not_publish(&user, reason, &statements));
     }
     capture_plan::check_conditions(client, config, &capture_plan.published).await?;
     // A dry run finds a missing privilege before anything has been created.
-    if !capture_plan.creates.is_empty() {
-        let dry_run = publications::change(client, &capture_plan.creates, "ROLLBACK").await;
+    if !creates.is_empty() {
+        let dry_run = publications::change(client, creates, "ROLLBACK").await;
         dry_run.map_err(|error| match &error.answer {
             Some((code, message)) if code == "42501" => {
                 may_not_publish(&user, message, &statements)
@@ -85,34 +67,31 @@ pub(crate) async fn start_plan(
         passed,
         first_step: format!("create {slot}"),
     };
-    let setup_plan = SetupPlan {
-        has_slot,
-        has_run_before: capture_plan.has_run_before,
-        newest_table: capture_plan.newest_table,
-        publications: capture_plan.publications,
-        creates: capture_plan.creates,
-    };
-    Ok((start_plan, setup_plan))
+    Ok((start_plan, capture_plan.setup))
 }
 
-/// Creates the publications and then the slot, and gives the position to stream from, with the
-/// tables that were published in time for it.
-pub(crate) async fn create(
-    client: &mut Client,
-    config: &ConnectorConfig,
-    plan: &SetupPlan,
-    identity: &mut SourceIdentity,
-    discoverer: &mut Discoverer,
-    watermarks: &Watermarks,
-) -> QueryResult<(Position, Discovery)> {
-    if plan.creates_publication() {
-        publications::change(client, &plan.creates, "COMMIT").await?;
+impl Postgres {
+    /// Creates the publications and then the slot, and stores the position to stream from. Gives
+    /// the tables that were published in time for it.
+    pub(crate) fn create_slot(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
+        let _waiting = Waiting::on("the slot to be created, which open transactions hold up");
+        let mut identity = SourceIdentity::of(checkpoint)?;
+        let Self { config, waiter, client, watermarks, discoverer, plan, .. } = self;
+        let (position, discovery) = waiter.wait(async {
+            if plan.creates_publication() {
+                publications::change(client, &plan.creates, "COMMIT").await?;
+            }
+            publications::identify(client, &mut identity).await?;
+            let standby = watermarks.standby;
+            catch_all::set_up(client, config, &mut identity, standby, plan.has_slot).await?;
+            discoverer.follow(&identity);
+            let discovery = discoverer.discover(client, config, watermarks).await?;
+            Ok((first_position(client, &identity, watermarks).await?, discovery))
+        })?;
+        (checkpoint.position, checkpoint.source) = (Some(position), Opaque::new(&identity));
+        self.note_server(checkpoint);
+        Ok(discovery)
     }
-    publications::identify(client, identity).await?;
-    catch_all::settle(client, config, identity, watermarks.standby, plan.has_slot).await?;
-    discoverer.follow(identity);
-    let discovery = discoverer.discover(client, watermarks).await?;
-    Ok((first_position(client, identity, watermarks).await?, discovery))
 }
 
 async fn first_position(
@@ -128,14 +107,11 @@ async fn first_position(
     if watermarks.standby {
         return Ok(position);
     }
-    tracing::info!(
-        "starting from slot {}, once the transactions that are open have ended",
-        identity.slot
-    );
+    let name = &identity.slot;
+    tracing::info!("starting from slot {name}, once the transactions that are open have ended");
     if identity.slot_predates_publication {
         tracing::warn!(
-            "slot {} is older than its publication, so the stream starts now, not at {position}",
-            identity.slot
+            "slot {name} is older than its publication, so the stream starts now, not at {position}"
         );
         await_open_transactions(client).await?;
         position = watermarks.probe(client).await?.head;
@@ -174,10 +150,9 @@ async fn find_unreadable(
 
 fn may_not_publish(user: &str, reason: &str, statements: &[String]) -> QueryError {
     const SHOWN_MAX: usize = 8;
-    let needed: Vec<_> =
-        statements.iter().filter(|statement| !statement.starts_with("COMMENT")).cloned().collect();
-    let more = if needed.len() > SHOWN_MAX { "; and so on for each table" } else { "" };
-    let shown = needed.into_iter().take(SHOWN_MAX).collect::<Vec<_>>().join("; ");
+    let mut needed = statements.iter().filter(|statement| !statement.starts_with("COMMENT"));
+    let shown = Vec::from_iter(needed.by_ref().take(SHOWN_MAX).cloned()).join("; ");
+    let more = if needed.next().is_some() { "; and so on for each table" } else { "" };
     Halt::new(
         HaltCode::PermissionDenied,
         format!("user {user} may not set up the publication: {reason}"),

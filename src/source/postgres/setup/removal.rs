@@ -4,8 +4,7 @@ use super::{catch_all, slot};
 use crate::model::{Checkpoint, Halt, HaltCode};
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::publications;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
+use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 /// What retiring a connector does in the database.
 #[derive(Default)]
@@ -40,7 +39,7 @@ pub(crate) async fn plan(
         Some(_) if source.system != system || source.slot != *name => {
             Some("the stored state is of another server or slot")
         }
-        Some(Checkpoint { position: Some(position), .. }) if slot.is_past(*position) => {
+        Some(Checkpoint { position: position @ Some(_), .. }) if slot.confirmed() > *position => {
             Some("it is past the stored position, so it may be someone else's by now")
         }
         None if !found.iter().any(|publication| publication.comment == mark) => {
@@ -106,8 +105,8 @@ pub(crate) async fn reset_steps(
     let slot = slot::report(client).await?;
     slot.check_free()?;
     let stored = stored_identity(checkpoint);
-    let (name, earlier) = (&slot.name, Some(&stored.slot));
-    let is_named_in_state = earlier == Some(name) || checkpoint.is_some_and(|stored| stored.afresh);
+    let (name, earlier) = (&slot.name, &stored.slot);
+    let is_named_in_state = earlier == name || checkpoint.is_some_and(|stored| stored.afresh);
     if slot.exists()
         && !is_named_in_state
         && !plan(client, connector, None, false).await?.drops_slot
@@ -121,7 +120,7 @@ pub(crate) async fn reset_steps(
         return Err(Halt::new(HaltCode::SlotUnavailable, cause, remedy).into());
     }
     let drop = slot.exists().then(|| format!("drop slot {name}, with the changes that it holds"));
-    let keep = earlier.filter(|&earlier| earlier != name && !earlier.is_empty()).map(|earlier| {
+    let keep = (earlier != name && !earlier.is_empty()).then(|| {
         format!("keep the earlier slot {earlier}, if it exists; it holds log until you drop it")
     });
     Ok(drop.into_iter().chain(keep).collect())

@@ -2,10 +2,7 @@
 
 use crate::model::{Fault, Finding, Halt, HaltCode, Position, Subject};
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::target::START_AFRESH;
-use crate::source::postgres::conn::watermarks::parse_position;
-use crate::source::postgres::conn::wire::Wire;
+use crate::source::postgres::conn::{Client, QueryResult, START_AFRESH, Wire, parse_position, tls};
 
 #[derive(Default)]
 pub(crate) struct System {
@@ -84,11 +81,7 @@ pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
             "this standby sends no feedback, so a vacuum on the primary can invalidate the slot";
         findings.push(warn(detail, "hot_standby_feedback = on"));
     }
-    findings.push(crate::source::postgres::conn::tls::finding(
-        &client.target.config.tls,
-        row.get(3),
-        row.get(4),
-    ));
+    findings.push(tls::finding(&client.target.config.tls, row.get(3), row.get(4)));
     Ok(findings)
 }
 
@@ -113,24 +106,23 @@ impl System {
         // slot then shows that what we delivered past the fork came from this history.
         let is_ours =
             |fork: Position| fork >= position || (stored.standby && acknowledged > Some(fork));
-        let cause = if self.id != stored.system {
+        let (id, timeline, earlier) = (&self.id, self.timeline, stored.timeline);
+        let cause = if *id != stored.system {
             format!(
-                "the server is cluster {}, and the stored state is of cluster {}",
-                self.id, stored.system
+                "the server is cluster {id}, and the stored state is of cluster {}",
+                stored.system
             )
-        } else if self.timeline < stored.timeline {
+        } else if timeline < earlier {
             format!(
-                "the server is on timeline {}, and the stored state is of the later timeline {}",
-                self.timeline, stored.timeline
+                "the server is on timeline {timeline}, and the stored state is of the later timeline {earlier}"
             )
-        } else if self.timeline != stored.timeline
-            && let fork = self.fork(wire, stored.timeline)?
+        } else if timeline != earlier
+            && let fork = self.fork(wire, earlier)?
             && !fork.is_some_and(is_ours)
         {
             let at = fork.map(|fork| format!(" at {fork},")).unwrap_or_default();
             format!(
-                "the server is on timeline {}, which left timeline {}{at} before the stored position {position}",
-                self.timeline, stored.timeline
+                "the server is on timeline {timeline}, which left timeline {earlier}{at} before the stored position {position}"
             )
         } else if self.head < position && !standby {
             format!("the server's log ends at {}, before the stored position {position}", self.head)
@@ -141,7 +133,7 @@ impl System {
             format!("point the connector at its own server; if that is gone, {START_AFRESH}");
         let halt = Halt::new(HaltCode::SourceChanged, cause, remedy);
         // An old primary may answer for a moment in which its successor does not.
-        let is_replaced = self.id == stored.system && self.timeline < stored.timeline;
+        let is_replaced = *id == stored.system && timeline < earlier;
         Err(if is_replaced { Fault::Retriable(halt) } else { halt.into() })
     }
 

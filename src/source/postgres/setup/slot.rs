@@ -7,11 +7,7 @@ use serde_json::json;
 
 use crate::model::{Expiry, Fault, Halt, HaltCode, LogUse, Position};
 use crate::source::LogReport;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::sql;
-use crate::source::postgres::conn::target::START_AFRESH;
-use crate::source::postgres::conn::watermarks::parse_position;
-use crate::source::postgres::conn::wire::Wire;
+use crate::source::postgres::conn::{Client, QueryResult, START_AFRESH, Wire, parse_position, sql};
 
 pub(crate) const FAILOVER_VERSION_MIN: i32 = 17_0000;
 
@@ -74,10 +70,6 @@ impl SlotReport {
         self.slot.as_ref()?.confirmed
     }
 
-    pub fn is_past(&self, position: Position) -> bool {
-        self.confirmed() > Some(position)
-    }
-
     pub fn to_log_report(&self) -> LogReport {
         let (name, exists) = (&self.name, self.exists());
         let log_use = self.slot.as_ref().map(|slot| slot.log_use(self.head)).unwrap_or_default();
@@ -136,20 +128,18 @@ pub(crate) async fn find(client: &mut Client) -> QueryResult<Option<Slot>> {
     }
     let flag = |column: usize| row.get::<_, Option<bool>>(column).unwrap_or_default();
     let seconds = |column: usize| u64::try_from(row.get::<_, Option<i64>>(column)?).ok();
-    let idle_seconds = seconds(10).unwrap_or(0);
+    let text = |column: usize| row.get::<_, Option<&str>>(column);
     Ok(Some(Slot {
-        confirmed: row.get::<_, Option<&str>>(1).map(parse_position).transpose()?,
+        confirmed: text(1).map(parse_position).transpose()?,
         is_lost: flag(2),
-        holder: row
-            .get::<_, Option<i32>>(3)
-            .map(|pid| (pid, row.get::<_, Option<String>>(4).unwrap_or_default())),
-        restart: row.get::<_, Option<&str>>(5).map(parse_position).transpose()?,
+        holder: row.get::<_, Option<i32>>(3).map(|pid| (pid, text(4).unwrap_or("").to_owned())),
+        restart: text(5).map(parse_position).transpose()?,
         room_bytes: row.get(6),
         is_for_failover: flag(7),
         is_copy: flag(8),
         expiry: seconds(9).map(|limit_seconds| Expiry {
             limit_seconds,
-            used_seconds: Some(idle_seconds),
+            used_seconds: Some(seconds(10).unwrap_or(0)),
             name: ["the slot has been idle for", "idle_replication_slot_timeout", "the slot"],
         }),
     }))
@@ -185,12 +175,10 @@ pub(super) async fn check_room(client: &mut Client) -> QueryResult<()> {
     if client.value(room, &[]).await? {
         return Ok(());
     }
-    Err(Fault::Retriable(Halt::new(
-        HaltCode::SlotUnavailable,
-        format!("{} has no free replication slot", client.target),
-        "drop a slot that is not in use, or raise max_replication_slots and restart the server",
-    ))
-    .into())
+    let cause = format!("{} has no free replication slot", client.target);
+    let remedy =
+        "drop a slot that is not in use, or raise max_replication_slots and restart the server";
+    Err(Fault::Retriable(Halt::new(HaltCode::SlotUnavailable, cause, remedy)).into())
 }
 
 /// Creates the slot. Every transaction before the position that it gives is visible to queries.
@@ -249,14 +237,13 @@ pub(crate) async fn replace(client: &mut Client, head: Position) -> QueryResult<
     Err(unavailable(format!("slot {name} has moved on since this instance connected")).into())
 }
 
-/// Drops the slot, unless a stranger is reading from it, and says whether it was there.
-pub(super) async fn discard(client: &mut Client) -> QueryResult<bool> {
-    if claim(client).await?.is_none() {
-        return Ok(false);
+/// Drops the slot if it exists. Fails if something else is reading from it.
+pub(crate) async fn discard(client: &mut Client) -> QueryResult<()> {
+    if claim(client).await?.is_some() {
+        let name = client.target.config.slot.clone();
+        client.rows("SELECT pg_catalog.pg_drop_replication_slot($1::text::name)", &[&name]).await?;
     }
-    let name = client.target.config.slot.clone();
-    client.rows("SELECT pg_catalog.pg_drop_replication_slot($1::text::name)", &[&name]).await?;
-    Ok(true)
+    Ok(())
 }
 
 /// Makes sure that the slot still has everything from `position` on. Asked for less than it has,
@@ -266,21 +253,15 @@ pub(crate) fn check_covers(
     name: &str,
     position: Position,
 ) -> Result<(), Halt> {
+    let stored = format!("the stored position is {position}");
     let (code, cause) = match slot {
-        None => (
-            HaltCode::SlotMissing,
-            format!("slot {name} is gone, and the stored position is {position}"),
-        ),
-        Some(Slot { is_lost: true, .. }) => (
-            HaltCode::SlotLost,
-            format!(
-                "the server has invalidated slot {name}, and the stored position is {position}"
-            ),
-        ),
+        None => (HaltCode::SlotMissing, format!("slot {name} is gone, and {stored}")),
+        Some(Slot { is_lost: true, .. }) => {
+            (HaltCode::SlotLost, format!("the server has invalidated slot {name}, and {stored}"))
+        }
         Some(Slot { confirmed: Some(confirmed), .. }) if *confirmed <= position => return Ok(()),
         Some(Slot { confirmed, .. }) => {
-            let confirmed =
-                confirmed.map_or("a new position".to_owned(), |confirmed| confirmed.to_string());
+            let confirmed = confirmed.map_or("a new position".to_owned(), |it| it.to_string());
             let cause = format!(
                 "slot {name} is at {confirmed}, past the stored position {position}: it was recreated, or something else read from it"
             );
@@ -295,9 +276,6 @@ fn in_use(name: &str, pid: i32, holder: &str) -> Fault {
 }
 
 fn unavailable(cause: String) -> Fault {
-    Fault::Retriable(Halt::new(
-        HaltCode::SlotUnavailable,
-        cause,
-        "stop whatever uses it, or choose another slot.name",
-    ))
+    let remedy = "stop whatever uses it, or choose another slot.name";
+    Fault::Retriable(Halt::new(HaltCode::SlotUnavailable, cause, remedy))
 }

@@ -27,13 +27,8 @@ impl Offset {
     pub fn parse(offset: Option<&Value>) -> Result<Self, Halt> {
         let offset = require_streaming(offset)?;
         let position = |name: &str| offset[name].as_u64().map(Position::new);
-        let unknown = || {
-            Halt::new(
-                HaltCode::Takeover,
-                "the connector's offset has no lsn",
-                "check that it is Debezium's PostgreSQL connector",
-            )
-        };
+        let remedy = "check that it is Debezium's PostgreSQL connector";
+        let unknown = || Halt::new(HaltCode::Takeover, "the connector's offset has no lsn", remedy);
         Ok(Self {
             position: position("lsn").ok_or_else(unknown)?,
             last_commit: position("lsn_commit"),

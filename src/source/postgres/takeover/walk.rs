@@ -92,11 +92,8 @@ impl<'a> Walk<'a> {
             (StreamEvent::Message(message), Some(open))
                 if self.is_in_doubt(open, message.position) =>
             {
-                let control = ControlEvent::Message {
-                    message: &message,
-                    transaction: Some(&open),
-                    previous_commit,
-                };
+                let (message, transaction) = (&message, Some(&open));
+                let control = ControlEvent::Message { message, transaction, previous_commit };
                 self.encoder.encode_control(control, &mut records)?;
                 self.follow(open, message.position, &records)?
             }
@@ -116,11 +113,8 @@ impl<'a> Walk<'a> {
             (StreamEvent::Message(message), None) => {
                 let position = message.position;
                 if position > self.offset.frontier() {
-                    let control = ControlEvent::Message {
-                        message: &message,
-                        transaction: None,
-                        previous_commit,
-                    };
+                    let (message, transaction) = (&message, None);
+                    let control = ControlEvent::Message { message, transaction, previous_commit };
                     self.encoder.encode_control(control, &mut records)?;
                 }
                 let is_delivered =
@@ -205,16 +199,14 @@ impl<'a> Walk<'a> {
 
     pub fn finish(self) -> Result<ResumePoint, Halt> {
         if self.is_slot_ahead {
-            return Err(Halt::new(
-                HaltCode::SlotAhead,
-                format!(
-                    "the slot is past Debezium's offset {}, so changes may have been missed",
-                    self.offset.position
-                ),
-                format!(
-                    "{TRY_LATER}; if the slot was recreated, also run `rowferry verify --repair` afterwards"
-                ),
-            ));
+            let offset = self.offset.position;
+            let cause = format!(
+                "the slot is past Debezium's offset {offset}, so changes may have been missed"
+            );
+            let remedy = format!(
+                "{TRY_LATER}; if the slot was recreated, also run `rowferry verify --repair` afterwards"
+            );
+            return Err(Halt::new(HaltCode::SlotAhead, cause, remedy));
         }
         if self.has_missed && self.evidence.is_incomplete && !self.trusts_offset {
             return Err(Halt::new(

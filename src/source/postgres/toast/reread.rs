@@ -6,13 +6,8 @@ use std::time::Duration;
 
 use crate::model::{Change, Column, Fault, Key, Row, Transaction, Value};
 use crate::source::postgres::backfill::select::Select;
-use crate::source::postgres::catalog::access::Access;
-use crate::source::postgres::catalog::partitions::KEYS_PER_STATEMENT;
-use crate::source::postgres::catalog::published;
-use crate::source::postgres::conn::client::{Client, QueryResult};
-use crate::source::postgres::conn::copy::Copy;
-use crate::source::postgres::conn::target::Target;
-use crate::source::postgres::conn::watermarks::Watermarks;
+use crate::source::postgres::catalog::{Access, KEYS_PER_STATEMENT, published};
+use crate::source::postgres::conn::{Client, Copy, QueryResult, Target, Watermarks};
 
 /// The size that a run of completed rows, and a query's answer, is aimed at.
 pub(crate) const RUN_BYTES: usize = 2 << 20;
@@ -47,12 +42,8 @@ impl Rereader {
                     count = count.div_ceil(8);
                     continue;
                 }
-                // The table is locked, gone or not readable. The engine's read will wait, or say why.
-                Err(error)
-                    if error.answer.is_some() && !matches!(error.fault, Fault::Unreachable(_)) =>
-                {
-                    vec![None; count]
-                }
+                // The table is locked, gone or closed to us. The engine's read will wait, or say why.
+                Err(error) if error.is_refusal() => vec![None; count],
                 Err(error) => return Err(error.into()),
             };
             client.execute("ROLLBACK").await?;
@@ -92,13 +83,10 @@ impl Rereader {
         let Some(access) = access.under_lock(client, published.id).await? else { return unknown() };
         let count_max = if published.is_partitioned { KEYS_PER_STATEMENT } else { usize::MAX };
         let wanted = &wanted[..wanted.len().min(count_max)];
-        let new_rows = || {
-            wanted
-                .iter()
-                .filter_map(|wanted| Some((wanted.change.rows.new_row()?, wanted.transaction)))
-        };
+        let new_rows =
+            || wanted.iter().filter_map(|it| Some((it.change.rows.new_row()?, it.transaction)));
         let keys: Vec<_> = new_rows().map(|(new, _)| new.key(&table.key)).collect();
-        let select = Select::new(client, &published, None, &access.closed).await?;
+        let select = Select::new(client, &published, None, &access.unreadable).await?;
         let now = &published.table;
         let mut copy = Copy::start(client, &select.versions(&keys), now.columns.len() + 1).await?;
         let found = copy.read(if keys.len() == 1 { usize::MAX } else { 4 * RUN_BYTES }).await?;
@@ -107,13 +95,10 @@ impl Rereader {
         }
         let found: HashMap<_, _> =
             found.iter().map(|row| (row.key(&now.key).packed(), row)).collect();
-        let is_same =
-            |one: &Column, other: &Column| one.name == other.name && one.kind == other.kind;
-        let places: Vec<_> = table
-            .columns
-            .iter()
-            .map(|then| now.columns.iter().position(|column| is_same(column, then)))
-            .collect();
+        let place = |then: &Column| {
+            now.columns.iter().position(|it| it.name == then.name && it.kind == then.kind)
+        };
+        let places: Vec<_> = table.columns.iter().map(place).collect();
         let answer = |(key, (new, transaction)): (&Key, (&Row, Transaction))| {
             let values: Vec<_> = found.get(&key.packed())?.values().collect();
             let then =

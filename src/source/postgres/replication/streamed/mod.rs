@@ -19,7 +19,7 @@ use bytes::Bytes;
 use super::pgoutput::{self, Frame, InBlock, Message, StreamCommit, Streaming};
 use crate::config::ConnectorConfig;
 use crate::model::{Fault, Halt, HaltCode, Position, StreamFeature};
-use crate::source::postgres::conn::cursor::{Cursor, Malformed};
+use crate::source::postgres::conn::{Cursor, Malformed};
 use crate::source::spill::{RUN_BYTES, Spill, SpillArea};
 
 /// Each is a session or a prepared transaction on the server.
