@@ -98,11 +98,8 @@ fn check_start(
             };
             let harmless =
                 lacking.into_iter().filter(|it| blocking.iter().all(|b| b.detail != it.detail));
-            findings.0.extend(harmless.map(|it| Finding {
-                verdict: Verdict::Warn,
-                code: None,
-                ..it
-            }));
+            let as_warning = |it| Finding { verdict: Verdict::Warn, code: None, ..it };
+            findings.0.extend(harmless.map(as_warning));
             findings.0.extend(blocking);
         }
         return;

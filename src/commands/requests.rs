@@ -1,7 +1,7 @@
 //! Stores an operator's request for a pipeline, which may be running elsewhere or not at all.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::connections::{Connections, cluster};
@@ -9,6 +9,7 @@ use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest, check_size, table_selector};
 use crate::kafka::Cluster;
 use crate::model::{Checkpoint, Fault, Halt, HaltCode, Job, Reason, State, Stored, TableName};
+use crate::runtime::lock;
 
 const REQUESTS_PER_TABLE_MAX: usize = 16;
 const POLL: Duration = Duration::from_millis(100);
@@ -31,14 +32,8 @@ fn send(
     let cluster = cluster(config, kafka)?;
     let stored = cluster.read_state()?;
     let state = stored.state.as_ref().ok_or_else(|| never_started(config))?;
-    let busy = || {
-        state
-            .tables
-            .iter()
-            .filter(|(_, table)| !table.jobs.is_empty())
-            .map(|(name, _)| name.clone())
-            .collect()
-    };
+    let backfilling = state.tables.iter().filter(|(_, table)| !table.jobs.is_empty());
+    let busy = || backfilling.map(|(name, _)| name.clone()).collect();
     let (known, mut _turn) = (state.tables.keys().cloned().collect(), None);
     let (tables, request) = match request {
         Request::Backfill { tables, filter } => {
@@ -48,7 +43,7 @@ fn send(
             filter.iter().try_for_each(|filter| check_filter(config, &tables, filter))?;
             // Or concurrent calls to a worker could all pass the limit on waiting backfills.
             static TURN: Mutex<()> = Mutex::new(());
-            _turn = Some(TURN.lock().unwrap_or_else(PoisonError::into_inner));
+            _turn = Some(lock(&TURN));
             let checkpoint = stored.checkpoint.clone().unwrap_or_default();
             let expected = with_unread_requests(config, &cluster, state.clone(), &checkpoint)?;
             check_room(expected, &tables, filter.as_deref())?;
@@ -142,10 +137,8 @@ pub(crate) fn captured(
             let names = known.iter().map(TableName::to_string);
             let nearest = names.min_by_key(|name| strsim::levenshtein(name, text));
             let remedy = nearest.map_or(String::new(), |name| format!("; the nearest is {name}"));
-            return Err(refusal(
-                format!("no captured table matches {text}"),
-                &format!("give it as SCHEMA.TABLE{remedy}"),
-            ));
+            let cause = format!("no captured table matches {text}");
+            return Err(refusal(cause, &format!("give it as SCHEMA.TABLE{remedy}")));
         }
         tables.extend(selected);
     }
@@ -173,10 +166,8 @@ fn check_filter(config: &ConnectorConfig, tables: &[TableName], filter: &str) ->
     for table in tables {
         if let Some(objection) = source.filter_objection(table, filter)? {
             let cause = format!("the filter cannot be used on {table}: {objection}");
-            return Err(refusal(
-                cause,
-                "give one condition on the table's columns, as it would stand after WHERE",
-            ));
+            let remedy = "give one condition on the table's columns, as it would stand after WHERE";
+            return Err(refusal(cause, remedy));
         }
     }
     Ok(())

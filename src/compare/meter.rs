@@ -1,6 +1,8 @@
 //! The progress of a long command, for another thread to show.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use crate::runtime::lock;
 
 /// Clones share one [`Stage`].
 #[derive(Clone, Default)]
@@ -16,15 +18,15 @@ pub(crate) struct Stage {
 
 impl Meter {
     pub fn stage(&self) -> Stage {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.0).clone()
     }
 
     pub(crate) fn begin(&self, name: impl Into<String>, total: u64) {
         let stage = Stage { name: name.into(), done: 0, total };
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = stage;
+        *lock(&self.0) = stage;
     }
 
     pub(crate) fn advance(&self, count: usize) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).done += count as u64;
+        lock(&self.0).done += count as u64;
     }
 }

@@ -71,16 +71,8 @@ impl<'a> Comparison<'a> {
     ) -> Result<Self, Fault> {
         let client = TopicClient::new(kafka, &config.producer_overrides, stop)?;
         let (keys, values) = (Decoder::of(&config.records.key), Decoder::of(&config.records.value));
-        Ok(Self {
-            config,
-            source,
-            meter,
-            stop,
-            client,
-            encoder: SampleEncoder::new(config),
-            keys,
-            values,
-        })
+        let encoder = SampleEncoder::new(config);
+        Ok(Self { config, source, meter, stop, client, encoder, keys, values })
     }
 
     /// Groups tables by topic, and learns what their records look like.
@@ -137,9 +129,8 @@ impl<'a> Comparison<'a> {
                 let settled = settled.get(&layout.topic);
                 let foreign = self.read_topic(index, layout, extent, settled, &mut buckets)?;
                 if foreign > 0 {
-                    report
-                        .notes
-                        .push(format!("{foreign} records of other connectors are left out"));
+                    let note = format!("{foreign} records of other connectors are left out");
+                    report.notes.push(note);
                 }
                 if extent.values().any(|span| span.start > 0) {
                     report.notes.push("retention has removed its oldest records".to_owned());
@@ -180,10 +171,9 @@ impl<'a> Comparison<'a> {
         match (&difference.row, difference.key) {
             (Some((table, key)), _) => Ok((table.name.clone(), key.clone())),
             (None, Some(key)) => {
-                crate::compare::keys::recover(&mut self.encoder, difference.layout, &self.keys, key)
-                    .ok_or(
-                        "an extra key cannot be traced to one table's key, so it was not deleted",
-                    )
+                keys::recover(&mut self.encoder, difference.layout, &self.keys, key).ok_or(
+                    "an extra key cannot be traced to one table's key, so it was not deleted",
+                )
             }
             (None, None) => Err("rows that have no key cannot be repaired"),
         }

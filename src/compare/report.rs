@@ -53,21 +53,9 @@ impl Outcome {
 
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Compared(Counts {
-                missing: 0,
-                stale: 0,
-                extra: 0,
-                split: 0,
-                sharing_keys,
-                ..
-            }) => {
-                if *sharing_keys == 0 {
-                    "equal"
-                } else {
-                    "undecided"
-                }
-            }
-            Self::Compared(_) => "different",
+            Self::Compared(it) if it.missing + it.stale + it.extra + it.split > 0 => "different",
+            Self::Compared(it) if it.sharing_keys > 0 => "undecided",
+            Self::Compared(_) => "equal",
             Self::Skipped { .. } => "skipped",
             Self::Postponed { .. } => "postponed",
         }

@@ -1,6 +1,6 @@
 //! Reads tables through the backfill's reader and the real encoder, and stores each row's digest.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
@@ -16,7 +16,7 @@ use crate::model::{
     Blocker, Chunk, ChunkRows, EventKind, Fault, Halt, Key, KeyRange, ReadId, ReadOutcome,
     ReadRequest, Row, Scope, SnapshotMark, Table, TableName,
 };
-use crate::runtime::StopHandle;
+use crate::runtime::{StopHandle, lock};
 use crate::source::Source;
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
@@ -85,9 +85,8 @@ impl Comparison<'_> {
             let Self { config, source, stop, meter, .. } = self;
             let (table, buckets) = (&own.table, Mutex::new(&mut *buckets));
             let (source, indexes) = (&**source, (topic, index));
-            match (Scan { config, source, stop, meter, layout, table, indexes, pass, buckets })
-                .run()
-            {
+            let scan = Scan { config, source, stop, meter, layout, table, indexes, pass, buckets };
+            match scan.run() {
                 Ok(()) => {}
                 Err(Interruption::Because(reason)) => return Ok(Some(format!("{name} {reason}"))),
                 Err(Interruption::Denied(Blocker { cause, remedy })) => {
@@ -103,18 +102,15 @@ impl Comparison<'_> {
 impl Scan<'_> {
     fn run(&self) -> Result<(), Interruption> {
         let ranges_max = self.config.backfill.readers;
+        let note = |outcome| self.note(&mut SampleEncoder::new(self.config), outcome).map(drop);
         let plan = match self.read(Scope::Plan { ranges_max, await_writers: false })? {
             ReadOutcome::Planned(plan) => plan,
-            ReadOutcome::Keyless => {
-                return self
-                    .note(&mut SampleEncoder::new(self.config), self.read(Scope::Whole)?)
-                    .map(drop);
-            }
-            other => return self.note(&mut SampleEncoder::new(self.config), other).map(drop),
+            ReadOutcome::Keyless => return note(self.read(Scope::Whole)?),
+            other => return note(other),
         };
         let (key_shape, readers) = (&plan.key_shape, plan.ranges.len().min(ranges_max));
         let ranges = Mutex::new(plan.ranges.iter().cloned());
-        let next = || ranges.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || lock(&ranges).next();
         let read_ranges = || {
             let mut encoder = SampleEncoder::new(self.config);
             iter::from_fn(next)
@@ -194,10 +190,8 @@ impl Scan<'_> {
         for row in rows {
             let row = row?;
             (count, bytes) = (count + 1, bytes + row.size_bytes());
-            encoder.encode(
-                self.table,
-                EventKind::Read { row: &row, mark: SnapshotMark::Incremental },
-            )?;
+            let read = EventKind::Read { row: &row, mark: SnapshotMark::Incremental };
+            encoder.encode(self.table, read)?;
             let SampleEncoder { records, decoder, .. } = encoder;
             let Some(record) = records.iter().next() else { continue };
             if **record.topic != *self.layout.topic {
@@ -206,15 +200,8 @@ impl Scan<'_> {
             let key = decoder.open(record.key).map_err(unreadable)?;
             let value = decoder.open(record.value).map_err(unreadable)?;
             if digester.read_new(decoder, value).map_err(unreadable)? {
-                let buckets = &mut self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
-                entries.row(
-                    buckets,
-                    self.pass,
-                    self.indexes,
-                    key,
-                    digester.digest(),
-                    (&table, &row),
-                )?;
+                let (buckets, digest) = (&mut lock(&self.buckets), digester.digest());
+                entries.row(buckets, self.pass, self.indexes, key, digest, (&table, &row))?;
             }
         }
         self.meter.advance(count);

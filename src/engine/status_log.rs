@@ -35,9 +35,8 @@ impl StatusLog {
 
     pub fn drift(&mut self, table: &TableName, cause: impl Into<String>) {
         let cause = cause.into();
-        self.status
-            .drift
-            .insert(table.clone(), Drift { cause: cause.clone(), position: self.position });
+        let drift = Drift { cause: cause.clone(), position: self.position };
+        self.status.drift.insert(table.clone(), drift);
         self.changed = true;
         self.report(Report::Drift { table: table.clone(), cause });
     }

@@ -4,14 +4,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::config::{ConnectorConfig, KafkaConfig, SchemaChangePolicy};
+use super::Pipeline;
+use crate::config::{ConnectorConfig, SchemaChangePolicy};
 use crate::engine::{self, Protection};
 use crate::format::{Encoder, OfflineSchemas};
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{
     ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table, Verdict,
 };
-use crate::runtime::{StopHandle, in_current_span, query_runtime};
+use crate::runtime::{in_current_span, query_runtime, spawn};
 use crate::source::{self, Source, database};
 
 #[derive(Default)]
@@ -43,12 +44,9 @@ impl Findings {
 }
 
 /// Logs the advice from a thread of its own, as it takes several requests for each table.
-pub(crate) fn log_in_background(
-    config: Arc<ConnectorConfig>,
-    kafka: KafkaConfig,
-    stored: StoredState,
-    stop: StopHandle,
-) -> Result<(), Halt> {
+pub(super) fn log_in_background(pipeline: &Pipeline, stored: StoredState) -> Result<(), Halt> {
+    let (config, kafka, stop) =
+        (pipeline.config.clone(), pipeline.kafka.clone(), pipeline.stop.clone());
     // Its own, as the pipeline may end first.
     let runtime = query_runtime()?;
     let advise = move || {
@@ -70,11 +68,7 @@ pub(crate) fn log_in_background(
             }
         }
     };
-    std::thread::Builder::new()
-        .name("advice".to_owned())
-        .spawn(in_current_span(advise))
-        .map(drop)
-        .map_err(Halt::no_thread)
+    spawn("advice", in_current_span(advise)).map(drop).map_err(Halt::no_thread)
 }
 
 pub(crate) fn gather(
@@ -89,22 +83,14 @@ pub(crate) fn gather(
     if let Some(mut source) = source {
         let of_server = findings.step(Subject::Retention, source.server_findings());
         findings.0.extend(of_server.into_iter().flatten());
-        if let Some(capture_plan) = findings.step(Subject::Tables, source.capture_plan()) {
-            findings.0.extend(capture_plan.findings);
-            let tables = judge_protection(
-                config,
-                capture_plan.tables,
-                &capture_plan.listings,
-                stored,
-                findings,
-            );
+        if let Some(plan) = findings.step(Subject::Tables, source.capture_plan()) {
+            findings.0.extend(plan.findings);
+            let tables = judge_protection(config, plan.tables, &plan.listings, stored, findings);
             judge_columns(config, &tables, findings);
             let tables = judge_changes(config, &tables, stored, findings);
             judge_schemas(config, &tables, asks_registry, findings);
             let encoder = Encoder::new(config, database(config));
-            topics.extend(
-                tables.iter().map(|table| (encoder.topic(&table.name), table.key.is_empty())),
-            );
+            topics.extend(tables.iter().map(|it| (encoder.topic(&it.name), it.key.is_empty())));
         }
     }
     if let Some(cluster) = cluster {
@@ -234,18 +220,18 @@ fn judge_schemas(
     asks_registry: bool,
     findings: &mut Findings,
 ) {
-    let drafts = OfflineSchemas::default();
-    let mut encoder = Encoder::offline(config, database(config), &drafts);
+    let schemas = OfflineSchemas::default();
+    let mut encoder = Encoder::offline(config, database(config), &schemas);
     for table in tables {
         findings.step(Subject::Names, encoder.prepare(table));
     }
     findings.otherwise_pass(Subject::Names, "no two tables share a topic, or columns a field");
-    let drafts = drafts.after(0);
-    if !asks_registry || drafts.is_empty() {
+    let schemas = schemas.after(0);
+    if !asks_registry || schemas.is_empty() {
         return;
     }
-    for draft in &drafts {
-        match draft.dry_run(&config.records) {
+    for schema in &schemas {
+        match schema.dry_run(&config.records) {
             Ok(_) => {}
             Err(Fault::Halt(halt)) => findings.fail(Subject::Schemas, halt),
             Err(fault) => return findings.fail(Subject::Schemas, fault),

@@ -140,7 +140,8 @@ impl Pipeline {
     fn run_with_retries(&mut self) -> Result<(), Halt> {
         let runtime = query_runtime()?;
         // A worker asks for each connector's health by itself.
-        let _patrol = self.lease.is_none().then(|| self.monitor.poll_health()).transpose()?;
+        let _health_poller =
+            self.lease.is_none().then(|| self.monitor.poll_health()).transpose()?;
         let mut retry = self.config.retry.clone();
         let mut last_error_writer =
             LastErrorWriter::start(self.config.clone(), self.kafka.clone())?;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use super::lock;
 use crate::model::Fault;
 
 /// Stops a running pipeline from another thread. Clones share one request.
@@ -13,7 +14,7 @@ impl StopHandle {
     /// Asks the pipeline to commit the whole transactions that it has and return.
     pub fn stop(&self) {
         let (stopped, changed) = &*self.0;
-        *stopped.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        *lock(stopped) = true;
         changed.notify_all();
     }
 
@@ -24,7 +25,7 @@ impl StopHandle {
     /// Waits for `duration`, unless a stop is requested first.
     pub(crate) fn sleep(&self, duration: Duration) -> Result<(), Fault> {
         let (stopped, changed) = &*self.0;
-        let stopped = stopped.lock().unwrap_or_else(PoisonError::into_inner);
+        let stopped = lock(stopped);
         let waited = changed.wait_timeout_while(stopped, duration, |stopped| !*stopped);
         let (stopped, _) = waited.unwrap_or_else(PoisonError::into_inner);
         if *stopped { Err(Fault::Stopped) } else { Ok(()) }

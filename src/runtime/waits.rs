@@ -4,8 +4,10 @@
 //! layers beneath the pipeline, and is shared with commands that nobody watches.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use super::lock;
 
 thread_local! {
     static CURRENT: RefCell<Option<Waits>> = const { RefCell::new(None) };
@@ -33,7 +35,7 @@ impl Waits {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Wait>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -15,7 +15,6 @@ pub(crate) struct SourceIdentity {
     pub own_slot: bool,
     /// Whether we created the publication for a slot that was there already. Such a slot's earlier
     /// changes cannot be decoded.
-    #[serde(default)]
     pub slot_predates_publication: bool,
     /// The publications that are older than the position, and so can be decoded from it.
     pub publications: Vec<String>,

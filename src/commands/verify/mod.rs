@@ -26,6 +26,7 @@ const WAIT_DEFAULT: Duration = Duration::from_secs(30);
 const SPLIT_REMEDY: &str = "a repair cannot join split keys: delete the topic, accept that as the \
     connector's halt then says, and run `rowferry backfill`";
 
+#[derive(Default)]
 pub(crate) struct Verify {
     /// Names or patterns; with none, every captured table.
     pub tables: Vec<String>,
@@ -48,15 +49,7 @@ pub(crate) fn repair_all(
 ) -> Result<Summary, Halt> {
     let pipeline = RemotePipeline::connect(config, kafka, stop, WAIT_DEFAULT);
     pipeline.and_then(|pipeline| pipeline.await_backfills()).map_err(Fault::into_halt)?;
-    let (tables, wait) = (Vec::new(), WAIT_DEFAULT);
-    let verify = Verify {
-        tables,
-        shows_keys: false,
-        as_json: false,
-        repairs: true,
-        is_sole_writer: false,
-        wait,
-    };
+    let verify = Verify { repairs: true, wait: WAIT_DEFAULT, ..Verify::default() };
     verify.run(config, kafka, stop, &Meter::default(), io::sink())
 }
 
@@ -118,10 +111,9 @@ impl Verify {
         layouts.retain(|layout| repairs.sent.contains_key(&layout.topic));
         if !layouts.is_empty() {
             for again in comparison.compare(pipeline, &layouts, |_, _| Ok(()))?.0 {
-                let report = reports.iter_mut().find(|report| report.topic == again.topic);
-                report
-                    .into_iter()
-                    .for_each(|report| report.after_repair = Some(again.outcome.clone()));
+                if let Some(report) = reports.iter_mut().find(|it| it.topic == again.topic) {
+                    report.after_repair = Some(again.outcome);
+                }
             }
         }
         for report in &mut reports {

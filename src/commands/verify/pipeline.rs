@@ -44,12 +44,11 @@ impl<'a> RemotePipeline<'a> {
         let patient = Self { timeout: Duration::MAX, cluster: self.cluster.clone(), ..*self };
         let done = patient.wait("finish its backfills", progress, |stored| {
             let blocked = stored.status.blockers();
-            Ok(stored.state.as_ref().is_some_and(|state| {
-                state
-                    .tables
-                    .iter()
-                    .all(|(name, it)| it.jobs.is_empty() || blocked.contains_key(name))
-            }))
+            let Some(state) = &stored.state else { return Ok(false) };
+            Ok(state
+                .tables
+                .iter()
+                .all(|(name, it)| it.jobs.is_empty() || blocked.contains_key(name)))
         });
         done.map(drop)
     }

@@ -7,11 +7,12 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::{env, fs, io};
 
 use super::file::{FILE_BYTES_MAX, read_bounded, read_properties};
 use super::rewrite::ExactPattern;
+use crate::runtime::lock;
 
 /// Each value that this process has resolved, longest first. It is global because the log is.
 static RESOLVED: Mutex<Vec<Resolved>> = Mutex::new(Vec::new());
@@ -103,7 +104,7 @@ pub(crate) fn conceal_from_caller(text: &str) -> String {
 }
 
 fn conceal_some(text: &str, only_restricted: bool) -> Cow<'_, str> {
-    let all = RESOLVED.lock().unwrap_or_else(PoisonError::into_inner);
+    let all = lock(&RESOLVED);
     let is_there =
         |it: &&Resolved| (it.is_restricted || !only_restricted) && text.contains(&it.value);
     let resolved: Vec<_> = all.iter().filter(is_there).collect();
@@ -126,7 +127,7 @@ fn conceal_some(text: &str, only_restricted: bool) -> Cow<'_, str> {
 }
 
 fn remember(value: &str, reference: &str, is_restricted: bool) {
-    let mut resolved = RESOLVED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut resolved = lock(&RESOLVED);
     // It must not break a log line that is JSON.
     let reference = reference.replace(|c: char| matches!(c, '"' | '\\') || c.is_control(), "?");
     // These are in every log for other reasons, and hiding them there would give them away.

@@ -22,28 +22,14 @@ pub(crate) fn first_state(
         let job = (existing_rows && !discovered.skips_existing_rows)
             .then(|| Job::new(Reason::Initial, None, discovered.rows_estimate));
         let lineage = Some(discovered.lineage.clone());
-        (
-            discovered.name.clone(),
-            TableProgress { lineage, jobs: Vec::from_iter(job), ..Default::default() },
-        )
+        let progress = TableProgress { lineage, jobs: Vec::from_iter(job), ..Default::default() };
+        (discovered.name.clone(), progress)
     });
-    let state = State {
-        p0,
-        tables: tables.collect(),
-        newest_table: discovery.newest_table,
-        ..State::default()
-    };
-    let notice = (!state.is_done()).then(|| Notice {
-        reason: Reason::Initial,
-        step: NoticeStep::Started {
-            tables: state
-                .tables
-                .iter()
-                .filter(|(_, table)| table.has_work())
-                .map(|(name, _)| name.clone())
-                .collect(),
-        },
-    });
+    let (tables, newest_table) = (tables.collect(), discovery.newest_table);
+    let state = State { p0, tables, newest_table, ..State::default() };
+    let to_read = state.tables.iter().filter(|(_, table)| table.has_work());
+    let step = NoticeStep::Started { tables: to_read.map(|(name, _)| name.clone()).collect() };
+    let notice = (!state.is_done()).then_some(Notice { reason: Reason::Initial, step });
     (state, notice)
 }
 
@@ -88,12 +74,7 @@ impl Backfill {
         if partitions.is_empty() {
             return;
         }
-        if self
-            .state
-            .tables
-            .get(table)
-            .is_some_and(|progress| progress.jobs.iter().any(is_pending_full_read))
-        {
+        if self.state.tables.get(table).is_some_and(|it| it.jobs.iter().any(is_pending_full_read)) {
             return self.repair(table, status_log);
         }
         let job =
@@ -163,20 +144,16 @@ impl Backfill {
         for job in self.state.tables.values().flat_map(|table| &table.jobs) {
             if !reasons.contains(&&job.reason) {
                 reasons.push(&job.reason);
-                status_log.notice(
-                    &job.reason,
-                    if paused { NoticeStep::Paused } else { NoticeStep::Resumed },
-                );
+                let step = if paused { NoticeStep::Paused } else { NoticeStep::Resumed };
+                status_log.notice(&job.reason, step);
             }
         }
     }
 
     pub(super) fn finish_job(&mut self, table: &TableName, status_log: &mut StatusLog) {
         let Some(job) = self.take_job(table) else { return };
-        status_log.notice(
-            &job.reason,
-            NoticeStep::TableDone { table: table.clone(), rows: job.rows_sent },
-        );
+        let step = NoticeStep::TableDone { table: table.clone(), rows: job.rows_sent };
+        status_log.notice(&job.reason, step);
         if self.tables_with(&job.reason).next().is_none() {
             status_log.notice(&job.reason, NoticeStep::Completed);
         }

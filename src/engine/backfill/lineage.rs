@@ -63,10 +63,8 @@ impl Backfill {
                 self.admit(&name);
             }
             if is_new && schemas.knows(&name) {
-                status_log.drift(
-                    &name,
-                    "it was not captured for a time, so its topic may keep deleted rows",
-                );
+                let cause = "it was not captured for a time, so its topic may keep deleted rows";
+                status_log.drift(&name, cause);
             }
             let wants_existing_rows = self.settings.existing_rows && !skips_existing_rows;
             // Ids wrap around, so they decide only what appeared while we were down.
@@ -103,13 +101,8 @@ impl Backfill {
                     find(old, now).is_none_or(|then| then.attachment != now.attachment)
                 })
             };
-            let attached = lineage
-                .partitions
-                .iter()
-                .filter(is_attached)
-                .map(|partition| partition.id)
-                .collect();
-            self.read_partitions(&name, attached, status_log);
+            let attached = lineage.partitions.iter().filter(is_attached).map(|it| it.id);
+            self.read_partitions(&name, attached.collect(), status_log);
         }
         self.add_jobs(added, status_log);
         self.add_jobs(returned, status_log);
@@ -142,9 +135,8 @@ impl Backfill {
         if self.state.tables.get(name).is_some_and(has_id) {
             return;
         }
-        if let Some(known) =
-            self.state.tables.iter().find(|(_, table)| has_id(table)).map(|(name, _)| name.clone())
-        {
+        let known = self.state.tables.iter().find(|(_, table)| has_id(table));
+        if let Some(known) = known.map(|(name, _)| name.clone()) {
             status_log.drift(&known, format!("it was written to under the name {name}"));
             self.hold_back();
             self.repair(&known, status_log);

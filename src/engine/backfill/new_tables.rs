@@ -108,11 +108,7 @@ impl Backfill {
             self.changed |= progress.repairs.remove(&old.row.key(&table.key));
         }
         let ChangedRows::Insert { new } = &change.rows else {
-            return self
-                .write_counts
-                .get_mut(name)
-                .into_iter()
-                .for_each(|counts| counts.streamed += 1);
+            return self.write_counts.get_mut(name).into_iter().for_each(|it| it.streamed += 1);
         };
         if !self.has_new_inserts || !emitted || table.key.is_empty() {
             return;

@@ -31,10 +31,8 @@ impl Backfill {
             && self.windows.len() - denied < self.settings.readers * WINDOWS_PER_READER_MAX
         {
             let Some((_, table)) = self.queue.first() else { return };
-            let working = self
-                .windows
-                .iter()
-                .filter(|(name, window)| window.delayed_until <= now && self.job(name).is_some());
+            let awake = self.windows.iter().filter(|(_, window)| window.delayed_until <= now);
+            let working = awake.filter(|(name, _)| self.job(name).is_some());
             if self.job(table).is_some() && working.count() >= self.settings.readers {
                 return;
             }
@@ -113,17 +111,13 @@ impl Backfill {
         let has_keys = |name| {
             self.state.tables.get(name).is_some_and(|table| table.keys_to_read().next().is_some())
         };
-        let wanting = lanes.filter(|(name, _, lane)| {
-            lane.reading.is_none()
-                && if lane.is_reread() {
-                    lane.waiting.is_empty() && has_keys(*name)
-                } else {
-                    !lane.exhausted
-                }
+        let wanting = lanes.filter(|(name, _, lane)| match lane.is_reread() {
+            _ if lane.reading.is_some() => false,
+            true => lane.waiting.is_empty() && has_keys(*name),
+            false => !lane.exhausted,
         });
-        wanting
-            .min_by_key(|(_, _, lane)| lane.last_turn)
-            .map(|(name, index, _)| (name.clone(), index))
+        let (name, index, _) = wanting.min_by_key(|(_, _, lane)| lane.last_turn)?;
+        Some((name.clone(), index))
     }
 
     /// When the next delayed or throttled read may start.

@@ -1,5 +1,7 @@
 //! Tracks the stream's changes to tables that are being backfilled.
 
+use std::collections::BTreeSet;
+
 use super::Backfill;
 use super::visibility::Visibility;
 use crate::engine::guard::Guard;
@@ -21,10 +23,8 @@ impl Backfill {
         }
         let withholds = key.is_empty() && self.is_in_first_load(name);
         if withholds && self.event_tables.contains(name) {
-            status_log.drift_again(
-                name,
-                "it has no key, so its backfill misses events whose rows are gone",
-            );
+            let cause = "it has no key, so its backfill misses events whose rows are gone";
+            status_log.drift_again(name, cause);
         }
         withholds
     }
@@ -73,10 +73,8 @@ impl Backfill {
         let (Some(progress), Some(old)) = (self.state.tables.get(table), rows.old_row()) else {
             return false;
         };
-        !progress.jobs.is_empty()
-            || [&progress.reread, &progress.repairs]
-                .iter()
-                .any(|set| set.contains(&old.row.key(key)))
+        let is_in = |keys: &BTreeSet<Key>| keys.contains(&old.row.key(key));
+        !progress.jobs.is_empty() || is_in(&progress.reread) || is_in(&progress.repairs)
     }
 
     pub(super) fn reread(

@@ -19,22 +19,16 @@ pub(crate) fn evolve(
     rules: &dyn TypeRules,
     is_shown: impl Fn(&str) -> bool,
 ) -> Evolution {
-    let mut evolution = Evolution {
-        table: observed.clone(),
-        harmless: vec![],
-        destructive: vec![],
-        filled: vec![],
-    };
+    let (harmless, destructive, filled) = Default::default();
+    let mut evolution = Evolution { table: observed.clone(), harmless, destructive, filled };
     let (old_key, new_key) = (accepted.key_names(), observed.key_names());
     if old_key != new_key {
         let (old_key, new_key) = (old_key.join(", "), new_key.join(", "));
         evolution.destructive.push(format!("its key changed from ({old_key}) to ({new_key})"));
     }
     // The log tells no rename from a drop and an addition, and a new name could show a hidden column.
-    let shows_more = observed
-        .columns
-        .iter()
-        .any(|new| accepted.column(&new.name).is_none() && is_shown(&new.name));
+    let is_new = |column: &&Column| accepted.column(&column.name).is_none();
+    let shows_more = observed.columns.iter().filter(is_new).any(|new| is_shown(&new.name));
     for dropped in accepted.columns.iter().filter(|old| observed.column(&old.name).is_none()) {
         let change = format!("column {} was dropped or renamed", dropped.name);
         match shows_more || is_shown(&dropped.name) {

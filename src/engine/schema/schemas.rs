@@ -48,10 +48,8 @@ impl Schemas {
     ) -> Self {
         // A checkpoint that is kept outside Kafka can be behind the schemas.
         let tables = stored.into_iter().filter(|stored| stored.as_of <= frontier).map(|stored| {
-            (
-                stored.table.name.clone(),
-                TableSchema { accepted: Arc::new(stored.table), observed: None },
-            )
+            let accepted = Arc::new(stored.table);
+            (accepted.name.clone(), TableSchema { accepted, observed: None })
         });
         Self {
             protection,
@@ -68,7 +66,7 @@ impl Schemas {
     /// Any change to the protection may affect any table, so every schema is judged again.
     pub fn protection(&mut self) -> &mut Protection {
         if self.protects_any() {
-            self.tables.values_mut().for_each(|shape| shape.observed = None);
+            self.tables.values_mut().for_each(|schema| schema.observed = None);
         }
         &mut self.protection
     }
@@ -106,12 +104,12 @@ impl Schemas {
     }
 
     pub fn accepted(&self, table: &TableName) -> Option<&Arc<Table>> {
-        self.tables.get(table).map(|shape| &shape.accepted)
+        self.tables.get(table).map(|schema| &schema.accepted)
     }
 
     pub fn differs(&self, observed: &Table) -> bool {
-        let shape = self.tables.get(&observed.name);
-        shape.is_some_and(|shape| !is_same_layout(&shape.accepted, observed))
+        let schema = self.tables.get(&observed.name);
+        schema.is_some_and(|schema| !is_same_layout(&schema.accepted, observed))
     }
 
     /// Compares the schema that rows have arrived in with the accepted one, and gives the one to
@@ -122,24 +120,24 @@ impl Schemas {
         status_log: &mut StatusLog,
     ) -> Result<Resolved, Halt> {
         let name = &observed.name;
-        let shape = self.tables.get_mut(name);
-        if let Some(TableSchema { accepted, observed: Some(last) }) = &shape
+        let schema = self.tables.get_mut(name);
+        if let Some(TableSchema { accepted, observed: Some(last) }) = &schema
             && Arc::ptr_eq(last, observed)
         {
             return Ok(Resolved { table: accepted.clone(), is_new: false });
         }
         let protected = self.protection.apply(observed)?;
-        report_inherited(shape.as_ref().map(|shape| &*shape.accepted), &protected, status_log);
-        let Some(shape) = shape else {
-            let shape =
+        report_inherited(schema.as_ref().map(|schema| &*schema.accepted), &protected, status_log);
+        let Some(schema) = schema else {
+            let schema =
                 TableSchema { accepted: protected.clone(), observed: Some(observed.clone()) };
-            self.tables.insert(name.clone(), shape);
+            self.tables.insert(name.clone(), schema);
             self.open.insert(name.clone());
             self.protection.note_sent(name);
             return Ok(Resolved { table: protected, is_new: true });
         };
         let rules = self.protection.rules();
-        let evolution = evolve(&shape.accepted, &protected, self.type_rules, |it| {
+        let evolution = evolve(&schema.accepted, &protected, self.type_rules, |it| {
             rules.includes_name(name, it)
         });
         if !evolution.destructive.is_empty() {
@@ -157,13 +155,13 @@ impl Schemas {
         for description in evolution.harmless {
             status_log.report(Report::SchemaChanged { table: name.clone(), description });
         }
-        let is_new = !is_same_layout(&shape.accepted, observed);
-        if evolution.table != *shape.accepted {
-            shape.accepted = Arc::new(evolution.table);
+        let is_new = !is_same_layout(&schema.accepted, observed);
+        if evolution.table != *schema.accepted {
+            schema.accepted = Arc::new(evolution.table);
             self.open.insert(name.clone());
         }
-        shape.observed = Some(observed.clone());
-        Ok(Resolved { table: shape.accepted.clone(), is_new })
+        schema.observed = Some(observed.clone());
+        Ok(Resolved { table: schema.accepted.clone(), is_new })
     }
 
     /// Makes optional each column that `row` has a null in. The catalog says what is required
@@ -171,8 +169,8 @@ impl Schemas {
     pub fn admit_nulls(&mut self, table: &mut Arc<Table>, row: &Row) {
         let Some(widened) = table.admitting(row, self.nulls_zero_dates) else { return };
         *table = Arc::new(widened);
-        if let Some(shape) = self.tables.get_mut(&table.name) {
-            shape.accepted = table.clone();
+        if let Some(schema) = self.tables.get_mut(&table.name) {
+            schema.accepted = table.clone();
             self.open.insert(table.name.clone());
         }
     }
@@ -182,8 +180,8 @@ impl Schemas {
             self.sealed_histories.insert(history.table.clone(), history);
         }
         for name in mem::take(&mut self.open) {
-            if let Some(shape) = self.tables.get(&name) {
-                self.sealed.insert(name, shape.accepted.clone());
+            if let Some(schema) = self.tables.get(&name) {
+                self.sealed.insert(name, schema.accepted.clone());
             }
         }
     }

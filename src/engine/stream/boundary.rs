@@ -2,13 +2,14 @@
 //! chunks.
 
 use std::mem;
+use std::sync::Arc;
 
 use crate::engine::backfill::Ready;
 use crate::engine::schedule::Recurring;
 use crate::engine::{Engine, Input, Output, Request};
 use crate::model::{
     ChangedRows, ControlEvent, DiscoveredTable, Discovery, Event, EventKind, Fault, Halt, OldRow,
-    ReadOutcome, ReadReply, Signal, SignalAction, TableName, TableProgress,
+    ReadOutcome, ReadReply, Signal, SignalAction, Table, TableName, TableProgress,
 };
 
 /// The transaction id of a repair's delete. No real transaction has it.
@@ -126,48 +127,23 @@ impl Engine {
         self.follow_rename(ready.table_id, &ready.table.name);
         if let Some(blocker) = self.schemas.hold(&ready.table) {
             self.skip_unreadable((ready.table.name.clone(), blocker))?;
-            self.backfill.discard(
-                &ready.table.name,
-                "an exclusion",
-                &self.visibility,
-                &mut self.status_log,
-            );
+            self.discard(&ready.table.name, "an exclusion");
             return self.seal(out);
         }
         let mut table = self.resolve(&ready.table)?;
-        let (position, previous_commit) = (self.assembler.frontier(), self.assembler.last_commit());
         for key in mem::take(&mut ready.gone) {
             let old = OldRow { row: table.key_row(&key), whole: false };
             let rows = ChangedRows::Delete { old };
             self.checkpoints.saw_change(ready.read_at_micros);
-            let emitted = self.emit(
-                &Event {
-                    table: &table,
-                    kind: EventKind::Change { xid: NO_TRANSACTION, rows: &rows },
-                    position,
-                    previous_commit,
-                    source_time_micros: ready.read_at_micros,
-                    file_place: None,
-                },
-                out,
-            )?;
-            if emitted {
+            let kind = EventKind::Change { xid: NO_TRANSACTION, rows: &rows };
+            if self.emit(&self.event_at_frontier(&table, kind, ready.read_at_micros), out)? {
                 self.batch.add_record(rows.size_bytes());
             }
         }
         while let Some((row, mark)) = ready.next_row()? {
             self.schemas.admit_nulls(&mut table, &row);
-            self.emit(
-                &Event {
-                    table: &table,
-                    kind: EventKind::Read { row: &row, mark },
-                    position,
-                    previous_commit,
-                    source_time_micros: ready.read_at_micros,
-                    file_place: None,
-                },
-                out,
-            )?;
+            let kind = EventKind::Read { row: &row, mark };
+            self.emit(&self.event_at_frontier(&table, kind, ready.read_at_micros), out)?;
             self.batch.add_record(row.size_bytes());
             if ready.is_spilled() && self.batch.must_release() {
                 if ready.is_oversized() {
@@ -182,5 +158,21 @@ impl Engine {
         }
         self.backfill.applied(ready, &self.visibility, &mut self.status_log);
         self.seal(out)
+    }
+
+    /// An event that comes from a read, and not from the log.
+    #[inline]
+    fn event_at_frontier<'a>(
+        &self,
+        table: &'a Arc<Table>,
+        kind: EventKind<'a>,
+        source_time_micros: i64,
+    ) -> Event<'a> {
+        let (position, previous_commit) = (self.assembler.frontier(), self.assembler.last_commit());
+        Event { table, kind, position, previous_commit, source_time_micros, file_place: None }
+    }
+
+    pub(super) fn discard(&mut self, table: &TableName, cause: &'static str) {
+        self.backfill.discard(table, cause, &self.visibility, &mut self.status_log);
     }
 }

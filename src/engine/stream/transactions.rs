@@ -25,82 +25,6 @@ impl Engine {
                     self.emit_control(ControlEvent::Begin(&transaction), 0, out)?;
                 }
             }
-            StreamEvent::Change(change) => {
-                if let Some(transaction) = self.assembler.current()? {
-                    self.apply_change(&transaction, &change, out)?;
-                }
-            }
-            StreamEvent::Truncate { table, position, shape, file_place } => {
-                if let Some(transaction) = &self.assembler.current()? {
-                    self.visibility.delivered(transaction.id);
-                    let is_delivered =
-                        self.splits.count(transaction, &table, position, file_place.as_ref())?;
-                    if let Some(shape) = shape.filter(|it| self.schemas.hold(it).is_none()) {
-                        // Such a log has no columns for a truncate, so the schema that came with it
-                        // may be stale.
-                        let accepted =
-                            self.schemas.accepted(&table).filter(|_| file_place.is_some());
-                        let shape = accepted.cloned().unwrap_or(shape);
-                        let (table, previous_commit) =
-                            (&self.resolve(&shape)?, self.assembler.last_commit());
-                        let file_place = file_place.as_ref();
-                        self.emit_step(
-                            ControlEvent::Truncate {
-                                table,
-                                transaction,
-                                position,
-                                previous_commit,
-                                file_place,
-                            },
-                            0,
-                            is_delivered,
-                            out,
-                        )?;
-                    }
-                    self.status_log
-                        .drift(&table, "it was truncated, and its topic keeps the old rows");
-                    self.backfill.discard(
-                        &table,
-                        "a truncate",
-                        &self.visibility,
-                        &mut self.status_log,
-                    );
-                }
-            }
-            StreamEvent::Unlogged(unlogged) => {
-                if let Some(transaction) = self.assembler.current()? {
-                    self.visibility.delivered(transaction.id);
-                    self.apply_unlogged(&unlogged)?;
-                }
-            }
-            StreamEvent::Named { table, name } => {
-                if let Some(transaction) = self.assembler.current()? {
-                    self.visibility.delivered(transaction.id);
-                    self.follow_rename(table, &name);
-                    self.backfill.written_as(table, &name, &mut self.status_log);
-                }
-            }
-            StreamEvent::Moved(names) => {
-                if self.assembler.current()?.is_some() {
-                    self.schemas.protection().moved(&names.0, &names.1);
-                }
-            }
-            StreamEvent::Renamed(names) => {
-                if self.assembler.current()?.is_some() {
-                    self.schemas.protection().renamed(&names.0, &names.1);
-                }
-            }
-            StreamEvent::Denied(denial) => {
-                if let Some(transaction) = self.assembler.current()? {
-                    self.visibility.delivered(transaction.id);
-                    self.skip_unreadable(*denial)?;
-                }
-            }
-            StreamEvent::Signal(signal) => {
-                if self.assembler.current()?.is_some() {
-                    self.open_signals.push(signal);
-                }
-            }
             StreamEvent::Message(message) => self.apply_message(&message, out)?,
             StreamEvent::Commit { end } => {
                 self.checkpoints.saw_commit();
@@ -124,6 +48,66 @@ impl Engine {
                 self.assembler.keepalive(position);
                 self.run_between_transactions(out)?;
             }
+            step => {
+                if let Some(transaction) = self.assembler.current()? {
+                    self.apply_step(&transaction, step, out)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies a part of a transaction that no earlier run has applied whole.
+    #[inline]
+    fn apply_step(
+        &mut self,
+        transaction: &Transaction,
+        step: StreamEvent,
+        out: &mut impl Output,
+    ) -> Result<(), Fault> {
+        match step {
+            StreamEvent::Change(change) => return self.apply_change(transaction, &change, out),
+            StreamEvent::Truncate { table, position, shape, file_place } => {
+                self.visibility.delivered(transaction.id);
+                let file_place = file_place.as_ref();
+                let is_delivered = self.splits.count(transaction, &table, position, file_place)?;
+                if let Some(shape) = shape.filter(|it| self.schemas.hold(it).is_none()) {
+                    // Such a log has no columns for a truncate, so its schema may be stale.
+                    let accepted = self.schemas.accepted(&table).filter(|_| file_place.is_some());
+                    let table = &self.resolve(&accepted.cloned().unwrap_or(shape))?;
+                    let previous_commit = self.assembler.last_commit();
+                    let truncate = ControlEvent::Truncate {
+                        table,
+                        transaction,
+                        position,
+                        previous_commit,
+                        file_place,
+                    };
+                    self.emit_step(truncate, 0, is_delivered, out)?;
+                }
+                self.status_log.drift(&table, "it was truncated, and its topic keeps the old rows");
+                self.discard(&table, "a truncate");
+            }
+            StreamEvent::Unlogged(unlogged) => {
+                self.visibility.delivered(transaction.id);
+                self.apply_unlogged(&unlogged)?;
+            }
+            StreamEvent::Named { table, name } => {
+                self.visibility.delivered(transaction.id);
+                self.follow_rename(table, &name);
+                self.backfill.written_as(table, &name, &mut self.status_log);
+            }
+            StreamEvent::Denied(denial) => {
+                self.visibility.delivered(transaction.id);
+                self.skip_unreadable(*denial)?;
+            }
+            StreamEvent::Moved(names) => self.schemas.protection().moved(&names.0, &names.1),
+            StreamEvent::Renamed(names) => self.schemas.protection().renamed(&names.0, &names.1),
+            StreamEvent::Signal(signal) => self.open_signals.push(signal),
+            StreamEvent::Begin(_)
+            | StreamEvent::Message(_)
+            | StreamEvent::Commit { .. }
+            | StreamEvent::Keepalive(_) => {}
         }
         Ok(())
     }
@@ -168,11 +152,8 @@ impl Engine {
         if self.assembler.is_between_transactions() {
             if message.position > self.assembler.frontier() {
                 self.splits.check_not_passed(message.position)?;
-                self.emit_control(
-                    ControlEvent::Message { message, transaction: None, previous_commit },
-                    bytes,
-                    out,
-                )?;
+                let control = ControlEvent::Message { message, transaction: None, previous_commit };
+                self.emit_control(control, bytes, out)?;
                 self.assembler.keepalive(message.position);
             }
             return self.seal(out);

@@ -1,6 +1,8 @@
 //! Avro schemas that are numbered here instead of being registered, for commands that change nothing.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::runtime::lock;
 
 /// The schemas that an offline encoder has needed. Clones share them.
 #[derive(Clone, Default)]
@@ -32,6 +34,6 @@ impl OfflineSchemas {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<OfflineSchema>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

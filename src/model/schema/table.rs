@@ -100,7 +100,6 @@ pub(crate) struct Column {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<String>,
     /// Whether a row gets a value without being given one, be it stated in `default` or not.
-    #[serde(default)]
     pub is_filled: bool,
     /// The mask or exclusion that has followed it from another name.
     #[serde(skip)]
@@ -131,12 +130,11 @@ pub(crate) struct ColumnType {
     pub name: String,
     /// The type modifier (length, precision, scale) as the catalog encodes it; -1 for none.
     pub modifier: i32,
-    #[serde(default)]
     pub class: TypeClass,
 }
 
 impl ColumnType {
-    /// A type that the server ships with.
+    #[cfg(any(test, fuzzing))]
     pub fn builtin(name: impl Into<String>, modifier: i32) -> Self {
         Self { name: name.into(), modifier, class: TypeClass::Builtin }
     }
@@ -159,11 +157,10 @@ impl ColumnType {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TypeClass {
     /// Shipped with the server, so its name says what it is.
-    #[default]
     Builtin,
     /// A base type that an extension adds.
     Extension,

@@ -15,13 +15,11 @@ use crate::model::{Fault, Key, Position, StoreError, Stored, TableName};
 pub struct State {
     /// The position at which the pipeline's first backfill began.
     pub(crate) p0: Position,
-    #[serde(default)]
     pub(crate) paused: bool,
     /// Every captured table. One with nothing left to read is done.
     #[serde(with = "as_pairs")]
     pub(crate) tables: BTreeMap<TableName, TableProgress>,
     /// Whether the first backfill has sent its first row.
-    #[serde(default)]
     pub(crate) sent_first_row: bool,
     /// The newest table that any discovery has seen, captured or not.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -144,10 +142,8 @@ pub(crate) struct Lineage {
     #[serde(default, skip_serializing_if = "is_default")]
     pub filled_columns: u64,
     /// Changes when the options of a publication that has it do.
-    #[serde(default)]
     pub publication_options: u64,
     /// Whether it is published by name, in which case it cannot be made unlogged.
-    #[serde(default)]
     pub is_listed: bool,
     /// Whether its publications leave out truncates.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -185,9 +181,7 @@ pub(crate) struct Job {
     /// Whether the table joined the publication under transactions that may still be open.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub await_writers: bool,
-    #[serde(default)]
     pub rows_estimate: u64,
-    #[serde(default)]
     pub rows_sent: u64,
     /// `None` until the table has been divided.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -197,15 +191,8 @@ pub(crate) struct Job {
 impl Job {
     pub fn new(reason: Reason, filter: Option<String>, rows_estimate: u64) -> Self {
         let await_writers = matches!(reason, Reason::Added | Reason::Repair);
-        Self {
-            reason,
-            filter,
-            partition: None,
-            await_writers,
-            rows_estimate,
-            rows_sent: 0,
-            plan: None,
-        }
+        let (partition, rows_sent, plan) = (None, 0, None);
+        Self { reason, filter, partition, await_writers, rows_estimate, rows_sent, plan }
     }
 
     /// Whether every range has been read and applied.

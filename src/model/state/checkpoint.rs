@@ -22,7 +22,6 @@ pub struct Checkpoint {
     #[serde(default, rename = "binlog", skip_serializing_if = "Option::is_none")]
     pub(crate) resume_token: Option<Opaque>,
     /// The end of the last transaction delivered, which records name in `source.sequence`.
-    #[serde(default)]
     pub(crate) last_commit: Option<Position>,
     /// Only a source that can be restored without changing its identity sets this.
     #[serde(default, rename = "waymark", skip_serializing_if = "Option::is_none")]

@@ -16,9 +16,7 @@ pub(crate) struct LastError {
     /// How far the instance had delivered, if it had streamed at all.
     pub position: Option<Position>,
     /// The instance has exited.
-    #[serde(default)]
     pub ended: bool,
-    #[serde(default)]
     pub halt: Option<StoredHalt>,
 }
 

@@ -30,16 +30,13 @@ impl Stored for AcceptedTable {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Status {
     /// Tables whose topic may differ from them, each with the latest cause.
-    #[serde(default, with = "as_pairs")]
+    #[serde(with = "as_pairs")]
     pub drift: BTreeMap<TableName, Drift>,
     /// The halt that ended the last run, until a later one makes progress.
-    #[serde(default)]
     pub halt: Option<StoredHalt>,
     /// The schema changes that halted the pipeline, until they have been let through.
-    #[serde(default)]
     pub blocked: Vec<BlockedChange>,
     /// The last signal that could not be carried out, and why.
-    #[serde(default)]
     pub refused_signal: Option<String>,
     /// The selected tables that the last discovery found not to be captured whole.
     #[serde(default, with = "as_pairs", skip_serializing_if = "BTreeMap::is_empty")]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::kafka::Cluster;
 use crate::model::{Fault, Halt, LastError, Position};
-use crate::runtime::{StopHandle, now_millis};
+use crate::runtime::{StopHandle, now_millis, spawn};
 
 /// How long an exit waits for its last report.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
@@ -34,8 +34,7 @@ impl LastErrorWriter {
                 }
             }
         };
-        let thread = std::thread::Builder::new().name("reporter".to_owned());
-        thread.spawn(store).map_err(Halt::no_thread)?;
+        spawn("last-error", store).map_err(Halt::no_thread)?;
         Ok(Self { reports: Some(reports), ended, last: None })
     }
 

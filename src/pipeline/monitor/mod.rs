@@ -5,17 +5,16 @@
 mod alarm;
 mod health;
 pub(crate) mod last_error;
+mod liveness;
 mod reports;
 mod retention_poller;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod vitals;
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use prometheus_client::metrics::histogram::Histogram;
@@ -26,12 +25,12 @@ pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 use crate::config::{ConnectorConfig, KafkaConfig, conceal};
 use crate::kafka::Cluster;
 use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StoredHalt};
-use crate::runtime::{StopHandle, Waits, now_millis};
+use crate::runtime::{StopHandle, Waits, lock, now_millis, spawn};
 use crate::source::{LogReport, SpillArea, database};
 use alarm::Alarm;
 use health::{BackfillHealth, Concerns};
+use liveness::{Blocked, Liveness, Phase};
 use retention_poller::RetentionPoller;
-use vitals::{Blocked, Phase, Vitals};
 
 const COMMIT_BUCKETS_SECONDS: [f64; 12] =
     [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0];
@@ -46,7 +45,7 @@ pub(crate) struct Monitor {
 struct Record {
     config: Arc<ConnectorConfig>,
     kafka: Option<KafkaConfig>,
-    vitals: Vitals,
+    liveness: Liveness,
     totals: Totals,
     halt: Option<Halt>,
     /// As the database writes it.
@@ -91,7 +90,7 @@ impl Monitor {
         let mut record = Record {
             config: Arc::new(config.clone()),
             kafka: None,
-            vitals: Vitals::default(),
+            liveness: Liveness::default(),
             totals: Totals {
                 committed: Counts::default(),
                 commit_seconds: Histogram::new(COMMIT_BUCKETS_SECONDS),
@@ -110,7 +109,7 @@ impl Monitor {
             backfill_moved_at: 0,
             concerns: Concerns::default(),
         };
-        record.vitals.enter(Phase::Stopped, now_millis());
+        record.liveness.enter(Phase::Stopped, now_millis());
         Self { record: Arc::new(Mutex::new(record)), waits: Waits::default() }
     }
 
@@ -139,12 +138,12 @@ impl Monitor {
         let mut record = self.lock();
         // Once another instance has taken over, our position says nothing of the log.
         if record.halt.as_ref().is_some_and(|halt| halt.code() == HaltCode::Fenced) {
-            (record.log, record.vitals.head) = Default::default();
+            (record.log, record.liveness.head) = Default::default();
         } else {
             let Record { poller, config, .. } = &mut *record;
             poller.poll_if_due(config, now_millis(), move |log, stop| {
                 monitor.recall_position(stop);
-                monitor.looked(log);
+                monitor.polled(log);
             });
         }
         drop(record);
@@ -154,9 +153,9 @@ impl Monitor {
     /// The health as far as it is known, with no look at the log.
     pub fn progress(&self) -> Health {
         let (now, record) = (now_millis(), &mut *self.lock());
-        let verdict = record.vitals.judge(now, self.blocked(now));
-        let Record { vitals, totals, backfill, .. } = &*record;
-        let lag = vitals.head.zip(vitals.position).map(|(head, at)| head.bytes_since(at));
+        let verdict = record.liveness.judge(now, self.blocked(now));
+        let Record { liveness, totals, backfill, .. } = &*record;
+        let lag = liveness.head.zip(liveness.position).map(|(head, at)| head.bytes_since(at));
         let should_move = backfill.tables_left > 0
             && !backfill.paused
             && verdict.condition == Condition::Streaming;
@@ -177,7 +176,7 @@ impl Monitor {
             retries: totals.retries,
             lag_bytes: lag.filter(|_| record.counts_bytes()),
             lag_transactions: lag.filter(|_| !record.counts_bytes()),
-            lag_millis: vitals.lag_millis(verdict.condition, now),
+            lag_millis: liveness.lag_millis(verdict.condition, now),
             retained_bytes: record.log.retained_bytes,
             room_bytes: record.log.room_bytes,
             room_seconds: record.log.room_seconds(record.backlog_seconds(now)),
@@ -202,16 +201,13 @@ impl Monitor {
                 monitor.health();
             }
         };
-        thread::Builder::new()
-            .name("patrol".to_owned())
-            .spawn(poll_health)
-            .map_err(Halt::no_thread)?;
+        spawn("health", poll_health).map_err(Halt::no_thread)?;
         Ok(guard)
     }
 
     pub fn halted(&self, halt: &Halt) {
         let mut record = self.lock();
-        record.vitals.enter(Phase::Halted, now_millis());
+        record.liveness.enter(Phase::Halted, now_millis());
         *record.totals.halts.entry(halt.code().as_str()).or_default() += 1;
         record.halt = Some(halt.clone());
     }
@@ -219,14 +215,14 @@ impl Monitor {
     /// A halt does not outlast a pause or a stop.
     pub fn stopped(&self) {
         let mut record = self.lock();
-        record.vitals.enter(Phase::Stopped, now_millis());
+        record.liveness.enter(Phase::Stopped, now_millis());
         record.halt = None;
     }
 
     /// A server whose positions count transactions does not know how far we have read.
     fn recall_position(&self, stop: &StopHandle) {
         let record = self.lock();
-        let is_needed = record.vitals.position.is_none() && !record.counts_bytes();
+        let is_needed = record.liveness.position.is_none() && !record.counts_bytes();
         let Some(kafka) = record.kafka.clone().filter(|_| is_needed) else { return };
         let config = record.config.clone();
         drop(record);
@@ -234,23 +230,23 @@ impl Monitor {
             Ok(stored) => {
                 let checkpoint = stored.checkpoint.unwrap_or_default();
                 let mut record = self.lock();
-                record.vitals.recalled(checkpoint.position, checkpoint.caught_up_at_millis);
+                record.liveness.recalled(checkpoint.position, checkpoint.caught_up_at_millis);
                 record.is_finished = checkpoint.retired;
             }
             Err(fault) => tracing::debug!("no look at the stored position: {fault}"),
         }
     }
 
-    fn looked(&self, log: Result<LogReport, Fault>) {
+    fn polled(&self, log: Result<LogReport, Fault>) {
         let (mut record, acknowledged) =
             (self.lock(), log.as_ref().ok().and_then(|it| it.acknowledged));
         record.poller.is_refused =
             matches!(&log, Err(Fault::Halt(halt)) if halt.code() == HaltCode::AuthFailed);
         record.log = log.as_ref().map(|log| log.log_use).unwrap_or_default();
-        record.vitals.position = record.vitals.position.or(acknowledged);
+        record.liveness.position = record.liveness.position.or(acknowledged);
         match &log {
-            Ok(log) => record.vitals.saw_head(log.head, now_millis()),
-            Err(_) => record.vitals.head = None,
+            Ok(log) => record.liveness.saw_head(log.head, now_millis()),
+            Err(_) => record.liveness.head = None,
         }
         drop(record);
         self.raise_alarm();
@@ -272,13 +268,13 @@ impl Monitor {
     }
 
     fn lock(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.record)
     }
 }
 
 impl Record {
     fn backlog_seconds(&self, now: i64) -> Option<u64> {
-        self.vitals.backlog_seconds(now).filter(|_| !self.is_finished)
+        self.liveness.backlog_seconds(now).filter(|_| !self.is_finished)
     }
 
     fn log_warning(&self, now: i64) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::health::{BackfillHealth, Concerns};
-use super::vitals::Phase;
+use super::liveness::Phase;
 use super::{Counts, Monitor};
 use crate::engine::{Commit, Recovered};
 use crate::model::{Fault, LogUse, Position, Status};
@@ -17,12 +17,12 @@ impl Monitor {
     }
 
     pub(in crate::pipeline) fn position(&self) -> Option<Position> {
-        self.lock().vitals.position
+        self.lock().liveness.position
     }
 
     pub(in crate::pipeline) fn starting(&self) {
         let (now, mut record) = (now_millis(), self.lock());
-        record.vitals.enter(Phase::Starting, now);
+        record.liveness.enter(Phase::Starting, now);
         (record.halt, record.poller.polled_at) = (None, now);
     }
 
@@ -33,7 +33,7 @@ impl Monitor {
         let (now, mut record) = (now_millis(), self.lock());
         let position = checkpoint.position.unwrap_or_default();
         record.is_finished = false;
-        record.vitals.resumed(position, checkpoint.caught_up_at_millis, now);
+        record.liveness.resumed(position, checkpoint.caught_up_at_millis, now);
         (record.backfill, record.backfill_moved_at) = (BackfillHealth::of(state), now);
         record.position = database(&record.config).position_text(checkpoint);
         record.concerns = Concerns::of(status);
@@ -45,23 +45,23 @@ impl Monitor {
 
     pub(in crate::pipeline) fn retrying(&self, fault: &Fault) {
         let mut record = self.lock();
-        record.vitals.retrying(fault.to_string(), now_millis());
+        record.liveness.retrying(fault.to_string(), now_millis());
         record.totals.retries += 1;
     }
 
     pub(in crate::pipeline) fn tick(&self, idle_frontier: Option<Position>) {
-        let (now, vitals) = (now_millis(), &mut self.lock().vitals);
-        vitals.tick(now, || self.blocked(now));
-        idle_frontier.into_iter().for_each(|frontier| vitals.idles_at(frontier, now));
+        let (now, liveness) = (now_millis(), &mut self.lock().liveness);
+        liveness.tick(now, || self.blocked(now));
+        idle_frontier.into_iter().for_each(|frontier| liveness.idles_at(frontier, now));
     }
 
     pub(in crate::pipeline) fn probing(&self) {
-        self.lock().vitals.probing(now_millis());
+        self.lock().liveness.probing(now_millis());
     }
 
     pub(in crate::pipeline) fn probed(&self, head: Position) {
         let (now, mut record) = (now_millis(), self.lock());
-        record.vitals.probed(head, now);
+        record.liveness.probed(head, now);
         record.poller.polled_at = now;
     }
 
@@ -79,7 +79,7 @@ impl Monitor {
     }
 
     pub(in crate::pipeline) fn delivered_part(&self) {
-        self.lock().vitals.delivered_part(now_millis());
+        self.lock().liveness.delivered_part(now_millis());
     }
 
     pub(in crate::pipeline) fn committed(&self, commit: &Commit, counts: Counts, took: Duration) {
@@ -88,7 +88,7 @@ impl Monitor {
             (state.as_ref().map(BackfillHealth::of), status.as_ref().map(Concerns::of));
         let (now, record) = (now_millis(), &mut *self.lock());
         let position = checkpoint.position.unwrap_or_default();
-        record.vitals.committed(position, checkpoint.caught_up_at_millis, now);
+        record.liveness.committed(position, checkpoint.caught_up_at_millis, now);
         record.totals.committed.add(counts);
         record.totals.commit_seconds.observe(took.as_secs_f64());
         record.position = database(&record.config).position_text(checkpoint);

@@ -2,11 +2,10 @@
 //! is when the log piles up.
 
 use std::sync::Arc;
-use std::thread;
 
 use crate::config::ConnectorConfig;
 use crate::model::Fault;
-use crate::runtime::{StopHandle, query_runtime};
+use crate::runtime::{StopHandle, query_runtime, spawn};
 use crate::source::{self, LogReport};
 
 /// Longer than a pipeline that streams takes between its probes.
@@ -35,14 +34,14 @@ impl RetentionPoller {
         }
         *self = Self { polled_at: now, is_refused: false, stop: StopHandle::default() };
         let (config, stop) = (config.clone(), self.stop.clone());
-        let look = move || {
+        let poll = move || {
             let log = query_runtime().map_err(Fault::from).and_then(|runtime| {
                 source::connect(&config, runtime.handle(), &stop)?.log_report()
             });
             report(log.inspect_err(|fault| tracing::debug!("no look at the log: {fault}")), &stop);
         };
         // With no thread to be had, the figures stay as they are until the next time.
-        let _ = thread::Builder::new().name("lookout".to_owned()).spawn(look);
+        let _ = spawn("retention", poll);
     }
 }
 

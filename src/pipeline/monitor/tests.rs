@@ -40,16 +40,16 @@ fn a_figure_that_can_no_longer_be_had_is_not_shown() {
     let (fenced, refused) = (monitor(), monitor());
     fenced.halted(&halt(HaltCode::Fenced));
     assert_eq!(fenced.health().retained_bytes, None);
-    refused.looked(Err(halt(HaltCode::AuthFailed).into()));
+    refused.polled(Err(halt(HaltCode::AuthFailed).into()));
     assert_eq!(refused.progress().retained_bytes, None);
 }
 
 #[test]
 fn a_refused_password_is_tried_again_only_with_new_settings() {
     let monitor = monitor();
-    monitor.looked(Err(Fault::Unreachable("cause".to_owned())));
+    monitor.polled(Err(Fault::Unreachable("cause".to_owned())));
     assert!(!monitor.lock().poller.is_refused);
-    monitor.looked(Err(halt(HaltCode::AuthFailed).into()));
+    monitor.polled(Err(halt(HaltCode::AuthFailed).into()));
     monitor.lock().poller.polled_at = 0;
     monitor.health();
     assert_eq!(monitor.lock().poller.polled_at, 0);
@@ -60,7 +60,7 @@ fn a_refused_password_is_tried_again_only_with_new_settings() {
 #[test]
 fn an_expiring_binlog_is_warned_of_while_halted_or_paused_but_not_once_finished() {
     let monitor = monitor();
-    monitor.lock().vitals.recalled(Some(Position::count(1)), Some(0));
+    monitor.lock().liveness.recalled(Some(Position::count(1)), Some(0));
     let expiry = Some(Expiry { limit_seconds: 60, used_seconds: None, name: [""; 3] });
     monitor.saw_log(LogUse { expiry, ..LogUse::default() });
     monitor.halted(&halt(HaltCode::SchemaChange));

@@ -13,9 +13,10 @@
 //! A refusal that changes none of these halts.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::kafka::{Oversize, SizeLimit};
+use crate::runtime::lock;
 
 /// Half of a topic's default limit.
 const LARGE_BYTES: usize = 512 << 10;
@@ -61,7 +62,7 @@ impl Default for Limits {
 
 impl Refusals {
     fn lock(&self) -> MutexGuard<'_, Limits> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// `large_records` are those that were on their way.

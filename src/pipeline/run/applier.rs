@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::batch_writer::BatchWriter;
 use super::committer::{Committer, OpenTransaction};
 use super::inbox::Message;
-use super::output::PipelineOutput;
+use super::output::{Pending, PipelineOutput};
 use super::overlap::Overlap;
 use super::signals::SignalFeed;
 use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
@@ -78,7 +78,6 @@ impl<'a> Applier<'a> {
             }
             drop(to_inbox.send(Message::Source(event)));
         });
-        let lag_max = database(config).distance(config.backfill.lag_bytes_max);
         let source = source.start(&recovered.checkpoint, accepted, deliver)?;
         let position = recovered.checkpoint.position.unwrap_or_default();
         pipeline.monitor.streaming(&recovered);
@@ -96,11 +95,8 @@ impl<'a> Applier<'a> {
             holds_events: Box::new(move |table| for_events.is_outbox(table)),
             columns: config.records.columns.clone(),
         };
-        let mut engine = Engine::new(
-            engine_settings(config, lag_max, transaction_timeout, pipeline.expiries),
-            recovered,
-            selection,
-        );
+        let settings = engine_settings(config, transaction_timeout, pipeline.expiries);
+        let mut engine = Engine::new(settings, recovered, selection);
         // The discovery first, as signals name tables.
         engine.defer(Input::Discovery(discovery));
         first_signal.into_iter().for_each(|signal| engine.defer(Input::Request(signal)));
@@ -139,16 +135,19 @@ impl<'a> Applier<'a> {
                 .name("committer".to_owned())
                 .spawn_scoped(scope, in_current_span(|| committer.run()));
             let committer = committer.map_err(Halt::no_thread)?;
-            let mut output = PipelineOutput::new(
-                &mut self.source,
-                database(&self.pipeline.config),
-                self.encoder,
-                self.oversize,
-                self.overlap,
-                to_committer,
-                from_committer,
-                &self.pipeline.monitor,
-            );
+            let mut output = PipelineOutput {
+                source: &mut self.source,
+                database: database(&self.pipeline.config),
+                encoder: self.encoder,
+                oversize: self.oversize,
+                overlap: self.overlap,
+                batches: to_committer,
+                spares: from_committer,
+                monitor: &self.pipeline.monitor,
+                started: Instant::now(),
+                is_backfilling: !self.engine.state().is_done(),
+                pending: Pending::default(),
+            };
             let outcome = feed(self.pipeline, &mut self.engine, &self.inbox, &mut output);
             // Whatever ended the run, the whole transactions before it are delivered.
             let flushed = self.engine.flush(&mut output);
@@ -177,38 +176,31 @@ fn feed(
     let started = Instant::now();
     let (mut wake_at, mut tick_at) = (Duration::ZERO, Duration::ZERO);
     let mut heartbeat_at = config.control_events.heartbeat_interval.map(|_| Duration::ZERO);
-    let mut signal_leases = Vec::new();
-    output.is_backfilling = !engine.state().is_done();
+    let mut signal_permits = Vec::new();
     engine.poll(Duration::ZERO, output)?;
     loop {
         match inbox.recv_timeout(wake_at.saturating_sub(started.elapsed())) {
-            Ok(Message::Source(SourceEvent::Stream(events, _lease))) => {
-                for event in events {
-                    engine.handle(Input::Stream(event), output)?;
-                }
-            }
-            Ok(Message::Source(SourceEvent::Reply(reply))) => {
-                engine.handle(Input::Reply(reply), output)?
-            }
-            Ok(Message::Source(SourceEvent::Probe(probe))) => {
-                engine.handle(Input::Probe(probe), output)?
-            }
-            Ok(Message::Source(SourceEvent::Discovery(discovery))) => {
-                engine.handle(Input::Discovery(discovery), output)?
-            }
-            Ok(Message::Signal(input, lease)) => {
-                signal_leases.push(lease);
+            Ok(Message::Source(event)) => match event {
+                SourceEvent::Stream(events, _permit) => events
+                    .into_iter()
+                    .try_for_each(|it| engine.handle(Input::Stream(it), output))?,
+                SourceEvent::Reply(reply) => engine.handle(Input::Reply(reply), output)?,
+                SourceEvent::Probe(probe) => engine.handle(Input::Probe(probe), output)?,
+                SourceEvent::Discovery(found) => engine.handle(Input::Discovery(found), output)?,
+                SourceEvent::Log(_) => {}
+                SourceEvent::Failed(fault) => return Err(fault),
+            },
+            Ok(Message::Signal(input, permit)) => {
+                signal_permits.push(permit);
                 engine.handle(input, output)?
             }
             Ok(Message::Flush) => engine.flush_records(output)?,
             Ok(Message::Committed) => engine.handle(Input::Committed, output)?,
-            Ok(Message::Source(SourceEvent::Failed(fault)) | Message::Failed(fault)) => {
-                return Err(fault);
-            }
-            Ok(Message::Source(SourceEvent::Log(_))) | Err(_) => {}
+            Ok(Message::Failed(fault)) => return Err(fault),
+            Err(_) => {}
         }
         if !engine.has_deferred() {
-            signal_leases.clear();
+            signal_permits.clear();
         }
         if engine.is_backfilled() {
             if std::mem::take(&mut output.is_backfilling) {
@@ -238,13 +230,7 @@ fn feed(
     }
 }
 
-/// `lag_bytes_max` is in the source's own measure.
-fn engine_settings(
-    config: &ConnectorConfig,
-    lag_bytes_max: u64,
-    timeout: Duration,
-    expiries: u32,
-) -> engine::Settings {
+fn engine_settings(config: &ConnectorConfig, timeout: Duration, expiries: u32) -> engine::Settings {
     let backfill = &config.backfill;
     engine::Settings {
         backfill: BackfillSettings {
@@ -254,7 +240,7 @@ fn engine_settings(
             chunk_bytes: backfill.chunk_bytes,
             readers: backfill.readers,
             pending_per_reader: backfill.pending_per_reader,
-            lag_bytes_max,
+            lag_bytes_max: database(config).distance(backfill.lag_bytes_max),
             rows_per_second_max: backfill.rows_per_second_max,
             tracked_bytes_max: 16 << 20,
             reread_keys_max: 4096,

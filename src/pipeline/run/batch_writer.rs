@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use crate::engine::Commit;
 use crate::kafka::{Sink, StoredState};
 use crate::model::{
-    Checkpoint, CheckpointStore, Fault, Halt, HaltCode, Records, SnapshotStore, State, Status,
+    Checkpoint, CheckpointStore, Fault, Halt, HaltCode, SnapshotStore, State, Status,
 };
 
 /// The stores that the library's caller has supplied. Clones share them, as they outlive each run.
@@ -71,10 +71,6 @@ impl BatchWriter {
     pub fn claim(&mut self, token: &str) -> Result<(), Fault> {
         self.sink.put_owner(token)?;
         self.sink.commit()
-    }
-
-    pub fn send(&mut self, records: &Records) -> Result<(), Fault> {
-        self.sink.send(records)
     }
 
     /// Commits what has been sent, with `commit`.

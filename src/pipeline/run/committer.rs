@@ -117,7 +117,7 @@ impl Committer<'_> {
 
     fn stage(&mut self, batch: Batch) -> Result<Option<(Commit, Counts)>, Fault> {
         let Batch { mut records, commit, .. } = batch;
-        self.writer.send(&records)?;
+        self.writer.sink.send(&records)?;
         self.open.counts.records += records.len() as u64;
         self.open.counts.bytes += records.size_bytes() as u64;
         records.truncate(RecordsMark::default());

@@ -18,60 +18,36 @@ use crate::runtime::now_millis;
 use crate::source::{Database, Running};
 
 pub(super) struct PipelineOutput<'a> {
-    source: &'a mut Running,
-    database: &'static dyn Database,
-    encoder: Encoder,
-    oversize: OversizeFilter,
-    started: Instant,
-    records: Records,
-    sealed: RecordsMark,
-    batches: SyncSender<Batch>,
-    spares: Receiver<Records>,
-    monitor: &'a Monitor,
-    /// What has been emitted since the last commit.
-    open_counts: Counts,
-    sealed_counts: Counts,
+    pub source: &'a mut Running,
+    pub database: &'static dyn Database,
+    pub encoder: Encoder,
+    pub oversize: OversizeFilter,
+    pub overlap: Overlap,
+    pub batches: SyncSender<Batch>,
+    pub spares: Receiver<Records>,
+    pub monitor: &'a Monitor,
+    pub started: Instant,
     /// Whether a backfill has begun whose end has not been logged.
     pub is_backfilling: bool,
-    overlap: Overlap,
+    pub pending: Pending,
 }
 
-impl<'a> PipelineOutput<'a> {
-    pub fn new(
-        source: &'a mut Running,
-        database: &'static dyn Database,
-        encoder: Encoder,
-        oversize: OversizeFilter,
-        overlap: Overlap,
-        batches: SyncSender<Batch>,
-        spares: Receiver<Records>,
-        monitor: &'a Monitor,
-    ) -> Self {
-        let (records, sealed) = Default::default();
-        Self {
-            source,
-            database,
-            encoder,
-            oversize,
-            started: Instant::now(),
-            records,
-            sealed,
-            batches,
-            spares,
-            monitor,
-            open_counts: Counts::default(),
-            sealed_counts: Counts::default(),
-            is_backfilling: false,
-            overlap,
-        }
-    }
+/// What has been emitted, and not yet handed to the committer.
+#[derive(Default)]
+pub(super) struct Pending {
+    records: Records,
+    sealed: RecordsMark,
+    open_counts: Counts,
+    sealed_counts: Counts,
+}
 
+impl PipelineOutput<'_> {
     /// Hands over the records before `end`. It waits while the committer is behind.
     fn ship(&mut self, end: RecordsMark, commit: Option<(Commit, Counts)>) -> Result<(), Fault> {
         let mut rest = self.spares.try_recv().unwrap_or_default();
-        self.records.move_tail(end, &mut rest);
-        self.sealed = RecordsMark::default();
-        let records = mem::replace(&mut self.records, rest);
+        self.pending.records.move_tail(end, &mut rest);
+        self.pending.sealed = RecordsMark::default();
+        let records = mem::replace(&mut self.pending.records, rest);
         let large_records = self.oversize.take_sealed();
         // The committer hangs up only on a fault of its own, which is the one that gets reported.
         self.batches.send(Batch { records, large_records, commit }).map_err(|_| Fault::Stopped)
@@ -79,8 +55,8 @@ impl<'a> PipelineOutput<'a> {
 
     #[inline]
     fn encode(&mut self, event: &Event<'_>, mark: RecordsMark) -> Result<bool, Fault> {
-        let is_emitted = self.encoder.encode(event, &mut self.records)?;
-        self.overlap.trim(event, &mut self.records, mark);
+        let is_emitted = self.encoder.encode(event, &mut self.pending.records)?;
+        self.overlap.trim(event, &mut self.pending.records, mark);
         Ok(is_emitted)
     }
 
@@ -89,8 +65,8 @@ impl<'a> PipelineOutput<'a> {
         control: ControlEvent<'_>,
         mark: RecordsMark,
     ) -> Result<bool, Fault> {
-        let is_emitted = self.encoder.encode_control(control, &mut self.records)?;
-        self.overlap.trim_control(control, &mut self.records, mark);
+        let is_emitted = self.encoder.encode_control(control, &mut self.pending.records)?;
+        self.overlap.trim_control(control, &mut self.pending.records, mark);
         if matches!(control, ControlEvent::Begin(transaction) if self.overlap.is_in(transaction)) {
             // Debezium has sent its BEGIN.
             self.encoder.begin_transaction(&mut Records::default())?;
@@ -101,51 +77,52 @@ impl<'a> PipelineOutput<'a> {
 
 impl Output for PipelineOutput<'_> {
     fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
-        let mark = self.records.mark();
+        let mark = self.pending.records.mark();
         if !self.encode(event, mark)? {
             return Ok(Emitted::Nothing);
         }
-        let dead_letters = self.oversize.judge(Origin::Row(event), &mut self.records, mark)?;
+        let dead_letters =
+            self.oversize.judge(Origin::Row(event), &mut self.pending.records, mark)?;
         if dead_letters > 0 {
-            self.open_counts.dead_letters += dead_letters;
+            self.pending.open_counts.dead_letters += dead_letters;
             return Ok(Emitted::DeadLetter);
         }
         match event.kind {
-            EventKind::Change { .. } => self.open_counts.streamed_rows += 1,
-            EventKind::Read { .. } => self.open_counts.backfilled_rows += 1,
+            EventKind::Change { .. } => self.pending.open_counts.streamed_rows += 1,
+            EventKind::Read { .. } => self.pending.open_counts.backfilled_rows += 1,
         }
         Ok(Emitted::Records)
     }
 
     fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
-        let mark = self.records.mark();
+        let mark = self.pending.records.mark();
         let is_emitted = self.encode_control(control, mark)?;
         if let ControlEvent::Message { message, .. } = control {
-            self.open_counts.dead_letters +=
-                self.oversize.judge(Origin::Message(message), &mut self.records, mark)?;
+            self.pending.open_counts.dead_letters +=
+                self.oversize.judge(Origin::Message(message), &mut self.pending.records, mark)?;
         }
         Ok(is_emitted)
     }
 
     fn skip_delivered(&mut self, event: &Event<'_>) -> Result<bool, Fault> {
-        let mark = self.records.mark();
-        self.sealed_counts.altered.add(self.encoder.take_altered());
+        let mark = self.pending.records.mark();
+        self.pending.sealed_counts.altered.add(self.encoder.take_altered());
         let is_emitted = self.encode(event, mark)?;
         // The run that delivered its values has counted them.
         self.encoder.take_altered();
-        self.records.truncate(mark);
+        self.pending.records.truncate(mark);
         Ok(is_emitted)
     }
 
     fn skip_delivered_control(&mut self, control: ControlEvent<'_>) -> Result<(), Fault> {
-        let mark = self.records.mark();
+        let mark = self.pending.records.mark();
         self.encode_control(control, mark)?;
-        self.records.truncate(mark);
+        self.pending.records.truncate(mark);
         Ok(())
     }
 
     fn notify(&mut self, notice: &Notice) -> Result<(), Fault> {
-        self.encoder.encode_notice(notice, &mut self.records)?;
+        self.encoder.encode_notice(notice, &mut self.pending.records)?;
         match &notice.step {
             NoticeStep::Started { tables } => {
                 self.is_backfilling = true;
@@ -160,9 +137,7 @@ impl Output for PipelineOutput<'_> {
             NoticeStep::Paused => tracing::info!("backfill paused"),
             NoticeStep::Resumed => tracing::info!("backfill resumed"),
             NoticeStep::Aborted { tables, cause } => {
-                tables
-                    .iter()
-                    .for_each(|table| tracing::info!("backfill of {table} aborted: {cause}"));
+                tables.iter().for_each(|name| tracing::info!("backfill of {name} aborted: {cause}"))
             }
             NoticeStep::Completed => {}
         }
@@ -170,21 +145,21 @@ impl Output for PipelineOutput<'_> {
     }
 
     fn seal(&mut self) {
-        self.sealed = self.records.mark();
-        self.sealed_counts.add(mem::take(&mut self.open_counts));
+        self.pending.sealed = self.pending.records.mark();
+        self.pending.sealed_counts.add(mem::take(&mut self.pending.open_counts));
         self.oversize.seal();
     }
 
     fn release(&mut self) -> Result<Duration, Fault> {
         self.oversize.seal();
-        self.ship(self.records.mark(), None)?;
+        self.ship(self.pending.records.mark(), None)?;
         Ok(self.started.elapsed())
     }
 
     fn commit(&mut self, commit: Commit) -> Result<(), Fault> {
-        let mut counts = mem::take(&mut self.sealed_counts);
+        let mut counts = mem::take(&mut self.pending.sealed_counts);
         counts.altered.add(self.encoder.take_altered());
-        self.ship(self.sealed, Some((commit, counts)))
+        self.ship(self.pending.sealed, Some((commit, counts)))
     }
 
     fn resume_token(&mut self, position: Position) -> Option<Opaque> {
@@ -231,7 +206,7 @@ impl Output for PipelineOutput<'_> {
                 tracing::info!("table {table} changed: {description}")
             }
             Report::Split { transaction, changes, is_first } => {
-                self.open_counts.split_transactions += u64::from(is_first);
+                self.pending.open_counts.split_transactions += u64::from(is_first);
                 tracing::warn!(
                     "{transaction} cannot fit transaction.timeout.ms, and is split after {changes} \
                      changes: consumers will see those before the rest"

@@ -10,7 +10,7 @@ use crate::engine::Input;
 use crate::format::{StoredRequest, parse_debezium_signal};
 use crate::kafka::{Cluster, SignalReader, SignalRecord};
 use crate::model::{Checkpoint, Fault, Halt, Signal, SignalAction, Stored};
-use crate::runtime::{StopHandle, in_current_span};
+use crate::runtime::{StopHandle, in_current_span, spawn};
 use crate::source::Budget;
 
 const QUEUE_BYTES: usize = 4 << 20;
@@ -66,10 +66,7 @@ impl SignalFeed {
                 }
             }
         };
-        std::thread::Builder::new()
-            .name("signals".to_owned())
-            .spawn(in_current_span(follow))
-            .map_err(Halt::no_thread)?;
+        spawn("signals", in_current_span(follow)).map_err(Halt::no_thread)?;
         Ok(handle)
     }
 }

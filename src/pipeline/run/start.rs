@@ -1,6 +1,5 @@
 //! The order of a start: check, fence, read state, check the source against it, stream.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
@@ -13,7 +12,7 @@ use crate::format::Encoder;
 use crate::kafka::{Cluster, KeySchemaLookup, StoredState};
 use crate::model::{
     Checkpoint, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
-    SignalAction, State, Status, Table,
+    SignalAction, State, Status,
 };
 use crate::pipeline::{Attempt, Pipeline, advice};
 use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, database};
@@ -75,12 +74,7 @@ impl Pipeline {
         let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
         attempt.streaming_since = Some(Instant::now());
         if let Some(stored) = for_advice {
-            advice::log_in_background(
-                self.config.clone(),
-                self.kafka.clone(),
-                stored,
-                self.stop.clone(),
-            )?;
+            advice::log_in_background(self, stored)?;
         }
         let (mut expiries, commits) = (self.expiries, writer.commits);
         let ending = applier.run(writer, &mut expiries);
@@ -89,10 +83,8 @@ impl Pipeline {
         let Ending::Backfilled(checkpoint) = ending? else { return Ok(()) };
         let checkpoint = Checkpoint { retired: true, ..*checkpoint };
         writer.commit_checkpoint(&checkpoint)?;
-        self.retire(
-            &mut *source::connect_for_capture(&self.config, runtime, &self.stop)?,
-            &checkpoint,
-        )
+        let mut source = source::connect_for_capture(&self.config, runtime, &self.stop)?;
+        self.retire(&mut *source, &checkpoint)
     }
 
     /// All that can be checked before fencing, so that a wrong setting creates nothing and does
@@ -106,12 +98,10 @@ impl Pipeline {
         let mut servers = Servers { source, encoder, cluster };
         let unfenced = servers.cluster.read_state()?;
         if self.is_owner && unfenced.owner.as_ref().is_some_and(|owner| self.yields_to(owner)) {
-            return Err(Halt::new(
-                HaltCode::Fenced,
-                format!("another instance of connector {} has taken over", self.config.name),
-                "none is needed if that was meant; otherwise give the two connectors different names",
-            )
-            .into());
+            let name = &self.config.name;
+            let cause = format!("another instance of connector {name} has taken over");
+            let remedy = "none is needed if that was meant; otherwise give the two connectors different names";
+            return Err(Halt::new(HaltCode::Fenced, cause, remedy).into());
         }
         let has_checkpoint = match &self.outside_stores {
             Some(stores) => stores.checkpoint()?.is_some(),
@@ -159,26 +149,17 @@ impl Pipeline {
         let discovery = servers.source.set_up(&mut checkpoint)?;
         let position = checkpoint.position.unwrap_or_default();
         checkpoint.afresh = false;
-        let (state, notice) = engine::first_state(
-            &discovery,
-            position,
-            afresh || self.config.backfill.mode != SnapshotMode::NoData,
-        );
+        let reads_rows = afresh || self.config.backfill.mode != SnapshotMode::NoData;
+        let (state, notice) = engine::first_state(&discovery, position, reads_rows);
         let mut records = Records::default();
         notice.iter().try_for_each(|notice| servers.encoder.encode_notice(notice, &mut records))?;
-        writer.send(&records)?;
+        writer.sink.send(&records)?;
         let mut status = Status::default();
         if afresh {
             let cause = "the connector was reset, so its topic may keep deleted rows until `rowferry verify --repair`";
             let drift = Drift { cause: cause.to_owned(), position };
-            let is_keyed = |table: &&Arc<Table>| !table.key.is_empty();
-            status.drift.extend(
-                start_plan
-                    .tables
-                    .iter()
-                    .filter(is_keyed)
-                    .map(|table| (table.name.clone(), drift.clone())),
-            );
+            let keyed = start_plan.tables.iter().filter(|table| !table.key.is_empty());
+            status.drift.extend(keyed.map(|table| (table.name.clone(), drift.clone())));
         }
         // After a reset the topics still have these schemas, and the log may be another server's.
         stored.tables.iter_mut().for_each(|table| table.as_of = position);
@@ -219,12 +200,9 @@ impl Pipeline {
             );
             return Ok(());
         }
-        Err(Halt::new(
-            HaltCode::SlotMissing,
-            "this connector has finished under snapshot.mode=initial_only, and has followed no changes since",
-            "start afresh with `rowferry reset FILE`",
-        )
-        .into())
+        let cause = "this connector has finished under snapshot.mode=initial_only, and has followed no changes since";
+        let remedy = "start afresh with `rowferry reset FILE`";
+        Err(Halt::new(HaltCode::SlotMissing, cause, remedy).into())
     }
 }
 

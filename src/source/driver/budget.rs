@@ -3,6 +3,8 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::runtime::lock;
+
 #[derive(Clone)]
 pub(crate) struct Budget(Arc<Shared>);
 
@@ -25,7 +27,7 @@ impl Budget {
 
     /// Whether there is room, after waiting for it no longer than `timeout`.
     pub fn wait_for_room(&self, timeout: Duration) -> bool {
-        let bytes = self.0.bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        let bytes = lock(&self.0.bytes);
         let waited =
             self.0.freed.wait_timeout_while(bytes, timeout, |bytes| *bytes >= self.0.bytes_max);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
@@ -33,14 +35,14 @@ impl Budget {
 
     /// Always succeeds, so that one row larger than the whole budget still passes.
     pub fn permit(&self, bytes: usize) -> Permit {
-        *self.0.bytes.lock().unwrap_or_else(PoisonError::into_inner) += bytes;
+        *lock(&self.0.bytes) += bytes;
         Permit { shared: self.0.clone(), bytes }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        *self.shared.bytes.lock().unwrap_or_else(PoisonError::into_inner) -= self.bytes;
+        *lock(&self.shared.bytes) -= self.bytes;
         self.shared.freed.notify_one();
     }
 }

@@ -19,7 +19,7 @@ use super::primary_discovery::{self, Candidate};
 use crate::model::{
     Discovery, Fault, Halt, LogUse, Opaque, Position, Probe, ReadOutcome, ReadReply, ReadRequest,
 };
-use crate::runtime::{StopHandle, in_current_span};
+use crate::runtime::{StopHandle, in_current_span, spawn};
 use crate::source::spill::SpillArea;
 
 /// A probe takes no lock, so one that takes this long means that the server has stopped answering.
@@ -101,7 +101,7 @@ impl Running {
                 report(SourceEvent::Failed(fault));
             }
         });
-        let thread = std::thread::Builder::new().name("stream".to_owned()).spawn(run);
+        let thread = spawn("stream", run);
         let mut running = Self {
             backend: Arc::new(backend),
             runtime,

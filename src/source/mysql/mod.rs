@@ -45,7 +45,7 @@ use backfill::select::Select;
 use binlog::history;
 use catalog::server::{self, Server};
 use catalog::{discovery, retention, watermarks};
-use conn::client::{Client, QueryError, QueryResult, Target};
+use conn::{Client, QueryError, QueryResult, Target};
 use gtid::BinlogPosition;
 use queries::Queries;
 use setup::start_plan;

@@ -12,7 +12,7 @@ use super::binlog::stream::Stream;
 use super::binlog::tables::Tables;
 use super::catalog::server::Server;
 use super::catalog::{retention, watermarks};
-use super::conn::blocking_client::BlockingClient;
+use super::conn::BlockingClient;
 use super::queries::Queries;
 use crate::model::{
     Checkpoint, Discovery, Fault, LogUse, Opaque, Position, Probe, ReadOutcome, ReadRequest, Table,

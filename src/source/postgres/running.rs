@@ -10,7 +10,7 @@ use super::backfill::reader::Readers;
 use super::conn::Client;
 use super::replication::decoder::{Decoder, Ids};
 use super::replication::relations::RelationResolver;
-use super::replication::stream::{StreamConnection, POLL, Stream, start_command};
+use super::replication::stream::{POLL, Stream, StreamConnection, start_command};
 use super::replication::streamed::StreamedTransactions;
 use super::setup::discovery::Discoverer;
 use super::setup::slot;
@@ -73,7 +73,13 @@ impl Postgres {
             let stream = Stream {
                 toast: (config.unchanged_values == UnchangedValues::Reread)
                     .then(|| (ToastResolver::default(), rereader)),
-                connection: StreamConnection::new(wire, acknowledger, closing, chunk_requested, catalog.watch()),
+                connection: StreamConnection::new(
+                    wire,
+                    acknowledger,
+                    closing,
+                    chunk_requested,
+                    catalog.watch(),
+                ),
                 streams: StreamedTransactions::new(config.clone(), area),
                 decoder: Decoder::new(config, ids),
                 catches_all: identity.catch_all.is_some(),

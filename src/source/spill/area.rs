@@ -8,10 +8,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::config::SpillConfig;
 use crate::model::{Halt, HaltCode};
+use crate::runtime::lock;
 
 pub(super) const BLOCK_BYTES: u64 = 64 << 10;
 
@@ -122,7 +123,7 @@ impl SpillArea {
     }
 
     fn lock(&self) -> MutexGuard<'_, Disk> {
-        self.0.disk.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.disk)
     }
 }
 

@@ -5,10 +5,9 @@
 //! read-only transaction.
 
 use crate::model::TableName;
-use crate::source::mysql::conn::client::{
-    Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError, QueryResult,
+use crate::source::mysql::conn::{
+    Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError, QueryResult, sql,
 };
-use crate::source::mysql::conn::sql;
 
 /// What may stand before a parenthesis: keywords, types, and built-in functions with no effect. The
 /// server does not mark the others, some of which sleep, take locks or read files.

@@ -7,7 +7,7 @@ use super::select::{BAD_VALUE_CODES, Select};
 use crate::model::Key;
 use crate::source::driver::key_ranges::{KeyIndex, interpolate};
 use crate::source::mysql::catalog::discovery;
-use crate::source::mysql::conn::client::{Client, QueryError, QueryResult};
+use crate::source::mysql::conn::{Client, QueryError, QueryResult};
 
 /// A table of fewer rows is read as one range.
 const ROWS_TO_DIVIDE: u64 = 4096;

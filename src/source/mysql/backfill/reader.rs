@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::filter;
@@ -13,15 +13,13 @@ use crate::model::{
     Blocker, ChunkRows, Fault, Plan, Position, ReadOutcome, ReadRequest, Row, RowPage, Scope,
     TableName,
 };
-use crate::runtime::now_micros;
+use crate::runtime::{lock, now_micros};
 use crate::source::driver::chunks::{self, View};
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::{key_ranges, selection};
 use crate::source::mysql::catalog::access::{self, DENIED_CODES};
 use crate::source::mysql::catalog::watermarks::{self, ReadLock};
-use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
-use crate::source::mysql::conn::pool::Pool;
-use crate::source::mysql::conn::sql;
+use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, Pool, QueryResult, sql};
 use crate::source::spill::{KeylessRows, SpillArea};
 
 /// The table is locked, or it or its database is gone, or it is newer than the snapshot.
@@ -319,7 +317,7 @@ impl Readers {
     }
 
     fn wait_for(&self, table: &TableName, what: &'static str) -> ReadOutcome {
-        let mut logged_waits = self.logged_waits.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut logged_waits = lock(&self.logged_waits);
         if logged_waits.insert((table.clone(), what)) {
             tracing::info!("the read of {table} waits for {what}");
         }

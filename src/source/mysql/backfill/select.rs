@@ -5,8 +5,7 @@ use std::sync::Arc;
 use crate::model::{
     Column, Halt, HaltCode, Key, KeyRange, Row, RowPage, SqlType, Table, TableName,
 };
-use crate::source::mysql::conn::client::{Client, QueryResult};
-use crate::source::mysql::conn::sql;
+use crate::source::mysql::conn::{Client, QueryResult, sql};
 use crate::source::mysql::values::{self, Description};
 
 /// A value does not compare with its column, or does not convert to its character set.

@@ -8,9 +8,7 @@ use bytes::BufMut;
 
 use super::packets::Packets;
 use crate::model::{Fault, Halt, HaltCode};
-use crate::source::mysql::conn::client::{Client, END, ERROR, OK, QueryError};
-use crate::source::mysql::conn::socket::Socket;
-use crate::source::mysql::conn::target::Target;
+use crate::source::mysql::conn::{Client, END, ERROR, OK, QueryError, Socket, Target};
 use crate::source::mysql::gtid::GtidSet;
 
 const REGISTER_REPLICA: u8 = 0x15;

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 use crate::source::mysql::gtid::{Gtid, GtidSource};
 
 pub(crate) mod kind {

@@ -3,13 +3,13 @@
 //! Any server will do that has every GTID that we have passed, and still has the binlog of all its
 //! others. So a promoted replica needs nothing special.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::events::Start;
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
-use crate::source::mysql::conn::blocking_client::BlockingClient;
-use crate::source::mysql::conn::client::{Client, Target};
+use crate::runtime::lock;
+use crate::source::mysql::conn::{BlockingClient, Client, Target};
 use crate::source::mysql::gtid::{BinlogPosition, GtidSet, GtidTrail};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
@@ -25,7 +25,7 @@ impl SharedTrail {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, GtidTrail> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

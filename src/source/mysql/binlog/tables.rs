@@ -13,7 +13,7 @@ use crate::model::{Blocker, ChangedRows, Fault, Table, TableName};
 use crate::source::mysql::catalog::access;
 use crate::source::mysql::catalog::cascades::{Cascades, Write};
 use crate::source::mysql::catalog::server::{NameCase, Server};
-use crate::source::mysql::conn::blocking_client::BlockingClient;
+use crate::source::mysql::conn::BlockingClient;
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::values::{self, RowDecoder, RowsKind, TableMap};
 

@@ -16,7 +16,7 @@ use crate::model::{
     StreamEvent, Table, TableName, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::values::{RowDecoder, RowsKind};
 use crate::source::spill::{Spill, SpillArea};

@@ -1,8 +1,7 @@
 //! Checks that the user may read a table. The binlog has every table's rows, whatever its privileges.
 
 use crate::model::{Blocker, Fault, TableName};
-use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError};
-use crate::source::mysql::conn::sql;
+use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError, sql};
 
 /// For the database, the table, or a column.
 pub(crate) const DENIED_CODES: &[u16] = &[1044, 1142, 1143];

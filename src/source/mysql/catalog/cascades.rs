@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Fault, TableName};
-use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::Client;
 
 const FOREIGN_KEYS: &str = "SELECT k.constraint_name, k.table_schema, k.table_name, k.column_name, \
      k.referenced_table_schema, k.referenced_table_name, k.referenced_column_name, \

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::watermarks;
 use crate::config::ConnectorConfig;
 use crate::model::{
     ColumnListing, DiscoveredTable, Discovery, Finding, Lineage, Subject, TableName,
 };
-use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
-use crate::source::mysql::conn::sql;
+use crate::runtime::lock;
+use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult, sql};
 
 const TABLES: &str = "
     SELECT table_schema, table_name FROM information_schema.tables
@@ -32,7 +32,7 @@ impl Discoverer {
     }
 
     pub async fn discover(&self, client: &mut Client) -> QueryResult<Discovery> {
-        let estimates = || self.estimates.lock().unwrap_or_else(PoisonError::into_inner);
+        let estimates = || lock(&self.estimates);
         let (known, mut tables) = (estimates().clone(), Vec::new());
         let (mut names, mut uncaptured) = (visible(client).await?, BTreeMap::new());
         uncaptured.extend(
@@ -71,12 +71,12 @@ impl Discoverer {
 
     /// Has the next discovery list every table's columns, as a first one does.
     pub fn forget(&self) {
-        self.estimates.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        lock(&self.estimates).clear();
         self.excluded().clear();
     }
 
     fn excluded(&self) -> MutexGuard<'_, BTreeSet<TableName>> {
-        self.excluded.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.excluded)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::model::{Expiry, Finding, LogUse, Subject};
-use crate::source::mysql::conn::client::{Client, QueryResult};
+use crate::source::mysql::conn::{Client, QueryResult};
 
 const HOUR_SECONDS: u64 = 3600;
 /// Less than this does not last over a weekend.

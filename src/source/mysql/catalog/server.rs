@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use mysql_common::Row;
 
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject, TableName};
-use crate::source::mysql::conn::client::Client;
+use crate::source::mysql::conn::Client;
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', 'binlog_format', \
      'binlog_row_image', 'binlog_row_metadata', 'binlog_order_commits', 'gtid_mode', 'server_id', \

@@ -16,9 +16,7 @@ use std::time::{Duration, Instant};
 
 use super::access;
 use crate::model::{Position, Probe, Snapshot, TableName};
-use crate::source::mysql::conn::client::{Client, QueryResult};
-use crate::source::mysql::conn::pool::Pool;
-use crate::source::mysql::conn::sql;
+use crate::source::mysql::conn::{Client, Pool, QueryResult, sql};
 
 const SETTLE_PAUSE: Duration = Duration::from_millis(1);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);

@@ -13,3 +13,12 @@ pub(super) mod socket;
 pub(super) mod sql;
 pub(super) mod target;
 mod tls;
+
+pub(super) use blocking_client::BlockingClient;
+pub(super) use client::{
+    Client, DEADLOCK, END, ERROR, LOCK_WAIT_TIMEOUT, OK, QueryError, QueryResult, Target,
+};
+pub(super) use input::{Bitmap, Input};
+pub(super) use pool::Pool;
+pub(super) use socket::Socket;
+pub(super) use target::Target;

@@ -1,10 +1,11 @@
 //! A pool of connections that can only read, and that wait for no lock longer than a second.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::client::{Client, QueryResult, Target};
 use crate::model::Fault;
+use crate::runtime::lock;
 
 const IDLE_MAX: Duration = Duration::from_secs(30);
 
@@ -64,6 +65,6 @@ impl Pool {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Instant, Client)>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 }

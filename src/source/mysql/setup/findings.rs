@@ -14,8 +14,7 @@ use crate::source::mysql::backfill::select::Select;
 use crate::source::mysql::catalog::cascades::Cascades;
 use crate::source::mysql::catalog::server::Server;
 use crate::source::mysql::catalog::{discovery, retention};
-use crate::source::mysql::conn::client::{Client, QueryResult, Target};
-use crate::source::mysql::conn::sql;
+use crate::source::mysql::conn::{Client, QueryResult, Target, sql};
 
 pub(crate) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> {
     let mut findings = vec![retention::finding(retention::seconds(client).await?)];

@@ -6,7 +6,7 @@ use crate::source::StartPlan;
 use crate::source::driver::selection;
 use crate::source::mysql::backfill::filter;
 use crate::source::mysql::catalog::{access, discovery};
-use crate::source::mysql::conn::client::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
+use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
 use crate::source::mysql::values;
 
 /// The table is being altered, or has just been dropped. Its read will tell.

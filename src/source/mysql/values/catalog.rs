@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::defaults;
 use crate::model::{Column, Fault, Halt, HaltCode, SqlType, Table, TableName};
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::sql;
+use crate::source::mysql::conn::{Client, sql};
 
 pub(super) struct Listed {
     pub column: Column,

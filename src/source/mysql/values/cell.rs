@@ -5,7 +5,7 @@ use super::numbers::{
     append_bits, append_bytes, append_decimal, append_float, append_integer, append_vector,
 };
 use super::{json, times};
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 
 pub(super) enum Cell {
     Integer {

@@ -4,14 +4,14 @@
 //! read from the server, and a character is whatever the server would convert it to.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
 use super::numbers::append_hex;
 use crate::model::Fault;
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::input::{Input, malformed};
+use crate::runtime::lock;
+use crate::source::mysql::conn::{Client, Input, input::malformed};
 
 /// Stands before bytes that are no character. It is not UTF-8, so the value halts if it is ever
 /// encoded, and not if its column is left out.
@@ -113,7 +113,7 @@ pub(in crate::source::mysql) async fn decode_text(
 
 impl CodeTable {
     async fn load(client: &mut Client, name: &str, bytes_max: u32) -> Result<Arc<Self>, Fault> {
-        let loaded = || LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = || lock(&LOADED);
         if let Some(table) = loaded().get(name) {
             return Ok(table.clone());
         }

@@ -1,6 +1,6 @@
 //! What a table-map event says of its columns.
 
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 
 pub(super) const BINARY_COLLATION: usize = 63;
 

@@ -1,6 +1,6 @@
 //! The text of numbers, bits and bytes.
 
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 
 const DIGITS_PER_GROUP: u8 = 9;
 /// The bytes that hold a group of so many digits.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::cell::Cell;
 use super::json;
 use crate::model::{ChangedRows, Halt, HaltCode, OldRow, Row, Table, Value};
-use crate::source::mysql::conn::input::{Bitmap, Input, malformed};
+use crate::source::mysql::conn::{Bitmap, Input, input::malformed};
 
 /// The one bit of an image's `binlog_row_value_options`.
 const PARTIAL_JSON: usize = 1;

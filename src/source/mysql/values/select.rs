@@ -7,9 +7,7 @@ use super::cell::append_text;
 use super::charset::Charset;
 use super::numbers::{append_bits, append_bytes, append_float, append_vector, without_padding};
 use crate::model::{Column, Fault, Halt, RowPage, SqlType, Table, TableName, Value};
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::input::{Input, malformed};
-use crate::source::mysql::conn::sql;
+use crate::source::mysql::conn::{Client, Input, input::malformed, sql};
 
 #[derive(Clone)]
 pub(in crate::source::mysql) struct Description {

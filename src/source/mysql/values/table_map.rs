@@ -9,8 +9,7 @@ use super::metadata::{BINARY_COLLATION, Logged, LoggedColumn, Unreadable, code};
 use super::rows::RowDecoder;
 use super::times::FRACTION_DIGITS_MAX;
 use crate::model::{Column, Fault, Halt, HaltCode, SqlType, Table, TableName};
-use crate::source::mysql::conn::client::Client;
-use crate::source::mysql::conn::input::{Input, malformed};
+use crate::source::mysql::conn::{Client, Input, input::malformed};
 
 /// Which table a table-map or rows event is about.
 pub(in crate::source::mysql) fn table_id(body: &[u8]) -> Result<u64, Halt> {

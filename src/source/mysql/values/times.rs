@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 
 use super::numbers::digits;
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 
 pub(super) const FRACTION_DIGITS_MAX: u8 = 6;
 /// In the server's packed form, the bits beneath the seconds.

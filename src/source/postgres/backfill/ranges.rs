@@ -1,10 +1,11 @@
 //! The queries that plan a table's backfill: a sample of its keys, and the writers to wait for.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::select::Select;
 use crate::model::{Key, ReadRequest, TableName};
+use crate::runtime::lock;
 use crate::source::driver::key_ranges::{KeyIndex, quantiles};
 use crate::source::postgres::catalog::FAMILY;
 use crate::source::postgres::conn::{Client, Copy, QueryError, QueryResult};
@@ -74,7 +75,7 @@ impl EarlyWriters {
             client.value::<Vec<i64>>(&writers, &[&table]).await?
         };
         writers.sort_unstable();
-        let mut tables = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tables = lock(&self.0);
         let known = tables.remove(name).filter(|(asked_in, _)| *asked_in == epoch);
         let first_ask = known.is_none();
         let mut early = known.map_or_else(|| writers.clone(), |(_, early)| early);

@@ -1,6 +1,6 @@
 //! Carries out the engine's reads, each in a short read-only transaction of its own.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::filter;
@@ -9,6 +9,7 @@ use super::scan::{Done, Scan};
 use super::select::Select;
 use crate::config::ConnectorConfig;
 use crate::model::{Blocker, Fault, ReadOutcome, ReadRequest, Scope, TableName};
+use crate::runtime::lock;
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::selection;
 use crate::source::postgres::catalog::{Access, FAMILY, published};
@@ -86,7 +87,7 @@ impl Readers {
     }
 
     async fn take(&self) -> Result<Client, Fault> {
-        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let idle = lock(&self.idle).pop();
         match idle {
             Some((_, client)) => Ok(client),
             None => Client::connect(&self.target).await,
@@ -94,11 +95,11 @@ impl Readers {
     }
 
     fn give_back(&self, client: Client) {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push((Instant::now(), client));
+        lock(&self.idle).push((Instant::now(), client));
     }
 
     pub fn close_idle(&self) {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = lock(&self.idle);
         idle.retain(|(since, _)| since.elapsed() < CONNECTION_IDLE_MAX);
     }
 

@@ -1,11 +1,12 @@
 //! Takes snapshots, each with its high watermark: the position by which all that it sees has
 //! committed.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::client::{Client, QueryResult};
 use super::session;
 use crate::model::{Fault, Halt, Position, Probe, Snapshot};
+use crate::runtime::lock;
 use crate::source::driver::chunks::View;
 
 const PAGE_HEADER_BYTES: u64 = 24;
@@ -143,7 +144,7 @@ impl Watermarks {
     }
 
     fn latest(&self) -> MutexGuard<'_, Latest> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.latest)
     }
 }
 

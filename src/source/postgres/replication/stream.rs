@@ -202,7 +202,9 @@ impl Stream {
     fn replay(&mut self, mut replay: Replay, events: &mut Vec<StreamEvent>) -> Result<(), Fault> {
         let StreamCommit { xid, commit, end, committed_at_micros } = replay.commit;
         let mut begin = Some(Message::Begin { commit, committed_at_micros, xid });
-        while let Some((run, run_bytes)) = replay.next_run().map_err(|it| self.connection.fault(it))? {
+        while let Some((run, run_bytes)) =
+            replay.next_run().map_err(|it| self.connection.fault(it))?
+        {
             let query = subtransactions::rolled_back(&mut self.resolver.client, xid, &run);
             let rolled_back = self.connection.wait_for(&self.runtime, query)??;
             for Spilled { xid, position, message } in run {

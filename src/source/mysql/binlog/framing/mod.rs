@@ -7,7 +7,7 @@ use zstd::zstd_safe::DCtx;
 use super::events::{Event, kind};
 use super::packets::LOST;
 use crate::model::Fault;
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 
 const HEADER_BYTES: usize = 19;
 const CHECKSUM_BYTES: usize = 4;

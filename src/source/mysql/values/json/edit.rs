@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::stored::{Container, Stored};
 use super::{Budget, DEPTH_MAX};
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 
 const REPLACE: u8 = 0;
 const INSERT: u8 = 1;

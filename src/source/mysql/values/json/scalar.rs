@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::stored::{Stored, tag};
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 use crate::source::mysql::values::metadata::code;
 use crate::source::mysql::values::numbers::{append_decimal, append_hex, append_integer};
 use crate::source::mysql::values::times::{

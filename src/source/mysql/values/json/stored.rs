@@ -3,7 +3,7 @@
 //! An object or array has its count and size, an entry for each key, an entry for each value, and
 //! then the keys and values that the entries point to. A value that fits its entry is in it.
 
-use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::conn::Input;
 
 pub(super) mod tag {
     pub const SMALL_OBJECT: u8 = 0;

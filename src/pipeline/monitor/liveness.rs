@@ -16,7 +16,7 @@ const SILENCE_MAX: i64 = 30_000;
 const STEADY_AFTER: i64 = 30_000;
 
 #[derive(Default)]
-pub(super) struct Vitals {
+pub(super) struct Liveness {
     phase: Phase,
     phase_at: i64,
     /// When it last became healthy.
@@ -66,7 +66,7 @@ pub(super) struct Verdict {
 /// What the pipeline's threads have awaited the longest, and since when.
 pub(super) type Blocked = Option<(String, i64)>;
 
-impl Vitals {
+impl Liveness {
     pub fn enter(&mut self, phase: Phase, now: i64) {
         (self.phase, self.phase_at, self.well_at, self.alive_at) = (phase, now, now, now);
         (self.stall, self.probed_at, self.behind_at) = (None, None, None);
@@ -238,86 +238,86 @@ mod tests {
     const HERE: Position = Position::new(100);
     const LATER: Position = Position::new(200);
 
-    fn streaming() -> Vitals {
-        let mut vitals = Vitals::default();
-        vitals.resumed(HERE, None, 0);
-        vitals
+    fn streaming() -> Liveness {
+        let mut liveness = Liveness::default();
+        liveness.resumed(HERE, None, 0);
+        liveness
     }
 
-    fn state(vitals: &mut Vitals, now: i64) -> (Condition, i64) {
-        let verdict = vitals.judge(now, None);
+    fn state(liveness: &mut Liveness, now: i64) -> (Condition, i64) {
+        let verdict = liveness.judge(now, None);
         (verdict.condition, verdict.since)
     }
 
     #[test]
     fn an_idle_position_that_is_yet_to_be_stored_is_no_lag() {
-        let mut vitals = streaming();
-        vitals.probed(LATER, 1_000);
-        vitals.idles_at(HERE, 2_000);
-        assert_eq!(vitals.lag_millis(Streaming, 4_500), None);
-        vitals.idles_at(LATER, 4_000);
-        assert_eq!(vitals.lag_millis(Streaming, 4_500), Some(500));
+        let mut liveness = streaming();
+        liveness.probed(LATER, 1_000);
+        liveness.idles_at(HERE, 2_000);
+        assert_eq!(liveness.lag_millis(Streaming, 4_500), None);
+        liveness.idles_at(LATER, 4_000);
+        assert_eq!(liveness.lag_millis(Streaming, 4_500), Some(500));
     }
 
     #[test]
     fn a_long_call_is_a_stall_and_the_retry_after_it_keeps_its_start() {
-        let (mut vitals, blocked) = (streaming(), || Some(("the registry".to_owned(), 1_000)));
-        assert_eq!(vitals.judge(2_000, blocked()).condition, Streaming);
-        assert_eq!(vitals.judge(6_000, blocked()).cause.unwrap(), "waiting for the registry");
-        assert_eq!(state(&mut vitals, 11_000), (Stalled, 1_000));
-        vitals.retrying("no answer".to_owned(), 11_000);
-        assert_eq!(state(&mut vitals, 11_000), (Retrying, 1_000));
+        let (mut liveness, blocked) = (streaming(), || Some(("the registry".to_owned(), 1_000)));
+        assert_eq!(liveness.judge(2_000, blocked()).condition, Streaming);
+        assert_eq!(liveness.judge(6_000, blocked()).cause.unwrap(), "waiting for the registry");
+        assert_eq!(state(&mut liveness, 11_000), (Stalled, 1_000));
+        liveness.retrying("no answer".to_owned(), 11_000);
+        assert_eq!(state(&mut liveness, 11_000), (Retrying, 1_000));
     }
 
     #[test]
     fn a_fault_shows_until_the_position_passes_it() {
-        let mut vitals = streaming();
-        vitals.retrying("no answer".to_owned(), 1_000);
-        vitals.resumed(HERE, Some(500), 2_000);
-        vitals.committed(HERE, Some(500), 3_000);
-        assert_eq!(state(&mut vitals, 3_000), (Retrying, 1_000));
-        vitals.committed(LATER, Some(500), 4_000);
-        assert_eq!(state(&mut vitals, 5_000), (Streaming, 4_000));
+        let mut liveness = streaming();
+        liveness.retrying("no answer".to_owned(), 1_000);
+        liveness.resumed(HERE, Some(500), 2_000);
+        liveness.committed(HERE, Some(500), 3_000);
+        assert_eq!(state(&mut liveness, 3_000), (Retrying, 1_000));
+        liveness.committed(LATER, Some(500), 4_000);
+        assert_eq!(state(&mut liveness, 5_000), (Streaming, 4_000));
     }
 
     #[test]
     fn a_fault_that_returns_shows_until_streaming_is_steady() {
-        let mut vitals = streaming();
+        let mut liveness = streaming();
         for at in [1_000, 5_000] {
-            vitals.retrying("no answer".to_owned(), at);
-            vitals.resumed(HERE, None, at + 1);
-            vitals.committed(HERE, Some(at + 2), at + 2);
+            liveness.retrying("no answer".to_owned(), at);
+            liveness.resumed(HERE, None, at + 1);
+            liveness.committed(HERE, Some(at + 2), at + 2);
         }
-        assert_eq!(state(&mut vitals, 6_000), (Retrying, 1_000));
-        vitals.tick(36_000, || None);
-        assert_eq!(state(&mut vitals, 36_000), (Streaming, 35_002));
-        vitals.retrying("no answer".to_owned(), 40_000);
-        assert_eq!(state(&mut vitals, 40_000), (Retrying, 40_000));
+        assert_eq!(state(&mut liveness, 6_000), (Retrying, 1_000));
+        liveness.tick(36_000, || None);
+        assert_eq!(state(&mut liveness, 36_000), (Streaming, 35_002));
+        liveness.retrying("no answer".to_owned(), 40_000);
+        assert_eq!(state(&mut liveness, 40_000), (Retrying, 40_000));
     }
 
     #[test]
     fn commits_that_do_not_move_hide_no_hanging_stream_and_idleness_is_no_stall() {
         for (head, expected) in [(HERE, (Streaming, 0)), (LATER, (Stalled, 1_000))] {
-            let mut vitals = streaming();
+            let mut liveness = streaming();
             for now in (1_000..=60_000).step_by(1_000) {
-                vitals.saw_head(head, now);
-                vitals.committed(HERE, None, now);
+                liveness.saw_head(head, now);
+                liveness.committed(HERE, None, now);
             }
-            assert_eq!(state(&mut vitals, 60_000), expected);
-            vitals.committed(head, None, 61_000);
-            vitals.tick(61_000, || None);
-            assert_eq!(state(&mut vitals, 61_000).0, Streaming);
+            assert_eq!(state(&mut liveness, 60_000), expected);
+            liveness.committed(head, None, 61_000);
+            liveness.tick(61_000, || None);
+            assert_eq!(state(&mut liveness, 61_000).0, Streaming);
         }
     }
 
     #[test]
     fn an_unanswered_probe_and_silence_are_stalls_in_which_the_lag_grows() {
         assert_eq!(state(&mut streaming(), 30_000), (Stalled, 0));
-        let mut vitals = streaming();
-        vitals.saw_head(HERE, 500);
-        vitals.probing(1_000);
-        assert_eq!(vitals.lag_millis(Streaming, 2_000), Some(0));
-        assert_eq!(state(&mut vitals, 11_000), (Stalled, 1_000));
-        assert_eq!(vitals.lag_millis(Stalled, 11_000), Some(10_500));
+        let mut liveness = streaming();
+        liveness.saw_head(HERE, 500);
+        liveness.probing(1_000);
+        assert_eq!(liveness.lag_millis(Streaming, 2_000), Some(0));
+        assert_eq!(state(&mut liveness, 11_000), (Stalled, 1_000));
+        assert_eq!(liveness.lag_millis(Stalled, 11_000), Some(10_500));
     }
 }
