@@ -9,9 +9,10 @@ use clap::builder::BoolishValueParser;
 
 use super::failure::Failure;
 use crate::config::{
-    ConfigError, ConnectorConfig, KafkaConfig, TlsSettings, read_properties, read_tls_settings,
+    ConfigError, ConnectorConfig, KafkaConfig, Reader, TlsSettings, read_properties,
+    read_tls_settings,
 };
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 
 /// What comes before `ssl.` in the settings for other servers than Kafka.
 const REGISTRY: &str = "schema.registry.";
@@ -80,9 +81,9 @@ impl KafkaOptions {
         };
         for setting in &self.settings {
             // Not left to clap, whose message would quote what may be a password.
-            let (name, value) = setting.split_once('=').ok_or_else(|| {
-                Halt::new(HaltCode::BadConfig, "a -X setting has no `=`", "write -X KEY=VALUE")
-            })?;
+            let (name, value) = setting
+                .split_once('=')
+                .ok_or_else(|| Halt::bad_config("a -X setting has no `=`", "write -X KEY=VALUE"))?;
             entries.insert(name.trim().to_owned(), value.to_owned());
         }
         Ok(self.entries.get_or_init(|| entries))
@@ -100,13 +101,14 @@ impl KafkaOptions {
         let entries = self.entries()?.iter().filter_map(|(name, value)| {
             Some((name.strip_prefix(prefix)?.to_owned(), value.clone()))
         });
-        let (mut errors, mut warnings) = (Vec::new(), Vec::new());
-        let tls = read_tls_settings(&entries.collect(), prefix, &mut errors, &mut warnings);
+        let mut reader = Reader::default();
+        let tls = read_tls_settings(&entries.collect(), prefix, &mut reader);
+        let Reader { errors, warnings, .. } = reader;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if errors.is_empty() {
             return Ok(tls);
         }
-        Err(Halt::new(HaltCode::BadConfig, errors.join("; "), "correct those settings").into())
+        Err(Halt::bad_config(errors.join("; "), "correct those settings").into())
     }
 
     /// Checks Kafka's settings, and logs their warnings.
@@ -118,11 +120,7 @@ impl KafkaOptions {
         });
         let in_settings = entries.remove("bootstrap.servers");
         let servers = self.bootstrap_servers.clone().or(in_settings).ok_or_else(|| {
-            Halt::new(
-                HaltCode::BadConfig,
-                "no Kafka broker is given",
-                "add --bootstrap-servers HOSTS",
-            )
+            Halt::bad_config("no Kafka broker is given", "add --bootstrap-servers HOSTS")
         })?;
         let add = |config: KafkaConfig, (name, value)| config.set(name, value);
         let config = entries.into_iter().fold(KafkaConfig::new(servers), add);

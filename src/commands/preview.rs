@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::connections::Connections;
 use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineDecoder};
-use crate::model::{Event, EventKind, Fault, Halt, HaltCode, Records, SnapshotMark, Verdict};
+use crate::model::{Event, EventKind, Fault, Halt, Records, SnapshotMark, Verdict};
 use crate::runtime::now_millis;
 use crate::source::database;
 
@@ -91,5 +91,5 @@ pub(crate) fn preview_tables(
     }
     let Some(name) = unseen.first() else { return Ok(()) };
     let remedy = "give it as SCHEMA.TABLE, and check table.include.list";
-    Err(Halt::new(HaltCode::BadConfig, format!("no captured table is named {name}"), remedy).into())
+    Err(Halt::bad_config(format!("no captured table is named {name}"), remedy).into())
 }

@@ -8,7 +8,7 @@ use super::connections::{Connections, cluster};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest, check_size, table_selector};
 use crate::kafka::Cluster;
-use crate::model::{Checkpoint, Fault, Halt, HaltCode, Job, Reason, State, Stored, TableName};
+use crate::model::{Checkpoint, Fault, Halt, Job, Reason, State, Stored, TableName};
 use crate::runtime::lock;
 
 const REQUESTS_PER_TABLE_MAX: usize = 16;
@@ -179,5 +179,5 @@ pub(super) fn never_started(config: &ConnectorConfig) -> Fault {
 }
 
 fn refusal(cause: String, remedy: &str) -> Fault {
-    Halt::new(HaltCode::BadConfig, cause, remedy).into()
+    Halt::bad_config(cause, remedy).into()
 }

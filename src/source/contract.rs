@@ -22,9 +22,8 @@ use super::{Deliver, Running};
 use crate::config::ConnectorConfig;
 use crate::format::Dialect;
 use crate::model::{
-    Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, HaltCode,
-    NewTableCoverage, Opaque, Position, Probe, ReadOutcome, ReadRequest, Row, Subject, Table,
-    TableName, TransactionSet,
+    Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, NewTableCoverage, Opaque,
+    Position, Probe, ReadOutcome, ReadRequest, Row, Subject, Table, TableName, TransactionSet,
 };
 
 /// A guess at the log that a transaction takes.
@@ -256,5 +255,5 @@ pub(super) fn out_of_order() -> Halt {
 /// The refusal of an operator's offset that lies before what has been delivered.
 pub(crate) fn already_delivered() -> Halt {
     let cause = "changes beyond that offset have been delivered";
-    Halt::new(HaltCode::BadConfig, cause, "to send rows again, ask for a backfill")
+    Halt::bad_config(cause, "to send rows again, ask for a backfill")
 }

@@ -35,3 +35,16 @@ impl SourceIdentity {
         Ok(checkpoint.source.read::<Option<Self>>()?.unwrap_or_default())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::SourceIdentity;
+    use crate::model::assert_part_frozen;
+    use crate::source::gtid::BinlogPosition;
+
+    #[test]
+    fn the_sources_parts_of_a_checkpoint_are_frozen() {
+        assert_part_frozen::<SourceIdentity>("source");
+        assert_part_frozen::<BinlogPosition>("binlog");
+    }
+}

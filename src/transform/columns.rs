@@ -3,7 +3,7 @@
 use super::smt::values::derive_default;
 use super::{Conversion, Evaluator, Expression, Function, Kind, Node};
 use crate::config::{ColumnRules, Treatment};
-use crate::model::{Column, Halt, HaltCode, TableName};
+use crate::model::{Column, Halt, TableName};
 
 /// Applies the `column.*` settings to the fields of one table.
 pub(crate) struct ColumnMasks<'a> {
@@ -50,7 +50,7 @@ impl ColumnMasks<'_> {
         };
         let cause =
             format!("column {} of {table} is {hidden}, but the key would show it", column.name);
-        Err(Halt::new(HaltCode::BadConfig, cause, remedy))
+        Err(Halt::bad_config(cause, remedy))
     }
 
     /// Marks the field as masked. Only a string can be.
@@ -60,8 +60,7 @@ impl ColumnMasks<'_> {
             Node::Leaf(schema, expression) if matches!(schema.kind, Kind::String) => {
                 Ok(Node::Leaf(schema.with_parameter("masked", true), expression))
             }
-            _ => Err(Halt::new(
-                HaltCode::BadConfig,
+            _ => Err(Halt::bad_config(
                 format!("column {} of {table} is to be masked, but is not a string", column.name),
                 "leave it out with column.exclude.list, or narrow the mask's pattern",
             )),

@@ -44,9 +44,9 @@ pub(crate) fn import(arguments: &ImportArguments) -> Result<(), Failure> {
     let mut overrides: Vec<_> = arguments.unset.iter().map(|key| (key.clone(), None)).collect();
     for setting in &arguments.set {
         // Not left to clap, whose message would quote what may be a password.
-        let (key, value) = setting.split_once('=').ok_or_else(|| {
-            Halt::new(HaltCode::BadConfig, "a --set has no `=`", "write --set KEY=VALUE")
-        })?;
+        let (key, value) = setting
+            .split_once('=')
+            .ok_or_else(|| Halt::bad_config("a --set has no `=`", "write --set KEY=VALUE"))?;
         overrides.push((key.trim().to_owned(), Some(value.to_owned())));
     }
     let import = Import {

@@ -9,7 +9,7 @@ use crate::cli::failure::Failure;
 use crate::cli::options::RequestOptions;
 use crate::cli::{progress, shutdown};
 use crate::commands::{Resync, Retirement};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt};
 
 #[derive(Args)]
 pub(crate) struct ConfirmedOptions {
@@ -45,7 +45,7 @@ impl ConfirmedOptions {
         if self.yes || steps.is_empty() {
             return Ok(());
         }
-        Err(Halt::new(HaltCode::BadConfig, "nothing has been changed", "add --yes to go ahead"))
+        Err(Halt::bad_config("nothing has been changed", "add --yes to go ahead"))
     }
 }
 

@@ -28,11 +28,7 @@ impl Connector {
     /// `url` may hold `user:password@`.
     pub fn new(url: &str, tls: &TlsSettings, name: &str) -> Result<Self, Halt> {
         let address = RegistryAddress::parse(url).ok_or_else(|| {
-            Halt::new(
-                HaltCode::BadConfig,
-                "Connect's address is not an HTTP or HTTPS URL",
-                URL_REMEDY,
-            )
+            Halt::bad_config("Connect's address is not an HTTP or HTTPS URL", URL_REMEDY)
         })?;
         Ok(Self { address: RegistryAddress { tls: tls.clone(), ..address }, name: name.to_owned() })
     }
@@ -69,7 +65,7 @@ impl Connector {
     fn get<T: DeserializeOwned>(&self, resource: &str) -> Result<T, Fault> {
         serde_json::from_slice(&self.request(Method::GET, resource, TIMEOUT)?).map_err(|_| {
             let cause = format!("{} does not answer as Kafka Connect does", self.address.url);
-            Halt::new(HaltCode::BadConfig, cause, URL_REMEDY).into()
+            Halt::bad_config(cause, URL_REMEDY).into()
         })
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::config::{ConnectorConfig, Converter, TlsSettings};
 use crate::kafka::{Partition, PartitionReader};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt};
 use crate::source::takeover::payload;
 
 /// Enough to reach past a tombstone and the markers of transactions.
@@ -104,8 +104,7 @@ impl Formats {
                 continue;
             }
             let unknown = |what: &str, remedy: &str| {
-                Halt::new(
-                    HaltCode::BadConfig,
+                Halt::bad_config(
                     format!("{name} is set in Connect's worker file, and {what}"),
                     remedy,
                 )
@@ -151,8 +150,7 @@ impl Formats {
             if let Some((topic, format)) =
                 formats.iter().find(|(_, format)| !format.fits(converter))
             {
-                return Err(Halt::new(
-                    HaltCode::BadConfig,
+                return Err(Halt::bad_config(
                     format!(
                         "the last {side} in topic {topic} is {format}, and rowferry would go on in another format"
                     ),

@@ -128,7 +128,7 @@ impl Import {
 fn parse(settings: &BTreeMap<String, String>) -> Result<ConnectorConfig, Halt> {
     ConnectorConfig::from_settings(settings).map_err(|error| {
         let remedy = "replace a setting with --set KEY=VALUE, or remove it with --unset KEY";
-        Halt::new(HaltCode::BadConfig, error.to_string(), remedy)
+        Halt::bad_config(error.to_string(), remedy)
     })
 }
 

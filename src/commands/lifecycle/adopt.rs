@@ -6,7 +6,7 @@ use crate::commands::connections::{Connections, cluster};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::Commit;
 use crate::kafka::{Cluster, StoredState};
-use crate::model::{Checkpoint, Fault, Halt, HaltCode, State, Status};
+use crate::model::{Checkpoint, Fault, Halt, State, Status};
 use crate::source::StartPlan;
 
 pub(crate) struct Adoption<'a> {
@@ -55,8 +55,7 @@ fn check_unused(config: &ConnectorConfig, stored: &StoredState) -> Result<(), Ha
     if stored.checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.stored_at_millis.is_none()) {
         return Ok(());
     }
-    Err(Halt::new(
-        HaltCode::BadConfig,
+    Err(Halt::bad_config(
         format!(
             "connector {} has already run under rowferry, and has state in {}",
             config.name, config.state_topic

@@ -137,5 +137,5 @@ pub(crate) fn topic_ends(
 }
 
 fn refusal(cause: &str, remedy: &str) -> Fault {
-    Halt::new(HaltCode::BadConfig, cause, remedy).into()
+    Halt::bad_config(cause, remedy).into()
 }

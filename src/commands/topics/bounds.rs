@@ -9,7 +9,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use crate::kafka::Spans;
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Offsets {
@@ -81,7 +81,7 @@ impl Offsets {
                 false => "give no offset, as it holds no record".to_owned(),
             };
             let cause = format!("offset {offset} is outside of {place}");
-            let halt = || Halt::new(HaltCode::BadConfig, cause, remedy);
+            let halt = || Halt::bad_config(cause, remedy);
             (first..=last).contains(&offset).then_some(()).ok_or_else(halt)
         };
         match self {
@@ -94,7 +94,7 @@ impl Offsets {
                 let Some(span) = extent.get(partition) else {
                     let cause = format!("topic {topic} has no partition {partition}");
                     let remedy = format!("give partitions below {}", extent.len());
-                    return Err(Halt::new(HaltCode::BadConfig, cause, remedy));
+                    return Err(Halt::bad_config(cause, remedy));
                 };
                 check(offset, format!("topic {topic}, partition {partition}"), span.start, span.end)
             }),

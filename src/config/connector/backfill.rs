@@ -84,18 +84,12 @@ impl BackfillConfig {
 
 fn read_mode(reader: &mut Reader) -> SnapshotMode {
     let wanted = (reader.boolean(declared::SNAPSHOT_DATA), reader.boolean(declared::START_STREAM));
-    match (reader.choice(declared::SNAPSHOT_MODE), wanted) {
-        (SnapshotChoice::Initial, _) | (SnapshotChoice::ConfigurationBased, (true, true)) => {
-            SnapshotMode::Initial
-        }
-        (SnapshotChoice::NoData, _) | (SnapshotChoice::ConfigurationBased, (false, true)) => {
-            SnapshotMode::NoData
-        }
-        (SnapshotChoice::InitialOnly, _) | (SnapshotChoice::ConfigurationBased, (true, false)) => {
-            SnapshotMode::InitialOnly
-        }
-        (SnapshotChoice::Always, _) => SnapshotMode::Always,
-        (SnapshotChoice::WhenNeeded, _) => {
+    match reader.choice(declared::SNAPSHOT_MODE) {
+        SnapshotChoice::Initial => SnapshotMode::Initial,
+        SnapshotChoice::NoData => SnapshotMode::NoData,
+        SnapshotChoice::InitialOnly => SnapshotMode::InitialOnly,
+        SnapshotChoice::Always => SnapshotMode::Always,
+        SnapshotChoice::WhenNeeded => {
             reader.warnings.push(
                 "snapshot.mode=when_needed is treated as initial: a lost slot halts, as reading the \
                  tables again would not remove the rows that were deleted meanwhile"
@@ -103,13 +97,17 @@ fn read_mode(reader: &mut Reader) -> SnapshotMode {
             );
             SnapshotMode::Initial
         }
-        (SnapshotChoice::ConfigurationBased, (false, false)) => {
-            reader.reject(
-                declared::START_STREAM,
-                "and the data setting beside it are both false, which leaves nothing to do",
-            );
-            SnapshotMode::Initial
-        }
+        SnapshotChoice::ConfigurationBased => match wanted {
+            (true, true) => SnapshotMode::Initial,
+            (false, true) => SnapshotMode::NoData,
+            (true, false) => SnapshotMode::InitialOnly,
+            (false, false) => {
+                let fault =
+                    "and the data setting beside it are both false, which leaves nothing to do";
+                reader.reject(declared::START_STREAM, fault);
+                SnapshotMode::Initial
+            }
+        },
     }
 }
 

@@ -1,9 +1,9 @@
 //! The settings that leave columns out, conceal them, or make them the key.
 
 use super::declared;
-use crate::config::schema::{Choice, Reader, Secret, choices};
+use crate::config::schema::{Choice, Reader, Secret, choices, main_names};
 use crate::config::syntax::pattern::{NameFilter, Pattern, compile_patterns};
-use crate::model::{Column, Halt, HaltCode, Table, TableName};
+use crate::model::{Column, Halt, Table, TableName};
 
 const MASK_CHARACTERS_MAX: usize = 65_536;
 
@@ -53,8 +53,7 @@ impl ColumnRules {
         for prefix in ["column.mask.", "column.truncate."] {
             for (rest, list) in reader.family(prefix) {
                 let key = format!("{prefix}{rest}");
-                match parse_treatment(&key).and_then(|found| Ok((found, compile_patterns(&list)?)))
-                {
+                match parse_treatment(&key).and_then(|it| Ok((it, compile_patterns(&list)?))) {
                     Ok(rule) => treatments.push(rule),
                     Err(fault) => reader.errors.push(format!("{} {fault}", without_salt(&key))),
                 }
@@ -148,7 +147,7 @@ impl ColumnRules {
         };
         let undecided = self.keys.iter().find_map(|(tables, _)| tables.undecided(&table_name));
         match undecided.or_else(|| table.columns.iter().find_map(of_column)) {
-            Some(it) => Err(Halt::new(HaltCode::BadConfig, it.cause, it.remedy)),
+            Some(it) => Err(Halt::bad_config(it.cause, it.remedy)),
             None => Ok(()),
         }
     }
@@ -189,13 +188,11 @@ fn parse_treatment(key: &str) -> Result<Treatment, String> {
     };
     let serializes = !name.starts_with("v2.");
     let name = name.strip_prefix("v2.").or(name.strip_prefix("v1.")).unwrap_or(name);
-    let spells = |names: &&[&str]| names.iter().any(|other| other.eq_ignore_ascii_case(name));
-    let index = HashAlgorithm::SPELLINGS.iter().position(spells).ok_or_else(|| {
-        let names: Vec<_> = HashAlgorithm::SPELLINGS.iter().map(|names| names[0]).collect();
-        format!("names an algorithm that is not supported; use {}", names.join(" or "))
+    let algorithm = HashAlgorithm::parse(name).ok_or_else(|| {
+        let names = main_names(HashAlgorithm::SPELLINGS).join(" or ");
+        format!("names an algorithm that is not supported; use {names}")
     })?;
-    let (algorithm, salt) = (HashAlgorithm::VALUES[index], Secret::new(salt.to_owned()));
-    Ok(Treatment::Hash(Hashing { algorithm, salt, serializes }))
+    Ok(Treatment::Hash(Hashing { algorithm, salt: Secret::new(salt), serializes }))
 }
 
 fn parse_keys(text: &str) -> Result<Vec<(Pattern, Vec<Pattern>)>, String> {

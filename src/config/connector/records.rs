@@ -150,7 +150,7 @@ fn read_registry_tls(reader: &mut Reader) -> TlsSettings {
     let family = reader.family(pattern.trim_end_matches('*'));
     let entries = family.into_iter().map(|(name, value)| (format!("ssl.{name}"), value)).collect();
     let prefix = pattern.trim_end_matches("ssl.*");
-    read_tls_settings(&entries, prefix, &mut reader.errors, &mut reader.warnings)
+    read_tls_settings(&entries, prefix, reader)
 }
 
 /// The credentials that are given apart from the URL.

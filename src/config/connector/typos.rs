@@ -12,7 +12,7 @@ use crate::config::source::TableFilter;
 use crate::config::syntax::Pattern;
 use crate::config::syntax::spelling::distance;
 use crate::config::transforms::{Action, Edit, Transform};
-use crate::model::{Finding, Halt, HaltCode, Subject, Table, TableName};
+use crate::model::{Finding, Halt, Subject, Table, TableName};
 
 /// From this length on, a word may be two edits away.
 const LONG_WORD: usize = 8;
@@ -59,22 +59,17 @@ impl TypoFinder {
     /// Fails if a pattern seems to be meant for this column, which nothing protects.
     pub fn check(&self, table: &TableName, column: &str) -> Result<(), Halt> {
         let parts = [&table.schema, &table.table, column].map(str::to_lowercase);
-        let Some(Candidate { setting, pattern, .. }) = self.0.iter().find(|it| it.misses(&parts))
-        else {
-            return Ok(());
-        };
+        let Some(missed) = self.0.iter().find(|it| it.misses(&parts)) else { return Ok(()) };
+        let (setting, source) = (missed.setting, missed.pattern.source());
         let name = format!("{table}.{column}");
-        Err(Halt::new(
-            HaltCode::BadConfig,
-            format!(
-                "the pattern `{}` in {setting} just misses column {name}, which would be sent as it is",
-                pattern.source()
-            ),
-            format!(
-                "make it match the whole of {name}, or if it is meant for another column, add \
-                 {name} to column.unprotected.list"
-            ),
-        ))
+        let cause = format!(
+            "the pattern `{source}` in {setting} just misses column {name}, which would be sent as it is"
+        );
+        let remedy = format!(
+            "make it match the whole of {name}, or if it is meant for another column, add \
+             {name} to column.unprotected.list"
+        );
+        Err(Halt::bad_config(cause, remedy))
     }
 }
 
@@ -143,8 +138,7 @@ impl TableFilter {
                 }
             };
             if let Some(name) = tables.iter().filter(|name| self.matches(name)).find(is_meant) {
-                return Err(Halt::new(
-                    HaltCode::BadConfig,
+                return Err(Halt::bad_config(
                     format!(
                         "the pattern `{source}` in {setting} just misses {name}, which would be sent"
                     ),
@@ -183,8 +177,7 @@ impl ConnectorConfig {
                         && !rules.is_unprotected(&name)
                 };
                 let Some((table, column)) = columns().find(is_meant) else { continue };
-                return Err(Halt::new(
-                    HaltCode::BadConfig,
+                return Err(Halt::bad_config(
                     format!(
                         "the field {field} in transform {alias} just misses column \
                          {table}.{column}, which would be sent as it is"

@@ -124,66 +124,57 @@ pub(crate) fn refused_keys() -> impl Iterator<Item = (&'static str, &'static [&'
 /// Takes the entries that nothing has read, and reports each as an error or a warning.
 pub(crate) fn check_remaining(reader: &mut Reader) {
     for (key, value) in reader.family("") {
-        match classify(&key, &value) {
-            Verdict::Harmless => {}
-            Verdict::Error(error) => reader.errors.push(error),
-            Verdict::NoEffect(warning) => reader.warnings.push(warning),
-            Verdict::Unknown(warning) => reader.unknown_keys.push(warning),
-        }
+        report(reader, &key, &value);
     }
 }
 
-enum Verdict {
-    Harmless,
-    NoEffect(String),
-    Unknown(String),
-    Error(String),
-}
-
-fn classify(key: &str, value: &str) -> Verdict {
+fn report(reader: &mut Reader, key: &str, value: &str) {
+    let Reader { errors, warnings, unknown_keys, .. } = reader;
     if let Some((_, harmless)) = refused_keys().find(|(name, _)| covers(name, key)) {
-        if value.is_empty() || harmless.iter().any(|other| other.eq_ignore_ascii_case(value)) {
-            return Verdict::Harmless;
+        if !value.is_empty() && !harmless.iter().any(|other| other.eq_ignore_ascii_case(value)) {
+            let way_out = harmless.first().map(|value| format!(" or set it to {value}"));
+            errors.push(format!(
+                "{key} is not supported, and ignoring it could change or leak data; remove it{}",
+                way_out.unwrap_or_default()
+            ));
         }
-        let way_out = harmless.first().map(|value| format!(" or set it to {value}"));
-        return Verdict::Error(format!(
-            "{key} is not supported, and ignoring it could change or leak data; remove it{}",
-            way_out.unwrap_or_default()
+    } else if is_driver_tls_option(key) {
+        let lax_values = PROFILES.iter().flat_map(|profile| profile.lax_tls_values);
+        if lax_values.chain(&["", "false"]).any(|lax| lax.eq_ignore_ascii_case(value)) {
+            return warnings.push(format!("{key} has no effect"));
+        }
+        let modes = PROFILES.iter().map(|it| format!("{} for {}", it.tls_mode.name, it.name));
+        errors.push(format!(
+            "{key} is not supported, and ignoring it could weaken TLS; remove it, and use {}, with \
+             the settings for their certificates",
+            Vec::from_iter(modes).join(" or ")
         ));
-    }
-    if let Some(verdict) = classify_driver_tls(key, value) {
-        return verdict;
-    }
-    if key == "include.schema.changes" && value.eq_ignore_ascii_case("true") {
-        return Verdict::NoEffect(format!(
-            "{key} has no effect: no schema-change topic is written"
-        ));
-    }
-    if declared::ALL.iter().any(|setting| setting.name == key || setting.aliases.contains(&key)) {
-        return Verdict::NoEffect(format!("{key} has no effect with this connector.class"));
-    }
-    if no_effect_keys().any(|name| covers(name, key)) {
-        return Verdict::NoEffect(format!("{key} has no effect"));
-    }
-    if let Some(name) = nearest_protective(key) {
-        return Verdict::Error(format!(
+    } else if key == "include.schema.changes" && value.eq_ignore_ascii_case("true") {
+        warnings.push(format!("{key} has no effect: no schema-change topic is written"));
+    } else if declared::ALL.iter().any(|it| it.name == key || it.aliases.contains(&key)) {
+        warnings.push(format!("{key} has no effect with this connector.class"));
+    } else if no_effect_keys().any(|name| covers(name, key)) {
+        warnings.push(format!("{key} has no effect"));
+    } else if let Some(name) = nearest_protective(key) {
+        errors.push(format!(
             "{} is not a setting, and ignoring it could leak data; spell it {name}, or remove it",
             without_salt(key)
         ));
-    }
-    match nearest(key) {
-        // Left alone, `Table.Include.List` would capture every table.
-        Some(name) if name.eq_ignore_ascii_case(&key.replace(['_', '-'], ".")) => {
-            Verdict::Error(format!("{key} must be spelled {name}"))
+    } else {
+        match nearest(key) {
+            // Left alone, `Table.Include.List` would capture every table.
+            Some(name) if name.eq_ignore_ascii_case(&key.replace(['_', '-'], ".")) => {
+                errors.push(format!("{key} must be spelled {name}"))
+            }
+            Some(it) => unknown_keys.push(format!("{key} is not a setting; did you mean {it}?")),
+            None => unknown_keys.push(format!("{key} is not a setting, and is ignored")),
         }
-        Some(name) => Verdict::Unknown(format!("{key} is not a setting; did you mean {name}?")),
-        None => Verdict::Unknown(format!("{key} is not a setting, and is ignored")),
     }
 }
 
 /// Debezium passes `database.*` and `driver.*` on to the JDBC driver, which has many more ways to
 /// demand TLS. Ignoring one would leave the connection unverified, or in the clear.
-fn classify_driver_tls(key: &str, value: &str) -> Option<Verdict> {
+fn is_driver_tls_option(key: &str) -> bool {
     const STARTS: &[&str] = &[
         "channelbinding",
         "clientcertificate",
@@ -196,18 +187,8 @@ fn classify_driver_tls(key: &str, value: &str) -> Option<Verdict> {
         "usessl",
         "verifyservercertificate",
     ];
-    let option = key.strip_prefix("database.").or(key.strip_prefix("driver."))?.to_lowercase();
-    STARTS.iter().find(|start| option.starts_with(*start))?;
-    let lax_values = PROFILES.iter().flat_map(|profile| profile.lax_tls_values);
-    if lax_values.chain(&["", "false"]).any(|lax| lax.eq_ignore_ascii_case(value)) {
-        return Some(Verdict::NoEffect(format!("{key} has no effect")));
-    }
-    let modes = PROFILES.iter().map(|it| format!("{} for {}", it.tls_mode.name, it.name));
-    Some(Verdict::Error(format!(
-        "{key} is not supported, and ignoring it could weaken TLS; remove it, and use {}, with the \
-         settings for their certificates",
-        Vec::from_iter(modes).join(" or ")
-    )))
+    let option = key.strip_prefix("database.").or(key.strip_prefix("driver."));
+    option.is_some_and(|it| STARTS.iter().any(|start| it.to_lowercase().starts_with(start)))
 }
 
 /// The mask, exclusion or filter setting that an unknown key seems to be a misspelling of.

@@ -8,7 +8,7 @@ use super::security::{self, Security};
 use crate::config::schema::{INT_MAX, Reader, items};
 use crate::config::syntax::Settings;
 use crate::config::syntax::spelling::suggestion;
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 
 /// How to reach a Kafka cluster.
 ///
@@ -42,7 +42,7 @@ impl KafkaConfig {
             return Ok(settings);
         }
         let cause = reader.errors.join("; ");
-        Err(Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings"))
+        Err(Halt::bad_config(cause, "correct the Kafka client settings"))
     }
 }
 
@@ -153,38 +153,31 @@ const RULES: &[(&str, Rule)] = {
 impl ClientSettings {
     /// Translates `entries`, whose keys have lost `prefix`. Messages show it again, and never a value.
     pub fn from_java(entries: &Settings, prefix: &str, reader: &mut Reader) -> Self {
-        let Reader { errors, warnings, .. } = reader;
-        let security = Security::from_java(entries, prefix, errors, warnings);
+        let security = Security::from_java(entries, prefix, reader);
         let mut settings = Self { security, ..Self::default() };
+        let Reader { errors, warnings, .. } = reader;
         for (name, value) in entries.iter().filter(|(name, _)| !security::covers(name)) {
-            let value = value.trim();
-            let (target, native, form) = match RULES.iter().find(|(known, _)| known == name) {
-                Some((_, Rule::Connection(native, form))) => {
-                    (&mut settings.connection, native, form)
+            let (key, value) = (format!("{prefix}{name}"), value.trim());
+            let mut set =
+                |target: &mut BTreeMap<_, _>, native, form: &Form| match form.translate(value) {
+                    Ok(value) => drop(target.insert(native, value)),
+                    Err(expected) => errors.push(format!("{key} must be {expected}")),
+                };
+            match rule_for(name) {
+                Some(Rule::Connection(native, form)) => {
+                    set(&mut settings.connection, *native, form)
                 }
-                Some((_, Rule::Producer(native, form))) => (&mut settings.producer, native, form),
-                Some((_, Rule::Fixed(allowed, reason))) => {
+                Some(Rule::Producer(native, form)) => set(&mut settings.producer, *native, form),
+                Some(Rule::Fixed(allowed, reason)) => {
                     if !allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(value)) {
-                        errors.push(format!(
-                            "{prefix}{name} cannot be changed ({reason}): remove it"
-                        ));
+                        errors.push(format!("{key} cannot be changed ({reason}): remove it"));
                     }
-                    continue;
                 }
-                Some((_, Rule::NoEffect)) => {
-                    warnings.push(format!("{prefix}{name} has no effect"));
-                    continue;
-                }
+                Some(Rule::NoEffect) => warnings.push(format!("{key} has no effect")),
                 None => {
                     let hint = suggestion(name, prefix, RULES.iter().map(|(known, _)| *known));
-                    warnings
-                        .push(format!("{prefix}{name} is not a known Kafka client setting{hint}"));
-                    continue;
+                    warnings.push(format!("{key} is not a known Kafka client setting{hint}"));
                 }
-            };
-            match form.translate(value) {
-                Ok(value) => drop(target.insert(native, value)),
-                Err(expected) => errors.push(format!("{prefix}{name} must be {expected}")),
             }
         }
         settings
@@ -203,12 +196,15 @@ impl ClientSettings {
 
 /// Whether a client setting of this name says how to reach the cluster.
 pub(crate) fn is_for_connections(name: &str) -> bool {
-    security::covers(name)
-        || RULES.iter().any(|(known, rule)| *known == name && matches!(rule, Rule::Connection(..)))
+    security::covers(name) || matches!(rule_for(name), Some(Rule::Connection(..)))
 }
 
 pub(crate) fn is_known(name: &str) -> bool {
-    RULES.iter().any(|(known, _)| *known == name)
+    rule_for(name).is_some()
+}
+
+fn rule_for(name: &str) -> Option<&'static Rule> {
+    RULES.iter().find(|(known, _)| *known == name).map(|(_, rule)| rule)
 }
 
 impl Form {

@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::tls::read_tls_settings;
-use crate::config::schema::Secret;
+use crate::config::schema::{Reader, Secret};
+use crate::config::syntax::Settings;
 use crate::net::{TlsSettings, is_loopback};
 
 const HANDLER: &str = "sasl.login.callback.handler.class";
@@ -19,6 +20,9 @@ const URLENCODE: &str = "sasl.oauthbearer.header.urlencode";
 
 pub(super) const NAMES: &[&str] =
     &[HANDLER, RETRIEVER, URL, CLIENT_ID, CLIENT_SECRET, SCOPE, URLENCODE];
+
+/// By the names in [`NAMES`].
+pub(super) type OauthSettings = BTreeMap<&'static str, String>;
 
 /// True of timings, and of checks on the token that the brokers make anyway.
 pub(super) fn has_no_effect(name: &str) -> bool {
@@ -55,7 +59,7 @@ pub(super) fn check(name: &str, value: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(format!("must be {expected}")) }
 }
 
-pub(super) fn warning(settings: &BTreeMap<&'static str, String>) -> Option<String> {
+pub(super) fn warning(settings: &OauthSettings) -> Option<String> {
     let url: ureq::http::Uri = settings.get(URL)?.parse().ok()?;
     (url.scheme_str() == Some("http") && !is_loopback(url.host()?))
         .then(|| format!("{URL} is not HTTPS, so the client's secret travels in the clear"))
@@ -63,10 +67,7 @@ pub(super) fn warning(settings: &BTreeMap<&'static str, String>) -> Option<Strin
 
 /// Drops the inherited settings that would win over an override's JAAS options, so that the
 /// override logs in as itself.
-pub(super) fn yield_to_options(
-    settings: &mut BTreeMap<&'static str, String>,
-    options: &BTreeMap<String, String>,
-) {
+pub(super) fn yield_to_options(settings: &mut OauthSettings, options: &Settings) {
     if options.contains_key("clientId") {
         settings.retain(|name, _| ![CLIENT_ID, CLIENT_SECRET].contains(name));
     }
@@ -96,10 +97,7 @@ pub(crate) struct TokenEndpoint {
 
 impl TokenEndpoint {
     /// A setting wins over the JAAS option that it replaced in Kafka 4.1.
-    pub(super) fn new(
-        settings: &BTreeMap<&'static str, String>,
-        options: &BTreeMap<String, String>,
-    ) -> Result<Self, String> {
+    pub(super) fn new(settings: &OauthSettings, options: &Settings) -> Result<Self, String> {
         let given = |setting: &str, option: &str| {
             let value = settings.get(setting).or(options.get(option));
             value.map(|value| value.trim()).filter(|value| !value.is_empty())
@@ -116,10 +114,10 @@ impl TokenEndpoint {
         let (id, secret) =
             (credential(CLIENT_ID, "clientId")?, credential(CLIENT_SECRET, "clientSecret")?);
         let scope = given(SCOPE, "scope").map(|scope| format!("&scope={}", form_encode(scope)));
-        let mut errors = Vec::new();
-        let tls = read_tls_settings(options, "sasl.jaas.config's ", &mut errors, &mut Vec::new());
-        if !errors.is_empty() {
-            return Err(errors.join("; "));
+        let mut reader = Reader::default();
+        let tls = read_tls_settings(options, "sasl.jaas.config's ", &mut reader);
+        if !reader.errors.is_empty() {
+            return Err(reader.errors.join("; "));
         }
         let credentials = BASE64_STANDARD.encode(format!("{id}:{secret}"));
         Ok(Self {
@@ -133,7 +131,7 @@ impl TokenEndpoint {
 }
 
 /// What RFC 7628 allows.
-fn extensions(options: &BTreeMap<String, String>) -> Result<Vec<(String, String)>, String> {
+fn extensions(options: &Settings) -> Result<Vec<(String, String)>, String> {
     let named = options.iter().filter_map(|(name, value)| {
         Some((name.strip_prefix("extension_")?.to_owned(), value.clone()))
     });

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 
 use super::jaas::{Jaas, Module};
-use super::oauth::{self, TokenEndpoint};
+use super::oauth::{self, OauthSettings, TokenEndpoint};
 use super::tls::read_tls_settings;
+use crate::config::schema::Reader;
+use crate::config::syntax::Settings;
 use crate::config::syntax::spelling::suggestion;
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 use crate::net::{TlsSettings, Verifies};
 
 type Native = BTreeMap<&'static str, String>;
@@ -27,17 +29,13 @@ pub(crate) struct Security {
     protocol: Option<&'static str>,
     mechanism: Option<&'static str>,
     jaas: Option<Jaas>,
-    oauth: BTreeMap<&'static str, String>,
+    oauth: OauthSettings,
 }
 
 impl Security {
-    pub(super) fn from_java(
-        entries: &BTreeMap<String, String>,
-        prefix: &str,
-        errors: &mut Vec<String>,
-        warnings: &mut Vec<String>,
-    ) -> Self {
-        let tls = read_tls_settings(entries, prefix, errors, warnings);
+    pub(super) fn from_java(entries: &Settings, prefix: &str, reader: &mut Reader) -> Self {
+        let tls = read_tls_settings(entries, prefix, reader);
+        let Reader { errors, warnings, .. } = reader;
         let mut security = Self { tls, ..Self::default() };
         let own = entries.iter().filter(|(name, _)| covers(name) && !name.starts_with("ssl."));
         for (name, value) in own {
@@ -106,9 +104,8 @@ impl Security {
         if !self.protocol().starts_with("SASL") {
             return Ok(None);
         }
-        self.resolve_sasl(native).map_err(|cause| {
-            Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings")
-        })
+        self.resolve_sasl(native)
+            .map_err(|cause| Halt::bad_config(cause, "correct the Kafka client settings"))
     }
 
     fn resolve_sasl(&self, native: &mut Native) -> Result<Option<TokenEndpoint>, String> {

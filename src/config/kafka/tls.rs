@@ -1,8 +1,8 @@
 //! Checks Java's `ssl.*` settings. One that cannot be honoured is an error, never a weaker
 //! connection.
 
-use std::collections::BTreeMap;
-
+use crate::config::schema::Reader;
+use crate::config::syntax::Settings;
 use crate::config::syntax::spelling::suggestion;
 use crate::net::{Keystores, TlsSettings};
 
@@ -17,21 +17,20 @@ const FIXED: &[(&str, &[&str])] = &[
 
 /// Takes the `entries` that start with `ssl.`. Messages put `prefix` before their names.
 pub(crate) fn read_tls_settings(
-    entries: &BTreeMap<String, String>,
+    entries: &Settings,
     prefix: &str,
-    errors: &mut Vec<String>,
-    warnings: &mut Vec<String>,
+    reader: &mut Reader,
 ) -> TlsSettings {
-    let mut checked = BTreeMap::new();
+    let mut checked = Settings::new();
     for (name, value) in entries.iter().filter(|(name, _)| name.starts_with("ssl.")) {
         match check(name, value.trim(), prefix) {
             Ok(()) => drop(checked.insert(name.clone(), value.clone())),
-            Err(problem) => errors.push(format!("{prefix}{name} {problem}")),
+            Err(problem) => reader.errors.push(format!("{prefix}{name} {problem}")),
         }
     }
     let settings = TlsSettings::new(prefix, checked);
     if !settings.checks_host() {
-        warnings.push(format!(
+        reader.warnings.push(format!(
             "{prefix}{HOST_CHECK} is empty, so the servers' host names are not checked against \
              their certificates"
         ));

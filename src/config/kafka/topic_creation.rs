@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fancy_regex::Regex;
 
 use crate::config::schema::{Reader, items};
+use crate::config::syntax::Settings;
 
 const PREFIX: &str = "topic.creation.";
 const DEFAULT_GROUP: &str = "default";
@@ -43,25 +44,25 @@ struct Group {
 impl TopicCreation {
     pub fn read(reader: &mut Reader) -> Self {
         let entries = &reader.family(PREFIX);
-        let Reader { errors, warnings, .. } = reader;
         let listed = entries.get("groups").map_or("", String::as_str);
         let names: Vec<_> = items(listed).filter(|&name| name != DEFAULT_GROUP).collect();
         for key in entries.keys().filter(|&key| key != "groups") {
             let mut groups = names.iter().chain([&DEFAULT_GROUP]);
             if ["enable", "default.include", "default.exclude"].contains(&key.as_str()) {
-                warnings.push(format!("{PREFIX}{key} has no effect"));
+                reader.warnings.push(format!("{PREFIX}{key} has no effect"));
             } else if !groups.any(|group| setting_of(group, key).is_some()) {
-                warnings.push(format!(
+                reader.warnings.push(format!(
                     "{PREFIX}{key} has no effect, as its group is not in {PREFIX}groups"
                 ));
             }
         }
         let default =
-            Group::parse(DEFAULT_GROUP, entries, TopicSettings::default(), errors).settings;
+            Group::parse(DEFAULT_GROUP, entries, TopicSettings::default(), reader).settings;
         let parse = |name: &&str| {
-            let group = Group::parse(name, entries, default.clone(), errors);
+            let group = Group::parse(name, entries, default.clone(), reader);
             if entries.get(&format!("{name}.include")).is_none_or(|text| items(text).count() == 0) {
-                warnings.push(format!("{PREFIX}{name}.include is not set, so it matches no topic"));
+                let warning = format!("{PREFIX}{name}.include is not set, so it matches no topic");
+                reader.warnings.push(warning);
             }
             group
         };
@@ -82,13 +83,8 @@ impl TopicCreation {
 }
 
 impl Group {
-    fn parse(
-        name: &str,
-        entries: &BTreeMap<String, String>,
-        inherited: TopicSettings,
-        errors: &mut Vec<String>,
-    ) -> Self {
-        let mut group = Self { settings: inherited, ..Self::default() };
+    fn parse(name: &str, entries: &Settings, base: TopicSettings, reader: &mut Reader) -> Self {
+        let mut group = Self { settings: base, ..Self::default() };
         for (key, value) in entries {
             let Some(setting) = setting_of(name, key) else { continue };
             let (value, settings) = (value.trim(), &mut group.settings);
@@ -104,7 +100,7 @@ impl Group {
                     Ok(())
                 }
             };
-            errors.extend(outcome.err().map(|problem| format!("{PREFIX}{key} {problem}")));
+            reader.errors.extend(outcome.err().map(|problem| format!("{PREFIX}{key} {problem}")));
         }
         group
     }

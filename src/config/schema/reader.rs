@@ -3,11 +3,10 @@
 //! A bad value is recorded as an error and a dummy is returned, so that one pass finds every error.
 //! The dummy is never used, as [`Reader::finish`] then fails.
 
-use std::collections::BTreeMap;
-
 use super::secret::Secret;
-use super::setting::{Choice, Fallback, Kind, Setting, Spellings};
+use super::setting::{Choice, Fallback, Kind, Setting, Spellings, index_of, main_names};
 use crate::config::ConfigError;
+use crate::config::syntax::Settings;
 use crate::config::syntax::pattern::{NameFilter, Pattern, compile_patterns};
 use crate::config::syntax::providers::{Providers, References};
 
@@ -15,7 +14,8 @@ pub(crate) const TOPIC_BYTES_MAX: usize = 249;
 
 #[derive(Default)]
 pub(crate) struct Reader {
-    entries: BTreeMap<String, String>,
+    /// Those that have not been taken yet, with their references resolved.
+    pub entries: Settings,
     references: References,
     /// The main names of the settings that were taken with a value.
     given: Vec<&'static str>,
@@ -31,31 +31,19 @@ pub(crate) struct Reader {
 
 impl Reader {
     /// For the user's own file, whose references may read any file or variable.
-    pub fn new(entries: BTreeMap<String, String>, errors: Vec<String>) -> Self {
+    pub fn new(entries: Settings, errors: Vec<String>) -> Self {
         Self::resolving(entries, errors, &Providers::unrestricted())
     }
 
-    pub fn resolving(
-        mut entries: BTreeMap<String, String>,
-        mut errors: Vec<String>,
-        providers: &Providers,
-    ) -> Self {
-        let references = References::resolve(&mut entries, providers, &mut errors);
-        Self { references, errors, ..Self::nested(entries) }
+    pub fn resolving(entries: Settings, errors: Vec<String>, providers: &Providers) -> Self {
+        let mut reader = Self { errors, ..Self::nested(entries) };
+        reader.references = References::resolve(&mut reader.entries, providers, &mut reader.errors);
+        reader
     }
 
     /// For entries out of another reader, whose references are resolved and must not be again.
-    pub fn nested(entries: BTreeMap<String, String>) -> Self {
+    pub fn nested(entries: Settings) -> Self {
         Self { entries, ..Self::default() }
-    }
-
-    /// The entries that have not been taken yet.
-    pub fn entries(&self) -> &BTreeMap<String, String> {
-        &self.entries
-    }
-
-    pub fn add_resolved(&mut self, entries: BTreeMap<String, String>) {
-        self.entries.extend(entries);
     }
 
     pub fn name(&self, setting: &Setting) -> String {
@@ -123,14 +111,12 @@ impl Reader {
     }
 
     pub fn choices<T: Choice>(&mut self, setting: &Setting) -> Vec<T> {
-        let text = self.text(setting);
-        let indexes = items(&text).filter_map(|item| index_of(T::SPELLINGS, item).ok());
-        indexes.map(|index| T::VALUES[index]).collect()
+        items(&self.text(setting)).filter_map(T::parse).collect()
     }
 
     /// Takes every entry under `prefix`, and strips it from their keys.
-    pub fn family(&mut self, prefix: &str) -> BTreeMap<String, String> {
-        let mut family = BTreeMap::new();
+    pub fn family(&mut self, prefix: &str) -> Settings {
+        let mut family = Settings::new();
         self.entries.retain(|key, value| {
             let rest = key.strip_prefix(prefix);
             family.extend(rest.map(|rest| (rest.to_owned(), value.trim().to_owned())));
@@ -209,7 +195,7 @@ fn check(kind: &Kind, text: &str) -> Result<(), String> {
         Kind::Text | Kind::Secret => Ok(()),
         Kind::List if items(text).next().is_none() => Err("must list something".into()),
         Kind::List => Ok(()),
-        Kind::Boolean => require(index_of(&[&["true", "false"]], text).is_ok(), "true or false"),
+        Kind::Boolean => require(index_of(&[&["true", "false"]], text).is_some(), "true or false"),
         Kind::Integer(least, most) => require(
             text.parse().is_ok_and(|number| (least..=most).contains(&number)),
             &format!("a whole number from {least} to {most}"),
@@ -219,10 +205,8 @@ fn check(kind: &Kind, text: &str) -> Result<(), String> {
             "at most 249 letters, digits, dots, underscores and hyphens",
         ),
         Kind::Patterns => require(!compile_patterns(text)?.is_empty(), "a list of patterns"),
-        Kind::OneOf(spellings) => index_of(spellings, text).map(drop),
-        Kind::AnyOf(spellings) => {
-            items(text).try_for_each(|item| index_of(spellings, item).map(drop))
-        }
+        Kind::OneOf(spellings) => check_choice(spellings, text),
+        Kind::AnyOf(spellings) => items(text).try_for_each(|item| check_choice(spellings, item)),
     }
 }
 
@@ -234,10 +218,7 @@ pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-fn index_of(spellings: Spellings, text: &str) -> Result<usize, String> {
-    let spells = |names: &&[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(text));
-    spellings.iter().position(spells).ok_or_else(|| {
-        let names: Vec<_> = spellings.iter().map(|names| names[0]).collect();
-        format!("does not support {text:?}; use {}", names.join(" or "))
-    })
+fn check_choice(spellings: Spellings, text: &str) -> Result<(), String> {
+    let fault = || format!("does not support {text:?}; use {}", main_names(spellings).join(" or "));
+    index_of(spellings, text).map(drop).ok_or_else(fault)
 }

@@ -45,6 +45,19 @@ pub(crate) type Spellings = &'static [&'static [&'static str]];
 pub(crate) trait Choice: Copy + 'static {
     const SPELLINGS: Spellings;
     const VALUES: &'static [Self];
+
+    fn parse(text: &str) -> Option<Self> {
+        index_of(Self::SPELLINGS, text).map(|index| Self::VALUES[index])
+    }
+}
+
+/// The choice that `text` spells, in any case.
+pub(super) fn index_of(spellings: Spellings, text: &str) -> Option<usize> {
+    spellings.iter().position(|names| names.iter().any(|name| name.eq_ignore_ascii_case(text)))
+}
+
+pub(crate) fn main_names(spellings: Spellings) -> Vec<&'static str> {
+    spellings.iter().map(|names| names[0]).collect()
 }
 
 pub(crate) const INT_MAX: i64 = i32::MAX as i64;

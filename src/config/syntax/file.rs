@@ -55,10 +55,9 @@ pub(crate) fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > FILE_BYTES_MAX {
-        Err(io::Error::other("it is over 16 MiB"))
-    } else {
-        Ok(bytes)
+        return Err(io::Error::other("it is over 16 MiB"));
     }
+    Ok(bytes)
 }
 
 /// Drops comment keys and repetitions. A key that is given two values is an error.

@@ -113,12 +113,10 @@ fn conceal_some(text: &str, only_restricted: bool) -> Cow<'_, str> {
     }
     let (mut concealed, mut rest, mut is_in_word) = (String::new(), text, false);
     while let Some(next) = rest.chars().next() {
-        let found = resolved.iter().filter(|_| !is_in_word).find_map(
-            |Resolved { value, reference, .. }| {
-                let after = rest.strip_prefix(value)?;
-                (!after.starts_with(char::is_alphanumeric)).then_some((reference.as_str(), after))
-            },
-        );
+        let found = resolved.iter().filter(|_| !is_in_word).find_map(|it| {
+            let after = rest.strip_prefix(&it.value)?;
+            (!after.starts_with(char::is_alphanumeric)).then_some((it.reference.as_str(), after))
+        });
         let (part, after) = found.unwrap_or_else(|| rest.split_at(next.len_utf8()));
         concealed.push_str(part);
         (rest, is_in_word) = (after, found.is_none() && next.is_alphanumeric());
@@ -136,13 +134,9 @@ fn remember(value: &str, reference: &str, is_restricted: bool) {
             || ["true", "false", env!("CARGO_PKG_NAME")].contains(&word)
     };
     for word in value.split(',').chain([value]).map(str::trim).filter(|word| !is_everywhere(word)) {
-        if !resolved.iter().any(|known| known.value == word && known.is_restricted == is_restricted)
-        {
-            resolved.push(Resolved {
-                value: word.to_owned(),
-                reference: reference.clone(),
-                is_restricted,
-            });
+        if !resolved.iter().any(|it| it.value == word && it.is_restricted == is_restricted) {
+            let (value, reference) = (word.to_owned(), reference.clone());
+            resolved.push(Resolved { value, reference, is_restricted });
         }
     }
     resolved.sort_by_key(|known| Reverse(known.value.len()));
@@ -186,10 +180,8 @@ impl Providers {
             ("file", Provider::File(Allowed::Everything)),
             ("directory", Provider::Directory(Allowed::Everything)),
         ];
-        Self {
-            by_alias: providers.map(|(alias, provider)| (alias.to_owned(), provider)).into(),
-            is_restricted: false,
-        }
+        let by_alias = providers.map(|(alias, provider)| (alias.to_owned(), provider)).into();
+        Self { by_alias, is_restricted: false }
     }
 
     pub fn only(by_alias: BTreeMap<String, Provider>) -> Self {
@@ -206,12 +198,10 @@ impl Providers {
                     )
                 }),
             (Some(Provider::File(allowed)), Some((path, key))) => {
-                read_properties(allowed.file(Path::new(path))?)
-                    .map_err(|error| {
-                        format!("refers to a bad file: {}", error.errors().join(", "))
-                    })?
-                    .remove(key)
-                    .ok_or_else(|| format!("refers to the key {key}, which {path} does not have"))
+                let mut settings = read_properties(allowed.file(Path::new(path))?)
+                    .map_err(|it| format!("refers to a bad file: {}", it.errors().join(", ")))?;
+                let missing = || format!("refers to the key {key}, which {path} does not have");
+                settings.remove(key).ok_or_else(missing)
             }
             (Some(Provider::Directory(allowed)), Some((path, name))) => {
                 let path = Path::new(path).join(name);
@@ -235,15 +225,12 @@ impl Providers {
 
 impl Allowed<ExactPattern> {
     fn variable<'a>(&self, name: &'a str) -> Result<&'a str, String> {
+        let allows = |pattern: &ExactPattern| pattern.matches(name).unwrap_or(false);
         match self {
-            Self::Only(patterns)
-                if !patterns.iter().any(|it| it.matches(name).unwrap_or(false)) =>
-            {
-                Err(format!(
-                    "refers to the environment variable {name}, which the worker's \
-                     allowlist.pattern does not allow"
-                ))
-            }
+            Self::Only(patterns) if !patterns.iter().any(allows) => Err(format!(
+                "refers to the environment variable {name}, which the worker's \
+                 allowlist.pattern does not allow"
+            )),
             _ => Ok(name),
         }
     }

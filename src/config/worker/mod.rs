@@ -130,8 +130,8 @@ impl WorkerConfig {
         let mut warnings = Vec::new();
         let defaults = self.default_converters(&mut entries, &mut warnings);
         let mut reader = Reader::resolving(entries, errors, &self.providers);
-        self.check_files(reader.entries())?;
-        reader.add_resolved(defaults);
+        self.check_files(&reader.entries)?;
+        reader.entries.extend(defaults);
         reader.warnings = warnings;
         let config = ConnectorConfig::from_reader(reader)?;
 

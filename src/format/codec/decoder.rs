@@ -9,7 +9,7 @@ use super::serializer::MAGIC_BYTE;
 use super::string::reader as struct_text;
 use crate::config::{Converter, TlsSettings};
 use crate::format::{OfflineSchemas, Registry};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt};
 
 /// Where Avro schemas are found.
 #[derive(Default)]
@@ -224,7 +224,7 @@ impl Decoder {
             }
             Schemas::None => {
                 let cause = "it is Avro, and its schema is in a registry";
-                Err(Halt::new(HaltCode::BadConfig, cause, "add --schema-registry URL").into())
+                Err(Halt::bad_config(cause, "add --schema-registry URL").into())
             }
         }
     }

@@ -237,5 +237,5 @@ pub(super) fn refused(cause: String, remedy: &str) -> Fault {
 }
 
 fn bad_url(cause: String) -> Fault {
-    Halt::new(HaltCode::BadConfig, cause, URL_REMEDY).into()
+    Halt::bad_config(cause, URL_REMEDY).into()
 }

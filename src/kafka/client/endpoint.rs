@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::config::{ClientSettings, KafkaConfig, Security};
 use crate::kafka::ffi::{self, Role};
 use crate::kafka::oauth::Tokens;
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 
 type Settings = BTreeMap<&'static str, String>;
@@ -242,7 +242,7 @@ impl Endpoint {
         settings.extend(own);
         let native = ffi::Client::new(role, &settings, self.tokens.clone()).map_err(|error| {
             let cause = format!("the Kafka client cannot start: {error}");
-            Halt::new(HaltCode::BadConfig, cause, "correct the Kafka client settings")
+            Halt::bad_config(cause, "correct the Kafka client settings")
         })?;
         Ok(Client { native: Arc::new(native), endpoint: Arc::clone(self) })
     }

@@ -58,7 +58,7 @@ impl Cluster {
                 "transaction.timeout.ms={chosen} is over the brokers' transaction.max.timeout.ms"
             );
             let remedy = format!("set producer.override.transaction.timeout.ms={max}");
-            let halt = Halt::new(HaltCode::BadConfig, cause, remedy);
+            let halt = Halt::bad_config(cause, remedy);
             findings.push(Finding::fail(Subject::Transactions, halt));
         }
         let brokers = self.admin.broker_count()?;

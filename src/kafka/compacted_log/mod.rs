@@ -126,7 +126,7 @@ impl CompactedLog {
 
     fn unusable(&self, fault: &str, remedy: &str) -> Fault {
         let cause = format!("topic {}, the {}, {fault}", self.topic, self.setting);
-        Halt::new(HaltCode::BadConfig, cause, remedy).into()
+        Halt::bad_config(cause, remedy).into()
     }
 
     /// Edits need one order, which only a single partition gives.

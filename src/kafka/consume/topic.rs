@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::config::{ClientSettings, KafkaConfig};
 use crate::kafka::client::{Client, Endpoint, Reading, Spans};
 use crate::kafka::ffi::{ConfigResource, Consumer, Fetched, Message, OffsetSpec};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 
 /// After this long without a record, the cluster is asked whether it and the topic are still there.
@@ -132,5 +132,5 @@ impl TopicReader {
 fn unknown_topic(client: &Client, topic: &str) -> Fault {
     let cause = format!("Kafka at {} has no topic {topic}", client.endpoint.address());
     let remedy = "check its name; a table's topic is created with its first record";
-    Halt::new(HaltCode::BadConfig, cause, remedy).into()
+    Halt::bad_config(cause, remedy).into()
 }

@@ -143,6 +143,10 @@ impl Halt {
         Self { code, cause: cause.into(), remedy: remedy.into() }
     }
 
+    pub(crate) fn bad_config(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(HaltCode::BadConfig, cause, remedy)
+    }
+
     pub(crate) fn internal(cause: impl Into<String>) -> Self {
         Self::new(HaltCode::Internal, cause, "start the connector again, and report this as a bug")
     }

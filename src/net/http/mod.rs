@@ -12,7 +12,7 @@ use ureq::{Agent, AsSendBody};
 
 use self::tls::TlsConnector;
 use super::TlsSettings;
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt};
 
 /// A client of one server. It returns a response of any status, and follows no redirect.
 pub(crate) struct HttpClient {
@@ -40,7 +40,7 @@ impl HttpClient {
         let server = &self.server;
         let request = request.map_err(|error| {
             let cause = format!("no request can be made for {server}: {error}");
-            Halt::new(HaltCode::BadConfig, cause, "correct its URL and credentials")
+            Halt::bad_config(cause, "correct its URL and credentials")
         })?;
         let agent = self.agent(request.uri().scheme_str() == Some("https"))?;
         let answer = agent.run(request).and_then(|mut response| {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use openssl::error::ErrorStack;
 use openssl::ssl::{ConnectConfiguration, SslConnector, SslMethod, SslVerifyMode, SslVersion};
 
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 use crate::net::Keystores;
 
 /// Whether a connection to `host` stays on this machine, and so needs no TLS.
@@ -16,7 +16,7 @@ pub(crate) fn is_loopback(host: &str) -> bool {
 }
 
 pub(crate) fn bad_keystore(cause: String) -> Halt {
-    Halt::new(HaltCode::BadConfig, cause, "correct that setting or its file, then start again")
+    Halt::bad_config(cause, "correct that setting or its file, then start again")
 }
 
 /// How much of the server's certificate is checked.

@@ -77,7 +77,7 @@ impl<'a> TlsRefusal<'a> {
             ),
             Self::NotTls => {
                 let cause = format!("{server} does not speak TLS");
-                return Halt::new(HaltCode::BadConfig, cause, "use its port for TLS");
+                return Halt::bad_config(cause, "use its port for TLS");
             }
         };
         Halt::new(HaltCode::AuthFailed, cause, remedy)

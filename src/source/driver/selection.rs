@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::config::{BackfillConfig, ConnectorConfig};
-use crate::model::{Finding, Halt, HaltCode, ReadRequest, Subject, Table, TableName};
+use crate::model::{Finding, Halt, ReadRequest, Subject, Table, TableName};
 
 pub(crate) fn pattern_findings(config: &ConnectorConfig, names: &[&TableName]) -> Vec<Finding> {
     let warn = |(setting, pattern): (&str, &str)| {
@@ -49,13 +49,12 @@ pub(crate) fn conditions<'a>(
 
 pub(crate) fn unusable_condition(table: impl Display, objection: &str) -> Halt {
     let cause = format!("snapshot.select.statement.overrides.{table} cannot be used: {objection}");
-    Halt::new(HaltCode::BadConfig, cause, "correct it")
+    Halt::bad_config(cause, "correct it")
 }
 
 /// A keyless table's backfill replaces the changes that its snapshot sees, so it must miss no row.
 fn keyless_condition(table: &TableName) -> Halt {
-    Halt::new(
-        HaltCode::BadConfig,
+    Halt::bad_config(
         format!("snapshot.select.statement.overrides names {table}, which has no key"),
         "give it a primary key, or on PostgreSQL a row filter in the publication instead",
     )

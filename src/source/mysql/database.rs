@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::dialect::MysqlDialect;
 use super::gtid::BinlogPosition;
 use super::takeover::start_after;
-use crate::model::{Checkpoint, Halt, HaltCode, Opaque, Subject};
+use crate::model::{Checkpoint, Halt, Opaque, Subject};
 use crate::source::Database;
 
 impl Database for MysqlDialect {
@@ -41,8 +41,7 @@ impl Database for MysqlDialect {
 
     fn parse_offset(&self, offset: &Value) -> Result<Checkpoint, Halt> {
         let gtids = offset["gtids"].as_str().and_then(|text| text.parse().ok());
-        let missing =
-            || Halt::new(HaltCode::BadConfig, "the offset has no gtids", "give a GTID set");
+        let missing = || Halt::bad_config("the offset has no gtids", "give a GTID set");
         let mut checkpoint = Checkpoint::default();
         start_after(gtids.ok_or_else(missing)?, &mut checkpoint);
         Ok(checkpoint)

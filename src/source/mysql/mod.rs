@@ -186,7 +186,7 @@ impl Source for Mysql {
     }
 
     fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.ask(async |client| Ok(history::check_resumable(client, checkpoint).await.map(drop)?))
+        self.ask(async |client| Ok(history::check_resumable(client, checkpoint).await?))
     }
 
     fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<NewTableCoverage, Fault> {
@@ -273,7 +273,7 @@ impl Source for Mysql {
             return Err(already_delivered().into());
         } else if wanted.position != stored.position && !from.prepared.is_empty() {
             let cause = "the connector is waiting for a prepared XA transaction";
-            return Err(Halt::new(HaltCode::BadConfig, cause, "let it run until that ends").into());
+            return Err(Halt::bad_config(cause, "let it run until that ends").into());
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::dialect::PostgresDialect;
 use crate::config::ConnectorConfig;
-use crate::model::{Checkpoint, Halt, HaltCode, Position, Subject};
+use crate::model::{Checkpoint, Halt, Position, Subject};
 use crate::source::Database;
 
 impl Database for PostgresDialect {
@@ -39,7 +39,7 @@ impl Database for PostgresDialect {
             ["lsn", "lsn_commit"].map(|name| offset[name].as_u64().map(Position::new));
         if lsn.is_none() {
             let remedy = "give it as a whole number";
-            return Err(Halt::new(HaltCode::BadConfig, "the offset has no lsn", remedy));
+            return Err(Halt::bad_config("the offset has no lsn", remedy));
         }
         // Every transaction that commits before the later of the two has been delivered.
         Ok(Checkpoint { position: lsn.max(last_commit), last_commit, ..Checkpoint::default() })

@@ -337,7 +337,7 @@ impl Source for Postgres {
         if wanted.position > Some(self.head()?) {
             let cause = "the offset is past the end of the log";
             let remedy = "give an offset of this server";
-            return Err(Halt::new(HaltCode::BadConfig, cause, remedy).into());
+            return Err(Halt::bad_config(cause, remedy).into());
         }
         Ok(())
     }
@@ -356,7 +356,7 @@ impl Source for Postgres {
             "slot {slot} or publication {publication} does not exist, so there is nothing to take over"
         );
         let remedy = "check that the connector has run against this database, or start it with `rowferry run`";
-        Err(Halt::new(HaltCode::BadConfig, cause, remedy))
+        Err(Halt::bad_config(cause, remedy))
     }
 
     fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt> {

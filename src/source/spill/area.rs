@@ -58,8 +58,7 @@ impl SpillArea {
     pub fn check(config: &SpillConfig) -> Result<(), Halt> {
         let Some(directory) = &config.directory else { return Ok(()) };
         tempfile::tempfile_in(directory).map(drop).map_err(|error| {
-            Halt::new(
-                HaltCode::BadConfig,
+            Halt::bad_config(
                 format!("no file can be made in spill.dir, {}: {error}", directory.display()),
                 "create the directory, and let rowferry's user write to it",
             )

@@ -1,7 +1,7 @@
 //! A whole record as expressions over an event, which is what the transforms rearrange.
 
 use crate::config::CastType;
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 use crate::transform::{Constant, Function, Group, Kind, Node};
 
 pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
@@ -62,7 +62,7 @@ impl Group {
     pub(crate) fn add(&mut self, name: &str, node: Node) -> Result<(), Halt> {
         if self.field(name).is_some() {
             let cause = format!("there would be two fields called {name}");
-            return Err(Halt::new(HaltCode::BadConfig, cause, "give one of them another name"));
+            return Err(Halt::bad_config(cause, "give one of them another name"));
         }
         self.fields.push((name.to_owned(), node));
         Ok(())
@@ -72,7 +72,7 @@ impl Group {
 /// The halt for a transform that cannot be applied to a record.
 pub(crate) fn inapplicable(cause: impl Into<String>) -> Halt {
     let remedy = "correct the transform, or keep it off such records with a predicate";
-    Halt::new(HaltCode::BadConfig, cause, remedy)
+    Halt::bad_config(cause, remedy)
 }
 
 pub(crate) fn no_field(name: &str) -> Halt {

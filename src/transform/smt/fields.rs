@@ -2,7 +2,7 @@
 
 use super::values;
 use crate::config::{Edit, FieldPath, Inserted, Insertion};
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 use crate::transform::record::template::{as_struct, inapplicable, no_field};
 use crate::transform::{
     Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, TIMESTAMP, Template,
@@ -85,8 +85,7 @@ fn check_reach(envelope: &Group, hidden: &[String]) -> Result<(), Halt> {
             && row.is_some_and(|row| row.field(column.unwrap_or(name)).is_some())
     };
     hidden.iter().find(in_row).map_or(Ok(()), |name| {
-        Err(Halt::new(
-            HaltCode::BadConfig,
+        Err(Halt::bad_config(
             format!("it cannot hide the field {name}, which is inside the envelope's rows"),
             "put ExtractNewRecordState before it, or use column.exclude.list or a column mask",
         ))

@@ -2,7 +2,7 @@
 
 use super::payload::payload_schema;
 use crate::config::{DateFormat, Expansion, InvalidOperation, Outbox, Place, UnixPrecision};
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 use crate::transform::record::template::{as_struct, bad_field};
 use crate::transform::{
     Conversion, Evaluator, Expression, Function, Group, Kind, Node, TIMESTAMP, Template, TimeForm,
@@ -55,7 +55,7 @@ pub(crate) fn apply(
     let route = evaluator.text(&options.route, row.require(&options.route)?.clone())?;
     let route = route.ok_or_else(|| {
         let remedy = "route by a column that is never null";
-        Halt::new(HaltCode::BadConfig, format!("its field {} is null", options.route), remedy)
+        Halt::bad_config(format!("its field {} is null", options.route), remedy)
     })?;
     template.topic = options.topic.apply(&route)?.unwrap_or_else(|| route.clone());
 
@@ -109,7 +109,7 @@ fn report_update(behavior: InvalidOperation, origin: &str) -> Result<(), Halt> {
         InvalidOperation::Error => tracing::error!("{text}"),
         InvalidOperation::Fatal => {
             let remedy = "set table.op.invalid.behavior=warn, which leaves updates out";
-            return Err(Halt::new(HaltCode::BadConfig, "a row of an outbox was updated", remedy));
+            return Err(Halt::bad_config("a row of an outbox was updated", remedy));
         }
     }
     Ok(())

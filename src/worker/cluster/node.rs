@@ -8,7 +8,7 @@ use super::notify::Notify;
 use super::records::{Connector, Ending, Member, Record, Status, Target};
 use crate::config::{ClientSettings, WorkerConfig, conceal};
 use crate::kafka::{CompactedLog, Edits, GroupAdmin, Membership, TopicClient, Values};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Fault, Halt};
 use crate::pipeline::Monitor;
 use crate::runtime::{StopHandle, lock};
 
@@ -84,7 +84,7 @@ impl Node {
                 config.group, config.config_topic.name
             );
             let remedy = "choose a group.id that nothing else uses";
-            return Err(Halt::new(HaltCode::BadConfig, cause, remedy).into());
+            return Err(Halt::bad_config(cause, remedy).into());
         }
         let wakeups = Wakeups::default();
         let open_statuses = || CompactedLog::open(&client, &config.status_topic, || {});
@@ -179,7 +179,7 @@ impl Node {
                 let topic = &self.config.config_topic.name;
                 let cause = format!("the config topic {topic} is in use by group {group}");
                 let remedy = "use that group.id, or other storage topics";
-                return Err(Halt::new(HaltCode::BadConfig, cause, remedy).into());
+                return Err(Halt::bad_config(cause, remedy).into());
             }
         }
         Ok(())

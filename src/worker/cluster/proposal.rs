@@ -10,7 +10,7 @@ use super::placement::moves;
 use super::records::{Connector, Record, Target};
 use crate::config::{ConnectorConfig, Settings};
 use crate::kafka::{Edits, Values};
-use crate::model::{Fault, Halt, HaltCode, Stored};
+use crate::model::{Fault, Halt, Stored};
 
 /// Settings that have been checked.
 pub(crate) struct Proposal {
@@ -79,7 +79,7 @@ impl Node {
         };
         if let Some(conflict) = proposal.conflict(values) {
             let cause = format!("connector {name} cannot be stored: its {conflict}");
-            return Err(Halt::new(HaltCode::BadConfig, cause, "give each its own").into());
+            return Err(Halt::bad_config(cause, "give each its own").into());
         }
         connector.claims = proposal.claims.clone();
         Ok((vec![connector.edit(name)], connector))

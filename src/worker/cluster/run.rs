@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::node::{Assignment, Node};
 use super::records::{Connector, Ending, Record, Target};
 use crate::config::{conceal, mask_keys_in};
-use crate::model::{Fault, Halt, HaltCode, StoredHalt};
+use crate::model::{Fault, Halt, StoredHalt};
 use crate::pipeline::{Lease, Monitor, Pipeline};
 use crate::runtime::{StopHandle, spawn};
 
@@ -77,7 +77,7 @@ impl Task {
         let settings = &self.connector.settings;
         let (config, kafka) = self.node.config.connector(settings).map_err(|error| {
             let cause = mask_keys_in(&error.errors().join("; "), settings);
-            Halt::new(HaltCode::BadConfig, cause, "correct the connector's config")
+            Halt::bad_config(cause, "correct the connector's config")
         })?;
         let adopt = |assignment: &mut Assignment| {
             assignment.monitor.get_or_insert_with(|| Monitor::new(&config)).clone()
@@ -158,6 +158,6 @@ mod tests {
     #[test]
     fn a_panic_is_a_halt_that_quotes_nothing() {
         let halt = catch_panic::<()>(|| panic!("a row")).unwrap_err();
-        assert_eq!((halt.code(), halt.cause()), (HaltCode::Internal, "rowferry panicked"));
+        assert_eq!((halt.code(), halt.cause()), (crate::HaltCode::Internal, "rowferry panicked"));
     }
 }

@@ -25,7 +25,7 @@ use tokio::sync::{Semaphore, oneshot};
 pub(crate) use error::ApiError;
 
 use crate::config::{HttpConfig, Listener};
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 use crate::runtime::spawn;
 use access::Access;
 use connection::Acceptor;
@@ -105,7 +105,7 @@ impl Port {
     fn bind(listener: &Listener, config: &HttpConfig) -> Result<Self, Halt> {
         let unusable = |error| {
             let remedy = "free the port, or listen on another address";
-            Halt::new(HaltCode::BadConfig, format!("cannot listen on {listener}: {error}"), remedy)
+            Halt::bad_config(format!("cannot listen on {listener}: {error}"), remedy)
         };
         let host = if listener.host.is_empty() { "0.0.0.0" } else { &listener.host };
         let mut addresses: Vec<_> =
@@ -129,8 +129,7 @@ fn check_exposure(listener: &Listener, config: &HttpConfig) -> Result<(), Halt> 
     if !config.users.is_empty() && !listener.is_secure {
         tracing::warn!("passwords reach {listener} unencrypted; an https listener protects them");
     } else if config.users.is_empty() && !checks_certificates && !config.allows_unauthenticated {
-        return Err(Halt::new(
-            HaltCode::BadConfig,
+        return Err(Halt::bad_config(
             format!("{listener} would be open to anyone who can reach this machine"),
             "listen on 127.0.0.1, set rest.basic.auth.file or listeners.https.ssl.client.auth=required, \
              or set rest.allow.unauthenticated=true if the network is trusted",

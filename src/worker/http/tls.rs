@@ -4,13 +4,13 @@ use openssl::error::ErrorStack;
 use openssl::ssl::{SslAcceptor, SslMethod, SslVerifyMode, SslVersion};
 
 use crate::config::ListenerTls;
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 
 pub(super) fn acceptor(tls: &ListenerTls) -> Result<SslAcceptor, Halt> {
     build(tls).map_err(|error| {
         let reason = error.errors().first().and_then(|error| error.reason()).unwrap_or("unknown");
         let cause = format!("the https listener's key or certificate is unusable: {reason}");
-        Halt::new(HaltCode::BadConfig, cause, "give listeners.https.ssl.keystore.location another")
+        Halt::bad_config(cause, "give listeners.https.ssl.keystore.location another")
     })
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::commands::topics::bounds::Offsets;
 use crate::format::{Change, Datum, DecodeError, Decoder, POSITION_FIELDS};
 use crate::kafka::Message;
-use crate::model::{Halt, HaltCode, Position};
+use crate::model::{Halt, Position};
 
 pub(crate) enum AsOf {
     Now,
@@ -75,6 +75,6 @@ impl<'a> Cutoff<'a> {
     fn no_position(&self) -> Halt {
         let [.., field] = POSITION_FIELDS;
         let cause = format!("the records of topic {} have no source.{field}", self.topic);
-        Halt::new(HaltCode::BadConfig, cause, "use --to-offset or --to-time")
+        Halt::bad_config(cause, "use --to-offset or --to-time")
     }
 }

@@ -29,7 +29,7 @@ impl Republish {
     pub fn run(&self, kafka: &KafkaConfig, stop: &StopHandle, meter: &Meter) -> Result<u64, Halt> {
         if self.topic == self.into {
             let cause = format!("topic {} cannot be replayed into itself", self.topic);
-            return Err(Halt::new(HaltCode::BadConfig, cause, "give --into another topic"));
+            return Err(Halt::bad_config(cause, "give --into another topic"));
         }
         self.copy(kafka, stop, meter).map_err(|fault| match fault {
             Fault::Stopped | Fault::ProducerLost(_) => {

@@ -3,6 +3,8 @@
 //! A fixture is a line of a kind's name, a tab, and a value. Each kind has a test that calls
 //! [`assert_frozen`]. Give a new kind, field or variant a line in `unreleased.txt`.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -46,6 +48,18 @@ pub(crate) fn assert_frozen<T: Stored>() {
         unknown.is_empty(),
         "the format has changed; if every release can bear that, add to unreleased.txt:\n{unknown}"
     );
+}
+
+/// The same for a part of the checkpoint that only a source can read.
+#[track_caller]
+pub(crate) fn assert_part_frozen<T: Serialize + DeserializeOwned>(field: &str) {
+    let checkpoints = fixtures(Checkpoint::NAME).into_iter();
+    let parts = checkpoints.map(|line| line.parse::<Value>().unwrap()[field].take());
+    let parts: Vec<_> = parts.filter(|part| !part.is_null()).collect();
+    assert!(!parts.is_empty(), "no checkpoint among the fixtures has a {field}");
+    for part in parts {
+        assert_eq!(serde_json::json!(T::deserialize(&part).unwrap()), part);
+    }
 }
 
 /// Whether all that was `stored` is still in what has been `written` from it.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Halt, HaltCode};
 
 #[cfg(test)]
-pub(crate) use frozen::assert_frozen;
+pub(crate) use frozen::{assert_frozen, assert_part_frozen};
 
 #[derive(Deserialize)]
 struct Version {

@@ -73,44 +73,37 @@ impl DdlEffects<'_> {
     fn altered(&mut self, table: &TableName, alterations: Vec<Alteration>) {
         let (table, mut new_name) = (self.redefined(table), None);
         for alteration in alterations {
-            match alteration {
-                Alteration::RenameTo(name) => new_name = Some(name),
-                Alteration::DropColumn => {
-                    self.note(&table, Effect::Doubtful, "a column was dropped")
+            let cause = match alteration {
+                Alteration::DropColumn => "a column was dropped",
+                Alteration::FillColumn => "existing rows gained a value for a new column",
+                Alteration::Rewrite => "an ALTER TABLE may have rewritten its rows",
+                Alteration::DropRows => {
+                    "rows went with a partition or tablespace, and the topic keeps them"
                 }
-                Alteration::FillColumn => self.note(
-                    &table,
-                    Effect::Doubtful,
-                    "existing rows gained a value for a new column",
-                ),
-                Alteration::Rewrite => self.note(
-                    &table,
-                    Effect::Doubtful,
-                    "an ALTER TABLE may have rewritten its rows",
-                ),
-                Alteration::DropRows => self.note(
-                    &table,
-                    Effect::Doubtful,
-                    "rows went with a partition or tablespace, and the topic keeps them",
-                ),
-                Alteration::Import(None) => {
-                    self.note(&table, Effect::Replaced, "a tablespace was imported into it")
+                Alteration::RenameTo(name) => {
+                    new_name = Some(name);
+                    continue;
                 }
-                Alteration::Import(Some(other)) => {
-                    let other = self.tables.normalized(&other);
-                    for (one, other) in [(&table, &other), (&other, &table)] {
-                        self.moved(other, one);
-                        self.note(
-                            one,
-                            Effect::Replaced,
-                            &format!("rows were exchanged with {other}"),
-                        );
-                    }
+                Alteration::Import(other) => {
+                    self.imported(&table, other);
+                    continue;
                 }
-            }
+            };
+            self.note(&table, Effect::Doubtful, cause);
         }
         if let Some(new_name) = new_name {
             self.renamed(&[(table, new_name)]);
+        }
+    }
+
+    /// `other` is the table that a partition was exchanged with.
+    fn imported(&mut self, table: &TableName, other: Option<TableName>) {
+        let Some(other) = other.map(|other| self.tables.normalized(&other)) else {
+            return self.note(table, Effect::Replaced, "a tablespace was imported into it");
+        };
+        for (one, other) in [(table, &other), (&other, table)] {
+            self.moved(other, one);
+            self.note(one, Effect::Replaced, &format!("rows were exchanged with {other}"));
         }
     }
 
@@ -126,18 +119,10 @@ impl DdlEffects<'_> {
             self.moved(origin, name);
             if self.is_working_copy(origin) {
                 self.note(name, Effect::Doubtful, MIGRATED);
-            } else if origins.values().any(|other| other == name) {
-                self.note(
-                    name,
-                    Effect::Replaced,
-                    &format!("{origin} was renamed to take its place"),
-                );
             } else {
-                self.note(
-                    name,
-                    Effect::Arrived,
-                    &format!("{origin} was renamed to take its place"),
-                );
+                let was_taken = origins.values().any(|other| other == name);
+                let effect = if was_taken { Effect::Replaced } else { Effect::Arrived };
+                self.note(name, effect, &format!("{origin} was renamed to take its place"));
             }
             match (origins.contains_key(origin), self.is_working_copy(name)) {
                 (true, _) => {}
@@ -173,11 +158,8 @@ impl DdlEffects<'_> {
             self.buffer.note(Unlogged { reach, effect: Effect::Doubtful, cause: cause.to_owned() });
         }
         for table in &targets {
-            self.note(
-                table,
-                Effect::Written("binlog_format=ROW"),
-                "a write to it was logged as a statement",
-            );
+            let cause = "a write to it was logged as a statement";
+            self.note(table, Effect::Written("binlog_format=ROW"), cause);
             for write in [Write::Delete, Write::Update(None)] {
                 self.buffer.note_cascades(table, self.tables.cascades(table, write)?);
             }

@@ -40,19 +40,15 @@ pub(crate) fn stored(checkpoint: &Checkpoint) -> Result<BinlogPosition, Halt> {
     })
 }
 
-/// Gives the GTIDs that the server has purged.
 pub(crate) async fn check_resumable(
     client: &mut Client,
     checkpoint: &Checkpoint,
-) -> Result<GtidSet, Fault> {
+) -> Result<(), Fault> {
     let passed = &stored(checkpoint)?.gtids;
     let (owned, executed) = (client.owned().await?, client.executed().await?);
     let mut delivered = passed.clone();
-    checkpoint
-        .split
-        .iter()
-        .filter_map(|split| split.global_id.as_ref()?.parse().ok())
-        .for_each(|gtid| delivered.insert(gtid));
+    let split = checkpoint.split.iter().filter_map(|it| it.global_id.as_ref()?.parse().ok());
+    split.for_each(|gtid| delivered.insert(gtid));
     let missing = delivered.without(&executed);
     if !missing.is_empty() {
         let (target, shown) = (&client.target, shown(&missing));
@@ -69,11 +65,8 @@ pub(crate) async fn check_resumable(
                       they are lost, start afresh with `rowferry reset FILE`";
         return Err(Fault::Retriable(Halt::new(HaltCode::GtidsMissing, cause, remedy)));
     }
-    let purged = client.purged().await?;
-    match purged.without(passed) {
-        lost if lost.is_empty() => Ok(purged),
-        lost => Err(purged_undelivered(&client.target, &lost).into()),
-    }
+    let lost = client.purged().await?.without(passed);
+    if lost.is_empty() { Ok(()) } else { Err(purged_undelivered(&client.target, &lost).into()) }
 }
 
 /// False for the last transaction of the run before, which comes only to show that it is the same.
@@ -82,10 +75,8 @@ pub(super) fn wants_rows(resumed_at: &BinlogPosition, start: &Start) -> Result<b
         return Ok(true);
     };
     if start.original_micros != Some(last.committed_at_micros) {
-        return Err(lost_own_gtids(format!(
-            "the server has given {} to another transaction",
-            last.gtid
-        )));
+        let cause = format!("the server has given {} to another transaction", last.gtid);
+        return Err(lost_own_gtids(cause));
     }
     Ok(resumed_at.prepared.values().any(|prepared| prepared.gtid == start.gtid))
 }

@@ -135,11 +135,8 @@ impl Tables {
             *access = self.catalog.query(async |client| {
                 let executed = client.executed().await?;
                 let may_read = access::may_read(client, mapped.name(), mapped.map.width()).await?;
-                Ok(if may_read {
-                    Access::Granted(Instant::now())
-                } else {
-                    Access::Denied(executed)
-                })
+                let granted = may_read.then(|| Access::Granted(Instant::now()));
+                Ok(granted.unwrap_or(Access::Denied(executed)))
             })?;
         }
         let is_denied = matches!(*access, Access::Denied(_));

@@ -1,6 +1,7 @@
 //! Finds the foreign keys that cascade. InnoDB applies those without writing to the binlog.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat;
 
 use crate::model::{Fault, TableName};
 use crate::source::mysql::conn::Client;
@@ -67,13 +68,12 @@ impl Cascades {
     }
 
     /// Each captured table that a cascade can change, with a table that it refers to.
-    pub fn warnings(&self, captures: impl Fn(&TableName) -> bool) -> Vec<(&TableName, &TableName)> {
-        let pairs = self
-            .0
-            .iter()
-            .flat_map(|(parent, keys)| keys.iter().map(move |key| (&key.child, parent)));
-        let pairs: BTreeSet<_> = pairs.filter(|(child, _)| captures(child)).collect();
-        pairs.into_iter().collect()
+    pub fn warnings(
+        &self,
+        captures: impl Fn(&TableName) -> bool,
+    ) -> BTreeSet<(&TableName, &TableName)> {
+        let keys = self.0.iter().flat_map(|(parent, keys)| keys.iter().zip(repeat(parent)));
+        keys.map(|(key, parent)| (&key.child, parent)).filter(|it| captures(it.0)).collect()
     }
 
     /// The tables whose rows this write may change, however many keys away.

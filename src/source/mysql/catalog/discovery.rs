@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use super::watermarks;
 use crate::config::ConnectorConfig;
@@ -40,7 +40,7 @@ impl Discoverer {
         );
         let is_excluded = |name: &&TableName| self.config.records.columns.excludes_table(name);
         let excluded: BTreeSet<_> = names.iter().filter(is_excluded).cloned().collect();
-        let were_excluded = self.excluded().clone();
+        let were_excluded = lock(&self.excluded).clone();
         names.retain(|name| self.config.tables.matches(name));
         let new = names.iter().filter(|name| !known.contains_key(name));
         let new: Vec<_> = new.chain(excluded.difference(&were_excluded)).cloned().collect();
@@ -65,18 +65,14 @@ impl Discoverer {
             tracing::warn!("{}", nothing_captured());
         }
         let head = watermarks::low(client).await?;
-        *self.excluded() = excluded;
+        *lock(&self.excluded) = excluded;
         Ok(Discovery { tables, uncaptured, listings, newest_table: 0, head })
     }
 
     /// Has the next discovery list every table's columns, as a first one does.
     pub fn forget(&self) {
         lock(&self.estimates).clear();
-        self.excluded().clear();
-    }
-
-    fn excluded(&self) -> MutexGuard<'_, BTreeSet<TableName>> {
-        lock(&self.excluded)
+        lock(&self.excluded).clear();
     }
 }
 
@@ -93,12 +89,7 @@ pub(crate) async fn list(
             sql::is_table(name)
         );
         let columns = client.rows(&columns).await?;
-        listings.push(ColumnListing {
-            table: name.clone(),
-            id: None,
-            columns,
-            relatives: Vec::new(),
-        });
+        listings.push(ColumnListing { table: name.clone(), id: None, columns, relatives: vec![] });
     }
     Ok(listings)
 }

@@ -15,7 +15,7 @@ use tokio::io::unix::AsyncFd;
 
 use super::input::Input;
 use super::socket::Socket;
-pub(crate) use super::target::Target;
+use super::target::Target;
 use crate::model::{Fault, Halt};
 use crate::source::mysql::gtid::GtidSet;
 

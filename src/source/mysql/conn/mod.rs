@@ -3,20 +3,20 @@
 //! There is one client, for queries and for the binlog. A library's would inflate a compressed
 //! transaction in memory, check no checksum, and be unable to ask by tagged GTIDs.
 
-pub(super) mod blocking_client;
-pub(super) mod client;
+mod blocking_client;
+mod client;
 pub(super) mod input;
 mod login;
-pub(super) mod pool;
+mod pool;
 mod primary;
-pub(super) mod socket;
+mod socket;
 pub(super) mod sql;
-pub(super) mod target;
+mod target;
 mod tls;
 
 pub(super) use blocking_client::BlockingClient;
 pub(super) use client::{
-    Client, DEADLOCK, END, ERROR, LOCK_WAIT_TIMEOUT, OK, QueryError, QueryResult, Target,
+    Client, DEADLOCK, END, ERROR, LOCK_WAIT_TIMEOUT, OK, QueryError, QueryResult,
 };
 pub(super) use input::{Bitmap, Input};
 pub(super) use pool::Pool;

@@ -1,9 +1,10 @@
 //! A pool of connections that can only read, and that wait for no lock longer than a second.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::client::{Client, QueryResult, Target};
+use super::client::{Client, QueryResult};
+use super::target::Target;
 use crate::model::Fault;
 use crate::runtime::lock;
 
@@ -24,7 +25,7 @@ impl Pool {
 
     pub async fn take(&self) -> Result<Client, Fault> {
         let idle = {
-            let mut idle = self.idle();
+            let mut idle = lock(&self.idle);
             idle.retain(|(since, _)| since.elapsed() < IDLE_MAX);
             idle.pop()
         };
@@ -38,7 +39,7 @@ impl Pool {
 
     /// The connection must hold no transaction and no lock.
     pub fn give_back(&self, client: Client) {
-        self.idle().push((Instant::now(), client));
+        lock(&self.idle).push((Instant::now(), client));
     }
 
     pub async fn with<T>(
@@ -62,9 +63,5 @@ impl Pool {
             Err(error) if error.answer().is_some() => Ok(()),
             killed => killed,
         }
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<(Instant, Client)>> {
-        lock(&self.idle)
     }
 }

@@ -17,13 +17,8 @@ impl Target {
         settings: &MysqlConfig,
     ) -> Result<Arc<Self>, Fault> {
         let tls = tls::load(&settings.tls)?;
-        primary_discovery::find_primary(Self::new(
-            settings,
-            &connector.name,
-            &settings.hosts[0],
-            tls,
-        ))
-        .await
+        let first = Self::new(settings, &connector.name, &settings.hosts[0], tls);
+        primary_discovery::find_primary(first).await
     }
 }
 

@@ -20,7 +20,6 @@ pub(crate) enum Socket {
 }
 
 /// The buffer lies beneath TLS, which would otherwise make two calls for each record.
-
 pub(crate) struct Tcp {
     reader: BufReader<TcpStream>,
     has_waited: bool,

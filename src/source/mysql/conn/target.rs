@@ -87,7 +87,7 @@ impl Target {
     pub fn lacks_tls(&self) -> Fault {
         let cause = format!("{self} does not offer TLS, which database.ssl.mode demands");
         let remedy = "give the server a certificate, or set database.ssl.mode=preferred";
-        Halt::new(HaltCode::BadConfig, cause, remedy).into()
+        Halt::bad_config(cause, remedy).into()
     }
 
     /// A broken connection, unless one side has refused the other's certificate.
@@ -103,31 +103,35 @@ impl Target {
     /// Classifies an error that the server sent.
     pub fn server_fault(&self, code: u16, message: &str) -> Fault {
         let cause = format!("{self} answered: {}", safe_message(code, message));
-        let halt = |code, remedy: &str| Halt::new(code, &cause, remedy);
         let user = sql::literal(&self.config.user);
-        match code {
-            1045 | 1698 => halt(
+        let (code, remedy) = match code {
+            1045 | 1698 => (
                 HaltCode::AuthFailed,
                 "correct database.user and database.password, and meet what the account REQUIREs \
                  with database.ssl.mode and database.ssl.keystore",
-            )
-            .into(),
-            1130 | 1251 | 1524 | 1820 | 1862 | 3118 | 3955 => {
-                let remedy = "make sure that the account may log in from here, with a password";
-                halt(HaltCode::AuthFailed, remedy).into()
-            }
-            3159 => halt(HaltCode::BadConfig, "set database.ssl.mode=required").into(),
-            1044 | 1142 | 1143 | 1227 => halt(
+            ),
+            1130 | 1251 | 1524 | 1820 | 1862 | 3118 | 3955 => (
+                HaltCode::AuthFailed,
+                "make sure that the account may log in from here, with a password",
+            ),
+            3159 => (HaltCode::BadConfig, "set database.ssl.mode=required"),
+            1044 | 1142 | 1143 | 1227 => (
                 HaltCode::PermissionDenied,
-                &format!(
+                &*format!(
                     "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}, and grant \
                      SELECT and LOCK TABLES on each captured database"
                 ),
-            )
-            .into(),
-            _ if is_about_the_connection(code) => Fault::Unreachable(cause),
-            _ => Fault::Retriable(halt(HaltCode::SourceFailed, "see the server's log")),
-        }
+            ),
+            _ if is_about_the_connection(code) => return Fault::Unreachable(cause),
+            _ => {
+                return Fault::Retriable(Halt::new(
+                    HaltCode::SourceFailed,
+                    cause,
+                    "see the server's log",
+                ));
+            }
+        };
+        Halt::new(code, cause, remedy).into()
     }
 }
 

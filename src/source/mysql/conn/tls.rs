@@ -1,7 +1,7 @@
 //! What Debezium's `database.ssl.*` settings mean.
 
 use crate::config::{MysqlSslMode, MysqlTls, Secret};
-use crate::model::{Halt, HaltCode};
+use crate::model::Halt;
 use crate::net::{Identity, Keystores, TlsClient, Trust, Verifies};
 
 /// `None` if TLS is disabled.
@@ -15,7 +15,7 @@ pub(super) fn load(settings: &MysqlTls) -> Result<Option<TlsClient>, Halt> {
     let unusable = |name: &'static str| {
         move |problem: String| {
             let remedy = format!("correct {name} and {name}.password");
-            Halt::new(HaltCode::BadConfig, format!("{name} {problem}"), remedy)
+            Halt::bad_config(format!("{name} {problem}"), remedy)
         }
     };
     let password = settings.truststore_password.as_ref().map(Secret::expose);

@@ -19,13 +19,13 @@ pub(crate) struct BinlogPosition {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub prepared: BTreeMap<String, PreparedXa>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last: Option<Landmark>,
+    pub last: Option<LastTransaction>,
 }
 
 /// A server that has lost its latest transactions gives their GTIDs to new ones. Only the time of
 /// the commit tells them apart, and that is the same on every replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Landmark {
+pub(crate) struct LastTransaction {
     pub gtid: Gtid,
     pub committed_at_micros: i64,
 }
@@ -96,7 +96,8 @@ impl BinlogPosition {
 
     fn advance(&mut self, first: Gtid, length: u64, last_time: Option<i64>, xa: Option<XaStep>) {
         let gtid = Gtid { number: first.number + length - 1, ..first };
-        self.last = last_time.map(|committed_at_micros| Landmark { gtid, committed_at_micros });
+        self.last =
+            last_time.map(|committed_at_micros| LastTransaction { gtid, committed_at_micros });
         self.gtids.insert_range(first.source, first.number..first.number + length);
         match xa {
             Some(XaStep::Prepare { name, matters }) => {

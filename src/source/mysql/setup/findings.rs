@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use crate::config::ConnectorConfig;
 use crate::model::{Fault, Finding, Subject};
+use crate::net::is_loopback;
 use crate::source::CapturePlan;
 use crate::source::driver::primary_discovery::{Candidate, Role};
 use crate::source::driver::selection;
@@ -28,10 +29,7 @@ pub(crate) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> 
     }
     findings.extend(Server::check(client).await.ok().and_then(|it| it.filter_warning()));
     let (_, cipher): (String, String) = client.row("SHOW SESSION STATUS LIKE 'Ssl_cipher'").await?;
-    let host = client.target.host.name.as_str();
-    let is_local =
-        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-    findings.push(match (cipher.is_empty(), is_local) {
+    findings.push(match (cipher.is_empty(), is_loopback(&client.target.host.name)) {
         (false, _) => Finding::pass(Subject::Tls, "the connection to the database is encrypted"),
         (true, true) => Finding::pass(
             Subject::Tls,

@@ -74,7 +74,7 @@ impl Target {
     pub fn tls_session(&self) -> Result<ConnectConfiguration, Halt> {
         self.config.tls.load()?.session().map_err(|error| {
             let cause = format!("TLS cannot be set up for {self}: {error}");
-            Halt::new(HaltCode::BadConfig, cause, "check database.sslcert and database.sslkey")
+            Halt::bad_config(cause, "check database.sslcert and database.sslkey")
         })
     }
 

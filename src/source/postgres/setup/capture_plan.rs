@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::coverage::{self, Coverage, Step};
 use crate::config::{Autocreate, ConnectorConfig};
-use crate::model::{ColumnListing, Finding, Halt, HaltCode, Subject, Table, TableName};
+use crate::model::{ColumnListing, Finding, Halt, Subject, Table, TableName};
 use crate::source::driver::selection;
 use crate::source::postgres::backfill::filter;
 use crate::source::postgres::catalog::{
@@ -79,7 +79,7 @@ pub(crate) async fn take(
         let cause = format!("publication {name} does not exist, and we may not create it here");
         let quoted = sql::identifier(name);
         let remedy = format!("on the primary, run: CREATE PUBLICATION {quoted} FOR TABLE ...");
-        Halt::new(HaltCode::BadConfig, cause, remedy)
+        Halt::bad_config(cause, remedy)
     });
     // Whoever creates it for us will presumably put the selected tables in it.
     let may_change =

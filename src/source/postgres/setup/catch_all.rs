@@ -5,7 +5,7 @@
 //! filters, clashed with their column lists, and sent a partition under its root's name.
 
 use crate::config::{Autocreate, ConnectorConfig};
-use crate::model::{Fault, HaltCode, Position, StreamFeature};
+use crate::model::{Fault, HaltCode, StreamFeature};
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::{Inventory, Publication, publications};
 use crate::source::postgres::conn::{Client, QueryResult, sql};

@@ -124,7 +124,7 @@ pub(crate) async fn find(client: &mut Client) -> QueryResult<Option<Slot>> {
     let Some(row) = client.rows(SLOT, &[&name]).await?.pop() else { return Ok(None) };
     if row.get::<_, Option<bool>>(0) != Some(true) {
         let cause = format!("slot {name} belongs to another database, or does not use pgoutput");
-        return Err(Halt::new(HaltCode::BadConfig, cause, "choose another slot.name").into());
+        return Err(Halt::bad_config(cause, "choose another slot.name").into());
     }
     let flag = |column: usize| row.get::<_, Option<bool>>(column).unwrap_or_default();
     let seconds = |column: usize| u64::try_from(row.get::<_, Option<i64>>(column)?).ok();
