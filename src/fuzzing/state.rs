@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 use crate::format::{self, StoredRequest, parse_debezium_signal, parse_signal_row};
 use crate::model::fuzz::{CANARY, Script, Target, reopen, words};
 use crate::model::{
-    AcceptedTable, Checkpoint, LastError, Signal, SignalAction, Snapshot, State, Status, TableName,
-    Value,
+    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, LastError, Signal, SignalAction,
+    Snapshot, State, Status, TableName, Value,
 };
 use crate::source::gtid::{BinlogPosition, GtidTrail};
 use crate::{kafka, worker};
@@ -36,6 +36,8 @@ const READERS: &[Reader] = &[
     table,
     |bytes| reopen::<Status>(bytes).map(drop),
     |bytes| reopen::<LastError>(bytes).map(drop),
+    |bytes| reopen::<ColumnHistory>(bytes).map(drop),
+    |bytes| reopen::<DeliveredKeys>(bytes).map(drop),
     |bytes| signal(reopen::<StoredRequest>(bytes)?.into()),
     |bytes| signal(parse_debezium_signal(bytes, String::new())?),
     |bytes| signal(parse_signal_row(&Script(bytes).parts().map(Value::Text).collect())?),

@@ -3,7 +3,8 @@
 //! To add a database:
 //!
 //! 1. Declare its settings in `config/source/`, and give it a folder here.
-//! 2. Implement [`Database`] and its [`Dialect`]: offsets and column types, which need no connection.
+//! 2. Implement [`Database`] and its [`Dialect`], with that trait's `TypeRules`: offsets and
+//!    column types, which need no connection.
 //! 3. Implement [`Source`], the connected database. Its `start` hands a stream and a
 //!    [`Backend`](super::driver::running::Backend) to the driver.
 //! 4. Name it in `source/mod.rs`, and give it its fields in `format/debezium/source_block.rs`.
@@ -109,7 +110,7 @@ pub(crate) trait Source: Sync {
     ) -> Result<Option<EarlierRun>, Fault>;
 
     /// `interrupted` is what an earlier try at the first start stored before it created anything.
-    fn identity(&self, interrupted: Option<&Checkpoint>) -> Opaque;
+    fn identity(&self, interrupted: Option<&Checkpoint>) -> Result<Opaque, Halt>;
 
     /// Creates what the stream needs, and gives the checkpoint its first position.
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault>;

@@ -27,7 +27,7 @@ impl<'a> Adoption<'a> {
         let cluster = cluster(config, kafka)?;
         cluster.check_own_topics()?;
         check_unused(config, &cluster.read_state()?)?;
-        let checkpoint = Checkpoint { source: source.identity(None), ..Checkpoint::default() };
+        let checkpoint = Checkpoint { source: source.identity(None)?, ..Checkpoint::default() };
         Ok(Self { config, cluster, start_plan, checkpoint })
     }
 

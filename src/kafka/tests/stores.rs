@@ -118,6 +118,7 @@ fn a_write_counts_only_once_its_transaction_commits() {
     let mut backing = OnTopic::new();
     backing.commit(None, Some(&checkpoint(1)));
     backing.1.put_checkpoint(&checkpoint(2)).unwrap();
+    backing.1.drain().unwrap();
     assert_eq!(backing.read().1, Some(checkpoint(1)));
     backing.1.abort();
     backing.1.put_owner("later").unwrap();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::stored::as_pairs;
 use crate::model::{Fault, Halt, Position, StoreError, Stored, TableName, TransactionSet};
@@ -154,14 +154,14 @@ pub(crate) struct CommitMark {
 
 /// A part of a checkpoint that only the source which wrote it can read. The rest only stores it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Opaque(Arc<Value>);
+pub(crate) struct Opaque(Arc<Option<Map<String, Value>>>);
 
 impl Opaque {
     pub fn new(value: &impl Serialize) -> Self {
-        Self(Arc::new(serde_json::json!(value)))
+        Self(Arc::new(json!(value).as_object().cloned()))
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, Halt> {
-        T::deserialize(&*self.0).map_err(|_| Checkpoint::damaged("in the source's part"))
+        T::deserialize(json!(self.0)).map_err(|_| Checkpoint::damaged("in the source's part"))
     }
 }

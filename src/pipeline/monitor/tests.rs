@@ -61,7 +61,8 @@ fn a_refused_password_is_tried_again_only_with_new_settings() {
 fn an_expiring_binlog_is_warned_of_while_halted_or_paused_but_not_once_finished() {
     let monitor = monitor();
     monitor.lock().liveness.recalled(Some(Position::count(1)), Some(0));
-    let expiry = Some(Expiry { limit_seconds: 60, used_seconds: None, name: [""; 3] });
+    let name = ["", "binlog_expire_logs_seconds", ""];
+    let expiry = Some(Expiry { limit_seconds: 60, used_seconds: None, name });
     monitor.saw_log(LogUse { expiry, ..LogUse::default() });
     monitor.halted(&halt(HaltCode::SchemaChange));
     assert_eq!(monitor.progress().room_seconds, Some(0));

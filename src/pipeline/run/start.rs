@@ -139,7 +139,7 @@ impl Pipeline {
     ) -> Result<(Checkpoint, State), Fault> {
         let afresh = interrupted.as_ref().is_some_and(|earlier| earlier.afresh);
         let mut checkpoint = Checkpoint {
-            source: servers.source.identity(interrupted.as_ref()),
+            source: servers.source.identity(interrupted.as_ref())?,
             signal_offsets: servers.cluster.end_signal_offsets()?,
             afresh,
             ..Checkpoint::default()

@@ -173,9 +173,9 @@ impl Source for Mysql {
     }
 
     /// It is only for people to read: the GTIDs say which servers will do.
-    fn identity(&self, _: Option<&Checkpoint>) -> Opaque {
+    fn identity(&self, _: Option<&Checkpoint>) -> Result<Opaque, Halt> {
         let system = self.server_uuid().to_owned();
-        Opaque::new(&SourceIdentity { system, ..SourceIdentity::default() })
+        Ok(Opaque::new(&SourceIdentity { system, ..SourceIdentity::default() }))
     }
 
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
@@ -195,7 +195,7 @@ impl Source for Mysql {
         if stored != now && !stored.is_empty() {
             tracing::info!("going on from server {now}, which has all that came from {stored}");
         }
-        checkpoint.source = self.identity(None);
+        checkpoint.source = self.identity(None)?;
         Ok(NewTableCoverage::default())
     }
 

@@ -183,13 +183,13 @@ impl Source for Postgres {
         }))
     }
 
-    fn identity(&self, interrupted: Option<&Checkpoint>) -> Opaque {
+    fn identity(&self, interrupted: Option<&Checkpoint>) -> Result<Opaque, Halt> {
         let is_same = |earlier: &SourceIdentity| {
             earlier.system == self.system.id && earlier.slot == self.settings().slot
         };
-        let earlier = interrupted.and_then(|it| SourceIdentity::of(it).ok()).filter(is_same);
+        let earlier = interrupted.map(SourceIdentity::of).transpose()?.filter(is_same);
         let earlier = earlier.unwrap_or_default();
-        Opaque::new(&SourceIdentity {
+        Ok(Opaque::new(&SourceIdentity {
             system: self.system.id.clone(),
             timeline: self.system.timeline,
             database: self.settings().database.clone(),
@@ -202,7 +202,7 @@ impl Source for Postgres {
             catch_all: None,
             standby: self.watermarks.standby,
             newest_table: self.plan.newest_table,
-        })
+        }))
     }
 
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {

@@ -158,6 +158,9 @@ mod tests {
     #[test]
     fn a_panic_is_a_halt_that_quotes_nothing() {
         let halt = catch_panic::<()>(|| panic!("a row")).unwrap_err();
-        assert_eq!((halt.code(), halt.cause()), (crate::HaltCode::Internal, "rowferry panicked"));
+        assert_eq!(
+            (halt.code(), halt.cause()),
+            (crate::model::HaltCode::Internal, "rowferry panicked")
+        );
     }
 }
