@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing
 
 from confluent_kafka import Message
 
-from benches import cluster, huge, startup
+from benches import cluster, healing, huge, startup
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
 from scripts.sandbox import (
     REGISTRY,
@@ -20,7 +20,8 @@ from scripts.sandbox import (
     psql_command,
 )
 
-AUDIT_RATIO_MIN = 0.25
+VERIFY_RATIO_MIN = 0.6
+REPLAY_RATIO_MIN = 0.25
 PEAK_MIB_MAX = 128
 AUDIT_PEAK_MIB_MAX = 256
 DELAY_P99_MS_MAX = 500
@@ -109,14 +110,14 @@ class Bench:
         run.wait_for_log("backfill complete")
         return run
 
-    def report_audit(self, rows: int, rows_found: int, usage: Usage) -> None:
+    def report_audit(self, rows: int, rows_found: int, usage: Usage, ratio_min: float) -> None:
         if rows_found != rows:
             raise Failure(f"{rows_found:,} rows were found, of {rows:,}")
         copy = psql_command(self.sandbox.name, f"COPY {self.table_with(rows)} TO STDOUT")
         reference = seconds_to_nowhere(copy)
         self.report.rate("COPY", rows, reference)
         self.report_usage(rows, usage, AUDIT_PEAK_MIB_MAX)
-        self.report_ratio("COPY", reference / usage.seconds, AUDIT_RATIO_MIN)
+        self.report_ratio("COPY", reference / usage.seconds, ratio_min)
 
     def verify(self) -> None:
         rows = self.scaled(10_000_000)
@@ -124,7 +125,8 @@ class Bench:
         run = self.fill_topic(self.table_with(rows))
         usage, output = time_command(["verify", str(self.sandbox.connector), "--json"], ["cat"])
         run.stop()
-        self.report_audit(rows, sum(topic["rows"] for topic in json.loads(output)["topics"]), usage)
+        rows_found = sum(topic["rows"] for topic in json.loads(output)["topics"])
+        self.report_audit(rows, rows_found, usage, VERIFY_RATIO_MIN)
 
     def replay(self) -> None:
         rows = self.scaled(10_000_000)
@@ -133,7 +135,7 @@ class Bench:
         self.fill_topic(table).stop()
         arguments = ["replay", self.sandbox.topic(table), "--schema-registry", REGISTRY]
         usage, lines = time_command(arguments, ["wc", "--lines"])
-        self.report_audit(rows, int(lines), usage)
+        self.report_audit(rows, int(lines), usage, REPLAY_RATIO_MIN)
 
     def live(self) -> None:
         sandbox, rows = self.sandbox, self.scaled(5_000_000)
@@ -232,6 +234,7 @@ CASES = {
         Bench.verify,
         Bench.replay,
         Bench.live,
+        healing.healing,
         Bench.idle,
         Bench.failover,
         Bench.startup,

@@ -1,4 +1,5 @@
-"""Copies a small shop into Kafka under live writes, kills rowferry once, and checks the result."""
+"""Copies a small shop into Kafka under live writes, kills rowferry once, checks the result, and
+shows a TRUNCATE healing."""
 
 import argparse
 import json
@@ -86,6 +87,18 @@ def prove(shop: Sandbox, topics: dict[str, Records]) -> None:
     print("\nThe topics equal the tables, and every change arrived exactly once.")
 
 
+def heal_truncate(shop: Sandbox, run: Run) -> None:
+    step("TRUNCATE orders, for which the database logs no row")
+    logged = len(run.log.read_text())
+    shop.sql("TRUNCATE orders")
+    run.wait_for_log("orders equals its topic")
+    print(run.log.read_text()[logged:], end="")
+    records = [decode(message) for message in read_topic(shop.topic("orders"))]
+    if differing_rows(shop, "orders", records) != (0, 0):
+        raise Failure("the topic has rows that its table has not")
+    print("\nWith no command, the topic equals its table again.")
+
+
 def explain_what_is_kept(shop: Sandbox, run: Run) -> None:
     servers = f"--bootstrap-servers {sandbox.KAFKA} --schema-registry {sandbox.REGISTRY}"
     step("Everything is still running")
@@ -110,6 +123,7 @@ def main() -> None:
     topics = {table: [decode(m) for m in read_topic(shop.topic(table))] for table in TABLES}
     show_samples(topics)
     prove(shop, topics)
+    heal_truncate(shop, run)
     if arguments.keep:
         explain_what_is_kept(shop, run)
     else:

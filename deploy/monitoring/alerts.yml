@@ -126,8 +126,8 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} tables of {{ $labels.connector }} may differ from their topics"
-          description: "Run rowferry verify --repair."
+          summary: "{{ $value }} tables of {{ $labels.connector }} may differ from their topics, and cannot be healed"
+          description: "Run rowferry status for each cause. Mend it and run rowferry heal, or run rowferry heal --dismiss."
 
       - alert: RowferryTransactionSplit
         expr: increase(rowferry_split_transactions_total[1h]) > 0

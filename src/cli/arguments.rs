@@ -7,7 +7,7 @@ use super::options::RequestOptions;
 use super::subcommands::import::ImportArguments;
 use super::subcommands::lifecycle::{ConfirmedOptions, RetireArguments};
 use super::subcommands::preview::PreviewArguments;
-use super::subcommands::requests::{AcceptArguments, BackfillArguments};
+use super::subcommands::requests::{AcceptArguments, BackfillArguments, HealArguments};
 use super::subcommands::run::RunArguments;
 use super::subcommands::topics::{ReplayArguments, TailArguments, VerifyArguments};
 use super::subcommands::worker::WorkerArguments;
@@ -78,10 +78,19 @@ Examples:
   rowferry backfill shop.json --bootstrap-servers localhost:9092 --pause")]
     Backfill(BackfillArguments),
 
-    /// Let through the schema change that halted a connector
+    /// Ask a connector to mend topics now, to delete the dropped rows that they keep, or to dismiss drift
     #[command(after_help = "\
-Example:
-  rowferry accept shop.json --bootstrap-servers localhost:9092 --table public.orders")]
+Examples:
+  rowferry heal shop.json --bootstrap-servers localhost:9092 --table public.orders
+  rowferry heal shop.json --bootstrap-servers localhost:9092 --table public.events --delete-kept")]
+    Heal(HealArguments),
+
+    /// Let through a schema change that has halted a connector, or would
+    #[command(after_help = "\
+Examples:
+  rowferry accept shop.json --bootstrap-servers localhost:9092 --table public.orders
+  rowferry accept shop.json --bootstrap-servers localhost:9092 --table public.orders --change 'column note was dropped or renamed'
+  rowferry accept shop.json --bootstrap-servers localhost:9092 --all")]
     Accept(AcceptArguments),
 
     /// Print a topic's committed records as JSON Lines

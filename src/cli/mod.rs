@@ -43,6 +43,7 @@ pub fn run_command_line() -> ExitCode {
                 Ok(())
             }
             Command::Backfill(arguments) => requests::backfill(arguments),
+            Command::Heal(arguments) => requests::heal(arguments),
             Command::Accept(arguments) => requests::accept(arguments),
             Command::Tail(arguments) => topics::tail(arguments),
             Command::Replay(arguments) => topics::replay(arguments, &console),

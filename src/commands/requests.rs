@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use super::connections::{Connections, cluster};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest, check_size, table_selector};
-use crate::kafka::Cluster;
-use crate::model::{Checkpoint, Fault, Halt, Job, Reason, State, Stored, TableName};
+use crate::kafka::{Cluster, StoredState};
+use crate::model::{Checkpoint, Fault, Halt, HealAction, Job, Reason, State, Stored, TableName};
+use crate::pipeline::advice::evolutions;
 use crate::runtime::lock;
 
 const REQUESTS_PER_TABLE_MAX: usize = 16;
@@ -55,13 +58,23 @@ fn send(
         }
         Request::Pause => (busy(), Request::Pause),
         Request::Resume => (busy(), Request::Resume),
-        Request::Accept { table } => {
-            let blocked = stored.status.blocked.iter().map(|blocked| &blocked.table);
-            let Some(name) = select(blocked, &table)?.pop() else {
-                let cause = format!("no schema change of {table} is waiting to be accepted");
-                return Err(refusal(cause, "name the table that the schema-change halt names"));
-            };
-            (vec![name.clone()], Request::Accept { table: name })
+        Request::Accept { table, change } => {
+            let (name, change) = acceptance(config, &stored, &known, &table, change)?;
+            (vec![name.clone()], Request::Accept { table: name, change: Some(change) })
+        }
+        Request::Heal { tables, action } => {
+            if !config.healing.is_enabled && action != HealAction::Dismiss {
+                let remedy = "set healing.enabled=true, or run `rowferry verify --repair`";
+                return Err(refusal("healing is turned off".to_owned(), remedy));
+            }
+            let gone = stored.audits.iter().filter(|it| it.absence.is_some()).map(|it| &it.table);
+            let named = known
+                .iter()
+                .chain(stored.status.drift.keys())
+                .chain(stored.status.marks.keys())
+                .chain(gone);
+            let tables = captured(&named.cloned().collect(), &tables)?;
+            (tables.clone(), Request::Heal { tables, action })
         }
         Request::Repair { table, keys } => (vec![table.clone()], Request::Repair { table, keys }),
         Request::Verified { table, drift } => {
@@ -71,6 +84,81 @@ fn send(
     let id = uuid::Uuid::new_v4().to_string();
     cluster.send_signal(&config.name, &StoredRequest { id, request }.encode())?;
     Ok(tables)
+}
+
+/// Accepts every schema change that has halted the connector, or that the catalog shows will.
+pub(crate) fn accept_all(
+    config: &ConnectorConfig,
+    kafka: &KafkaConfig,
+) -> Result<Vec<(TableName, String)>, Halt> {
+    let accept = || {
+        let cluster = cluster(config, kafka)?;
+        let stored = cluster.read_state()?;
+        stored.state.as_ref().ok_or_else(|| never_started(config))?;
+        let mut changes = halted_changes(&stored);
+        changes.extend(coming_changes(config, &stored)?);
+        changes.sort();
+        changes.dedup();
+        for (table, change) in changes.clone() {
+            let (id, request) =
+                (uuid::Uuid::new_v4().to_string(), Request::Accept { table, change: Some(change) });
+            cluster.send_signal(&config.name, &StoredRequest { id, request }.encode())?;
+        }
+        Ok(changes)
+    };
+    accept().map_err(Fault::into_halt)
+}
+
+pub(crate) fn accepted_json(changes: &[(TableName, String)]) -> Value {
+    let (tables, changes): (Vec<_>, Vec<_>) =
+        changes.iter().map(|(table, change)| (table.to_string(), change)).unzip();
+    json!({"request": "accept", "tables": tables, "changes": changes})
+}
+
+/// The table and the change that an acceptance is for. It names the change, so that it cannot let
+/// another through if it is read late.
+fn acceptance(
+    config: &ConnectorConfig,
+    stored: &StoredState,
+    known: &BTreeSet<TableName>,
+    table: &str,
+    change: Option<String>,
+) -> Result<(TableName, String), Fault> {
+    let of_table = |mut changes: Vec<(TableName, String)>| {
+        let name = select(changes.iter().map(|(name, _)| name), table)?.pop();
+        changes.retain(|(own, _)| Some(own) == name.as_ref());
+        Ok::<_, Fault>(changes.pop())
+    };
+    let found = match (change, of_table(halted_changes(stored))?) {
+        (Some(change), _) => match &captured(known, &[table.to_owned()])?[..] {
+            [only] => Some((only.clone(), change.trim().to_owned())),
+            _ => return Err(refusal(format!("{table} matches several tables"), "name one")),
+        },
+        (None, None) => of_table(coming_changes(config, stored)?)?,
+        (None, halted) => halted,
+    };
+    found.ok_or_else(|| {
+        let cause = format!("no schema change of {table} is waiting to be accepted");
+        refusal(
+            cause,
+            "name the table that the schema-change halt names, or the change with --change",
+        )
+    })
+}
+
+fn halted_changes(stored: &StoredState) -> Vec<(TableName, String)> {
+    let waiting = stored.status.blocked.iter().filter(|it| !it.accepted);
+    waiting.map(|it| (it.table.clone(), it.description.clone())).collect()
+}
+
+fn coming_changes(
+    config: &ConnectorConfig,
+    stored: &StoredState,
+) -> Result<Vec<(TableName, String)>, Fault> {
+    let plan = Connections::new(config)?.source()?.capture_plan()?;
+    let changes =
+        evolutions(config, &plan.tables, stored).filter(|(_, halting)| !halting.is_empty());
+    Ok(changes.map(|(table, halting)| (table.name.clone(), halting)).collect())
 }
 
 /// The State as it will be once the pipeline has read the requests that are stored for it.

@@ -8,7 +8,7 @@ use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::CHECKPOINT_INTERVAL;
 use crate::kafka::StoredState;
 use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt};
-use crate::pipeline::{TableStatus, Uncaptured, table_statuses};
+use crate::pipeline::{TableStatus, TopicState, Uncaptured, table_statuses, topic_states};
 use crate::runtime::now_millis;
 use crate::source::{LogReport, database};
 
@@ -47,6 +47,8 @@ pub(crate) struct StatusReport {
     pub log_warning: Option<String>,
     pub backfill_paused: bool,
     pub tables: Vec<TableStatus>,
+    /// Whether each table is known to equal its topic.
+    pub healing: Vec<TopicState>,
     pub uncaptured: Vec<Uncaptured>,
     pub drift: Vec<DriftStatus>,
     pub halt: Option<StoredHalt>,
@@ -157,6 +159,11 @@ fn report(
         database_error,
         backfill_paused: stored.state.as_ref().is_some_and(|state| state.paused),
         tables: stored.state.as_ref().map(table_statuses).unwrap_or_default(),
+        healing: topic_states(
+            stored.state.iter().flat_map(|it| it.tables.keys()),
+            &stored.status,
+            stored.audits.iter(),
+        ),
         uncaptured: Uncaptured::all(&stored.status),
         drift: drift.collect(),
         halt,

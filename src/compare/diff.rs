@@ -6,10 +6,12 @@ use super::buckets::{Buckets, Folded, take};
 use super::digest::Hash;
 use super::layout::TopicLayout;
 use super::meter::Meter;
+use super::owners::Owner;
 use super::reading::Place;
 use super::report::{Outcome, TopicReport};
 use crate::format::{Datum, Kind};
 use crate::model::{Fault, Halt, Key, Row, Table};
+use crate::runtime::StopHandle;
 
 /// The first byte of a record's entry. That of a row's is its pass.
 const PUT: u8 = 0;
@@ -31,6 +33,8 @@ pub(crate) enum Problem {
     Extra,
     /// The key has records in two partitions, or under two encodings, and they disagree.
     Split,
+    /// It was dropped, and the topic keeps it. That is no difference.
+    Kept,
 }
 
 impl Problem {
@@ -40,6 +44,7 @@ impl Problem {
             Self::Stale => "stale",
             Self::Extra => "extra",
             Self::Split => "split",
+            Self::Kept => "kept",
         }
     }
 }
@@ -53,14 +58,14 @@ pub(crate) struct Difference<'a> {
     pub row: Option<(&'a Table, Key)>,
     /// The fields in which a stale row differs.
     pub columns: Vec<String>,
+    /// If the table has no row: the records that give the key one.
+    pub copies: Vec<LastRecord>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct RecordMeta {
     pub topic: u32,
     pub place: Place,
-    /// A hash of the key's bytes as Kafka has them, which is what compaction goes by.
-    pub encoding: u32,
     /// Whether the record came after the tables began to be read.
     pub is_late: bool,
 }
@@ -80,7 +85,7 @@ impl Entries {
         buckets: &mut Buckets,
         pass: Pass,
         (topic, index): (u32, u32),
-        key: Option<Datum<'_>>,
+        key: Option<(Datum<'_>, u32)>,
         digest: &[u8],
         (table, row): (&Table, &Row),
     ) -> Result<(), Halt> {
@@ -94,20 +99,22 @@ impl Entries {
         buckets.push(&self.group, &self.entry)
     }
 
-    /// A record that has a key; with no digest, a delete.
+    /// A record that has a key, which comes with a hash of its fields' names.
     pub fn record(
         &mut self,
         buckets: &mut Buckets,
         meta: RecordMeta,
-        key: Datum<'_>,
-        digest: Option<&[u8]>,
+        key: (Datum<'_>, u32),
+        LastRecord { encoding, owner, has_row, .. }: LastRecord,
+        digest: &[u8],
     ) -> Result<(), Halt> {
-        self.begin(meta.topic, Some(key), &[], if digest.is_some() { PUT } else { REMOVAL });
+        self.begin(meta.topic, Some(key), &[], if has_row { PUT } else { REMOVAL });
         self.entry.push(meta.is_late.into());
         meta.place.write(&mut self.entry);
-        self.entry.extend(key.kind.to_bytes());
-        self.entry.extend(meta.encoding.to_ne_bytes());
-        self.entry.extend_from_slice(digest.unwrap_or_default());
+        self.entry.extend(key.0.kind.to_bytes());
+        self.entry.extend(encoding.to_ne_bytes());
+        self.entry.extend(owner.0.to_ne_bytes());
+        self.entry.extend_from_slice(if has_row { digest } else { &[] });
         buckets.push(&self.group, &self.entry)
     }
 
@@ -124,11 +131,12 @@ impl Entries {
         buckets.push(&self.group, &self.entry)
     }
 
-    fn begin(&mut self, topic: u32, key: Option<Datum<'_>>, digest: &[u8], tag: u8) {
+    fn begin(&mut self, topic: u32, key: Option<(Datum<'_>, u32)>, digest: &[u8], tag: u8) {
         self.group.clear();
         self.group.extend(topic.to_ne_bytes());
         self.group.push(key.is_some().into());
-        self.group.extend_from_slice(key.map_or(digest, |key| key.bytes));
+        self.group.extend(key.map_or(0, |(_, names)| names).to_ne_bytes());
+        self.group.extend_from_slice(key.map_or(digest, |(key, _)| key.bytes));
         self.entry.clear();
         self.entry.push(tag);
     }
@@ -137,7 +145,8 @@ impl Entries {
 /// The topic's index, and the key's bytes if there is a key.
 fn read_group(mut group: &[u8]) -> (usize, Option<&[u8]>) {
     let topic = u32::from_ne_bytes(take(&mut group)) as usize;
-    (topic, (take(&mut group) == [1]).then_some(group))
+    let [has_key, ..]: [u8; 5] = take(&mut group);
+    (topic, (has_key == 1).then_some(group))
 }
 
 /// All that is known of one key, or of one keyless row.
@@ -151,21 +160,23 @@ struct KeyState {
     /// How many rows the topic folds to.
     copies: i64,
     digest: Vec<Hash>,
-    last: Option<(Last, Kind)>,
+    last: Option<(LastRecord, Kind)>,
     /// The last records of the key's other partitions and encodings.
-    others: Vec<Last>,
+    others: Vec<LastRecord>,
     is_late: bool,
 }
 
 /// The last record that one partition has under one encoding of a key.
 #[derive(Clone, Copy)]
-struct Last {
-    place: Place,
-    encoding: u32,
-    has_row: bool,
+pub(crate) struct LastRecord {
+    pub place: Place,
+    /// Its index among the [`Encodings`](super::encodings::Encodings). Compaction goes by it.
+    pub encoding: u32,
+    pub owner: Owner,
+    pub has_row: bool,
 }
 
-impl Last {
+impl LastRecord {
     fn is_replaced_by(self, later: Self) -> bool {
         (self.place.partition, self.encoding) == (later.place.partition, later.encoding)
     }
@@ -192,7 +203,8 @@ impl KeyState {
         }
         let (place, kind) = (Place::read(&mut entry), Kind::from_bytes(take(&mut entry)));
         let encoding = u32::from_ne_bytes(take(&mut entry));
-        let record = Last { place, encoding, has_row: tag == PUT };
+        let owner = Owner(u32::from_ne_bytes(take(&mut entry)));
+        let record = LastRecord { place, encoding, owner, has_row: tag == PUT };
         self.others.retain(|other| !other.is_replaced_by(record));
         match self.last {
             Some((last, _)) if last.is_replaced_by(record) => {}
@@ -218,12 +230,28 @@ impl KeyState {
     /// order, so a consumer may see another's delete after the row.
     fn is_split(&self) -> bool {
         let Some((last, _)) = self.last else { return false };
-        let is_elsewhere = |other: &Last| other.place.partition != last.place.partition;
+        let is_elsewhere = |other: &LastRecord| other.place.partition != last.place.partition;
         self.others.iter().any(|other| other.has_row || (last.has_row && is_elsewhere(other)))
     }
 
-    fn problem(&self) -> Option<Problem> {
-        if self.is_split() {
+    fn live_copies(&self) -> impl Iterator<Item = &LastRecord> {
+        self.last.iter().map(|(last, _)| last).chain(&self.others).filter(|it| it.has_row)
+    }
+
+    fn is_kept(&self, layout: &TopicLayout) -> bool {
+        let is_listed = |LastRecord { place, owner, .. }: &LastRecord| {
+            *owner == Owner::OTHER_TABLE
+                || layout.kept.iter().any(|kept| kept.contains(place.partition, place.offset))
+        };
+        let is_extra =
+            self.copies > self.rows || (self.rows == 0 && self.live_copies().next().is_some());
+        is_extra && !self.is_late && (layout.keeps_extra_rows || self.live_copies().any(is_listed))
+    }
+
+    fn problem(&self, layout: &TopicLayout) -> Option<Problem> {
+        if self.is_kept(layout) {
+            Some(Problem::Kept)
+        } else if self.is_split() {
             Some(Problem::Split)
         } else if self.copies < self.wanted {
             Some(Problem::Missing)
@@ -256,6 +284,7 @@ impl KeyState {
             problem,
             key: kind.zip(key).map(|(kind, bytes)| Datum { kind, bytes }),
             row,
+            copies: self.live_copies().filter(|_| self.rows == 0).copied().collect(),
             columns: columns.map(|(name, _)| String::from_utf8_lossy(name).into()).collect(),
         }
     }
@@ -266,7 +295,7 @@ pub(super) fn find_differences(
     buckets: &Buckets,
     layouts: &[TopicLayout],
     reports: &mut [TopicReport],
-    meter: &Meter,
+    (meter, stop): (&Meter, &StopHandle),
     mut found: impl FnMut(Difference<'_>) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     let add = |group: &[u8], state: &mut KeyState, entry: &[u8]| {
@@ -275,8 +304,9 @@ pub(super) fn find_differences(
             state.add(&layout.fields.placeholders, key.is_some(), entry);
         }
     };
+    let mut ticks = meter.ticks(stop);
     buckets.fold(&add, &mut |group, state| {
-        meter.advance(1);
+        ticks.tick()?;
         let (topic, key) = read_group(group);
         let outcome = reports.get_mut(topic).map(|report| &mut report.outcome);
         let Some((layout, Outcome::Compared(counts))) = layouts.get(topic).zip(outcome) else {
@@ -285,7 +315,7 @@ pub(super) fn find_differences(
         counts.rows += state.rows.unsigned_abs();
         let wrong =
             (state.wanted - state.copies).max(state.copies - state.rows).max(1).unsigned_abs();
-        match state.problem() {
+        match state.problem(layout) {
             None => {}
             Some(_) if state.is_late => counts.changing += wrong,
             Some(_) if key.is_some() && state.rows > 1 => {
@@ -297,6 +327,7 @@ pub(super) fn find_differences(
                     Problem::Stale => &mut counts.stale,
                     Problem::Extra => &mut counts.extra,
                     Problem::Split => &mut counts.split,
+                    Problem::Kept => &mut counts.kept,
                 } += wrong;
                 found(state.difference(layout, problem, key))?;
             }

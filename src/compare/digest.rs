@@ -1,5 +1,6 @@
 //! Reduces a row to one small hash for each field, the same under every version of its schema.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::ControlFlow;
 
@@ -19,6 +20,11 @@ pub(crate) struct Fields {
     pub names: Vec<Vec<u8>>,
     /// What each field holds in place of an unchanged value, if that can be told from a real one.
     pub placeholders: Vec<Option<Hash>>,
+    /// Every field that a record would have now, be it compared or not.
+    pub known: BTreeSet<Vec<u8>>,
+    /// Whether a record differs by having a value in any other field, as for a column that has
+    /// since been excluded.
+    pub is_strict: bool,
     /// Seeded anew in each run, so that two values that collide once do not collide again.
     hasher: RandomState,
 }
@@ -65,7 +71,23 @@ impl<'a> Digester<'a> {
         decoder: &Decoder,
         value: Option<Datum<'_>>,
     ) -> Result<bool, DecodeError> {
-        self.read(decoder, value, "after")
+        Ok(self.read_sourced(decoder, value, false)?.0)
+    }
+
+    /// The same, with the envelope's `source` if it is wanted.
+    #[inline]
+    pub fn read_sourced<'v>(
+        &mut self,
+        decoder: &Decoder,
+        value: Option<Datum<'v>>,
+        wants_source: bool,
+    ) -> Result<(bool, Option<Datum<'v>>), DecodeError> {
+        let [row, source] = match value.filter(|_| self.fields.in_envelope) {
+            Some(envelope) if wants_source => decoder.pick(envelope, ["after", "source"])?,
+            Some(envelope) => [decoder.pick(envelope, ["after"])?[0], None],
+            None => [value, None],
+        };
+        Ok((self.read(decoder, row)?, source))
     }
 
     /// Reads the row that an envelope replaces, and says whether it has one.
@@ -74,22 +96,15 @@ impl<'a> Digester<'a> {
         decoder: &Decoder,
         value: Option<Datum<'_>>,
     ) -> Result<bool, DecodeError> {
-        self.read(decoder, value.filter(|_| self.fields.in_envelope), "before")
+        let Some(envelope) = value.filter(|_| self.fields.in_envelope) else { return Ok(false) };
+        self.read(decoder, decoder.pick(envelope, ["before"])?[0])
     }
 
-    fn read(
-        &mut self,
-        decoder: &Decoder,
-        mut row: Option<Datum<'_>>,
-        image: &str,
-    ) -> Result<bool, DecodeError> {
+    fn read(&mut self, decoder: &Decoder, row: Option<Datum<'_>>) -> Result<bool, DecodeError> {
         let Self { fields, hashes } = self;
-        if let Some(envelope) = row.filter(|_| fields.in_envelope) {
-            [row] = decoder.pick(envelope, [image])?;
-        }
         let Some(row) = row else { return Ok(false) };
         hashes.fill(NULL);
-        let (mut next, mut is_deleted) = (0, false);
+        let (mut next, mut is_deleted, mut has_more) = (0, false, false);
         decoder.fields(row, |name, value| {
             is_deleted |= name == DELETED_FIELD && value.is_some_and(|value| value.is("true"));
             let slot = match fields.names.get(next) {
@@ -100,6 +115,10 @@ impl<'a> Digester<'a> {
             // In text, what looks like an unknown field is a part of the value before it.
             let joins = row.kind == Kind::Text && fields.in_envelope;
             let slot = slot.or(next.checked_sub(1).filter(|_| joins));
+            has_more |= slot.is_none()
+                && fields.is_strict
+                && value.is_some()
+                && !fields.known.contains(name);
             if let Some((hash, value)) = slot.and_then(|slot| hashes.get_mut(slot)).zip(value) {
                 *hash = match *hash {
                     NULL => fields.hash(value.bytes),
@@ -108,6 +127,9 @@ impl<'a> Digester<'a> {
             }
             ControlFlow::Continue(())
         })?;
+        if let Some(hash) = hashes.first_mut().filter(|_| has_more) {
+            *hash = fields.hash(*hash);
+        }
         Ok(fields.in_envelope || !is_deleted)
     }
 }

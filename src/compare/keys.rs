@@ -7,17 +7,19 @@ use std::ops::ControlFlow;
 
 use super::layout::{SampleEncoder, TableLayout, TopicLayout};
 use crate::format::{Datum, Decoder, Dialect};
-use crate::model::{ChangedRows, EventKind, Key, OldRow, TableName};
+use crate::model::{ChangedRows, EventKind, Key, OldRow};
 
 const GUESSES_MAX: usize = 256;
 
-/// `None` unless exactly one of the topic's tables can have such a key.
+/// With its table's index. `None` unless `owner`, or else exactly one of the topic's tables, can
+/// have such a key.
 pub(super) fn recover(
     encoder: &mut SampleEncoder,
     layout: &TopicLayout,
+    owner: Option<usize>,
     decoder: &Decoder,
     key: Datum<'_>,
-) -> Option<(TableName, Key)> {
+) -> Option<(usize, Key)> {
     let mut texts = Vec::new();
     let is_struct = decoder.fields(key, |_, value| {
         texts.push(value.and_then(|value| decoder.to_text(value).ok()).unwrap_or_default());
@@ -26,11 +28,13 @@ pub(super) fn recover(
     if is_struct.is_err() {
         texts = vec![decoder.to_text(key).ok()?];
     }
-    let mut found = layout.tables.iter().filter_map(|own| {
+    let tables =
+        layout.tables.iter().enumerate().filter(|(index, _)| owner.is_none_or(|it| it == *index));
+    let mut found = tables.filter_map(|(index, own)| {
         let found = guess_keys(encoder.dialect, own, &texts)
             .into_iter()
             .find(|guess| gives(encoder, own, guess, key));
-        Some((own.table.name.clone(), found?))
+        Some((index, found?))
     });
     found.next().filter(|_| found.next().is_none())
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::digest::{Digester, Fields};
+use super::encodings::field_names;
 use crate::config::ConnectorConfig;
-use crate::format::{DecodeError, Decoder, Dialect, Encoder, Kind, OfflineSchemas, Schemas};
+use crate::format::{Datum, DecodeError, Decoder, Dialect, Encoder, Kind, OfflineSchemas, Schemas};
 use crate::model::{
-    ChangedRows, Event, EventKind, Fault, OldRow, Position, Records, RecordsMark, Row,
+    ChangedRows, Event, EventKind, Fault, Kept, OldRow, Position, Records, RecordsMark, Row,
     SnapshotMark, Table, TableName, Value,
 };
 use crate::source::{Database, database};
@@ -26,6 +27,11 @@ pub(crate) struct TopicLayout {
     pub fields: Fields,
     /// Why the topic cannot be compared with its tables.
     pub blocker: Option<String>,
+    /// Whether that is because the catalog lacks one of the tables.
+    pub lacks_table: bool,
+    /// The extra rows that are no difference: those listed, or with `keeps_extra_rows`, all.
+    pub kept: Vec<Kept>,
+    pub keeps_extra_rows: bool,
 }
 
 pub(crate) struct TableLayout {
@@ -33,12 +39,34 @@ pub(crate) struct TableLayout {
     pub table: Arc<Table>,
     /// How the [`SampleEncoder`]'s decoder reads the records' keys; `None` if they have none.
     pub key_kind: Option<Kind>,
+    /// See [`field_names`].
+    pub key_names: u32,
+    /// Whether it has been dropped, and so counts as empty.
+    pub is_gone: bool,
 }
 
 impl TopicLayout {
     pub fn new(topic: String) -> Self {
-        let (names, tables) = Default::default();
-        Self { topic, names, tables, fields: Fields::default(), blocker: None }
+        let (names, tables, kept, fields) = Default::default();
+        Self {
+            topic,
+            names,
+            tables,
+            fields,
+            blocker: None,
+            lacks_table: false,
+            kept,
+            keeps_extra_rows: false,
+        }
+    }
+
+    pub fn is_keyless(&self) -> bool {
+        self.tables.iter().any(|table| table.key_kind.is_none())
+    }
+
+    /// Flat rows do not say who wrote them, and a topic without our prefix may be shared.
+    pub fn may_have_foreign_keys(&self, config: &ConnectorConfig) -> bool {
+        !self.fields.in_envelope && !self.topic.contains(&config.topic_prefix)
     }
 }
 
@@ -100,6 +128,7 @@ impl SampleEncoder {
     /// Adds a table to its topic's layout. It is `None` if the log no longer carries it.
     pub fn add(&mut self, layout: &mut TopicLayout, table: Option<Arc<Table>>) {
         let gone = Incomparable::Is("its table has been dropped, or is in no publication");
+        layout.lacks_table |= table.is_none();
         let probed = table.ok_or(gone).and_then(|mut table| {
             // Any such field may have become optional, and a null is the same under either schema.
             let key = table.key.clone();
@@ -155,6 +184,7 @@ impl SampleEncoder {
         layout.fields.in_envelope = after.is_some();
         let updated = self.fields(&update, after.is_some())?;
         let mut lasting = self.fields(&read, after.is_some())?;
+        layout.fields.known.extend(lasting.iter().chain(&updated).map(|(name, _)| name.clone()));
         lasting.retain(|field| updated.contains(field));
         if lasting.is_empty() {
             return Err(DecodeError::unfit(Kind::Text).into());
@@ -167,7 +197,14 @@ impl SampleEncoder {
         if !is_gone || bytes(&delete) != bytes(&read) {
             return Err(Incomparable::Is("a transform leaves no sign that a row was deleted"));
         }
-        Ok(TableLayout { table: table.clone(), key_kind: read.key.map(|(kind, _)| kind) })
+        let key = read.key.as_ref().map(|(kind, bytes)| Datum { kind: *kind, bytes });
+        let key_names = key.map_or(0, |key| field_names(&self.decoder, key));
+        Ok(TableLayout {
+            table: table.clone(),
+            key_kind: key.map(|key| key.kind),
+            key_names,
+            is_gone: false,
+        })
     }
 
     fn sample(

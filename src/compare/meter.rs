@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::runtime::lock;
+use crate::model::Fault;
+use crate::runtime::{StopHandle, lock};
+
+const TICKS_PER_UPDATE: usize = 1024;
 
 /// Clones share one [`Stage`].
 #[derive(Clone, Default)]
@@ -26,7 +29,30 @@ impl Meter {
         *lock(&self.0) = stage;
     }
 
+    pub(super) fn ticks<'a>(&'a self, stop: &'a StopHandle) -> Ticks<'a> {
+        Ticks { meter: self, stop, count: 0 }
+    }
+
     pub(crate) fn advance(&self, count: usize) {
         lock(&self.0).done += count as u64;
+    }
+}
+
+/// Counts single items, and takes the locks of the meter and of the stop request only now and then.
+pub(super) struct Ticks<'a> {
+    meter: &'a Meter,
+    stop: &'a StopHandle,
+    count: usize,
+}
+
+impl Ticks<'_> {
+    #[inline]
+    pub fn tick(&mut self) -> Result<(), Fault> {
+        self.count += 1;
+        if self.count < TICKS_PER_UPDATE {
+            return Ok(());
+        }
+        self.meter.advance(std::mem::take(&mut self.count));
+        self.stop.sleep(Default::default())
     }
 }

@@ -14,44 +14,73 @@
 pub(crate) mod buckets;
 mod diff;
 mod digest;
+mod encodings;
+mod kept;
 mod keys;
 mod layout;
 mod meter;
+mod owners;
 pub(crate) mod reading;
 mod report;
 mod tables;
 mod topics;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub(crate) use diff::{Difference, Problem};
+pub(crate) use kept::KeptBuilder;
+pub(crate) use layout::TopicLayout;
 pub(crate) use meter::{Meter, Stage};
-pub(crate) use report::{Outcome, TopicReport};
+pub(crate) use report::{Counts, Outcome, TopicReport};
 
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::Protection;
-use crate::format::Decoder;
+use crate::format::{Decoder, key_digest};
 use crate::kafka::{StoredState, TopicClient};
-use crate::model::{Fault, Key, TableName};
+use crate::model::{Fault, Ghost, Halt, HaltCode, Key, KeyBytes, Table, TableName};
 use crate::runtime::StopHandle;
 use crate::source::Source;
 use buckets::Buckets;
-use layout::{SampleEncoder, TopicLayout};
+use encodings::Encodings;
+use layout::SampleEncoder;
 
-/// The two waits of a comparison, which depend on how the caller sees the running pipeline.
+const VISIBILITY_PAUSE: Duration = Duration::from_millis(20);
+
+/// How the caller sees the running pipeline.
 pub(crate) trait PipelineProgress {
     /// Waits until every transaction that has committed by now is in the topics.
     fn catch_up(&self, source: &mut dyn Source) -> Result<StoredState, Fault>;
 
-    /// Waits until queries see every transaction that `stored` covers. The log has a commit
-    /// before they do, for as long as a synchronous standby is slow.
-    fn await_visibility(&self, source: &mut dyn Source, stored: &StoredState) -> Result<(), Fault>;
+    /// How long to wait for queries to see what the topics have.
+    fn patience(&self) -> Duration;
+}
+
+/// Every row and record that a comparison has read, reduced to hashes.
+pub(crate) struct Digests {
+    buckets: Buckets,
+    encodings: Encodings,
+    reports: Vec<TopicReport>,
+    /// What the pipeline had stored before the tables were read.
+    pub stored: StoredState,
+    /// How long the tables took to read.
+    pub read_for: Duration,
+    /// Whether retention has removed records from any of the topics.
+    pub has_expired: bool,
+}
+
+impl Digests {
+    /// Frees the temporary file.
+    pub fn into_stored(self) -> StoredState {
+        self.stored
+    }
 }
 
 /// The connections and decoders that compare one connector's topics with its tables.
 pub(crate) struct Comparison<'a> {
     pub config: &'a ConnectorConfig,
-    source: Box<dyn Source>,
+    pub source: Box<dyn Source>,
     meter: &'a Meter,
     stop: &'a StopHandle,
     client: TopicClient,
@@ -98,22 +127,29 @@ impl<'a> Comparison<'a> {
         Ok(layouts.into_values().collect())
     }
 
-    /// Gives `found` each difference. Returns the reports, and what the pipeline had stored
-    /// before the tables were read.
-    pub fn compare(
+    /// Adds a table that is gone to its topic's layout, so that its keys can be deleted.
+    pub fn add_gone(&mut self, layout: &mut TopicLayout, table: Arc<Table>) {
+        let known = layout.tables.len();
+        layout.names.push(table.name.clone());
+        self.encoder.add(layout, Some(table));
+        layout.tables[known..].iter_mut().for_each(|table| table.is_gone = true);
+    }
+
+    /// Reads the tables and their topics.
+    pub fn read(
         &mut self,
         pipeline: &impl PipelineProgress,
         layouts: &[TopicLayout],
-        mut found: impl FnMut(&mut Self, Difference<'_>) -> Result<(), Fault>,
-    ) -> Result<(Vec<TopicReport>, StoredState), Fault> {
+    ) -> Result<Digests, Fault> {
         let topics: Vec<_> = layouts.iter().map(|layout| layout.topic.as_str()).collect();
         let settled = self.client.extents(&topics)?;
         self.meter.begin("waiting for the connector", 0);
         let stored = pipeline.catch_up(&mut *self.source)?;
-        pipeline.await_visibility(&mut *self.source, &stored)?;
+        self.await_visibility(&stored, pipeline.patience())?;
 
         let mut reports: Vec<_> = layouts.iter().map(|l| TopicReport::new(l, &stored)).collect();
-        let mut buckets = Buckets::new();
+        let (mut buckets, mut encodings, started) =
+            (Buckets::new(), Encodings::default(), Instant::now());
         for ((index, layout), report) in (0..).zip(layouts).zip(&mut reports) {
             if report.outcome.counts().is_some()
                 && let Some(reason) = self.read_tables(index, layout, &mut buckets)?
@@ -121,31 +157,89 @@ impl<'a> Comparison<'a> {
                 report.outcome = Outcome::Postponed { reason };
             }
         }
+        let (read_for, mut has_expired) = (started.elapsed(), false);
         self.meter.begin("waiting for the connector", 0);
         pipeline.catch_up(&mut *self.source)?;
         let extents = self.client.extents(&topics)?;
         for ((index, layout), report) in (0..).zip(layouts).zip(&mut reports) {
             if let (Some(_), Some(extent)) = (report.outcome.counts(), extents.get(&layout.topic)) {
                 let settled = settled.get(&layout.topic);
-                let foreign = self.read_topic(index, layout, extent, settled, &mut buckets)?;
+                let foreign = self.read_topic(
+                    index,
+                    layout,
+                    extent,
+                    settled,
+                    (&mut buckets, &mut encodings),
+                )?;
                 if foreign > 0 {
                     let note = format!("{foreign} records of other connectors are left out");
                     report.notes.push(note);
                 }
                 if extent.values().any(|span| span.start > 0) {
+                    has_expired = true;
                     report.notes.push("retention has removed its oldest records".to_owned());
                 }
             }
         }
-        self.meter.begin("comparing", 0);
-        let meter = self.meter;
-        diff::find_differences(&buckets, layouts, &mut reports, meter, |each| found(self, each))?;
-        Ok((reports, stored))
+        Ok(Digests { buckets, encodings, reports, stored, read_for, has_expired })
+    }
+
+    /// Gives `found` each difference, and each row that is kept. It can be called again.
+    pub fn differences(
+        &mut self,
+        digests: &Digests,
+        layouts: &[TopicLayout],
+        mut found: impl FnMut(&mut Self, Difference<'_>) -> Result<(), Fault>,
+    ) -> Result<Vec<TopicReport>, Fault> {
+        let (meter, stop, mut reports) = (self.meter, self.stop, digests.reports.clone());
+        meter.begin("comparing", 0);
+        diff::find_differences(&digests.buckets, layouts, &mut reports, (meter, stop), |each| {
+            found(self, each)
+        })?;
+        Ok(reports)
+    }
+
+    /// Waits until queries see every transaction that `stored` covers. The log has a commit
+    /// before they do, for as long as a synchronous standby is slow.
+    fn await_visibility(&mut self, stored: &StoredState, patience: Duration) -> Result<(), Fault> {
+        let Some(checkpoint) = &stored.checkpoint else { return Ok(()) };
+        let (mut unseen, started) = (self.source.unseen(checkpoint), Instant::now());
+        loop {
+            unseen.remove_seen(&self.source.probe()?.snapshot);
+            if unseen.is_empty() {
+                return Ok(());
+            } else if started.elapsed() >= patience {
+                let cause = "the topics hold transactions that queries cannot see yet";
+                let remedy = "see whether a synchronous standby is down, or raise --wait";
+                return Err(Halt::new(HaltCode::NotCaughtUp, cause, remedy).into());
+            }
+            self.stop.sleep(VISIBILITY_PAUSE)?;
+        }
+    }
+
+    /// Each of the records that still give an extra key a row, with the index of its table.
+    pub fn ghosts(
+        &mut self,
+        digests: &Digests,
+        difference: &Difference<'_>,
+    ) -> impl Iterator<Item = (usize, Ghost)> {
+        let Difference { layout, key, copies, .. } = difference;
+        let owner = copies.first().and_then(|copy| copy.owner.table());
+        let recovered = key
+            .filter(|_| !copies.is_empty())
+            .and_then(|key| keys::recover(&mut self.encoder, layout, owner, &self.keys, key));
+        let (table, columns) =
+            recovered.map_or((owner.unwrap_or(0), None), |(table, key)| (table, Some(key)));
+        copies.iter().filter_map(move |copy| {
+            let key = digests.encodings.key_bytes(copy.encoding, key.as_ref()?.bytes)?;
+            let (digest, partition) = (key_digest(&key), copy.place.partition);
+            Some((table, Ghost { key: KeyBytes(key), partition, digest, columns: columns.clone() }))
+        })
     }
 
     /// A line that shows the key as `tail` would.
     pub fn describe(&self, difference: &Difference<'_>, as_json: bool) -> String {
-        let Difference { layout, problem, key, row, columns } = difference;
+        let Difference { layout, problem, key, row, columns, .. } = difference;
         let decoder = if row.is_some() { &self.encoder.decoder } else { &self.keys };
         let mut json = Vec::new();
         let key = key.filter(|&key| decoder.write_json(key, &mut json).is_ok());
@@ -171,7 +265,9 @@ impl<'a> Comparison<'a> {
         match (&difference.row, difference.key) {
             (Some((table, key)), _) => Ok((table.name.clone(), key.clone())),
             (None, Some(key)) => {
-                keys::recover(&mut self.encoder, difference.layout, &self.keys, key).ok_or(
+                let layout = difference.layout;
+                let found = keys::recover(&mut self.encoder, layout, None, &self.keys, key);
+                found.map(|(index, key)| (layout.tables[index].table.name.clone(), key)).ok_or(
                     "an extra key cannot be traced to one table's key, so it was not deleted",
                 )
             }

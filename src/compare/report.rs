@@ -9,6 +9,7 @@ use super::layout::TopicLayout;
 use crate::kafka::StoredState;
 use crate::model::TableName;
 
+#[derive(Clone)]
 pub(crate) struct TopicReport {
     pub topic: String,
     pub tables: Vec<TableName>,
@@ -40,6 +41,8 @@ pub(crate) struct Counts {
     pub extra: u64,
     /// Keys that have two encodings or partitions, which a repair cannot join.
     pub split: u64,
+    /// Rows that were dropped, and that the topic keeps.
+    pub kept: u64,
     /// Rows that differ, but got a record while the comparison ran.
     pub changing: u64,
     /// Rows whose records have the same key as another's.
@@ -78,10 +81,11 @@ impl fmt::Display for Outcome {
                 return write!(f, "{}, as {reason}", self.name());
             }
         };
-        let Counts { rows, missing, stale, extra, split, changing, sharing_keys } = counts;
+        let Counts { rows, missing, stale, extra, split, kept, changing, sharing_keys } = counts;
         write!(f, "{}, {rows} rows: {missing} missing, {stale} stale, {extra} extra", self.name())?;
         let rare = [
             (split, "split over two key encodings or partitions"),
+            (kept, "dropped and kept"),
             (changing, "changed meanwhile"),
             (sharing_keys, "share their key"),
         ];
@@ -93,7 +97,7 @@ impl fmt::Display for Outcome {
 impl TopicReport {
     pub fn new(layout: &TopicLayout, stored: &StoredState) -> Self {
         // A backfill on request only repeats what a topic has, unless its rows have no key.
-        let is_keyless = layout.tables.iter().any(|table| table.key_kind.is_none());
+        let is_keyless = layout.is_keyless();
         let is_loading = |name: &&TableName| {
             let progress = stored.state.as_ref().and_then(|state| state.tables.get(name));
             let mut jobs = progress.into_iter().flat_map(|progress| &progress.jobs);

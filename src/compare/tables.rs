@@ -1,6 +1,6 @@
 //! Reads tables through the backfill's reader and the real encoder, and stores each row's digest.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
@@ -13,8 +13,8 @@ use super::meter::Meter;
 use crate::config::ConnectorConfig;
 use crate::engine::is_same_layout;
 use crate::model::{
-    Blocker, Chunk, ChunkRows, EventKind, Fault, Halt, Key, KeyRange, ReadId, ReadOutcome,
-    ReadRequest, Row, Scope, SnapshotMark, Table, TableName,
+    Blocker, Chunk, ChunkRows, EventKind, Fault, Halt, Key, KeyRange, ReadOutcome, ReadRequest,
+    Row, Scope, SnapshotMark, Table, TableName,
 };
 use crate::runtime::{StopHandle, lock};
 use crate::source::Source;
@@ -48,19 +48,15 @@ struct Scan<'a> {
     /// The topic's place among all, and the table's among the topic's.
     indexes: (u32, u32),
     pass: Pass,
+    table_id: OnceLock<u32>,
     buckets: Mutex<&'a mut Buckets>,
-}
-
-/// `is_automatic` keeps to the rows that the configuration wants backfilled.
-fn read_request(table: &TableName, scope: Scope, is_automatic: bool) -> ReadRequest {
-    let (table, read_id) = (table.clone(), ReadId { epoch: 0, lane: 0 });
-    ReadRequest { table, read_id, filter: None, is_automatic, partition: None, scope }
 }
 
 impl Comparison<'_> {
     /// Whether the server takes all of these as values of the table's key.
     pub fn accepts_keys(&self, table: &TableName, keys: &[Key]) -> Result<bool, Fault> {
-        let outcome = self.source.read(&read_request(table, Scope::Keys(keys.to_vec()), false))?;
+        let outcome =
+            self.source.read(&ReadRequest::apart(table, Scope::Keys(keys.to_vec()), false))?;
         Ok(!matches!(outcome, ReadOutcome::KeyChanged))
     }
 
@@ -72,20 +68,32 @@ impl Comparison<'_> {
         buckets: &mut Buckets,
     ) -> Result<Option<String>, Fault> {
         let conditions = &self.config.backfill.conditions;
-        let passes = (0..).zip(&layout.tables).flat_map(|(index, own)| {
-            let passes = match conditions.of(&own.table.name) {
-                None => &[Pass::Only][..],
-                Some(_) => &[Pass::All, Pass::Wanted],
-            };
-            passes.iter().map(move |&pass| (index, own, pass))
-        });
+        let passes =
+            (0..).zip(&layout.tables).filter(|(_, own)| !own.is_gone).flat_map(|(index, own)| {
+                let passes = match conditions.of(&own.table.name) {
+                    None => &[Pass::Only][..],
+                    Some(_) => &[Pass::All, Pass::Wanted],
+                };
+                passes.iter().map(move |&pass| (index, own, pass))
+            });
         for (index, own, pass) in passes {
             let name = &own.table.name;
             self.meter.begin(format!("reading {name}"), self.source.rows_estimate(name)?);
             let Self { config, source, stop, meter, .. } = self;
             let (table, buckets) = (&own.table, Mutex::new(&mut *buckets));
             let (source, indexes) = (&**source, (topic, index));
-            let scan = Scan { config, source, stop, meter, layout, table, indexes, pass, buckets };
+            let scan = Scan {
+                config,
+                source,
+                stop,
+                meter,
+                layout,
+                table,
+                indexes,
+                pass,
+                table_id: OnceLock::new(),
+                buckets,
+            };
             match scan.run() {
                 Ok(()) => {}
                 Err(Interruption::Because(reason)) => return Ok(Some(format!("{name} {reason}"))),
@@ -152,7 +160,7 @@ impl Scan<'_> {
     }
 
     fn read(&self, scope: Scope) -> Result<ReadOutcome, Interruption> {
-        let request = read_request(&self.table.name, scope, self.pass == Pass::Wanted);
+        let request = ReadRequest::apart(&self.table.name, scope, self.pass == Pass::Wanted);
         let started = Instant::now();
         while started.elapsed() < BUSY_TIMEOUT {
             match self.source.read(&request)? {
@@ -169,7 +177,7 @@ impl Scan<'_> {
         encoder: &mut SampleEncoder,
         outcome: ReadOutcome,
     ) -> Result<(usize, usize, Option<Key>), Interruption> {
-        let Chunk { table, rows, resume_after, .. } = match outcome {
+        let Chunk { table, table_id, rows, resume_after, .. } = match outcome {
             ReadOutcome::Chunk(chunk) => chunk,
             ReadOutcome::BadFilter(_) => {
                 return Err(Interruption::Because("has a snapshot condition that cannot be used"));
@@ -177,7 +185,9 @@ impl Scan<'_> {
             ReadOutcome::Denied(blocker) => return Err(Interruption::Denied(blocker)),
             _ => return Err(CHANGED),
         };
-        if !is_same_layout(&table, self.table) {
+        if *self.table_id.get_or_init(|| table_id) != table_id {
+            return Err(Interruption::Because("was replaced while it was read"));
+        } else if !is_same_layout(&table, self.table) {
             return Err(CHANGED);
         }
         let rows: Box<dyn Iterator<Item = Result<Row, Halt>>> = match rows {
@@ -186,6 +196,7 @@ impl Scan<'_> {
         };
         let (mut digester, mut entries) = (Digester::new(&self.layout.fields), Entries::default());
         let (mut count, mut bytes) = (0, 0);
+        let key_names = self.layout.tables[self.indexes.1 as usize].key_names;
         let unreadable = |_| Halt::internal("a row's own record cannot be decoded");
         for row in rows {
             let row = row?;
@@ -197,7 +208,7 @@ impl Scan<'_> {
             if **record.topic != *self.layout.topic {
                 return Err(Interruption::Because("has rows that a transform sends elsewhere"));
             }
-            let key = decoder.open(record.key).map_err(unreadable)?;
+            let key = decoder.open(record.key).map_err(unreadable)?.map(|key| (key, key_names));
             let value = decoder.open(record.value).map_err(unreadable)?;
             if digester.read_new(decoder, value).map_err(unreadable)? {
                 let (buckets, digest) = (&mut lock(&self.buckets), digester.digest());

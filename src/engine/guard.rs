@@ -1,4 +1,4 @@
-//! The rules that keep a backfill and a split right, each with a switch that only tests can reach.
+//! The rules that keep a backfill, a split and healing right, each with a switch that only tests can reach.
 //!
 //! The simulator turns them off one at a time, to show that its checkers notice.
 
@@ -51,6 +51,22 @@ guards! {
     SplitSkip,
     /// A split transaction that has a global id is recognised by that, not by its position.
     SplitGlobalId,
+    /// A healer reads nothing until the stream has delivered all that queries have seen.
+    HealCaughtUp,
+    /// It also waits until Kafka has those records.
+    HealCommitted,
+    /// It also waits for a new discovery, which tells of partitions that have just been dropped.
+    FreshCatalog,
+    /// Rows that were read before a pass began are thrown away.
+    HealDiscards,
+    /// A ghost is not deleted if its key has had a record since its topic was read.
+    GhostWatch,
+    /// A pass deletes nothing more once its ghosts may have rows again, or may have to be kept.
+    VoidDeletes,
+    /// A pass clears no mark that was made after it began.
+    LaterMark,
+    /// While a table is marked, a row whose update lacks a value is read again.
+    DoubtedValue,
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@
 mod backfill;
 mod commit;
 mod guard;
+mod heal;
 mod output;
 mod schedule;
 mod schema;
@@ -39,6 +40,7 @@ use commit::checkpoint::{CheckpointBuilder, Progress};
 use commit::deadline::Deadline;
 use commit::split::Splits;
 use guard::Guard;
+use heal::Healing;
 use schedule::Recurring;
 use schema::schemas::Schemas;
 use status_log::StatusLog;
@@ -48,15 +50,16 @@ pub(crate) use backfill::{BackfillSettings, first_state};
 pub(crate) use commit::checkpoint::CHECKPOINT_INTERVAL;
 pub(crate) use commit::deadline::DeadlineSettings;
 pub(crate) use commit::grouping::{BatchKind, Group};
+pub(crate) use heal::{HealSettings, protocol as healing};
 pub(crate) use output::{Commit, Emitted, Output, Report, Request};
 pub(crate) use schema::evolution::{evolve, is_same_layout};
 pub(crate) use schema::protection::Protection;
 
 use crate::config::ColumnRules;
 use crate::model::{
-    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Discovery, Event, Fault, FilePlace,
-    Halt, NewTableCoverage, Position, Probe, ReadReply, Signal, State, Status, StreamEvent, Table,
-    TableName, TransactionSet, TypeRules,
+    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Discovery, Event, Fault,
+    FilePlace, Halt, NewTableCoverage, Position, Probe, ReadReply, Signal, State, Status,
+    StreamEvent, Table, TableName, TransactionSet, TypeRules,
 };
 
 #[derive(Clone, Debug)]
@@ -66,27 +69,39 @@ pub(crate) struct Settings {
     pub batch_bytes: usize,
     pub deadline: DeadlineSettings,
     pub discovery_interval: Duration,
-    /// Whether destructive schema changes flow rather than halt.
-    pub evolve_schemas: bool,
+    /// `None` leaves to a person what would be healed.
+    pub healing: Option<HealSettings>,
     pub type_rules: &'static dyn TypeRules,
     pub nulls_zero_dates: bool,
 }
 
 pub(crate) type TableTest = Box<dyn Fn(&TableName) -> bool + Send>;
+pub(crate) type TopicOf = Box<dyn Fn(&TableName) -> String + Send>;
 
 /// What the configuration says of tables and columns.
 pub(crate) struct Selection {
     pub captures: TableTest,
     /// Whether each row is an event, as in an outbox, so that sending one twice is no harmless repeat.
     pub holds_events: TableTest,
+    /// Whether its destructive schema changes flow rather than halt.
+    pub evolves: TableTest,
+    /// Whether rows that leave with a partition, or with the table, are deleted from its topic.
+    pub deletes_dropped: TableTest,
+    pub topic_of: TopicOf,
     pub columns: ColumnRules,
 }
 
 #[cfg(test)]
 impl Selection {
     pub fn everything() -> Self {
-        let columns = ColumnRules::default();
-        Self { captures: Box::new(|_| true), holds_events: Box::new(|_| false), columns }
+        Self {
+            captures: Box::new(|_| true),
+            holds_events: Box::new(|_| false),
+            evolves: Box::new(|_| false),
+            deletes_dropped: Box::new(|_| false),
+            topic_of: Box::new(TableName::to_string),
+            columns: ColumnRules::default(),
+        }
     }
 }
 
@@ -99,6 +114,7 @@ pub(crate) struct Recovered {
     pub histories: Vec<ColumnHistory>,
     pub delivered: Vec<DeliveredKeys>,
     pub status: Status,
+    pub audits: Vec<Audit>,
     pub new_tables: NewTableCoverage,
 }
 
@@ -117,6 +133,7 @@ pub(crate) enum Input {
     },
     /// A signal that comes from no topic or table.
     Request(Signal),
+    Heal(healing::Healer, healing::Step),
     /// A heartbeat record is due.
     Heartbeat,
     /// The oldest commit in flight is durable.
@@ -129,6 +146,7 @@ pub(crate) struct Engine {
     schemas: Schemas,
     visibility: Visibility,
     backfill: Backfill,
+    healing: Healing,
     batch: Batch,
     batch_bytes: usize,
     deadline: Deadline,
@@ -150,24 +168,35 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings, stored: Recovered, selection: Selection) -> Self {
-        let Recovered { checkpoint, state, tables, histories, delivered, status, new_tables } =
-            stored;
-        let Selection { captures, holds_events, columns } = selection;
+        let Recovered {
+            checkpoint,
+            state,
+            tables,
+            histories,
+            delivered,
+            status,
+            audits,
+            new_tables,
+        } = stored;
+        let Selection { captures, holds_events, evolves, deletes_dropped, topic_of, columns } =
+            selection;
         let frontier = checkpoint.position.unwrap_or_default();
         let protection = Protection::new(columns, histories, &tables, state.tables.keys());
-        let schemas = Schemas::new(tables, frontier, &settings, protection);
-        let mut status_log = StatusLog::new(status, frontier);
+        let schemas = Schemas::new(tables, frontier, &settings, evolves, protection);
+        let mut status_log = StatusLog::new(status, audits, frontier, &settings);
+        let healing = Healing::new(settings.healing, topic_of, deletes_dropped, &mut status_log);
         let mut backfill =
             Backfill::new(settings.backfill, state, new_tables, holds_events, delivered);
         status_log.retain_unreadable(&captures);
         backfill.retain_tables(captures, &mut status_log);
         let deadline = Deadline::new(settings.deadline);
-        Self {
+        let mut engine = Self {
             now: Duration::ZERO,
             assembler: Assembler::new(frontier, checkpoint.last_commit),
             schemas,
             visibility: Visibility::new(checkpoint.unseen.clone()),
             backfill,
+            healing,
             batch: Batch::new(deadline.batch_bytes(settings.batch_bytes)),
             batch_bytes: settings.batch_bytes,
             deadline,
@@ -181,7 +210,9 @@ impl Engine {
             probe: Recurring::Due,
             discovery: Recurring::AnsweredAt(Duration::ZERO),
             discovery_interval: settings.discovery_interval,
-        }
+        };
+        engine.mark_reconfigured();
+        engine
     }
 
     /// After an error, only [`flush`](Self::flush) may be called before the end.
@@ -202,6 +233,7 @@ impl Engine {
                 self.checkpoints.saw_head(probe.head, out.wall_millis());
                 self.backfill.observe(self.visibility.latest());
             }
+            Input::Heal(healer, step) => self.receive_step(healer, step),
             other => self.deferred.push_back(other),
         }
         self.run_between_transactions(out)
@@ -227,6 +259,7 @@ impl Engine {
         self.checkpoints.tick(now);
         self.split_if_overdue(out)?;
         self.run_between_transactions(out)?;
+        self.start_passes(out);
         if self.commit_due_at().is_some_and(|due| due <= now) {
             self.flush(out)?;
             self.run_between_transactions(out)?;
@@ -234,7 +267,12 @@ impl Engine {
         if self.probe.start_if_due(now, self.probe_interval()) {
             out.request(Request::Probe);
         }
-        if self.discovery.start_if_due(now, self.discovery_interval) {
+        let is_awaited = self.healing.wants_discovery();
+        if self
+            .discovery
+            .start_if_due(now, if is_awaited { Duration::ZERO } else { self.discovery_interval })
+        {
+            self.healing.discovery_asked();
             out.request(Request::Discovery);
         }
         let times = [
@@ -242,6 +280,7 @@ impl Engine {
             self.probe.due_at(self.probe_interval()),
             self.discovery.due_at(self.discovery_interval),
             self.backfill.wake_at(now),
+            self.healing.wake_at(),
             Some(self.checkpoints.stale_at),
         ];
         Ok(times.into_iter().flatten().min())
@@ -286,6 +325,7 @@ impl Engine {
             histories: self.schemas.take_sealed_histories(),
             delivered: self.backfill.take_delivered(),
             status: self.status_log.take_status(),
+            audits: self.status_log.take_audits(),
         };
         out.commit(commit)
     }
@@ -300,9 +340,11 @@ impl Engine {
         self.deadline.settings.expiries
     }
 
-    /// Ends the engine, giving its status if that has changed since the last commit.
-    pub fn into_unstored_status(mut self) -> Option<Status> {
-        self.status_log.take_status()
+    /// Ends the engine, giving its status if that has changed since the last commit. Its marks
+    /// are the stored ones, as a mark must not be cleared without the audit that goes with that.
+    pub fn into_unstored_status(mut self, stored: &Status) -> Option<Status> {
+        let status = self.status_log.take_status()?;
+        Some(Status { marks: stored.marks.clone(), settings: stored.settings, ..status })
     }
 
     #[cfg(test)]
@@ -350,6 +392,13 @@ impl Engine {
         if resolved.is_new {
             self.backfill.schema_changed(&observed.name);
         }
+        if !resolved.new_columns.is_empty() && !self.backfill.will_send_all(&observed.name) {
+            self.status_log.note_new_columns(&observed.name, resolved.new_columns);
+        }
+        if resolved.has_wider_key && self.status_log.heals() {
+            // Each row that is read again takes the place of the record under its old bytes.
+            self.backfill.replaced(&observed.name, &mut self.status_log);
+        }
         Ok(resolved.table)
     }
 
@@ -357,11 +406,17 @@ impl Engine {
     #[inline]
     fn emit(&mut self, event: &Event<'_>, out: &mut impl Output) -> Result<bool, Fault> {
         let emitted = out.emit(event)?;
+        Ok(self.note_emitted(event, emitted, out))
+    }
+
+    #[inline]
+    fn note_emitted(&mut self, event: &Event<'_>, emitted: Emitted, out: &impl Output) -> bool {
+        self.healing.emitted(out);
         if emitted == Emitted::DeadLetter {
             let cause = "a record was too large for Kafka, and a dead letter went in its place";
             self.status_log.drift_again(&event.table.name, cause);
         }
-        Ok(emitted != Emitted::Nothing)
+        emitted != Emitted::Nothing
     }
 
     /// Emits the pending reports and notifications.

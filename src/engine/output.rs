@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::heal::protocol::{Answer, Healer};
 use crate::model::{
-    AcceptedTable, Blocker, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event, Fault,
-    Inherited, Notice, Opaque, Position, ReadRequest, State, Status, TableName,
+    AcceptedTable, Audit, Blocker, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event,
+    Fault, Ghost, Inherited, Notice, Opaque, Position, ReadRequest, State, Status, TableName,
 };
 
 /// The engine's effects. An implementation may block, which is how a slow Kafka slows the source.
@@ -14,6 +15,20 @@ use crate::model::{
 pub(crate) trait Output {
     /// Adds an event's records.
     fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault>;
+
+    /// The same for a row that is sent again to mend its topic. Its records say so.
+    fn emit_healed(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
+        self.emit(event)
+    }
+
+    /// Adds the records of this delete, under the ghost's key and in its partition. An old row
+    /// with no values stands for one whose key's columns are not known.
+    fn delete_ghost(&mut self, event: &Event<'_>, ghost: &Ghost) -> Result<(), Fault>;
+
+    /// Gives the [`Ghost::digest`] of each key that the last event has in this topic.
+    fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64));
+
+    fn answer(&mut self, healer: Healer, answer: Answer);
 
     /// Adds the records, if the configuration wants any, and says whether it did.
     fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault>;
@@ -47,7 +62,7 @@ pub(crate) trait Output {
         false
     }
 
-    /// The time since 1970. It is only stored, for `status`, and decides nothing.
+    /// The time since 1970. It is stored, and decides only when a sweep is due.
     fn wall_millis(&self) -> i64;
 
     /// Each request is answered by exactly one input, unless the run ends first.
@@ -74,21 +89,41 @@ pub(crate) struct Commit {
     pub histories: Vec<ColumnHistory>,
     pub delivered: Vec<DeliveredKeys>,
     pub status: Option<Status>,
+    pub audits: Vec<Audit>,
 }
 
 pub(crate) enum Request {
     Read(ReadRequest),
     Probe,
     Discovery,
+    /// Starts a pass, on the database of this checkpoint.
+    Heal(Healer, Box<Checkpoint>),
 }
 
 /// Something that the operator should hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Report {
-    /// The topic may no longer equal the table.
+    /// The topic may no longer equal the table, and a person has to look.
     Drift {
         table: TableName,
         cause: String,
+    },
+    /// The topic may no longer equal the table, and will be healed.
+    Marked {
+        table: TableName,
+        cause: String,
+    },
+    Equal {
+        table: TableName,
+    },
+    /// The table's topic keeps so many rows that the table has dropped.
+    Kept {
+        table: TableName,
+        rows: u64,
+    },
+    Postponed {
+        topic: String,
+        reason: String,
     },
     /// The user may not read a table that is to be backfilled.
     Unreadable(Blocker),

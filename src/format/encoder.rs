@@ -14,10 +14,10 @@ use super::plan::planner::Planner;
 use super::plan::record_plan::Buffers;
 use super::plan::table_plan::TablePlan;
 use super::{Dialect, KeySchemas, OfflineSchemas, Registry};
-use crate::config::{ConnectorConfig, Destination};
+use crate::config::ConnectorConfig;
 use crate::model::{
-    Alteration, Altered, ControlEvent, Event, EventKind, Fault, Halt, Notice, Position, Records,
-    Table, TableName, Transaction,
+    Alteration, Altered, ControlEvent, Event, EventKind, Fault, Ghost, Halt, HaltCode, Header,
+    Notice, Position, Record, Records, RecordsMark, Stamp, Table, TableName, Transaction,
 };
 use crate::runtime::now_micros;
 use crate::transform::Template;
@@ -31,6 +31,10 @@ pub(crate) struct Encoder {
     /// The index of the last plan used, which is most often the next.
     recent: usize,
     buffers: Buffers,
+    /// A header leaves the envelope's schema as Debezium has it.
+    healed_header: [Header; 1],
+    /// One event's records, while they are being changed.
+    own: Records,
     /// `None` unless transaction metadata is wanted.
     transaction: Option<OpenTransaction>,
 }
@@ -43,6 +47,11 @@ impl Encoder {
             indexes: HashMap::new(),
             recent: 0,
             buffers: Buffers::default(),
+            healed_header: [Header {
+                name: "__rowferry.healed".into(),
+                value: Some(b"true".into()),
+            }],
+            own: Records::default(),
             transaction: None,
         }
     }
@@ -87,12 +96,8 @@ impl Encoder {
         self.planner.check_tables(tables)
     }
 
-    /// Where the table's rows go; if that is not one topic, where they would without transforms.
     pub fn topic(&self, table: &TableName) -> String {
-        match self.planner.config.destination(table) {
-            Destination::Topic(topic) => topic,
-            _ => self.planner.config.table_topic(table),
-        }
+        self.planner.config.topic_of(table)
     }
 
     /// Appends all of the event's records, or after an error none. False if the configuration
@@ -109,6 +114,50 @@ impl Encoder {
         }
         self.buffers.release_excess();
         written.inspect_err(|_| records.truncate(mark))
+    }
+
+    /// The same for an event that mends its topic. The records of a ghost's delete go under that
+    /// ghost's key, and to its partition.
+    pub fn encode_healed(
+        &mut self,
+        event: &Event<'_>,
+        ghost: Option<&Ghost>,
+        records: &mut Records,
+    ) -> Result<bool, Fault> {
+        let mut own = std::mem::take(&mut self.own);
+        own.truncate(RecordsMark::default());
+        self.buffers.workspace.is_healing = true;
+        let encoded = self.encode(event, &mut own);
+        self.buffers.workspace.is_healing = false;
+        let is_bare =
+            matches!(event.kind, EventKind::Change { rows, .. } if rows.size_bytes() == 0);
+        match encoded {
+            // A transform needs the row, and a tombstone has to do.
+            Err(Fault::Halt(halt)) if is_bare && halt.code() == HaltCode::BadConfig => {}
+            outcome => _ = outcome?,
+        }
+        if ghost.is_some() && own.is_empty() {
+            let (topic, stamp) = (&self.topic(&event.table.name).into(), Stamp::default());
+            own.push(Record {
+                topic,
+                key: None,
+                value: None,
+                headers: &[],
+                stamp,
+                partition_key: None,
+            });
+        }
+        for mut record in own.iter() {
+            if let Some(Ghost { key, partition, .. }) = ghost {
+                (record.key, record.stamp.partition) = (Some(&key.0[..]), Some(*partition));
+            }
+            records.push(Record {
+                headers: &[record.headers, &self.healed_header].concat(),
+                ..record
+            });
+        }
+        self.own = own;
+        Ok(!self.own.is_empty())
     }
 
     fn write(&mut self, event: &Event<'_>, records: &mut Records) -> Result<bool, Fault> {

@@ -25,7 +25,7 @@ mod types;
 
 pub(crate) use codec::decoder::{Datum, DecodeError, Decoder, Kind, OfflineDecoder, Schemas};
 pub(crate) use codec::json::reader as json_reader;
-pub(crate) use codec::logical;
+pub(crate) use codec::{key_digest, logical};
 pub(crate) use debezium::change::{Change, DELETED_FIELD};
 pub(crate) use debezium::dead_letter::{DeadLetter, Origin};
 pub(crate) use debezium::signal::{

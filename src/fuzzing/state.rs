@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 use crate::format::{self, StoredRequest, parse_debezium_signal, parse_signal_row};
 use crate::model::fuzz::{CANARY, Script, Target, reopen, words};
 use crate::model::{
-    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, LastError, Signal, SignalAction,
-    Snapshot, State, Status, TableName, Value,
+    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, LastError, Signal,
+    SignalAction, Snapshot, State, Status, TableName, Value,
 };
 use crate::source::gtid::{BinlogPosition, GtidTrail};
 use crate::{kafka, worker};
@@ -35,6 +35,7 @@ const READERS: &[Reader] = &[
     state,
     table,
     |bytes| reopen::<Status>(bytes).map(drop),
+    |bytes| reopen::<Audit>(bytes).map(drop),
     |bytes| reopen::<LastError>(bytes).map(drop),
     |bytes| reopen::<ColumnHistory>(bytes).map(drop),
     |bytes| reopen::<DeliveredKeys>(bytes).map(drop),

@@ -27,7 +27,7 @@ mod state;
 mod tests;
 
 pub(crate) use client::Spans;
-pub(crate) use cluster::{Cluster, KeySchemaLookup};
+pub(crate) use cluster::{Cluster, KeySchemaLookup, TopicContents};
 pub(crate) use compacted_log::{CompactedLog, Edits, Values};
 pub(crate) use consume::{
     Ending, GroupAdmin, Membership, Partition, PartitionReader, SignalReader, SignalRecord,

@@ -42,6 +42,7 @@ pub(crate) use state::backfill::*;
 pub(crate) use state::checkpoint::*;
 pub(crate) use state::column_history::*;
 pub(crate) use state::delivered::*;
+pub(crate) use state::healing::*;
 pub(crate) use state::last_error::*;
 pub(crate) use state::status::*;
 pub(crate) use state::stored::*;

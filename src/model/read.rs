@@ -31,6 +31,14 @@ pub(crate) struct ReadRequest {
     pub scope: Scope,
 }
 
+impl ReadRequest {
+    /// For a reader that is not the backfill.
+    pub fn apart(table: &TableName, scope: Scope, is_automatic: bool) -> Self {
+        let (table, read_id) = (table.clone(), ReadId { epoch: 0, lane: 0 });
+        Self { table, read_id, filter: None, is_automatic, partition: None, scope }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Scope {
     /// Find the largest key, and divide the table into at most `ranges_max` ranges.

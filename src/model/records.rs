@@ -5,6 +5,8 @@ use std::hash::BuildHasher;
 use std::num::NonZeroI64;
 use std::sync::Arc;
 
+use super::Key;
+
 /// A run of records in one buffer, so that adding one allocates nothing.
 #[derive(Default)]
 pub(crate) struct Records {
@@ -18,6 +20,7 @@ struct Entry {
     value_bytes: Option<usize>,
     headers: Vec<Header>,
     stamp: Stamp,
+    partition_key: Option<Box<[u8]>>,
 }
 
 /// A record's timestamp and partition, if a transform has set them. Otherwise the producer chooses.
@@ -25,6 +28,8 @@ struct Entry {
 pub(crate) struct Stamp {
     pub timestamp_millis: Option<NonZeroI64>,
     pub partition: Option<i32>,
+    /// Whether a topic that is created for this record may be compacted.
+    pub is_compactable: bool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -41,6 +46,8 @@ pub(crate) struct Record<'a> {
     pub value: Option<&'a [u8]>,
     pub headers: &'a [Header],
     pub stamp: Stamp,
+    /// The bytes that pick its partition, if they are not its key's.
+    pub partition_key: Option<&'a [u8]>,
 }
 
 impl Record<'_> {
@@ -52,7 +59,27 @@ impl Record<'_> {
     }
 }
 
-/// A hash by which to recognise a record that Kafka has refused. It is never stored.
+/// A key that has a row in a topic, and none in its table.
+#[derive(Debug)]
+pub(crate) struct Ghost {
+    pub key: KeyBytes,
+    pub partition: i32,
+    /// The [`digest`] of the key's value, which is the same under each of its encodings.
+    pub digest: u64,
+    /// The key's columns, if they can be worked out from its bytes.
+    pub columns: Option<Key>,
+}
+
+/// A record's key, exactly as Kafka has it.
+pub(crate) struct KeyBytes(pub Vec<u8>);
+
+impl fmt::Debug for KeyBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("KeyBytes(..)")
+    }
+}
+
+/// A hash by which to recognise a record or a key. It is never stored.
 pub(crate) fn digest(key: &[u8], value: &[u8]) -> u64 {
     foldhash::quality::FixedState::default().hash_one((key, value))
 }
@@ -74,6 +101,7 @@ impl Records {
             value_bytes: record.value.map(<[u8]>::len),
             headers: record.headers.to_vec(),
             stamp: record.stamp,
+            partition_key: record.partition_key.map(Box::from),
         });
     }
 
@@ -95,6 +123,7 @@ impl Records {
                 value: entry.value_bytes.map(&mut take),
                 headers: &entry.headers,
                 stamp: entry.stamp,
+                partition_key: entry.partition_key.as_deref(),
             }
         })
     }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Drift, Key, Reason, TableName};
 
 /// A request, whichever channel it came by.
@@ -20,8 +22,15 @@ pub(crate) enum SignalAction {
     Cancel(Vec<Selector>),
     Pause,
     Resume,
-    /// Let the schema change that halted the pipeline at this table through.
-    Accept(TableName),
+    /// Let this schema change through, or with none, the one that halted the pipeline at the table.
+    Accept {
+        table: TableName,
+        change: Option<String>,
+    },
+    Heal {
+        tables: Vec<TableName>,
+        action: HealAction,
+    },
     /// Send these keys' rows again, and a delete for each that has none.
     Repair {
         table: TableName,
@@ -34,6 +43,17 @@ pub(crate) enum SignalAction {
     },
     /// A signal that could not be understood, with the reason.
     Invalid(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum HealAction {
+    /// Compare and mend now, and clear any drift once the topic is equal.
+    Compare,
+    /// The same, and delete the dropped rows that the topic keeps.
+    DeleteKept,
+    /// Clear the drift, and take the topic as it is.
+    Dismiss,
 }
 
 #[derive(Clone)]

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Pipeline;
-use crate::config::{ConnectorConfig, SchemaChangePolicy};
+use crate::config::ConnectorConfig;
 use crate::engine::{self, Protection};
 use crate::format::{Encoder, OfflineSchemas};
-use crate::kafka::{Cluster, StoredState};
+use crate::kafka::{Cluster, StoredState, TopicContents};
 use crate::model::{
-    ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table, Verdict,
+    CHANGES_JOINER, ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table,
+    Verdict,
 };
 use crate::runtime::{in_current_span, query_runtime, spawn};
 use crate::source::{self, Source, database};
@@ -89,8 +90,15 @@ pub(crate) fn gather(
             judge_columns(config, &tables, findings);
             let tables = judge_changes(config, &tables, stored, findings);
             judge_schemas(config, &tables, asks_registry, findings);
-            let encoder = Encoder::new(config, database(config));
-            topics.extend(tables.iter().map(|it| (encoder.topic(&it.name), it.key.is_empty())));
+            for table in &tables {
+                let contents = match config.records.columns.key(table).is_empty() {
+                    true => TopicContents::KeylessRows,
+                    false if config.may_compact(&table.name) => TopicContents::KeyedRows,
+                    false => TopicContents::Events,
+                };
+                let known = topics.entry(config.topic_of(&table.name)).or_insert(contents);
+                *known = contents.max(*known);
+            }
         }
     }
     if let Some(cluster) = cluster {
@@ -178,6 +186,27 @@ fn judge_columns(config: &ConnectorConfig, tables: &[Arc<Table>], findings: &mut
     findings.otherwise_pass(Subject::Types, "every column's type has a mapping");
 }
 
+/// Each table as its records would be written, and the changes of it that would halt the connector.
+pub(crate) fn evolutions(
+    config: &ConnectorConfig,
+    tables: &[Arc<Table>],
+    stored: &StoredState,
+) -> impl Iterator<Item = (Arc<Table>, String)> {
+    let accepted: BTreeMap<_, _> =
+        stored.tables.iter().map(|accepted| (&accepted.table.name, &accepted.table)).collect();
+    tables.iter().map(move |table| {
+        let name = &table.name;
+        let Some(accepted) = accepted.get(name) else { return (table.clone(), String::new()) };
+        let mut evolution = engine::evolve(accepted, table, database(config), |column| {
+            config.records.columns.includes_name(name, column)
+        });
+        evolution.destructive.retain(|change| {
+            !config.healing.evolves(name) && !stored.status.unaccepted(name, change).is_empty()
+        });
+        (Arc::new(evolution.table), evolution.destructive.join(CHANGES_JOINER))
+    })
+}
+
 /// Gives the schemas that records would be written under.
 fn judge_changes(
     config: &ConnectorConfig,
@@ -185,33 +214,20 @@ fn judge_changes(
     stored: &StoredState,
     findings: &mut Findings,
 ) -> Vec<Arc<Table>> {
-    let accepted: BTreeMap<_, _> =
-        stored.tables.iter().map(|accepted| (&accepted.table.name, &accepted.table)).collect();
-    let judge = |table: &Arc<Table>| {
+    let judge = |(table, description): (Arc<Table>, String)| {
         let name = &table.name;
-        let Some(accepted) = accepted.get(name) else { return table.clone() };
-        let evolution = engine::evolve(accepted, table, database(config), |column| {
-            config.records.columns.includes_name(name, column)
-        });
-        let description = evolution.destructive.join(", and ");
-        let is_accepted = stored.status.blocked.iter().any(|blocked| {
-            blocked.accepted && blocked.table == *name && blocked.description == description
-        });
-        if !description.is_empty()
-            && !is_accepted
-            && config.schema_changes != SchemaChangePolicy::Evolve
-        {
+        if !description.is_empty() {
             let cause = format!(
                 "table {name} has changed in a way that halts the connector at its next row: {description}"
             );
             let remedy = format!(
-                "undo the change, or prepare its consumers and after the halt run `rowferry accept FILE --table {name}`"
+                "undo the change, or prepare its consumers and run `rowferry accept FILE --table {name}`"
             );
             findings.fail(Subject::Schemas, Halt::new(HaltCode::SchemaChange, cause, remedy));
         }
-        Arc::new(evolution.table)
+        table
     };
-    tables.iter().map(judge).collect()
+    evolutions(config, tables, stored).map(judge).collect()
 }
 
 fn judge_schemas(

@@ -10,6 +10,7 @@
 //! what is stored. So the path that follows a crash is the path that runs every day.
 
 pub(crate) mod advice;
+mod heal;
 mod lease;
 mod monitor;
 mod oversize;
@@ -21,8 +22,8 @@ use std::time::{Duration, Instant};
 pub(crate) use advice::protect;
 pub(crate) use lease::Lease;
 pub(crate) use monitor::{
-    BackfillPhase, Condition, Health, Monitor, TableBackfill, TableStatus, Totals, Uncaptured,
-    table_statuses,
+    BackfillPhase, Condition, Equality, Health, Monitor, TableBackfill, TableStatus, TopicState,
+    Totals, Uncaptured, table_statuses, topic_states,
 };
 pub(crate) use run::batch_writer::BatchWriter;
 pub(crate) use run::start::check_first_start;

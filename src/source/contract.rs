@@ -161,6 +161,8 @@ pub(crate) trait Source: Sync {
     /// How many rows the server's statistics give the table.
     fn rows_estimate(&mut self, name: &TableName) -> Result<u64, Fault>;
 
+    fn is_partitioned(&mut self, name: &TableName) -> Result<bool, Fault>;
+
     /// Several threads may call this at once.
     fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault>;
 

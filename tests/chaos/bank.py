@@ -1,4 +1,5 @@
-"""The load: transfers, schema changes, transactions too large for memory, and the archive."""
+"""The load: transfers, schema changes, transactions too large for memory, the archive, and
+statements that log no rows."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from threading import Event
 from .archive import Archive
 from .databases import Database, Session, SessionLost
 from .history import ACCOUNT_BASE, CANARY, ENTRIES_MAX, OPENING_BALANCE
+from .migrations import Migrations
 from .tasks import Task, join_all
 from .variety import any_sizes, large_sizes
 
@@ -26,6 +28,7 @@ EXTRA_COLUMNS_MAX = 3
 SCHEMA_CHANGE_SECONDS = 10
 LARGE_TRANSACTION_SECONDS = 45
 BURST_SECONDS = 8
+WRITES_BETWEEN_MIGRATIONS = 12
 RECONNECT_SECONDS = 0.5
 
 
@@ -89,10 +92,14 @@ class Bank:
         self._busy.set()
         self._has_new_table = False
         self.archive = Archive(database)
-        database.create([*opening_statements(), *self.archive.opening_statements()])
+        self._has_migrated = False
+        self._migrations = Migrations(database, self.next_id)
+        others = [*self.archive.opening_statements(), *self._migrations.opening_statements()]
+        database.create([*opening_statements(), *others])
 
     def open(self) -> None:
         jobs = [self._change_schema, self._write_large, self._file, *[self._tell] * TELLERS]
+        jobs.append(self._migrate)
         self._clerks = [
             Task(partial(self._work, job, Random(f"{self._seed} {number}")))
             for number, job in enumerate(jobs)
@@ -171,6 +178,16 @@ class Bank:
             archive.write(session, random, table, self.next_id(), sizes)
             self._has_new_table = True
         self._closing.wait(random.uniform(0, 2) * BURST_SECONDS)
+
+    def _migrate(self, session: Session, random: Random) -> None:
+        """The writes come while the last statement is being healed."""
+        for _ in range(random.randrange(WRITES_BETWEEN_MIGRATIONS, 2 * WRITES_BETWEEN_MIGRATIONS)):
+            if self._closing.wait(random.random()) or self.is_idle():
+                return
+            if random.random() < 0.3:
+                self._migrations.write(session, random)
+        self._migrations.migrate(session, random, not self._has_migrated)
+        self._has_migrated = True
 
     def _write_large(self, session: Session, random: Random) -> None:
         """Other transactions commit in the middle of it, and a part or all of it is undone."""

@@ -16,6 +16,7 @@ from .history import (
     CANARY,
     ENTRIES_MAX,
     FLEETING,
+    MIGRATED,
     OPENING_BALANCE,
     History,
     Partition,
@@ -79,8 +80,13 @@ def committed_changes(history: History) -> dict[Change, int]:
     return changes
 
 
+def logged(history: History) -> Iterator[Record]:
+    """The records of the tables whose every change is known."""
+    return (record for record in history.records if not record.table.startswith(MIGRATED))
+
+
 def streamed(history: History) -> Counter[Change]:
-    return Counter(change_of(record) for record in history.records if record.op != "r")
+    return Counter(change_of(record) for record in logged(history) if record.op != "r")
 
 
 class UnknownBoundaries(Exception):
@@ -169,7 +175,7 @@ def nothing_doubled(history: History) -> Iterator[str]:
     for change, times in changes.items():
         if times > 1:
             yield f"{change} came {times} times"
-    reads = Counter((record.table, record.key) for record in history.records if record.op == "r")
+    reads = Counter((record.table, record.key) for record in logged(history) if record.op == "r")
     for (table, key), times in reads.items():
         backfills = 1 + history.requests.get(table, 0)
         is_new = table in history.new_tables and (table, key, "c", 0) in changes
@@ -188,7 +194,7 @@ def order_per_key(history: History) -> Iterator[str]:
         return {"d": 1, "tombstone": 2}.get(record.op, 0), change_of(record)[3]
 
     latest: dict[tuple[str, int], Record] = {}
-    for record in history.records:
+    for record in logged(history):
         if before := latest.get((record.table, record.key)):
             if before.partition != record.partition:
                 yield f"{record.table} {record.key} is in two partitions"
@@ -231,11 +237,28 @@ def balances_sum(history: History) -> Iterator[str]:
             yield f"the balances and the ledger disagree after Kafka transaction {number}"
 
 
+def healing_goes_forward(history: History) -> Iterator[str]:
+    """No row gets an older version, or moves, and nothing is left for a person."""
+    latest: dict[int, tuple[int, int]] = {}
+    for record in (record for record in history.records if record.table == MIGRATED):
+        partition, version = latest.get(record.key, (record.partition, 0))
+        now = record.row["version"] if record.row else version
+        if partition != record.partition or now < version:
+            yield f"{MIGRATED} {record.key} went back or moved at offset {record.offset}"
+        latest[record.key] = partition, now
+    for text in history.logs.values():
+        yield from (line for line in text.splitlines() if "drift in table" in line)
+
+
 def topic_equals_table(history: History) -> Iterator[str]:
+    return differences(history.records, history.tables)
+
+
+def differences(records: list[Record], tables: dict[str, dict[int, Row]]) -> Iterator[str]:
     folded: dict[tuple[str, int], Row | None] = {
-        (record.table, record.key): record.row for record in history.records
+        (record.table, record.key): record.row for record in records
     }
-    for table, rows in history.tables.items():
+    for table, rows in tables.items():
         for key, row in rows.items():
             copy = folded.pop((table, key), None)
             # A record lacks the columns that were added since, and has those that were dropped.
@@ -296,6 +319,7 @@ def enough_evidence(history: History) -> Iterator[str]:
         "a schema change": len(shapes) > 1,
         "a row of a megabyte": any(row["size"] >= MEGABYTE for _, row in archived(history)),
         "a new table with rows": any(history.tables[table] for table in history.new_tables),
+        "a healed row": any(record.is_healed for record in history.records),
         "enough footprints": history.footprints is None or footprint_levels(history),
     }
     return (f"the run lacks {what}" for what, found in evidence.items() if not found)
@@ -309,6 +333,7 @@ ASSERTIONS: tuple[Callable[[History], Iterator[str]], ...] = (
     order_per_key,
     no_split_transaction,
     balances_sum,
+    healing_goes_forward,
     topic_equals_table,
     no_canary,
     progress,

@@ -97,9 +97,11 @@ class Database(Server):
                    ORDER BY ordinal_position"""
 
     def tables(self) -> list[str]:
-        return self.run(
+        names = self.run(
             f"SELECT table_name FROM information_schema.tables WHERE table_schema = '{self.schema}'"
         )
+        # An online migration's working copies are not captured.
+        return [name for name in names if not name.startswith("_")]
 
     def rows(self, table: str) -> dict[int, Row]:
         pairs = ", ".join(

@@ -160,7 +160,8 @@ class Follower:
             feed.newest_transaction = max(feed.newest_transaction, row["txn"] or 0)
         place = message.partition() or 0, message.offset() or 0
         row_id = self._decode(key, feed.setup.key_converter)["id"]
-        feed.records.append(Record(table, *place, row_id, envelope["op"], row))
+        is_healed = "__rowferry.healed" in dict(message.headers() or ())
+        feed.records.append(Record(table, *place, row_id, envelope["op"], row, is_healed))
 
     def _decode(self, data: bytes, converter: str) -> Any:
         if converter != "avro":

@@ -15,6 +15,8 @@ ENTRIES_MAX = 1000
 ARCHIVE = "files_"
 # Each burst also inserts and deletes a row with this number, as the user of an outbox does.
 FLEETING = ENTRIES_MAX - 1
+# The names of the tables whose rows also change without being logged begin so.
+MIGRATED = "migrated"
 
 # A `memo` is held as its MD5.
 Row = dict[str, Any]
@@ -31,6 +33,7 @@ class Record(NamedTuple):
     # As in the envelope, or "tombstone".
     op: str
     row: Row | None
+    is_healed: bool = False
 
 
 class Footprint(NamedTuple):

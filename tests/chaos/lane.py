@@ -14,12 +14,13 @@ from scripts.proxy import HOST, Link
 from scripts.sandbox import REGISTRY, Failure, wait_until
 
 from .bank import TABLES, Bank
-from .checker import PROGRESS_SECONDS
+from .checker import PROGRESS_SECONDS, differences
 from .connector import Connector
 from .databases import Database, Mysql, Postgres
 from .follower import Follower
-from .history import ENTRIES_MAX, FLEETING, History
+from .history import ENTRIES_MAX, FLEETING, MIGRATED, History
 from .kafka_traps import TrappingKafkaLink
+from .migrations import PARENT
 from .plan import STEADY
 from .servers import START_SECONDS, Broker, Registry
 from .tasks import Task
@@ -94,7 +95,6 @@ class Lane:
             "topic.creation.default.max.message.bytes": 2 * ROW_BYTES_MAX,
             "producer.override.compression.type": setup.compression,
             "table.discovery.interval.ms": setup.discovery_ms,
-            "schema.change.policy": "evolve",
             "incremental.snapshot.chunk.size": setup.chunk_rows,
             "snapshot.max.threads": 2,
             "snapshot.max.rows.per.second": self._backfill_rate,
@@ -203,9 +203,14 @@ class Lane:
         for table, rows in self.history.tables.items():
             if early := {key for key, row in rows.items() if row.get("early")}:
                 self.expect(f"the backfill of {table}", partial(self._has_loaded, table, early))
+        self.expect("healing", self._has_healed)
         if not self.database.sees_early_rows():
             # A miss shows in the server's counts, which are whole now that the sessions have ended.
             time.sleep(2 * self.setup.discovery_ms / 1000)
+
+    def _has_healed(self) -> bool:
+        records = [record for record in self._feed.records if record.table == MIGRATED]
+        return not any(differences(records, {MIGRATED: self.history.tables[MIGRATED]}))
 
     def _has_loaded(self, table: str, keys: set[int]) -> bool:
         """Rows that are missing once the backfill has ended are for the checker to find."""
@@ -237,7 +242,8 @@ class Lane:
             }
             for commit in self._follower.coordinator.commits(f"rowferry.{self.name}.state")
         ]
-        history.new_tables = history.tables.keys() - {*TABLES, *self.bank.archive.opening_tables}
+        opening_tables = {*TABLES, *self.bank.archive.opening_tables, MIGRATED, PARENT}
+        history.new_tables = history.tables.keys() - opening_tables
         history.sees_early_rows = self.database.sees_early_rows()
         history.looks_up_new_rows = isinstance(self.database, Postgres) and self.setup.is_superuser
         history.logs = self.connector.logs()

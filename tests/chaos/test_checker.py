@@ -8,7 +8,7 @@ from typing import Any
 
 from .checker import ASSERTIONS, FOOTPRINTS_MIN, MISS_REPORT, check
 from .coordinator_log import COMPLETE_COMMIT, PREPARE_COMMIT, CoordinatorLog
-from .history import ACCOUNT_BASE, Footprint, History, Partition, Record, Row
+from .history import ACCOUNT_BASE, MIGRATED, Footprint, History, Partition, Record, Row
 from .variety import MEGABYTE
 
 # A table, a key, an operation and a row.
@@ -30,6 +30,10 @@ def entry(key: int, op: str, txn: int | None, **transfer: int) -> Event:
 def file(key: int, op: str = "c", early: int = 0) -> Event:
     row = {"id": key, "txn": key // 1000, "early": early, "size": MEGABYTE, "memo": "digest"}
     return "files_003", key, op, row
+
+
+def migrated(op: str, version: int) -> Event:
+    return MIGRATED, 1, op, {"id": 1, "version": version}
 
 
 def fleeting(txn: int, early: int = 0) -> list[Event]:
@@ -64,14 +68,14 @@ def sound() -> Commits:
             account(3, "r", 1000, 0),
         ],
         [*transfer(2, old_card=1), entry(2001, "c", 2), entry(2002, "c", 2)],
-        transfer(3, old_card=2, extra="x"),
+        [*transfer(3, old_card=2, extra="x"), migrated("c", 5), migrated("r", 6)],
     ]
 
 
 def history(doctor: Doctor = len) -> History:
     """The tables are those of the sound commits, and the topics those of the doctored ones."""
     made = History(
-        tables={"accounts": {}, "cards": {}, "ledger": {}, "files_003": {}},
+        tables={"accounts": {}, "cards": {}, "ledger": {}, "files_003": {}, MIGRATED: {}},
         new_tables={"files_003"},
         logs={"log": "streaming from 0/1"},
         faults=["kill rowferry"],
@@ -89,7 +93,8 @@ def history(doctor: Doctor = len) -> History:
         partitions = set()
         for table, key, op, row in commit:
             partition = table, key % 2 if table == "accounts" else 0
-            made.records.append(Record(*partition, offsets[partition], key, op, row))
+            is_healed = (table, op) == (MIGRATED, "r")
+            made.records.append(Record(*partition, offsets[partition], key, op, row, is_healed))
             offsets[partition] += 1
             partitions.add(partition)
         offsets.update(partitions)
@@ -271,6 +276,13 @@ class Checker(unittest.TestCase):
         slow.waits.append(("a transfer", 30.1))
         self.fails(slow, "progress")
 
+    def test_healing_goes_forward(self) -> None:
+        older = history(lambda commits: commits[-1].insert(-1, migrated("r", 4)))
+        self.fails(older, "healing_goes_forward")
+        drifted = history()
+        drifted.logs["log"] += "\ndrift in table public.migrated: it was truncated"
+        self.fails(drifted, "healing_goes_forward")
+
     def test_no_halt(self) -> None:
         halted = history()
         halted.exits.append("ended with 3")
@@ -293,7 +305,7 @@ class Checker(unittest.TestCase):
             getattr(idle, part).clear()
             self.fails(idle, "enough_evidence")
         empty = History(tables={"accounts": {}, "ledger": {}})
-        self.assertEqual(len(check(empty)["enough_evidence"]), 9)
+        self.assertEqual(len(check(empty)["enough_evidence"]), 10)
 
 
 class Coordinator(unittest.TestCase):

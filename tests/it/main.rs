@@ -13,6 +13,7 @@ mod behaviour;
 mod commands;
 mod config;
 mod format;
+mod healing;
 mod kafka;
 mod pipeline;
 mod security;

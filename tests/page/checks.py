@@ -72,7 +72,7 @@ def an_empty_cluster_shows_its_workers(world: World) -> None:
 
 def a_halt_shows_its_remedy(world: World) -> None:
     for name in ("billing", "inventory"):
-        world.create(name, {})
+        world.create(name, {"schema.change.policy": "halt", "healing.enabled": "false"})
     world.select("billing")
     expect(world.part("tablesNote")).to_have_text("1 of 1 table done")
     world.boxes["billing"].sql("ALTER TABLE items DROP note", "INSERT INTO items VALUES (0)")

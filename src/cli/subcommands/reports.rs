@@ -13,7 +13,8 @@ use crate::commands;
 use crate::commands::StatusReport;
 use crate::config::ConnectorConfig;
 use crate::model::{Finding, StoredHalt, Verdict};
-use crate::pipeline::{BackfillPhase, Uncaptured};
+use crate::pipeline::{BackfillPhase, Equality, TopicState, Uncaptured};
+use crate::runtime::now_millis;
 
 pub(crate) fn check(options: &RequestOptions) -> Result<(), Failure> {
     // Its warnings are among the findings.
@@ -97,6 +98,7 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
             ),
         ));
     }
+    rows.extend(healing_rows(&report.healing));
     for Uncaptured { cause, remedy, .. } in &report.uncaptured {
         rows.extend([("Uncaptured", cause.clone()), ("Remedy", remedy.clone())]);
     }
@@ -105,6 +107,33 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
     }
     rows.extend(report.refused_signal.clone().map(|refusal| ("Refused", refusal)));
     rows.extend(report.halt.iter().flat_map(|halt| halt_rows("Last halt", halt)));
+    rows
+}
+
+fn healing_rows(tables: &[TopicState]) -> Vec<(&'static str, String)> {
+    let equal = tables.iter().filter(|it| it.state == Equality::Equal);
+    let oldest = equal.clone().filter_map(|it| it.equal_at_millis).min();
+    let mut rows = Vec::from_iter(oldest.map(|at| {
+        let age = HumanDuration(Duration::from_millis(now_millis().abs_diff(at)));
+        let all = tables.iter().filter(|it| it.state != Equality::Gone).count();
+        (
+            "Compared",
+            format!("{} of {all} tables were found equal, the earliest {age} ago", equal.count()),
+        )
+    }));
+    for TopicState { table, state, cause, kept_rows, .. } in tables {
+        match (state, cause) {
+            (Equality::Healing, Some(cause)) => rows.push(("Healing", format!("{table}: {cause}"))),
+            (Equality::Incomparable, Some(cause)) => {
+                rows.push(("Compared", format!("{table} cannot be, as {cause}")))
+            }
+            _ => {}
+        }
+        rows.extend(
+            (*kept_rows > 0)
+                .then(|| ("Kept", format!("{table}: {} dropped rows", HumanCount(*kept_rows)))),
+        );
+    }
     rows
 }
 

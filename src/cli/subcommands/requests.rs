@@ -1,4 +1,4 @@
-//! `backfill` and `accept`: each stores a request for a pipeline, and says which tables it is for.
+//! `backfill`, `heal` and `accept`: each stores a request for a pipeline, and says which tables it is for.
 
 use std::io::{self, Write};
 
@@ -6,10 +6,12 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
+use crate::cli::console::print_lines;
 use crate::cli::failure::Failure;
 use crate::cli::options::RequestOptions;
 use crate::commands;
 use crate::commands::Request;
+use crate::model::HealAction;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("request").required(true).multiple(true)))]
@@ -43,10 +45,38 @@ pub(crate) struct BackfillArguments {
 }
 
 #[derive(Args)]
+pub(crate) struct HealArguments {
+    /// A table or a pattern; can be repeated
+    #[arg(long = "table", env = "ROWFERRY_TABLE", value_name = "SCHEMA.TABLE", required = true)]
+    tables: Vec<String>,
+
+    /// Also delete the dropped rows that the topic keeps
+    #[arg(long, env = "ROWFERRY_DELETE_KEPT", value_parser = BoolishValueParser::new())]
+    delete_kept: bool,
+
+    /// Mend nothing: clear the drift, and take the topic as it is
+    #[arg(long, env = "ROWFERRY_DISMISS", value_parser = BoolishValueParser::new())]
+    #[arg(conflicts_with = "delete_kept")]
+    dismiss: bool,
+
+    #[command(flatten)]
+    options: RequestOptions,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("changes").required(true)))]
 pub(crate) struct AcceptArguments {
-    /// The table that the halt names
-    #[arg(long, env = "ROWFERRY_TABLE", value_name = "SCHEMA.TABLE")]
-    table: String,
+    /// The table whose change has halted the connector, or will
+    #[arg(long, env = "ROWFERRY_TABLE", value_name = "SCHEMA.TABLE", group = "changes")]
+    table: Option<String>,
+
+    /// A change that is yet to be made, in the words of the halt that it would cause
+    #[arg(long, env = "ROWFERRY_CHANGE", value_name = "TEXT", conflicts_with = "all")]
+    change: Option<String>,
+
+    /// Every change that has halted the connector, or that has been made and will
+    #[arg(long, env = "ROWFERRY_ALL", value_parser = BoolishValueParser::new(), group = "changes")]
+    all: bool,
 
     #[command(flatten)]
     options: RequestOptions,
@@ -63,8 +93,30 @@ pub(crate) fn backfill(arguments: &BackfillArguments) -> Result<(), Failure> {
     send(name, request, &arguments.options)
 }
 
+pub(crate) fn heal(arguments: &HealArguments) -> Result<(), Failure> {
+    let (name, action) = match arguments {
+        HealArguments { dismiss: true, .. } => ("dismiss", HealAction::Dismiss),
+        HealArguments { delete_kept: true, .. } => ("delete-kept", HealAction::DeleteKept),
+        _ => ("heal", HealAction::Compare),
+    };
+    send(name, Request::Heal { tables: arguments.tables.clone(), action }, &arguments.options)
+}
+
 pub(crate) fn accept(arguments: &AcceptArguments) -> Result<(), Failure> {
-    send("accept", Request::Accept { table: arguments.table.clone() }, &arguments.options)
+    let AcceptArguments { table, change, options, .. } = arguments;
+    if let Some(table) = table.clone() {
+        return send("accept", Request::Accept { table, change: change.clone() }, options);
+    }
+    let (connector, kafka) = options.load()?;
+    let changes = commands::accept_all(&connector, &kafka)?;
+    match (options.json, changes.is_empty()) {
+        (true, _) => print_lines([commands::accepted_json(&changes).to_string()]),
+        (false, true) => print_lines(["no schema change is waiting".to_owned()]),
+        (false, false) => print_lines(
+            changes.iter().map(|(table, change)| format!("accepted for {table}: {change}")),
+        ),
+    }
+    Ok(())
 }
 
 fn send(name: &str, request: Request, options: &RequestOptions) -> Result<(), Failure> {

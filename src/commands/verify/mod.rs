@@ -11,11 +11,11 @@ pub(crate) use summary::Summary;
 
 use super::requests::captured;
 use crate::compare::reading::{OUTPUT_BUFFER_BYTES, unwritable};
-use crate::compare::{Comparison, Meter, Problem, TopicReport};
+use crate::compare::{Comparison, Meter, Problem, TopicLayout, TopicReport};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::Request;
 use crate::kafka::StoredState;
-use crate::model::{Fault, Halt};
+use crate::model::{Absence, Audit, Fault, Halt, TableName};
 use crate::pipeline::{Uncaptured, protect};
 use crate::runtime::{StopHandle, query_runtime};
 use crate::source;
@@ -93,24 +93,29 @@ impl Verify {
 
         let mut output = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
         let mut repairs = Repairs::new(pipeline);
-        let (mut reports, stored) =
-            comparison.compare(pipeline, &layouts, |comparison, difference| {
-                if self.shows_keys {
+        let digests = comparison.read(pipeline, &layouts)?;
+        let latest = pipeline.await_discovery(&mut comparison, &digests.stored, self.repairs)?;
+        layouts.iter_mut().for_each(|layout| leave_out_kept(comparison.config, layout, &latest));
+        let mut reports =
+            comparison.differences(&digests, &layouts, |comparison, difference| {
+                if self.shows_keys && difference.problem != Problem::Kept {
                     let line = comparison.describe(&difference, self.as_json);
                     printed(output.write_all((line + "\n").as_bytes()))?;
                 }
-                if self.repairs && difference.problem != Problem::Split {
+                if self.repairs && !matches!(difference.problem, Problem::Split | Problem::Kept) {
                     repairs.add(comparison, &difference, self.is_sole_writer)?;
                 }
                 Ok(())
             })?;
+        let stored = digests.into_stored();
         printed(output.flush())?;
         repairs.flush(&comparison)?;
 
         // The repaired topics are compared again.
         layouts.retain(|layout| repairs.sent.contains_key(&layout.topic));
         if !layouts.is_empty() {
-            for again in comparison.compare(pipeline, &layouts, |_, _| Ok(()))?.0 {
+            let digests = comparison.read(pipeline, &layouts)?;
+            for again in comparison.differences(&digests, &layouts, |_, _| Ok(()))? {
                 if let Some(report) = reports.iter_mut().find(|it| it.topic == again.topic) {
                     report.after_repair = Some(again.outcome);
                 }
@@ -132,6 +137,22 @@ impl Verify {
         });
         Ok(Summary { topics: reports, uncaptured })
     }
+}
+
+/// Has the rows that the topic keeps count as no difference.
+fn leave_out_kept(config: &ConnectorConfig, layout: &mut TopicLayout, stored: &StoredState) {
+    let keeps = |table: &TableName| {
+        !config.healing.deletes_dropped(table) && config.topic_of(table) == layout.topic
+    };
+    let audits = Vec::from_iter(stored.audits.iter().filter(|audit| keeps(&audit.table)));
+    // A table that is back has yet to have its predecessor's rows listed.
+    let is_back = |audit: &Audit| {
+        matches!(audit.absence, Some(Absence::Dropped(_))) && layout.names.contains(&audit.table)
+    };
+    layout.keeps_extra_rows = audits.iter().any(|audit| audit.keeps_extra_rows || is_back(audit))
+        || stored.status.marks.iter().any(|(table, mark)| mark.has_dropped_rows() && keeps(table));
+    let kept = audits.iter().map(|audit| &audit.kept);
+    layout.kept = kept.filter(|kept| kept.topic == layout.topic).cloned().collect();
 }
 
 /// A closed pipe must change neither the verdict nor the repair.

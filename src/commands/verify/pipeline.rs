@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::commands::requests::never_started;
-use crate::compare::PipelineProgress;
+use crate::compare::{Comparison, PipelineProgress};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest};
 use crate::kafka::{Cluster, StoredState};
@@ -51,6 +51,23 @@ impl<'a> RemotePipeline<'a> {
                 .all(|(name, it)| it.jobs.is_empty() || blocked.contains_key(name)))
         });
         done.map(drop)
+    }
+
+    /// What is stored now. Before a repair, it first gives the pipeline the time to notice
+    /// a partition that has just been dropped, whose rows must not be deleted.
+    pub fn await_discovery(
+        &self,
+        comparison: &mut Comparison<'_>,
+        earlier: &StoredState,
+        repairs: bool,
+    ) -> Result<StoredState, Fault> {
+        let mut lineages =
+            earlier.state.iter().flat_map(|it| it.tables.values()).flat_map(|it| &it.lineage);
+        if repairs && self.config.healing.is_enabled && lineages.any(|it| !it.partitions.is_empty())
+        {
+            self.stop.sleep(self.config.discovery_interval + 2 * PAUSE_MAX)?;
+        }
+        self.catch_up(&mut *comparison.source)
     }
 
     /// Gives the request's id.
@@ -137,19 +154,7 @@ impl PipelineProgress for RemotePipeline<'_> {
         })
     }
 
-    fn await_visibility(&self, source: &mut dyn Source, stored: &StoredState) -> Result<(), Fault> {
-        let Some(checkpoint) = &stored.checkpoint else { return Ok(()) };
-        let (mut unseen, started) = (source.unseen(checkpoint), Instant::now());
-        loop {
-            unseen.remove_seen(&source.probe()?.snapshot);
-            if unseen.is_empty() {
-                return Ok(());
-            } else if started.elapsed() >= self.timeout {
-                let cause = "the topics hold transactions that queries cannot see yet";
-                let remedy = "see whether a synchronous standby is down, or raise --wait";
-                return Err(Halt::new(HaltCode::NotCaughtUp, cause, remedy).into());
-            }
-            self.stop.sleep(PAUSE_MIN)?;
-        }
+    fn patience(&self) -> Duration {
+        self.timeout
     }
 }

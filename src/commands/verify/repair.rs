@@ -37,9 +37,7 @@ impl<'a> Repairs<'a> {
         is_sole_writer: bool,
     ) -> Result<(), Fault> {
         let topic = difference.layout.topic.clone();
-        // Flat rows do not say who wrote them, and a topic without our prefix may be shared.
-        let may_be_foreign = !difference.layout.fields.in_envelope
-            && !topic.contains(&comparison.config.topic_prefix);
+        let may_be_foreign = difference.layout.may_have_foreign_keys(comparison.config);
         if difference.row.is_none() && may_be_foreign && !is_sole_writer {
             let objection = "its extra keys may be another connector's, so they are deleted only under --sole-writer";
             self.objections.insert(topic, objection);

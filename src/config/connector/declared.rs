@@ -41,10 +41,20 @@ settings! {
     "Tables" {
         DISCOVERY_INTERVAL = "table.discovery.interval.ms": Integer(1, INT_MAX), Value("5000"),
             "How often to look for new tables";
-        SCHEMA_CHANGES = "schema.change.policy": OneOf(SchemaChangePolicy::SPELLINGS), Value("halt"),
-            "Whether a dropped column, a changed type or a changed key halts, or flows if the registry accepts it";
+        SCHEMA_CHANGES = "schema.change.policy": OneOf(SchemaChangePolicy::SPELLINGS), Value("evolve"),
+            "Whether a dropped column, a changed type or a changed key flows if the registry accepts it, or halts";
+        HALTING_TABLES = "schema.change.halt.list": Patterns, Unset,
+            "Tables at which such a change halts under either policy";
         UNCHANGED_VALUES = "unchanged.toast.handling": OneOf(UnchangedValues::SPELLINGS),
             Value("reread"), "What an update carries for a large value that it left unchanged";
+    }
+    "Healing" {
+        HEALING = "healing.enabled": Boolean, Value("true"),
+            "[Mend topics](healing.md) after changes that the log does not carry; if false, those are drift";
+        SWEEP_INTERVAL = "healing.sweep.interval.ms": Integer(0, i64::MAX), Value("604800000"),
+            "How often each table is compared with its topic without a cause; 0 for never";
+        DROPPED_ROWS = "dropped.rows.delete.list": Patterns, Unset,
+            "Tables whose rows are deleted from the topic when they, or a partition, are dropped";
     }
     "Backfill" {
         SNAPSHOT_MODE = "snapshot.mode": OneOf(SnapshotChoice::SPELLINGS), Value("initial"),

@@ -5,6 +5,7 @@ mod choices;
 mod columns;
 mod control_events;
 pub(super) mod declared;
+mod healing;
 mod oversize;
 mod records;
 mod routing;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub(crate) use {backfill::*, choices::*, columns::*, records::*, routing::*, spill::*, typos::*};
 
 use self::control_events::ControlEventConfig;
+use self::healing::HealingConfig;
 use self::oversize::OversizeConfig;
 use super::ConfigError;
 use super::kafka::{ClientSettings, TopicCreation};
@@ -40,7 +42,7 @@ pub struct ConnectorConfig {
     pub(crate) discovery_interval: Duration,
     pub(crate) backfill: BackfillConfig,
     pub(crate) spill: SpillConfig,
-    pub(crate) schema_changes: SchemaChangePolicy,
+    pub(crate) healing: HealingConfig,
     pub(crate) unchanged_values: UnchangedValues,
     pub(crate) control_events: ControlEventConfig,
     pub(crate) oversize: OversizeConfig,
@@ -94,6 +96,7 @@ impl ConnectorConfig {
     }
 
     fn read(reader: &mut Reader) -> Self {
+        let fingerprint = healing::fingerprint(&reader.entries);
         let name = reader.text(declared::NAME);
         if name.contains(char::is_control) {
             reader.reject(declared::NAME, "must not hold control characters");
@@ -117,7 +120,7 @@ impl ConnectorConfig {
             discovery_interval: Duration::from_millis(reader.integer(declared::DISCOVERY_INTERVAL)),
             spill: SpillConfig::read(reader, backfill.keyless_bytes_max),
             backfill,
-            schema_changes: reader.choice(declared::SCHEMA_CHANGES),
+            healing: HealingConfig::read(reader, &records, fingerprint),
             unchanged_values: reader.choice(declared::UNCHANGED_VALUES),
             oversize: OversizeConfig::read(reader),
             signals: SignalConfig::read(reader),

@@ -22,6 +22,24 @@ impl ConnectorConfig {
         self.destination(table) == Destination::Outbox
     }
 
+    /// Where the table's rows go; if that is not one topic, where they would without transforms.
+    pub(crate) fn topic_of(&self, table: &TableName) -> String {
+        match self.destination(table) {
+            Destination::Topic(topic) => topic,
+            _ => self.table_topic(table),
+        }
+    }
+
+    /// Whether the latest record of each key is all that the table's topic needs to keep. A topic
+    /// that a router names without regard to the table may later be given one that has no key.
+    pub(crate) fn may_compact(&self, table: &TableName) -> bool {
+        let Destination::Topic(topic) = self.destination(table) else { return false };
+        let merges_alike =
+            self.records.transforms.iter().any(|it| matches!(it.action, Action::MergeTables(_)));
+        !self.records.writes_truncates()
+            && (merges_alike || topic == self.table_topic(table) || topic.contains(&table.table))
+    }
+
     /// A pattern that is too costly counts as no match here; encoding halts on it.
     pub(crate) fn destination(&self, table: &TableName) -> Destination {
         let mut topic = self.table_topic(table);

@@ -20,8 +20,10 @@ const LONG_WORD: usize = 8;
 const ENVELOPE: [&str; 8] =
     ["before", "after", "source", "op", "transaction", "ts_ms", "ts_us", "ts_ns"];
 
+#[derive(Clone)]
 pub(crate) struct TypoFinder(Vec<Candidate>);
 
+#[derive(Clone)]
 struct Candidate {
     setting: &'static str,
     pattern: Pattern,

@@ -26,7 +26,7 @@ pub(crate) fn first_state(
         (discovered.name.clone(), progress)
     });
     let (tables, newest_table) = (tables.collect(), discovery.newest_table);
-    let state = State { p0, tables, newest_table, ..State::default() };
+    let state = State { p0, tables, newest_table, has_whole_history: true, ..State::default() };
     let to_read = state.tables.iter().filter(|(_, table)| table.has_work());
     let step = NoticeStep::Started { tables: to_read.map(|(name, _)| name.clone()).collect() };
     let notice = (!state.is_done()).then_some(Notice { reason: Reason::Initial, step });
@@ -51,7 +51,7 @@ impl Backfill {
     }
 
     /// Makes sure that every row of the table is read after this moment.
-    pub(super) fn repair(&mut self, table: &TableName, status_log: &mut StatusLog) {
+    pub fn repair(&mut self, table: &TableName, status_log: &mut StatusLog) {
         let Some(progress) = self.state.tables.get_mut(table) else { return };
         progress.reread.clear();
         self.changed = true;
@@ -62,6 +62,13 @@ impl Backfill {
             }
         }
         self.restart(table);
+    }
+
+    /// Reads the table again if a cancelled backfill left it with writers that nothing waited for.
+    pub fn await_writers_if_owed(&mut self, table: &TableName, status_log: &mut StatusLog) {
+        if self.state.tables.get(table).is_some_and(|it| it.has_unawaited_writers) {
+            self.repair(table, status_log);
+        }
     }
 
     /// Reads the rows that partitions brought with them. Most are new and empty, and cost nothing.
@@ -120,7 +127,11 @@ impl Backfill {
         };
         for table in self.state.tables.keys().filter(is_selected).cloned().collect::<Vec<_>>() {
             self.drop_repairs(&table);
-            while self.job(&table).is_some() {
+            while let Some(job) = self.job(&table) {
+                // Or healing would begin it again.
+                if !job.reason.is_requested() {
+                    status_log.abandon_mark(&table);
+                }
                 self.abort_job(&table, "its backfill was cancelled".to_owned(), status_log);
             }
         }
@@ -165,16 +176,26 @@ impl Backfill {
         cause: String,
         status_log: &mut StatusLog,
     ) {
+        let warning = format!("{cause}, so its topic may lack rows");
+        if self.drop_job(table, cause, status_log).is_some_and(|job| !job.reason.is_requested()) {
+            status_log.drift(table, warning);
+        }
+    }
+
+    pub(super) fn drop_job(
+        &mut self,
+        table: &TableName,
+        cause: String,
+        status_log: &mut StatusLog,
+    ) -> Option<Job> {
         let was_unawaited = self.state.tables.get(table).is_some_and(|it| it.has_unawaited_writers);
-        let Some(job) = self.take_job(table) else { return };
+        let job = self.take_job(table)?;
         if let Some(progress) = self.state.tables.get_mut(table).filter(|_| job.plan.is_none()) {
             progress.has_unawaited_writers =
                 was_unawaited || (job.await_writers && !job.reason.is_requested());
         }
-        if !job.reason.is_requested() {
-            status_log.drift(table, format!("{cause}, so its topic may lack rows"));
-        }
         status_log.notice(&job.reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
+        Some(job)
     }
 
     /// Gives up the job under way, because its filter cannot be used.

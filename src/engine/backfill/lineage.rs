@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::Backfill;
+use super::breaks::{Break, breaks, find};
 use crate::engine::schema::schemas::Schemas;
 use crate::engine::status_log::StatusLog;
 use crate::model::{
-    DiscoveredTable, Discovery, Job, Lineage, Partition, Position, Reason, TableName, TableProgress,
+    Absence, DiscoveredTable, Discovery, Job, Lineage, Partition, Position, Reason, Suspicion,
+    TableName, TableProgress,
 };
 
 impl Backfill {
@@ -19,7 +21,11 @@ impl Backfill {
         let dropped: Vec<_> =
             self.state.tables.keys().filter(|table| !captures(table)).cloned().collect();
         for table in dropped {
-            self.forget(&table, "it is no longer captured", status_log);
+            let cause = "it is no longer captured";
+            if status_log.heals() {
+                status_log.mark(&table, Suspicion::Absent(Absence::Uncaptured), cause);
+            }
+            self.forget(&table, cause, status_log);
         }
     }
 
@@ -47,8 +53,18 @@ impl Backfill {
                 None => drop(self.missing_since.insert(table, discovery.head)),
                 Some(&since) if frontier < since => {}
                 Some(_) => {
-                    status_log
-                        .drift(&table, "it was dropped, renamed or taken out of the publication");
+                    // A source whose tables have no ids lists only those that the user may see.
+                    let id = self
+                        .state
+                        .tables
+                        .get(&table)
+                        .and_then(|it| it.lineage.as_ref())
+                        .map_or(0, |it| it.table);
+                    let is_dropped = id != 0 && !discovery.uncaptured.contains_key(&table);
+                    let absence =
+                        if is_dropped { Absence::Dropped(id) } else { Absence::Uncaptured };
+                    let cause = "it was dropped, renamed or taken out of the publication";
+                    status_log.mark(&table, Suspicion::Absent(absence), cause);
                     self.forget(&table, "it is gone", status_log);
                 }
             }
@@ -64,7 +80,7 @@ impl Backfill {
             }
             if is_new && schemas.knows(&name) {
                 let cause = "it was not captured for a time, so its topic may keep deleted rows";
-                status_log.drift(&name, cause);
+                status_log.mark(&name, Suspicion::Unsure, cause);
             }
             let wants_existing_rows = self.settings.existing_rows && !skips_existing_rows;
             // Ids wrap around, so they decide only what appeared while we were down.
@@ -79,6 +95,11 @@ impl Backfill {
                 };
                 jobs.push((name.clone(), Job::new(reason, None, rows_estimate)));
             }
+            if lineage.has_deferrable_key {
+                self.deferrable.entry(name.clone()).or_default();
+            } else {
+                self.deferrable.remove(&name);
+            }
             let stored = &mut self.state.tables.entry(name.clone()).or_default().lineage;
             let earlier = stored.replace(lineage.clone());
             self.changed |= earlier.as_ref() != Some(&lineage);
@@ -88,10 +109,15 @@ impl Backfill {
             {
                 self.discovered_new(&name, late, (discovery.head, now));
             }
-            for Break { cause, adds_rows } in
+            if earlier.as_ref().is_some_and(|old| old.columns != lineage.columns)
+                && status_log.heals()
+            {
+                status_log.mark(&name, Suspicion::Altered, "its columns were altered");
+            }
+            for Break { cause, suspicion, adds_rows } in
                 earlier.iter().flat_map(|old| breaks(old, &lineage, was_missing))
             {
-                status_log.drift(&name, cause);
+                status_log.mark(&name, suspicion, cause);
                 if adds_rows {
                     self.repair(&name, status_log);
                 }
@@ -110,6 +136,16 @@ impl Backfill {
         self.changed |= self.state.newest_table < discovery.newest_table;
         self.state.newest_table = self.state.newest_table.max(discovery.newest_table);
         self.has_discovered = true;
+    }
+
+    /// The table's lineage, if the last discovery found the table.
+    pub fn found_lineage(&self, table: &TableName) -> Option<&Lineage> {
+        self.state
+            .tables
+            .get(table)?
+            .lineage
+            .as_ref()
+            .filter(|_| !self.missing_since.contains_key(table))
     }
 
     /// Another name under which the rows of the table with this id have been captured.
@@ -137,7 +173,11 @@ impl Backfill {
         }
         let known = self.state.tables.iter().find(|(_, table)| has_id(table));
         if let Some(known) = known.map(|(name, _)| name.clone()) {
-            status_log.drift(&known, format!("it was written to under the name {name}"));
+            status_log.mark(
+                &known,
+                Suspicion::Anything,
+                &format!("it was written to under the name {name}"),
+            );
             self.hold_back();
             self.repair(&known, status_log);
         }
@@ -165,7 +205,11 @@ impl Backfill {
 
     fn forget(&mut self, table: &TableName, cause: &str, status_log: &mut StatusLog) {
         while self.job(table).is_some() {
-            self.abort_job(table, cause.to_owned(), status_log);
+            match status_log.heals() {
+                // Nobody could bring its rows back, and if it returns it is read again.
+                true => _ = self.drop_job(table, cause.to_owned(), status_log),
+                false => self.abort_job(table, cause.to_owned(), status_log),
+            }
         }
         self.state.tables.remove(table);
         self.missing_since.remove(table);
@@ -173,79 +217,4 @@ impl Backfill {
         self.changed = true;
         self.restart(table);
     }
-}
-
-/// A way in which a table's rows changed without being logged.
-struct Break {
-    cause: &'static str,
-    /// Whether the table may now have rows that its topic lacks.
-    adds_rows: bool,
-}
-
-fn breaks(old: &Lineage, new: &Lineage, was_missing: bool) -> Vec<Break> {
-    if old.table != new.table {
-        return vec![Break { cause: "another table took its name", adds_rows: true }];
-    }
-    let mut partitions = old.partitions.iter().map(|then| (then, find(new, then)));
-    let detached = partitions
-        .clone()
-        .any(|(then, now)| now.is_none_or(|now| now.attachment != then.attachment));
-    let refiled = partitions.any(|(then, now)| now.is_some_and(|now| now.file != then.file));
-    // A column that is given another enum has other labels too, but is rewritten for it.
-    let is_retyped = old.columns != new.columns && (refiled || old.file != new.file);
-    let relabelled = !is_retyped
-        && old.labels.zip(new.labels).is_some_and(|(old, new)| old.0 == new.0 && old.1 != new.1);
-    // The counters start again from zero when the server's statistics are reset.
-    let written =
-        new.unpublished_writes.is_some_and(|now| now > 0 && Some(now) != old.unpublished_writes);
-    [
-        (
-            was_missing || old.membership != new.membership,
-            "its place in the publication changed",
-            true,
-        ),
-        (detached, "a partition was detached or dropped, and the topic keeps its rows", false),
-        (refiled, "a partition was truncated or rewritten", false),
-        (
-            old.file != new.file && old.columns != new.columns,
-            "an ALTER TABLE rewrote its rows",
-            false,
-        ),
-        (
-            old.file != new.file && old.columns == new.columns && !new.is_listed,
-            "it was rewritten, as it is when it is unlogged for a time",
-            false,
-        ),
-        (
-            old.file != new.file && (old.hides_truncates || new.hides_truncates),
-            "it was truncated or rewritten, and its publication leaves out truncates",
-            false,
-        ),
-        (
-            old.filled_columns < new.filled_columns,
-            "existing rows gained a value for a new column",
-            false,
-        ),
-        (
-            old.publication_options != new.publication_options && old.membership == new.membership,
-            "the options of its publication were changed",
-            false,
-        ),
-        (relabelled, "a label of one of its enum types was renamed", false),
-        (old.dropped_columns < new.dropped_columns, "a column was dropped", false),
-        (
-            written,
-            "rows were updated or deleted, but with no replica identity only inserts are published",
-            false,
-        ),
-    ]
-    .into_iter()
-    .filter_map(|(happened, cause, adds_rows)| happened.then_some(Break { cause, adds_rows }))
-    .collect()
-}
-
-/// Partitions are in the order of their ids.
-fn find<'a>(lineage: &'a Lineage, partition: &Partition) -> Option<&'a Partition> {
-    let index = lineage.partitions.binary_search_by_key(&partition.id, |other| other.id);
-    lineage.partitions.get(index.ok()?)
 }

@@ -7,6 +7,7 @@
 //!
 //! [`State`] is the only truth. A window is derived from it, and can be thrown away at any time.
 
+mod breaks;
 mod drop_set;
 mod jobs;
 mod keyless;
@@ -78,6 +79,8 @@ pub(super) struct Backfill {
     /// The tables whose rows are events.
     event_tables: BTreeSet<TableName>,
     holds_events: TableTest,
+    /// The tables with a deferrable key, each with the last commit in which a row took a key.
+    deferrable: BTreeMap<TableName, Option<Position>>,
     delivered: Delivered,
     /// Whether the stream has the inserts of tables that are not yet published by name.
     has_new_inserts: bool,
@@ -109,6 +112,7 @@ impl Backfill {
             throttle: Throttle::new(settings.rows_per_second_max),
             event_tables: state.tables.keys().filter(|name| holds_events(name)).cloned().collect(),
             holds_events,
+            deferrable: BTreeMap::new(),
             delivered,
             has_new_inserts: coverage.has_inserts,
             write_counts: BTreeMap::new(),
@@ -162,6 +166,29 @@ impl Backfill {
 
     pub fn is_idle(&self) -> bool {
         self.windows.is_empty() && self.queue.is_empty()
+    }
+
+    /// Whether the table can be compared with its topic: it has no rows still to come, and no
+    /// discovery has missed it.
+    pub fn is_settled(&self, table: &TableName) -> bool {
+        !self.state.paused
+            && self.state.tables.get(table).is_none_or(|progress| {
+                let is_loading = |job: &Job| !job.reason.is_requested() || job.plan.is_none();
+                !progress.jobs.iter().any(is_loading)
+                    && !progress.has_unawaited_writers
+                    && self.found_lineage(table).is_some()
+            })
+    }
+
+    /// Whether every row of the table is still to be sent.
+    pub fn will_send_all(&self, table: &TableName) -> bool {
+        self.job(table).is_some_and(|job| {
+            job.rows_sent == 0 && job.filter.is_none() && job.partition.is_none()
+        })
+    }
+
+    pub fn holds_events(&self, table: &TableName) -> bool {
+        self.event_tables.contains(table)
     }
 
     #[cfg(test)]
@@ -237,6 +264,13 @@ impl Backfill {
             let mut ready = Ready::new(chunk, work, window, progress);
             self.delivered.of(name).into_iter().for_each(|keys| ready.leave_out(keys));
             ready.marks = self.marks(&ready);
+            ready.is_healing = match self.job(&ready.table.name).map(|job| &job.reason) {
+                Some(Reason::Repair) => true,
+                reason => {
+                    matches!(ready.work, Work::Reread(_))
+                        && !reason.is_some_and(Reason::is_first_load)
+                }
+            };
             return Some(ready);
         }
     }

@@ -10,7 +10,7 @@ use super::Backfill;
 use crate::engine::schema::schemas::Schemas;
 use crate::engine::status_log::StatusLog;
 use crate::model::{
-    Change, ChangedRows, Discovery, Job, Position, PublishedLate, Reason, TableName,
+    Change, ChangedRows, Discovery, Job, Position, PublishedLate, Reason, Suspicion, TableName,
 };
 
 /// The longest that the server's counts are behind.
@@ -134,7 +134,7 @@ impl Backfill {
     ) {
         for (name, _) in self.state.tables.iter().filter(|it| it.1.may_have_missed) {
             if !self.write_counts.contains_key(name) {
-                status_log.drift(name, UNKNOWN);
+                status_log.mark(name, Suspicion::Anything, UNKNOWN);
             }
         }
         self.write_counts.retain(|name, counts| {
@@ -149,13 +149,13 @@ impl Backfill {
             if !self.has_new_inserts
                 && late.is_some_and(|it| it.is_truncated && it.files == counts.files)
             {
-                status_log.drift(name, MISSED);
+                status_log.mark(name, Suspicion::Anything, MISSED);
                 return false;
             }
             match counts.counted {
                 Some((_, head)) if frontier < head => return true,
                 Some((writes, _)) if writes > counts.streamed && !loses_nothing => {
-                    status_log.drift(name, MISSED);
+                    status_log.mark(name, Suspicion::Anything, MISSED);
                     return false;
                 }
                 _ => {}

@@ -24,6 +24,8 @@ pub(in crate::engine) struct Ready {
     pub later_changes: Vec<(Transaction, Change)>,
     /// Keys to delete, ahead of the rows.
     pub gone: Vec<Key>,
+    /// Whether its rows mend a topic that has been loaded before.
+    pub is_healing: bool,
     rows: Rows,
     spill: Option<Spill>,
     pub(super) marks: Marks,
@@ -100,6 +102,7 @@ impl Ready {
             read_at_micros,
             later_changes,
             gone,
+            is_healing: false,
             rows: rows.peekable(),
             spill,
             marks: Marks::INCREMENTAL,

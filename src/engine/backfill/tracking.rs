@@ -6,7 +6,7 @@ use super::Backfill;
 use super::visibility::Visibility;
 use crate::engine::guard::Guard;
 use crate::engine::status_log::StatusLog;
-use crate::model::{Change, ChangedRows, Key, Row, Table, TableName, Transaction};
+use crate::model::{Change, ChangedRows, Key, Row, Suspicion, Table, TableName, Transaction};
 
 /// The drop cap is this many chunks' worth of keys, and doubles with each discard in a row.
 const DROP_CAP_CHUNKS: usize = 10;
@@ -56,6 +56,13 @@ impl Backfill {
             self.delivered.add(name, &new.key(key));
         }
         self.track_new_table(change, emitted);
+        if self.may_have_shared_key(transaction, change) {
+            let cause = "two of its rows may have shared a deferrable key for a moment";
+            status_log.mark(name, Suspicion::Deletes, cause);
+            if status_log.heals() {
+                status_log.mark(name, Suspicion::Anything, cause);
+            }
+        }
         let is_incomplete = |new: &&Row| !key.is_empty() && (!emitted || new.is_partial());
         let Some(new) = change.rows.new_row().filter(is_incomplete) else {
             return;
@@ -63,9 +70,27 @@ impl Backfill {
         // A row can move to a key that the cursor has passed, or will never reach.
         let escapes =
             || change.rows.changes_key(key) && self.may_be_unread(name, key, &change.rows);
-        if ((self.settings.whole_rows && emitted) || escapes()) && Guard::Reread.holds() {
+        // The value that a consumer carries over may be stale, and a pass judges no key that has just changed.
+        let is_doubted =
+            || status_log.status().marks.contains_key(name) && Guard::DoubtedValue.holds();
+        if ((emitted && (self.settings.whole_rows || is_doubted())) || escapes())
+            && Guard::Reread.holds()
+        {
             self.reread(name, [new.key(key)], status_log);
         }
+    }
+
+    /// Whether a row leaves a deferrable key in a transaction in which another has taken one. If
+    /// that is the same key, this change's delete removes the other row from the topic.
+    #[inline]
+    fn may_have_shared_key(&mut self, transaction: &Transaction, change: &Change) -> bool {
+        let Some(taken_in) = self.deferrable.get_mut(&change.table.name) else { return false };
+        let (rows, earlier) = (&change.rows, *taken_in);
+        let moves = rows.changes_key(&change.table.key);
+        if moves || matches!(rows, ChangedRows::Insert { .. }) {
+            *taken_in = Some(transaction.commit);
+        }
+        (moves || rows.new_row().is_none()) && earlier == Some(transaction.commit)
     }
 
     /// Whether the row that a change replaced may still have been waiting to be read.
@@ -77,7 +102,16 @@ impl Backfill {
         !progress.jobs.is_empty() || is_in(&progress.reread) || is_in(&progress.repairs)
     }
 
-    pub(super) fn reread(
+    pub fn has_room_to_reread(&self, table: &TableName, keys: usize) -> bool {
+        let waiting = self.state.tables.get(table).map_or(0, |it| it.reread.len());
+        waiting == 0 || waiting + keys <= self.settings.reread_keys_max / 4 * 3
+    }
+
+    pub fn is_rereading(&self, table: &TableName, key: &Key) -> bool {
+        self.state.tables.get(table).is_some_and(|it| it.reread.contains(key))
+    }
+
+    pub fn reread(
         &mut self,
         table: &TableName,
         keys: impl IntoIterator<Item = Key>,

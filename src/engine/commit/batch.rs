@@ -19,7 +19,8 @@ pub(crate) struct Batch {
     sealed_bytes: usize,
     /// Part of the open transaction is in Kafka already, so nothing may commit until it is whole.
     released: bool,
-    commits_in_flight: usize,
+    commits_in_flight: u64,
+    commits: u64,
     last_commit_at: Duration,
     last_records_at: Duration,
     linger: Duration,
@@ -33,6 +34,7 @@ impl Batch {
             sealed_bytes: 0,
             released: false,
             commits_in_flight: 0,
+            commits: 0,
             last_commit_at: Duration::ZERO,
             last_records_at: Duration::ZERO,
             linger: Duration::ZERO,
@@ -117,6 +119,16 @@ impl Batch {
         }
         self.sealed_bytes = 0;
         self.commits_in_flight += 1;
+        self.commits += 1;
+    }
+
+    /// How many commits must be durable for Kafka to have every sealed record.
+    pub fn commits_with_sealed(&self) -> u64 {
+        self.commits + u64::from(self.has_records())
+    }
+
+    pub fn durable_commits(&self) -> u64 {
+        self.commits - self.commits_in_flight
     }
 
     pub fn committed(&mut self) {

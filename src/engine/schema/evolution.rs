@@ -1,6 +1,6 @@
 //! Tells a schema change that consumers can follow from one that would break them.
 
-use crate::model::{Column, Table, TypeRules, Widening};
+use crate::model::{Column, Suspicion, Table, TypeRules, Widening};
 
 /// How a table's present schema differs from its accepted one.
 pub(crate) struct Evolution {
@@ -10,6 +10,12 @@ pub(crate) struct Evolution {
     pub destructive: Vec<String>,
     /// Added columns that gave existing rows a value, which the log does not carry.
     pub filled: Vec<String>,
+    /// What the change may have done to the rows that were there.
+    pub suspicion: Suspicion,
+    /// The columns that have a wider type, and with it another schema.
+    pub widened: Vec<String>,
+    /// The new columns that records show.
+    pub added: Vec<String>,
 }
 
 /// `is_shown` says whether records have the column of that name.
@@ -19,18 +25,32 @@ pub(crate) fn evolve(
     rules: &dyn TypeRules,
     is_shown: impl Fn(&str) -> bool,
 ) -> Evolution {
-    let (harmless, destructive, filled) = Default::default();
-    let mut evolution = Evolution { table: observed.clone(), harmless, destructive, filled };
+    let ((harmless, destructive, filled, widened, added), suspicion) =
+        (Default::default(), Suspicion::Altered);
+    let mut evolution = Evolution {
+        table: observed.clone(),
+        harmless,
+        destructive,
+        filled,
+        suspicion,
+        widened,
+        added,
+    };
+    let mut suspect = |suspicion| evolution.suspicion = evolution.suspicion.max(suspicion);
     let (old_key, new_key) = (accepted.key_names(), observed.key_names());
     if old_key != new_key {
         let (old_key, new_key) = (old_key.join(", "), new_key.join(", "));
         evolution.destructive.push(format!("its key changed from ({old_key}) to ({new_key})"));
+        suspect(Suspicion::Keys);
     }
     // The log tells no rename from a drop and an addition, and a new name could show a hidden column.
     let is_new = |column: &&Column| accepted.column(&column.name).is_none();
     let shows_more = observed.columns.iter().filter(is_new).any(|new| is_shown(&new.name));
     for dropped in accepted.columns.iter().filter(|old| observed.column(&old.name).is_none()) {
         let change = format!("column {} was dropped or renamed", dropped.name);
+        if shows_more {
+            suspect(Suspicion::Values);
+        }
         match shows_more || is_shown(&dropped.name) {
             true => evolution.destructive.push(change),
             false => evolution.harmless.push(change),
@@ -41,12 +61,15 @@ pub(crate) fn evolve(
         let Some(old) = accepted.column(&column.name) else {
             if (!column.nullable || column.is_filled) && is_shown(&column.name) {
                 evolution.filled.push(column.name.clone());
+                suspect(Suspicion::Values);
             }
+            evolution.added.extend(is_shown(&column.name).then(|| column.name.clone()));
             // Earlier records lack the column. A default would do until the day it is dropped.
             column.nullable = !in_key;
             evolution.harmless.push(format!("column {} was added", column.name));
             continue;
         };
+        column.former_kinds.clone_from(&old.former_kinds);
         // Earlier records may hold nulls, so a column never becomes required again.
         if old.nullable && !column.nullable && !in_key {
             column.nullable = true;
@@ -59,13 +82,20 @@ pub(crate) fn evolve(
             let (name, from, to) =
                 (&column.name, rules.describe(&old.kind), rules.describe(&column.kind));
             let change = format!("column {name} changed type from {from} to {to}");
-            match (rules.widening(&old.kind, &column.kind), in_key) {
+            let widening = rules.widening(&old.kind, &column.kind);
+            evolution
+                .widened
+                .extend(matches!(widening, Some(Widening::NewSchema)).then(|| name.clone()));
+            match (widening, in_key) {
                 (Some(Widening::SameSchema), _) | (Some(Widening::NewSchema), false) => {
                     evolution.harmless.push(change);
                 }
                 (None, false) if !is_shown(name) => evolution.harmless.push(change),
-                // A key with a new schema has new bytes, and so a new partition.
-                _ => evolution.destructive.push(change),
+                // A key with a new schema has new bytes.
+                _ => {
+                    evolution.destructive.push(change);
+                    suspect(if in_key { Suspicion::Keys } else { Suspicion::Values });
+                }
             }
         }
     }
@@ -93,6 +123,7 @@ mod tests {
             nullable,
             default: None,
             is_filled: false,
+            former_kinds: Vec::new(),
             inherited: None,
         };
         let columns = columns.iter().map(column).collect();

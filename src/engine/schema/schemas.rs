@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use super::evolution::{evolve, is_same_layout};
+use super::evolution::{Evolution, evolve, is_same_layout};
 use crate::engine::output::Report;
 use crate::engine::status_log::StatusLog;
-use crate::engine::{Protection, Settings};
+use crate::engine::{Protection, Settings, TableTest};
 use crate::model::{
-    AcceptedTable, Blocker, ColumnHistory, Halt, HaltCode, Position, Row, Table, TableName,
-    TypeRules,
+    AcceptedTable, Blocker, CHANGES_JOINER, ColumnHistory, Halt, HaltCode, Position, Row,
+    Suspicion, Table, TableName, TypeRules,
 };
 
 pub(crate) struct Schemas {
     protection: Protection,
     nulls_zero_dates: bool,
-    /// Whether a destructive change flows, leaving the registry to judge it.
-    evolve: bool,
+    /// Whether a table's destructive changes flow, leaving the registry to judge them.
+    evolves: TableTest,
     type_rules: &'static dyn TypeRules,
     tables: BTreeMap<TableName, TableSchema>,
     /// Changed by the open transaction. Stored ahead of it, such a schema would make the
@@ -37,6 +37,9 @@ pub(crate) struct Resolved {
     pub table: Arc<Table>,
     /// Whether this is the first time that the table has this layout.
     pub is_new: bool,
+    /// Whether the records' keys have just been given a wider type.
+    pub has_wider_key: bool,
+    pub new_columns: Vec<String>,
 }
 
 impl Schemas {
@@ -44,6 +47,7 @@ impl Schemas {
         stored: Vec<AcceptedTable>,
         frontier: Position,
         settings: &Settings,
+        evolves: TableTest,
         protection: Protection,
     ) -> Self {
         // A checkpoint that is kept outside Kafka can be behind the schemas.
@@ -54,7 +58,7 @@ impl Schemas {
         Self {
             protection,
             nulls_zero_dates: settings.nulls_zero_dates,
-            evolve: settings.evolve_schemas,
+            evolves,
             type_rules: settings.type_rules,
             tables: tables.collect(),
             open: BTreeSet::new(),
@@ -69,6 +73,10 @@ impl Schemas {
             self.tables.values_mut().for_each(|schema| schema.observed = None);
         }
         &mut self.protection
+    }
+
+    pub fn protection_now(&self) -> Protection {
+        self.protection.clone()
     }
 
     pub fn protects_any(&self) -> bool {
@@ -94,8 +102,8 @@ impl Schemas {
         self.protection.excluded_name(id, name)
     }
 
-    pub fn evolves(&self) -> bool {
-        self.evolve
+    pub fn evolves(&self, table: &TableName) -> bool {
+        (self.evolves)(table)
     }
 
     /// Whether the table's topic has been given records.
@@ -124,7 +132,12 @@ impl Schemas {
         if let Some(TableSchema { accepted, observed: Some(last) }) = &schema
             && Arc::ptr_eq(last, observed)
         {
-            return Ok(Resolved { table: accepted.clone(), is_new: false });
+            return Ok(Resolved {
+                table: accepted.clone(),
+                is_new: false,
+                has_wider_key: false,
+                new_columns: Vec::new(),
+            });
         }
         let protected = self.protection.apply(observed)?;
         report_inherited(schema.as_ref().map(|schema| &*schema.accepted), &protected, status_log);
@@ -134,23 +147,33 @@ impl Schemas {
             self.tables.insert(name.clone(), schema);
             self.open.insert(name.clone());
             self.protection.note_sent(name);
-            return Ok(Resolved { table: protected, is_new: true });
+            return Ok(Resolved {
+                table: protected,
+                is_new: true,
+                has_wider_key: false,
+                new_columns: Vec::new(),
+            });
         };
         let rules = self.protection.rules();
-        let evolution = evolve(&schema.accepted, &protected, self.type_rules, |it| {
+        let mut evolution = evolve(&schema.accepted, &protected, self.type_rules, |it| {
             rules.includes_name(name, it)
         });
+        let keys = [&*schema.accepted, &evolution.table].map(|table| rules.key(table));
+        let has_wider_key = note_former_key(&schema.accepted, &mut evolution, keys);
         if !evolution.destructive.is_empty() {
-            let description = evolution.destructive.join(", and ");
-            if !self.evolve && !status_log.pass_or_block(name, &description) {
+            let description = evolution.destructive.join(CHANGES_JOINER);
+            if !(self.evolves)(name) && !status_log.pass_or_block(name, &description) {
                 return Err(refusal(name, &description, status_log.position));
             }
-            status_log.drift(name, format!("{description}, and earlier records are as they were"));
+            status_log.mark(name, evolution.suspicion, &description);
+            evolution.harmless.push(description);
+        } else if has_wider_key {
+            status_log.mark(name, Suspicion::Keys, "a column of its records' key was widened");
         }
         if !evolution.filled.is_empty() {
             let columns = evolution.filled.join(", ");
-            status_log
-                .drift(name, format!("existing rows gained a value for the new column {columns}"));
+            let cause = format!("existing rows gained a value for the new column {columns}");
+            status_log.mark(name, Suspicion::Values, &cause);
         }
         for description in evolution.harmless {
             status_log.report(Report::SchemaChanged { table: name.clone(), description });
@@ -161,7 +184,12 @@ impl Schemas {
             self.open.insert(name.clone());
         }
         schema.observed = Some(observed.clone());
-        Ok(Resolved { table: schema.accepted.clone(), is_new })
+        Ok(Resolved {
+            table: schema.accepted.clone(),
+            is_new,
+            has_wider_key,
+            new_columns: evolution.added,
+        })
     }
 
     /// Makes optional each column that `row` has a null in. The catalog says what is required
@@ -200,6 +228,26 @@ impl Schemas {
     }
 }
 
+/// Keeps the types that the records' key had before it was widened, and says whether it just was.
+fn note_former_key(
+    accepted: &Table,
+    evolution: &mut Evolution,
+    [old_key, new_key]: [Vec<usize>; 2],
+) -> bool {
+    let old = Vec::from_iter(old_key.iter().filter_map(|&index| accepted.columns.get(index)));
+    let columns = &mut evolution.table.columns;
+    let names = new_key.iter().filter_map(|&index| Some(&columns.get(index)?.name));
+    if !names.eq(old.iter().map(|column| &column.name)) {
+        columns.iter_mut().for_each(|column| column.former_kinds.clear());
+        return false;
+    }
+    let is_wider = old.iter().any(|column| evolution.widened.contains(&column.name));
+    for (index, old) in new_key.into_iter().zip(old).filter(|_| is_wider) {
+        columns[index].former_kinds.push(old.kind.clone());
+    }
+    is_wider
+}
+
 fn report_inherited(earlier: Option<&Table>, table: &Table, status_log: &mut StatusLog) {
     for column in &table.columns {
         let known = earlier.and_then(|table| table.column(&column.name)?.inherited.as_ref());
@@ -216,7 +264,7 @@ pub(crate) fn refusal(table: &TableName, description: &str, position: Position) 
         format!("table {table} changed by position {position}: {description}"),
         format!(
             "once its consumers are ready, run `rowferry accept FILE --table {table}` and start \
-             again; schema.change.policy=evolve lets all such changes through"
+             again; under schema.change.policy=evolve, only tables in schema.change.halt.list halt"
         ),
     )
 }

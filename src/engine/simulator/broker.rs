@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use super::coverage::Coverage;
 use super::database::Tuple;
+use super::healers::Healers;
 use super::readers::Readers;
 use super::setup::{Operation, Setup, TIMEOUT, TableSetup};
 use super::wire;
+use crate::engine::healing::{Answer, Healer};
 use crate::engine::stream::boundary::NO_TRANSACTION;
 use crate::engine::{BatchKind, Commit, Emitted, Output, Report, Request};
 use crate::model::{
-    ChangedRows, ControlEvent, Event, EventKind, Fault, Halt, Notice, Opaque, Position,
+    ChangedRows, ControlEvent, Event, EventKind, Fault, Ghost, Halt, Notice, Opaque, Position,
 };
 use crate::source::gtid::{BinlogPosition, GtidTrail};
 
@@ -32,6 +34,11 @@ pub(super) enum Record {
     },
     /// A repair's delete.
     Gone {
+        table: usize,
+        key: u64,
+    },
+    /// A healer's.
+    Ghost {
         table: usize,
         key: u64,
     },
@@ -75,6 +82,10 @@ pub(super) struct Broker {
     pub in_flight: VecDeque<Batch>,
     pub trail: Option<Rc<RefCell<GtidTrail>>>,
     pub readers: Readers,
+    pub healers: Healers,
+    pub wall_millis: i64,
+    /// The table and the keys of the last record.
+    last_keys: (usize, Vec<u64>),
     pub coverage: Coverage,
 }
 
@@ -93,6 +104,7 @@ impl Broker {
 impl Output for Broker {
     fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
         let table = wire::index(&event.table.name);
+        self.last_keys = (table, Vec::new());
         let (record, row) = match event.kind {
             EventKind::Read { row, .. } => {
                 (Record::Read { table, tuple: wire::tuple(row) }, Some(row))
@@ -121,8 +133,29 @@ impl Output for Broker {
         if row.is_some_and(|row| row.values().count() != event.table.columns.len()) {
             return Err(Halt::internal("a row does not have its table's shape").into());
         }
+        self.last_keys.1 = match record {
+            Record::Change { old, new, .. } => old.iter().chain(&new).map(|it| it.key).collect(),
+            Record::Read { tuple, .. } => vec![tuple.key],
+            Record::Gone { key, .. } => vec![key],
+            Record::Ghost { .. } | Record::Notice(_) => Vec::new(),
+        };
         self.open.push((self.stream_sent, record));
         self.attempt().map(|()| Emitted::Records)
+    }
+
+    fn delete_ghost(&mut self, event: &Event<'_>, ghost: &Ghost) -> Result<(), Fault> {
+        let record = Record::Ghost { table: wire::index(&event.table.name), key: ghost.digest };
+        self.open.push((self.stream_sent, record));
+        self.attempt()
+    }
+
+    fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64)) {
+        let (table, keys) = &self.last_keys;
+        keys.iter().filter(|_| wire::name(*table).to_string() == topic).copied().for_each(visit);
+    }
+
+    fn answer(&mut self, healer: Healer, answer: Answer) {
+        self.healers.answer(healer, answer);
     }
 
     fn emit_control(&mut self, _: ControlEvent<'_>) -> Result<bool, Fault> {
@@ -151,7 +184,7 @@ impl Output for Broker {
     }
 
     fn wall_millis(&self) -> i64 {
-        self.now.as_millis() as i64
+        self.wall_millis
     }
 
     fn release(&mut self) -> Result<Duration, Fault> {
@@ -191,7 +224,10 @@ impl Output for Broker {
     }
 
     fn request(&mut self, request: Request) {
-        self.readers.ask(request);
+        match request {
+            Request::Heal(healer, _) => self.healers.start(healer),
+            other => self.readers.ask(other),
+        }
     }
 
     fn report(&mut self, report: Report) {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::broker::{Entry, Record};
 use super::coverage::Coverage;
-use super::database::{Database, Logged, Step, Write};
+use super::database::{Database, Logged, PARTITIONS, Step, Write};
 use super::setup::Setup;
 use super::signals::{Ask, Signals, keys_in, next_offset};
 use super::topic::Topic;
@@ -18,7 +18,7 @@ use crate::engine::Recovered;
 use crate::model::{Notice, NoticeStep, Reason, SplitTransaction};
 
 pub(super) struct Checker {
-    topics: Vec<Topic>,
+    pub topics: Vec<Topic>,
     transaction: usize,
     step: usize,
     /// The next step of each split transaction, by its name, as a failover can move it in the log.
@@ -42,7 +42,13 @@ impl Checker {
         let backfill = &setup.settings.backfill;
         let topics = database.tables.iter().map(|table| {
             let loading = backfill.existing_rows || table.setup.late;
-            Topic::new(table.setup, &table.visible, loading, backfill.whole_rows)
+            Topic::new(
+                table.setup,
+                &table.visible,
+                loading,
+                backfill.whole_rows,
+                setup.settings.healing.is_some(),
+            )
         });
         Self {
             topics: topics.collect(),
@@ -100,6 +106,11 @@ impl Checker {
                     self.coverage.count("deleted by a repair");
                     self.topics[table].gone(key)?;
                 }
+                Record::Ghost { table, key } => {
+                    self.stand_at(*stream_sent, log)?;
+                    self.coverage.count("ghost deleted");
+                    self.topics[table].delete_ghost(key)?;
+                }
                 Record::Notice(ref notice) => {
                     match stored.checkpoint.split.is_empty() {
                         true => self.stand_at(*stream_sent, log)?,
@@ -121,18 +132,31 @@ impl Checker {
                 progress.jobs.iter().map(|job| &job.reason).eq(announced),
                 "the backfills of {name} are not the announced ones, {announced:?}"
             );
-            let drifted = stored.status.drift.contains_key(name);
+            let (drift, is_marked) =
+                (stored.status.drift.get(name), stored.status.marks.contains_key(name));
+            let drifted = drift.is_some();
+            ensure!(
+                drift.is_none_or(|it| !it.cause.contains("still differ")),
+                "healing gave {name} up"
+            );
             let topic = &mut self.topics[table];
             if signals.asked.contains(&Ask::Cancel { table }) {
                 topic.forget_ghosts();
             }
             self.coverage.count_if(topic.check_repairs(&progress.repairs)?, "repair settled");
             ensure!(
-                drifted || !(topic.lacking || self.truncated.contains(&table)),
+                drifted || !(topic.lacking || (self.truncated.contains(&table) && !is_marked)),
                 "{name} has drifted, and the status does not say so"
             );
-            if !progress.has_work() && position >= self.found_empty_at[table] {
+            let is_discovered = progress.lineage.as_ref().is_some_and(|it| {
+                it.filled_columns >= topic.catalog.filled_columns
+                    && it.partitions.len() as u32 <= PARTITIONS - topic.catalog.dropped_partitions
+            });
+            let may_differ = topic.is_dirty
+                && (is_marked || drifted || !is_discovered || topic.has_silent_changes);
+            if !progress.has_work() && position >= self.found_empty_at[table] && !may_differ {
                 ensure!(!topic.loading, "{name} is done without a first load");
+                self.coverage.count_if(topic.is_dirty, "healed");
                 topic.check_equal()?;
             }
         }
@@ -262,8 +286,9 @@ impl Checker {
             Step::Signal(_) => {}
             Step::Truncate(table) => {
                 self.topics[table].truncated();
-                self.truncated.insert(table);
+                self.truncated.extend((!self.topics[table].is_dirty).then_some(table));
             }
+            Step::Unlogged(table, sign) => self.topics[table].unlogged(sign),
             Step::Write(write) => {
                 let topic = &mut self.topics[write.table];
                 topic.written(&write);

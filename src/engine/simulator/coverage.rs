@@ -43,6 +43,11 @@ const PATHS: &[&str] = &[
     "split again",
     "restart inside a split",
     "delivered change left out",
+    "ghost deleted",
+    "healed",
+    "dropped rows kept",
+    "mended by a sweep",
+    "a comparison",
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]

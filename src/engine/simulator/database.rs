@@ -8,10 +8,11 @@ use fastrand::Rng;
 use super::binlog::Numbering;
 use super::coverage::Coverage;
 use super::setup::{Identity, Setup, TableSetup, chance, pick};
-use crate::model::Snapshot;
+use crate::model::{Snapshot, Suspicion};
 use crate::source::gtid::{Gtid, XaStep};
 
 const WRITERS_MAX: usize = 4;
+pub(super) const PARTITIONS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tuple {
@@ -45,7 +46,33 @@ pub(super) struct Write {
 pub(super) enum Step {
     Write(Write),
     Truncate(usize),
+    /// It comes before its writes, which are not published.
+    Unlogged(usize, Sign),
     Signal(usize),
+}
+
+/// How a statement shows whose rows the log does not carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sign {
+    InLog(Suspicion),
+    /// These two show in the catalog.
+    FilledColumn,
+    DroppedPartition,
+    None,
+}
+
+/// The parts of a table's lineage that statements change.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Versions {
+    pub filled_columns: u64,
+    pub dropped_partitions: u32,
+}
+
+impl Versions {
+    pub fn count(&mut self, sign: Sign) {
+        self.filled_columns += u64::from(sign == Sign::FilledColumn);
+        self.dropped_partitions += u32::from(sign == Sign::DroppedPartition);
+    }
 }
 
 #[derive(Debug)]
@@ -62,7 +89,9 @@ impl Logged {
     /// Whether a replica may apply the two in either order.
     fn commutes_with(&self, other: &Self) -> bool {
         let table = |step: &Step| match *step {
-            Step::Write(Write { table, .. }) | Step::Truncate(table) => Some(table),
+            Step::Write(Write { table, .. }) | Step::Truncate(table) | Step::Unlogged(table, _) => {
+                Some(table)
+            }
             Step::Signal(_) => None,
         };
         let collides = |own| other.steps.iter().any(|step| table(step) == table(own));
@@ -80,6 +109,8 @@ pub(super) struct Relation {
     pub locked_by: Option<u64>,
     pub wide: bool,
     pub published: bool,
+    pub versions: Versions,
+    partitions_left: u32,
 }
 
 /// A transaction that has written and not ended.
@@ -104,7 +135,7 @@ pub(super) struct Database {
     ended_upper: u64,
     replayed: u64,
     versions: u64,
-    keys: u64,
+    pub keys: u64,
     standby: bool,
     partial_percent: u8,
     slow_percent: u8,
@@ -144,6 +175,8 @@ impl Database {
                 locked_by: None,
                 wide: false,
                 published: !setup.late,
+                versions: Versions::default(),
+                partitions_left: PARTITIONS,
             });
         }
         database
@@ -186,6 +219,50 @@ impl Database {
             table.locked_by = Some(id);
             table.written.clear();
             self.running[writer].steps.push(Step::Truncate(index));
+        }
+    }
+
+    /// Changes some rows of a table under its lock, and logs none of them.
+    pub fn write_unlogged(&mut self, sign: Sign, random: &mut Rng) {
+        let index = random.usize(..self.tables.len());
+        let Relation { setup, wide, partitions_left, .. } = self.tables[index];
+        let is_in_catalog = matches!(sign, Sign::FilledColumn | Sign::DroppedPartition);
+        if !setup.is_healable()
+            || setup.late
+            || (is_in_catalog && self.gtids.is_some())
+            || (sign == Sign::DroppedPartition && partitions_left == 0)
+        {
+            return;
+        }
+        let Some(writer) = self.writer(random) else { return };
+        let (id, table) = (self.running[writer].id, &mut self.tables[index]);
+        if !table.row_locks.values().chain(&table.locked_by).all(|&by| by == id) {
+            return;
+        }
+        table.locked_by = Some(id);
+        table.partitions_left -= u32::from(sign == Sign::DroppedPartition);
+        self.running[writer].steps.push(Step::Unlogged(index, sign));
+        let percent = pick(random, &[15, 50]);
+        for place in 0..self.keys {
+            let before = self.tables[index].written.get(&place).map(|&tuple| (place, tuple));
+            let fresh = Some((place, self.fresh(setup, place, wide, random)));
+            let after = match (before, sign) {
+                _ if !chance(random, percent) => continue,
+                (None, Sign::InLog(Suspicion::Anything)) | (Some(_), Sign::FilledColumn) => fresh,
+                (None, _) => continue,
+                (Some(_), _) => fresh.filter(|_| sign != Sign::DroppedPartition && random.bool()),
+            };
+            replace(&mut self.tables[index].written, before, after);
+            let write = Write {
+                table: index,
+                position: 0,
+                before,
+                after,
+                keeps_large: false,
+                wide,
+                published: false,
+            };
+            self.running[writer].steps.push(Step::Write(write));
         }
     }
 
@@ -248,7 +325,8 @@ impl Database {
         }
         let mut running = self.running.remove(index);
         let xa = running.is_prepared.then_some(XaStep::End { name });
-        let truncates = running.steps.iter().any(|step| matches!(step, Step::Truncate(_)));
+        let truncates =
+            running.steps.iter().any(|step| matches!(step, Step::Truncate(_) | Step::Unlogged(..)));
         if !truncates && chance(random, 8) {
             for step in running.steps.iter().rev() {
                 if let Step::Write(write) = step {
@@ -286,6 +364,7 @@ impl Database {
             match step {
                 Step::Write(w) => replace(&mut self.tables[w.table].visible, w.before, w.after),
                 Step::Truncate(table) => self.tables[table].visible.clear(),
+                Step::Unlogged(table, sign) => self.tables[table].versions.count(sign),
                 Step::Signal(_) => {}
             }
         }

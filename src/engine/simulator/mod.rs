@@ -3,7 +3,8 @@
 //! ```text
 //! database ──▶ stream ───┐              ┌─▶ broker ── commits ──▶ checker
 //!     ├──────▶ readers ──┼─▶ Engine ────┤                           ▲
-//!     │        signals ──┘              └─▶ requests, to readers    │
+//!     │        signals ──┤              └─▶ readers and healers     │
+//!     ├──────▶ healers ──┘                                          │
 //!     └────────────────────────── the log ──────────────────────────┘
 //! ```
 //!
@@ -23,6 +24,7 @@ mod broker;
 mod checker;
 mod coverage;
 mod database;
+mod healers;
 mod readers;
 mod setup;
 mod signals;
@@ -40,6 +42,8 @@ use coverage::Coverage;
 use world::World;
 
 const FIXED_SEEDS: Range<u64> = 0..2000;
+/// The rarest race comes once in some thousands of runs.
+const SEEDS_PER_GUARD: u64 = 20_000;
 
 /// What was wrong with a run.
 type Violation = String;
@@ -74,15 +78,19 @@ fn fixed_seeds_keep_the_promises_and_reach_every_path() {
 
 #[test]
 fn removing_any_one_guard_is_noticed() {
+    let mut unneeded = Vec::new();
     for &guard in Guard::ALL {
         REMOVED.set(Some(guard));
-        let failure =
-            FIXED_SEEDS.into_iter().find_map(|seed| Some((seed, run(seed, false).err()?)));
+        let failure = (0..SEEDS_PER_GUARD).find_map(|seed| Some((seed, run(seed, false).err()?)));
         REMOVED.set(None);
-        let (seed, violation) = failure.unwrap_or_else(|| panic!("no seed needs {guard:?}"));
+        let Some((seed, violation)) = failure else {
+            unneeded.push(guard);
+            continue;
+        };
         println!("without {guard:?}, seed {seed} fails: {violation}");
         assert!(run(seed, false).is_ok(), "seed {seed} fails with {guard:?} too");
     }
+    assert!(unneeded.is_empty(), "no seed needs {unneeded:?}");
 }
 
 /// If it fails, the test's output has every step.

@@ -5,14 +5,14 @@ use std::ops::Bound;
 use fastrand::Rng;
 
 use super::coverage::Coverage;
-use super::database::{Database, Relation, Tuple};
+use super::database::{Database, PARTITIONS, Relation, Tuple};
 use super::setup::chance;
 use super::signals::EVEN_KEYS;
 use super::wire::{self, Catalog};
 use crate::engine::{Input, Request};
 use crate::model::{
-    Chunk, ChunkRows, DiscoveredTable, Discovery, KeyRange, Lineage, Plan, Position, Probe,
-    ReadOutcome, ReadReply, ReadRequest, Scope, Snapshot,
+    Chunk, ChunkRows, DiscoveredTable, Discovery, KeyRange, Lineage, Partition, Plan, Position,
+    Probe, ReadOutcome, ReadReply, ReadRequest, Scope, Snapshot,
 };
 
 enum Task {
@@ -20,6 +20,8 @@ enum Task {
     /// A standby has said how far it has replayed, and goes on replaying.
     Bounded(ReadRequest, Snapshot),
     Answered(Input),
+    /// A reply that is so slow that a whole pass may begin before it.
+    Stalled(Input),
 }
 
 #[derive(Default)]
@@ -29,6 +31,9 @@ pub(super) struct Server<'a> {
     pub database: &'a Database,
     pub catalog: &'a Catalog,
     pub standby: bool,
+    /// How many in a hundred replies stall, and whether those arrive now.
+    pub stall_percent: u8,
+    pub ends_stalls: bool,
 }
 
 impl Readers {
@@ -44,15 +49,18 @@ impl Readers {
         coverage: &mut Coverage,
     ) -> Option<Input> {
         let index = random.choice(0..self.0.len())?;
-        let database = server.database;
+        let (database, stalls) = (server.database, chance(random, server.stall_percent));
         let mut answer = |request: ReadRequest, snapshot: Snapshot| {
             let outcome = server.read(&request, snapshot, random, coverage);
             let ReadRequest { table, read_id, .. } = request;
             Task::Answered(Input::Reply(ReadReply { table, read_id, outcome }))
         };
         let task = match self.0.swap_remove(index) {
-            Task::Answered(input) => return Some(input),
+            Task::Answered(reply @ Input::Reply(_)) if stalls => Task::Stalled(reply),
+            Task::Stalled(reply) if !server.ends_stalls => Task::Stalled(reply),
+            Task::Answered(input) | Task::Stalled(input) => return Some(input),
             Task::Asked(Request::Discovery) => Task::Answered(Input::Discovery(discover(database))),
+            Task::Asked(Request::Heal(..)) => unreachable!("the healers take it"),
             Task::Asked(Request::Probe) => {
                 let head = Position::new(database.head);
                 Task::Answered(Input::Probe(Probe { snapshot: database.snapshot(), head }))
@@ -77,7 +85,14 @@ pub(super) fn discover(database: &Database) -> Discovery {
         skips_existing_rows: false,
         late: None,
         name: wire::name(index),
-        lineage: Lineage { table: u32::from(table.setup.late), ..Lineage::default() },
+        lineage: Lineage {
+            table: u32::from(table.setup.late),
+            filled_columns: table.versions.filled_columns,
+            partitions: (table.versions.dropped_partitions..PARTITIONS)
+                .map(|id| Partition { id, file: 0, attachment: 0 })
+                .collect(),
+            ..Lineage::default()
+        },
         rows_estimate: table.visible.len() as u64,
     });
     Discovery {

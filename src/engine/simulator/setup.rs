@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::engine::{BackfillSettings, DeadlineSettings, Settings};
+use crate::engine::{BackfillSettings, DeadlineSettings, HealSettings, Settings};
 
 /// Kafka's, for a transaction.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(100);
@@ -17,6 +17,8 @@ pub(super) struct Setup {
     pub standby: bool,
     /// MySQL's kind of log. It shows its transactions as a standby does.
     pub binlog: bool,
+    /// A topic that keeps dropped rows can be checked less, so most runs drop none.
+    pub drops_partitions: bool,
     /// Few keys make for many collisions.
     pub keys: u64,
     /// How many in a hundred updates leave the large value out.
@@ -57,6 +59,10 @@ impl TableSetup {
         matches!(self.identity, Identity::Key | Identity::KeyAndFull)
     }
 
+    pub fn is_healable(&self) -> bool {
+        self.is_keyed() && self.left_out.is_none()
+    }
+
     fn new(random: &mut Rng) -> Self {
         use {Identity::*, Operation::*};
         let identity = pick(random, &[Key, Key, Key, Key, Key, KeyAndFull, Full, Full, InsertOnly]);
@@ -69,6 +75,10 @@ impl TableSetup {
 }
 
 impl Setup {
+    pub fn sweeps(&self) -> bool {
+        self.settings.healing.as_ref().is_some_and(|it| it.sweep_interval.is_some())
+    }
+
     pub fn new(random: &mut Rng) -> Self {
         let backfill = BackfillSettings {
             existing_rows: chance(random, 90),
@@ -88,14 +98,20 @@ impl Setup {
                 backfill,
                 batch_bytes: pick(random, &[1, 600, 2000, 1 << 20]),
                 deadline: DeadlineSettings::of(TIMEOUT),
-                discovery_interval: Duration::from_millis(pick(random, &[100, 1000])),
-                evolve_schemas: false,
+                discovery_interval: Duration::from_millis(pick(random, &[100, 1000, 30_000])),
+                healing: chance(random, 50).then(|| HealSettings {
+                    sweep_interval: chance(random, 30).then_some(Duration::from_secs(1)),
+                    fingerprint: 0,
+                    keeps_truncated: false,
+                    watch_bytes: 1024,
+                }),
                 type_rules: &crate::source::PostgresDialect,
                 nulls_zero_dates: false,
             },
             tables: (0..random.usize(1..=3)).map(|_| TableSetup::new(random)).collect(),
             standby: binlog || chance(random, 20),
             binlog,
+            drops_partitions: chance(random, 40),
             keys: pick(random, &[3, 6, 12, 24]),
             partial_percent: pick(random, &[0, 50, 95]),
             slow_percent: pick(random, &[0, 10, 40]),

@@ -6,11 +6,14 @@ use fastrand::Rng;
 
 use super::binlog::Dump;
 use super::coverage::Coverage;
-use super::database::{Database, Step};
+use super::database::{Database, Sign, Step};
 use super::setup::chance;
 use super::signals::Signals;
 use super::wire::{self, Catalog};
-use crate::model::{Change, Checkpoint, FileEvent, FilePlace, Position, StreamEvent, Transaction};
+use crate::model::{
+    Change, Checkpoint, Effect, FileEvent, FilePlace, Position, Reach, StreamEvent, Transaction,
+    Unlogged,
+};
 use crate::source::gtid::BinlogPosition;
 
 pub(super) struct Stream {
@@ -94,6 +97,14 @@ impl Stream {
                     shape: None,
                     file_place: binlog,
                 },
+                Step::Unlogged(table, Sign::InLog(suspicion)) => {
+                    StreamEvent::Unlogged(Box::new(Unlogged {
+                        reach: Reach::Table(wire::name(*table)),
+                        effect: Effect::Doubtful(*suspicion),
+                        cause: "a statement".to_owned(),
+                    }))
+                }
+                Step::Unlogged(..) => continue,
                 Step::Signal(id) => StreamEvent::Signal(signals.signal(*id)),
             });
         }

@@ -29,6 +29,7 @@ impl Catalog {
                 nullable: name != "key",
                 default: None,
                 is_filled: false,
+                former_kinds: Vec::new(),
                 inherited: None,
             });
             let key = if tables[table].is_keyed() { vec![0] } else { vec![] };

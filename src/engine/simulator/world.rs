@@ -1,5 +1,6 @@
 //! One seed's run: a storm of writes and faults, then steady writes alone, then quiet.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -8,7 +9,7 @@ use super::Violation;
 use super::broker::{Batch, Broker, Record};
 use super::checker::Checker;
 use super::coverage::Coverage;
-use super::database::Database;
+use super::database::{Database, Sign};
 use super::readers::{Server, discover};
 use super::setup::{Setup, TIMEOUT, chance, pick};
 use super::signals::{Ask, Signals, next_offset};
@@ -16,7 +17,7 @@ use super::stream::Stream;
 use super::wire::{self, Catalog};
 use crate::engine::{Commit, Engine, Group, Input, Recovered, Selection, first_state};
 use crate::model::{
-    Checkpoint, Fault, Opaque, Position, ReadOutcome, ReadReply, Reason, State, Stored,
+    Checkpoint, Fault, Opaque, Position, ReadOutcome, ReadReply, Reason, State, Stored, Suspicion,
 };
 use crate::source::gtid::BinlogPosition;
 
@@ -33,6 +34,9 @@ enum Action {
     FlushLog,
     OtherTraffic,
     Truncate,
+    WriteUnlogged,
+    Heal,
+    Wait,
     AddColumn,
     Publish,
     Ask,
@@ -47,27 +51,39 @@ enum Action {
     BreakOutput,
 }
 
-/// How often each action is picked in the storm (on average), under steady writes, and at rest.
-const WEIGHTS: &[(Action, [u32; 3])] = &[
-    (Action::Write, [90, 3, 0]),
-    (Action::WriteMany, [6, 0, 0]),
-    (Action::Finish, [50, 4, 4]),
-    (Action::Reveal, [60, 6, 4]),
-    (Action::FlushLog, [40, 4, 4]),
-    (Action::OtherTraffic, [10, 1, 0]),
-    (Action::Truncate, [2, 0, 0]),
-    (Action::AddColumn, [10, 0, 0]),
-    (Action::Publish, [6, 0, 0]),
-    (Action::Ask, [6, 0, 0]),
-    (Action::Stream, [260, 24, 12]),
-    (Action::Read, [220, 24, 12]),
-    (Action::ReadSignal, [20, 2, 2]),
-    (Action::Land, [70, 6, 6]),
-    (Action::Poll, [90, 8, 8]),
-    (Action::Tick, [40, 4, 4]),
-    (Action::Crash, [3, 0, 0]),
-    (Action::Disconnect, [2, 0, 0]),
-    (Action::BreakOutput, [2, 0, 0]),
+#[derive(Clone, Copy)]
+enum Phase {
+    Storm,
+    SteadyWrites,
+    Rest,
+    /// Unlogged writes and no crash, so that passes run to their end among the writes.
+    Migrations,
+}
+
+/// How often each action is picked on average, by [`Phase`].
+const WEIGHTS: &[(Action, [u32; 4])] = &[
+    (Action::Write, [90, 3, 0, 30]),
+    (Action::WriteMany, [6, 0, 0, 0]),
+    (Action::Finish, [50, 4, 4, 60]),
+    (Action::Reveal, [60, 6, 4, 80]),
+    (Action::FlushLog, [40, 4, 4, 40]),
+    (Action::OtherTraffic, [10, 1, 0, 2]),
+    (Action::Truncate, [2, 0, 0, 1]),
+    (Action::WriteUnlogged, [12, 0, 0, 6]),
+    (Action::Heal, [160, 12, 12, 160]),
+    (Action::Wait, [12, 1, 1, 20]),
+    (Action::AddColumn, [10, 0, 0, 0]),
+    (Action::Publish, [6, 0, 0, 0]),
+    (Action::Ask, [6, 0, 0, 0]),
+    (Action::Stream, [260, 24, 12, 260]),
+    (Action::Read, [220, 24, 12, 120]),
+    (Action::ReadSignal, [20, 2, 2, 0]),
+    (Action::Land, [70, 6, 6, 120]),
+    (Action::Poll, [90, 8, 8, 120]),
+    (Action::Tick, [40, 4, 4, 10]),
+    (Action::Crash, [3, 0, 0, 0]),
+    (Action::Disconnect, [2, 0, 0, 0]),
+    (Action::BreakOutput, [2, 0, 0, 0]),
 ];
 
 /// All that a restart throws away.
@@ -95,6 +111,7 @@ pub(super) struct World {
     checker: Checker,
     /// How many tries a slow commit takes to become visible.
     patience: u8,
+    stall_percent: u8,
     coverage: Coverage,
 }
 
@@ -116,7 +133,8 @@ impl World {
         Self {
             process: Process::start(&setup, &stored, &database, &mut random),
             catalog: Catalog::new(&setup.tables),
-            patience: pick(&mut random, &[4, 20]),
+            patience: 1,
+            stall_percent: 0,
             signals_read: 0,
             coverage: Coverage::default(),
             random,
@@ -132,41 +150,75 @@ impl World {
     pub fn run(mut self) -> Result<Coverage, Violation> {
         self.log(format_args!("{:#?}", self.setup));
         self.handle(Input::Discovery(discover(&self.database)))?;
+        self.storm(Phase::Storm, 2..10)?;
+        // Only a table that has been loaded is healed.
+        if self.setup.settings.healing.is_some() {
+            self.storm(Phase::Migrations, 10..40)?;
+            self.storm(Phase::Storm, 2..10)?;
+        }
+        self.calm(Phase::Rest, "the pipeline does not come to rest", |world| {
+            world.stored.state.is_done()
+                && world.database.is_quiet()
+                && world.stored.checkpoint.position == Some(Position::new(world.database.head))
+                && world.process.engine.is_backfilled()
+        })?;
+        if self.setup.settings.healing.is_some() {
+            self.await_healing()?;
+        }
+        self.coverage.add(&self.process.broker.coverage);
+        self.coverage.add(&self.checker.coverage);
+        Ok(self.coverage)
+    }
+
+    fn storm(&mut self, phase: Phase, stretches: Range<usize>) -> Result<(), Violation> {
+        self.patience = pick(&mut self.random, &[4, 20]);
+        if let Phase::Migrations = phase {
+            self.stall_percent = pick(&mut self.random, &[0, 50]);
+        }
         // Each stretch starves some parts and hurries others, which opens the longer races.
-        for _ in 0..self.random.usize(2..10) {
-            let skew = |(_, [weight, ..]): &(_, [u32; 3])| {
-                weight * pick(&mut self.random, &[0, 1, 4, 4, 4, 4, 4, 12])
+        for _ in 0..self.random.usize(stretches) {
+            let skew = |(_, weights): &(_, [u32; 4])| {
+                weights[phase as usize] * pick(&mut self.random, &[0, 1, 4, 4, 4, 4, 4, 12])
             };
             let weights: Vec<_> = WEIGHTS.iter().map(skew).collect();
             for _ in 0..self.random.usize(20..200) {
                 self.step(&weights)?;
             }
         }
-        self.patience = 1;
+        (self.patience, self.stall_percent) = (1, 0);
         self.database.tables.iter_mut().for_each(|table| table.published = true);
-        self.calm(1, "the backfill does not end under writes", |world| {
+        self.calm(Phase::SteadyWrites, "the backfill does not end under writes", |world| {
             // New writes may call for a repair at any time.
             let mut jobs = world.stored.state.tables.values().flat_map(|table| &table.jobs);
             jobs.all(|job| job.reason == Reason::Repair)
+        })
+    }
+
+    /// Every topic must come to equal its table, unless its drift says that it does not.
+    fn await_healing(&mut self) -> Result<(), Violation> {
+        let quiet_since = self.process.broker.wall_millis;
+        let is_excused =
+            |world: &Self, table| world.stored.status.drift.contains_key(&wire::name(table));
+        self.calm(Phase::Rest, "healing does not end", |world| {
+            world.checker.topics.iter().enumerate().all(|(table, topic)| {
+                let audit = world.stored.audits.iter().find(|it| it.table == wire::name(table));
+                let is_swept = audit.is_some_and(|it| it.equal_at_millis > Some(quiet_since));
+                is_excused(world, table)
+                    || if topic.has_silent_changes { is_swept } else { !topic.is_dirty }
+            })
         })?;
-        self.calm(2, "the pipeline does not come to rest", |world| {
-            world.stored.state.is_done()
-                && world.database.is_quiet()
-                && world.stored.checkpoint.position == Some(Position::new(world.database.head))
-                && world.process.engine.is_backfilled()
-        })?;
-        self.coverage.add(&self.process.broker.coverage);
-        self.coverage.add(&self.checker.coverage);
-        Ok(self.coverage)
+        let judged =
+            Vec::from_iter((0..self.setup.tables.len()).filter(|&table| !is_excused(self, table)));
+        judged.into_iter().try_for_each(|table| self.checker.topics[table].check_equal())
     }
 
     fn calm(
         &mut self,
-        phase: usize,
+        phase: Phase,
         failure: &str,
         is_over: impl Fn(&Self) -> bool,
     ) -> Result<(), Violation> {
-        let weights: Vec<_> = WEIGHTS.iter().map(|(_, weights)| weights[phase]).collect();
+        let weights: Vec<_> = WEIGHTS.iter().map(|(_, weights)| weights[phase as usize]).collect();
         for _ in 0..CALM_STEPS_MAX / 16 {
             if next_offset(&self.stored.checkpoint) == self.signals.topic.len() {
                 if self.stored.state.paused {
@@ -203,6 +255,28 @@ impl World {
             Action::FlushLog => database.flushed = database.head,
             Action::OtherTraffic => database.log_other_traffic(random),
             Action::Truncate => database.truncate(random),
+            Action::WriteUnlogged if self.setup.settings.healing.is_none() => {}
+            Action::WriteUnlogged => {
+                let [deletes, anything] =
+                    [Suspicion::Deletes, Suspicion::Anything].map(Sign::InLog);
+                let silent = if self.setup.sweeps() { Sign::None } else { anything };
+                let sign = match self.setup.drops_partitions && random.bool() {
+                    true => Sign::DroppedPartition,
+                    false => {
+                        pick(random, &[deletes, deletes, anything, Sign::FilledColumn, silent])
+                    }
+                };
+                database.write_unlogged(sign, random)
+            }
+            Action::Heal => {
+                let healers = &mut process.broker.healers;
+                if let Some(step) =
+                    healers.step((database, catalog), &self.checker.topics, random, coverage)
+                {
+                    return self.handle(step);
+                }
+            }
+            Action::Wait => process.advance(pick(random, &[1000, 3000])),
             Action::AddColumn => database.add_column(table, random),
             Action::Publish => database.tables[table].published = true,
             Action::Ask if signals.asked.len() >= SIGNALS_MAX => {}
@@ -220,7 +294,11 @@ impl World {
                 }
             }
             Action::Read => {
-                let server = Server { database, catalog, standby: self.setup.standby };
+                let stall_percent = self.stall_percent;
+                let ends_stalls =
+                    stall_percent == 0 || process.broker.healers.is_reading() || chance(random, 1);
+                let standby = self.setup.standby;
+                let server = Server { database, catalog, standby, stall_percent, ends_stalls };
                 if let Some(answer) = process.broker.readers.step(&server, random, coverage) {
                     if let Input::Reply(ReadReply {
                         table,
@@ -260,7 +338,7 @@ impl World {
                 Ok(time) => process.poll_at = time,
                 Err(fault) => return self.recover(fault),
             },
-            Action::Tick => process.now += Duration::from_millis(pick(random, &[1, 10, 50, 300])),
+            Action::Tick => process.advance(pick(random, &[1, 10, 50, 300])),
             Action::Crash => return self.restart(false),
             Action::Disconnect => return self.restart(true),
             Action::BreakOutput => process.broker.fails_after = Some(random.u32(..8)),
@@ -312,11 +390,15 @@ impl World {
         records.iter().for_each(|record| self.log(format_args!("    {record:?}")));
         self.log(format_args!("    committed at {:?}", commit.checkpoint.position));
         self.process.unannounced_commits += 1;
-        let Commit { checkpoint, state, tables, status, .. } = commit;
+        let Commit { checkpoint, state, tables, status, audits, .. } = commit;
         let stored = &mut self.stored;
         stored.checkpoint = checkpoint;
         state.into_iter().for_each(|state| stored.state = state);
         status.into_iter().for_each(|status| stored.status = status);
+        for audit in audits {
+            stored.audits.retain(|earlier| earlier.table != audit.table);
+            stored.audits.push(audit);
+        }
         for accepted in tables {
             stored.tables.retain(|earlier| earlier.table.name != accepted.table.name);
             stored.tables.push(accepted);
@@ -352,7 +434,9 @@ impl World {
                 waiting.for_each(|at| *at = self.database.head);
             }
         }
+        let wall_millis = process.broker.wall_millis;
         *process = Process::start(&self.setup, stored, &self.database, &mut self.random);
+        process.broker.wall_millis = wall_millis;
         self.handle(Input::Discovery(discover(&self.database)))
     }
 
@@ -364,12 +448,18 @@ impl World {
 }
 
 impl Process {
+    fn advance(&mut self, millis: u32) {
+        self.now += Duration::from_millis(millis.into());
+        self.broker.wall_millis += i64::from(millis);
+    }
+
     fn start(setup: &Setup, stored: &Recovered, database: &Database, random: &mut Rng) -> Self {
         let recovered = Recovered {
             checkpoint: Checkpoint::decode(&stored.checkpoint.encode()).unwrap(),
             state: State::decode(&stored.state.encode()).unwrap(),
             tables: stored.tables.clone(),
             status: stored.status.clone(),
+            audits: stored.audits.clone(),
             ..Recovered::default()
         };
         let stream = Stream::new(&recovered.checkpoint, database, random);

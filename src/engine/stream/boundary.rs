@@ -29,6 +29,7 @@ impl Engine {
             }
             self.seal(out)?;
         }
+        self.take_steps(out)?;
         if self.backfill.is_idle() {
             return Ok(());
         }
@@ -50,7 +51,8 @@ impl Engine {
                 None => out.request(Request::Read(request)),
             }
         }
-        self.seal(out)
+        self.seal(out)?;
+        self.take_steps(out)
     }
 
     fn apply_deferred(&mut self, input: Input) -> Result<(), Halt> {
@@ -68,7 +70,11 @@ impl Engine {
                 signal.into_iter().for_each(|signal| self.apply_signal(signal));
             }
             Input::Request(signal) => self.apply_signal(signal),
-            Input::Stream(_) | Input::Probe(_) | Input::Heartbeat | Input::Committed => {}
+            Input::Stream(_)
+            | Input::Heal(..)
+            | Input::Probe(_)
+            | Input::Heartbeat
+            | Input::Committed => {}
         }
         Ok(())
     }
@@ -82,7 +88,10 @@ impl Engine {
             self.schemas.protection().discover(&discovery.listings)?;
         }
         let frontier = self.assembler.frontier();
+        self.healing.take_marks(self.now, &mut self.status_log);
         self.backfill.discover(&discovery, frontier, self.now, &self.schemas, &mut self.status_log);
+        self.note_returns(None);
+        self.healing.discovery_answered(discovery.head, !self.status_log.marked.is_empty());
         let tables = &self.backfill.state().tables;
         for (table, blocker) in self.schemas.withheld().filter(|it| tables.contains_key(it.0)) {
             discovery.uncaptured.entry(table.clone()).or_insert(blocker);
@@ -111,7 +120,8 @@ impl Engine {
             SignalAction::Cancel(selectors) => self.backfill.cancel(&id, &selectors, status_log),
             SignalAction::Pause => self.backfill.set_paused(true, status_log),
             SignalAction::Resume => self.backfill.set_paused(false, status_log),
-            SignalAction::Accept(table) => status_log.accept(&id, &table),
+            SignalAction::Accept { table, change } => status_log.accept(&id, &table, change),
+            SignalAction::Heal { tables, action } => self.request_healing(&id, &tables, action),
             SignalAction::Repair { table, keys } => {
                 self.backfill.request_repairs(&id, &table, keys, status_log)
             }
@@ -136,14 +146,18 @@ impl Engine {
             let rows = ChangedRows::Delete { old };
             self.checkpoints.saw_change(ready.read_at_micros);
             let kind = EventKind::Change { xid: NO_TRANSACTION, rows: &rows };
-            if self.emit(&self.event_at_frontier(&table, kind, ready.read_at_micros), out)? {
+            let event = self.event_at_frontier(&table, kind, ready.read_at_micros);
+            if self.note_emitted(&event, out.emit_healed(&event)?, out) {
                 self.batch.add_record(rows.size_bytes());
             }
         }
         while let Some((row, mark)) = ready.next_row()? {
             self.schemas.admit_nulls(&mut table, &row);
             let kind = EventKind::Read { row: &row, mark };
-            self.emit(&self.event_at_frontier(&table, kind, ready.read_at_micros), out)?;
+            let event = self.event_at_frontier(&table, kind, ready.read_at_micros);
+            let emitted =
+                if ready.is_healing { out.emit_healed(&event) } else { out.emit(&event) }?;
+            self.note_emitted(&event, emitted, out);
             self.batch.add_record(row.size_bytes());
             if ready.is_spilled() && self.batch.must_release() {
                 if ready.is_oversized() {
@@ -162,7 +176,7 @@ impl Engine {
 
     /// An event that comes from a read, and not from the log.
     #[inline]
-    fn event_at_frontier<'a>(
+    pub(in crate::engine) fn event_at_frontier<'a>(
         &self,
         table: &'a Arc<Table>,
         kind: EventKind<'a>,
@@ -172,7 +186,7 @@ impl Engine {
         Event { table, kind, position, previous_commit, source_time_micros, file_place: None }
     }
 
-    pub(super) fn discard(&mut self, table: &TableName, cause: &'static str) {
+    pub(in crate::engine) fn discard(&mut self, table: &TableName, cause: &'static str) {
         self.backfill.discard(table, cause, &self.visibility, &mut self.status_log);
     }
 }

@@ -85,7 +85,7 @@ impl Engine {
                     };
                     self.emit_step(truncate, 0, is_delivered, out)?;
                 }
-                self.status_log.drift(&table, "it was truncated, and its topic keeps the old rows");
+                self.mark_truncated(&table);
                 self.discard(&table, "a truncate");
             }
             StreamEvent::Unlogged(unlogged) => {

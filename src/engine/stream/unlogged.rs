@@ -1,8 +1,8 @@
-//! Applies statements that changed rows without logging them: each is drift or a halt.
+//! Applies statements that changed rows without logging them: each is a mark for healing, or a halt.
 
 use crate::engine::Engine;
 use crate::engine::schema::schemas::refusal;
-use crate::model::{Effect, Halt, HaltCode, Reach, TableName, Unlogged};
+use crate::model::{Absence, Effect, Halt, HaltCode, Reach, Suspicion, TableName, Unlogged};
 
 impl Engine {
     pub(crate) fn apply_unlogged(&mut self, unlogged: &Unlogged) -> Result<(), Halt> {
@@ -23,24 +23,44 @@ impl Engine {
         tables.iter().try_for_each(|table| self.apply_effect(table, *effect, cause))
     }
 
+    pub(super) fn mark_truncated(&mut self, table: &TableName) {
+        let is_partition = self.backfill.found_lineage(table).is_some_and(|it| it.is_partition);
+        let suspicion = if is_partition { Suspicion::Dropped } else { Suspicion::Truncated };
+        self.status_log.mark(table, suspicion, "it was truncated");
+    }
+
     fn apply_effect(&mut self, table: &TableName, effect: Effect, cause: &str) -> Result<(), Halt> {
         // A topic with no records has no consumer to break, and no row to keep wrongly.
-        let (has_records, status_log) = (self.schemas.knows(table), &mut self.status_log);
-        match effect {
-            Effect::Doubtful => status_log.drift_again(table, cause),
-            Effect::Written(_) if status_log.pass_or_block(table, cause) => {
-                status_log.drift(table, cause)
+        let has_records = self.schemas.knows(table);
+        let (evolves, status_log) = (self.schemas.evolves(table), &mut self.status_log);
+        let is_keyed = self.schemas.accepted(table).is_none_or(|it| !it.key.is_empty());
+        let can_heal = status_log.heals() && is_keyed && !self.backfill.holds_events(table);
+        let suspicion = match effect {
+            Effect::Doubtful(suspicion) => Some(suspicion),
+            Effect::Written(_)
+                if (evolves && can_heal) || status_log.pass_or_block(table, cause) =>
+            {
+                Some(Suspicion::Anything)
             }
             Effect::Written(setting) => return Err(statement_logged(table, setting)),
-            _ if !has_records => {}
             // Its drop has been judged already, and a discovery has it read again.
-            Effect::Created => return Ok(()),
-            Effect::Arrived => status_log.drift(table, cause),
-            _ if self.schemas.evolves() || status_log.pass_or_block(table, cause) => {
-                status_log.drift(table, format!("{cause}, and its topic keeps the old rows"))
+            Effect::Created if has_records => return Ok(()),
+            Effect::Created => None,
+            // After a takeover, its topic may have Debezium's records.
+            _ if !has_records
+                && (self.backfill.state().has_whole_history || !status_log.heals()) =>
+            {
+                None
             }
-            _ => return Err(refusal(table, cause, status_log.position)),
-        }
+            Effect::Arrived => Some(Suspicion::Unsure),
+            _ if has_records && !evolves && !status_log.pass_or_block(table, cause) => {
+                return Err(refusal(table, cause, status_log.position));
+            }
+            Effect::Emptied => Some(Suspicion::Truncated),
+            Effect::Replaced => Some(Suspicion::Anything),
+            Effect::Removed => Some(Suspicion::Absent(Absence::Dropped(0))),
+        };
+        suspicion.into_iter().for_each(|it| status_log.mark(table, it, cause));
         if matches!(effect, Effect::Arrived | Effect::Created) {
             self.schemas.protection().created(table);
         }
@@ -49,7 +69,7 @@ impl Engine {
             Effect::Arrived => self.backfill.arrived(table, has_records, status_log),
             Effect::Replaced => self.backfill.replaced(table, status_log),
             Effect::Removed => self.backfill.removed(table, status_log),
-            Effect::Doubtful | Effect::Written(_) | Effect::Emptied => {}
+            Effect::Doubtful(_) | Effect::Written(_) | Effect::Emptied => {}
         }
         Ok(())
     }
@@ -61,7 +81,7 @@ fn statement_logged(table: &TableName, setting: &str) -> Halt {
         format!("a write to {table} was logged as a statement, without its rows"),
         format!(
             "make every session use {setting}, run `rowferry accept FILE --table {table}`, \
-             start again, and run `rowferry verify FILE --repair`"
+             start again, and check the topic with `rowferry verify FILE --repair`"
         ),
     )
 }

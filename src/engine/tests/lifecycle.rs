@@ -47,7 +47,7 @@ fn a_dropped_column_halts_until_that_change_is_accepted() {
     assert_eq!(script.committed(), ["1,a,x"]);
 
     script.restart();
-    script.signal(SignalAction::Accept(name()));
+    script.signal(SignalAction::Accept { table: name(), change: None });
     script.transact([update("1,b")]);
     assert_eq!(script.committed(), ["1,b"]);
     assert!(script.out.status.blocked.is_empty() && script.out.status.drift.contains_key(&name()));

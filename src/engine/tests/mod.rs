@@ -29,6 +29,7 @@ fn shape(name: TableName, width: usize) -> Arc<Table> {
         nullable: index > 0,
         default: None,
         is_filled: false,
+        former_kinds: Vec::new(),
         inherited: None,
     });
     Arc::new(Table { name, columns: columns.collect(), key: vec![0] })
@@ -97,6 +98,14 @@ impl Output for Recorder {
         });
         Ok(Emitted::Records)
     }
+
+    fn delete_ghost(&mut self, _: &Event<'_>, _: &Ghost) -> Result<(), Fault> {
+        unreachable!("healing is left to the simulator")
+    }
+
+    fn last_keys(&self, _: &str, _: &mut dyn FnMut(u64)) {}
+
+    fn answer(&mut self, _: healing::Healer, _: healing::Answer) {}
 
     fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
         let ControlEvent::Message { message, .. } = control else { return Ok(false) };
@@ -175,7 +184,7 @@ impl Script {
             batch_bytes: 1 << 20,
             deadline: DeadlineSettings::of(Duration::from_secs(100)),
             discovery_interval: Duration::from_secs(10),
-            evolve_schemas: false,
+            healing: None,
             type_rules: &crate::source::PostgresDialect,
             nulls_zero_dates: true,
         };

@@ -86,7 +86,7 @@ fn an_accepted_change_stays_accepted_until_its_transaction_is_through() {
     assert_eq!(halt_code(send(&mut script, name(), &rows)), HaltCode::SchemaChange);
     script.committed();
     script.restart();
-    script.signal(SignalAction::Accept(name()));
+    script.signal(SignalAction::Accept { table: name(), change: None });
     script.begin();
     send(&mut script, name(), &rows).unwrap();
     script.restart();

@@ -18,6 +18,7 @@ mod writer;
 pub(super) use constant::{write_constant, write_value};
 pub(super) use java_text::{append_base64, append_plain};
 pub(super) use json::writer::{HeaderJson, Json};
+pub(crate) use serializer::key_digest;
 pub(super) use serializer::{Compiled, Serializer, can_be_default, name_adjustment};
 pub(super) use string::writer::JavaString;
 pub(super) use writer::{Collection, Nullability, Writer, written};

@@ -1,13 +1,16 @@
 //! Chooses the writer for a configured converter, and says what its encoding allows.
 
+use memchr::memmem;
+
 use super::avro::schema::{default_value, full_name, schema_text};
 use super::avro::writer::{Avro, BareBytes};
+use super::json::reader::{PAYLOAD_OPENING, SCHEMA_OPENING};
 use super::json::writer::{Json, schema_prefix};
 use super::string::writer::JavaString;
 use super::writer::Writer;
 use crate::config::{Converter, NameAdjustment};
 use crate::format::registry::subjects::Subjects;
-use crate::model::{Fault, Halt};
+use crate::model::{Fault, Halt, digest};
 use crate::transform::{Constant, Kind, Node, Schema};
 
 /// Starts Confluent's wire format, before the schema's id. No JSON or text starts with it.
@@ -73,4 +76,16 @@ pub(crate) fn can_be_default(converter: &Converter, schema: &Schema, value: &Con
 /// What the encoding does to field names, whatever is configured.
 pub(crate) fn name_adjustment(converter: &Converter) -> NameAdjustment {
     if let Converter::Avro { .. } = converter { NameAdjustment::Avro } else { NameAdjustment::None }
+}
+
+/// A hash of a key's value, whichever schema or schema id comes before it.
+pub(crate) fn key_digest(key: &[u8]) -> u64 {
+    let value = match key {
+        [MAGIC_BYTE, _, _, _, _, value @ ..] => value,
+        _ if key.starts_with(SCHEMA_OPENING) => {
+            &key[memmem::find(key, PAYLOAD_OPENING).unwrap_or(0)..]
+        }
+        _ => key,
+    };
+    digest(value, &[])
 }

@@ -59,6 +59,7 @@ impl DeadLetter<'_> {
             value: Some(value.into()),
         };
         records.push(Record {
+            partition_key: None,
             topic: &topic.into(),
             key,
             value: Some(value.to_string().as_bytes()),

@@ -23,6 +23,9 @@ pub(crate) enum RecordKind {
     Update,
     Delete,
     Tombstone,
+    /// Only the bytes of their key are known, and whoever asks for these two adds those.
+    BareDelete,
+    BareTombstone,
     Truncate,
     /// A change of key gives these three.
     OldKeyDelete,
@@ -40,14 +43,21 @@ impl RecordKind {
             Self::Truncate => Some(Operation::Truncate),
             Self::Create | Self::NewKeyCreate => Some(Operation::Create),
             Self::BareUpdate | Self::Update => Some(Operation::Update),
-            Self::Delete | Self::Tombstone | Self::OldKeyDelete | Self::OldKeyTombstone => {
-                Some(Operation::Delete)
-            }
+            Self::Delete
+            | Self::BareDelete
+            | Self::BareTombstone
+            | Self::Tombstone
+            | Self::OldKeyDelete
+            | Self::OldKeyTombstone => Some(Operation::Delete),
         }
     }
 
+    fn is_bare(self) -> bool {
+        matches!(self, Self::BareDelete | Self::BareTombstone)
+    }
+
     pub fn is_tombstone(self) -> bool {
-        matches!(self, Self::Tombstone | Self::OldKeyTombstone)
+        matches!(self, Self::Tombstone | Self::BareTombstone | Self::OldKeyTombstone)
     }
 }
 
@@ -84,7 +94,8 @@ impl<'a> TableTemplates<'a> {
             true => (Image::Before, Image::After, NEW_KEY_HEADER),
             false => (Image::After, Image::Before, OLD_KEY_HEADER),
         };
-        let key = if kind == RecordKind::Truncate { None } else { self.key(own)? };
+        let key =
+            if kind == RecordKind::Truncate || kind.is_bare() { None } else { self.key(own)? };
         let mut template = Template::new(self.topic.clone(), key, None);
         match self.envelope(kind)? {
             Node::Struct(delete) if kind.is_tombstone() => template.follows = Some(delete),
@@ -124,9 +135,10 @@ impl<'a> TableTemplates<'a> {
         };
         let has_transaction =
             has_transaction && self.config.control_events.transaction_topic.is_some();
+        let has_old_row = kind == RecordKind::Update || (operation == "d" && !kind.is_bare());
         let written = |unit| Node::metadata(Kind::Int64.optional(), Metadata::WrittenTime(unit));
         let fields = [
-            ("before", self.row(Image::Before, operation == "d" || kind == RecordKind::Update)?),
+            ("before", self.row(Image::Before, has_old_row)?),
             ("after", self.row(Image::After, !matches!(operation, "d" | "t"))?),
             ("source", source(&self.table.name, self.config, kind == RecordKind::Read)),
             ("transaction", transaction_block(has_transaction)),

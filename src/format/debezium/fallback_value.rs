@@ -38,7 +38,7 @@ pub(crate) fn zero(conversion: &Conversion) -> Option<Constant> {
         ZonedTimestamp { .. } => return Some(json!("1970-01-01T00:00:00Z")),
         DecimalText { scale } => return Some(json!(format!("{:.*}", usize::from(*scale), 0.0))),
         Text | Bits | BitsAsNumber | VaryingBits | PaddedBits | HstoreJson | HstoreMap => "",
-        Boolean | VaryingBit | Integer | UnsignedLong | Float | WidenedFloat | Double => "0",
+        Boolean | VaryingBit | Integer { .. } | UnsignedLong | Float | WidenedFloat | Double => "0",
         DecimalDouble | Decimal { .. } | VariableDecimal | Money { .. } => "0",
         Binary(_) => "\\x",
         Date | IsoDate => "1970-01-01",

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::config::Pattern;
-use crate::model::{Drift, Key, Row, Selector, Signal, SignalAction, Stored, TableName, Value};
+use crate::model::{
+    Drift, HealAction, Key, Row, Selector, Signal, SignalAction, Stored, TableName, Value,
+};
 
 /// More than a Kafka record of the usual size has room for.
 const SELECTORS_MAX: usize = 50_000;
@@ -38,8 +40,15 @@ pub(crate) enum Request<Table = String> {
     },
     Pause,
     Resume,
+    /// With no change, accepts the one that has halted the pipeline.
     Accept {
         table: Table,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        change: Option<String>,
+    },
+    Heal {
+        tables: Vec<Table>,
+        action: HealAction,
     },
     Repair {
         table: TableName,
@@ -66,7 +75,8 @@ impl From<StoredRequest> for Signal {
             Request::Cancel { tables } => SignalAction::Cancel(exactly(tables, None)),
             Request::Pause => SignalAction::Pause,
             Request::Resume => SignalAction::Resume,
-            Request::Accept { table } => SignalAction::Accept(table),
+            Request::Accept { table, change } => SignalAction::Accept { table, change },
+            Request::Heal { tables, action } => SignalAction::Heal { tables, action },
             Request::Repair { table, keys } => SignalAction::Repair { table, keys },
             Request::Verified { table, drift } => SignalAction::Verified { table, drift },
         };

@@ -93,6 +93,7 @@ fn column(name: &str, kind: ColumnType) -> Column {
         nullable: true,
         default: None,
         is_filled: false,
+        former_kinds: Vec::new(),
         inherited: None,
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Frame<'a> {
 #[derive(Default)]
 pub(crate) struct Workspace {
     pub scratch: Scratch,
+    /// Whether the event is sent to mend its topic.
+    pub is_healing: bool,
     /// For the inputs of functions: one for each that is nested in another.
     pub(super) operands: Vec<Vec<u8>>,
 }

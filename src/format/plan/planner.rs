@@ -83,7 +83,40 @@ impl Planner {
             let cause = format!("{}, {}", halt.cause(), event.place());
             Halt::new(halt.code(), cause, halt.remedy())
         })?;
-        Ok((evaluator.questions, template.map(|template| self.compile(template)).transpose()?))
+        let Some(template) = template else { return Ok((evaluator.questions, None)) };
+        let former_keys = self.former_keys(event.table, kind, &mut evaluator)?;
+        let is_compactable = self.config.may_compact(&event.table.name);
+        let record = RecordPlan { former_keys, is_compactable, ..self.compile(template)? };
+        Ok((evaluator.questions, Some(record)))
+    }
+
+    /// The record's key as it was before each time that it was widened.
+    fn former_keys(
+        &mut self,
+        table: &Table,
+        kind: RecordKind,
+        evaluator: &mut dyn Evaluator,
+    ) -> Result<Vec<Program>, Fault> {
+        let mut programs = Vec::new();
+        for index in 0..table.columns.iter().map(|it| it.former_kinds.len()).max().unwrap_or(0) {
+            let mut former = table.clone();
+            for column in &mut former.columns {
+                column.kind = column.former_kinds.get(index).unwrap_or(&column.kind).clone();
+            }
+            let template = self.templates(&former)?.template(kind)?;
+            let Some(Template { topic, key: Some(key), .. }) =
+                self.transform(template, "", evaluator)?
+            else {
+                continue;
+            };
+            match self.keys.compile(&topic, &key) {
+                Ok(program) => programs.push(program),
+                // No key of this topic can have a schema that its registry refuses.
+                Err(Fault::Halt(_)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(programs)
     }
 
     pub fn plan_constants(&mut self, template: Template) -> Result<Option<RecordPlan>, Fault> {
@@ -124,6 +157,8 @@ impl Planner {
             timestamp_millis: timestamp.as_ref().map(Program::operand).transpose()?,
             partition: partition.as_ref().map(Program::operand).transpose()?,
             topic: topic.into(),
+            former_keys: Vec::new(),
+            is_compactable: false,
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::frame::{Frame, Workspace};
 use super::function::Operand;
 use super::program::Program;
-use crate::model::{Altered, Event, Halt, HaltCode, Header, Record, Records, Stamp};
+use crate::model::{Altered, Event, EventKind, Halt, HaltCode, Header, Record, Records, Stamp};
 
 pub(crate) struct RecordPlan {
     pub topic: Arc<str>,
@@ -16,6 +16,9 @@ pub(crate) struct RecordPlan {
     /// Integers, if a transform sets them.
     pub timestamp_millis: Option<Program>,
     pub partition: Option<Program>,
+    /// The key as it was before each time that it was widened.
+    pub former_keys: Vec<Program>,
+    pub is_compactable: bool,
 }
 
 /// A key, value or header.
@@ -67,7 +70,7 @@ impl RecordPlan {
             let value = part.write(frame, value)?.map(<[u8]>::to_vec);
             headers.push(Header { name: Arc::clone(name), value });
         }
-        let mut stamp = Stamp::default();
+        let mut stamp = Stamp { is_compactable: self.is_compactable, ..Stamp::default() };
         if let Some(program) = &self.timestamp_millis {
             program.write(frame, value)?;
             let millis = checked_number(value, "timestamp", i64::MAX, frame.event)?;
@@ -80,8 +83,39 @@ impl RecordPlan {
             stamp.partition = partition.and_then(|partition| partition.try_into().ok());
         }
         let (key, value) = (self.key.write(frame, key)?, self.value.write(frame, value)?);
-        records.push(Record { topic: &self.topic, key, value, headers: &headers, stamp });
+        let record = Record {
+            topic: &self.topic,
+            key,
+            value,
+            headers: &headers,
+            stamp,
+            partition_key: None,
+        };
+        match self.former_keys.is_empty() {
+            true => records.push(record),
+            false => self.push_widened(record, frame, records),
+        }
         Ok(())
+    }
+
+    /// A wider key has the same value under another schema, and so other bytes. Compaction goes by
+    /// bytes, a sink goes by value, and neither has an order between partitions. So a row stays in
+    /// the partition of its first bytes, and when it is healed, a tombstone for those precedes it.
+    #[cold]
+    fn push_widened(&self, record: Record<'_>, frame: &mut Frame<'_>, records: &mut Records) {
+        // A value that a former type cannot hold has never had its bytes.
+        let write = |program: &Program| {
+            let mut key = Vec::new();
+            program.write(frame, &mut key).ok().map(|()| key)
+        };
+        let keys = Vec::from_iter(self.former_keys.iter().filter_map(write));
+        let record = Record { partition_key: keys.first().map(Vec::as_slice), ..record };
+        let is_healed_row =
+            frame.workspace.is_healing && matches!(frame.event.kind, EventKind::Read { .. });
+        for key in keys.iter().filter(|&key| is_healed_row && record.key != Some(key)) {
+            records.push(Record { key: Some(key), value: None, headers: &[], ..record });
+        }
+        records.push(record);
     }
 
     /// For a record whose template has only constants. It has no timestamp.
@@ -97,7 +131,14 @@ impl RecordPlan {
         {
             stamp.partition = partition.try_into().ok();
         }
-        records.push(Record { topic: &self.topic, key, value, headers: &headers, stamp });
+        records.push(Record {
+            topic: &self.topic,
+            key,
+            value,
+            headers: &headers,
+            stamp,
+            partition_key: None,
+        });
         Ok(())
     }
 }

@@ -87,6 +87,9 @@ impl TablePlan {
             EventKind::Read { row, .. } => (None, Some(row), &[Read]),
             EventKind::Change { rows, .. } => match rows {
                 ChangedRows::Insert { new } => (None, Some(new), &[Create]),
+                ChangedRows::Delete { old } if old.row.size_bytes() == 0 => {
+                    (None, None, &[BareDelete, BareTombstone])
+                }
                 ChangedRows::Delete { old } => (Some(old), None, &[Delete, Tombstone]),
                 ChangedRows::Update { old: None, new } => (None, Some(new), &[BareUpdate]),
                 ChangedRows::Update { old: Some(old), new } => {

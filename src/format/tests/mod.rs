@@ -46,6 +46,7 @@ fn required(name: &str, kind: &str, modifier: i32) -> Column {
         nullable: false,
         default: None,
         is_filled: false,
+        former_kinds: Vec::new(),
         inherited: None,
     }
 }

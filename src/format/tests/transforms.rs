@@ -111,7 +111,7 @@ fn an_outbox_row_stamps_its_record_or_halts() {
             &table,
             &insert(&["1", "a", "k", "p", at, partition]),
         )?;
-        let Stamp { timestamp_millis, partition } = first(&records).stamp;
+        let Stamp { timestamp_millis, partition, .. } = first(&records).stamp;
         Ok::<_, Fault>((timestamp_millis.unwrap().get(), partition))
     };
     assert_eq!(stamp("timestamp", "1970-01-01 00:00:01.2349", "2").unwrap(), (1234, Some(2)));

@@ -21,7 +21,10 @@ pub(crate) fn convert<W: Writer>(
         Conversion::Text => W::string(out, checked_utf8(text)?),
         Conversion::VaryingBit if text.is_empty() => return Err(ConvertError::BitLength),
         Conversion::Boolean | Conversion::VaryingBit => W::boolean(out, boolean(text)?),
-        Conversion::Integer => W::integer(out, integer(text)?),
+        Conversion::Integer { bits } => match integer(text)? {
+            value if matches!(value >> (bits - 1), 0 | -1) => W::integer(out, value),
+            _ => return Err(ConvertError::Malformed),
+        },
         Conversion::Float => W::float(out, parse(text)?),
         Conversion::Double => W::double(out, double(text)?),
         Conversion::DecimalDouble => {

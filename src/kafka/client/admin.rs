@@ -69,6 +69,11 @@ impl Client {
         self.answer("show its settings", self.native.describe_config(owner))
     }
 
+    pub fn topic_settings(&self, topic: &str) -> Result<BTreeMap<String, String>, Fault> {
+        let settings = self.native.describe_config(ConfigResource::Topic(topic));
+        self.answer(&format!("show the settings of topic {topic}"), settings)
+    }
+
     pub fn setting(&self, owner: ConfigResource<'_>, name: &str) -> Result<Option<String>, Fault> {
         let goal = match owner {
             ConfigResource::Topic(topic) => format!("show the {name} of topic {topic}"),

@@ -1,6 +1,7 @@
 //! Clients of the cluster: their settings, admin requests, the transactional producer, and errors.
 
 mod admin;
+mod compaction;
 mod creation;
 mod endpoint;
 mod faults;

@@ -8,6 +8,16 @@ use crate::kafka::state::StoredState;
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject};
 use crate::net::is_loopback;
 
+/// What a data topic is given.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Contents {
+    /// Rows, of which each key's latest is all that must be kept.
+    KeyedRows,
+    /// Events, or rows with truncates among them.
+    Events,
+    KeylessRows,
+}
+
 impl Cluster {
     /// Whether the state and signal topics are as they must be, or could be created so.
     pub fn check_own_topics(&self) -> Result<(), Fault> {
@@ -77,10 +87,10 @@ impl Cluster {
         Ok(findings)
     }
 
-    /// `topics` says of each data topic whether its records lack keys.
+    /// `topics` says of each data topic what its records are.
     pub fn topic_findings(
         &self,
-        topics: &BTreeMap<String, bool>,
+        topics: &BTreeMap<String, Contents>,
         stored: &StoredState,
     ) -> Result<Vec<Finding>, Fault> {
         if topics.is_empty() {
@@ -89,7 +99,8 @@ impl Cluster {
         let found =
             self.admin.describe(&Vec::from_iter(topics.keys().chain([&self.state_topic])))?;
         let (mut findings, mut new) = (self.admin.durability_findings(&found)?, Vec::new());
-        for (name, &is_keyless) in topics {
+        let mut expiring = Vec::new();
+        for (name, &contents) in topics {
             match self.topic_rules.marker_in_force(name, stored.topics.get(name), found.get(name)) {
                 Ok(marker) => {
                     if let Some((marker, now)) = marker.zip(found.get(name))
@@ -104,19 +115,31 @@ impl Cluster {
                     continue;
                 }
             }
-            let settings = self.topic_rules.creation.settings_for(name);
-            let policy = match found.contains_key(name) {
-                false => {
-                    new.push((name.as_str(), settings.clone()));
-                    settings.configs.get("cleanup.policy").cloned()
+            let mut settings = self.topic_rules.creation.settings_for(name).clone();
+            let configs = if found.contains_key(name) {
+                // The account need not be allowed to see them.
+                let Ok(configs) = self.admin.settings(ConfigResource::Topic(name)) else {
+                    continue;
+                };
+                configs
+            } else {
+                if contents == Contents::KeyedRows {
+                    self.admin.add_compaction(vec![&mut settings])?;
                 }
-                // The account need not be allowed to see it.
-                true if is_keyless => {
-                    self.admin.setting(ConfigResource::Topic(name), "cleanup.policy").ok().flatten()
-                }
-                true => None,
+                new.push((name.as_str(), settings.clone()));
+                settings.configs
             };
-            if is_keyless && policy.is_some_and(|policy| policy.contains("compact")) {
+            let policy = configs.get("cleanup.policy");
+            let has_limit = |setting| configs.get(setting).is_some_and(|limit| limit != "-1");
+            if contents == Contents::KeyedRows
+                && policy.is_none_or(|policy| policy.contains("delete"))
+                && (has_limit("retention.ms") || has_limit("retention.bytes"))
+            {
+                expiring.push(name);
+            }
+            if contents == Contents::KeylessRows
+                && policy.is_some_and(|policy| policy.contains("compact"))
+            {
                 let cause = format!(
                     "topic {name} is compacted, so it would refuse its table's records, which have no key"
                 );
@@ -130,6 +153,18 @@ impl Cluster {
         self.admin.validate_creation(new)?;
         if findings.is_empty() {
             findings.push(Finding::pass(Subject::Topics, summary));
+        }
+        if let [first, others @ ..] = &expiring[..] {
+            let more = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", others.len())
+            };
+            findings.push(Finding::warn(
+                Subject::Topics,
+                format!("retention removes old records from topic {first}{more}, so a new consumer lacks the rows that have not changed since, and healing cannot delete those"),
+                "set cleanup.policy=compact, with min.compaction.lag.ms and delete.retention.ms as long as retention.ms is now",
+            ));
         }
         Ok(findings)
     }

@@ -16,6 +16,7 @@ use super::state::{self, Contents, Owner, StateKey, StateWriter, StoredState};
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::{Fault, Halt, HaltCode, LastError, Stored};
 use crate::runtime::StopHandle;
+pub(crate) use checks::Contents as TopicContents;
 pub(crate) use key_schemas::KeySchemaLookup;
 
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::config::{ClientSettings, KafkaConfig};
 use crate::kafka::client::{Client, Endpoint, Reading, Spans};
-use crate::kafka::ffi::{ConfigResource, Consumer, Fetched, Message, OffsetSpec};
+use crate::kafka::ffi::{Consumer, Fetched, Message, OffsetSpec};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 
@@ -58,9 +58,12 @@ impl TopicClient {
         self.admin.native.cluster_id().ok_or_else(|| self.admin.unreachable("tell its cluster id"))
     }
 
-    pub fn is_compacted(&self, topic: &str) -> Result<bool, Fault> {
-        let policy = self.admin.setting(ConfigResource::Topic(topic), "cleanup.policy")?;
-        Ok(policy.is_some_and(|policy| policy.contains("compact")))
+    /// How long records are safe from compaction; `None` if the topic is not compacted.
+    pub fn compaction_lag_millis(&self, topic: &str) -> Result<Option<i64>, Fault> {
+        let settings = self.admin.topic_settings(topic)?;
+        let is_compacted = settings.get("cleanup.policy").is_some_and(|it| it.contains("compact"));
+        let lag = settings.get("min.compaction.lag.ms").and_then(|it| it.parse().ok());
+        Ok(is_compacted.then(|| lag.unwrap_or(0)))
     }
 
     pub fn read(&self, topic: &str, spans: &Spans, ending: Ending) -> Result<TopicReader, Fault> {

@@ -3,14 +3,14 @@
 //! Keys hash over the partition count that was stored with the topic. librdkafka picks up a new
 //! count at any moment, so no check before a commit could keep a key from moving.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::config::{ConnectorConfig, Converter, TopicCreation};
 use crate::kafka::client::Producer;
 use crate::kafka::ffi::{Topic, TopicDescription};
 use crate::kafka::state::TopicMarker;
-use crate::model::{Fault, Halt};
+use crate::model::{Fault, Halt, Records};
 
 /// How a connector makes its data topics, and which changes of them it lets through.
 #[derive(Clone)]
@@ -108,14 +108,14 @@ impl DataTopics {
         self.open.keys().map(|name| &**name)
     }
 
-    /// Opens those of `names` that are not open yet, creating the new ones in one request.
-    pub fn open<'a>(
-        &mut self,
-        names: impl Iterator<Item = &'a str>,
-        producer: &mut Producer,
-    ) -> Result<(), Fault> {
-        let names: BTreeSet<_> = names.filter(|&name| !self.open.contains_key(name)).collect();
-        let names = Vec::from_iter(names);
+    /// Opens those of the records' topics that are not open yet, creating the new ones in one request.
+    pub fn open(&mut self, records: &Records, producer: &mut Producer) -> Result<(), Fault> {
+        let mut compactable = BTreeMap::new();
+        for record in records.iter().filter(|record| !self.open.contains_key(record.topic)) {
+            *compactable.entry(&**record.topic).or_insert(true) &=
+                record.stamp.is_compactable && record.key.is_some();
+        }
+        let names = Vec::from_iter(compactable.keys().copied());
         let mut found = producer.client.describe(&names)?;
         let (mut missing, mut spreads) = (Vec::new(), BTreeMap::new());
         for name in names {
@@ -127,6 +127,8 @@ impl DataTopics {
             }
         }
         if !missing.is_empty() {
+            let for_rows = missing.iter_mut().filter(|(name, _)| compactable[name]);
+            producer.client.add_compaction(for_rows.map(|(_, settings)| settings).collect())?;
             found.extend(producer.client.create(missing)?);
         }
         for (name, found) in found {

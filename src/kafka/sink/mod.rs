@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::client::Producer;
 use super::state::{Owner, StateKey, StateWriter, StoredState};
 use crate::model::{
-    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, Record,
+    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, Record,
     Records, State, Status, Stored, TableName,
 };
 use commit_markers::CommitMarkers;
@@ -111,6 +111,10 @@ impl Sink {
         self.put(&StateKey::Columns(history.table.clone()), value.as_deref())
     }
 
+    pub fn put_audit(&mut self, audit: &Audit) -> Result<(), Fault> {
+        self.put(&StateKey::Audit(audit.table.clone()), Some(&audit.encode()))
+    }
+
     /// A page that is empty is deleted.
     pub fn put_delivered(&mut self, keys: &DeliveredKeys) -> Result<(), Fault> {
         let value = (!keys.digests.is_empty()).then(|| keys.encode());
@@ -127,8 +131,7 @@ impl Sink {
         let mut rest = records.iter().peekable();
         while let Some(name) = rest.peek().map(|record| record.topic) {
             if self.data_topics.get(name).is_none() {
-                let names = records.iter().map(|record| &**record.topic);
-                self.data_topics.open(names, &mut self.producer)?;
+                self.data_topics.open(records, &mut self.producer)?;
             }
             let topic = self.data_topics.get(name);
             let topic =
@@ -137,7 +140,9 @@ impl Sink {
             while new_schema.is_none()
                 && let Some(record) = rest.next_if(|record| Arc::ptr_eq(record.topic, name))
             {
-                let Record { key, value, headers, stamp, .. } = record;
+                let Record { key, value, headers, mut stamp, partition_key, .. } = record;
+                stamp.partition =
+                    stamp.partition.or(partition_key.map(|key| topic.topic.partition_of(key)));
                 new_schema = topic.new_schema_of(key);
                 let queued = self.producer.produce(&topic.topic, key, value, headers, stamp);
                 queued.inspect_err(|fault| {

@@ -37,6 +37,7 @@ pub(crate) enum StateKey {
     Index,
     Table(TableName),
     Columns(TableName),
+    Audit(TableName),
     Delivered(TableName, usize),
     Topic(String),
 }
@@ -54,6 +55,7 @@ impl fmt::Display for StateKey {
             // JSON, as either part of the name can hold any separator.
             Self::Table(name) => write!(f, "table:{}", serde_json::json!(name)),
             Self::Columns(name) => write!(f, "columns:{}", serde_json::json!(name)),
+            Self::Audit(name) => write!(f, "audit:{}", serde_json::json!(name)),
             Self::Delivered(name, page) => {
                 write!(f, "delivered:{}", serde_json::json!([name, page]))
             }
@@ -73,6 +75,7 @@ impl StateKey {
         match key.split_once(':') {
             Some(("table", name)) => serde_json::from_str(name).ok().map(Self::Table),
             Some(("columns", name)) => serde_json::from_str(name).ok().map(Self::Columns),
+            Some(("audit", name)) => serde_json::from_str(name).ok().map(Self::Audit),
             Some(("delivered", place)) => {
                 serde_json::from_str(place).ok().map(|(name, page)| Self::Delivered(name, page))
             }

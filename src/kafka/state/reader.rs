@@ -9,8 +9,8 @@ use super::topic_marker::TopicMarker;
 use crate::kafka::client::{Endpoint, Reading};
 use crate::kafka::consume::last_values::{self, LastValues, Latest, Writer};
 use crate::model::{
-    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, LastError,
-    State, Status, Stored,
+    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode,
+    LastError, State, Status, Stored,
 };
 
 const RESTORE: &str = "restore it, or start afresh with `rowferry reset FILE`";
@@ -22,6 +22,7 @@ pub(crate) struct StoredState {
     pub status: Status,
     pub tables: Vec<AcceptedTable>,
     pub histories: Vec<ColumnHistory>,
+    pub audits: Vec<Audit>,
     pub delivered: Vec<DeliveredKeys>,
     pub checkpoint: Option<Checkpoint>,
     pub state: Option<State>,
@@ -108,6 +109,7 @@ fn decode(values: &LastValues) -> Result<StoredState, Halt> {
             Some(StateKey::LastError) => stored.last_error = Stored::decode(value).ok(),
             Some(StateKey::Table(_)) => stored.tables.push(Stored::decode(value)?),
             Some(StateKey::Columns(_)) => stored.histories.push(Stored::decode(value)?),
+            Some(StateKey::Audit(_)) => stored.audits.push(Stored::decode(value)?),
             Some(StateKey::Delivered(..)) => stored.delivered.push(Stored::decode(value)?),
             Some(StateKey::Topic(name)) => drop(stored.topics.insert(name, Stored::decode(value)?)),
             // A later release may add keys that an earlier one can do without.

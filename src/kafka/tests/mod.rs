@@ -151,6 +151,7 @@ fn records(topic: &str, keys: &[&str], value: &[u8]) -> Records {
     let (topic, mut records) = (Arc::from(topic), Records::default());
     for key in keys {
         records.push(Record {
+            partition_key: None,
             topic: &topic,
             key: Some(key.as_bytes()),
             value: Some(value),

@@ -25,6 +25,7 @@ fn null_and_empty_parts_and_headers_arrive_as_they_were_sent() {
     let mut records = Records::default();
     let stamp = Stamp::default();
     records.push(Record {
+        partition_key: None,
         topic: &topics[0],
         key: None,
         value: Some(b""),
@@ -32,13 +33,21 @@ fn null_and_empty_parts_and_headers_arrive_as_they_were_sent() {
         stamp,
     });
     records.push(Record {
+        partition_key: None,
         topic: &topics[1],
         key: Some(b"k"),
         value: Some(b"v"),
         headers: &[],
         stamp,
     });
-    records.push(Record { topic: &topics[0], key: Some(b""), value: None, headers: &[], stamp });
+    records.push(Record {
+        partition_key: None,
+        topic: &topics[0],
+        key: Some(b""),
+        value: None,
+        headers: &[],
+        stamp,
+    });
     deliver(&mut fixture.sink(), &records).unwrap();
 
     let found = fixture.committed(&topics[0]);

@@ -1,6 +1,6 @@
 //! Statements that change rows without logging them, such as DDL.
 
-use crate::model::TableName;
+use crate::model::{Suspicion, TableName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Unlogged {
@@ -20,9 +20,9 @@ pub(crate) enum Reach {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// Rows may have changed. It is reported as drift, and does not halt.
-    Doubtful,
-    /// A write was logged as a statement, which this setting prevents. It halts until accepted.
+    /// Rows may have changed. It never halts.
+    Doubtful(Suspicion),
+    /// A write was logged as a statement, which this setting prevents. It halts unless it can be healed.
     Written(&'static str),
     /// It is new and empty, so the log has all its rows.
     Created,

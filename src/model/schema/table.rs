@@ -101,6 +101,9 @@ pub(crate) struct Column {
     pub default: Option<String>,
     /// Whether a row gets a value without being given one, be it stated in `default` or not.
     pub is_filled: bool,
+    /// For a column of the records' key: its type before each time that the key was widened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_kinds: Vec<ColumnType>,
     /// The mask or exclusion that has followed it from another name.
     #[serde(skip)]
     pub inherited: Option<Inherited>,

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::stored::as_pairs;
+use super::stored::{as_pairs, is_default};
 use crate::model::{Fault, Key, Position, StoreError, Stored, TableName};
 
 /// The backfill's progress: one value, always written whole, and never used to skip a transaction.
@@ -24,6 +24,10 @@ pub struct State {
     /// The newest table that any discovery has seen, captured or not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) newest_table: u32,
+    /// Whether rows that are kept have been noted since the topics' first records. Not so after a
+    /// takeover, a reset, or a start under a release without healing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_whole_history: bool,
 }
 
 impl State {
@@ -135,7 +139,7 @@ pub(crate) struct Lineage {
     pub columns: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped_columns: u32,
-    /// How many labels its enum columns have, and a hash of them.
+    /// How many enum labels and composite fields its columns' types have, and a hash of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub labels: Option<(u64, u64)>,
     /// How many of its columns were added with a default, in it or in its partitions.
@@ -150,6 +154,12 @@ pub(crate) struct Lineage {
     pub hides_truncates: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitions: Vec<Partition>,
+    /// Whether it is itself a partition, captured under its own name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_partition: bool,
+    /// Whether two rows can share a key inside a transaction.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_deferrable_key: bool,
     /// The server's count of updates and deletes, for a table that publishes only inserts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unpublished_writes: Option<u64>,
@@ -161,11 +171,6 @@ pub(crate) struct Partition {
     pub file: u32,
     /// Changes when it is detached and attached again.
     pub attachment: u64,
-}
-
-/// The State is written whole at each change, so default values are left out.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 /// One backfill of one table.

@@ -4,6 +4,7 @@ pub(crate) mod backfill;
 pub(crate) mod checkpoint;
 pub(crate) mod column_history;
 pub(crate) mod delivered;
+pub(crate) mod healing;
 pub(crate) mod last_error;
 pub(crate) mod status;
 pub(crate) mod store;

@@ -5,8 +5,13 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::stored::as_pairs;
-use crate::model::{Finding, Halt, HaltCode, Position, Stored, Subject, Table, TableName, Verdict};
+use super::stored::{as_pairs, is_default};
+use crate::model::{
+    Finding, Halt, HaltCode, Mark, Position, Stored, Subject, SweepPace, Table, TableName, Verdict,
+};
+
+/// Stands between the changes that one description lists.
+pub(crate) const CHANGES_JOINER: &str = ", and ";
 
 /// The schema under which a table's records were last written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,12 +34,12 @@ impl Stored for AcceptedTable {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Status {
-    /// Tables whose topic may differ from them, each with the latest cause.
+    /// Tables whose topic may differ from them and that need a person, each with the latest cause.
     #[serde(with = "as_pairs")]
     pub drift: BTreeMap<TableName, Drift>,
     /// The halt that ended the last run, until a later one makes progress.
     pub halt: Option<StoredHalt>,
-    /// The schema changes that halted the pipeline, until they have been let through.
+    /// The schema changes that halted the pipeline or were accepted, until they have been let through.
     pub blocked: Vec<BlockedChange>,
     /// The last signal that could not be carried out, and why.
     pub refused_signal: Option<String>,
@@ -44,9 +49,25 @@ pub(crate) struct Status {
     /// The tables that are to be backfilled, and that the user may not read.
     #[serde(default, with = "as_pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub unreadable: BTreeMap<TableName, Blocker>,
+    /// The tables that are being healed, or wait to be.
+    #[serde(default, with = "as_pairs", skip_serializing_if = "BTreeMap::is_empty")]
+    pub marks: BTreeMap<TableName, Mark>,
+    /// A hash of the settings that shaped the topics' records.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sweep: Option<SweepPace>,
 }
 
 impl Status {
+    /// Those of the changes in this description that have not been accepted.
+    pub fn unaccepted<'a>(&self, table: &TableName, description: &'a str) -> Vec<&'a str> {
+        let accepted = self.blocked.iter().filter(|it| it.accepted && it.table == *table);
+        let accepted: Vec<_> =
+            accepted.flat_map(|it| it.description.split(CHANGES_JOINER)).collect();
+        description.split(CHANGES_JOINER).filter(|change| !accepted.contains(change)).collect()
+    }
+
     /// Each selected table that is not captured in full.
     pub fn blockers(&self) -> BTreeMap<&TableName, &Blocker> {
         self.unreadable.iter().chain(&self.uncaptured).collect()

@@ -4,11 +4,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::healing::HealingHealth;
 use super::tables::{BackfillPhase, Uncaptured, table_statuses};
 use crate::model::{State, Status, StoredHalt, TableName};
 
 /// Keeps the document, and the number of metrics, small for any database.
-const TABLES_MAX: usize = 100;
+pub(super) const TABLES_MAX: usize = 100;
 const MOVING_INTERVAL_MILLIS: i64 = 2_000;
 const IDLE_INTERVAL_MILLIS: i64 = 30_000;
 /// A shorter lag is what an idle connector has between two looks at the log.
@@ -47,6 +48,8 @@ pub(crate) struct Health {
     /// How long the last commit took.
     pub commit_millis: Option<u64>,
     pub backfill: BackfillHealth,
+    #[serde(skip_serializing_if = "HealingHealth::is_empty")]
+    pub healing: HealingHealth,
     #[serde(flatten)]
     pub concerns: Concerns,
 }
@@ -136,8 +139,10 @@ impl Health {
             && self.lag_millis.max(published.lag_millis) >= Some(NOTABLE_LAG_MILLIS);
         let figures =
             |health: &Self| (health.rows, health.retries, health.retained_bytes.is_some());
-        let has_moved =
-            lags || figures(self) != figures(published) || self.backfill != published.backfill;
+        let has_moved = lags
+            || figures(self) != figures(published)
+            || self.backfill != published.backfill
+            || self.healing != published.healing;
         let interval = if has_moved { MOVING_INTERVAL_MILLIS } else { IDLE_INTERVAL_MILLIS };
         is_new_state || !(0..interval).contains(&(self.at_millis - published.at_millis))
     }

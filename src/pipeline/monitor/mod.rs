@@ -3,6 +3,7 @@
 //! The pipeline reports once for each commit, probe or fault, and never for a row.
 
 mod alarm;
+mod healing;
 mod health;
 pub(crate) mod last_error;
 mod liveness;
@@ -19,16 +20,19 @@ use std::time::Duration;
 
 use prometheus_client::metrics::histogram::Histogram;
 
+pub(crate) use healing::{Equality, TopicState, topic_states};
 pub(crate) use health::{Condition, Health, TableBackfill};
 pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 
+use crate::compare::Meter;
 use crate::config::{ConnectorConfig, KafkaConfig, conceal};
 use crate::kafka::Cluster;
 use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StoredHalt};
 use crate::runtime::{StopHandle, Waits, lock, now_millis, spawn};
 use crate::source::{LogReport, SpillArea, database};
 use alarm::Alarm;
-use health::{BackfillHealth, Concerns};
+use healing::HealingHealth;
+use health::{BackfillHealth, Concerns, TABLES_MAX};
 use liveness::{Blocked, Liveness, Phase};
 use retention_poller::RetentionPoller;
 
@@ -60,6 +64,8 @@ struct Record {
     backfill: BackfillHealth,
     backfill_moved_at: i64,
     concerns: Concerns,
+    healing: healing::Committed,
+    meter: Meter,
 }
 
 /// What a batch holds.
@@ -67,6 +73,8 @@ struct Record {
 pub(crate) struct Counts {
     pub streamed_rows: u64,
     pub backfilled_rows: u64,
+    /// Sent again or deleted, to mend a topic.
+    pub healed_rows: u64,
     pub records: u64,
     /// Of keys and values, before compression.
     pub bytes: u64,
@@ -108,6 +116,8 @@ impl Monitor {
             backfill: BackfillHealth::default(),
             backfill_moved_at: 0,
             concerns: Concerns::default(),
+            healing: healing::Committed::default(),
+            meter: Meter::default(),
         };
         record.liveness.enter(Phase::Stopped, now_millis());
         Self { record: Arc::new(Mutex::new(record)), waits: Waits::default() }
@@ -154,6 +164,14 @@ impl Monitor {
     pub fn progress(&self) -> Health {
         let (now, record) = (now_millis(), &mut *self.lock());
         let verdict = record.liveness.judge(now, self.blocked(now));
+        let stage = record.meter.stage();
+        let healing = HealingHealth {
+            tables_left: record.healing.status.marks.len(),
+            stage: Some(stage.name).filter(|name| !name.is_empty()),
+            done: stage.done,
+            total: stage.total,
+            tables: record.healing.shown(TABLES_MAX).to_vec(),
+        };
         let Record { liveness, totals, backfill, .. } = &*record;
         let lag = liveness.head.zip(liveness.position).map(|(head, at)| head.bytes_since(at));
         let should_move = backfill.tables_left > 0
@@ -187,6 +205,7 @@ impl Monitor {
                 moved_at_millis: should_move.then_some(record.backfill_moved_at),
                 ..backfill.clone()
             },
+            healing,
             concerns: record.concerns.clone(),
         }
     }
@@ -290,6 +309,7 @@ impl Counts {
     pub(super) fn add(&mut self, other: Self) {
         self.streamed_rows += other.streamed_rows;
         self.backfilled_rows += other.backfilled_rows;
+        self.healed_rows += other.healed_rows;
         self.records += other.records;
         self.bytes += other.bytes;
         self.split_transactions += other.split_transactions;

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::healing::Committed;
 use super::health::{BackfillHealth, Concerns};
 use super::liveness::Phase;
 use super::{Counts, Monitor};
+use crate::compare::Meter;
 use crate::engine::{Commit, Recovered};
 use crate::model::{Fault, LogUse, Position, Status};
 use crate::runtime::now_millis;
@@ -28,7 +30,7 @@ impl Monitor {
 
     pub(in crate::pipeline) fn streaming(
         &self,
-        Recovered { checkpoint, state, status, .. }: &Recovered,
+        Recovered { checkpoint, state, status, audits, .. }: &Recovered,
     ) {
         let (now, mut record) = (now_millis(), self.lock());
         let position = checkpoint.position.unwrap_or_default();
@@ -37,6 +39,16 @@ impl Monitor {
         (record.backfill, record.backfill_moved_at) = (BackfillHealth::of(state), now);
         record.position = database(&record.config).position_text(checkpoint);
         record.concerns = Concerns::of(status);
+        record.healing = Committed {
+            captured: state.tables.keys().cloned().collect(),
+            status: status.clone(),
+            audits: audits.iter().map(|audit| (audit.table.clone(), audit.clone())).collect(),
+            shown: None,
+        };
+    }
+
+    pub(in crate::pipeline) fn healing_meter(&self) -> Meter {
+        self.lock().meter.clone()
     }
 
     pub(in crate::pipeline) fn finished(&self) {
@@ -83,7 +95,7 @@ impl Monitor {
     }
 
     pub(in crate::pipeline) fn committed(&self, commit: &Commit, counts: Counts, took: Duration) {
-        let Commit { checkpoint, state, status, .. } = commit;
+        let Commit { checkpoint, state, status, audits, .. } = commit;
         let (backfill, concerns) =
             (state.as_ref().map(BackfillHealth::of), status.as_ref().map(Concerns::of));
         let (now, record) = (now_millis(), &mut *self.lock());
@@ -99,5 +111,14 @@ impl Monitor {
         if let Some(concerns) = concerns {
             record.concerns = concerns;
         }
+        let healing = &mut record.healing;
+        let captured = state
+            .as_ref()
+            .map(|it| it.tables.keys())
+            .filter(|it| !it.clone().eq(&healing.captured));
+        healing.shown.take_if(|_| captured.is_some() || status.is_some() || !audits.is_empty());
+        captured.into_iter().for_each(|tables| healing.captured = tables.cloned().collect());
+        status.iter().for_each(|status| healing.status.clone_from(status));
+        healing.audits.extend(audits.iter().map(|audit| (audit.table.clone(), audit.clone())));
     }
 }

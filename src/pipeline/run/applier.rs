@@ -11,14 +11,15 @@ use super::inbox::Message;
 use super::output::{Pending, PipelineOutput};
 use super::overlap::Overlap;
 use super::signals::SignalFeed;
-use crate::config::{ConnectorConfig, SchemaChangePolicy, SnapshotMode, UnchangedValues};
+use crate::config::{ConnectorConfig, SnapshotMode, UnchangedValues};
 use crate::engine::{
-    self, BackfillSettings, DeadlineSettings, Engine, Input, Recovered, Selection,
+    self, BackfillSettings, DeadlineSettings, Engine, HealSettings, Input, Recovered, Selection,
 };
 use crate::format::Encoder;
 use crate::kafka::Cluster;
-use crate::model::{Checkpoint, Discovery, Fault, Halt, Signal};
+use crate::model::{Checkpoint, Discovery, Fault, Halt, Signal, TableName};
 use crate::pipeline::Pipeline;
+use crate::pipeline::heal::Healers;
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::in_current_span;
 use crate::source::{Running, Source, SourceEvent, database};
@@ -89,14 +90,8 @@ impl<'a> Applier<'a> {
         for split in &recovered.checkpoint.split {
             tracing::info!("{} changes of {split} are in Kafka already", split.changes());
         }
-        let (for_tables, for_events) = (config.clone(), config.clone());
-        let selection = Selection {
-            captures: Box::new(move |table| for_tables.tables.matches(table)),
-            holds_events: Box::new(move |table| for_events.is_outbox(table)),
-            columns: config.records.columns.clone(),
-        };
         let settings = engine_settings(config, transaction_timeout, pipeline.expiries);
-        let mut engine = Engine::new(settings, recovered, selection);
+        let mut engine = Engine::new(settings, recovered, selection(config));
         // The discovery first, as signals name tables.
         engine.defer(Input::Discovery(discovery));
         first_signal.into_iter().for_each(|signal| engine.defer(Input::Request(signal)));
@@ -119,6 +114,12 @@ impl<'a> Applier<'a> {
         // No batch is queued: one is being sent while the next is being filled.
         let ((to_committer, batches), (spares, from_committer)) =
             (mpsc::sync_channel(0), mpsc::channel());
+        let (Pipeline { config, kafka, monitor, .. }, to_inbox) =
+            (self.pipeline, self.sender.clone());
+        let send_step =
+            Arc::new(move |healer, step| drop(to_inbox.send(Message::Heal(healer, step))));
+        let healers =
+            Healers::new(config.clone(), kafka.clone(), monitor.healing_meter(), send_step);
         let committer = Committer {
             writer,
             batches,
@@ -141,6 +142,7 @@ impl<'a> Applier<'a> {
                 encoder: self.encoder,
                 oversize: self.oversize,
                 overlap: self.overlap,
+                healers,
                 batches: to_committer,
                 spares: from_committer,
                 monitor: &self.pipeline.monitor,
@@ -159,7 +161,7 @@ impl<'a> Applier<'a> {
             delivered?;
             outcome.and_then(|ending| flushed.map(|()| ending))
         });
-        if let Some(status) = self.engine.into_unstored_status() {
+        if let Some(status) = self.engine.into_unstored_status(&writer.status) {
             writer.status = status;
         }
         outcome
@@ -194,6 +196,7 @@ fn feed(
                 signal_permits.push(permit);
                 engine.handle(input, output)?
             }
+            Ok(Message::Heal(healer, step)) => engine.handle(Input::Heal(healer, step), output)?,
             Ok(Message::Flush) => engine.flush_records(output)?,
             Ok(Message::Committed) => engine.handle(Input::Committed, output)?,
             Ok(Message::Failed(fault)) => return Err(fault),
@@ -230,6 +233,24 @@ fn feed(
     }
 }
 
+fn selection(config: &Arc<ConnectorConfig>) -> Selection {
+    fn of<T: 'static>(
+        config: &Arc<ConnectorConfig>,
+        ask: fn(&ConnectorConfig, &TableName) -> T,
+    ) -> Box<dyn Fn(&TableName) -> T + Send> {
+        let config = config.clone();
+        Box::new(move |table| ask(&config, table))
+    }
+    Selection {
+        captures: of(config, |config, table| config.tables.matches(table)),
+        holds_events: of(config, ConnectorConfig::is_outbox),
+        evolves: of(config, |config, table| config.healing.evolves(table)),
+        deletes_dropped: of(config, |config, table| config.healing.deletes_dropped(table)),
+        topic_of: of(config, ConnectorConfig::topic_of),
+        columns: config.records.columns.clone(),
+    }
+}
+
 fn engine_settings(config: &ConnectorConfig, timeout: Duration, expiries: u32) -> engine::Settings {
     let backfill = &config.backfill;
     engine::Settings {
@@ -253,7 +274,12 @@ fn engine_settings(config: &ConnectorConfig, timeout: Duration, expiries: u32) -
             splits_keyless: backfill.keyless_at_least_once,
         },
         discovery_interval: config.discovery_interval,
-        evolve_schemas: config.schema_changes == SchemaChangePolicy::Evolve,
+        healing: config.healing.is_enabled.then_some(HealSettings {
+            sweep_interval: config.healing.sweep_interval,
+            fingerprint: config.healing.fingerprint,
+            keeps_truncated: config.healing.keeps_truncated,
+            watch_bytes: 8 << 20,
+        }),
         type_rules: database(config),
         nulls_zero_dates: config.records.nulls_zero_dates(),
     }

@@ -1,6 +1,7 @@
 //! What the other threads send to the applier.
 
 use crate::engine::Input;
+use crate::engine::healing::{Healer, Step};
 use crate::model::Fault;
 use crate::source::{Permit, SourceEvent};
 
@@ -8,6 +9,7 @@ pub(super) enum Message {
     Source(SourceEvent),
     /// More signals are read only as permits are dropped.
     Signal(Input, Permit),
+    Heal(Healer, Step),
     /// The Kafka transaction that is being opened has room for another batch.
     Flush,
     Committed,

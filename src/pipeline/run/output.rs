@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use super::committer::Batch;
 use super::overlap::Overlap;
+use crate::engine::healing::{Answer, Healer};
 use crate::engine::{Commit, Emitted, Output, Report, Request};
-use crate::format::{Encoder, Origin};
+use crate::format::{Encoder, Origin, key_digest};
 use crate::model::{
-    Blocker, ControlEvent, Event, EventKind, Fault, Inherited, Notice, NoticeStep, Opaque,
+    Blocker, ControlEvent, Event, EventKind, Fault, Ghost, Inherited, Notice, NoticeStep, Opaque,
     Position, Records, RecordsMark,
 };
+use crate::pipeline::heal::Healers;
 use crate::pipeline::monitor::{Counts, Monitor};
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::runtime::now_millis;
@@ -23,6 +25,7 @@ pub(super) struct PipelineOutput<'a> {
     pub encoder: Encoder,
     pub oversize: OversizeFilter,
     pub overlap: Overlap,
+    pub healers: Healers,
     pub batches: SyncSender<Batch>,
     pub spares: Receiver<Records>,
     pub monitor: &'a Monitor,
@@ -37,6 +40,8 @@ pub(super) struct PipelineOutput<'a> {
 pub(super) struct Pending {
     records: Records,
     sealed: RecordsMark,
+    /// Where the last row's records begin.
+    last_row: RecordsMark,
     open_counts: Counts,
     sealed_counts: Counts,
 }
@@ -73,12 +78,17 @@ impl PipelineOutput<'_> {
         }
         Ok(is_emitted)
     }
-}
 
-impl Output for PipelineOutput<'_> {
-    fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
-        let mark = self.pending.records.mark();
-        if !self.encode(event, mark)? {
+    /// Judges the size of the row's records, which start at `mark`, and counts them.
+    #[inline]
+    fn admit(
+        &mut self,
+        event: &Event<'_>,
+        mark: RecordsMark,
+        is_emitted: bool,
+    ) -> Result<Emitted, Fault> {
+        self.pending.last_row = mark;
+        if !is_emitted {
             return Ok(Emitted::Nothing);
         }
         let dead_letters =
@@ -92,6 +102,39 @@ impl Output for PipelineOutput<'_> {
             EventKind::Read { .. } => self.pending.open_counts.backfilled_rows += 1,
         }
         Ok(Emitted::Records)
+    }
+}
+
+impl Output for PipelineOutput<'_> {
+    fn emit(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
+        let mark = self.pending.records.mark();
+        let is_emitted = self.encode(event, mark)?;
+        self.admit(event, mark, is_emitted)
+    }
+
+    fn emit_healed(&mut self, event: &Event<'_>) -> Result<Emitted, Fault> {
+        let mark = self.pending.records.mark();
+        let is_emitted = self.encoder.encode_healed(event, None, &mut self.pending.records)?;
+        self.pending.open_counts.healed_rows += u64::from(is_emitted);
+        self.admit(event, mark, is_emitted)
+    }
+
+    fn delete_ghost(&mut self, event: &Event<'_>, ghost: &Ghost) -> Result<(), Fault> {
+        self.pending.open_counts.healed_rows += 1;
+        self.encoder.encode_healed(event, Some(ghost), &mut self.pending.records).map(drop)
+    }
+
+    fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64)) {
+        let records = self.pending.records.since(self.pending.last_row);
+        records
+            .filter(|it| **it.topic == *topic)
+            .filter_map(|it| it.key)
+            .map(key_digest)
+            .for_each(visit);
+    }
+
+    fn answer(&mut self, healer: Healer, answer: Answer) {
+        self.healers.answer(healer, answer);
     }
 
     fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
@@ -182,12 +225,21 @@ impl Output for PipelineOutput<'_> {
                 self.source.probe();
             }
             Request::Discovery => self.source.discover(),
+            Request::Heal(healer, checkpoint) => self.healers.start(healer, *checkpoint),
         }
     }
 
     fn report(&mut self, report: Report) {
         match report {
             Report::Drift { table, cause } => tracing::warn!("drift in table {table}: {cause}"),
+            Report::Marked { table, cause } => tracing::info!("healing table {table}: {cause}"),
+            Report::Equal { table } => tracing::info!("table {table} equals its topic"),
+            Report::Kept { table, rows } => {
+                tracing::info!("the topic of {table} keeps {rows} rows that were dropped")
+            }
+            Report::Postponed { topic, reason } => {
+                tracing::info!("the comparison of topic {topic} is put off: {reason}")
+            }
             Report::Unreadable(Blocker { cause, remedy }) => {
                 tracing::warn!("{cause}. To mend it, {remedy}")
             }

@@ -65,10 +65,18 @@ impl Pipeline {
         self.owes_backfill &= !is_first_start;
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());
-        let StoredState { tables, histories, delivered, .. } = stored;
+        let StoredState { tables, histories, delivered, audits, .. } = stored;
         let status = writer.status.clone();
-        let recovered =
-            Recovered { checkpoint, state, tables, histories, delivered, status, new_tables };
+        let recovered = Recovered {
+            checkpoint,
+            state,
+            tables,
+            histories,
+            delivered,
+            status,
+            audits,
+            new_tables,
+        };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
         let timeout = writer.sink.transaction_timeout();
         let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
@@ -150,7 +158,8 @@ impl Pipeline {
         let position = checkpoint.position.unwrap_or_default();
         checkpoint.afresh = false;
         let reads_rows = afresh || self.config.backfill.mode != SnapshotMode::NoData;
-        let (state, notice) = engine::first_state(&discovery, position, reads_rows);
+        let (mut state, notice) = engine::first_state(&discovery, position, reads_rows);
+        state.has_whole_history = !afresh;
         let mut records = Records::default();
         notice.iter().try_for_each(|notice| servers.encoder.encode_notice(notice, &mut records))?;
         writer.sink.send(&records)?;
@@ -171,6 +180,7 @@ impl Pipeline {
             histories: Vec::new(),
             delivered: stored.delivered.drain(..).map(emptied).collect(),
             status: Some(status),
+            audits: Vec::new(),
         })?;
         Ok((checkpoint, state))
     }

@@ -232,6 +232,10 @@ impl Source for Mysql {
         self.ask(async |client| discovery::rows_estimate(client, name).await)
     }
 
+    fn is_partitioned(&mut self, name: &TableName) -> Result<bool, Fault> {
+        self.ask(async |client| discovery::is_partitioned(client, name).await)
+    }
+
     fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
         self.waiter.wait(self.queries.readers.read(request))
     }

@@ -120,6 +120,7 @@ fn resolve(relation: &Relation) -> Resolved {
         nullable: true,
         default: None,
         is_filled: false,
+        former_kinds: Vec::new(),
         inherited: None,
     });
     let (name, key) = (relation.name.clone(), relations::key(relation, None, None));

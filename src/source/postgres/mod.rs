@@ -288,6 +288,11 @@ impl Source for Postgres {
         self.waiter.wait(partitions::rows_estimate(&mut self.client, id))
     }
 
+    fn is_partitioned(&mut self, name: &TableName) -> Result<bool, Fault> {
+        let id = self.waiter.wait(published::find(&mut self.client, name))?.unwrap_or_default();
+        Ok(self.waiter.wait(partitions::leaves(&mut self.client, id))? != [id])
+    }
+
     fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
         let readers = self.readers.as_ref().ok_or_else(out_of_order)?;
         self.waiter.wait(async { Ok(readers.read(request).await?) })

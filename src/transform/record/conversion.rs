@@ -7,7 +7,10 @@ use crate::config::{BinaryMode, DecimalMode};
 pub(crate) enum Conversion {
     Text,
     Boolean,
-    Integer,
+    /// A signed integer that must fit so many bits.
+    Integer {
+        bits: u8,
+    },
     Float,
     Double,
     /// A decimal, which may have more digits than a double.

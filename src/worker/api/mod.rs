@@ -83,6 +83,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         ("/connectors/{name}/report", get(requests::report)),
         ("/connectors/{name}/backfill", post(requests::backfill)),
         ("/connectors/{name}/backfill/{action}", post(requests::control_backfill)),
+        ("/connectors/{name}/heal", post(requests::heal)),
         ("/connectors/{name}/accept", post(requests::accept)),
         ("/connectors/{name}/verify", get(verify::get).post(verify::start)),
         ("/connector-plugins", get(plugins::list)),

@@ -1,4 +1,4 @@
-//! The routes for what the commands `status`, `backfill` and `accept` do.
+//! The routes for what the commands `status`, `backfill`, `heal` and `accept` do.
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
@@ -12,6 +12,7 @@ use super::settings::resolve;
 use super::{Answer, Shared, answer};
 use crate::commands::{self, Request};
 use crate::config::conceal;
+use crate::model::HealAction;
 use crate::worker::cluster::Node;
 
 #[derive(Deserialize)]
@@ -32,7 +33,20 @@ struct Selection {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Acceptance {
-    table: String,
+    table: Option<String>,
+    change: Option<String>,
+    #[serde(default)]
+    all: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Healing {
+    tables: Vec<String>,
+    #[serde(default)]
+    delete_kept: bool,
+    #[serde(default)]
+    dismiss: bool,
 }
 
 pub(super) async fn report(State(api): Shared, Path(name): Path<String>) -> Answer {
@@ -84,10 +98,37 @@ pub(super) async fn control_backfill(
     api.call(move |node| send(node, &name, &action, request)).await
 }
 
+pub(super) async fn heal(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
+    let form =
+        r#"{"tables": ["SCHEMA.TABLE"]}, perhaps with "delete_kept": true or "dismiss": true"#;
+    let Healing { tables, delete_kept, dismiss } = parse(&body, form)?;
+    let (what, action) = match (delete_kept, dismiss) {
+        _ if tables.is_empty() => return Err(bad_request("tables must name at least one table")),
+        (true, true) => return Err(bad_request("delete_kept and dismiss rule each other out")),
+        (true, false) => ("delete-kept", HealAction::DeleteKept),
+        (false, true) => ("dismiss", HealAction::Dismiss),
+        (false, false) => ("heal", HealAction::Compare),
+    };
+    api.call(move |node| send(node, &name, what, Request::Heal { tables, action })).await
+}
+
 pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
-    let Acceptance { table } = parse(&body, r#"{"table": "SCHEMA.TABLE"}"#)?;
+    let form = r#"{"table": "SCHEMA.TABLE"}, perhaps with "change": "TEXT"; or {"all": true}"#;
+    let Acceptance { table, change, all } = parse(&body, form)?;
+    if all == table.is_some() || (all && change.is_some()) {
+        return Err(bad_request(format!("The body must be {form}")));
+    }
     api.call(move |node| {
-        let accepted = send(node, &name, "accept", Request::Accept { table })?;
+        let accepted = match table {
+            Some(table) => send(node, &name, "accept", Request::Accept { table, change })?,
+            None => {
+                let (config, kafka) = resolve(node, &name)?;
+                answer(
+                    StatusCode::ACCEPTED,
+                    commands::accepted_json(&commands::accept_all(&config, &kafka)?),
+                )?
+            }
+        };
         restart_if_running(node, &name)?;
         Ok(accepted)
     })

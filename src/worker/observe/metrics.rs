@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 
 use super::{Observed, Overview};
 use crate::model::Alteration;
-use crate::pipeline::{BackfillPhase, Condition, Health, TableBackfill, Totals};
+use crate::pipeline::{BackfillPhase, Condition, Equality, Health, TableBackfill, Totals};
 use MetricType::{Counter, Gauge};
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -103,8 +103,45 @@ const METRICS: &[Metric] = &[
     ("rowferry_table_uncaptured", Gauge, "1 for each of them, up to 100", |r| {
         by("table", r.health.concerns.uncaptured.iter().map(|it| (&*it.table, 1)))
     }),
-    ("rowferry_drifted_tables", Gauge, "Tables whose topic may differ from them", |r| {
-        one(r.health.concerns.drifted_tables as u64)
+    (
+        "rowferry_drifted_tables",
+        Gauge,
+        "Tables whose topic may differ, and that need a person",
+        |r| one(r.health.concerns.drifted_tables as u64),
+    ),
+    ("rowferry_table_drifted", Gauge, "1 for each of them, up to 100", |r| {
+        r.tables_in(Equality::Drifted)
+    }),
+    ("rowferry_healing_tables", Gauge, "Tables that are being healed, or wait to be", |r| {
+        one(r.health.healing.tables_left as u64)
+    }),
+    ("rowferry_table_healing", Gauge, "1 for each of them, up to 100", |r| {
+        r.tables_in(Equality::Healing)
+    }),
+    (
+        "rowferry_table_incomparable",
+        Gauge,
+        "1 for a table that cannot be compared, up to 100",
+        |r| r.tables_in(Equality::Incomparable),
+    ),
+    (
+        "rowferry_table_equal_age_seconds",
+        Gauge,
+        "Time since a table was found equal, for up to 100",
+        |r| {
+            let age = |at: i64| u64::try_from((r.health.at_millis - at) / 1000).unwrap_or(0);
+            by(
+                "table",
+                r.health
+                    .healing
+                    .tables
+                    .iter()
+                    .filter_map(|it| Some((&*it.table, age(it.equal_at_millis?)))),
+            )
+        },
+    ),
+    ("rowferry_healed_rows", Counter, "Rows sent again or deleted, to mend a topic", |r| {
+        one(r.totals.committed.healed_rows)
     }),
     ("rowferry_split_transactions", Counter, "Source transactions committed in parts", |r| {
         one(r.totals.committed.split_transactions)
@@ -131,6 +168,11 @@ fn by<'a>(label: &'static str, values: impl IntoIterator<Item = (&'a str, u64)>)
 }
 
 impl Reading {
+    fn tables_in(&self, state: Equality) -> Samples<'_> {
+        let tables = self.health.healing.tables.iter().filter(|it| it.state == state);
+        by("table", tables.map(|it| (&*it.table, 1)))
+    }
+
     fn unfinished(&self) -> impl Iterator<Item = &TableBackfill> {
         self.health.backfill.tables.iter().filter(|table| table.phase != BackfillPhase::Done)
     }

@@ -85,7 +85,7 @@ fn a_column_added_between_chunks_flows_and_a_dropped_one_halts<D: Database>() {
         let mut s = Scenario::on(
             D::shared(),
             "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'marker'), (3, 'c')",
-        );
+        ).halting();
         s.set("incremental.snapshot.chunk.size", 1).set("snapshot.max.pending.chunks", 1);
         let (run, database) = start_with_chunk_held(&mut s, "marker");
         s.sql(&format!("ALTER TABLE t {change}"));

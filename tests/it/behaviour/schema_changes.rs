@@ -45,7 +45,8 @@ fn assert_halts_after_earlier_transactions<D: Database>(change: &str, named: &st
         let s = Scenario::on(
             D::shared(),
             "CREATE TABLE t (id int PRIMARY KEY, other int NOT NULL, note text)",
-        );
+        )
+        .halting();
         let mut run = s.start_and_backfill();
         s.sql(&format!("INSERT INTO t VALUES (1, 1, '{CANARY}')"));
         s.catch_up(&run);
@@ -97,7 +98,8 @@ fn accepting_lets_one_change_through_and_evolve_lets_all<D: Database>() {
     let mut s = Scenario::on(
         D::shared(),
         "CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t (id) VALUES (1)",
-    );
+    )
+    .halting();
     s.start_and_backfill().stop();
     accept(&s).expect_refusal("bad-config");
     s.sql("ALTER TABLE t DROP a; INSERT INTO t (id) VALUES (2)");

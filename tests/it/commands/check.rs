@@ -96,7 +96,7 @@ fn topics_that_kafka_would_refuse_fail() {
 
 #[test]
 fn it_gates_a_migration_that_the_registry_or_the_connector_would_refuse() {
-    let mut s = Scenario::new(TABLE);
+    let mut s = Scenario::new(TABLE).halting();
     s.start_and_backfill().stop();
     let subject = format!("{}-value", s.topic("t"));
     set_compatibility(&subject, "BACKWARD");

@@ -71,8 +71,8 @@ fn unchanged_values_are_filled_in_and_keyless_rows_counted_under_every_converter
 
 #[test]
 fn what_retention_has_taken_is_reported() {
-    let s = Scenario::new(ROWS);
-    s.start_and_backfill().stop();
+    let mut s = Scenario::new(ROWS);
+    s.set("topic.creation.default.cleanup.policy", "delete").start_and_backfill().stop();
     let (topic, copy) = (s.topic("t"), s.topic("copy"));
     kafka::delete_records_before(&topic, 1);
     for options in [&[][..], &["--into", &copy]] {

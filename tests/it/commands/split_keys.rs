@@ -18,7 +18,7 @@ fn scenario<D: Database>(partitions: i32) -> Scenario<D> {
 }
 
 fn a_row_under_two_key_encodings_is_split_until_its_topic_is_filled_anew<D: Database>() {
-    let mut s = scenario::<D>(1);
+    let mut s = scenario::<D>(1).without_healing();
     let run = s.set("schema.change.policy", "evolve").start_and_backfill();
     s.sql(D::dialect("ALTER TABLE t ALTER id TYPE bigint", "ALTER TABLE t MODIFY id bigint"));
     s.sql(

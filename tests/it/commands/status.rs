@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn it_follows_a_connector_from_before_its_start_to_after_its_stop() {
-    let s = Scenario::new(TABLE);
+    let s = Scenario::new(TABLE).without_healing();
     assert_eq!(status(&s)["state"], "never-run");
     s.assert_nothing_created();
 

@@ -140,7 +140,8 @@ fn keys_of_the_usual_types_are_repaired_under_every_converter() {
 fn a_repair_of_more_keys_than_the_state_holds_clears_a_truncated_table_and_its_drift() {
     let s = Scenario::new(
         "CREATE TABLE t AS SELECT generate_series(1, 5000) id; ALTER TABLE t ADD PRIMARY KEY (id)",
-    );
+    )
+    .without_healing();
     let run = s.start_and_backfill();
     s.sql("TRUNCATE t");
     run.wait_for_log("drift in table public.t");

@@ -64,7 +64,7 @@ fn each_message_arrives_once_inside_a_transaction_or_not() {
 
 #[test]
 fn a_truncate_gives_a_record_if_it_is_not_skipped_and_is_still_drift() {
-    let mut s = Scenario::new(TABLE);
+    let mut s = Scenario::new(TABLE).without_healing();
     s.set("skipped.operations", "none");
     s.start_and_backfill().kill();
     s.sql("TRUNCATE t; INSERT INTO t VALUES (1)");

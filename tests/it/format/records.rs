@@ -49,7 +49,7 @@ fn tombstones_can_be_switched_off() {
 
 #[test]
 fn a_truncate_is_skipped_with_a_drift_warning() {
-    let s = Scenario::new(ITEMS);
+    let s = Scenario::new(ITEMS).without_healing();
     let run = s.start_and_backfill();
     s.sql("INSERT INTO t VALUES (1)");
     s.catch_up(&run);

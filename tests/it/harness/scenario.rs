@@ -72,6 +72,18 @@ impl<D: Database> Scenario<D> {
         self
     }
 
+    /// For a test of how a change is noticed, or of a repair by hand.
+    pub fn without_healing(mut self) -> Self {
+        self.set("healing.enabled", false);
+        self
+    }
+
+    /// For a test of the changes that halt under this policy.
+    pub fn halting(mut self) -> Self {
+        self.set("schema.change.policy", "halt");
+        self
+    }
+
     pub fn unset(&mut self, key: &str) -> &mut Self {
         self.config.remove(key).expect("a setting that is set");
         self

@@ -30,11 +30,11 @@ fn topics_follow_the_creation_groups_and_their_default() {
 }
 
 #[test]
-fn without_settings_a_topic_has_the_brokers_defaults() {
+fn without_settings_a_topic_has_the_brokers_partitions_and_is_compacted() {
     let s = Scenario::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
     let _run = s.start_and_backfill();
     assert_eq!(kafka::topics(&s.name)[&s.topic("t")], 1);
-    assert_eq!(kafka::topic_setting(&s.topic("t"), "cleanup.policy"), "delete");
+    assert_eq!(kafka::topic_setting(&s.topic("t"), "cleanup.policy"), "compact");
 }
 
 #[test]

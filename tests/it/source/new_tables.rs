@@ -97,7 +97,7 @@ fn every_insert_arrives_and_no_deleted_row_stays<D: Database>() {
 
 fn a_new_outbox_gives_each_event_once_and_misses_nothing<D: Database>() {
     for connector in EITHER_WAY {
-        let mut s = with_all_rights(D::shared(), "");
+        let mut s = with_all_rights(D::shared(), "").without_healing();
         let events = s.topic("events");
         s.set("transforms", "outbox").set("transforms.outbox.route.topic.replacement", events);
         s.set("transforms.outbox.type", "io.debezium.transforms.outbox.EventRouter");
@@ -122,7 +122,7 @@ fn a_new_outbox_gives_each_event_once_and_misses_nothing<D: Database>() {
 #[test]
 fn what_a_plain_owner_cannot_capture_shows_as_a_miss() {
     for connector in EITHER_WAY {
-        let mut s = Scenario::new(OLD);
+        let mut s = Scenario::new(OLD).without_healing();
         s.set("table.discovery.interval.ms", 200);
         let mut statements = passing_rows();
         statements
@@ -138,7 +138,7 @@ fn what_a_plain_owner_cannot_capture_shows_as_a_miss() {
 
 #[test]
 fn rows_that_were_truncated_before_a_plain_owner_found_them_show_as_a_miss() {
-    let mut s = Scenario::new(OLD);
+    let mut s = Scenario::new(OLD).without_healing();
     s.set("table.discovery.interval.ms", 200);
     let statements = [
         "CREATE TABLE calm (id int PRIMARY KEY); INSERT INTO calm VALUES (1)",
@@ -154,7 +154,7 @@ fn rows_that_were_truncated_before_a_plain_owner_found_them_show_as_a_miss() {
 
 #[test]
 fn an_update_that_came_too_early_is_reported_and_its_row_is_right() {
-    let s = with_all_rights(Cluster::shared(), OLD);
+    let s = with_all_rights(Cluster::shared(), OLD).without_healing();
     let statements = [QUEUE, "INSERT INTO queue VALUES (1)", "UPDATE queue SET id = 2"];
     let run = Connector::Down.unawares(&s, s.start_and_backfill(), &statements.map(String::from));
     await_miss(&s, &run);
@@ -235,7 +235,7 @@ fn no_row_filter_or_column_list_is_undone_whenever_it_comes() {
 #[test]
 fn the_stream_goes_on_when_the_publication_of_all_tables_is_dropped() {
     for connector in EITHER_WAY {
-        let s = with_all_rights(Cluster::shared(), OLD);
+        let s = with_all_rights(Cluster::shared(), OLD).without_healing();
         let mut statements = passing_rows();
         statements.insert(0, "DROP PUBLICATION dbz_publication_new".to_owned());
         statements.push("INSERT INTO t VALUES (2, 'b')".to_owned());
@@ -248,7 +248,7 @@ fn the_stream_goes_on_when_the_publication_of_all_tables_is_dropped() {
 
 #[test]
 fn a_miss_is_reported_though_a_crash_has_reset_the_servers_counts() {
-    let mut s = Scenario::on(Cluster::private(&[]), OLD);
+    let mut s = Scenario::on(Cluster::private(&[]), OLD).without_healing();
     s.start_and_backfill().stop();
     passing_rows().iter().for_each(|sql| s.sql(sql));
     s.cluster.crash();
@@ -258,7 +258,7 @@ fn a_miss_is_reported_though_a_crash_has_reset_the_servers_counts() {
 
 #[test]
 fn a_miss_is_reported_though_the_connector_restarts_before_the_server_has_counted_it() {
-    let s = Scenario::new(OLD);
+    let s = Scenario::new(OLD).without_healing();
     s.start_and_backfill().stop();
     let application = s.connect();
     application.sql(&format!("RESET ROLE; SET track_counts = off; SET ROLE {}", s.name));

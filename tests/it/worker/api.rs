@@ -139,7 +139,8 @@ fn bad_requests_are_refused_with_their_cause_and_store_nothing() {
 
 #[test]
 fn a_halted_connector_affects_no_other_and_is_accepted_backfilled_and_verified() {
-    let (s, other) = (Scenario::new("CREATE TABLE t (id int PRIMARY KEY, v text)"), ledger());
+    let (s, other) =
+        (Scenario::new("CREATE TABLE t (id int PRIMARY KEY, v text)").halting(), ledger());
     let w = Worker::start(&s, "");
     for s in [&s, &other] {
         w.create(s);

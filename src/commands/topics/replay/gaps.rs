@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::AsOf;
 use crate::compare::reading::Place;
-use crate::kafka::Spans;
-use crate::model::{Halt, HaltCode};
+use crate::kafka::{Spans, TopicClient};
+use crate::model::{Fault, Halt, HaltCode};
+use crate::runtime::now_millis;
 
 /// How much memory the search for a repeated key may take, over all partitions.
 const KEYS_BYTES_MAX: usize = 32 << 20;
@@ -34,11 +35,45 @@ pub(super) fn by_retention(
     Some(format!("topic {topic}, partition {partition} has lost its records before offset {first}"))
 }
 
+/// The part of a compacted topic that `min.compaction.lag.ms` has kept the cleaner away from.
+pub(super) struct Uncompacted {
+    since_millis: i64,
+    /// The first offset of each partition.
+    starts: BTreeMap<i32, i64>,
+}
+
+impl Uncompacted {
+    /// `None` if the topic is not compacted.
+    pub fn of(client: &TopicClient, topic: &str, extent: &Spans) -> Result<Option<Self>, Fault> {
+        let Some(lag) = client.compaction_lag_millis(topic)? else { return Ok(None) };
+        let since_millis = now_millis().saturating_sub(lag).max(0);
+        let mut starts = client.offsets_at(topic, since_millis)?;
+        extent
+            .iter()
+            .for_each(|(&partition, span)| _ = starts.entry(partition).or_insert(span.end));
+        Ok(Some(Self { since_millis, starts }))
+    }
+
+    fn covers(&self, partition: i32, offset: i64) -> bool {
+        self.starts.get(&partition).is_some_and(|&start| start <= offset)
+    }
+
+    /// For a copy, which needs every record of its spans.
+    pub fn loss(&self, topic: &str, spans: &Spans) -> Option<String> {
+        let (partition, _) =
+            spans.iter().find(|(index, span)| !self.covers(**index, span.start))?;
+        let start = self.starts.get(partition)?;
+        Some(format!(
+            "topic {topic} is compacted, and partition {partition} may have lost records before offset {start}"
+        ))
+    }
+}
+
 /// Finds whether compaction may have removed a row that a replay of the past needs.
 ///
 /// Compaction removes a record only for a later one of its key, so the latest rows are always
-/// whole. Earlier ones are whole if no offset is missing, or if a key occurs twice, which shows that
-/// compaction has not come so far. A transaction's marker leaves the same gap as a removed record.
+/// whole. Earlier ones are whole if no offset is missing, or if compaction has not come so far, as
+/// its lag or a repeated key shows. A transaction's marker leaves the same gap as a removed record.
 pub(super) struct Compaction {
     /// Those that are not yet known to be safe.
     partitions: BTreeMap<i32, Watched>,
@@ -49,14 +84,20 @@ pub(super) struct Compaction {
 struct Watched {
     next: i64,
     end: i64,
+    uncompacted_from: i64,
     has_gap: bool,
     keys: HashSet<Vec<u8>>,
 }
 
 impl Compaction {
-    pub fn new(matters: bool, extent: &Spans) -> Self {
-        let watched = extent.iter().filter(|_| matters).map(|(&partition, span)| {
-            (partition, Watched { next: span.start, end: span.end, ..Watched::default() })
+    pub fn new(uncompacted: Option<&Uncompacted>, extent: &Spans, as_of: &AsOf) -> Self {
+        let uncompacted =
+            uncompacted.filter(|it| !matches!(as_of, AsOf::Time(at) if *at >= it.since_millis));
+        let watched = extent.iter().filter_map(|(&partition, span)| {
+            let uncompacted_from = *uncompacted?.starts.get(&partition)?;
+            let (next, end) = (span.start, span.end);
+            let watched = Watched { next, end, uncompacted_from, ..Watched::default() };
+            (uncompacted_from > next).then_some((partition, watched))
         });
         Self { partitions: watched.collect(), keys_bytes: 0 }
     }
@@ -67,7 +108,7 @@ impl Compaction {
         watched.has_gap |= place.offset != watched.next;
         watched.next = place.offset + 1;
         let Some(key) = key else { return watched.end = i64::MAX };
-        if watched.keys.contains(key) {
+        if place.offset >= watched.uncompacted_from || watched.keys.contains(key) {
             self.partitions.remove(&place.partition);
         } else if self.keys_bytes < KEYS_BYTES_MAX {
             self.keys_bytes += key.len() + KEY_OVERHEAD_BYTES;

@@ -22,7 +22,7 @@ use crate::kafka::{Ending, Message, TopicClient};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 use cutoff::Cutoff;
-use gaps::Compaction;
+use gaps::{Compaction, Uncompacted};
 use placeholders::Placeholders;
 
 /// The first byte of an entry.
@@ -94,7 +94,8 @@ impl Replay {
             offsets.end(topic, &extent, &mut spans)?;
         }
         let is_past = !matches!(self.as_of, AsOf::Now);
-        let mut compaction = Compaction::new(is_past && client.is_compacted(topic)?, &extent);
+        let uncompacted = if is_past { Uncompacted::of(&client, topic, &extent)? } else { None };
+        let mut compaction = Compaction::new(uncompacted.as_ref(), &extent, &self.as_of);
         let ending = if is_past { Ending::Settle } else { Ending::Stop };
         let mut reader = client.read(topic, &spans, ending)?;
         meter.begin(format!("reading {topic}"), offsets_in(&spans));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::gaps;
+use super::gaps::{self, Uncompacted};
 use crate::commands::topics::bounds::Offsets;
 use crate::compare::Meter;
 use crate::compare::reading::{POLL_TIMEOUT, offsets_in};
@@ -48,11 +48,6 @@ impl Republish {
         let mut spans = all.clone();
         self.from_offset.iter().try_for_each(|offsets| offsets.start(topic, &mut spans))?;
         self.to_offset.iter().try_for_each(|offsets| offsets.end(topic, &all, &mut spans))?;
-        if client.is_compacted(topic)? {
-            let cause =
-                format!("topic {topic} is compacted, so records may be gone from any range");
-            gaps::report(Some(cause), self.allows_gaps)?;
-        }
 
         // The start identifies the copy, so equal starts must give one text however they were written.
         let later = spans.iter().filter(|(_, span)| span.start > 0);
@@ -61,6 +56,7 @@ impl Republish {
             .collect::<Vec<_>>()
             .join(",");
         let partitions = i32::try_from(extent.len()).unwrap_or(1);
+        let uncompacted = Uncompacted::of(&client, topic, &extent)?;
         let mut copier =
             Copier::fence(&client, &self.into, partitions, format!("{topic}@{start}"))?;
         for (&partition, span) in &mut spans {
@@ -81,6 +77,7 @@ impl Republish {
             span.start =
                 extent.get(partition).map_or(span.start, |held| span.start.max(held.start));
         }
+        gaps::report(uncompacted.and_then(|it| it.loss(topic, &spans)), self.allows_gaps)?;
 
         meter.begin(format!("copying {topic}"), offsets_in(&spans));
         let ending = if self.to_offset.is_some() { Ending::Settle } else { Ending::Stop };

@@ -17,6 +17,7 @@ use crate::model::{
 };
 use renames::{NamedColumn, renamed_to};
 
+#[derive(Clone)]
 pub(crate) struct Protection {
     rules: ColumnRules,
     typos: TypoFinder,

@@ -16,8 +16,8 @@ pub(crate) type TypeId = u32;
 /// The type of JSON that has no schema, or is readable as it is.
 pub(crate) const PLAIN: TypeId = 0;
 
-const SCHEMA_OPENING: &[u8] = br#"{"schema":"#;
-const PAYLOAD_OPENING: &[u8] = br#","payload":"#;
+pub(crate) const SCHEMA_OPENING: &[u8] = br#"{"schema":"#;
+pub(crate) const PAYLOAD_OPENING: &[u8] = br#","payload":"#;
 /// Enough for the keys and values of a few tables that share a topic.
 const RECENT_PREFIXES_MAX: usize = 8;
 

@@ -10,7 +10,8 @@ use sha2::{Digest, Sha256};
 
 use super::Stored;
 use crate::model::{
-    AcceptedTable, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, LastError, State, Status,
+    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, LastError, State,
+    Status,
 };
 
 /// What each release can write, and the start of that file's SHA-256. Users have such values in their
@@ -93,6 +94,7 @@ fn the_models_formats_are_frozen() {
     assert_frozen::<State>();
     assert_frozen::<AcceptedTable>();
     assert_frozen::<Status>();
+    assert_frozen::<Audit>();
     assert_frozen::<LastError>();
     assert_frozen::<ColumnHistory>();
     assert_frozen::<DeliveredKeys>();

@@ -75,6 +75,11 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
     }
 }
 
+/// Values are written whole at each change, so default fields are left out.
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// JSON has only strings for keys, and a schema's or table's name can hold any separator.
 pub(crate) mod as_pairs {
     use std::collections::BTreeMap;

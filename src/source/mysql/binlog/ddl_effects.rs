@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::tables::Tables;
 use super::transaction_buffer::TransactionBuffer;
 use crate::config::is_working_copy;
-use crate::model::{Effect, Fault, Reach, TableName, Unlogged};
+use crate::model::{Effect, Fault, Reach, Suspicion, TableName, Unlogged};
 use crate::source::mysql::catalog::cascades::Write;
 use crate::source::mysql::ddl::statement::{Alteration, Statement};
 
@@ -73,12 +73,17 @@ impl DdlEffects<'_> {
     fn altered(&mut self, table: &TableName, alterations: Vec<Alteration>) {
         let (table, mut new_name) = (self.redefined(table), None);
         for alteration in alterations {
-            let cause = match alteration {
-                Alteration::DropColumn => "a column was dropped",
-                Alteration::FillColumn => "existing rows gained a value for a new column",
-                Alteration::Rewrite => "an ALTER TABLE may have rewritten its rows",
+            let (suspicion, cause) = match alteration {
+                Alteration::DropColumn => (Suspicion::Altered, "a column was dropped"),
+                Alteration::RenameColumn => (Suspicion::Values, "a column was renamed"),
+                Alteration::FillColumn => {
+                    (Suspicion::Values, "existing rows gained a value for a new column")
+                }
+                Alteration::Rewrite => {
+                    (Suspicion::Keys, "an ALTER TABLE may have rewritten its rows")
+                }
                 Alteration::DropRows => {
-                    "rows went with a partition or tablespace, and the topic keeps them"
+                    (Suspicion::Dropped, "rows went with a partition or tablespace")
                 }
                 Alteration::RenameTo(name) => {
                     new_name = Some(name);
@@ -89,7 +94,7 @@ impl DdlEffects<'_> {
                     continue;
                 }
             };
-            self.note(&table, Effect::Doubtful, cause);
+            self.note(&table, Effect::Doubtful(suspicion), cause);
         }
         if let Some(new_name) = new_name {
             self.renamed(&[(table, new_name)]);
@@ -101,6 +106,12 @@ impl DdlEffects<'_> {
         let Some(other) = other.map(|other| self.tables.normalized(&other)) else {
             return self.note(table, Effect::Replaced, "a tablespace was imported into it");
         };
+        // That is how a partition is archived.
+        self.note(
+            table,
+            Effect::Doubtful(Suspicion::Dropped),
+            &format!("rows were exchanged with {other}"),
+        );
         for (one, other) in [(table, &other), (&other, table)] {
             self.moved(other, one);
             self.note(one, Effect::Replaced, &format!("rows were exchanged with {other}"));
@@ -118,7 +129,7 @@ impl DdlEffects<'_> {
         for (name, origin) in origins.iter().filter(|(name, origin)| name != origin) {
             self.moved(origin, name);
             if self.is_working_copy(origin) {
-                self.note(name, Effect::Doubtful, MIGRATED);
+                self.note(name, Effect::Doubtful(Suspicion::Keys), MIGRATED);
             } else {
                 let was_taken = origins.values().any(|other| other == name);
                 let effect = if was_taken { Effect::Replaced } else { Effect::Arrived };
@@ -127,7 +138,7 @@ impl DdlEffects<'_> {
             match (origins.contains_key(origin), self.is_working_copy(name)) {
                 (true, _) => {}
                 // The first of two steps.
-                (false, true) => self.note(origin, Effect::Doubtful, MIGRATED),
+                (false, true) => self.note(origin, Effect::Doubtful(Suspicion::Keys), MIGRATED),
                 (false, false) => {
                     self.note(origin, Effect::Removed, &format!("it was renamed to {name}"))
                 }
@@ -155,13 +166,21 @@ impl DdlEffects<'_> {
         for reach in reaches {
             let cause = "a write that was logged as a statement may have reached it through a \
                          trigger, view or function";
-            self.buffer.note(Unlogged { reach, effect: Effect::Doubtful, cause: cause.to_owned() });
+            self.buffer.note(Unlogged {
+                reach,
+                effect: Effect::Doubtful(Suspicion::Anything),
+                cause: cause.to_owned(),
+            });
         }
         for table in &targets {
             let cause = "a write to it was logged as a statement";
             self.note(table, Effect::Written("binlog_format=ROW"), cause);
             for write in [Write::Delete, Write::Update(None)] {
-                self.buffer.note_cascades(table, self.tables.cascades(table, write)?);
+                self.buffer.note_cascades(
+                    table,
+                    self.tables.cascades(table, write)?,
+                    write != Write::Delete,
+                );
             }
         }
         Ok(())

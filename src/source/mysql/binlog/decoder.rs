@@ -146,6 +146,7 @@ impl Decoder {
             buffer.note_cascades(
                 mapped.name(),
                 self.tables.cascades_of_rows(mapped, kind, event.body)?,
+                kind != RowsKind::Delete,
             );
         }
         if mapped.is_captured

@@ -9,7 +9,7 @@ use super::events::Start;
 use super::history::SharedTrail;
 use super::transaction_buffer::{MEMORY_BYTES, TransactionBuffer};
 use crate::model::{
-    Effect, Fault, Halt, HaltCode, Position, Reach, StreamEvent, Transaction, Unlogged,
+    Effect, Fault, Halt, HaltCode, Position, Reach, StreamEvent, Suspicion, Transaction, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::mysql::gtid::{PreparedXa, XaStep};
@@ -120,7 +120,7 @@ fn unread_commit(prepared: Option<PreparedXa>) -> Result<Option<Unlogged>, Halt>
         )),
         None => Ok(Some(Unlogged {
             reach: Reach::All,
-            effect: Effect::Doubtful,
+            effect: Effect::Doubtful(Suspicion::Anything),
             cause: "an XA transaction committed that was prepared before capture began".to_owned(),
         })),
     }

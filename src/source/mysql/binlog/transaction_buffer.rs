@@ -13,7 +13,7 @@ use super::tables::Mapped;
 use crate::format::parse_signal_row;
 use crate::model::{
     Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Halt, Position, Reach,
-    StreamEvent, Table, TableName, Unlogged,
+    StreamEvent, Suspicion, Table, TableName, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::mysql::conn::Input;
@@ -38,7 +38,7 @@ pub(crate) struct TransactionBuffer {
     last_savepoint: u64,
     pub unlogged: Vec<Unlogged>,
     /// Tables that a foreign key may have changed, each with a table whose rows set it off.
-    cascaded: BTreeMap<TableName, TableName>,
+    cascaded: BTreeMap<(TableName, Suspicion), TableName>,
     /// The tables whose rows have been left out, as the user may not read them.
     pub denied: BTreeMap<TableName, Blocker>,
     /// The tables that have been renamed, each with its new name.
@@ -102,9 +102,14 @@ impl TransactionBuffer {
         }
     }
 
-    pub fn note_cascades(&mut self, parent: &TableName, children: Vec<TableName>) {
-        for child in children {
-            self.cascaded.entry(child).or_insert_with(|| parent.clone());
+    pub fn note_cascades(&mut self, parent: &TableName, children: Vec<TableName>, is_update: bool) {
+        // An update can cascade into a child's key.
+        let suspicions =
+            [Suspicion::Deletes].into_iter().chain(is_update.then_some(Suspicion::Keys));
+        for suspicion in suspicions {
+            for child in &children {
+                self.cascaded.entry((child.clone(), suspicion)).or_insert_with(|| parent.clone());
+            }
         }
     }
 
@@ -162,9 +167,9 @@ impl TransactionBuffer {
                 thread,
             })
         };
-        self.unlogged.extend(self.cascaded.into_iter().map(|(child, parent)| Unlogged {
+        self.unlogged.extend(self.cascaded.into_iter().map(|((child, suspicion), parent)| Unlogged {
             reach: Reach::Table(child),
-            effect: Effect::Doubtful,
+            effect: Effect::Doubtful(suspicion),
             cause: format!("a foreign key may have carried a change in {parent} to it, which MySQL does not log"),
         }));
         for names in self.renamed {

@@ -52,7 +52,7 @@ impl Discoverer {
                     Some(&rows) => rows,
                     None => rows_estimate(client, &name).await?,
                 },
-                // The binlog has every statement that changes a table, so the stream tells of drift.
+                // The binlog has every statement that changes a table, so the stream tells of those.
                 lineage: Lineage::default(),
                 skips_existing_rows: !self.config.backfill.includes(&name),
                 late: None,
@@ -110,6 +110,14 @@ pub(crate) async fn rows_estimate(client: &mut Client, name: &TableName) -> Quer
         Err(error) if error.is(&[LOCK_WAIT_TIMEOUT, DEADLOCK]) => Ok(0),
         rows => Ok(rows?.pop().flatten().unwrap_or(0)),
     }
+}
+
+pub(crate) async fn is_partitioned(client: &mut Client, name: &TableName) -> QueryResult<bool> {
+    let count = format!(
+        "SELECT count(partition_name) FROM information_schema.partitions WHERE {}",
+        sql::is_table(name)
+    );
+    Ok(client.rows::<u64>(&count).await? != [0])
 }
 
 pub(crate) fn nothing_captured() -> Finding {

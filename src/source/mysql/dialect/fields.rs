@@ -20,13 +20,13 @@ pub(super) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> M
             }
         },
         Integer { bytes, unsigned } => {
-            let kind = match bytes.saturating_add(unsigned.into()) {
-                1 => Kind::Int8,
-                2 => Kind::Int16,
-                3..=4 => Kind::Int32,
-                _ => Kind::Int64,
+            let (kind, bits) = match bytes.saturating_add(unsigned.into()) {
+                1 => (Kind::Int8, 8),
+                2 => (Kind::Int16, 16),
+                3..=4 => (Kind::Int32, 32),
+                _ => (Kind::Int64, 64),
             };
-            (kind.required(), Conversion::Integer)
+            (kind.required(), Conversion::Integer { bits })
         }
         Decimal { precision, scale } => {
             mapping::numeric(Some((precision.into(), scale.into())), modes.decimal)
@@ -36,7 +36,7 @@ pub(super) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> M
         Double => (Kind::Float64.required(), Conversion::Double),
         Bit { bits: 1 } => mapping::bits(1),
         Bit { bits } => (mapping::bits(bits.into()).0, Conversion::PaddedBits),
-        Year => (Kind::Int32.named("io.debezium.time.Year"), Conversion::Integer),
+        Year => (Kind::Int32.named("io.debezium.time.Year"), Conversion::Integer { bits: 32 }),
         Date => calendar(mapping::date(modes.time), "1970-01-01"),
         Time { .. } => time(modes.time),
         DateTime { digits } => {

@@ -81,6 +81,7 @@ mod tests {
             nullable: false,
             default: None,
             is_filled: false,
+            former_kinds: Vec::new(),
             inherited: None,
         };
         Table {

@@ -131,7 +131,7 @@ async fn cascade_findings(
             format!(
                 "a foreign key lets changes to {parent} cascade to {child}, which the binlog does not show"
             ),
-            "change the child's rows in the application, or run `rowferry verify --repair` when drift is reported",
+            "healing sends those changes later, and reads the child's table to find them; to have them in their transaction, make them in the application",
         )
     };
     Ok(pairs.into_iter().map(warn).collect())

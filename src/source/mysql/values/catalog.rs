@@ -69,6 +69,7 @@ pub(super) async fn columns(
             nullable,
             default,
             is_filled,
+            former_kinds: Vec::new(),
             inherited: None,
         };
         Ok(Listed { column, charset: charset.zip(bytes_max), collation, is_key })

@@ -97,6 +97,7 @@ impl TableMap {
                     nullable,
                     default: None,
                     is_filled: false,
+                    former_kinds: Vec::new(),
                     inherited: None,
                 },
                 cell,

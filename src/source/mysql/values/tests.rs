@@ -111,6 +111,7 @@ fn a_key_that_is_no_value_of_its_column_never_reaches_sql() {
                 nullable: false,
                 default: None,
                 is_filled: false,
+                former_kinds: Vec::new(),
                 inherited: None,
             },
             text,

@@ -32,7 +32,8 @@ fn tables_query() -> String {
                 THEN array(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = c.oid) END,
            c.relam IN (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'columnar'),
            c.relfilenode <> c.oid AND pg_catalog.pg_stat_get_tuples_inserted(c.oid)
-               > pg_catalog.pg_stat_get_live_tuples(c.oid) + pg_catalog.pg_stat_get_tuples_deleted(c.oid)
+               > pg_catalog.pg_stat_get_live_tuples(c.oid) + pg_catalog.pg_stat_get_tuples_deleted(c.oid),
+           EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate)
     FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_catalog.pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
@@ -49,13 +50,30 @@ const COLUMN_NAMES: &str = "
     SELECT attrelid, array_agg(attname::text ORDER BY attnum) FROM pg_catalog.pg_attribute
     WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped GROUP BY attrelid";
 
+/// `names` has what the text of a type's values depends on: an enum's labels, and the fields of a
+/// composite that is no table's row. `holds` pairs each such type with those that are built on it.
 const COLUMN_VERSIONS: &str = "
+    WITH RECURSIVE names (type, count, hash) AS (
+        SELECT enumtypid, count(*), sum(abs(pg_catalog.hashtext(oid::text || enumlabel::text)::int8))
+        FROM pg_catalog.pg_enum GROUP BY enumtypid
+        UNION ALL
+        SELECT c.reltype, count(*), sum(abs(pg_catalog.hashtext(concat(attnum, attname, atttypid))::int8))
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_attribute ON attrelid = c.oid
+        WHERE c.relkind = 'c' GROUP BY c.reltype),
+    holds (holder, type) AS (
+        SELECT type, type FROM names
+        UNION
+        SELECT part.holder, holds.type FROM holds JOIN (
+            SELECT oid, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END FROM pg_catalog.pg_type
+            UNION ALL
+            SELECT c.reltype, atttypid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_attribute ON attrelid = c.oid
+            WHERE c.relkind = 'c') part (holder, type) ON part.type = holds.holder)
     SELECT attrelid, sum(a.xmin::text::int8)::int8, count(*) FILTER (WHERE attisdropped),
            coalesce(sum(labels.count), 0)::int8, coalesce(sum(labels.hash), 0)::int8,
            count(*) FILTER (WHERE atthasmissing)
     FROM pg_catalog.pg_attribute a LEFT JOIN (
-        SELECT enumtypid, count(*), sum(abs(pg_catalog.hashtext(oid::text || enumlabel::text)::int8)) AS hash
-        FROM pg_catalog.pg_enum GROUP BY enumtypid) labels ON labels.enumtypid = a.atttypid
+        SELECT holder, sum(count) AS count, sum(hash) AS hash FROM holds JOIN names USING (type)
+        GROUP BY holder) labels ON labels.holder = a.atttypid
     WHERE attrelid = ANY ($1) AND attnum > 0 GROUP BY attrelid";
 
 pub(crate) struct Inventory {
@@ -95,6 +113,7 @@ pub(crate) struct Entry {
     has_identity: bool,
     pub logs_whole_rows: bool,
     has_primary_key: bool,
+    has_deferrable_key: bool,
     /// The transaction that attached it to its parent.
     attached_by: u64,
     file: u32,
@@ -134,6 +153,7 @@ impl Inventory {
                 inheritors: row.get::<_, Option<_>>(15).unwrap_or_default(),
                 stored_by: row.get::<_, bool>(16).then_some("columnar storage"),
                 is_truncated: row.get(17),
+                has_deferrable_key: row.get(18),
             };
             entries.insert(entry.id, entry);
         }
@@ -334,6 +354,8 @@ impl Inventory {
                 labels: (labels > 0).then_some((labels, labels_hash)),
                 dropped_columns: u32::try_from(dropped).unwrap_or_default(),
                 partitions,
+                is_partition: entry.parent.is_some(),
+                has_deferrable_key: entry.has_deferrable_key,
                 unpublished_writes: (!membership.publishes_all).then_some(writes),
             };
             DiscoveredTable {

@@ -81,6 +81,7 @@ pub(crate) async fn describe(
             nullable: !row.get::<_, bool>(4),
             default,
             is_filled: row.get(8),
+            former_kinds: Vec::new(),
             inherited: None,
         };
         let (number, collation) = (row.get(0), row.get(7));

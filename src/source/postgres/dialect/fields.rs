@@ -49,9 +49,9 @@ fn builtin(kind: &ColumnType, modes: TypeModes) -> Option<Mapping> {
     let fraction_digits = usize::try_from(kind.modifier).unwrap_or(FRACTION_DIGITS_MAX);
     Some(match kind.name.as_str() {
         "bool" => (Kind::Boolean.required(), Conversion::Boolean),
-        "int2" => (Kind::Int16.required(), Conversion::Integer),
-        "int4" => (Kind::Int32.required(), Conversion::Integer),
-        "int8" | "oid" => (Kind::Int64.required(), Conversion::Integer),
+        "int2" => (Kind::Int16.required(), Conversion::Integer { bits: 16 }),
+        "int4" => (Kind::Int32.required(), Conversion::Integer { bits: 32 }),
+        "int8" | "oid" => (Kind::Int64.required(), Conversion::Integer { bits: 64 }),
         "float4" => (Kind::Float32.required(), Conversion::Float),
         "float8" => (Kind::Float64.required(), Conversion::Double),
         "numeric" => numeric(field_precision_and_scale(kind.modifier), modes.decimal),

@@ -39,6 +39,7 @@ fn resolved(relation: &pgoutput::Relation) -> Resolved {
         nullable: true,
         default: None,
         is_filled: false,
+        former_kinds: Vec::new(),
         inherited: None,
     });
     let (name, key) = (relation.name.clone(), relations::key(relation, None, None));

@@ -69,6 +69,7 @@ impl RelationResolver {
                     nullable: true,
                     default: None,
                     is_filled: false,
+                    former_kinds: Vec::new(),
                     inherited: None,
                 },
             });

@@ -244,7 +244,7 @@ impl<'a> Coverage<'a> {
         } else if !membership.publishes_truncates {
             let names = sql::list(homes.clone().map(|it| it.name.clone()));
             let detail = format!(
-                "publication {names} leaves out truncates, so one shows only as drift, after a delay"
+                "publication {names} leaves out truncates, so one is noticed only after a delay"
             );
             let warning = warning(detail, remedy());
             self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));

@@ -70,7 +70,10 @@ function* problemsOf({ state, tone, trace, health }, now) {
     yield { tone: "bad", title: `${table} is not captured`, cause, remedy };
   }
   for (const { table, cause } of health.drift) {
-    yield { tone: "warn", title: `Drift in ${table}`, cause, remedy: "run `rowferry verify --repair`" };
+    yield { tone: "warn", title: `Drift in ${table}`, cause, remedy: "mend the cause and run `rowferry heal`, or take the topic as it is with `rowferry heal --dismiss`" };
+  }
+  for (const { table, state, cause } of health.healing?.tables ?? []) {
+    if (state === "healing") yield { tone: "idle", title: `Healing ${table}`, cause };
   }
   if (health.refused_signal) yield { tone: "idle", title: "Last refused request", cause: health.refused_signal };
 }

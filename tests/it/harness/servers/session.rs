@@ -88,6 +88,8 @@ impl Session {
                 let columns = statement.columns();
                 let names = columns.iter().map(|column| column.name_str());
                 let pairs: Vec<_> = names.map(|name| format!("'{name}', `{name}`")).collect();
+                // Or it would be cached, with the columns that the table has now.
+                runtime.block_on(connection.close(statement.clone())).unwrap();
                 format!("JSON_OBJECT({})", pairs.join(", "))
             }
         };

@@ -62,7 +62,8 @@ fn a_publication_that_is_dropped_under_an_idle_stream_halts() {
 
 #[test]
 fn a_table_that_left_the_publication_unseen_is_drift_and_is_read_again() {
-    let mut s = Scenario::new(&format!("{TABLE}; CREATE PUBLICATION dbz_publication FOR TABLE t"));
+    let mut s = Scenario::new(&format!("{TABLE}; CREATE PUBLICATION dbz_publication FOR TABLE t"))
+        .without_healing();
     s.set("publication.autocreate.mode", "disabled").set("table.discovery.interval.ms", 200);
     let leave = "ALTER PUBLICATION dbz_publication DROP TABLE t";
     let miss = |id| {

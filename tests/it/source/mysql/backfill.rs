@@ -224,7 +224,7 @@ fn tables_that_appear_later_or_are_added_to_the_configuration_arrive_whole() {
 
 #[test]
 fn a_table_that_is_dropped_during_its_backfill_is_given_up() {
-    let mut s = Scenario::mysql(FOUR_ROWS);
+    let mut s = Scenario::mysql(FOUR_ROWS).without_healing();
     s.set("table.discovery.interval.ms", 200).set("incremental.snapshot.chunk.size", 1);
     s.set("schema.change.policy", "evolve");
     let (run, database) = start_with_chunk_held(&mut s, "marker");

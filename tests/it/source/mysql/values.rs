@@ -205,8 +205,9 @@ fn a_generated_key_that_the_catalog_hides_is_the_key_both_ways() {
 
 #[test]
 fn a_column_that_was_added_and_renamed_while_stopped_may_have_filled_rows() {
-    let mut s = Scenario::mysql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
-    s.set("schema.change.policy", "evolve").start_and_backfill().stop();
+    let s = Scenario::mysql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+        .without_healing();
+    s.start_and_backfill().stop();
     s.sql("ALTER TABLE t ADD a int DEFAULT 5; INSERT INTO t VALUES (2, 6); ALTER TABLE t RENAME COLUMN a TO b");
     s.start().wait_for_log("existing rows gained a value for the new column a");
 }

@@ -17,7 +17,9 @@ fn ordinary_migrations_pass_every_compatibility_level_and_a_new_type_can_be_let_
         let s = Scenario::new(
             "CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE other (id int PRIMARY KEY);
              INSERT INTO t VALUES (1, 1)",
-        );
+        )
+        .without_healing()
+        .halting();
         let mut run = s.start_and_backfill();
         let subject = format!("{}-value", s.topic("t"));
         set_compatibility(&subject, level);
@@ -78,7 +80,8 @@ fn widenings_flow_and_stay_backward_compatible() {
 #[test]
 fn a_nullable_column_with_any_kind_of_default_is_drift() {
     let s =
-        Scenario::new("CREATE TABLE t (id int PRIMARY KEY); CREATE DOMAIN level AS int DEFAULT 7");
+        Scenario::new("CREATE TABLE t (id int PRIMARY KEY); CREATE DOMAIN level AS int DEFAULT 7")
+            .without_healing();
     s.sql("INSERT INTO t VALUES (1)");
     let run = s.start_and_backfill();
     s.sql(
@@ -91,7 +94,8 @@ fn a_nullable_column_with_any_kind_of_default_is_drift() {
 #[test]
 fn a_rewrite_that_logs_no_rows_is_drift_and_a_vacuum_is_not() {
     let mut s =
-        Scenario::new("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)");
+        Scenario::new("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
+            .without_healing();
     s.set("table.discovery.interval.ms", 200);
     let run = s.start_and_backfill();
     s.sql("VACUUM FULL t");
@@ -107,7 +111,8 @@ fn a_rewrite_that_logs_no_rows_is_drift_and_a_vacuum_is_not() {
 #[test]
 fn changes_made_under_a_passing_name_are_reported_and_read_again() {
     let s =
-        Scenario::new("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)");
+        Scenario::new("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)")
+            .without_healing();
     s.start_and_backfill().stop();
     s.sql("ALTER TABLE t RENAME TO work; UPDATE work SET n = 1; ALTER TABLE work RENAME TO t");
     let run = s.start();
@@ -122,7 +127,7 @@ fn a_rebuilt_index_keeps_the_key_and_a_renamed_label_is_drift() {
     let mut s = Scenario::new(
         "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (a int NOT NULL UNIQUE, b int NOT NULL UNIQUE, m mood);
          ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 1, 'sad')",
-    );
+    ).without_healing();
     s.set("table.discovery.interval.ms", 200);
     let run = s.start_and_backfill();
     s.sql("REINDEX INDEX CONCURRENTLY t_a_key");
@@ -130,13 +135,14 @@ fn a_rebuilt_index_keeps_the_key_and_a_renamed_label_is_drift() {
     s.catch_up(&run);
     assert_eq!(s.records("t")[1].key, json!({"a": 2}));
     s.sql("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'");
-    run.wait_for_log("a label of one of its enum types was renamed");
+    run.wait_for_log("a label or a field of one of its types may have been renamed");
 }
 
 #[test]
 fn an_excluded_column_may_change_but_not_take_a_name_that_shows_it() {
     let mut s =
-        Scenario::new("CREATE TABLE t (id int PRIMARY KEY, hide_a int, hide_b int, hide_c text)");
+        Scenario::new("CREATE TABLE t (id int PRIMARY KEY, hide_a int, hide_b int, hide_c text)")
+            .halting();
     s.set("column.exclude.list", "public.t.hide_.*");
     let run = s.start_and_backfill();
     s.sql("INSERT INTO t VALUES (1)");

@@ -140,7 +140,7 @@ fn a_slot_that_a_stranger_reads_is_retried_and_then_halts() {
 #[test]
 fn a_change_to_a_relation_that_was_never_announced_halts() {
     for (change, ids) in [("INSERT INTO t VALUES (2)", &[1, 2][..]), ("TRUNCATE t", &[1])] {
-        let mut s = after_one_row(Scenario::new(TABLE));
+        let mut s = after_one_row(Scenario::new(TABLE)).without_healing();
         let postgres = s.proxy(Server::Postgres);
         postgres.when(Verdict::Drop, |message| message.kind == Kind::RELATION);
         s.sql(change);

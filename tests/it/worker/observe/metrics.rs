@@ -16,7 +16,7 @@ fn rows_backfill_progress_and_drift_are_counted() {
         r#"CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 3);
            CREATE TABLE "a""b" (id int PRIMARY KEY); INSERT INTO "a""b" SELECT generate_series(1, 1000);
            ANALYZE "a""b""#,
-    );
+    ).without_healing();
     s.set("table.include.list", "public.t");
     let served = Served::start(&s, "");
     served.run.wait_for_log("backfill complete");

@@ -184,7 +184,7 @@ fn a_publication_without_truncates_is_named_if_their_records_are_wanted() {
 #[test]
 fn a_truncate_that_its_publication_leaves_out_shows_as_drift() {
     for is_down in [false, true] {
-        let mut s = Scenario::new(&format!("{TABLE}; {WITHOUT_TRUNCATES}"));
+        let mut s = Scenario::new(&format!("{TABLE}; {WITHOUT_TRUNCATES}")).without_healing();
         assert!(output_of(&s, "check", &[], 0).contains("leaves out truncates"));
         let mut served = serve(&mut s);
         served.run.wait_for_log("backfill complete");

@@ -25,7 +25,9 @@ impl Reader<'_> {
         while let Some(token) = self.outside_brackets() {
             found.extend(if token == Token::Symbol(',') {
                 self.rewrite()
-            } else if token.is("RENAME") && !self.tokens.take_any(&["COLUMN", "INDEX", "KEY"]) {
+            } else if token.is("RENAME") && self.takes("COLUMN") {
+                Some(Alteration::RenameColumn)
+            } else if token.is("RENAME") && !self.tokens.take_any(&["INDEX", "KEY"]) {
                 let _ = self.tokens.take_any(&["TO", "AS"]) || self.tokens.take_symbol('=');
                 Some(Alteration::RenameTo(self.table()?))
             } else if token.is_any(&["DROP", "TRUNCATE"]) && self.takes("PARTITION") {

@@ -49,6 +49,7 @@ pub(crate) enum Statement {
 pub(crate) enum Alteration {
     RenameTo(TableName),
     DropColumn,
+    RenameColumn,
     /// A new column gives the rows that are there a value.
     FillColumn,
     /// Values may be converted or computed anew.

@@ -78,7 +78,10 @@ fn an_alter_is_searched_for_what_moves_or_removes_rows() {
     for (clauses, expected) in [
         ("ADD c text COMMENT 'it\\'s, RENAME TO x', RENAME AS a.u", vec![RenameTo(name("a/u"))]),
         ("ADD c float DEFAULT 1. , RENAME u", vec![FillColumn, RenameTo(name("u"))]),
-        ("RENAME COLUMN a TO b, RENAME KEY c TO d, DROP PRIMARY KEY", vec![]),
+        (
+            "RENAME COLUMN a TO b, RENAME KEY c TO d, DROP PRIMARY KEY",
+            vec![Alteration::RenameColumn],
+        ),
         ("ALTER c DROP DEFAULT, ADD `drop` int, ADD truncate int", vec![]),
         ("DROP c, DROP COLUMN d", vec![DropColumn, DropColumn]),
         ("ALGORITHM=INPLACE, TRUNCATE PARTITION ALL", vec![DropRows]),

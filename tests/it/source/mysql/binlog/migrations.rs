@@ -23,7 +23,7 @@ const TWO_STEP: &str = "ALTER TABLE `t` RENAME `_t_del`; ALTER TABLE `_t_gho` RE
 
 #[test]
 fn a_swap_is_judged_as_the_alteration_that_it_makes() {
-    let s = Scenario::mysql(ORIGINAL);
+    let s = Scenario::mysql(ORIGINAL).without_healing().halting();
     let run = s.start_and_backfill();
     gh_ost(&s, "ADD a int", 2, ATOMIC);
     s.sql(

@@ -32,7 +32,8 @@ fn partial_json_updates_and_compressed_transactions_arrive_whole() {
 
 #[test]
 fn statements_that_touch_no_rows_pass_and_show_nowhere() {
-    let s = Scenario::mysql("CREATE TABLE t (id int PRIMARY KEY, d date DEFAULT (curdate()))");
+    let s = Scenario::mysql("CREATE TABLE t (id int PRIMARY KEY, d date DEFAULT (curdate()))")
+        .without_healing();
     let run = s.start_and_backfill();
     let user = format!("{}_m", s.name);
     s.sql(&format!(

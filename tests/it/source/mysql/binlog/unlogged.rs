@@ -11,7 +11,7 @@ fn with_rows(tables: &[&str]) -> String {
 
 #[test]
 fn a_truncate_a_rename_and_a_drop_each_halt_until_accepted() {
-    let s = Scenario::mysql(&with_rows(&["t", "renamed", "dropped"]));
+    let s = Scenario::mysql(&with_rows(&["t", "renamed", "dropped"])).without_healing().halting();
     let mut run = s.start_and_backfill();
     s.sql(&format!(
         "CREATE TABLE unused (id int PRIMARY KEY); TRUNCATE unused; DROP TABLE unused;
@@ -42,7 +42,8 @@ fn under_evolve_they_are_drift_whatever_the_character_set() {
                        CREATE TABLE narrowed (id int PRIMARY KEY, v int);
                        CREATE TABLE filled LIKE narrowed; CREATE TABLE converted LIKE narrowed";
     let tables = with_rows(&["t", "é", "swapped", "spare", "untouched"]);
-    let mut s = private(&[], &format!("{tables} {partitioned}; INSERT INTO spare VALUES (2)"));
+    let mut s = private(&[], &format!("{tables} {partitioned}; INSERT INTO spare VALUES (2)"))
+        .without_healing();
     s.set("schema.change.policy", "evolve").set("table.exclude.list", ".*spare");
     let run = s.start_and_backfill();
     // The second byte of the character in the comment is a backslash.
@@ -92,7 +93,7 @@ fn a_write_that_is_logged_as_a_statement_halts_if_it_names_a_captured_table() {
         &format!(
             "{TABLE}; CREATE DATABASE tools; CREATE TABLE tools.sums (n int); CREATE TABLE tools.inbox (n int)"
         ),
-    );
+    ).without_healing();
     let table = s.qualified("t");
     s.sql(&format!(
         "CREATE TRIGGER tools.pass_on AFTER INSERT ON tools.inbox FOR EACH ROW INSERT INTO {table} VALUES (NEW.n)"
@@ -141,7 +142,7 @@ fn a_cascade_is_drift_in_each_table_that_it_can_reach() {
          CREATE TABLE strict (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES parent (id));
          INSERT INTO parent VALUES (1, 0), (2, 0), (3, 0), (4, 0); INSERT INTO child VALUES (1, 1);
          INSERT INTO grandchild VALUES (1, 1); INSERT INTO follower VALUES (1, 2)",
-    );
+    ).without_healing();
     s.set("table.exclude.list", ".*parent");
     let run = s.start_and_backfill();
     // Since 9.6 the server logs these rows, and the topics are simply right.

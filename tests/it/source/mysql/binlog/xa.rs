@@ -51,7 +51,8 @@ fn rows_appear_once_at_the_commit_whatever_restarts_come_between() {
 
 #[test]
 fn a_commit_whose_rows_cannot_be_had_is_never_passed_in_silence() {
-    let mut s = private(&[], &format!("{TABLE}; CREATE TABLE other (id int PRIMARY KEY)"));
+    let mut s = private(&[], &format!("{TABLE}; CREATE TABLE other (id int PRIMARY KEY)"))
+        .without_healing();
     s.set("table.exclude.list", ".*other");
     let early = prepare(&s, "early", "INSERT INTO t VALUES (1)");
     let run = s.start_and_backfill();

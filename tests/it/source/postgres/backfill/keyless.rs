@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn an_update_that_cannot_be_published_succeeds_and_is_reported_as_drift() {
-    let mut s = Scenario::new("CREATE TABLE log (n int); INSERT INTO log VALUES (1)");
+    let mut s =
+        Scenario::new("CREATE TABLE log (n int); INSERT INTO log VALUES (1)").without_healing();
     s.set("table.discovery.interval.ms", 200);
     let run = s.start_and_backfill();
     run.wait_for_log("public.log is captured insert-only");
@@ -28,7 +29,8 @@ fn a_table_that_loses_its_identity_is_made_writable_again() {
 
 #[test]
 fn a_table_that_leaves_and_returns_is_not_sent_twice() {
-    let mut s = Scenario::new("CREATE TABLE log (n int); INSERT INTO log VALUES (1)");
+    let mut s =
+        Scenario::new("CREATE TABLE log (n int); INSERT INTO log VALUES (1)").without_healing();
     s.start_and_backfill().stop();
     s.set("table.exclude.list", "public.log");
     s.sql("CREATE SCHEMA moves_the_log");

@@ -54,7 +54,7 @@ fn a_keyless_table_that_the_stream_finds_first_gives_each_row_once() {
 
 #[test]
 fn a_table_that_was_out_of_the_publication_for_a_time_is_reported_and_read_again() {
-    let mut s = Scenario::new(TWO_TABLES);
+    let mut s = Scenario::new(TWO_TABLES).without_healing();
     s.set("table.discovery.interval.ms", 200);
     let run = s.start_and_backfill();
     s.sql("ALTER PUBLICATION dbz_publication DROP TABLE later; INSERT INTO later VALUES (2)");
@@ -67,7 +67,8 @@ fn a_table_that_was_out_of_the_publication_for_a_time_is_reported_and_read_again
 fn a_table_that_is_dropped_during_its_backfill_is_given_up() {
     let mut s = Scenario::new(
         "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'marker'), (2, '')",
-    );
+    )
+    .without_healing();
     s.set("table.discovery.interval.ms", 200).set("incremental.snapshot.chunk.size", 1);
     let (run, database) = start_with_chunk_held(&mut s, "marker");
     s.sql("DROP TABLE t");
@@ -96,7 +97,7 @@ fn what_is_done_and_undone_while_the_connector_is_down_is_noticed() {
         "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p DEFAULT;
          CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE quiet (id int PRIMARY KEY); INSERT INTO quiet VALUES (1);
          RESET ROLE; CREATE PUBLICATION dbz_publication FOR ALL TABLES WITH (publish_via_partition_root)",
-    );
+    ).without_healing();
     s.start_and_backfill().stop();
     s.sql("ALTER TABLE p DETACH PARTITION p1; INSERT INTO p1 VALUES (1); ALTER TABLE p ATTACH PARTITION p1 DEFAULT");
     s.sql("ALTER TABLE t SET UNLOGGED; INSERT INTO t VALUES (1); ALTER TABLE t SET LOGGED");

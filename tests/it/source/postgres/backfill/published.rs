@@ -114,7 +114,7 @@ fn a_new_empty_partition_repeats_no_row_and_is_no_drift() {
         "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE log (id int) PARTITION BY LIST (id);
          CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1); CREATE TABLE log1 PARTITION OF log FOR VALUES IN (1);
          INSERT INTO t VALUES (1); INSERT INTO log VALUES (1)",
-    );
+    ).without_healing();
     s.set("table.discovery.interval.ms", 200);
     let run = s.start_and_backfill();
     s.sql("CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2); CREATE TABLE log2 PARTITION OF log FOR VALUES IN (2)");

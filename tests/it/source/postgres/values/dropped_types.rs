@@ -7,7 +7,7 @@ use crate::harness::*;
 
 /// The column `v` of the records that `while_down` gives.
 fn values_after(setup: &str, while_down: &[&str]) -> Vec<Value> {
-    let mut s = Scenario::new(setup);
+    let mut s = Scenario::new(setup).without_healing();
     s.set("schema.change.policy", "evolve");
     s.start_and_backfill().stop();
     while_down.iter().for_each(|sql| s.sql(sql));

@@ -1,11 +1,15 @@
 //! Collects what the engine reports: the stored status, log lines, and notifications for consumers.
 
-use std::collections::BTreeMap;
+mod marks;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use super::Settings;
 use super::output::Report;
 use crate::model::{
-    BlockedChange, Blocker, Drift, Notice, NoticeStep, Position, Reason, Status, TableName,
+    Audit, BlockedChange, Blocker, CHANGES_JOINER, Drift, Notice, NoticeStep, Position, Reason,
+    Status, Suspicion, TableName,
 };
 
 pub(super) struct StatusLog {
@@ -13,16 +17,50 @@ pub(super) struct StatusLog {
     pub position: Position,
     status: Status,
     changed: bool,
-    /// The open transaction has applied the accepted schema change, so the acceptance ends with it.
-    passed: bool,
+    /// The accepted schema changes that the open transaction has applied. Their acceptance ends with it.
+    passed: Vec<(TableName, String)>,
+    /// If false, whatever would be healed is drift.
+    heals: bool,
+    /// Whether a truncate's rows count as dropped, and so are kept.
+    keeps_truncated: bool,
+    audits: BTreeMap<TableName, Audit>,
+    changed_audits: BTreeSet<TableName>,
+    /// The marks that healing has yet to hear of.
+    pub marked: BTreeSet<(TableName, Suspicion)>,
     pub reports: Vec<Report>,
     pub notices: Vec<Notice>,
 }
 
 impl StatusLog {
-    pub fn new(mut status: Status, position: Position) -> Self {
-        let changed = status.halt.take().is_some();
-        Self { position, status, changed, passed: false, reports: vec![], notices: vec![] }
+    pub fn new(
+        mut status: Status,
+        audits: Vec<Audit>,
+        position: Position,
+        settings: &Settings,
+    ) -> Self {
+        let settings = settings.healing.as_ref();
+        Self {
+            position,
+            changed: status.halt.take().is_some(),
+            status,
+            passed: Vec::new(),
+            heals: settings.is_some(),
+            keeps_truncated: settings.is_some_and(|it| it.keeps_truncated),
+            audits: audits.into_iter().map(|audit| (audit.table.clone(), audit)).collect(),
+            changed_audits: BTreeSet::new(),
+            marked: BTreeSet::new(),
+            reports: Vec::new(),
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.status
+    }
+
+    pub fn status_mut(&mut self) -> &mut Status {
+        self.changed = true;
+        &mut self.status
     }
 
     pub fn report(&mut self, report: Report) {
@@ -92,44 +130,46 @@ impl StatusLog {
         self.report(Report::SignalRefused { id: id.to_owned(), cause });
     }
 
-    /// Whether this destructive change has been accepted. If not, it is now the one to accept.
+    /// Whether these destructive changes have been accepted. If not, they are now the ones to accept.
     pub fn pass_or_block(&mut self, table: &TableName, description: &str) -> bool {
-        let mut change = BlockedChange {
-            table: table.clone(),
-            description: description.to_owned(),
-            accepted: true,
-        };
-        if self.status.blocked.contains(&change) {
-            self.passed = true;
+        if self.status.unaccepted(table, description).is_empty() {
+            self.passed.push((table.clone(), description.to_owned()));
             return true;
         }
-        change.accepted = false;
+        let (table, description) = (table.clone(), description.to_owned());
         // Those accepted for the same transaction stay, or two changes would block each other.
         self.status.blocked.retain(|blocked| blocked.accepted);
-        self.status.blocked.push(change);
-        self.changed = true;
+        self.status_mut().blocked.push(BlockedChange { table, description, accepted: false });
         false
     }
 
-    pub fn accept(&mut self, id: &str, table: &TableName) {
-        match self.status.blocked.iter_mut().rfind(|blocked| blocked.table == *table) {
-            Some(blocked) => {
-                blocked.accepted = true;
-                self.changed = true;
-            }
-            None => self.refuse_signal(id, format!("no schema change of {table} is waiting")),
-        }
+    /// With no `change`, accepts the one that has halted the pipeline.
+    pub fn accept(&mut self, id: &str, table: &TableName, change: Option<String>) {
+        let waiting = self.status.blocked.iter().rfind(|blocked| blocked.table == *table);
+        let Some(description) = change.or(waiting.map(|it| it.description.clone())) else {
+            return self.refuse_signal(id, format!("no schema change of {table} is waiting"));
+        };
+        let blocked = &mut self.status_mut().blocked;
+        blocked.retain(|it| (&it.table, &it.description) != (table, &description));
+        blocked.push(BlockedChange { table: table.clone(), description, accepted: true });
     }
 
     pub fn seal(&mut self) {
-        if mem::take(&mut self.passed) {
-            self.status.blocked.clear();
-            self.changed = true;
+        for (table, description) in mem::take(&mut self.passed) {
+            self.status_mut().blocked.retain_mut(|blocked| {
+                if blocked.table == table {
+                    let is_left =
+                        |change: &&str| !description.split(CHANGES_JOINER).any(|it| it == *change);
+                    let left = blocked.description.split(CHANGES_JOINER).filter(is_left);
+                    blocked.description = Vec::from_iter(left).join(CHANGES_JOINER);
+                }
+                blocked.accepted && !blocked.description.is_empty()
+            });
         }
     }
 
     pub fn has_changed(&self) -> bool {
-        self.changed
+        self.changed || !self.changed_audits.is_empty()
     }
 
     pub fn take_status(&mut self) -> Option<Status> {

@@ -1,0 +1,82 @@
+//! The settings of healing, and of schema changes.
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::choices::{Operation, SchemaChangePolicy};
+use super::declared;
+use super::records::RecordConfig;
+use crate::config::schema::Reader;
+use crate::config::syntax::{Pattern, Settings};
+use crate::model::TableName;
+
+/// A setting shapes rows' records if its name starts with one of these, or ends with one of those.
+const SHAPING_STARTS: &[&str] = &[
+    "column.",
+    "message.key.columns",
+    "transforms",
+    "predicates",
+    "topic.prefix",
+    "database.server.name",
+    "topic.delimiter",
+    "sanitize.field.names",
+    "money.fraction.digits",
+    "dropped.rows.delete.list",
+];
+const SHAPING_ENDS: &[&str] =
+    &[".converter", ".schemas.enable", ".handling.mode", ".precision.mode", ".adjustment.mode"];
+
+#[derive(Clone, Debug)]
+pub(crate) struct HealingConfig {
+    pub is_enabled: bool,
+    pub sweep_interval: Option<Duration>,
+    /// Changes when a setting does that shapes the rows' records.
+    pub fingerprint: u32,
+    /// Whether the user, and not only the default, skips truncates.
+    pub keeps_truncated: bool,
+    deleted: Vec<Pattern>,
+    policy: SchemaChangePolicy,
+    halting: Vec<Pattern>,
+}
+
+impl HealingConfig {
+    /// The skipped operations must have been read.
+    pub(super) fn read(reader: &mut Reader, records: &RecordConfig, fingerprint: u32) -> Self {
+        let sweep_millis = reader.integer(declared::SWEEP_INTERVAL);
+        Self {
+            is_enabled: reader.boolean(declared::HEALING),
+            sweep_interval: (sweep_millis > 0).then(|| Duration::from_millis(sweep_millis)),
+            fingerprint,
+            keeps_truncated: reader.was_given(declared::SKIPPED_OPERATIONS)
+                && records.skipped.contains(&Operation::Truncate),
+            deleted: reader.patterns(declared::DROPPED_ROWS),
+            policy: reader.choice(declared::SCHEMA_CHANGES),
+            halting: reader.patterns(declared::HALTING_TABLES),
+        }
+    }
+
+    /// Whether rows that leave with a partition, or with the table, are deleted from its topic.
+    pub fn deletes_dropped(&self, table: &TableName) -> bool {
+        self.deleted.iter().any(|pattern| pattern.matches(table))
+    }
+
+    /// Whether the table's destructive schema changes flow.
+    pub fn evolves(&self, table: &TableName) -> bool {
+        self.policy == SchemaChangePolicy::Evolve
+            && !self.halting.iter().any(|pattern| pattern.matches(table))
+    }
+}
+
+/// It is stored, so it is too short to test guesses of a salt against.
+pub(super) fn fingerprint(settings: &Settings) -> u32 {
+    let shapes = |name: &str| {
+        SHAPING_STARTS.iter().any(|start| name.starts_with(start))
+            || SHAPING_ENDS.iter().any(|end| name.ends_with(end))
+    };
+    let mut hash = Sha256::new();
+    for (name, value) in settings.iter().filter(|(name, _)| shapes(name)) {
+        hash.update([name, "\0", value.trim(), "\0"].concat());
+    }
+    hash.finalize().iter().take(3).fold(0, |number, &byte| number << 8 | u32::from(byte))
+}

@@ -1,0 +1,182 @@
+//! Healing: makes a topic equal its tables again, after rows have changed without being logged.
+//!
+//! Whatever may have done so *marks* the table, in the same commit. A *healer*, which runs outside
+//! the engine, then compares the topic with its tables in a *pass*. Stale and missing rows go
+//! through the backfill's window. A *ghost*, a key whose row is gone, is deleted by its bytes,
+//! unless it has had a record meanwhile. A mark is cleared only by a pass that began after it and
+//! found nothing to mend. A *sweep* is a pass that no mark called for.
+//!
+//! Nothing of a pass is stored, so after a crash the marks call for another. `docs/healing.md` has
+//! the rules.
+
+mod ending;
+pub(crate) mod protocol;
+mod requests;
+mod schedule;
+mod steps;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::time::Duration;
+
+use super::guard::Guard;
+use super::status_log::StatusLog;
+use super::{Output, TableTest, TopicOf};
+use crate::model::{Drift, Key, Position, Suspicion, TableName};
+use protocol::{Answer, Step};
+use watch::Watch;
+
+/// Lets a migration's other statements come first.
+const DEBOUNCE: Duration = Duration::from_secs(1);
+/// A table that is created again within this time has been replaced, and not dropped.
+const REPLACEMENT_GRACE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Debug)]
+pub(crate) struct HealSettings {
+    /// How often each table is swept; `None` for never.
+    pub sweep_interval: Option<Duration>,
+    /// A hash of the settings that shape records.
+    pub fingerprint: u32,
+    /// Whether the user has asked for truncates to be skipped.
+    pub keeps_truncated: bool,
+    pub watch_bytes: usize,
+}
+
+pub(super) struct Healing {
+    settings: Option<HealSettings>,
+    topic_of: TopicOf,
+    deletes_dropped: TableTest,
+    /// By [`Healer`](protocol::Healer).
+    runs: [Option<Run>; 2],
+    paces: BTreeMap<TableName, Pace>,
+    /// When to look for a pass to start, by healer.
+    look_at: [Duration; 2],
+    /// Where the log ended at the last discovery that marked a table.
+    marked_head: Position,
+    discoveries_asked: u64,
+    discoveries_answered: u64,
+    watches: u64,
+}
+
+/// A pass that is under way.
+struct Run {
+    topic: String,
+    started: Duration,
+    started_at_millis: i64,
+    /// Empty until it has begun.
+    tables: BTreeMap<TableName, Covered>,
+    waiting: Option<Waiting>,
+    watch: Option<Watch>,
+    /// Whether a later mark has put what it found in doubt.
+    is_void: bool,
+}
+
+#[derive(Default)]
+struct Covered {
+    /// The suspicions that have arisen since the pass began, which it does not settle.
+    later: BTreeSet<Suspicion>,
+    /// The drift that it clears, on request, if the topic is equal.
+    drift: Option<Drift>,
+    lists_kept: bool,
+}
+
+enum Waiting {
+    /// A step, with the number of discoveries that had been asked for when it came.
+    Step(Step, u64),
+    /// An answer that is due once so many commits are durable.
+    Commit(Answer, u64),
+    /// For the keys of a [`Step::Reread`], which are on their way.
+    Keys(TableName, Vec<Key>),
+}
+
+/// When one table may have its next pass.
+#[derive(Default)]
+struct Pace {
+    not_before: Duration,
+    /// How many rows its last pass mended, and how many passes in a row got no further.
+    mended: Option<u64>,
+    setbacks: u32,
+}
+
+impl Healing {
+    pub fn new(
+        settings: Option<HealSettings>,
+        topic_of: TopicOf,
+        deletes_dropped: TableTest,
+        status_log: &mut StatusLog,
+    ) -> Self {
+        for (table, mark) in status_log.status().marks.clone() {
+            if settings.is_some() {
+                status_log.marked.extend(mark.suspicions.iter().map(|&it| (table.clone(), it)));
+            } else if status_log.abandon_mark(&table).is_some() {
+                status_log.drift(&table, mark.cause);
+            }
+        }
+        Self {
+            settings,
+            topic_of,
+            deletes_dropped,
+            runs: [None, None],
+            paces: BTreeMap::new(),
+            look_at: [Duration::ZERO; 2],
+            marked_head: Position::default(),
+            discoveries_asked: 0,
+            discoveries_answered: 0,
+            watches: 0,
+        }
+    }
+
+    /// Tells the passes under way of the new marks, and gives each marked table a time.
+    pub fn take_marks(&mut self, now: Duration, status_log: &mut StatusLog) {
+        for (table, suspicion) in mem::take(&mut status_log.marked) {
+            for run in self.runs.iter_mut().flatten() {
+                let Some(covered) = run.tables.get_mut(&table) else { continue };
+                covered.later.extend(Guard::LaterMark.holds().then_some(suspicion));
+                run.is_void |= suspicion.voids_deletes() && Guard::VoidDeletes.holds();
+            }
+            let pace = self
+                .paces
+                .entry(table)
+                .or_insert_with(|| Pace { not_before: now + DEBOUNCE, ..Pace::default() });
+            (pace.mended, pace.setbacks) = (None, 0);
+            pace.not_before = match suspicion {
+                Suspicion::Absent(_) => now + REPLACEMENT_GRACE,
+                Suspicion::Deletes => pace.not_before,
+                // These do not recur by themselves, so they need not wait out a rest.
+                Suspicion::Asked | Suspicion::DeleteKept => now,
+                _ if pace.not_before < now => now + DEBOUNCE,
+                _ => pace.not_before,
+            };
+            self.look_at[0] = self.look_at[0].min(pace.not_before);
+        }
+    }
+
+    /// Notes the keys of the records that were emitted last, if a pass watches their topic.
+    #[inline]
+    pub fn emitted(&mut self, out: &impl Output) {
+        for Run { topic, watch, .. } in self.runs.iter_mut().flatten() {
+            if let Some(watch) = watch {
+                out.last_keys(topic, &mut |digest| watch.insert(digest));
+            }
+        }
+    }
+
+    pub fn discovery_asked(&mut self) {
+        self.discoveries_asked += 1;
+    }
+
+    pub fn discovery_answered(&mut self, head: Position, has_marked: bool) {
+        self.discoveries_answered = self.discoveries_asked;
+        if has_marked {
+            self.marked_head = self.marked_head.max(head);
+        }
+    }
+
+    /// Whether a step waits for a discovery that has yet to be asked for.
+    pub fn wants_discovery(&self) -> bool {
+        self.runs.iter().flatten().any(|run| {
+            matches!(run.waiting, Some(Waiting::Step(Step::Begin(_) | Step::CatchUp(_), asked)) if asked == self.discoveries_asked && Guard::FreshCatalog.holds())
+        })
+    }
+}

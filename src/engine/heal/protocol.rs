@@ -1,0 +1,116 @@
+//! What the engine and a healer say to each other during one pass over one topic.
+//!
+//! ```text
+//! engine                                   healer
+//!   Request::Heal ──────────────────────▶  connects
+//!   stream and catalog are current  ◀────  Begin       ─▶ notes the topic's ends
+//!   the same                        ◀────  CatchUp     ─▶ reads the tables
+//!   the same; watches keys from now ◀────  CatchUp     ─▶ reads the topic, and compares
+//!   mends between transactions      ◀────  Delete, Reread, ReadAll
+//!   clears or keeps the marks       ◀────  End
+//! ```
+//!
+//! Each step but the last is answered before the next is sent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::engine::schema::protection::Protection;
+use crate::model::{Checkpoint, Ghost, Kept, Key, Mark, Position, Suspicion, Table, TableName};
+
+/// The two run side by side, so that no mark waits for the sweep of another table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Healer {
+    Marks,
+    Sweep,
+}
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    /// Each has a position by which all that queries have seen so far has committed.
+    Begin(Position),
+    CatchUp(Position),
+    Delete {
+        table: Arc<Table>,
+        ghosts: Vec<Ghost>,
+    },
+    Reread {
+        table: TableName,
+        keys: Vec<Key>,
+    },
+    ReadAll(TableName),
+    End(Verdict),
+}
+
+pub(crate) enum Answer {
+    Begun(Box<Pass>),
+    /// Kafka has every record so far. The checkpoint says what queries must be made to see.
+    CaughtUp(Box<Checkpoint>),
+    Done,
+    /// The pass is over, and will be tried again.
+    Abandoned,
+}
+
+pub(crate) struct Pass {
+    pub topic: String,
+    pub tables: Vec<PassTable>,
+    /// The rows that earlier passes have listed as kept, and that still are.
+    pub kept: Vec<Kept>,
+    pub protection: Protection,
+}
+
+pub(crate) struct PassTable {
+    pub name: TableName,
+    pub is_captured: bool,
+    pub mark: Mark,
+    pub accepted: Option<Arc<Table>>,
+    /// Whether its dropped rows are deleted, by a setting or on request.
+    pub deletes_dropped: bool,
+    /// Whether rows were dropped that have yet to be listed.
+    pub has_dropped_rows: bool,
+    /// Whether its topic may hold rows that were dropped without our noting it.
+    pub has_unknown_past: bool,
+    /// Whether an operator has chosen, or may have, that its topic lacks rows.
+    pub may_lack_rows: bool,
+}
+
+impl PassTable {
+    /// Whether any extra row that has not been listed may be a dropped one, which must not be deleted.
+    pub fn keeps_extra_rows(&self, is_partitioned: bool) -> bool {
+        use Suspicion::{Anything, Deletes, Truncated};
+        let is_explained =
+            !is_partitioned && [Truncated, Deletes, Anything].iter().any(|&it| self.mark.has(it));
+        !self.deletes_dropped && (self.has_dropped_rows || (self.has_unknown_past && !is_explained))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub outcome: Outcome,
+    /// All the rows that the topic keeps, if its extra rows could be told apart.
+    pub kept: Option<Kept>,
+    /// For how long it kept a connection busy.
+    pub read_for: Duration,
+}
+
+impl From<Outcome> for Verdict {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, kept: None, read_for: Duration::ZERO }
+    }
+}
+
+/// Each text is a clause that says why.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// No read was needed to tell that nothing is to be done.
+    Unneeded,
+    Equal,
+    /// So many rows differed, and have been mended. Another pass has to confirm it.
+    Mended(u64),
+    /// Rows differ in a way that needs a person.
+    Differs(String),
+    /// The topic cannot be compared until someone changes something.
+    Incomparable(String),
+    /// It cannot be compared now.
+    Postponed(String),
+}

@@ -1,0 +1,142 @@
+//! Picks the topic for each healer's next pass.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::protocol::Healer;
+use super::{Healing, Run};
+use crate::engine::{Engine, Output, Request};
+use crate::model::{Absence, Suspicion, SweepPace, TableName};
+
+/// How often to look again at marks that wait for a backfill, or for the other healer.
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+const SWEEP_LOOK_INTERVAL: Duration = Duration::from_secs(60);
+/// Leaves a new connector to its backfill and its backlog.
+const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(3600);
+/// The rest after a sweep that a crash ends.
+const BROKEN_SWEEP_REST_MILLIS: u64 = 60_000;
+
+impl Healing {
+    pub fn wake_at(&self) -> Option<Duration> {
+        self.settings.as_ref()?;
+        self.runs
+            .iter()
+            .zip(self.look_at)
+            .filter(|(run, _)| run.is_none())
+            .map(|(_, at)| at)
+            .min()
+            .filter(|&at| at < Duration::MAX)
+    }
+
+    fn is_under_way(&self, table: &TableName) -> bool {
+        self.runs.iter().flatten().any(|run| run.topic == (self.topic_of)(table))
+    }
+}
+
+impl Engine {
+    /// At a start: marks the tables whose records were written under other settings.
+    pub(in crate::engine) fn mark_reconfigured(&mut self) {
+        let Some(settings) = &self.healing.settings else { return };
+        let (stored, fingerprint) = (self.status_log.status().settings, settings.fingerprint);
+        if stored == Some(fingerprint) {
+            return;
+        }
+        self.status_log.status_mut().settings = Some(fingerprint);
+        let has_whole_history = self.backfill.state().has_whole_history;
+        let tables = self.backfill.state().tables.keys();
+        for table in
+            tables.filter(|it| stored.is_some() && (self.schemas.knows(it) || !has_whole_history))
+        {
+            self.status_log.mark(table, Suspicion::Settings, "the connector's settings changed");
+        }
+        let dropped = self.status_log.audits().filter_map(|audit| match audit.absence {
+            Some(absence @ Absence::Dropped(_)) => Some((audit.table.clone(), absence)),
+            _ => None,
+        });
+        for (table, absence) in
+            Vec::from_iter(dropped.filter(|it| (self.healing.deletes_dropped)(&it.0)))
+        {
+            self.status_log.mark(&table, Suspicion::Absent(absence), "it was dropped");
+        }
+    }
+
+    pub(in crate::engine) fn start_passes(&mut self, out: &mut impl Output) {
+        if self.healing.settings.is_none() {
+            return;
+        }
+        self.healing.take_marks(self.now, &mut self.status_log);
+        for healer in [Healer::Marks, Healer::Sweep] {
+            let index = healer as usize;
+            if self.healing.runs[index].is_some() || self.healing.look_at[index] > self.now {
+                continue;
+            }
+            let next = match healer {
+                Healer::Marks => self.next_marked(),
+                Healer::Sweep => self.next_swept(out.wall_millis()),
+            };
+            match next {
+                Ok(table) => {
+                    self.healing.runs[index] = Some(Run {
+                        topic: (self.healing.topic_of)(&table),
+                        started: self.now,
+                        started_at_millis: out.wall_millis(),
+                        tables: BTreeMap::new(),
+                        waiting: None,
+                        watch: None,
+                        is_void: false,
+                    });
+                    out.request(Request::Heal(healer, Box::new(self.checkpoint().clone())));
+                }
+                Err(look_at) => self.healing.look_at[index] = look_at,
+            }
+        }
+    }
+
+    /// The marked table that has waited longest, or else when to look again.
+    fn next_marked(&self) -> Result<TableName, Duration> {
+        let not_before =
+            |table| self.healing.paces.get(table).map_or(Duration::ZERO, |it| it.not_before);
+        let mut marked =
+            Vec::from_iter(self.status_log.status().marks.keys().map(|it| (not_before(it), it)));
+        marked.sort();
+        let due = marked.iter().take_while(|(time, _)| *time <= self.now);
+        match (due.map(|it| it.1).find(|table| self.may_compare(table)), marked.first()) {
+            (Some(table), _) => Ok(table.clone()),
+            (None, Some((time, _))) => Err((self.now + LOOK_INTERVAL).max(*time)),
+            (None, None) => Err(Duration::MAX),
+        }
+    }
+
+    /// The table that has gone longest without a comparison, if it is due one.
+    fn next_swept(&mut self, now_millis: i64) -> Result<TableName, Duration> {
+        let interval =
+            self.healing.settings.as_ref().and_then(|it| it.sweep_interval).ok_or(Duration::MAX)?;
+        let first = SweepPace { since_millis: now_millis, rest_millis: None };
+        let stored = self.status_log.status().sweep;
+        let pace = stored.unwrap_or_else(|| *self.status_log.status_mut().sweep.insert(first));
+        // A clock that was set back must not put sweeps off.
+        let age = |millis: i64| Duration::from_millis(now_millis.abs_diff(millis));
+        let rest = pace.rest_millis.map_or(FIRST_SWEEP_DELAY.min(interval), Duration::from_millis);
+        let later = self.now + SWEEP_LOOK_INTERVAL.min(interval);
+        if age(pace.since_millis) < rest {
+            return Err(later.min(self.now + rest - age(pace.since_millis)));
+        }
+        let status = self.status_log.status();
+        let compared_at = |table| self.status_log.audit(table).and_then(|it| it.compared_at_millis);
+        let due = self.backfill.state().tables.keys().filter(|&table| {
+            compared_at(table).is_none_or(|at| age(at) >= interval)
+                && !status.drift.contains_key(table)
+                && !status.marks.contains_key(table)
+                && self.healing.paces.get(table).is_none_or(|pace| pace.not_before <= self.now)
+                && self.may_compare(table)
+        });
+        let table = due.min_by_key(|table| compared_at(table)).ok_or(later)?.clone();
+        self.status_log.status_mut().sweep =
+            Some(SweepPace { rest_millis: Some(BROKEN_SWEEP_REST_MILLIS), ..first });
+        Ok(table)
+    }
+
+    fn may_compare(&self, table: &TableName) -> bool {
+        self.backfill.is_settled(table) && !self.healing.is_under_way(table)
+    }
+}

@@ -1,0 +1,89 @@
+//! The healers: threads that compare a topic with its tables, and have the engine mend it.
+//!
+//! Each pass has a thread and connections of its own, and no fault of it stops the stream. The
+//! engine decides when one runs, and what becomes of its findings: see `engine/heal/`.
+
+mod link;
+mod pass;
+mod policy;
+mod shortcuts;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+
+use crate::compare::Meter;
+use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::engine::healing::{Answer, Healer, Outcome, Step};
+use crate::model::{Checkpoint, Fault, Halt, HaltCode};
+use crate::runtime::{StopHandle, in_current_span, spawn};
+use link::Link;
+
+/// Hands a step to the engine.
+pub(super) type SendStep = Arc<dyn Fn(Healer, Step) + Send + Sync>;
+
+/// Their threads end soon after this is dropped.
+pub(super) struct Healers {
+    config: Arc<ConnectorConfig>,
+    kafka: KafkaConfig,
+    send: SendStep,
+    /// Shows the progress of the passes that marks call for.
+    meter: Meter,
+    answers: [Option<Sender<Answer>>; 2],
+    closing: StopHandle,
+}
+
+impl Healers {
+    pub fn new(
+        config: Arc<ConnectorConfig>,
+        kafka: KafkaConfig,
+        meter: Meter,
+        send: SendStep,
+    ) -> Self {
+        Self { config, kafka, send, meter, answers: [None, None], closing: StopHandle::default() }
+    }
+
+    pub fn start(&mut self, healer: Healer, checkpoint: Checkpoint) {
+        let (sender, answers) = mpsc::channel();
+        self.answers[healer as usize] = Some(sender);
+        let link = Link { healer, send: self.send.clone(), answers, stop: self.closing.clone() };
+        let (config, kafka) = (self.config.clone(), self.kafka.clone());
+        let meter = if healer == Healer::Marks { self.meter.clone() } else { Meter::default() };
+        let heal = move || {
+            let run = || pass::run(&config, &kafka, &checkpoint, &link, &meter);
+            let panicked = |_| Err(Halt::internal("a healer's thread panicked").into());
+            let verdict = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked);
+            meter.begin("", 0);
+            match verdict {
+                Ok(verdict) => link.end(verdict),
+                Err(Fault::Stopped) => {}
+                Err(fault) => link.end(outcome_of(fault).into()),
+            }
+        };
+        if let Err(error) = spawn("healer", in_current_span(heal)) {
+            (self.send)(healer, Step::End(Outcome::Postponed(error.to_string()).into()));
+        }
+    }
+
+    pub fn answer(&self, healer: Healer, answer: Answer) {
+        self.answers[healer as usize]
+            .iter()
+            .zip([answer])
+            .for_each(|(to, answer)| drop(to.send(answer)));
+    }
+}
+
+impl Drop for Healers {
+    fn drop(&mut self) {
+        self.closing.stop();
+    }
+}
+
+fn outcome_of(fault: Fault) -> Outcome {
+    match fault {
+        Fault::Halt(halt) if halt.code() != HaltCode::NotCaughtUp => {
+            Outcome::Incomparable(format!("{}; to mend that, {}", halt.cause(), halt.remedy()))
+        }
+        other => Outcome::Postponed(other.to_string()),
+    }
+}

@@ -1,0 +1,110 @@
+//! The passes that need no comparison: nothing can differ, or nearly every row does.
+
+use super::link::Link;
+use super::policy::has_all_rows;
+use crate::config::{ConnectorConfig, Operation};
+use crate::engine::evolve;
+use crate::engine::healing::{Outcome, Pass, PassTable, Step};
+use crate::model::{ChunkRows, Fault, ReadOutcome, ReadRequest, Row, Scope, Suspicion, Value};
+use crate::source::{Source, database};
+
+/// A smaller table is compared in no time.
+const LARGE_TABLE_ROWS: u64 = 50_000;
+const SAMPLED_RANGES: usize = 8;
+const SAMPLED_ROWS: usize = 100;
+
+/// The outcome, if there is a shortcut to it.
+pub(super) fn take(
+    config: &ConnectorConfig,
+    pass: &mut Pass,
+    source: &mut dyn Source,
+    link: &Link,
+) -> Result<Option<Outcome>, Fault> {
+    let tables = &pass.tables;
+    if !tables.iter().any(|it| it.is_captured || (it.deletes_dropped && it.accepted.is_some())) {
+        return Ok(Some(Outcome::Unneeded));
+    } else if tables.iter().any(|it| config.is_outbox(&it.name)) {
+        let may_lack_events = tables
+            .iter()
+            .any(|it| it.mark.has(Suspicion::Anything) || it.mark.has(Suspicion::Asked));
+        let reason = "it is an outbox, whose events cannot be sent again".to_owned();
+        return Ok(Some(if may_lack_events {
+            Outcome::Incomparable(reason)
+        } else {
+            Outcome::Unneeded
+        }));
+    }
+    consult_catalog(config, pass, source)?;
+    let suspicions = Vec::from_iter(pass.tables.iter().flat_map(|it| &it.mark.suspicions));
+    if !suspicions.is_empty() && suspicions.iter().all(|&&it| it == Suspicion::Altered) {
+        return Ok(Some(Outcome::Unneeded));
+    }
+    let only_values = suspicions
+        .iter()
+        .all(|it| matches!(it, Suspicion::Unsure | Suspicion::Altered | Suspicion::Values));
+    if let [table] = &pass.tables[..]
+        && only_values
+        && !table.mark.new_columns.is_empty()
+        && has_all_rows(config, pass)
+        && config
+            .records
+            .skipped
+            .iter()
+            .all(|&it| matches!(it, Operation::Delete | Operation::Truncate))
+        && source.rows_estimate(&table.name)? >= LARGE_TABLE_ROWS
+        && is_mostly_filled(table, source)?
+    {
+        link.ask(Step::ReadAll(table.name.clone()))?;
+        return Ok(Some(Outcome::Mended(u64::MAX)));
+    }
+    Ok(None)
+}
+
+/// Adds to each mark what the table's present columns say of it.
+fn consult_catalog(
+    config: &ConnectorConfig,
+    pass: &mut Pass,
+    source: &mut dyn Source,
+) -> Result<(), Fault> {
+    let is_altered =
+        |it: &&mut PassTable| it.mark.has(Suspicion::Altered) || it.mark.has(Suspicion::Values);
+    for PassTable { name, mark, accepted, .. } in pass.tables.iter_mut().filter(is_altered) {
+        let described = source.describe(name)?.map(|it| pass.protection.apply(&it)).transpose()?;
+        let is_shown = |column: &str| config.records.columns.includes_name(name, column);
+        let evolution = accepted
+            .as_ref()
+            .zip(described)
+            .map(|(old, new)| evolve(old, &new, database(config), is_shown));
+        mark.suspicions.insert(evolution.as_ref().map_or(Suspicion::Unsure, |it| it.suspicion));
+        mark.new_columns.extend(evolution.into_iter().flat_map(|it| it.added));
+    }
+    Ok(())
+}
+
+/// Whether most rows of a sample have a value in one of the new columns.
+fn is_mostly_filled(
+    PassTable { name, mark, .. }: &PassTable,
+    source: &dyn Source,
+) -> Result<bool, Fault> {
+    let read = |scope| source.read(&ReadRequest::apart(name, scope, true));
+    let ReadOutcome::Planned(plan) =
+        read(Scope::Plan { ranges_max: SAMPLED_RANGES, await_writers: false })?
+    else {
+        return Ok(false);
+    };
+    let (mut sampled, mut filled) = (0, 0);
+    for range in plan.ranges.into_iter().take(SAMPLED_RANGES) {
+        let scope =
+            Scope::Range { key_shape: plan.key_shape.clone(), range, rows_max: SAMPLED_ROWS };
+        let ReadOutcome::Chunk(chunk) = read(scope)? else { return Ok(false) };
+        let ChunkRows::Memory(rows) = chunk.rows else { return Ok(false) };
+        let is_filled = |row: &&Row| {
+            let mut values = chunk.table.columns.iter().zip(row.values());
+            values.any(|(column, value)| {
+                value != Value::Null && mark.new_columns.contains(&column.name)
+            })
+        };
+        (sampled, filled) = (sampled + rows.len(), filled + rows.iter().filter(is_filled).count());
+    }
+    Ok(filled * 2 > sampled)
+}
