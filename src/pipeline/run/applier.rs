@@ -212,6 +212,8 @@ fn feed(
             if config.backfill.mode == SnapshotMode::InitialOnly
                 && engine.checkpoint().split.is_empty()
             {
+                // A flush may move the checkpoint, and the slot is dropped only if it is not past that.
+                engine.flush(output)?;
                 return Ok(Ending::Backfilled(engine.checkpoint().clone().into()));
             }
         }

@@ -72,7 +72,7 @@ fn flat_rows_get_the_delete_that_their_transform_gives() {
         assert_eq!(healed.len(), records, "{mode}");
         if mode.starts_with("rewrite") {
             let deleted = s.records("t").into_iter().rfind(|it| it.value["__deleted"] == "true");
-            assert_eq!(deleted.is_some(), !key_mask, "{mode}");
+            assert!(deleted.is_some(), "{mode}");
         }
         assert_eq!(healed[0].key_bytes, kafka::read_bytes(&s.topic("t"))[0].key_bytes);
     }
