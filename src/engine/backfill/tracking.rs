@@ -6,7 +6,9 @@ use super::Backfill;
 use super::visibility::Visibility;
 use crate::engine::guard::Guard;
 use crate::engine::status_log::StatusLog;
-use crate::model::{Change, ChangedRows, Key, Row, Suspicion, Table, TableName, Transaction};
+use crate::model::{
+    Change, ChangedRows, Key, Reason, Row, Suspicion, Table, TableName, Transaction,
+};
 
 /// The drop cap is this many chunks' worth of keys, and doubles with each discard in a row.
 const DROP_CAP_CHUNKS: usize = 10;
@@ -105,6 +107,16 @@ impl Backfill {
     pub fn has_room_to_reread(&self, table: &TableName, keys: usize) -> bool {
         let waiting = self.state.tables.get(table).map_or(0, |it| it.reread.len());
         waiting == 0 || waiting + keys <= self.settings.reread_keys_max / 4 * 3
+    }
+
+    /// At most. A repair reads any number.
+    pub fn rows_to_reread(&self, table: &TableName) -> u64 {
+        self.state.tables.get(table).map_or(0, |it| {
+            match it.jobs.iter().any(|job| job.reason == Reason::Repair) {
+                true => u32::MAX.into(),
+                false => it.reread.len() as u64,
+            }
+        })
     }
 
     pub fn is_rereading(&self, table: &TableName, key: &Key) -> bool {

@@ -32,6 +32,11 @@ impl Engine {
                 .report(Report::Postponed { topic: run.topic.clone(), reason: reason.clone() });
             return self.postpone(&run, healer);
         }
+        // Rows that the stream has only just left incomplete are no sign of a repair that fails.
+        let outcome = match outcome {
+            Outcome::Mended(rows) => Outcome::Mended(rows.saturating_sub(run.rereading)),
+            other => other,
+        };
         let tables = match run.tables.is_empty() {
             true => {
                 self.tables_of(&run.topic).into_iter().map(|it| (it, Covered::default())).collect()
@@ -41,7 +46,8 @@ impl Engine {
         let rest = DEBOUNCE.max((self.now - run.started) * REST_PER_PASS);
         for (table, covered) in tables {
             let mark = self.status_log.status().marks.get(&table).cloned().unwrap_or_default();
-            let recurs = run.is_void || mark.has(Suspicion::Deletes);
+            let recurs =
+                run.is_void || mark.has(Suspicion::Deletes) || outcome == Outcome::Mended(0);
             let pace = self.healing.paces.entry(table.clone()).or_default();
             pace.not_before =
                 pace.not_before.max(self.now + if recurs { rest } else { Duration::ZERO });
@@ -103,7 +109,7 @@ impl Engine {
         let stalled =
             Outcome::Differs("its rows still differ after they were sent again".to_owned());
         let outcome = match *outcome {
-            Outcome::Mended(rows) if covered.later.is_empty() => {
+            Outcome::Mended(rows @ 1..) if covered.later.is_empty() => {
                 let is_setback = pace.mended.replace(rows).is_some_and(|earlier| rows >= earlier);
                 pace.setbacks = if is_setback { pace.setbacks + 1 } else { 0 };
                 if pace.setbacks >= SETBACKS_MAX { &stalled } else { outcome }

@@ -70,6 +70,8 @@ struct Run {
     watch: Option<Watch>,
     /// Whether a later mark has put what it found in doubt.
     is_void: bool,
+    /// How many rows were waiting to be read again when its topic was read.
+    rereading: u64,
 }
 
 #[derive(Default)]

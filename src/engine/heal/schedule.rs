@@ -84,6 +84,7 @@ impl Engine {
                         waiting: None,
                         watch: None,
                         is_void: false,
+                        rereading: 0,
                     });
                     out.request(Request::Heal(healer, Box::new(self.checkpoint().clone())));
                 }

@@ -97,6 +97,7 @@ impl Engine {
                 self.begin(run).map(|pass| Waiting::Commit(Answer::Begun(Box::new(pass)), commits))
             }
             Step::CatchUp(_) => {
+                run.rereading = run.tables.keys().map(|it| self.backfill.rows_to_reread(it)).sum();
                 self.healing.watches += 1;
                 let bytes = self.healing.settings.as_ref().map_or(1, |it| it.watch_bytes);
                 run.watch = Some(Watch::new(bytes, self.healing.watches));
