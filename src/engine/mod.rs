@@ -19,7 +19,9 @@ mod backfill;
 mod commit;
 mod guard;
 mod heal;
+pub(crate) mod heal_protocol;
 mod output;
+mod report;
 mod schedule;
 mod schema;
 #[cfg(test)]
@@ -50,8 +52,9 @@ pub(crate) use backfill::{BackfillSettings, first_state};
 pub(crate) use commit::checkpoint::CHECKPOINT_INTERVAL;
 pub(crate) use commit::deadline::DeadlineSettings;
 pub(crate) use commit::grouping::{BatchKind, Group};
-pub(crate) use heal::{HealSettings, protocol as healing};
-pub(crate) use output::{Commit, Emitted, Output, Report, Request};
+pub(crate) use heal::HealSettings;
+pub(crate) use output::{Commit, Emitted, Output, Request};
+pub(crate) use report::Report;
 pub(crate) use schema::evolution::{evolve, is_same_layout};
 pub(crate) use schema::protection::Protection;
 
@@ -133,7 +136,7 @@ pub(crate) enum Input {
     },
     /// A signal that comes from no topic or table.
     Request(Signal),
-    Heal(healing::Healer, healing::Step),
+    Heal(heal_protocol::Healer, heal_protocol::Step),
     /// A heartbeat record is due.
     Heartbeat,
     /// The oldest commit in flight is durable.

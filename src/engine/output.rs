@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::heal::protocol::{Answer, Healer};
+use super::heal_protocol::{Answer, Healer};
+use super::report::Report;
 use crate::model::{
-    AcceptedTable, Audit, Blocker, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event,
-    Fault, Ghost, Inherited, Notice, Opaque, Position, ReadRequest, State, Status, TableName,
+    AcceptedTable, Audit, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event, Fault,
+    Ghost, Notice, Opaque, Position, ReadRequest, State, Status,
 };
 
 /// The engine's effects. An implementation may block, which is how a slow Kafka slows the source.
@@ -98,61 +99,4 @@ pub(crate) enum Request {
     Discovery,
     /// Starts a pass, on the database of this checkpoint.
     Heal(Healer, Box<Checkpoint>),
-}
-
-/// Something that the operator should hear of.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Report {
-    /// The topic may no longer equal the table, and a person has to look.
-    Drift {
-        table: TableName,
-        cause: String,
-    },
-    /// The topic may no longer equal the table, and will be healed.
-    Marked {
-        table: TableName,
-        cause: String,
-    },
-    Equal {
-        table: TableName,
-    },
-    /// The table's topic keeps so many rows that the table has dropped.
-    Kept {
-        table: TableName,
-        rows: u64,
-    },
-    Postponed {
-        topic: String,
-        reason: String,
-    },
-    /// The user may not read a table that is to be backfilled.
-    Unreadable(Blocker),
-    /// A mask or an exclusion has followed a column to this `schema.table.column`.
-    Inherited {
-        column: String,
-        inherited: Inherited,
-    },
-    /// Waiting chunks were thrown away, and will be read again.
-    Discarded {
-        table: TableName,
-        cause: &'static str,
-    },
-    SchemaChanged {
-        table: TableName,
-        description: String,
-    },
-    /// The next commit ends inside this transaction, after so many of its changes.
-    Split {
-        transaction: String,
-        changes: u64,
-        is_first: bool,
-    },
-    /// The next commit ends inside this table's rows.
-    KeylessInParts {
-        table: TableName,
-    },
-    SignalRefused {
-        id: String,
-        cause: String,
-    },
 }

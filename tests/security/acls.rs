@@ -94,3 +94,28 @@ fn a_connector_that_lacks_any_one_of_them_halts() {
         assert_refused(run, "permission-denied", &["docs/security.md"]);
     }
 }
+
+#[test]
+fn without_read_on_its_topics_a_connector_streams_and_says_that_it_cannot_heal() {
+    let (authority, s) = (authority(), scenario());
+    let command = |name, acls: &[String], options: &[&str]| {
+        let user = user_with(&s, &authority, acls);
+        s.command(name, &[&["--command-config", &user], options].concat())
+    };
+    let mut acls = listed(&s, "run");
+    let run = command("run", &acls, &[]);
+    run.wait_for_log("backfill complete");
+    s.sql("TRUNCATE t");
+    run.wait_for_log("drift in table public.t");
+    assert!(run.log().contains("docs/security.md"), "{}", run.log());
+    s.sql("INSERT INTO t VALUES (2)");
+    s.catch_up(&run);
+    assert_eq!(ops(&s.records("t")), "rc");
+    run.stop();
+
+    acls.extend(listed(&s, "verify"));
+    let run = command("run", &acls, &[]);
+    command("heal", &acls, &["--table", "public.t"]).expect_exit(0);
+    run.wait_for_log("table public.t equals its topic");
+    assert_eq!(ops(&s.records("t")), "rcd-");
+}

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use super::TableTest;
 use super::guard::Guard;
-use super::output::Report;
+use super::report::Report;
 use super::schedule::Throttle;
 use super::schema::schemas::Schemas;
 use super::status_log::StatusLog;

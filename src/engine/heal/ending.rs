@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::protocol::{Healer, Outcome, Verdict};
 use super::{Covered, DEBOUNCE, Run};
+use crate::engine::heal_protocol::{Healer, Outcome, Verdict};
 use crate::engine::{Engine, Report};
 use crate::model::{Kept, Mark, Suspicion, SweepPace, TableName};
 

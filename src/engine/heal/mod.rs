@@ -10,7 +10,6 @@
 //! the rules.
 
 mod ending;
-pub(crate) mod protocol;
 mod requests;
 mod schedule;
 mod steps;
@@ -21,10 +20,10 @@ use std::mem;
 use std::time::Duration;
 
 use super::guard::Guard;
+use super::heal_protocol::{Answer, Step};
 use super::status_log::StatusLog;
 use super::{Output, TableTest, TopicOf};
 use crate::model::{Drift, Key, Position, Suspicion, TableName};
-use protocol::{Answer, Step};
 use watch::Watch;
 
 /// Lets a migration's other statements come first.
@@ -47,7 +46,7 @@ pub(super) struct Healing {
     settings: Option<HealSettings>,
     topic_of: TopicOf,
     deletes_dropped: TableTest,
-    /// By [`Healer`](protocol::Healer).
+    /// By [`Healer`](super::heal_protocol::Healer).
     runs: [Option<Run>; 2],
     paces: BTreeMap<TableName, Pace>,
     /// When to look for a pass to start, by healer.

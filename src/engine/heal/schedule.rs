@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::protocol::Healer;
 use super::{Healing, Run};
+use crate::engine::heal_protocol::Healer;
 use crate::engine::{Engine, Output, Request};
 use crate::model::{Absence, Suspicion, SweepPace, TableName};
 

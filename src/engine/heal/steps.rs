@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::protocol::{Answer, Healer, Pass, PassTable, Step};
 use super::watch::Watch;
 use super::{Covered, Run, Waiting};
 use crate::engine::guard::Guard;
+use crate::engine::heal_protocol::{Answer, Healer, Pass, PassTable, Step};
 use crate::engine::stream::boundary::NO_TRANSACTION;
 use crate::engine::{Engine, Output};
 use crate::model::{

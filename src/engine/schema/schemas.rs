@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::evolution::{Evolution, evolve, is_same_layout};
-use crate::engine::output::Report;
+use crate::engine::report::Report;
 use crate::engine::status_log::StatusLog;
 use crate::engine::{Protection, Settings, TableTest};
 use crate::model::{

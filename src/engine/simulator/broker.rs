@@ -12,7 +12,7 @@ use super::healers::Healers;
 use super::readers::Readers;
 use super::setup::{Operation, Setup, TIMEOUT, TableSetup};
 use super::wire;
-use crate::engine::healing::{Answer, Healer};
+use crate::engine::heal_protocol::{Answer, Healer};
 use crate::engine::stream::boundary::NO_TRANSACTION;
 use crate::engine::{BatchKind, Commit, Emitted, Output, Report, Request};
 use crate::model::{

@@ -135,8 +135,10 @@ impl Checker {
             let (drift, is_marked) =
                 (stored.status.drift.get(name), stored.status.marks.contains_key(name));
             let drifted = drift.is_some();
+            // Rows that go on changing with no sign do need a person.
             ensure!(
-                drift.is_none_or(|it| !it.cause.contains("still differ")),
+                drift.is_none_or(|it| !it.cause.contains("still differ"))
+                    || self.topics[table].has_silent_changes,
                 "healing gave {name} up"
             );
             let topic = &mut self.topics[table];

@@ -10,7 +10,7 @@ use super::setup::chance;
 use super::topic::Topic;
 use super::wire::{self, Catalog};
 use crate::engine::Input;
-use crate::engine::healing::{Answer, Healer, Outcome, Pass, Step, Verdict};
+use crate::engine::heal_protocol::{Answer, Healer, Outcome, Pass, Step, Verdict};
 use crate::model::{Ghost, Kept, KeyBytes, Position, TransactionSet};
 
 #[derive(Default)]

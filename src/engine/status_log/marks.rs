@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::StatusLog;
-use crate::engine::output::Report;
+use crate::engine::report::Report;
 use crate::model::{Absence, Audit, Mark, Suspicion, TableName};
 
 impl StatusLog {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::Settings;
-use super::output::Report;
+use super::report::Report;
 use crate::model::{
     Audit, BlockedChange, Blocker, CHANGES_JOINER, Drift, Notice, NoticeStep, Position, Reason,
     Status, Suspicion, TableName,

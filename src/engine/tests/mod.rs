@@ -105,7 +105,7 @@ impl Output for Recorder {
 
     fn last_keys(&self, _: &str, _: &mut dyn FnMut(u64)) {}
 
-    fn answer(&mut self, _: healing::Healer, _: healing::Answer) {}
+    fn answer(&mut self, _: heal_protocol::Healer, _: heal_protocol::Answer) {}
 
     fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
         let ControlEvent::Message { message, .. } = control else { return Ok(false) };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::SendStep;
 use crate::compare::PipelineProgress;
-use crate::engine::healing::{Answer, Healer, Pass, Step, Verdict};
+use crate::engine::heal_protocol::{Answer, Healer, Pass, Step, Verdict};
 use crate::kafka::StoredState;
 use crate::model::{Fault, Halt, Position};
 use crate::runtime::StopHandle;

@@ -14,7 +14,7 @@ use std::sync::mpsc::{self, Sender};
 
 use crate::compare::Meter;
 use crate::config::{ConnectorConfig, KafkaConfig};
-use crate::engine::healing::{Answer, Healer, Outcome, Step};
+use crate::engine::heal_protocol::{Answer, Healer, Outcome, Step};
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
 use crate::runtime::{StopHandle, in_current_span, spawn};
 use link::Link;

@@ -9,7 +9,7 @@ use crate::compare::{
     self, Comparison, Difference, Digests, KeptBuilder, Meter, Problem, TopicLayout,
 };
 use crate::config::{ConnectorConfig, KafkaConfig, Operation};
-use crate::engine::healing::{Healer, Outcome, Pass, Step, Verdict};
+use crate::engine::heal_protocol::{Healer, Outcome, Pass, Step, Verdict};
 use crate::model::{Checkpoint, Fault, Ghost, Key, Suspicion};
 use crate::runtime::query_runtime;
 use crate::source;

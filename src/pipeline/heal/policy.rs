@@ -2,7 +2,7 @@
 
 use crate::compare::Counts;
 use crate::config::{ConnectorConfig, Operation, SnapshotMode};
-use crate::engine::healing::Pass;
+use crate::engine::heal_protocol::Pass;
 use crate::model::Suspicion;
 
 /// With more rows to send than this, and than this share of the table, it is read whole. A read

@@ -4,7 +4,7 @@ use super::link::Link;
 use super::policy::has_all_rows;
 use crate::config::{ConnectorConfig, Operation};
 use crate::engine::evolve;
-use crate::engine::healing::{Outcome, Pass, PassTable, Step};
+use crate::engine::heal_protocol::{Outcome, Pass, PassTable, Step};
 use crate::model::{ChunkRows, Fault, ReadOutcome, ReadRequest, Row, Scope, Suspicion, Value};
 use crate::source::{Source, database};
 

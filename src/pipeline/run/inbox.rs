@@ -1,7 +1,7 @@
 //! What the other threads send to the applier.
 
 use crate::engine::Input;
-use crate::engine::healing::{Healer, Step};
+use crate::engine::heal_protocol::{Healer, Step};
 use crate::model::Fault;
 use crate::source::{Permit, SourceEvent};
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::committer::Batch;
 use super::overlap::Overlap;
-use crate::engine::healing::{Answer, Healer};
+use crate::engine::heal_protocol::{Answer, Healer};
 use crate::engine::{Commit, Emitted, Output, Report, Request};
 use crate::format::{Encoder, Origin, key_digest};
 use crate::model::{
