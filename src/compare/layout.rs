@@ -64,9 +64,11 @@ impl TopicLayout {
         self.tables.iter().any(|table| table.key_kind.is_none())
     }
 
-    /// Flat rows do not say who wrote them, and a topic without our prefix may be shared.
+    /// Flat rows do not say who wrote them, and a topic that does not start with our prefix may be shared.
     pub fn may_have_foreign_keys(&self, config: &ConnectorConfig) -> bool {
-        !self.fields.in_envelope && !self.topic.contains(&config.topic_prefix)
+        let rest = self.topic.strip_prefix(&config.topic_prefix);
+        !self.fields.in_envelope
+            && !rest.is_some_and(|it| it.starts_with(&config.records.topic_delimiter))
     }
 }
 

@@ -152,9 +152,9 @@ impl<'a> Comparison<'a> {
             (Buckets::new(), Encodings::default(), Instant::now());
         for ((index, layout), report) in (0..).zip(layouts).zip(&mut reports) {
             if report.outcome.counts().is_some()
-                && let Some(reason) = self.read_tables(index, layout, &mut buckets)?
+                && let Some(outcome) = self.read_tables(index, layout, &mut buckets)?
             {
-                report.outcome = Outcome::Postponed { reason };
+                report.outcome = outcome;
             }
         }
         let (read_for, mut has_expired) = (started.elapsed(), false);

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::layout::TopicLayout;
-use crate::format::{Datum, Decoder};
+use crate::config::ConnectorConfig;
+use crate::format::{Datum, Decoder, sole_database};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Owner(pub(super) u32);
@@ -24,6 +25,7 @@ impl Owner {
 pub(super) struct Owners<'a> {
     layout: &'a TopicLayout,
     connector: &'a str,
+    database: Option<&'a str>,
     /// Whether the topic's name does not say which table a record is of.
     is_routed: bool,
     /// By the bytes of the fields that name it.
@@ -32,15 +34,24 @@ pub(super) struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
-    pub fn new(layout: &'a TopicLayout, connector: &'a str, is_routed: bool) -> Self {
-        Self { layout, connector, is_routed, known: HashMap::default(), scratch: Vec::new() }
+    pub fn new(layout: &'a TopicLayout, config: &'a ConnectorConfig) -> Self {
+        Self {
+            layout,
+            connector: &config.topic_prefix,
+            database: sole_database(config),
+            is_routed: layout.names.iter().any(|name| config.table_topic(name) != layout.topic),
+            known: HashMap::default(),
+            scratch: Vec::new(),
+        }
     }
 
     #[inline]
     pub fn of(&mut self, decoder: &Decoder, source: Option<Datum<'_>>) -> Owner {
         let fields = source.and_then(|source| match self.is_routed {
             true => decoder.pick(source, ["name", "db", "schema", "table"]).ok(),
-            false => decoder.pick(source, ["name"]).ok().map(|[name]| [name, None, None, None]),
+            false => {
+                decoder.pick(source, ["name", "db"]).ok().map(|[name, db]| [name, db, None, None])
+            }
         });
         let Some(fields) = fields else { return Owner::UNKNOWN };
         self.scratch.clear();
@@ -53,6 +64,9 @@ impl<'a> Owners<'a> {
         }
         let owner = match fields.map(|field| decoder.to_text(field?).ok()) {
             [Some(name), ..] if name != self.connector => Owner::OTHER_CONNECTOR,
+            [_, Some(database), ..] if self.database.is_some_and(|own| own != database) => {
+                Owner::OTHER_CONNECTOR
+            }
             [_, database, schema, Some(table)] => {
                 let (schema, mut tables) =
                     (schema.or(database), self.layout.tables.iter().map(|it| &it.table.name));

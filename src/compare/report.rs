@@ -30,6 +30,8 @@ pub(crate) enum Outcome {
     /// It cannot be compared now.
     Postponed {
         reason: String,
+        /// Whether the user may not read all of a table, which no wait will change.
+        is_denied: bool,
     },
 }
 
@@ -77,7 +79,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = match self {
             Self::Compared(counts) => counts,
-            Self::Skipped { reason } | Self::Postponed { reason } => {
+            Self::Skipped { reason } | Self::Postponed { reason, .. } => {
                 return write!(f, "{}, as {reason}", self.name());
             }
         };
@@ -105,9 +107,10 @@ impl TopicReport {
         };
         let outcome = match (layout.blocker.clone(), layout.names.iter().find(is_loading)) {
             (Some(reason), _) => Outcome::Skipped { reason },
-            (None, Some(name)) => {
-                Outcome::Postponed { reason: format!("{name} is being backfilled") }
-            }
+            (None, Some(name)) => Outcome::Postponed {
+                reason: format!("{name} is being backfilled"),
+                is_denied: false,
+            },
             (None, None) => Outcome::Compared(Counts::default()),
         };
         let (topic, tables) = (layout.topic.clone(), layout.names.clone());

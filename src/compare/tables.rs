@@ -10,6 +10,7 @@ use super::diff::{Entries, Pass};
 use super::digest::Digester;
 use super::layout::{SampleEncoder, TopicLayout};
 use super::meter::Meter;
+use super::report::Outcome;
 use crate::config::ConnectorConfig;
 use crate::engine::is_same_layout;
 use crate::model::{
@@ -60,13 +61,13 @@ impl Comparison<'_> {
         Ok(!matches!(outcome, ReadOutcome::KeyChanged))
     }
 
-    /// Gives the reason if one of the topic's tables cannot be read now.
+    /// Gives the outcome if one of the topic's tables cannot be read now.
     pub(super) fn read_tables(
         &mut self,
         topic: u32,
         layout: &TopicLayout,
         buckets: &mut Buckets,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<Outcome>, Fault> {
         let conditions = &self.config.backfill.conditions;
         let passes =
             (0..).zip(&layout.tables).filter(|(_, own)| !own.is_gone).flat_map(|(index, own)| {
@@ -94,14 +95,15 @@ impl Comparison<'_> {
                 table_id: OnceLock::new(),
                 buckets,
             };
-            match scan.run() {
-                Ok(()) => {}
-                Err(Interruption::Because(reason)) => return Ok(Some(format!("{name} {reason}"))),
+            let (reason, is_denied) = match scan.run() {
+                Ok(()) => continue,
+                Err(Interruption::Because(reason)) => (format!("{name} {reason}"), false),
                 Err(Interruption::Denied(Blocker { cause, remedy })) => {
-                    return Ok(Some(format!("{cause}; {remedy}")));
+                    (format!("{cause}; {remedy}"), true)
                 }
                 Err(Interruption::Fault(fault)) => return Err(fault),
-            }
+            };
+            return Ok(Some(Outcome::Postponed { reason, is_denied }));
         }
         Ok(None)
     }

@@ -26,10 +26,9 @@ impl Comparison<'_> {
         let topic = &layout.topic;
         self.meter.begin(format!("reading {topic}"), offsets_in(extent));
         let mut reader = self.client.read(topic, extent, Ending::Settle)?;
-        let is_routed = layout.names.iter().any(|name| self.config.table_topic(name) != *topic);
         let mut notes = Notes {
             digester: Digester::new(&layout.fields),
-            owners: Owners::new(layout, &self.config.topic_prefix, is_routed),
+            owners: Owners::new(layout, self.config),
             entries: Entries::default(),
             buckets,
             encodings,

@@ -68,6 +68,7 @@ pub(crate) struct PassTable {
     pub deletes_dropped: bool,
     /// Whether rows were dropped that have yet to be listed.
     pub has_dropped_rows: bool,
+    pub has_dropped_columns: bool,
     /// Whether its topic may hold rows that were dropped without our noting it.
     pub has_unknown_past: bool,
     /// Whether an operator has chosen, or may have, that its topic lacks rows.
@@ -77,10 +78,17 @@ pub(crate) struct PassTable {
 impl PassTable {
     /// Whether any extra row that has not been listed may be a dropped one, which must not be deleted.
     pub fn keeps_extra_rows(&self, is_partitioned: bool) -> bool {
-        use Suspicion::{Anything, Deletes, Truncated};
-        let is_explained =
-            !is_partitioned && [Truncated, Deletes, Anything].iter().any(|&it| self.mark.has(it));
-        !self.deletes_dropped && (self.has_dropped_rows || (self.has_unknown_past && !is_explained))
+        use Suspicion::{Anything, Deletes, Repaired, Truncated, Unwatched};
+        let has = |suspicions: &[Suspicion]| suspicions.iter().any(|&it| self.mark.has(it));
+        let may_be_dropped = if is_partitioned {
+            // A partition can come and go between two discoveries.
+            let is_explained =
+                has(&[Repaired]) || self.mark.suspicions.iter().any(|it| it.removes_rows());
+            self.has_unknown_past || has(&[Unwatched]) || !is_explained
+        } else {
+            self.has_unknown_past && !has(&[Truncated, Deletes, Anything])
+        };
+        !self.deletes_dropped && (self.has_dropped_rows || may_be_dropped)
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) use debezium::dead_letter::{DeadLetter, Origin};
 pub(crate) use debezium::signal::{
     Request, StoredRequest, check_size, parse_debezium_signal, parse_signal_row, table_selector,
 };
-pub(crate) use debezium::source_block::POSITION_FIELDS;
+pub(crate) use debezium::source_block::{POSITION_FIELDS, sole_database};
 pub(crate) use dialect::{Dialect, guess_bytes, guess_times};
 pub(crate) use encoder::Encoder;
 pub(crate) use registry::client::Registry;

@@ -22,6 +22,9 @@ const SHAPING_STARTS: &[&str] = &[
     "topic.delimiter",
     "sanitize.field.names",
     "money.fraction.digits",
+    "enable.time.adjuster",
+    "json.string.formatting.mode",
+    "unavailable.value.placeholder",
     "dropped.rows.delete.list",
 ];
 const SHAPING_ENDS: &[&str] =

@@ -21,6 +21,7 @@ pub(super) fn breaks(old: &Lineage, new: &Lineage, was_missing: bool) -> Vec<Bre
         .any(|(then, now)| now.is_none_or(|now| now.attachment != then.attachment));
     let refiled =
         partitions.filter(|(then, now)| now.is_some_and(|now| now.file != then.file)).count();
+    let is_all_refiled = refiled == old.partitions.len();
     let (has_new_file, has_new_columns) = (old.file != new.file, old.columns != new.columns);
     // A column that is given another enum has other labels too, but is rewritten for it.
     let is_retyped = has_new_columns && (refiled > 0 || has_new_file);
@@ -31,8 +32,9 @@ pub(super) fn breaks(old: &Lineage, new: &Lineage, was_missing: bool) -> Vec<Bre
     let possible = [
         (detached, Dropped, "a partition was detached or dropped"),
         (
-            refiled > 0,
-            if refiled == old.partitions.len() { PartitionsRewritten } else { Dropped },
+            // Where there is one partition, a truncate of it looks the same as a rewrite.
+            refiled > 0 && !(is_retyped && is_all_refiled && refiled > 1),
+            if is_all_refiled { PartitionsRewritten } else { Dropped },
             "a partition was truncated or rewritten",
         ),
         (is_retyped, Keys, "an ALTER TABLE rewrote its rows"),
@@ -57,7 +59,7 @@ pub(super) fn breaks(old: &Lineage, new: &Lineage, was_missing: bool) -> Vec<Bre
             "the options of its publication were changed",
         ),
         (relabelled, Values, "a label or a field of one of its types may have been renamed"),
-        (old.dropped_columns < new.dropped_columns, Altered, "a column was dropped"),
+        (old.dropped_columns < new.dropped_columns, ColumnDropped, "a column was dropped"),
         (
             written,
             Deletes,

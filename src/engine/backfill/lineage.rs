@@ -109,10 +109,12 @@ impl Backfill {
             {
                 self.discovered_new(&name, late, (discovery.head, now));
             }
-            if earlier.as_ref().is_some_and(|old| old.columns != lineage.columns)
-                && status_log.heals()
-            {
-                status_log.mark(&name, Suspicion::Altered, "its columns were altered");
+            let is_altered = |old: &Lineage| {
+                old.columns != lineage.columns
+                    || old.keys.is_some_and(|it| Some(it) != lineage.keys)
+            };
+            if earlier.as_ref().is_some_and(is_altered) {
+                status_log.mark(&name, Suspicion::Altered, "it was altered");
             }
             for Break { cause, suspicion, adds_rows } in
                 earlier.iter().flat_map(|old| breaks(old, &lineage, was_missing))

@@ -1,5 +1,6 @@
 //! What the end of a pass does to its tables' marks, audits and drift.
 
+use std::mem;
 use std::time::Duration;
 
 use super::{Covered, DEBOUNCE, Run};
@@ -86,6 +87,10 @@ impl Engine {
 
     fn list_kept(&mut self, table: &TableName, kept: &Kept, covered: &Covered) {
         let audit = self.status_log.audit_mut(table);
+        audit.former_topics.remove(&kept.topic);
+        if audit.kept.rows > 0 && audit.kept.topic != kept.topic {
+            audit.former_topics.insert(mem::take(&mut audit.kept).topic);
+        }
         let newly_kept = kept.rows.saturating_sub(audit.kept.rows);
         audit.kept =
             if covered.lists_kept && kept.rows > 0 { kept.clone() } else { Kept::default() };
@@ -147,7 +152,7 @@ impl Engine {
                     .into_iter()
                     .filter(|&it| mark.has(it));
                 let absence = mark.absence().filter(|_| !covered.lists_kept).map(Suspicion::Absent);
-                next.suspicions.extend(requests.chain(absence).chain([Suspicion::Unsure]));
+                next.suspicions.extend(requests.chain(absence).chain([Suspicion::Repaired]));
                 if !is_marked {
                     next.cause = "a comparison found rows that differ".to_owned();
                 }

@@ -95,6 +95,8 @@ enum Waiting {
 #[derive(Default)]
 struct Pace {
     not_before: Duration,
+    /// Until when a table of its name would replace it, if it has left.
+    grace_until: Duration,
     /// How many rows its last pass mended, and how many passes in a row got no further.
     mended: Option<u64>,
     setbacks: u32,
@@ -142,8 +144,11 @@ impl Healing {
                 .or_insert_with(|| Pace { not_before: now + DEBOUNCE, ..Pace::default() });
             (pace.mended, pace.setbacks) = (None, 0);
             pace.not_before = match suspicion {
-                Suspicion::Absent(_) => now + REPLACEMENT_GRACE,
-                Suspicion::Deletes => pace.not_before,
+                Suspicion::Absent(_) => {
+                    pace.grace_until = now + REPLACEMENT_GRACE;
+                    pace.grace_until
+                }
+                Suspicion::Deletes | Suspicion::Cascaded => pace.not_before,
                 // These do not recur by themselves, so they need not wait out a rest.
                 Suspicion::Asked | Suspicion::DeleteKept => now,
                 _ if pace.not_before < now => now + DEBOUNCE,

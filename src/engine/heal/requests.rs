@@ -42,6 +42,7 @@ impl Engine {
     /// Marks the tables that had left, and that the last discovery found. A discovery can be older
     /// than a mark, so one whose absence is only marked so far waits for the pass over `topic`.
     pub(in crate::engine) fn note_returns(&mut self, topic: Option<&str>) {
+        self.settle_absences();
         let status = self.status_log.status();
         let marked =
             status.marks.iter().filter(|(_, mark)| mark.absence().is_some()).map(|it| it.0);
@@ -55,8 +56,24 @@ impl Engine {
             if let Some(lineage) =
                 self.backfill.found_lineage(&table).filter(|_| self.status_log.heals())
             {
-                self.status_log.returned(&table, lineage.table, !lineage.partitions.is_empty());
+                self.status_log.returned(&table, lineage.table);
             }
+        }
+    }
+
+    /// A table that is still away after the grace has not been replaced, however long its pass waits.
+    fn settle_absences(&mut self) {
+        let is_overdue = |table: &TableName| {
+            self.healing.paces.get(table).is_some_and(|it| it.grace_until <= self.now)
+                && !self.status_log.marked.iter().any(|it| it.0 == *table)
+                && !self.backfill.state().tables.contains_key(table)
+                && self.status_log.audit(table).is_none_or(|it| it.absence.is_none())
+        };
+        let marks = self.status_log.status().marks.iter();
+        let absent = marks.filter_map(|(table, mark)| Some((table, mark.absence()?)));
+        let overdue = absent.filter(|it| is_overdue(it.0)).map(|(table, it)| (table.clone(), it));
+        for (table, absence) in Vec::from_iter(overdue) {
+            self.status_log.audit_mut(&table).absence = Some(absence);
         }
     }
 }

@@ -131,7 +131,7 @@ impl Engine {
         let absent = status.marks.keys().filter(|table| !captured.contains_key(table));
         let names =
             captured.keys().chain(absent).filter(|it| (self.healing.topic_of)(it) == run.topic);
-        let tables: Vec<_> = names.map(|name| self.pass_table(name)).collect();
+        let tables: Vec<_> = names.map(|name| self.pass_table(name, &run.topic)).collect();
         if !tables.iter().all(|table| self.backfill.is_settled(&table.name)) {
             return None;
         }
@@ -163,7 +163,7 @@ impl Engine {
         })
     }
 
-    fn pass_table(&self, name: &TableName) -> PassTable {
+    fn pass_table(&self, name: &TableName, topic: &str) -> PassTable {
         let (state, audit) = (self.backfill.state(), self.status_log.audit(name));
         let audited = |fact: fn(&Audit) -> bool| audit.is_some_and(fact);
         let mark = self.status_log.status().marks.get(name).cloned().unwrap_or_default();
@@ -177,8 +177,10 @@ impl Engine {
             deletes_dropped: mark.has(Suspicion::DeleteKept)
                 || ((self.healing.deletes_dropped)(name)
                     && mark.absence() != Some(Absence::Uncaptured)),
-            has_dropped_rows: mark.has_dropped_rows() || audited(|it| it.keeps_extra_rows),
-            has_unknown_past: !is_asked && (has_drifted || !has_baseline),
+            has_dropped_rows: mark.has_dropped_rows()
+                || audit.is_some_and(|it| it.keeps_extra_rows || it.former_topics.contains(topic)),
+            has_dropped_columns: audited(|it| it.has_dropped_columns),
+            has_unknown_past: !has_baseline || (has_drifted && !is_asked),
             may_lack_rows: !is_asked && (has_drifted || audited(|it| it.is_dismissed)),
             mark,
         }

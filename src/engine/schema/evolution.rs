@@ -16,6 +16,8 @@ pub(crate) struct Evolution {
     pub widened: Vec<String>,
     /// The new columns that records show.
     pub added: Vec<String>,
+    /// Whether names have changed places, as they do when two columns swap them.
+    pub is_reordered: bool,
 }
 
 /// `is_shown` says whether records have the column of that name.
@@ -27,7 +29,9 @@ pub(crate) fn evolve(
 ) -> Evolution {
     let ((harmless, destructive, filled, widened, added), suspicion) =
         (Default::default(), Suspicion::Altered);
+    let is_reordered = !shared_names(accepted, observed).eq(shared_names(observed, accepted));
     let mut evolution = Evolution {
+        is_reordered,
         table: observed.clone(),
         harmless,
         destructive,
@@ -37,6 +41,9 @@ pub(crate) fn evolve(
         added,
     };
     let mut suspect = |suspicion| evolution.suspicion = evolution.suspicion.max(suspicion);
+    if is_reordered {
+        suspect(Suspicion::Values);
+    }
     let (old_key, new_key) = (accepted.key_names(), observed.key_names());
     if old_key != new_key {
         let (old_key, new_key) = (old_key.join(", "), new_key.join(", "));
@@ -100,6 +107,10 @@ pub(crate) fn evolve(
         }
     }
     evolution
+}
+
+fn shared_names<'a>(one: &'a Table, other: &'a Table) -> impl Iterator<Item = &'a String> {
+    one.columns.iter().map(|it| &it.name).filter(|name| other.column(name).is_some())
 }
 
 /// Whether rows of one table can be read as rows of the other.

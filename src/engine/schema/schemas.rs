@@ -170,6 +170,9 @@ impl Schemas {
         } else if has_wider_key {
             status_log.mark(name, Suspicion::Keys, "a column of its records' key was widened");
         }
+        if evolution.is_reordered && status_log.heals() {
+            status_log.mark(name, Suspicion::Unsure, "its columns' names have changed places");
+        }
         if !evolution.filled.is_empty() {
             let columns = evolution.filled.join(", ");
             let cause = format!("existing rows gained a value for the new column {columns}");

@@ -21,12 +21,17 @@ impl StatusLog {
             let consequence = if keeps_rows { ", and its topic keeps the old rows" } else { "" };
             let cause = format!("{cause}{consequence}");
             return match suspicion {
-                Suspicion::Deletes => self.drift_again(table, &cause),
+                Suspicion::Altered => {}
+                Suspicion::Deletes | Suspicion::Cascaded => self.drift_again(table, &cause),
                 _ => self.drift(table, cause),
             };
         }
         let suspicion = match suspicion {
             Suspicion::Truncated if self.keeps_truncated => Suspicion::Dropped,
+            Suspicion::ColumnDropped => {
+                self.audit_mut(table).has_dropped_columns = true;
+                Suspicion::Altered
+            }
             other => other,
         };
         self.marked.insert((table.clone(), suspicion));
@@ -62,19 +67,19 @@ impl StatusLog {
 
     /// A table that had left is back, with this id. If it was dropped for good, and this is
     /// another, the old rows stay kept. If not, it was replaced, or out of sight for a time.
-    pub fn returned(&mut self, table: &TableName, id: u32, is_partitioned: bool) {
-        let unsettled = self.status.marks.get(table).and_then(Mark::absence);
+    pub fn returned(&mut self, table: &TableName, id: u32) {
+        let marked = self.status.marks.get(table).and_then(Mark::absence);
         if let Some(mark) = self.status.marks.get_mut(table) {
             mark.suspicions.retain(|it| !matches!(it, Suspicion::Absent(_)));
         }
-        let (is_same, is_dropped) = match unsettled.or(self.audit_mut(table).absence) {
-            Some(Absence::Dropped(old)) if id == 0 || old != id => (false, unsettled.is_none()),
+        let settled = self.audit_mut(table).absence.take();
+        let (is_same, is_dropped) = match marked.or(settled) {
+            Some(Absence::Dropped(old)) if id == 0 || old != id => (false, settled.is_some()),
             _ => (true, false),
         };
-        self.audit_mut(table).absence = None;
-        // Nothing tells which partitions it lost meanwhile.
-        if is_dropped || (is_same && is_partitioned) {
-            self.mark(table, Suspicion::Dropped, "a table of its name was gone for a time");
+        if is_dropped || is_same {
+            let suspicion = if is_dropped { Suspicion::Dropped } else { Suspicion::Unwatched };
+            self.mark(table, suspicion, "a table of its name was gone for a time");
         }
         if !is_dropped {
             self.mark(table, Suspicion::Anything, "it was replaced, or not captured for a time");

@@ -32,6 +32,14 @@ pub(crate) fn truncate_has_transaction(config: &ConnectorConfig) -> bool {
     matches!(config.database, DatabaseConfig::Postgres(_))
 }
 
+/// The `db` of all the connector's records, if they have only one.
+pub(crate) fn sole_database(config: &ConnectorConfig) -> Option<&str> {
+    match &config.database {
+        DatabaseConfig::Postgres(postgres) => Some(&postgres.database),
+        DatabaseConfig::Mysql(_) => None,
+    }
+}
+
 /// `is_read` for a backfilled row.
 pub(super) fn source(table: &TableName, config: &ConnectorConfig, is_read: bool) -> Node {
     let snapshot =

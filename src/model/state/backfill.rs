@@ -137,6 +137,9 @@ pub(crate) struct Lineage {
     pub file: u32,
     /// Changes when any column is altered.
     pub columns: u64,
+    /// Changes when the unique keys do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped_columns: u32,
     /// How many enum labels and composite fields its columns' types have, and a hash of them.

@@ -11,14 +11,20 @@ use crate::model::{Stored, TableName};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Suspicion {
-    /// Probably nothing, as at a sweep, or after a repair.
+    /// Probably nothing, as at a sweep.
     Unsure,
-    /// Its columns were altered. The catalog can tell whether that matters.
+    /// A pass has mended it, and may have left some ghosts to the next.
+    Repaired,
+    /// Its definition was altered. The catalog can tell whether that matters.
     Altered,
+    /// The same, and a column of a name that its records have may come back empty.
+    ColumnDropped,
     /// Rows have other values.
     Values,
     /// Rows were deleted, or lost a value. This can recur with every transaction.
     Deletes,
+    /// A cascade may have moved rows to other keys. This can recur too.
+    Cascaded,
     Truncated,
     /// Rows have other values, and perhaps other keys.
     Keys,
@@ -30,6 +36,8 @@ pub(crate) enum Suspicion {
     Dropped,
     /// Every partition has a new file. Unless the whole table was truncated, that is as `Dropped`.
     PartitionsRewritten,
+    /// It was out of our sight. If it has partitions, that is as `Dropped`.
+    Unwatched,
     /// The table itself has left.
     Absent(Absence),
     /// An operator has asked for a comparison.
@@ -49,24 +57,22 @@ pub(crate) enum Absence {
 
 impl Suspicion {
     /// Whether a key that was found to have no row may have one again, or may have to be kept.
+    /// Cascades may never pause, so a row that one moves to such a key is left to the next pass.
     pub fn voids_deletes(self) -> bool {
-        !matches!(
-            self,
-            Self::Unsure | Self::Altered | Self::Values | Self::Deletes | Self::Truncated
-        )
+        use Suspicion::*;
+        !matches!(self, Unsure | Repaired | Altered | Values | Deletes | Cascaded | Truncated)
     }
 
     /// Whether keys may have lost their rows, in a way that calls for deletes.
     pub fn removes_rows(self) -> bool {
-        matches!(
-            self,
-            Self::Deletes | Self::Truncated | Self::Keys | Self::Settings | Self::Anything
-        )
+        use Suspicion::*;
+        matches!(self, Deletes | Cascaded | Truncated | Keys | Settings | Anything)
     }
 
     /// Whether a row that the topic has no record of may have changed.
     pub fn changes_any_row(self) -> bool {
-        matches!(self, Self::Values | Self::Keys | Self::Settings | Self::Anything | Self::Asked)
+        use Suspicion::*;
+        matches!(self, Values | Cascaded | Keys | Settings | Anything | Asked)
     }
 }
 
@@ -120,8 +126,14 @@ pub(crate) struct Audit {
     /// Rows were dropped that `kept` does not list, so any extra row may be one of them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keeps_extra_rows: bool,
+    /// The topics that kept rows of it when it was routed away from them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub former_topics: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub absence: Option<Absence>,
+    /// Its records may have a value under a name that a new column takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_dropped_columns: bool,
     /// An operator has accepted that the topic lacks rows, or cannot be mended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_dismissed: bool,
@@ -137,7 +149,9 @@ impl Audit {
             has_baseline: false,
             kept: Kept::default(),
             keeps_extra_rows: false,
+            former_topics: BTreeSet::new(),
             absence: None,
+            has_dropped_columns: false,
             is_dismissed: false,
         }
     }

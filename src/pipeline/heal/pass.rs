@@ -63,7 +63,10 @@ pub(super) fn run(
     })?;
     let counts = match reports.remove(0).outcome {
         compare::Outcome::Compared(counts) => counts,
-        compare::Outcome::Postponed { reason } => return Ok(Outcome::Postponed(reason).into()),
+        compare::Outcome::Postponed { reason, is_denied: true } => {
+            return Ok(Outcome::Incomparable(reason).into());
+        }
+        compare::Outcome::Postponed { reason, .. } => return Ok(Outcome::Postponed(reason).into()),
         compare::Outcome::Skipped { reason } => return Ok(Outcome::Incomparable(reason).into()),
     };
     let facts = Facts {
@@ -96,8 +99,7 @@ fn layout_of(comparison: &mut Comparison<'_>, pass: &Pass) -> Result<TopicLayout
         {
             comparison.add_gone(&mut layout, accepted);
         }
-        let is_partitioned =
-            table.has_unknown_past && comparison.source.is_partitioned(&table.name)?;
+        let is_partitioned = table.is_captured && comparison.source.is_partitioned(&table.name)?;
         layout.keeps_extra_rows |= table.keeps_extra_rows(is_partitioned);
         layout.fields.is_strict |= table.mark.has(Suspicion::Settings);
     }

@@ -57,7 +57,8 @@ pub(super) fn decide(
         ..Mending::default()
     };
     let has_ghosts = mending.deletes && counts.extra > 0;
-    let may_have_moved = suspects(|it| matches!(it, Suspicion::Keys | Suspicion::Settings));
+    let may_have_moved =
+        suspects(|it| matches!(it, Suspicion::Cascaded | Suspicion::Keys | Suspicion::Settings));
     let may_have_come = suspects(|it| it == Suspicion::Anything) || (may_have_moved && has_ghosts);
     if facts.is_keyless {
         let differs = has_ghosts || (mending.sends_missing && counts.missing > 0);
@@ -73,6 +74,14 @@ pub(super) fn decide(
         mending.objection = Some(format!(
             "{} rows that are gone may have been dropped, and so are kept; to delete them, run `rowferry heal --delete-kept`",
             facts.newly_kept
+        ));
+    } else if counts.kept > 0
+        && suspects(|it| it == Suspicion::Settings)
+        && config.records.columns.protects_any()
+    {
+        mending.objection = Some(format!(
+            "no new mask or exclusion can reach the {} dropped rows that its topic keeps; to delete them, run `rowferry heal --delete-kept`",
+            counts.kept
         ));
     }
     let count = |is_wanted: bool, count: u64| if is_wanted { count } else { 0 };

@@ -36,7 +36,11 @@ pub(super) fn take(
     }
     consult_catalog(config, pass, source)?;
     let suspicions = Vec::from_iter(pass.tables.iter().flat_map(|it| &it.mark.suspicions));
-    if !suspicions.is_empty() && suspicions.iter().all(|&&it| it == Suspicion::Altered) {
+    let may_reuse_name = pass.tables.iter().any(|it| it.has_dropped_columns);
+    if !may_reuse_name
+        && !suspicions.is_empty()
+        && suspicions.iter().all(|&&it| it == Suspicion::Altered)
+    {
         return Ok(Some(Outcome::Unneeded));
     }
     let only_values = suspicions

@@ -91,9 +91,15 @@ fn in_a_shared_topic_only_the_ghosts_of_this_connectors_tables_go() {
     s.start_and_backfill().stop();
     let run = s.set("table.exclude.list", "public.c").start();
     await_state(&s, &run, "c", "gone");
-    let source = json!({"name": "another", "db": "shop", "schema": "public", "table": "a"});
-    let foreign = json!({"op": "c", "after": {"id": 9}, "source": source});
-    kafka::produce(&topic, br#"{"id":9}"#, foreign.to_string().as_bytes());
+    for (id, name, database) in [(8, "another", &*s.name), (9, &*s.name, "another")] {
+        let source = json!({"name": name, "db": database, "schema": "public", "table": "b"});
+        let foreign = json!({"op": "c", "after": {"id": id}, "source": source});
+        kafka::produce(
+            &topic,
+            json!({"id": id}).to_string().as_bytes(),
+            foreign.to_string().as_bytes(),
+        );
+    }
 
     s.sql("TRUNCATE b");
     run.wait_for_log("mending 2 rows");

@@ -39,7 +39,7 @@ fn an_outbox_that_is_emptied_is_left_alone() {
 #[test]
 fn flat_rows_in_a_topic_that_may_be_shared_are_not_deleted() {
     let mut s = filled::<Cluster>(3);
-    let (topic, prefix) = (format!("{}.shared", s.name), format!("own_{}", s.name));
+    let (topic, prefix) = (format!("{}_all", s.name), s.name.clone());
     s.set("topic.prefix", prefix).set("transforms", "flat,route");
     s.set("transforms.flat.type", "io.debezium.transforms.ExtractNewRecordState");
     s.set("transforms.route.type", "org.apache.kafka.connect.transforms.RegexRouter");

@@ -50,3 +50,19 @@ fn a_table_that_can_no_longer_be_seen_is_not_taken_for_dropped() {
     await_state(&s, &run, "t", "gone");
     assert_eq!(ops(&s.records("t")), "rrrrr");
 }
+
+#[test]
+fn ghosts_go_though_a_parents_keys_never_stop_changing() {
+    let mut s = Scenario::mysql(&format!(
+        "CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1), (2), (3);
+         CREATE TABLE child (id int PRIMARY KEY, parent int,
+             FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE);
+         INSERT INTO child SELECT g, least(g, 2) FROM {}",
+        Mysql::series(1, 50)
+    ));
+    let run = s.set("table.include.list", r".*\.child").start_and_backfill();
+    let _writer =
+        Writer::start(s.connect(), |_| "UPDATE parent SET id = id + 1 WHERE id > 2".to_owned());
+    s.sql("DELETE FROM parent WHERE id = 1");
+    run.wait_until("the ghost to go", || live_keys(&s.records("child")) == 49);
+}

@@ -87,7 +87,9 @@ fn a_read_that_row_security_would_cut_short_deletes_nothing() {
     let run = s.start_and_backfill();
     s.sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
     heal(&s, "t", &[]);
-    assert!(run.wait_for_log("is put off").contains("row security"));
+    assert!(await_state(&s, &run, "t", "drifted")["cause"].to_string().contains("row security"));
+    s.sql("ALTER TABLE t DISABLE ROW LEVEL SECURITY");
+    heal(&s, "t", &[]);
+    await_state(&s, &run, "t", "equal");
     assert_eq!(ops(&s.records("t")), "r".repeat(10));
-    assert_eq!(heals(&s, &run, "t", "ALTER TABLE t DISABLE ROW LEVEL SECURITY"), 0);
 }

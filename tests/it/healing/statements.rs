@@ -7,6 +7,8 @@ on_both!(
     column_changes_flow_and_send_only_the_rows_that_they_change,
     a_large_table_is_sent_once_for_a_new_default_and_not_for_an_empty_column,
     a_table_that_is_swapped_or_created_again_is_replaced,
+    a_column_that_takes_anothers_name_is_healed,
+    a_new_key_of_an_idle_table_is_healed,
     healing_ends_right_however_often_it_is_killed,
     rows_that_come_back_while_their_ghosts_are_deleted_stay,
 );
@@ -108,4 +110,32 @@ fn rows_that_come_back_while_their_ghosts_are_deleted_stay<D: Database>() {
     s.assert_topic_equals_table("t");
     // A row that had been deleted wrongly would have been read again.
     assert_eq!(ops(&s.records("t")).matches('r').count(), 20_000);
+}
+
+fn a_column_that_takes_anothers_name_is_healed<D: Database>() {
+    let s = filled::<D>(5);
+    s.sql("ALTER TABLE t ADD w int; UPDATE t SET w = 0");
+    let run = s.start_and_backfill();
+    let swap = D::dialect(
+        "ALTER TABLE t RENAME v TO x; ALTER TABLE t RENAME w TO v; ALTER TABLE t RENAME x TO w",
+        "ALTER TABLE t RENAME COLUMN v TO w, RENAME COLUMN w TO v",
+    );
+    assert_eq!(heals(&s, &run, "t", swap), 5);
+    assert_eq!(heals(&s, &run, "t", "ALTER TABLE t DROP v, ADD v int"), 5);
+    let dropped = "ALTER TABLE t DROP note; UPDATE t SET w = 9 WHERE id = 1";
+    assert_eq!(healed_after(&s, &run, "t", || s.sql(dropped)), []);
+    assert_eq!(
+        healed_after(&s, &run, "t", || s.sql("ALTER TABLE t ADD note varchar(40)")).len(),
+        4
+    );
+}
+
+fn a_new_key_of_an_idle_table_is_healed<D: Database>() {
+    let s = filled::<D>(5);
+    let run = s.start_and_backfill();
+    let drop = D::dialect("DROP CONSTRAINT t_pkey", "DROP PRIMARY KEY");
+    let rekey = format!("ALTER TABLE t {drop}, ADD PRIMARY KEY (v, id)");
+    healed_after(&s, &run, "t", || s.sql(&rekey));
+    assert_eq!(live_keys(&s.records("t")), 5);
+    assert_eq!(verified(&s, &[])["result"], "equal");
 }

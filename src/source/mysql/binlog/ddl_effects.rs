@@ -72,9 +72,10 @@ impl DdlEffects<'_> {
 
     fn altered(&mut self, table: &TableName, alterations: Vec<Alteration>) {
         let (table, mut new_name) = (self.redefined(table), None);
+        self.note(&table, Effect::Doubtful(Suspicion::Altered), "it was altered");
         for alteration in alterations {
             let (suspicion, cause) = match alteration {
-                Alteration::DropColumn => (Suspicion::Altered, "a column was dropped"),
+                Alteration::DropColumn => (Suspicion::ColumnDropped, "a column was dropped"),
                 Alteration::RenameColumn => (Suspicion::Values, "a column was renamed"),
                 Alteration::FillColumn => {
                     (Suspicion::Values, "existing rows gained a value for a new column")

@@ -105,7 +105,7 @@ impl TransactionBuffer {
     pub fn note_cascades(&mut self, parent: &TableName, children: Vec<TableName>, is_update: bool) {
         // An update can cascade into a child's key.
         let suspicions =
-            [Suspicion::Deletes].into_iter().chain(is_update.then_some(Suspicion::Keys));
+            [Suspicion::Deletes].into_iter().chain(is_update.then_some(Suspicion::Cascaded));
         for suspicion in suspicions {
             for child in &children {
                 self.cascaded.entry((child.clone(), suspicion)).or_insert_with(|| parent.clone());

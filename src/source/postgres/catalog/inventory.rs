@@ -70,6 +70,8 @@ const COLUMN_VERSIONS: &str = "
             WHERE c.relkind = 'c') part (holder, type) ON part.type = holds.holder)
     SELECT attrelid, sum(a.xmin::text::int8)::int8, count(*) FILTER (WHERE attisdropped),
            coalesce(sum(labels.count), 0)::int8, coalesce(sum(labels.hash), 0)::int8,
+           (SELECT coalesce(sum(abs(pg_catalog.hashtext(concat(indkey, indisprimary, indisreplident))::int8)), 0)::int8
+            FROM pg_catalog.pg_index WHERE indrelid = attrelid AND indisunique AND indisvalid),
            count(*) FILTER (WHERE atthasmissing)
     FROM pg_catalog.pg_attribute a LEFT JOIN (
         SELECT holder, sum(count) AS count, sum(hash) AS hash FROM holds JOIN names USING (type)
@@ -324,7 +326,7 @@ impl Inventory {
         let ids: Vec<_> = families.map(|entry| entry.id).collect();
         let versions = client.rows(COLUMN_VERSIONS, &[&ids]).await?;
         let numbers = |row: &tokio_postgres::Row| {
-            [1, 2, 3, 4, 5].map(|column| row.get::<_, i64>(column).unsigned_abs())
+            [1, 2, 3, 4, 5, 6].map(|column| row.get::<_, i64>(column).unsigned_abs())
         };
         let versions: HashMap<u32, _> =
             versions.iter().map(|row| (row.get(0), numbers(row))).collect();
@@ -338,7 +340,7 @@ impl Inventory {
             let mut partitions: Vec<_> =
                 leaves.iter().filter(|_| entry.is_partitioned).map(partition).collect();
             partitions.sort_unstable_by_key(|partition| partition.id);
-            let [columns, dropped, labels, labels_hash, _] =
+            let [columns, dropped, labels, labels_hash, keys, _] =
                 versions.get(&entry.id).copied().unwrap_or_default();
             let writes = leaves.iter().map(|leaf| leaf.writes).sum();
             let leaf_versions = leaves.iter().filter_map(|leaf| versions.get(&leaf.id));
@@ -351,6 +353,7 @@ impl Inventory {
                 filled_columns: leaf_versions.map(|[.., filled]| filled).sum(),
                 file: entry.file,
                 columns,
+                keys: Some(keys),
                 labels: (labels > 0).then_some((labels, labels_hash)),
                 dropped_columns: u32::try_from(dropped).unwrap_or_default(),
                 partitions,
