@@ -31,6 +31,7 @@ pub(crate) struct Buckets {
     file: Option<File>,
     file_bytes: u64,
     fold_bytes_max: usize,
+    later: Option<Box<Buckets>>,
 }
 
 #[derive(Default)]
@@ -47,7 +48,24 @@ impl Buckets {
 
     fn with_limit(fold_bytes_max: usize) -> Self {
         let buckets = (0..BUCKETS).map(|_| Bucket::default()).collect();
-        Self { hasher: RandomState::default(), buckets, file: None, file_bytes: 0, fold_bytes_max }
+        Self {
+            hasher: RandomState::default(),
+            buckets,
+            file: None,
+            file_bytes: 0,
+            fold_bytes_max,
+            later: None,
+        }
+    }
+
+    /// Empty ones, for another thread to fill.
+    pub fn sibling(&self) -> Self {
+        Self { hasher: self.hasher.clone(), ..Self::with_limit(self.fold_bytes_max) }
+    }
+
+    /// The entries of this [`sibling`](Self::sibling) count as pushed after all of ours.
+    pub fn followed_by(self, later: Self) -> Self {
+        Self { later: Some(Box::new(later)), ..self }
     }
 
     pub fn push(&mut self, key: &[u8], entry: &[u8]) -> Result<(), Halt> {
@@ -76,9 +94,9 @@ impl Buckets {
         finish: &mut impl FnMut(&[u8], F) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let mut keys = HashMap::<Box<[u8]>, F>::default();
-        for bucket in &self.buckets {
+        for bucket in 0..BUCKETS {
             let mut size_bytes = 0;
-            let fits = self.visit(bucket, |key, entry| {
+            let fits = self.visit(bucket, &mut |key, entry| {
                 let folded = match keys.get_mut(key) {
                     Some(folded) => folded,
                     None => {
@@ -96,7 +114,7 @@ impl Buckets {
             } else {
                 keys = HashMap::default();
                 let mut parts = Self::with_limit(self.fold_bytes_max);
-                self.visit(bucket, |key, entry| parts.push(key, entry).map(|()| true))?;
+                self.visit(bucket, &mut |key, entry| parts.push(key, entry).map(|()| true))?;
                 parts.fold(add, finish)?;
             }
         }
@@ -106,10 +124,11 @@ impl Buckets {
     /// Says whether `visit` went on to the end.
     fn visit(
         &self,
-        bucket: &Bucket,
-        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool, Halt>,
+        index: usize,
+        visit: &mut impl FnMut(&[u8], &[u8]) -> Result<bool, Halt>,
     ) -> Result<bool, Halt> {
-        let mut visit_block = |mut block: &[u8]| {
+        let bucket = &self.buckets[index];
+        let mut visit_block = |mut block: &[u8]| -> Result<bool, Halt> {
             while let Some((key, entry)) = next_part(&mut block).zip(next_part(&mut block)) {
                 if !visit(key, entry)? {
                     return Ok(false);
@@ -125,7 +144,8 @@ impl Buckets {
                 return Ok(false);
             }
         }
-        visit_block(&bucket.last)
+        Ok(visit_block(&bucket.last)?
+            && self.later.as_ref().map_or(Ok(true), |it| it.visit(index, visit))?)
     }
 }
 
@@ -179,12 +199,13 @@ mod tests {
         for limit in [1, 2000, FOLD_BYTES_MAX] {
             let mut random = fastrand::Rng::with_seed(1);
             let (mut buckets, mut expected) = (Buckets::with_limit(limit), BTreeMap::new());
+            let mut later = buckets.sibling();
             for index in 0..4000 {
                 let key = vec![random.u8(..); random.usize(..4)];
                 let length =
                     if index % 50 == 0 { random.usize(..2 * BLOCK_BYTES) } else { index % 3 };
                 let entry = vec![random.u8(..); length];
-                buckets.push(&key, &entry).unwrap();
+                if index < 3000 { &mut buckets } else { &mut later }.push(&key, &entry).unwrap();
                 expected.entry(key).or_insert_with(Vec::new).extend(entry);
             }
             assert!(buckets.file.is_some());
@@ -192,7 +213,10 @@ mod tests {
                 assert!(expected.remove(key) == Some(all));
                 Ok(())
             };
-            buckets.fold(&|_, all: &mut Vec<u8>, entry| all.extend(entry), &mut finish).unwrap();
+            buckets
+                .followed_by(later)
+                .fold(&|_, all: &mut Vec<u8>, entry| all.extend(entry), &mut finish)
+                .unwrap();
             assert!(expected.is_empty());
         }
     }

@@ -79,7 +79,7 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    /// Every row must be added before any record.
+    /// Every row must be folded before any record.
     pub fn row(
         &mut self,
         buckets: &mut Buckets,

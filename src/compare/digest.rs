@@ -43,6 +43,20 @@ impl Fields {
         }
     }
 
+    /// `next` is the slot after that of the field before, where this one most likely belongs.
+    fn role_of(&self, name: &[u8], next: &mut usize, kind: Kind) -> Role {
+        let slot = match self.names.get(*next) {
+            Some(expected) if expected == name => Some(*next),
+            _ => self.names.iter().position(|known| known == name),
+        };
+        *next = slot.map_or(*next, |slot| slot + 1);
+        // In text, what looks like an unknown field is a part of the value before it.
+        let joins = kind == Kind::Text && self.in_envelope;
+        let slot = slot.or(next.checked_sub(1).filter(|_| joins));
+        let is_unwanted = slot.is_none() && self.is_strict && !self.known.contains(name);
+        Role { slot, says_deleted: name == DELETED_FIELD, is_unwanted }
+    }
+
     #[inline]
     fn hash(&self, value: impl std::hash::Hash) -> Hash {
         let [a, b, c, d, ..] = self.hasher.hash_one(value).to_ne_bytes();
@@ -53,11 +67,23 @@ impl Fields {
 pub(super) struct Digester<'a> {
     fields: &'a Fields,
     hashes: Vec<Hash>,
+    /// Those of the last row's fields. Avro rows of one type have the same, so no name is looked up.
+    roles: Vec<Role>,
+    roles_of: Option<Kind>,
+}
+
+/// What a record's field means to its digest.
+#[derive(Clone, Copy)]
+struct Role {
+    slot: Option<usize>,
+    says_deleted: bool,
+    /// Whether a value in it makes the row differ.
+    is_unwanted: bool,
 }
 
 impl<'a> Digester<'a> {
     pub fn new(fields: &'a Fields) -> Self {
-        Self { fields, hashes: vec![NULL; fields.names.len()] }
+        Self { fields, hashes: vec![NULL; fields.names.len()], roles: Vec::new(), roles_of: None }
     }
 
     /// The digest of the last row read.
@@ -101,24 +127,21 @@ impl<'a> Digester<'a> {
     }
 
     fn read(&mut self, decoder: &Decoder, row: Option<Datum<'_>>) -> Result<bool, DecodeError> {
-        let Self { fields, hashes } = self;
+        let Self { fields, hashes, roles, roles_of } = self;
         let Some(row) = row else { return Ok(false) };
         hashes.fill(NULL);
-        let (mut next, mut is_deleted, mut has_more) = (0, false, false);
+        if roles_of.take() != Some(row.kind) {
+            roles.clear();
+        }
+        let (mut index, mut next, mut is_deleted, mut has_more) = (0, 0, false, false);
         decoder.fields(row, |name, value| {
-            is_deleted |= name == DELETED_FIELD && value.is_some_and(|value| value.is("true"));
-            let slot = match fields.names.get(next) {
-                Some(expected) if expected == name => Some(next),
-                _ => fields.names.iter().position(|known| known == name),
-            };
-            next = slot.map_or(next, |slot| slot + 1);
-            // In text, what looks like an unknown field is a part of the value before it.
-            let joins = row.kind == Kind::Text && fields.in_envelope;
-            let slot = slot.or(next.checked_sub(1).filter(|_| joins));
-            has_more |= slot.is_none()
-                && fields.is_strict
-                && value.is_some()
-                && !fields.known.contains(name);
+            if index == roles.len() {
+                roles.push(fields.role_of(name, &mut next, row.kind));
+            }
+            let Role { slot, says_deleted, is_unwanted } = roles[index];
+            index += 1;
+            is_deleted |= says_deleted && value.is_some_and(|value| value.is("true"));
+            has_more |= is_unwanted && value.is_some();
             if let Some((hash, value)) = slot.and_then(|slot| hashes.get_mut(slot)).zip(value) {
                 *hash = match *hash {
                     NULL => fields.hash(value.bytes),
@@ -127,6 +150,7 @@ impl<'a> Digester<'a> {
             }
             ControlFlow::Continue(())
         })?;
+        *roles_of = matches!(row.kind, Kind::Avro(_)).then_some(row.kind);
         if let Some(hash) = hashes.first_mut().filter(|_| has_more) {
             *hash = fields.hash(*hash);
         }

@@ -25,7 +25,10 @@ impl Meter {
     }
 
     pub(crate) fn begin(&self, name: impl Into<String>, total: u64) {
-        let stage = Stage { name: name.into(), done: 0, total };
+        self.show(Stage { name: name.into(), done: 0, total });
+    }
+
+    pub(super) fn show(&self, stage: Stage) {
         *lock(&self.0) = stage;
     }
 

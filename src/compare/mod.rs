@@ -3,9 +3,9 @@
 //! ```text
 //! 1. note each topic's end         ┐ so the read sees every change
 //! 2. wait until queries see all    ┘ before those ends
-//! 3. read the tables
+//! 3. read the tables, and beside them the topics up to those ends
 //! 4. wait for the checkpoint       ┐ so the topics have every change
-//! 5. read the topics to their ends ┘ that the read saw
+//! 5. read the rest of the topics   ┘ that the read saw
 //! ```
 //!
 //! A key with no record after the ends of step 1 therefore cannot have changed between the two
@@ -22,11 +22,13 @@ mod meter;
 mod owners;
 pub(crate) mod reading;
 mod report;
+mod side_by_side;
 mod tables;
 mod topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 pub(crate) use diff::{Difference, Problem};
@@ -45,6 +47,9 @@ use crate::source::Source;
 use buckets::Buckets;
 use encodings::Encodings;
 use layout::SampleEncoder;
+use side_by_side::read_side_by_side;
+use tables::TableScan;
+use topics::TopicScan;
 
 const VISIBILITY_PAUSE: Duration = Duration::from_millis(20);
 
@@ -148,39 +153,48 @@ impl<'a> Comparison<'a> {
         self.await_visibility(&stored, pipeline.patience())?;
 
         let mut reports: Vec<_> = layouts.iter().map(|l| TopicReport::new(l, &stored)).collect();
-        let (mut buckets, mut encodings, started) =
-            (Buckets::new(), Encodings::default(), Instant::now());
+        let Self { config, source, meter, stop, client, keys, values, .. } = self;
+        let mut rows = Buckets::new();
+        let mut tables = TableScan { config, source: &mut **source, stop, meter };
+        let mut records = TopicScan {
+            config,
+            client,
+            stop,
+            decoders: [keys, values],
+            buckets: rows.sibling(),
+            encodings: Encodings::default(),
+            foreign: vec![0; layouts.len()],
+        };
+        let read_for = read_side_by_side(
+            &mut tables,
+            &mut rows,
+            &mut records,
+            (layouts, &settled),
+            &mut reports,
+        )?;
+
+        meter.begin("waiting for the connector", 0);
+        pipeline.catch_up(&mut **source)?;
+        let (extents, mut has_expired) = (client.extents(&topics)?, false);
         for ((index, layout), report) in (0..).zip(layouts).zip(&mut reports) {
-            if report.outcome.counts().is_some()
-                && let Some(outcome) = self.read_tables(index, layout, &mut buckets)?
-            {
-                report.outcome = outcome;
+            let (Some(_), Some(extent)) = (report.outcome.counts(), extents.get(&layout.topic))
+            else {
+                continue;
+            };
+            let mut late = extent.clone();
+            for (partition, span) in settled.get(&layout.topic).into_iter().flatten() {
+                late.entry(*partition).and_modify(|late| late.start = late.start.max(span.end));
+            }
+            records.read((index, layout), &late, true, (meter, &AtomicBool::new(false)))?;
+            if let foreign @ 1.. = records.foreign[index as usize] {
+                report.notes.push(format!("{foreign} records of other connectors are left out"));
+            }
+            if extent.values().any(|span| span.start > 0) {
+                has_expired = true;
+                report.notes.push("retention has removed its oldest records".to_owned());
             }
         }
-        let (read_for, mut has_expired) = (started.elapsed(), false);
-        self.meter.begin("waiting for the connector", 0);
-        pipeline.catch_up(&mut *self.source)?;
-        let extents = self.client.extents(&topics)?;
-        for ((index, layout), report) in (0..).zip(layouts).zip(&mut reports) {
-            if let (Some(_), Some(extent)) = (report.outcome.counts(), extents.get(&layout.topic)) {
-                let settled = settled.get(&layout.topic);
-                let foreign = self.read_topic(
-                    index,
-                    layout,
-                    extent,
-                    settled,
-                    (&mut buckets, &mut encodings),
-                )?;
-                if foreign > 0 {
-                    let note = format!("{foreign} records of other connectors are left out");
-                    report.notes.push(note);
-                }
-                if extent.values().any(|span| span.start > 0) {
-                    has_expired = true;
-                    report.notes.push("retention has removed its oldest records".to_owned());
-                }
-            }
-        }
+        let (buckets, encodings) = (rows.followed_by(records.buckets), records.encodings);
         Ok(Digests { buckets, encodings, reports, stored, read_for, has_expired })
     }
 

@@ -60,12 +60,21 @@ impl Comparison<'_> {
             self.source.read(&ReadRequest::apart(table, Scope::Keys(keys.to_vec()), false))?;
         Ok(!matches!(outcome, ReadOutcome::KeyChanged))
     }
+}
 
+/// Reads the tables of topics.
+pub(super) struct TableScan<'a> {
+    pub config: &'a ConnectorConfig,
+    pub source: &'a mut dyn Source,
+    pub stop: &'a StopHandle,
+    pub meter: &'a Meter,
+}
+
+impl TableScan<'_> {
     /// Gives the outcome if one of the topic's tables cannot be read now.
-    pub(super) fn read_tables(
+    pub fn read(
         &mut self,
-        topic: u32,
-        layout: &TopicLayout,
+        (topic, layout): (u32, &TopicLayout),
         buckets: &mut Buckets,
     ) -> Result<Option<Outcome>, Fault> {
         let conditions = &self.config.backfill.conditions;
@@ -80,7 +89,7 @@ impl Comparison<'_> {
         for (index, own, pass) in passes {
             let name = &own.table.name;
             self.meter.begin(format!("reading {name}"), self.source.rows_estimate(name)?);
-            let Self { config, source, stop, meter, .. } = self;
+            let Self { config, source, stop, meter } = self;
             let (table, buckets) = (&own.table, Mutex::new(&mut *buckets));
             let (source, indexes) = (&**source, (topic, index));
             let scan = Scan {

@@ -1,57 +1,79 @@
 //! Reads a topic's committed records, and stores the digest of each one's row.
 
-use super::Comparison;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::buckets::Buckets;
 use super::diff::{Entries, LastRecord, RecordMeta};
 use super::digest::Digester;
 use super::encodings::Encodings;
 use super::layout::TopicLayout;
+use super::meter::Meter;
 use super::owners::{Owner, Owners};
 use super::reading::{POLL_TIMEOUT, Place, Undecodable, offsets_in};
+use crate::config::ConnectorConfig;
 use crate::format::{DecodeError, Decoder};
-use crate::kafka::{Ending, Message, Spans};
+use crate::kafka::{Ending, Message, Spans, TopicClient};
 use crate::model::{Fault, Halt};
+use crate::runtime::StopHandle;
 
-impl Comparison<'_> {
-    /// `settled` is what the topic held before its tables were read. Says how many records
-    /// were left out as another connector's.
-    pub(super) fn read_topic(
+/// Reads topics, which it can do on a thread of its own while their tables are read.
+pub(super) struct TopicScan<'a> {
+    pub config: &'a ConnectorConfig,
+    pub client: &'a TopicClient,
+    pub stop: &'a StopHandle,
+    /// For the topics' keys and values, whose registries may differ.
+    pub decoders: [&'a mut Decoder; 2],
+    pub buckets: Buckets,
+    pub encodings: Encodings,
+    /// By topic: how many records were left out as another connector's.
+    pub foreign: Vec<u64>,
+}
+
+impl TopicScan<'_> {
+    /// `is_late` if these records came after the tables began to be read. It ends early, with
+    /// [`Fault::Stopped`], once `is_unwanted` is set.
+    pub fn read(
         &mut self,
-        index: u32,
-        layout: &TopicLayout,
-        extent: &Spans,
-        settled: Option<&Spans>,
-        (buckets, encodings): (&mut Buckets, &mut Encodings),
-    ) -> Result<u64, Fault> {
+        (index, layout): (u32, &TopicLayout),
+        spans: &Spans,
+        is_late: bool,
+        (meter, is_unwanted): (&Meter, &AtomicBool),
+    ) -> Result<(), Fault> {
+        if spans.values().all(|span| span.is_empty()) {
+            return Ok(());
+        }
         let topic = &layout.topic;
-        self.meter.begin(format!("reading {topic}"), offsets_in(extent));
-        let mut reader = self.client.read(topic, extent, Ending::Settle)?;
+        meter.begin(format!("reading {topic}"), offsets_in(spans));
+        let mut reader = self.client.read(topic, spans, Ending::Settle)?;
         let mut notes = Notes {
             digester: Digester::new(&layout.fields),
             owners: Owners::new(layout, self.config),
             entries: Entries::default(),
-            buckets,
-            encodings,
-            foreign: 0,
+            buckets: &mut self.buckets,
+            encodings: &mut self.encodings,
+            foreign: &mut self.foreign[index as usize],
         };
-        let (mut undecodable, mut ticks) = (Undecodable::default(), self.meter.ticks(self.stop));
+        let (mut undecodable, mut ticks) = (Undecodable::default(), meter.ticks(self.stop));
         while !reader.is_done() {
+            if is_unwanted.load(Ordering::Relaxed) {
+                return Err(Fault::Stopped);
+            }
             let Some(record) = reader.poll(POLL_TIMEOUT)? else {
                 self.stop.sleep(Default::default())?;
                 continue;
             };
             ticks.tick()?;
             let place = Place::of(&record);
-            let span = settled.and_then(|spans| spans.get(&place.partition));
-            let is_late = span.is_none_or(|span| place.offset >= span.end);
-            let meta = RecordMeta { topic: index, place, is_late };
-            match notes.add(&record, meta, [&mut self.keys, &mut self.values]) {
+            match notes.add(
+                &record,
+                RecordMeta { topic: index, place, is_late },
+                &mut self.decoders,
+            ) {
                 Ok(noted) => noted?,
                 Err(error) => undecodable.note(topic, place, error)?,
             }
         }
-        undecodable.conclude(topic, Ok(()))?;
-        Ok(notes.foreign)
+        Ok(undecodable.conclude(topic, Ok(()))?)
     }
 }
 
@@ -61,7 +83,7 @@ struct Notes<'a> {
     entries: Entries,
     buckets: &'a mut Buckets,
     encodings: &'a mut Encodings,
-    foreign: u64,
+    foreign: &'a mut u64,
 }
 
 impl Notes<'_> {
@@ -69,14 +91,14 @@ impl Notes<'_> {
         &mut self,
         record: &Message<'_>,
         meta: RecordMeta,
-        [keys, decoder]: [&mut Decoder; 2],
+        [keys, decoder]: &mut [&mut Decoder; 2],
     ) -> Result<Result<(), Halt>, DecodeError> {
         let Self { digester, entries, buckets, .. } = self;
         let value = decoder.open(record.value())?;
         let (has_row, source) = digester.read_sourced(decoder, value, true)?;
         let owner = self.owners.of(decoder, source);
         if owner == Owner::OTHER_CONNECTOR {
-            self.foreign += 1;
+            *self.foreign += 1;
             return Ok(Ok(()));
         }
         if let Some((bytes, key)) = record.key().zip(keys.open(record.key())?) {

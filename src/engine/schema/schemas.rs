@@ -165,7 +165,7 @@ impl Schemas {
             if !(self.evolves)(name) && !status_log.pass_or_block(name, &description) {
                 return Err(refusal(name, &description, status_log.position));
             }
-            status_log.mark(name, evolution.suspicion, &description);
+            status_log.mark(name, evolution.suspicion.max(Suspicion::ColumnDropped), &description);
             evolution.harmless.push(description);
         } else if has_wider_key {
             status_log.mark(name, Suspicion::Keys, "a column of its records' key was widened");

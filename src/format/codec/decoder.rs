@@ -145,7 +145,11 @@ impl Decoder {
     ) -> Result<[Option<Datum<'a>>; N], DecodeError> {
         let (mut values, mut left) = ([None; N], N);
         self.fields(datum, |name, value| {
-            if let Some(index) = names.iter().position(|wanted| wanted.as_bytes() == name) {
+            // Byte by byte, as the names are too short to be worth a call of `memcmp`.
+            let is_it = |wanted: &&str| {
+                wanted.len() == name.len() && wanted.bytes().zip(name).all(|(a, b)| a == *b)
+            };
+            if let Some(index) = names.iter().position(is_it) {
                 (values[index], left) = (value, left - 1);
             }
             if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -1,5 +1,6 @@
 //! A healer's side of its talk with the engine.
 
+use std::cell::Cell;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ pub(super) struct Link {
     pub healer: Healer,
     pub send: SendStep,
     pub answers: Receiver<Answer>,
+    pub is_owed_answer: Cell<bool>,
     pub stop: StopHandle,
 }
 
@@ -31,14 +33,17 @@ impl Link {
         }
     }
 
-    /// Returns once the engine has carried the step out.
+    /// Waits only for the step before, so that the next is prepared while the engine works.
     pub fn ask(&self, step: Step) -> Result<(), Fault> {
+        if self.is_owed_answer.replace(true) {
+            self.answers.recv().map_err(|_| Fault::Stopped)?;
+        }
         (self.send)(self.healer, step);
-        self.answers.recv().map(drop).map_err(|_| Fault::Stopped)
+        Ok(())
     }
 
     pub fn end(&self, verdict: Verdict) {
-        (self.send)(self.healer, Step::End(verdict));
+        let _ = self.ask(Step::End(verdict));
     }
 
     fn await_stream(

@@ -46,7 +46,13 @@ impl Healers {
     pub fn start(&mut self, healer: Healer, checkpoint: Checkpoint) {
         let (sender, answers) = mpsc::channel();
         self.answers[healer as usize] = Some(sender);
-        let link = Link { healer, send: self.send.clone(), answers, stop: self.closing.clone() };
+        let link = Link {
+            healer,
+            send: self.send.clone(),
+            answers,
+            is_owed_answer: false.into(),
+            stop: self.closing.clone(),
+        };
         let (config, kafka) = (self.config.clone(), self.kafka.clone());
         let meter = if healer == Healer::Marks { self.meter.clone() } else { Meter::default() };
         let heal = move || {

@@ -121,7 +121,7 @@ impl AvroTypes {
     }
 
     /// Reads past a union's choice of branch. The inner `None` is a null.
-    #[inline]
+    #[inline(always)]
     pub fn branch(&self, mut id: TypeId, input: &mut &[u8]) -> Option<Option<TypeId>> {
         if let Type::Union(branches) = self.get(id)? {
             id = *branches.get(length(input)?)?;
@@ -151,8 +151,9 @@ impl AvroTypes {
         input.is_empty().then_some(())
     }
 
+    /// Most values have no parts, and are passed without a call.
+    #[inline(always)]
     fn skip(&self, id: TypeId, input: &mut &[u8], depth: usize) -> Option<()> {
-        let depth = Some(depth + 1).filter(|&depth| depth < DEPTH_MAX)?;
         match self.get(id)? {
             Type::Null => {}
             Type::Boolean => _ = take(input, 1)?,
@@ -162,16 +163,30 @@ impl AvroTypes {
             Type::String | Type::Bytes { size: None, .. } => _ = bytes(input)?,
             Type::Bytes { size: Some(size), .. } => _ = take(input, *size)?,
             Type::BareBytes { .. } => *input = &[],
+            compound => *input = self.after_parts(compound, input, depth + 1)?,
+        }
+        Some(())
+    }
+
+    /// What is left of `input` after a value that has parts.
+    fn after_parts<'a>(&self, kind: &Type, mut input: &'a [u8], depth: usize) -> Option<&'a [u8]> {
+        let (input, depth) = (&mut input, Some(depth).filter(|&depth| depth < DEPTH_MAX)?);
+        match kind {
             Type::Array(item) => items(input, |input| self.skip(*item, input, depth))?,
             Type::Map(item) => {
                 items(input, |input| bytes(input).and_then(|_| self.skip(*item, input, depth)))?;
             }
             Type::Union(branches) => self.skip(*branches.get(length(input)?)?, input, depth)?,
             Type::Record { fields, .. } => {
-                fields.iter().try_for_each(|field| self.skip(field.id, input, depth))?;
+                for field in fields {
+                    if let Some(id) = self.branch(field.id, input)? {
+                        self.skip(id, input, depth)?;
+                    }
+                }
             }
+            _ => return None,
         }
-        Some(())
+        Some(input)
     }
 
     /// `None` unless `input` is exactly one value.
@@ -230,20 +245,19 @@ impl AvroTypes {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn long(input: &mut &[u8]) -> Option<i64> {
-    let mut zigzag = 0_u64;
-    for shift in (0..64).step_by(7) {
-        let byte = *input.split_off_first()?;
-        zigzag |= u64::from(byte & 0x7F) << shift;
-        if byte < 0x80 {
-            return Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
-        }
+    let mut byte = *input.split_off_first()?;
+    let (mut zigzag, mut shift) = (u64::from(byte & 0x7F), 7);
+    while byte >= 0x80 {
+        byte = *input.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7F).checked_shl(shift)?;
+        shift += 7;
     }
-    None
+    Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
 }
 
-#[inline]
+#[inline(always)]
 fn length(input: &mut &[u8]) -> Option<usize> {
     long(input)?.try_into().ok()
 }
@@ -253,7 +267,7 @@ fn take<'a>(input: &mut &'a [u8], length: usize) -> Option<&'a [u8]> {
     input.split_off(..length)
 }
 
-#[inline]
+#[inline(always)]
 fn bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     length(input).and_then(|length| take(input, length))
 }
