@@ -9,13 +9,14 @@ use std::hash::BuildHasher;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use foldhash::HashMap;
 use foldhash::quality::RandomState;
+use hashbrown::HashTable;
 
 use crate::model::{Fault, Halt, HaltCode};
 
-const BUCKETS: usize = 256;
-const BLOCK_BYTES: usize = 64 << 10;
+/// So many that one bucket's keys mostly fit in the processor's cache.
+const BUCKETS: usize = 1024;
+const BLOCK_BYTES: usize = 16 << 10;
 const FOLD_BYTES_MAX: usize = 64 << 20;
 /// What the map and the allocator take for each key.
 const KEY_OVERHEAD_BYTES: usize = 64;
@@ -23,6 +24,43 @@ const KEY_OVERHEAD_BYTES: usize = 64;
 /// What is known of one key.
 pub(crate) trait Folded: Default {
     fn heap_bytes(&self) -> usize;
+
+    /// Makes it the default again, but keeps its buffers for the next key.
+    fn clear(&mut self);
+}
+
+/// One bucket's keys. Their buffers serve the next bucket, as allocating would be most of the work.
+#[derive(Default)]
+struct Keys<F> {
+    hasher: RandomState,
+    places: HashTable<usize>,
+    states: Vec<(Vec<u8>, F)>,
+    /// Of the spare states too.
+    size_bytes: usize,
+}
+
+impl<F: Folded> Keys<F> {
+    #[inline]
+    fn update(&mut self, key: &[u8], change: impl FnOnce(&mut F)) {
+        let Self { hasher, places, states, size_bytes } = self;
+        let (hash, next) = (hasher.hash_one(key), places.len());
+        let place = places.find(hash, |&place| states[place].0 == key).copied();
+        if place.is_none() && next == states.len() {
+            states.push(Default::default());
+            *size_bytes += 2 * size_of::<F>() + KEY_OVERHEAD_BYTES;
+        }
+        let (own_key, state) = &mut states[place.unwrap_or(next)];
+        *size_bytes -= own_key.capacity() + state.heap_bytes();
+        if place.is_none() {
+            key.clone_into(own_key);
+            state.clear();
+        }
+        change(state);
+        *size_bytes += own_key.capacity() + state.heap_bytes();
+        if place.is_none() {
+            places.insert_unique(hash, next, |&place| hasher.hash_one(states[place].0.as_slice()));
+        }
+    }
 }
 
 pub(crate) struct Buckets {
@@ -69,7 +107,7 @@ impl Buckets {
     }
 
     pub fn push(&mut self, key: &[u8], entry: &[u8]) -> Result<(), Halt> {
-        let bucket = &mut self.buckets[usize::from(self.hasher.hash_one(key).to_be_bytes()[0])];
+        let bucket = &mut self.buckets[self.hasher.hash_one(key) as usize % BUCKETS];
         let size_bytes = 2 * size_of::<u32>() + key.len() + entry.len();
         if bucket.last.len() + size_bytes > BLOCK_BYTES && !bucket.last.is_empty() {
             bucket.spill(&mut self.file, &mut self.file_bytes).map_err(disk_fault)?;
@@ -91,28 +129,23 @@ impl Buckets {
     pub fn fold<F: Folded>(
         &self,
         add: &impl Fn(&[u8], &mut F, &[u8]),
-        finish: &mut impl FnMut(&[u8], F) -> Result<(), Fault>,
+        finish: &mut impl FnMut(&[u8], &F) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut keys = HashMap::<Box<[u8]>, F>::default();
+        let mut keys = Keys::<F>::default();
         for bucket in 0..BUCKETS {
-            let mut size_bytes = 0;
+            keys.places.clear();
+            if keys.size_bytes > self.fold_bytes_max / 2 {
+                keys = Keys::default();
+            }
             let fits = self.visit(bucket, &mut |key, entry| {
-                let folded = match keys.get_mut(key) {
-                    Some(folded) => folded,
-                    None => {
-                        size_bytes += key.len() + 2 * size_of::<F>() + KEY_OVERHEAD_BYTES;
-                        keys.entry(key.into()).or_default()
-                    }
-                };
-                size_bytes -= folded.heap_bytes();
-                add(key, folded, entry);
-                size_bytes += folded.heap_bytes();
-                Ok(size_bytes <= self.fold_bytes_max || keys.len() == 1)
+                keys.update(key, |state| add(key, state, entry));
+                Ok(keys.size_bytes <= self.fold_bytes_max || keys.places.len() == 1)
             })?;
             if fits {
-                keys.drain().try_for_each(|(key, folded)| finish(&key, folded))?;
+                let mut states = keys.states[..keys.places.len()].iter();
+                states.try_for_each(|(key, state)| finish(key, state))?;
             } else {
-                keys = HashMap::default();
+                keys = Keys::default();
                 let mut parts = Self::with_limit(self.fold_bytes_max);
                 self.visit(bucket, &mut |key, entry| parts.push(key, entry).map(|()| true))?;
                 parts.fold(add, finish)?;
@@ -190,7 +223,11 @@ mod tests {
 
     impl Folded for Vec<u8> {
         fn heap_bytes(&self) -> usize {
-            self.len()
+            self.capacity()
+        }
+
+        fn clear(&mut self) {
+            Vec::clear(self);
         }
     }
 
@@ -209,8 +246,8 @@ mod tests {
                 expected.entry(key).or_insert_with(Vec::new).extend(entry);
             }
             assert!(buckets.file.is_some());
-            let mut finish = |key: &[u8], all: Vec<u8>| {
-                assert!(expected.remove(key) == Some(all));
+            let mut finish = |key: &[u8], all: &Vec<u8>| {
+                assert!(expected.remove(key).as_ref() == Some(all));
                 Ok(())
             };
             buckets

@@ -184,7 +184,17 @@ impl LastRecord {
 
 impl Folded for KeyState {
     fn heap_bytes(&self) -> usize {
-        self.row.len() + size_of_val(self.digest.as_slice()) + size_of_val(self.others.as_slice())
+        self.row.capacity()
+            + self.digest.capacity() * size_of::<Hash>()
+            + self.others.capacity() * size_of::<LastRecord>()
+    }
+
+    fn clear(&mut self) {
+        let Self { rows, wanted, row, copies, digest, last, others, is_late } = self;
+        (*rows, *wanted, *copies, *last, *is_late) = Default::default();
+        row.clear();
+        digest.clear();
+        others.clear();
     }
 }
 

@@ -64,6 +64,11 @@ impl Folded for Latest {
     fn heap_bytes(&self) -> usize {
         self.row.capacity()
     }
+
+    fn clear(&mut self) {
+        (self.copies, self.last) = (0, None);
+        self.row.clear();
+    }
 }
 
 impl Replay {
@@ -226,10 +231,10 @@ impl History {
     ) -> Result<(), Fault> {
         let mut line = Vec::new();
         let add = |group: &[u8], latest: &mut Latest, entry: &[u8]| self.fold(group, latest, entry);
-        self.buckets.fold(&add, &mut |_, Latest { copies, last, row }| {
+        self.buckets.fold(&add, &mut |_, &Latest { copies, last, ref row }| {
             let Some((place, kind)) = last.filter(|_| copies > 0) else { return Ok(()) };
             line.clear();
-            if let Err(error) = self.decoder.write_json(Datum { kind, bytes: &row }, &mut line) {
+            if let Err(error) = self.decoder.write_json(Datum { kind, bytes: row }, &mut line) {
                 return undecodable.note(topic, place, error);
             }
             line.push(b'\n');
