@@ -115,7 +115,8 @@ class Runs:
 
     def rowferry(self) -> list[Record]:
         file = self.folder / "connector.json"
-        settings = self.settings | self.case.rowferry
+        # Debezium heals nothing, and whether a pass ends before the case does is chance.
+        settings = self.settings | {"healing.enabled": "false"} | self.case.rowferry
         file.write_text(json.dumps({"name": self.name, "config": settings}, indent=2))
         # With no slot to go by, rowferry would take Debezium's records for a sign of lost state.
         if isinstance(self.database, Mysql):
