@@ -1,6 +1,5 @@
 //! The command line. Results go to stdout; logs, progress and the reason for failing to stderr.
 
-mod allocator;
 mod arguments;
 mod console;
 mod failure;
@@ -25,7 +24,6 @@ const EXIT_HALTED: u8 = 3;
 
 /// All of the `rowferry` binary. It is not part of the library's API.
 pub fn run_command_line() -> ExitCode {
-    allocator::limit_idle_memory();
     let arguments = Arguments::parse();
     let console = Console::install(arguments.log_format, arguments.log);
     let outcome =

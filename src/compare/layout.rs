@@ -10,7 +10,9 @@ use std::time::Duration;
 use super::digest::{Digester, Fields};
 use super::encodings::field_names;
 use crate::config::ConnectorConfig;
-use crate::format::{Datum, DecodeError, Decoder, Dialect, Encoder, Kind, OfflineSchemas, Schemas};
+use crate::format::{
+    Datum, DecodeError, Decoder, Dialect, Encoder, Extent, Kind, OfflineSchemas, Schemas,
+};
 use crate::model::{
     ChangedRows, Event, EventKind, Fault, Kept, OldRow, Position, Records, RecordsMark, Row,
     SnapshotMark, Table, TableName, Value,
@@ -109,6 +111,11 @@ impl SampleEncoder {
             decoder: Decoder::new(Schemas::OfflineSchemas(offline_schemas)),
             records: Records::default(),
         }
+    }
+
+    pub fn writing_only(mut self, extent: Extent) -> Self {
+        self.encoder.write_only(extent);
+        self
     }
 
     pub fn topic(&self, table: &TableName) -> String {

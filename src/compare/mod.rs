@@ -39,7 +39,7 @@ pub(crate) use report::{Counts, Outcome, TopicReport};
 
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::Protection;
-use crate::format::{Decoder, key_digest};
+use crate::format::{Decoder, Extent, key_digest};
 use crate::kafka::{StoredState, TopicClient};
 use crate::model::{Fault, Ghost, Halt, HaltCode, Key, KeyBytes, Table, TableName};
 use crate::runtime::StopHandle;
@@ -90,6 +90,8 @@ pub(crate) struct Comparison<'a> {
     stop: &'a StopHandle,
     client: TopicClient,
     encoder: SampleEncoder,
+    /// Tests the guesses at a key's columns.
+    key_encoder: SampleEncoder,
     /// For the topics' keys and values, whose registries may differ.
     keys: Decoder,
     values: Decoder,
@@ -106,7 +108,8 @@ impl<'a> Comparison<'a> {
         let client = TopicClient::new(kafka, &config.producer_overrides, stop)?;
         let (keys, values) = (Decoder::of(&config.records.key), Decoder::of(&config.records.value));
         let encoder = SampleEncoder::new(config);
-        Ok(Self { config, source, meter, stop, client, encoder, keys, values })
+        let key_encoder = SampleEncoder::new(config).writing_only(Extent::Key);
+        Ok(Self { config, source, meter, stop, client, encoder, key_encoder, keys, values })
     }
 
     /// Groups tables by topic, and learns what their records look like.
@@ -138,6 +141,15 @@ impl<'a> Comparison<'a> {
         layout.names.push(table.name.clone());
         self.encoder.add(layout, Some(table));
         layout.tables[known..].iter_mut().for_each(|table| table.is_gone = true);
+    }
+
+    /// About how many rows a topic's tables have, or how many records the topic, if that is more.
+    pub fn size_of(&mut self, layout: &TopicLayout) -> Result<u64, Fault> {
+        let records =
+            self.client.extents(&[&layout.topic])?.values().map(reading::offsets_in).sum();
+        let tables = layout.tables.iter().filter(|own| !own.is_gone);
+        let rows = tables.map(|own| self.source.rows_estimate(&own.table.name));
+        Ok(rows.sum::<Result<u64, _>>()?.max(records))
     }
 
     /// Reads the tables and their topics.
@@ -241,7 +253,7 @@ impl<'a> Comparison<'a> {
         let owner = copies.first().and_then(|copy| copy.owner.table());
         let recovered = key
             .filter(|_| !copies.is_empty())
-            .and_then(|key| keys::recover(&mut self.encoder, layout, owner, &self.keys, key));
+            .and_then(|key| keys::recover(&mut self.key_encoder, layout, owner, &self.keys, key));
         let (table, columns) =
             recovered.map_or((owner.unwrap_or(0), None), |(table, key)| (table, Some(key)));
         copies.iter().filter_map(move |copy| {
@@ -280,7 +292,7 @@ impl<'a> Comparison<'a> {
             (Some((table, key)), _) => Ok((table.name.clone(), key.clone())),
             (None, Some(key)) => {
                 let layout = difference.layout;
-                let found = keys::recover(&mut self.encoder, layout, None, &self.keys, key);
+                let found = keys::recover(&mut self.key_encoder, layout, None, &self.keys, key);
                 found.map(|(index, key)| (layout.tables[index].table.name.clone(), key)).ok_or(
                     "an extra key cannot be traced to one table's key, so it was not deleted",
                 )

@@ -13,6 +13,7 @@ use super::meter::Meter;
 use super::report::Outcome;
 use crate::config::ConnectorConfig;
 use crate::engine::is_same_layout;
+use crate::format::Extent;
 use crate::model::{
     Blocker, Chunk, ChunkRows, EventKind, Fault, Halt, Key, KeyRange, ReadOutcome, ReadRequest,
     Row, Scope, SnapshotMark, Table, TableName,
@@ -121,7 +122,7 @@ impl TableScan<'_> {
 impl Scan<'_> {
     fn run(&self) -> Result<(), Interruption> {
         let ranges_max = self.config.backfill.readers;
-        let note = |outcome| self.note(&mut SampleEncoder::new(self.config), outcome).map(drop);
+        let note = |outcome| self.note(&mut self.encoder(), outcome).map(drop);
         let plan = match self.read(Scope::Plan { ranges_max, await_writers: false })? {
             ReadOutcome::Planned(plan) => plan,
             ReadOutcome::Keyless => return note(self.read(Scope::Whole)?),
@@ -131,7 +132,7 @@ impl Scan<'_> {
         let ranges = Mutex::new(plan.ranges.iter().cloned());
         let next = || lock(&ranges).next();
         let read_ranges = || {
-            let mut encoder = SampleEncoder::new(self.config);
+            let mut encoder = self.encoder();
             iter::from_fn(next)
                 .try_for_each(|it| self.read_range(&mut encoder, key_shape, it, readers))
         };
@@ -139,6 +140,15 @@ impl Scan<'_> {
             let threads: Vec<_> = (0..readers).map(|_| scope.spawn(read_ranges)).collect();
             let panicked = |_| Err(Halt::internal("a reader's thread panicked").into());
             threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(panicked))
+        })
+    }
+
+    fn encoder(&self) -> SampleEncoder {
+        let in_envelope = self.layout.fields.in_envelope;
+        SampleEncoder::new(self.config).writing_only(if in_envelope {
+            Extent::KeyAndRow
+        } else {
+            Extent::Whole
         })
     }
 

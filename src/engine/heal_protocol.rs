@@ -4,8 +4,8 @@
 //! engine                                   healer
 //!   Request::Heal ──────────────────────▶  connects
 //!   stream and catalog are current  ◀────  Begin       ─▶ notes the topic's ends
-//!   the same                        ◀────  CatchUp     ─▶ reads the tables
-//!   the same; watches keys from now ◀────  CatchUp     ─▶ reads the topic, and compares
+//!   the same                        ◀────  CatchUp     ─▶ reads the tables, and the topic that far
+//!   the same; watches keys from now ◀────  CatchUp     ─▶ reads the topic's rest, and compares
 //!   mends between transactions      ◀────  Delete, Reread, ReadAll
 //!   clears or keeps the marks       ◀────  End
 //! ```
@@ -18,12 +18,21 @@ use std::time::Duration;
 use crate::engine::schema::protection::Protection;
 use crate::model::{Checkpoint, Ghost, Kept, Key, Mark, Position, Suspicion, Table, TableName};
 
-/// The two run side by side, so that no mark waits for the sweep of another table.
+/// They run side by side, so that a small table waits for neither a large one nor a sweep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Healer {
-    Marks,
+    /// Takes each marked topic, and passes on those that would keep it for long.
+    Small,
+    Large,
     Sweep,
 }
+
+impl Healer {
+    pub const ALL: [Self; 3] = [Self::Small, Self::Large, Self::Sweep];
+}
+
+/// One for each [`Healer`].
+pub(crate) type ByHealer<T> = [T; Healer::ALL.len()];
 
 #[derive(Debug)]
 pub(crate) enum Step {
@@ -115,6 +124,10 @@ pub(crate) enum Outcome {
     Equal,
     /// So many rows differed, and have been mended. Another pass has to confirm it.
     Mended(u64),
+    /// Its table is being read whole, with no comparison. Another pass has to confirm it.
+    Resent,
+    /// It is left to [`Healer::Large`].
+    Large,
     /// Rows differ in a way that needs a person.
     Differs(String),
     /// The topic cannot be compared until someone changes something.

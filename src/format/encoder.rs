@@ -10,7 +10,7 @@ use super::debezium::envelope::RecordKind;
 use super::debezium::event_metadata::{EventMetadata, Order};
 use super::debezium::source_block::truncate_has_transaction;
 use super::debezium::transaction_metadata::OpenTransaction;
-use super::plan::planner::Planner;
+use super::plan::planner::{Extent, Planner};
 use super::plan::record_plan::Buffers;
 use super::plan::table_plan::TablePlan;
 use super::{Dialect, KeySchemas, OfflineSchemas, Registry};
@@ -68,6 +68,11 @@ impl Encoder {
             subjects.offline_schemas = Some(offline_schemas.clone());
         }
         encoder
+    }
+
+    /// Leaves all else out of the records. Call it before the first event.
+    pub fn write_only(&mut self, extent: Extent) {
+        self.planner.extent = extent;
     }
 
     /// Lets Avro keys keep the schema ids that their topics' keys already have.
@@ -151,10 +156,11 @@ impl Encoder {
             if let Some(Ghost { key, partition, .. }) = ghost {
                 (record.key, record.stamp.partition) = (Some(&key.0[..]), Some(*partition));
             }
-            records.push(Record {
-                headers: &[record.headers, &self.healed_header].concat(),
-                ..record
-            });
+            let headers = match record.headers {
+                [] => &self.healed_header[..],
+                own => &[own, &self.healed_header].concat(),
+            };
+            records.push(Record { headers, ..record });
         }
         self.own = own;
         Ok(!self.own.is_empty())

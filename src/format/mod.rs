@@ -34,6 +34,7 @@ pub(crate) use debezium::signal::{
 pub(crate) use debezium::source_block::{POSITION_FIELDS, sole_database};
 pub(crate) use dialect::{Dialect, guess_bytes, guess_times};
 pub(crate) use encoder::Encoder;
+pub(crate) use plan::planner::Extent;
 pub(crate) use registry::client::Registry;
 pub(crate) use registry::offline_schemas::OfflineSchemas;
 pub(crate) use registry::subjects::KeySchemas;

@@ -18,7 +18,7 @@ struct Entry {
     topic: Arc<str>,
     key_bytes: Option<usize>,
     value_bytes: Option<usize>,
-    headers: Vec<Header>,
+    headers: Option<Arc<[Header]>>,
     stamp: Stamp,
     partition_key: Option<Box<[u8]>>,
 }
@@ -95,11 +95,17 @@ impl Records {
     pub fn push(&mut self, record: Record<'_>) {
         self.bytes.extend_from_slice(record.key.unwrap_or_default());
         self.bytes.extend_from_slice(record.value.unwrap_or_default());
+        // Healed records, among others, all have the same.
+        let headers = (!record.headers.is_empty()).then(|| {
+            let last = self.entries.last().and_then(|last| last.headers.as_ref());
+            last.filter(|it| ***it == *record.headers)
+                .map_or_else(|| record.headers.into(), Arc::clone)
+        });
         self.entries.push(Entry {
             topic: Arc::clone(record.topic),
             key_bytes: record.key.map(<[u8]>::len),
             value_bytes: record.value.map(<[u8]>::len),
-            headers: record.headers.to_vec(),
+            headers,
             stamp: record.stamp,
             partition_key: record.partition_key.map(Box::from),
         });
@@ -121,7 +127,7 @@ impl Records {
                 topic: &entry.topic,
                 key: entry.key_bytes.map(&mut take),
                 value: entry.value_bytes.map(&mut take),
-                headers: &entry.headers,
+                headers: entry.headers.as_deref().unwrap_or_default(),
                 stamp: entry.stamp,
                 partition_key: entry.partition_key.as_deref(),
             }

@@ -92,7 +92,8 @@ impl Verify {
         });
 
         let mut output = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
-        let mut repairs = Repairs::new(pipeline);
+        let to_repair = if self.repairs { &layouts[..] } else { &[] };
+        let mut repairs = Repairs::new(pipeline, &mut comparison, to_repair)?;
         let digests = comparison.read(pipeline, &layouts)?;
         let latest = pipeline.await_discovery(&mut comparison, &digests.stored, self.repairs)?;
         layouts.iter_mut().for_each(|layout| leave_out_kept(comparison.config, layout, &latest));

@@ -54,7 +54,7 @@ impl<'a> RemotePipeline<'a> {
     }
 
     /// What is stored now. Before a repair, it first gives the pipeline the time to notice
-    /// a partition that has just been dropped, whose rows must not be deleted.
+    /// a partition that has just been dropped, whose rows are then no difference.
     pub fn await_discovery(
         &self,
         comparison: &mut Comparison<'_>,

@@ -1,10 +1,10 @@
 //! Has the pipeline repair the keys that differ, a batch at a time, so that its State stays small.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::pipeline::RemotePipeline;
-use crate::compare::{Comparison, Difference};
+use crate::compare::{Comparison, Difference, TopicLayout};
 use crate::format::Request;
 use crate::model::{Fault, Key, TableName};
 
@@ -17,6 +17,8 @@ pub(super) struct Repairs<'a> {
     pipeline: &'a RemotePipeline<'a>,
     /// By topic and table.
     waiting: BTreeMap<(String, TableName), Vec<Key>>,
+    /// The topics whose extra rows a partition may have left, as one can come and go unseen.
+    partitioned: BTreeSet<String>,
     waiting_keys: usize,
     waiting_bytes: usize,
     /// By topic: how many keys the pipeline was given, and why it was not given others.
@@ -25,9 +27,29 @@ pub(super) struct Repairs<'a> {
 }
 
 impl<'a> Repairs<'a> {
-    pub fn new(pipeline: &'a RemotePipeline<'a>) -> Self {
-        let (waiting, sent, objections) = Default::default();
-        Self { pipeline, waiting, waiting_keys: 0, waiting_bytes: 0, sent, objections }
+    pub fn new(
+        pipeline: &'a RemotePipeline<'a>,
+        comparison: &mut Comparison<'_>,
+        layouts: &[TopicLayout],
+    ) -> Result<Self, Fault> {
+        let (waiting, sent, objections, mut partitioned) = <(_, _, _, BTreeSet<_>)>::default();
+        let healing = &comparison.config.healing;
+        for layout in layouts.iter().filter(|_| healing.is_enabled) {
+            for table in layout.names.iter().filter(|table| !healing.deletes_dropped(table)) {
+                if comparison.source.is_partitioned(table)? {
+                    partitioned.insert(layout.topic.clone());
+                }
+            }
+        }
+        Ok(Self {
+            pipeline,
+            waiting,
+            partitioned,
+            waiting_keys: 0,
+            waiting_bytes: 0,
+            sent,
+            objections,
+        })
     }
 
     pub fn add(
@@ -40,6 +62,11 @@ impl<'a> Repairs<'a> {
         let may_be_foreign = difference.layout.may_have_foreign_keys(comparison.config);
         if difference.row.is_none() && may_be_foreign && !is_sole_writer {
             let objection = "its extra keys may be another connector's, so they are deleted only under --sole-writer";
+            self.objections.insert(topic, objection);
+            return Ok(());
+        }
+        if difference.row.is_none() && self.partitioned.contains(&topic) {
+            let objection = "its extra rows may be those of a dropped partition, so they are deleted only by `rowferry heal --delete-kept`";
             self.objections.insert(topic, objection);
             return Ok(());
         }

@@ -21,7 +21,7 @@ const DELAY_DOUBLINGS_MAX: u32 = 8;
 impl Engine {
     pub(super) fn end_pass(&mut self, healer: Healer, run: Run, verdict: Verdict, now_millis: i64) {
         let Verdict { outcome, kept, read_for } = verdict;
-        self.healing.look_at = [self.now; 2];
+        self.healing.look_at = [self.now; Healer::ALL.len()];
         if healer == Healer::Sweep {
             let rest = (read_for + PASS_OVERHEAD) * REST_PER_SWEEP;
             let rest_millis = Some(u64::try_from(rest.as_millis()).unwrap_or(u64::MAX));
@@ -32,6 +32,12 @@ impl Engine {
             self.status_log
                 .report(Report::Postponed { topic: run.topic.clone(), reason: reason.clone() });
             return self.postpone(&run, healer);
+        }
+        if outcome == Outcome::Large {
+            for table in run.tables.into_keys() {
+                self.healing.paces.entry(table).or_default().is_large = true;
+            }
+            return;
         }
         // Rows that the stream has only just left incomplete are no sign of a repair that fails.
         let outcome = match outcome {
@@ -137,7 +143,7 @@ impl Engine {
             (audit.compared_at_millis, audit.obstacle) = (Some(now_millis), None);
         }
         match outcome {
-            Outcome::Unneeded | Outcome::Postponed(_) => {}
+            Outcome::Unneeded | Outcome::Large | Outcome::Postponed(_) => {}
             Outcome::Equal => {
                 let audit = self.status_log.audit_mut(table);
                 audit.equal_at_millis = Some(began_millis);
@@ -147,7 +153,7 @@ impl Engine {
                     self.status_log.report(Report::Equal { table: table.clone() });
                 }
             }
-            Outcome::Mended(_) => {
+            Outcome::Mended(_) | Outcome::Resent => {
                 let requests = [Suspicion::Asked, Suspicion::DeleteKept]
                     .into_iter()
                     .filter(|&it| mark.has(it));

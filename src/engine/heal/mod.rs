@@ -20,7 +20,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::guard::Guard;
-use super::heal_protocol::{Answer, Step};
+use super::heal_protocol::{Answer, ByHealer, Healer, Step};
 use super::status_log::StatusLog;
 use super::{Output, TableTest, TopicOf};
 use crate::model::{Drift, Key, Position, Suspicion, TableName};
@@ -46,11 +46,10 @@ pub(super) struct Healing {
     settings: Option<HealSettings>,
     topic_of: TopicOf,
     deletes_dropped: TableTest,
-    /// By [`Healer`](super::heal_protocol::Healer).
-    runs: [Option<Run>; 2],
+    runs: ByHealer<Option<Run>>,
     paces: BTreeMap<TableName, Pace>,
-    /// When to look for a pass to start, by healer.
-    look_at: [Duration; 2],
+    /// When to look for a pass to start.
+    look_at: ByHealer<Duration>,
     /// Where the log ended at the last discovery that marked a table.
     marked_head: Position,
     discoveries_asked: u64,
@@ -100,6 +99,13 @@ struct Pace {
     /// How many rows its last pass mended, and how many passes in a row got no further.
     mended: Option<u64>,
     setbacks: u32,
+    is_large: bool,
+}
+
+impl Pace {
+    fn healer(&self) -> Healer {
+        if self.is_large { Healer::Large } else { Healer::Small }
+    }
 }
 
 impl Healing {
@@ -120,9 +126,9 @@ impl Healing {
             settings,
             topic_of,
             deletes_dropped,
-            runs: [None, None],
+            runs: Default::default(),
             paces: BTreeMap::new(),
-            look_at: [Duration::ZERO; 2],
+            look_at: Default::default(),
             marked_head: Position::default(),
             discoveries_asked: 0,
             discoveries_answered: 0,
@@ -154,7 +160,8 @@ impl Healing {
                 _ if pace.not_before < now => now + DEBOUNCE,
                 _ => pace.not_before,
             };
-            self.look_at[0] = self.look_at[0].min(pace.not_before);
+            let look_at = &mut self.look_at[pace.healer() as usize];
+            *look_at = pace.not_before.min(*look_at);
         }
     }
 

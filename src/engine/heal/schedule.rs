@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Healing, Run};
+use super::{Healing, Pace, Run};
 use crate::engine::heal_protocol::Healer;
 use crate::engine::{Engine, Output, Request};
 use crate::model::{Absence, Suspicion, SweepPace, TableName};
 
-/// How often to look again at marks that wait for a backfill, or for the other healer.
+/// How often to look again at marks that wait for a backfill, or for another healer.
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 const SWEEP_LOOK_INTERVAL: Duration = Duration::from_secs(60);
 /// Leaves a new connector to its backfill and its backlog.
@@ -65,13 +65,13 @@ impl Engine {
             return;
         }
         self.healing.take_marks(self.now, &mut self.status_log);
-        for healer in [Healer::Marks, Healer::Sweep] {
+        for healer in Healer::ALL {
             let index = healer as usize;
             if self.healing.runs[index].is_some() || self.healing.look_at[index] > self.now {
                 continue;
             }
             let next = match healer {
-                Healer::Marks => self.next_marked(),
+                Healer::Small | Healer::Large => self.next_marked(healer),
                 Healer::Sweep => self.next_swept(out.wall_millis()),
             };
             match next {
@@ -94,11 +94,13 @@ impl Engine {
     }
 
     /// The marked table that has waited longest, or else when to look again.
-    fn next_marked(&self) -> Result<TableName, Duration> {
-        let not_before =
-            |table| self.healing.paces.get(table).map_or(Duration::ZERO, |it| it.not_before);
+    fn next_marked(&self, healer: Healer) -> Result<TableName, Duration> {
+        let unpaced = Pace::default();
         let mut marked =
-            Vec::from_iter(self.status_log.status().marks.keys().map(|it| (not_before(it), it)));
+            Vec::from_iter(self.status_log.status().marks.keys().filter_map(|table| {
+                let pace = self.healing.paces.get(table).unwrap_or(&unpaced);
+                (pace.healer() == healer).then_some((pace.not_before, table))
+            }));
         marked.sort();
         let due = marked.iter().take_while(|(time, _)| *time <= self.now);
         match (due.map(|it| it.1).find(|table| self.may_compare(table)), marked.first()) {

@@ -22,7 +22,7 @@ impl Engine {
 
     #[inline]
     pub(in crate::engine) fn take_steps(&mut self, out: &mut impl Output) -> Result<(), Fault> {
-        for healer in [Healer::Marks, Healer::Sweep] {
+        for healer in Healer::ALL {
             if self.healing.runs[healer as usize].as_ref().is_some_and(|run| run.waiting.is_some())
             {
                 self.take_step(healer, out)?;

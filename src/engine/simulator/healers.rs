@@ -10,11 +10,11 @@ use super::setup::chance;
 use super::topic::Topic;
 use super::wire::{self, Catalog};
 use crate::engine::Input;
-use crate::engine::heal_protocol::{Answer, Healer, Outcome, Pass, Step, Verdict};
+use crate::engine::heal_protocol::{Answer, ByHealer, Healer, Outcome, Pass, Step, Verdict};
 use crate::model::{Ghost, Kept, KeyBytes, Position, TransactionSet};
 
 #[derive(Default)]
-pub(super) struct Healers([Option<Run>; 2]);
+pub(super) struct Healers(ByHealer<Option<Run>>);
 
 #[derive(Default)]
 struct Run {
@@ -67,9 +67,13 @@ impl Healers {
         random: &mut Rng,
         coverage: &mut Coverage,
     ) -> Option<Input> {
-        let healer = if random.bool() { Healer::Marks } else { Healer::Sweep };
+        let healer = Healer::ALL[random.usize(..Healer::ALL.len())];
         let run = self.0[healer as usize].as_mut().filter(|run| !run.is_waiting)?;
-        let step = run.next((database, catalog), topics, random, coverage)?;
+        let is_sizing = run.pass.is_some() && matches!(run.stage, Stage::Beginning);
+        let step = match healer == Healer::Small && is_sizing && chance(random, 20) {
+            true => Step::End(Outcome::Large.into()),
+            false => run.next((database, catalog), topics, random, coverage)?,
+        };
         run.is_waiting = true;
         if let Step::End(Verdict { outcome, .. }) = &step {
             coverage.count_if(

@@ -20,7 +20,17 @@ pub(crate) struct Planner {
     pub dialect: &'static dyn Dialect,
     pub keys: Serializer,
     pub values: Serializer,
+    pub extent: Extent,
     pub(super) owners: TopicOwners,
+}
+
+/// How much of a row's record is wanted. A comparison has no use for most of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Whole,
+    /// The key, and of an envelope only `after`.
+    KeyAndRow,
+    Key,
 }
 
 /// What the transforms asked about an event, in order, each with the bytes of its answer.
@@ -33,6 +43,7 @@ impl Planner {
             dialect,
             keys: Serializer::new(&config.records.key, true),
             values: Serializer::new(&config.records.value, false),
+            extent: Extent::Whole,
             owners: TopicOwners::new(config),
         }
     }
@@ -83,7 +94,14 @@ impl Planner {
             let cause = format!("{}, {}", halt.cause(), event.place());
             Halt::new(halt.code(), cause, halt.remedy())
         })?;
-        let Some(template) = template else { return Ok((evaluator.questions, None)) };
+        let Some(mut template) = template else { return Ok((evaluator.questions, None)) };
+        match (self.extent, &mut template.value) {
+            (Extent::Key, value) => *value = None,
+            (Extent::KeyAndRow, Some(Node::Struct(envelope))) => {
+                envelope.fields.retain(|(name, _)| name == "after");
+            }
+            _ => {}
+        }
         let former_keys = self.former_keys(event.table, kind, &mut evaluator)?;
         let is_compactable = self.config.may_compact(&event.table.name);
         let record = RecordPlan { former_keys, is_compactable, ..self.compile(template)? };

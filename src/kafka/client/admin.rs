@@ -66,20 +66,23 @@ impl Client {
     }
 
     pub fn settings(&self, owner: ConfigResource<'_>) -> Result<BTreeMap<String, String>, Fault> {
-        self.answer("show its settings", self.native.describe_config(owner))
-    }
-
-    pub fn topic_settings(&self, topic: &str) -> Result<BTreeMap<String, String>, Fault> {
-        let settings = self.native.describe_config(ConfigResource::Topic(topic));
-        self.answer(&format!("show the settings of topic {topic}"), settings)
+        self.describe_settings(owner, "settings")
     }
 
     pub fn setting(&self, owner: ConfigResource<'_>, name: &str) -> Result<Option<String>, Fault> {
+        Ok(self.describe_settings(owner, name)?.remove(name))
+    }
+
+    fn describe_settings(
+        &self,
+        owner: ConfigResource<'_>,
+        wanted: &str,
+    ) -> Result<BTreeMap<String, String>, Fault> {
         let goal = match owner {
-            ConfigResource::Topic(topic) => format!("show the {name} of topic {topic}"),
-            ConfigResource::AnyBroker => format!("show its {name}"),
+            ConfigResource::Topic(topic) => format!("show the {wanted} of topic {topic}"),
+            ConfigResource::AnyBroker => format!("show its {wanted}"),
         };
-        Ok(self.answer(&goal, self.native.describe_config(owner))?.remove(name))
+        self.answer(&goal, self.native.describe_config(owner))
     }
 
     /// Whether a round trip to the cluster is quick. `topic` is any that we may describe.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::config::{ClientSettings, KafkaConfig};
 use crate::kafka::client::{Client, Endpoint, Reading, Spans};
-use crate::kafka::ffi::{Consumer, Fetched, Message, OffsetSpec};
+use crate::kafka::ffi::{ConfigResource, Consumer, Fetched, Message, OffsetSpec};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 
@@ -60,7 +60,7 @@ impl TopicClient {
 
     /// How long records are safe from compaction; `None` if the topic is not compacted.
     pub fn compaction_lag_millis(&self, topic: &str) -> Result<Option<i64>, Fault> {
-        let settings = self.admin.topic_settings(topic)?;
+        let settings = self.admin.settings(ConfigResource::Topic(topic))?;
         let is_compacted = settings.get("cleanup.policy").is_some_and(|it| it.contains("compact"));
         let lag = settings.get("min.compaction.lag.ms").and_then(|it| it.parse().ok());
         Ok(is_compacted.then(|| lag.unwrap_or(0)))

@@ -47,10 +47,10 @@ impl Consumer {
 
     pub fn poll(&self, timeout: Duration) -> Result<Option<Fetched<'_>>, Error> {
         // SAFETY: the queue is live, and the message is ours.
-        let message = unsafe { sys::rd_kafka_consume_queue(self.queue.0, millis(timeout)) };
-        if message.is_null() {
-            return Ok(None);
-        }
+        let take = |millis| unsafe { sys::rd_kafka_consume_queue(self.queue.0, millis) };
+        // With a timeout, librdkafka reads the clock several times even if a record is there.
+        let mut attempts = [0, millis(timeout)].into_iter().map(take);
+        let Some(message) = attempts.find(|message| !message.is_null()) else { return Ok(None) };
         let message = Message(Owned(message, sys::rd_kafka_message_destroy), PhantomData);
         match Code::from(message.fields().err) {
             Code::NoError => Ok(Some(Fetched::Record(message))),

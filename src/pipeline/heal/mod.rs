@@ -14,7 +14,7 @@ use std::sync::mpsc::{self, Sender};
 
 use crate::compare::Meter;
 use crate::config::{ConnectorConfig, KafkaConfig};
-use crate::engine::heal_protocol::{Answer, Healer, Outcome, Step};
+use crate::engine::heal_protocol::{Answer, ByHealer, Healer, Outcome, Step};
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
 use crate::runtime::{StopHandle, in_current_span, spawn};
 use link::Link;
@@ -27,9 +27,9 @@ pub(super) struct Healers {
     config: Arc<ConnectorConfig>,
     kafka: KafkaConfig,
     send: SendStep,
-    /// Shows the progress of the passes that marks call for.
+    /// Shows the progress of a large topic's pass.
     meter: Meter,
-    answers: [Option<Sender<Answer>>; 2],
+    answers: ByHealer<Option<Sender<Answer>>>,
     closing: StopHandle,
 }
 
@@ -40,7 +40,14 @@ impl Healers {
         meter: Meter,
         send: SendStep,
     ) -> Self {
-        Self { config, kafka, send, meter, answers: [None, None], closing: StopHandle::default() }
+        Self {
+            config,
+            kafka,
+            send,
+            meter,
+            answers: Default::default(),
+            closing: StopHandle::default(),
+        }
     }
 
     pub fn start(&mut self, healer: Healer, checkpoint: Checkpoint) {
@@ -54,7 +61,7 @@ impl Healers {
             stop: self.closing.clone(),
         };
         let (config, kafka) = (self.config.clone(), self.kafka.clone());
-        let meter = if healer == Healer::Marks { self.meter.clone() } else { Meter::default() };
+        let meter = if healer == Healer::Large { self.meter.clone() } else { Meter::default() };
         let heal = move || {
             let run = || pass::run(&config, &kafka, &checkpoint, &link, &meter);
             let panicked = |_| Err(Halt::internal("a healer's thread panicked").into());
@@ -72,10 +79,9 @@ impl Healers {
     }
 
     pub fn answer(&self, healer: Healer, answer: Answer) {
-        self.answers[healer as usize]
-            .iter()
-            .zip([answer])
-            .for_each(|(to, answer)| drop(to.send(answer)));
+        if let Some(answers) = &self.answers[healer as usize] {
+            let _ = answers.send(answer);
+        }
     }
 }
 

@@ -18,6 +18,9 @@ use crate::source;
 const KEYS_PER_STEP: usize = 2048;
 const GHOSTS_PER_STEP: usize = 8192;
 const BYTES_PER_STEP: usize = 256 << 10;
+/// A small topic is compared within so many seconds, on a modest machine.
+const SMALL_SECONDS: u64 = 2;
+const ROWS_PER_SECOND: u64 = 50_000;
 
 pub(super) fn run(
     config: &ConnectorConfig,
@@ -46,6 +49,9 @@ pub(super) fn run(
         Some(reason) if layout.lacks_table => return Ok(Outcome::Postponed(reason).into()),
         Some(reason) => return Ok(Outcome::Incomparable(reason).into()),
         None => {}
+    }
+    if link.healer == Healer::Small && comparison.size_of(&layout)? > small_rows_max(config) {
+        return Ok(Outcome::Large.into());
     }
     let layouts = &[layout];
     let digests = comparison.read(link, layouts)?;
@@ -87,6 +93,11 @@ pub(super) fn run(
     };
     let kept = (!facts.is_keyless).then(|| kept.finish(&pass.topic));
     Ok(Verdict { outcome, kept, read_for: digests.read_for })
+}
+
+fn small_rows_max(config: &ConnectorConfig) -> u64 {
+    let limit = config.backfill.rows_per_second_max;
+    limit.map_or(ROWS_PER_SECOND, |limit| ROWS_PER_SECOND.min(limit as u64)) * SMALL_SECONDS
 }
 
 fn layout_of(comparison: &mut Comparison<'_>, pass: &Pass) -> Result<TopicLayout, Fault> {

@@ -59,7 +59,7 @@ pub(super) fn take(
         && is_mostly_filled(table, source)?
     {
         link.ask(Step::ReadAll(table.name.clone()))?;
-        return Ok(Some(Outcome::Mended(u64::MAX)));
+        return Ok(Some(Outcome::Resent));
     }
     Ok(None)
 }

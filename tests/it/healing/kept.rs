@@ -201,3 +201,19 @@ fn a_rewrite_of_a_partitioned_tables_keys_drops_nothing() {
     let run = s.set("table.discovery.interval.ms", 300).start_and_backfill();
     assert_eq!(heals(&s, &run, "t", "ALTER TABLE t ALTER id TYPE int USING id + 100"), 6);
 }
+
+#[test]
+fn a_repair_leaves_the_rows_of_a_partition_that_came_and_went_unseen() {
+    let mut s = partitioned::<Cluster>();
+    s.set("table.discovery.interval.ms", 1500);
+    let run = s.start_and_backfill();
+    s.sql(
+        "BEGIN; CREATE TABLE brief PARTITION OF t FOR VALUES FROM (100) TO (200);
+         INSERT INTO t VALUES (100, 1), (101, 1); ALTER TABLE t DETACH PARTITION brief; COMMIT",
+    );
+    s.catch_up(&run);
+    let output = output_of(&s, "verify", &["--repair"], 1);
+    assert!(output.contains("heal --delete-kept"), "{output}");
+    assert_eq!(live_keys(&s.records("t")), 32);
+    assert_eq!(healed_after(&s, &run, "t", || heal(&s, "t", &["--delete-kept"])).len(), 2 * 2);
+}

@@ -71,3 +71,15 @@ fn with_healing_off_a_change_is_drift_which_a_request_heals_once_it_is_on() {
     await_state(&s, &run, "t", "equal");
     s.assert_topic_equals_table("t");
 }
+
+#[test]
+fn a_small_table_does_not_wait_for_a_large_one() {
+    let mut s = filled::<Cluster>(3);
+    s.sql("CREATE TABLE large AS SELECT generate_series(1, 3000) id; ALTER TABLE large ADD PRIMARY KEY (id)");
+    s.start_and_backfill().stop();
+    let run = s.set("snapshot.max.rows.per.second", 5).start();
+    heal(&s, "large", &[]);
+    run.wait_for_log("healing table");
+    heals(&s, &run, "t", "TRUNCATE t");
+    assert_eq!(state_of(&s, "large")["state"], "healing");
+}
