@@ -94,7 +94,7 @@ class Debezium(Tool):
             self._call("PUT", "/resume")
             return
         config = {key: value for key, value in connector.config.items() if "converter" not in key}
-        if "MySql" in config["connector.class"]:
+        if "Postgres" not in config["connector.class"]:
             history = self._file.with_suffix(f".{connector.name}.history")
             config |= MYSQL | {"schema.history.internal.file.filename": str(history)}
         else:

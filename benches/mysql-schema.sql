@@ -25,7 +25,8 @@ BEGIN
     DECLARE low bigint DEFAULT 1;
     WHILE low <= total DO
         INSERT INTO backlog
-        SELECT g, 0, bin_to_uuid(unhex(left(sha2(g, 224), 32))), concat('customer number ', g),
+        SELECT g, 0, insert(insert(insert(insert(left(sha2(g, 224), 32), 21, 0, '-'), 17, 0, '-'), 13, 0, '-'), 9, 0, '-'),
+               concat('customer number ', g),
                concat(left(sha2(-g, 224), 32), ' left with the front desk of the annex'),
                g % 1000000 / 100, g % 9973 / 8, g % 2 = 0,
                timestamp '2024-01-01 00:00:00' + INTERVAL g * 1000123 MICROSECOND,

@@ -82,7 +82,12 @@ start_chaos_servers() {
         mkdir -p "$STACK/$database"
         echo "${ports[-1]}" >"$STACK/$database/port"
         unset 'ports[-1]'
-        "start_$database"
+        if [[ $database == mysql ]]; then
+            # With no flush at all, a kill would leave commits in the binlog that the tables have lost.
+            start_mysql --innodb-flush-log-at-trx-commit=2 --transaction-isolation=READ-COMMITTED
+        else
+            start_postgres
+        fi
         export "TEST_${database^^}_BIN=$(<"$STACK/$database/bin")"
     done
     STACK=$folder/shared

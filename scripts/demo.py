@@ -13,7 +13,7 @@ from scripts import sandbox
 from scripts.mysql_sandbox import MysqlSandbox
 from scripts.sandbox import Failure, Run, Sandbox, decode, read_topic
 
-SANDBOXES = {"postgres": Sandbox, "mysql": MysqlSandbox}
+SANDBOXES = {"postgres": Sandbox, "mysql": MysqlSandbox, "mariadb": MysqlSandbox}
 TABLES = ["customers", "products", "orders"]
 # Slow enough for the kill to fall into the backfill.
 SETTINGS = {"snapshot.max.rows.per.second": "4000", "incremental.snapshot.chunk.size": "500"}
@@ -118,8 +118,9 @@ def main() -> None:
 
     step("Loading a shop with 20,000 customers and 500 products")
     shop = SANDBOXES[arguments.database]("shop", arguments.folder)
-    shop.sql(Path(f"scripts/{arguments.database}-shop.sql").read_text())
-    run = copy_under_load(shop, Path(f"scripts/{arguments.database}-shopping.sql").read_text())
+    dialect = "mysql" if isinstance(shop, MysqlSandbox) else "postgres"
+    shop.sql(Path(f"scripts/{dialect}-shop.sql").read_text())
+    run = copy_under_load(shop, Path(f"scripts/{dialect}-shopping.sql").read_text())
     topics = {table: [decode(m) for m in read_topic(shop.topic(table))] for table in TABLES}
     show_samples(topics)
     prove(shop, topics)

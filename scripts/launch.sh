@@ -14,6 +14,7 @@
 #   run-kafka      FOLDER [JAVA_OPTION...]
 #
 # A SETTING is lines of the server's configuration file, and a later one overrides an earlier one.
+# MySQL's commands also run MariaDB, and under MYSQL_VERSION=stock a MySQL with its default binlog.
 # Kafka's commands need KAFKA_CLASSPATH.
 set -euo pipefail
 SCRIPTS=${BASH_SOURCE[0]%/*}
@@ -49,8 +50,13 @@ init_mysql() {
 }
 
 run_mysql() {
-    exec "$1/mysqld" --defaults-file="$SCRIPTS/my.cnf" --user="$(id -un)" --datadir="$FOLDER/data" \
-        --port="$2" "${@:3}"
+    local defaults=(--defaults-file="$SCRIPTS/my.cnf")
+    if [[ -e $1/mariadbd ]]; then
+        defaults=(--defaults-file="$SCRIPTS/mariadb.cnf")
+    elif [[ ${MYSQL_VERSION:-} != stock ]]; then
+        defaults+=(--defaults-group-suffix=-gtids)
+    fi
+    exec "$1/mysqld" "${defaults[@]}" --user="$(id -un)" --datadir="$FOLDER/data" --port="$2" "${@:3}"
 }
 
 # CONTROLLER_PORTS has one port for each node of the cluster, from node 1 on, with commas between.

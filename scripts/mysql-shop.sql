@@ -3,7 +3,6 @@ CREATE TABLE customers (id int PRIMARY KEY, name varchar(40) NOT NULL, spent dec
 CREATE TABLE products (id int PRIMARY KEY, name varchar(40) NOT NULL, price decimal(8,2) NOT NULL, stock int NOT NULL);
 CREATE TABLE orders (id bigint AUTO_INCREMENT PRIMARY KEY, customer int NOT NULL, product int NOT NULL, total decimal(12,2) NOT NULL);
 
-SET cte_max_recursion_depth = 20000;
 INSERT INTO customers
 WITH RECURSIVE series (g) AS (SELECT 1 UNION ALL SELECT g + 1 FROM series WHERE g < 20000)
 SELECT g, concat('Customer ', g), 0 FROM series;

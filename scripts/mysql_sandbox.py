@@ -10,6 +10,12 @@ from threading import Event, Thread
 
 from scripts.sandbox import Failure, Run, Sandbox, read_topic
 
+IS_MARIADB = os.environ.get("MYSQL_VERSION") == "mariadb"
+HAS_GTID_SETS = os.environ.get("MYSQL_VERSION") not in ("mariadb", "stock")
+CONNECTOR_CLASS = "io.debezium.connector." + (
+    "mariadb.MariaDbConnector" if IS_MARIADB else "mysql.MySqlConnector"
+)
+
 
 def mysql_command(database: str, port: str = "") -> list[str]:
     """The command line of a client that connects as root."""
@@ -26,12 +32,22 @@ def mysql(database: str, *statements: str) -> str:
     return done.stdout.strip()
 
 
-def has_passed(connector: str, gtids: str) -> bool:
-    """Whether the connector's stored checkpoint has all of these transactions."""
+def end_of_binlog() -> str:
+    """A GTID set, or else a file and an offset."""
+    if HAS_GTID_SETS:
+        return mysql("mysql", "SELECT @@gtid_executed")
+    return mysql("mysql", "SHOW MASTER STATUS" if IS_MARIADB else "SHOW BINARY LOG STATUS")
+
+
+def has_passed(connector: str, end: str) -> bool:
+    """Whether the connector's stored checkpoint has all transactions before this end."""
     stored = read_topic(f"rowferry.{connector}.state")
     checkpoints = [record.value() for record in stored if record.key() == b"checkpoint"]
-    passed = json.loads(checkpoints[-1] or "")["binlog"]["gtids"]
-    return mysql("mysql", f"SELECT gtid_subset('{gtids}', '{passed}')") == "1"
+    passed = json.loads(checkpoints[-1] or "")["binlog"]
+    if HAS_GTID_SETS:
+        return mysql("mysql", f"SELECT gtid_subset('{end}', '{passed['gtids']}')") == "1"
+    file, offset, *_ = end.split()
+    return (passed["at"]["file"], passed["at"]["offset"]) >= (file, int(offset))
 
 
 class MysqlSandbox(Sandbox):
@@ -59,6 +75,7 @@ class MysqlSandbox(Sandbox):
 
     def database_settings(self) -> dict[str, str]:
         return {
+            "connector.class": CONNECTOR_CLASS,
             "database.port": os.environ["TEST_MYSQL_PORT"],
             "database.user": "root",
             "database.password": "",
@@ -66,7 +83,7 @@ class MysqlSandbox(Sandbox):
         }
 
     def catch_up(self, run: Run) -> None:
-        end = self.sql("SELECT @@gtid_executed")
+        end = end_of_binlog()
         run.wait_until("the checkpoint to catch up", lambda: has_passed(self.name, end))
 
     @contextmanager

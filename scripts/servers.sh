@@ -96,12 +96,15 @@ postgres_other_is_ready() {
     cluster_is_ready postgres_other
 }
 
+# Its arguments are further options of the server.
 start_mysql() {
-    local bin template
+    local bin template log=--innodb-redo-log-capacity
     bin=$(mysql_bin) && template=$(mysql_template "$bin") || exit
     echo "$bin" >"$STACK/mysql/bin"
     init_server mysql mysql "$template"
-    run_server mysql mysql "$bin" "$(port_of mysql)" --innodb-redo-log-capacity=512M
+    echo "${MYSQL_VERSION:-$MYSQL_DEFAULT}" >"$STACK/mysql/version"
+    [[ ! -e $bin/mariadbd ]] || log=--innodb-log-file-size
+    run_server mysql mysql "$bin" "$(port_of mysql)" "$log=512M" "$@"
 }
 
 mysql_is_ready() {
@@ -232,7 +235,7 @@ check_postgres_version() {
 
 check_mysql_version() {
     [[ -n ${MYSQL_VERSION:-} ]] && is_running mysql || return 0
-    is_mysql "$(<"$STACK/mysql/bin")/mysqld" "$MYSQL_VERSION" ||
+    [[ $(<"$STACK/mysql/version") == "$MYSQL_VERSION" ]] ||
         die "another MySQL version is running; run ./dev down first"
 }
 
@@ -299,7 +302,8 @@ export_servers() {
         TEST_MYSQL_PORT=$(port_of mysql)
         TEST_MYSQL_BIN=$(<"$STACK/mysql/bin")
         TEST_MYSQL_TEMPLATE=$(mysql_template "$TEST_MYSQL_BIN")
-        export TEST_MYSQL_PORT TEST_MYSQL_BIN TEST_MYSQL_TEMPLATE
+        MYSQL_VERSION=$(<"$STACK/mysql/version")
+        export TEST_MYSQL_PORT TEST_MYSQL_BIN TEST_MYSQL_TEMPLATE MYSQL_VERSION
     fi
     TEST_KAFKA=127.0.0.1:$(port_of kafka)
     TEST_REGISTRY=http://127.0.0.1:$(port_of registry)/apis/ccompat/v6

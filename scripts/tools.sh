@@ -184,11 +184,29 @@ is_mysql() {
     banner=$("$1" --version 2>/dev/null) && [[ $banner == *" Ver $2."* && $banner != *MariaDB* ]]
 }
 
+# link_mariadb DIR: its server and client lie apart, and may not have the names of MySQL's.
+link_mariadb() {
+    local server client
+    server=$(PATH=$PATH:/usr/sbin command -v mariadbd) && client=$(command -v mariadb) && mkdir "$1" &&
+        ln -s "$server" "$1/mariadbd" && ln -s "$server" "$1/mysqld" && ln -s "$client" "$1/mysql"
+}
+
+# Prints a folder that holds MariaDB. These packages start no service.
+mariadb_bin() {
+    { have mariadb-install-db && have mariadb; } || debian_install mariadb-server-core mariadb-client-core ||
+        die "install MariaDB 10.6 or later (Debian: mariadb-server-core mariadb-client-core)"
+    install_once "$CACHE/mariadb" link_mariadb "$CACHE/mariadb" || exit
+    echo "$CACHE/mariadb"
+}
+
 # Prints the folder that holds the server of $MYSQL_VERSION. Debian has no MySQL.
 mysql_bin() {
     local version=${MYSQL_VERSION:-$MYSQL_DEFAULT}
-    [[ $version =~ ^(8\.0|8\.4|9)$ ]] || die "MYSQL_VERSION must be 8.0, 8.4 or 9"
-    if is_mysql mysqld "$version"; then
+    [[ $version != stock ]] || version=$MYSQL_DEFAULT
+    [[ $version =~ ^(8\.0|8\.4|9|mariadb)$ ]] || die "MYSQL_VERSION must be 8.0, 8.4, 9, stock or mariadb"
+    if [[ $version == mariadb ]]; then
+        mariadb_bin
+    elif is_mysql mysqld "$version"; then
         dirname "$(realpath "$(command -v mysqld)")"
     elif conda_install "mysql-$version" "mysql-server=$version" "mysql-client=$version"; then
         echo "$CACHE/mysql-$version/bin"
@@ -199,15 +217,19 @@ mysql_bin() {
 
 # make_mysql_template BIN DIR: without auto.cnf, each copy gives itself a UUID of its own.
 make_mysql_template() {
-    mkdir "$2" &&
-        "$1/mysqld" --defaults-file="$PWD/scripts/my.cnf" --user="$(id -un)" --datadir="$2/data" --initialize-insecure &&
+    local initialize=("$1/mysqld" --defaults-file="$PWD/scripts/my.cnf" --initialize-insecure)
+    if [[ -e $1/mariadbd ]]; then
+        initialize=(mariadb-install-db --defaults-file="$PWD/scripts/mariadb.cnf" --skip-test-db
+            --auth-root-authentication-method=normal)
+    fi
+    mkdir "$2" && "${initialize[@]}" --user="$(id -un)" --datadir="$2/data" &&
         rm -f "$2"/data/{auto.cnf,binlog.*}
 }
 
 # mysql_template BIN: prints a data folder to copy, which is far quicker than making one.
 mysql_template() {
     local dir
-    dir=$CACHE/mysql-template-$("$1/mysqld" --version | cat - scripts/my.cnf | cksum | cut -d' ' -f1)
+    dir=$CACHE/mysql-template-$("$1/mysqld" --version | cat - scripts/{my,mariadb}.cnf | cksum | cut -d' ' -f1)
     install_once "$dir" make_mysql_template "$1" "$dir" || exit
     echo "$dir/data"
 }
@@ -256,6 +278,12 @@ need_shellcheck() {
     else
         debian_install shellcheck || die "install ShellCheck (Debian: shellcheck)"
     fi
+}
+
+# Sets TEST_GALERA.
+need_galera() {
+    export TEST_GALERA=${TEST_GALERA:-/usr/lib/galera/libgalera_smm.so}
+    [[ -e $TEST_GALERA ]] || debian_install galera-4 || die "install Galera's library (Debian: galera-4), or set TEST_GALERA"
 }
 
 need_openssl() {

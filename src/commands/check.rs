@@ -77,13 +77,14 @@ fn check_start(
         return findings
             .pass(subject, "none is needed, as snapshot.mode=initial_only has finished");
     }
+    let head = checkpoint.map_or(log.head, |checkpoint| database(config).head(&log, checkpoint));
     if let Some(halt) = log.other_reader {
         findings.fail(subject, halt);
     }
     if let Some((checkpoint, position)) =
         checkpoint.and_then(|stored| Some((stored, database(config).position_text(stored)?)))
     {
-        let lag_seconds = lag_seconds(checkpoint, Some(log.head), now_millis());
+        let lag_seconds = lag_seconds(checkpoint, Some(head), now_millis());
         findings.0.extend(log.log_use.warning(lag_seconds));
         if findings.step(subject, source.check_resumable(checkpoint)).is_some() {
             let holder = log.holder;

@@ -127,10 +127,9 @@ fn report(
     let (log, problem) = (log.as_ref(), problem.flatten());
     let Activity { phase, cause, halt } = activity(stored, log.map(|log| log.is_read_by_us), now);
     let position = checkpoint.position.filter(|_| !checkpoint.retired);
-    let lag =
-        log.zip(position).map(|(log, position)| log.head.offset.saturating_sub(position.offset));
-    let counts_transactions = database(config).counts_transactions();
-    let lag_seconds = lag_seconds(&checkpoint, log.map(|log| log.head), now);
+    let head = log.map(|log| database(config).head(log, &checkpoint));
+    let lag = head.zip(position).map(|(head, position)| head.lag_of(position)).unwrap_or_default();
+    let lag_seconds = lag_seconds(&checkpoint, head, now);
     let log_use = log.map(|log| log.log_use).unwrap_or_default();
     let drift = stored.status.drift.iter().map(|(table, drift)| DriftStatus {
         table: table.to_string(),
@@ -148,8 +147,8 @@ fn report(
         cause: cause.map(|(cause, _)| cause),
         position: database(config).position_text(&checkpoint),
         split: split.collect(),
-        lag_bytes: lag.filter(|_| !counts_transactions),
-        lag_transactions: lag.filter(|_| counts_transactions),
+        lag_bytes: lag.bytes,
+        lag_transactions: lag.transactions,
         lag_seconds,
         room_seconds: log_use.room_seconds(lag_seconds),
         log_warning: log_use.warning(lag_seconds).map(|warning| warning.to_string()),

@@ -125,8 +125,7 @@ impl SampleEncoder {
     /// Replaces `records` with those of the event.
     pub fn encode(&mut self, table: &Arc<Table>, kind: EventKind<'_>) -> Result<(), Fault> {
         let late = u32::from(matches!(kind, EventKind::Change { .. }));
-        let at = if self.dialect.counts_transactions() { Position::count } else { Position::new };
-        let (position, previous_commit, file_place) = (at(late.into()), None, None);
+        let (position, previous_commit, file_place) = (Position::count(late.into()), None, None);
         let source_time_micros = i64::from(late) * 1_700_000_000_123_456;
         let event =
             Event { table, kind, position, previous_commit, source_time_micros, file_place };

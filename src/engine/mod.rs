@@ -329,6 +329,7 @@ impl Engine {
             delivered: self.backfill.take_delivered(),
             status: self.status_log.take_status(),
             audits: self.status_log.take_audits(),
+            schema_pages: Vec::new(),
         };
         out.commit(commit)
     }
@@ -348,6 +349,11 @@ impl Engine {
     pub fn into_unstored_status(mut self, stored: &Status) -> Option<Status> {
         let status = self.status_log.take_status()?;
         Some(Status { marks: stored.marks.clone(), settings: stored.settings, ..status })
+    }
+
+    /// Where the source transaction commits that is being applied.
+    pub fn open_commit(&self) -> Option<Position> {
+        self.assembler.current().ok().flatten().map(|open| open.commit)
     }
 
     #[cfg(test)]

@@ -6,7 +6,7 @@ use super::heal_protocol::{Answer, Healer};
 use super::report::Report;
 use crate::model::{
     AcceptedTable, Audit, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event, Fault,
-    Ghost, Notice, Opaque, Position, ReadRequest, State, Status,
+    Ghost, Notice, Opaque, Position, ReadRequest, SchemaPage, State, Status,
 };
 
 /// The engine's effects. An implementation may block, which is how a slow Kafka slows the source.
@@ -91,6 +91,8 @@ pub(crate) struct Commit {
     pub delivered: Vec<DeliveredKeys>,
     pub status: Option<Status>,
     pub audits: Vec<Audit>,
+    /// These come from the source, which the [`Output`] asks.
+    pub schema_pages: Vec<SchemaPage>,
 }
 
 pub(crate) enum Request {

@@ -2,7 +2,7 @@
 
 use crate::model::Position;
 use crate::model::fuzz::{Script, Target, words};
-use crate::source::gtid::{BinlogPosition, Gtid, GtidSet, GtidTrail};
+use crate::source::gtid::{BinlogPosition, DomainGtids, Gtid, GtidSet, GtidTrail};
 
 const A: &str = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
 const B: &str = "BBBBBBBB-0000-1111-2222-BBBBBBBBBBBB";
@@ -12,7 +12,9 @@ pub(super) const TARGET: Target = Target {
     run: |input| run(input).is_some(),
     seeds,
     words: || {
-        words(&format!("{A} ,{A}: ,{B}: :tag: :1-9 :9223372036854775806 -4611686018427387904"))
+        words(&format!(
+            "{A} ,{A}: ,{B}: :tag: 0-1-5, :1-9 :9223372036854775806 -4611686018427387904"
+        ))
     },
 };
 
@@ -55,6 +57,9 @@ fn run(input: &[u8]) -> Option<()> {
 }
 
 fn set(text: &str) -> Option<GtidSet> {
+    if let Ok(domains) = text.parse::<DomainGtids>() {
+        assert_eq!(domains.to_string().parse(), Ok(domains));
+    }
     let set: GtidSet = text.parse().ok()?;
     assert_eq!(set.to_string().parse().as_ref(), Ok(&set));
     for (_, ranges) in set.sources() {

@@ -16,6 +16,10 @@ pub const STATE: Target = state::TARGET;
 pub const VALUES: Target = format::fuzz::TARGET;
 /// MySQL's packets, events, statements and rows.
 pub const BINLOG: Target = source::fuzz::BINLOG;
+/// MySQL's and MariaDB's events, gathered into transactions.
+pub const TRANSACTIONS: Target = source::fuzz::TRANSACTIONS;
+/// Their statements that define tables.
+pub const DEFINITIONS: Target = source::fuzz::DEFINITIONS;
 /// PostgreSQL's stream, in both protocols, and `COPY`'s text.
 pub const PGOUTPUT: Target = source::fuzz::PGOUTPUT;
 /// Records that wait on disk.

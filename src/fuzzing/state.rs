@@ -10,8 +10,7 @@ use crate::model::{
     AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, LastError, Signal,
     SignalAction, Snapshot, State, Status, TableName, Value,
 };
-use crate::source::gtid::{BinlogPosition, GtidTrail};
-use crate::{kafka, worker};
+use crate::{kafka, source, worker};
 
 pub(super) const TARGET: Target = Target {
     name: "state",
@@ -48,15 +47,12 @@ const READERS: &[Reader] = &[
 
 fn checkpoint(bytes: &[u8]) -> Option<()> {
     let checkpoint: Checkpoint = reopen(bytes)?;
-    let (binlog, mut unseen) = (BinlogPosition::of(&checkpoint).ok()?, checkpoint.unseen);
+    source::fuzz::resume(&checkpoint)?;
+    let mut unseen = checkpoint.unseen;
     // Enough to make it join its ranges.
     (1..=130).for_each(|id| unseen.insert(id * 1000));
     unseen.remove_seen(&Snapshot { upper: 2000, running: vec![1000] });
     assert!(!unseen.is_empty());
-    if let Some(binlog) = binlog {
-        assert!(binlog.gtids.contains_all(&binlog.to_skip(&Default::default())));
-        GtidTrail::new(binlog).pass(format!("{}:1", uuid::Uuid::nil()).parse().ok()?, None, None);
-    }
     Some(())
 }
 

@@ -65,6 +65,16 @@ fn mutated_binlog_events_are_read_or_refused() {
 }
 
 #[test]
+fn mutated_binlog_transactions_are_sent_whole_or_refused() {
+    check(&TRANSACTIONS, 2_000);
+}
+
+#[test]
+fn mutated_table_definitions_are_followed_or_unknown() {
+    check(&DEFINITIONS, 2_000);
+}
+
+#[test]
 fn mutated_configurations_are_read_or_refused() {
     check(&CONFIG, 500);
 }

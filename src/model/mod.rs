@@ -44,5 +44,6 @@ pub(crate) use state::column_history::*;
 pub(crate) use state::delivered::*;
 pub(crate) use state::healing::*;
 pub(crate) use state::last_error::*;
+pub(crate) use state::schema_page::*;
 pub(crate) use state::status::*;
 pub(crate) use state::stored::*;

@@ -50,11 +50,15 @@ impl TransactionSet {
     }
 
     pub fn insert(&mut self, id: TransactionId) {
-        let first = self.0.partition_point(|&(_, end)| end < id);
-        let count = self.0[first..].partition_point(|&(start, _)| start <= id + 1);
+        self.insert_all(id..id + 1);
+    }
+
+    pub fn insert_all(&mut self, ids: Range<TransactionId>) {
+        let first = self.0.partition_point(|&(_, end)| end < ids.start);
+        let count = self.0[first..].partition_point(|&(start, _)| start <= ids.end);
         let join =
             |(low, high): (u64, u64), &(start, end): &(u64, u64)| (low.min(start), high.max(end));
-        let joined = self.0[first..first + count].iter().fold((id, id + 1), join);
+        let joined = self.0[first..first + count].iter().fold((ids.start, ids.end), join);
         self.0.splice(first..first + count, [joined]);
         if self.0.len() > Self::RANGES_MAX {
             self.join_nearest();

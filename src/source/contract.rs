@@ -24,20 +24,18 @@ use crate::config::ConnectorConfig;
 use crate::format::Dialect;
 use crate::model::{
     Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, NewTableCoverage, Opaque,
-    Position, Probe, ReadOutcome, ReadRequest, Row, Subject, Table, TableName, TransactionSet,
+    Position, Probe, ReadOutcome, ReadRequest, Row, SchemaPage, Subject, Table, TableName,
+    TransactionSet,
 };
-
-/// A guess at the log that a transaction takes.
-const TRANSACTION_BYTES: u64 = 1024;
 
 /// What is known of a kind of database without a connection, as it may be down.
 pub(crate) trait Database: Dialect {
-    /// Whether positions count transactions, rather than bytes of log.
-    fn counts_transactions(&self) -> bool;
+    /// Whether the server knows how far we have read.
+    fn tracks_readers(&self) -> bool;
 
-    /// How far apart two positions are that have about this much log between them.
-    fn distance(&self, log_bytes: u64) -> u64 {
-        if self.counts_transactions() { log_bytes.div_ceil(TRANSACTION_BYTES) } else { log_bytes }
+    /// The end of the log, as a position that can be compared with the checkpoint's.
+    fn head(&self, log: &LogReport, _: &Checkpoint) -> Position {
+        log.head
     }
 
     /// The subject under which `check` lists what it finds about the log.
@@ -142,6 +140,9 @@ pub(crate) trait Source: Sync {
         Ok(())
     }
 
+    /// Hands back what [`Running::schema_pages`] gave in earlier runs. Comes before `start`.
+    fn recall(&mut self, _: Vec<SchemaPage>) {}
+
     /// Streams from the checkpoint. `accepted` has the schemas that tables were last seen with.
     fn start(
         self: Box<Self>,
@@ -198,6 +199,15 @@ pub(crate) trait Source: Sync {
 
     /// Refuses an operator's offset that `check_covers` would pass, but that is not in this log.
     fn check_offset(&mut self, _wanted: &Checkpoint) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Completes an operator's offset from the server, and numbers it as `stored` is numbered.
+    fn place_offset(
+        &mut self,
+        _wanted: &mut Checkpoint,
+        _stored: Option<&Checkpoint>,
+    ) -> Result<(), Fault> {
         Ok(())
     }
 

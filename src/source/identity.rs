@@ -39,12 +39,10 @@ impl SourceIdentity {
 #[cfg(test)]
 mod tests {
     use super::SourceIdentity;
-    use crate::model::assert_part_frozen;
-    use crate::source::gtid::BinlogPosition;
+    use crate::model::{Checkpoint, assert_part_frozen};
 
     #[test]
-    fn the_sources_parts_of_a_checkpoint_are_frozen() {
-        assert_part_frozen::<SourceIdentity>("source");
-        assert_part_frozen::<BinlogPosition>("binlog");
+    fn the_sources_part_of_a_checkpoint_is_frozen() {
+        assert_part_frozen::<Checkpoint, SourceIdentity>("source");
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{Halt, LogUse, Position, StoredHalt};
+use crate::model::{Halt, LogUse, Opaque, Position, StoredHalt};
 
 /// The keys of the status report that describe a log. All but the source's own are null.
 const STATUS_KEYS: [&str; 2] = ["slot", "binlog"];
@@ -10,6 +10,8 @@ const STATUS_KEYS: [&str; 2] = ["slot", "binlog"];
 pub(crate) struct LogReport {
     /// The end of the log.
     pub head: Position,
+    /// The same in other terms, for [`Database::head`](super::Database::head).
+    pub other_heads: Opaque,
     pub log_use: LogUse,
     /// How far the server knows the log to have been delivered, if it keeps track.
     pub acknowledged: Option<Position>,

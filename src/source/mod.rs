@@ -36,7 +36,7 @@ use crate::runtime::StopHandle;
 pub(crate) fn database(config: &ConnectorConfig) -> &'static dyn Database {
     match config.database {
         DatabaseConfig::Postgres(_) => &PostgresDialect,
-        DatabaseConfig::Mysql(_) => &MysqlDialect,
+        DatabaseConfig::Mysql(_) | DatabaseConfig::Mariadb(_) => &MysqlDialect,
     }
 }
 
@@ -85,7 +85,7 @@ fn connect_as(
         DatabaseConfig::Postgres(settings) => {
             Box::new(postgres::Postgres::connect(client_name, config, settings, runtime, stop)?)
         }
-        DatabaseConfig::Mysql(settings) => {
+        DatabaseConfig::Mysql(settings) | DatabaseConfig::Mariadb(settings) => {
             Box::new(mysql::Mysql::connect(config, settings, runtime, stop)?)
         }
     })

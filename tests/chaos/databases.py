@@ -165,9 +165,6 @@ class Mysql(Database):
 
     def create(self, tables: list[str]) -> None:
         self.run(
-            # With 0, a kill would leave commits in the binlog that the tables have lost.
-            "SET PERSIST innodb_flush_log_at_trx_commit = 2",
-            "SET PERSIST transaction_isolation = 'READ-COMMITTED'",
             "CREATE DATABASE bank",
             f"CREATE USER rowferry IDENTIFIED BY '{PASSWORD}'",
             "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO rowferry",

@@ -90,9 +90,11 @@ class Migrations:
                 f"RENAME TABLE {MIGRATED} TO _{MIGRATED}_del, {COPY} TO {MIGRATED}",
             ],
             [
-                "SET SESSION transaction_isolation = 'REPEATABLE-READ', binlog_format = STATEMENT",
+                "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+                "SET SESSION binlog_format = STATEMENT",
                 f"UPDATE {MIGRATED} SET version = {number} WHERE {parents}",
-                "SET SESSION transaction_isolation = 'READ-COMMITTED', binlog_format = ROW",
+                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+                "SET SESSION binlog_format = ROW",
             ],
         ]
 

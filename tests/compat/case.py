@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tomli
 
+from scripts.mysql_sandbox import IS_MARIADB
 from scripts.sandbox import REGISTRY
 
 Settings = dict[str, str]
@@ -60,8 +61,12 @@ class Trial:
 
 
 def load_cases() -> list[Case]:
-    return [
-        Case(file.stem, name, **keys)
-        for file in sorted(Path(__file__).with_name("cases").glob("*.toml"))
-        for name, keys in tomli.loads(file.read_text()).items()
-    ]
+    cases = []
+    for file in sorted(Path(__file__).with_name("cases").glob("*.toml")):
+        for name, keys in tomli.loads(file.read_text()).items():
+            if IS_MARIADB:
+                keys |= keys.get("mariadb", {})
+            keys.pop("mariadb", None)
+            if keys.pop("only", None) != ("mysql" if IS_MARIADB else "mariadb"):
+                cases.append(Case(file.stem, name, **keys))
+    return cases

@@ -18,7 +18,7 @@ CLOCK_TEXT = re.compile(rf"\b({CLOCKS})=(\[[^]]*]|[\w.:-]*)")
 SNAPSHOT = "true|first|last|first_in_data_collection|last_in_data_collection"
 SNAPSHOT_TEXT = re.compile(rf"snapshot=(?:{SNAPSHOT})(,.*?)(,txId=\d+)?,(lsn|server_id)=")
 # The two runs of a trial cannot have the same ones.
-GTID = re.compile(rb"[0-9a-f-]{36}:\d+")
+GTID = re.compile(rb"[0-9a-f-]{36}:\d+|\d+-\d+-\d+|file=.*,pos=\d+")
 ABSENT = object()
 
 
@@ -30,7 +30,7 @@ def matches(pattern: str, line: str) -> bool:
 def compare(
     debezium: list[Record], rowferry: list[Record], settings: Settings, volatile: list[str]
 ) -> Iterator[str]:
-    if settings["connector.class"].endswith("MySqlConnector"):
+    if not settings["connector.class"].endswith("PostgresConnector"):
         debezium = _without_empty_transactions(debezium, settings)
     theirs, ours = (_by_topic(records, settings, volatile) for records in (debezium, rowferry))
     for topic in sorted(theirs.keys() | ours.keys()):

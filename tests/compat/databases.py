@@ -5,7 +5,7 @@ import secrets
 import subprocess
 from abc import ABC, abstractmethod
 
-from scripts.mysql_sandbox import has_passed, mysql_command
+from scripts.mysql_sandbox import CONNECTOR_CLASS, end_of_binlog, has_passed, mysql_command
 from scripts.sandbox import POSTGRES_PORT, Failure, psql_command
 
 from .case import Case, Settings
@@ -92,7 +92,7 @@ class Postgres(Database):
 
 
 class Mysql(Database):
-    connector = "io.debezium.connector.mysql.MySqlConnector"
+    connector = CONNECTOR_CLASS
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -128,7 +128,7 @@ class Mysql(Database):
         self.sql(f"ALTER DATABASE NAME /* {mark} */ CHARACTER SET utf8mb4")
 
     def position(self) -> str:
-        return self.sql("SELECT @@gtid_executed")
+        return end_of_binlog()
 
     def has_rowferry_passed(self, position: str) -> bool:
         return has_passed(self.name, position)

@@ -1,4 +1,4 @@
-"""Takes a connector over from Debezium's MySQL connector."""
+"""Takes a connector over from Debezium's MySQL or MariaDB connector."""
 
 import secrets
 from collections import Counter
@@ -19,7 +19,6 @@ WRITE = """
     BEGIN; INSERT INTO ledger VALUES ({n});
     DELETE FROM hot WHERE id = {n} % 10; INSERT INTO hot VALUES ({n} % 10, {n}); COMMIT"""
 FILL = """
-    SET cte_max_recursion_depth = {rows};
     INSERT INTO {{}}
         WITH RECURSIVE n (id) AS (SELECT 1 UNION SELECT id + 1 FROM n WHERE id < {rows})
         SELECT id FROM n"""
@@ -30,7 +29,6 @@ class MysqlShop(Shop):
         self.box = MysqlSandbox(self.name, folder)
         self.box.sql(SCHEMA)
         return self.box.database_settings() | {
-            "connector.class": "io.debezium.connector.mysql.MySqlConnector",
             "database.server.id": str(100_000 + secrets.randbelow(1 << 30)),
             "database.connectionTimeZone": "UTC",
             "schema.history.internal": "io.debezium.storage.file.history.FileSchemaHistory",

@@ -38,11 +38,13 @@ pub(crate) fn alter_offset(
         let remedy = "let Debezium finish it, or delete the offsets to start afresh";
         return Err(refusal("the offset is from the middle of a snapshot", remedy));
     }
-    let (wanted, cluster) = (database(config).parse_offset(offset)?, cluster(config, kafka)?);
+    let (mut wanted, cluster) = (database(config).parse_offset(offset)?, cluster(config, kafka)?);
     let connections = Connections::new(config)?;
     let mut source = connections.source()?;
+    let earlier = cluster.read_state()?.checkpoint;
+    source.place_offset(&mut wanted, earlier.as_ref())?;
     check_streamable(&mut *source, &wanted)?;
-    if let Some(earlier) = cluster.read_state()?.checkpoint {
+    if let Some(earlier) = earlier {
         // Tried before fencing too, so that a refusal changes nothing.
         advance(config, &mut *source, &earlier, &wanted)?;
         return skip_to(config, &mut *source, &cluster, &wanted);

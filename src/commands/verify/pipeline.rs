@@ -148,7 +148,7 @@ impl PipelineProgress for RemotePipeline<'_> {
         let progress = |stored: &StoredState| {
             stored.checkpoint.as_ref().map(|own| (own.position, own.split.clone()))
         };
-        self.wait(&format!("reach position {watermark}"), progress, |stored| {
+        self.wait("reach the end of the log", progress, |stored| {
             source.probe()?;
             Ok(position(stored) >= Some(watermark))
         })

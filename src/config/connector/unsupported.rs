@@ -6,8 +6,8 @@
 use super::columns::without_salt;
 use super::declared;
 use crate::config::schema::{Reader, SIDES, covers};
-use crate::config::source::PROFILES;
 use crate::config::source::declared::{TABLE_EXCLUDE, TABLE_INCLUDE};
+use crate::config::source::distinct_profiles;
 use crate::config::syntax::spelling::distance;
 
 /// Accepted and reported, as records are the same with or without them.
@@ -114,11 +114,11 @@ const REFUSED: &[(&str, &[&str])] = &[
 ];
 
 pub(crate) fn no_effect_keys() -> impl Iterator<Item = &'static str> {
-    NO_EFFECT.iter().chain(PROFILES.iter().flat_map(|profile| profile.no_effect)).copied()
+    NO_EFFECT.iter().chain(distinct_profiles().flat_map(|profile| profile.no_effect)).copied()
 }
 
 pub(crate) fn refused_keys() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
-    REFUSED.iter().chain(PROFILES.iter().flat_map(|profile| profile.refused)).copied()
+    REFUSED.iter().chain(distinct_profiles().flat_map(|profile| profile.refused)).copied()
 }
 
 /// Takes the entries that nothing has read, and reports each as an error or a warning.
@@ -139,11 +139,11 @@ fn report(reader: &mut Reader, key: &str, value: &str) {
             ));
         }
     } else if is_driver_tls_option(key) {
-        let lax_values = PROFILES.iter().flat_map(|profile| profile.lax_tls_values);
+        let lax_values = distinct_profiles().flat_map(|profile| profile.lax_tls_values);
         if lax_values.chain(&["", "false"]).any(|lax| lax.eq_ignore_ascii_case(value)) {
             return warnings.push(format!("{key} has no effect"));
         }
-        let modes = PROFILES.iter().map(|it| format!("{} for {}", it.tls_mode.name, it.name));
+        let modes = distinct_profiles().map(|it| format!("{} for {}", it.tls_mode.name, it.name));
         errors.push(format!(
             "{key} is not supported, and ignoring it could weaken TLS; remove it, and use {}, with \
              the settings for their certificates",
@@ -212,7 +212,7 @@ fn nearest_protective(key: &str) -> Option<&'static str> {
         SELECT_OVERRIDES,
         TRANSFORMS,
     ];
-    let schema_lists = PROFILES.iter().flat_map(|profile| profile.schema_lists);
+    let schema_lists = distinct_profiles().flat_map(|profile| profile.schema_lists);
     let whole = whole.into_iter().chain(schema_lists).flat_map(|setting| {
         let names = [setting.name].into_iter().chain(setting.aliases.iter().copied());
         let names = names.flat_map(|name| [name, name.trim_end_matches(".list")]);

@@ -8,10 +8,9 @@ use super::profile::Profile;
 use crate::config::schema::{Choice, Reader, Setting, Spellings};
 use crate::model::StreamFeature;
 
-/// Declares `DatabaseConfig` and `ConnectorClass`. Each type has a `PROFILE`, a `read` and a
-/// `log_reader`.
+/// Declares `DatabaseConfig` and `ConnectorClass`. Each type has a `read` and a `log_reader`.
 macro_rules! databases {
-    ($($variant:ident($config:ty),)+) => {
+    ($($variant:ident($config:ty) = $profile:ident,)+) => {
         #[derive(Clone, Debug)]
         pub(crate) enum DatabaseConfig {
             $($variant($config),)+
@@ -23,11 +22,11 @@ macro_rules! databases {
         }
 
         impl Choice for ConnectorClass {
-            const SPELLINGS: Spellings = &[$(<$config>::PROFILE.classes),+];
+            const SPELLINGS: Spellings = &[$(<$config>::$profile.classes),+];
             const VALUES: &'static [Self] = &[$(Self::$variant),+];
         }
 
-        pub(crate) const PROFILES: &[&Profile] = &[$(<$config>::PROFILE),+];
+        pub(crate) const PROFILES: &[&Profile] = &[$(<$config>::$profile),+];
 
         impl DatabaseConfig {
             pub fn read(reader: &mut Reader, class: ConnectorClass) -> Self {
@@ -49,8 +48,9 @@ macro_rules! databases {
 
 // The first is the default class.
 databases! {
-    Postgres(PostgresConfig),
-    Mysql(MysqlConfig),
+    Postgres(PostgresConfig) = PROFILE,
+    Mysql(MysqlConfig) = PROFILE,
+    Mariadb(MysqlConfig) = MARIADB_PROFILE,
 }
 
 /// What a deleted connector leaves behind, whichever its database, as its settings may be unreadable.
@@ -62,9 +62,14 @@ impl ConnectorClass {
     }
 }
 
+/// One for each group of settings, which several classes may share.
+pub(crate) fn distinct_profiles() -> impl Iterator<Item = &'static Profile> {
+    PROFILES.chunk_by(|one, next| one.name == next.name).map(|sharing| sharing[0])
+}
+
 /// The settings for connecting to each database and choosing tables, in the reference's order.
 pub(crate) fn source_settings() -> Vec<&'static Setting> {
-    let own = PROFILES.iter().flat_map(|profile| profile.settings);
+    let own = distinct_profiles().flat_map(|profile| profile.settings);
     LOGIN.iter().chain(own).chain(TABLE_LISTS).copied().collect()
 }
 

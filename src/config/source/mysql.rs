@@ -11,11 +11,11 @@ use crate::model::TableName;
 
 choices! {
     pub(crate) enum MysqlSslMode {
-        Disabled = "disabled",
+        Disabled = "disabled" | "disable",
         Preferred = "preferred",
-        Required = "required",
-        VerifyCa = "verify_ca",
-        VerifyIdentity = "verify_identity",
+        Required = "required" | "trust",
+        VerifyCa = "verify_ca" | "verify-ca",
+        VerifyIdentity = "verify_identity" | "verify-full",
     }
     pub(crate) enum UnsignedMode {
         Long = "long",
@@ -104,7 +104,7 @@ impl MysqlConfig {
         is_system_table: |name| matches!(&*name.schema, "mysql" | "performance_schema" | "sys"),
         is_working_copy,
         tls_mode: SSL_MODE,
-        lax_tls_values: &["disabled", "preferred"],
+        lax_tls_values: &["disabled", "disable", "preferred"],
         file_key_endings: &[".keystore", ".truststore"],
         no_effect: &[
             "binlog.buffer.size",
@@ -130,6 +130,12 @@ impl MysqlConfig {
             ("gtid.source.includes", &[]),
             ("include.query", &["false"]),
         ],
+    };
+
+    /// The settings are MySQL's. Either class reads either server, and names the records' schemas.
+    pub(super) const MARIADB_PROFILE: &Profile = &Profile {
+        classes: &["io.debezium.connector.mariadb.MariaDbConnector", "MariaDbConnector"],
+        ..*Self::PROFILE
     };
 
     pub(super) fn log_reader(&self) -> (&'static str, String, &[Host]) {

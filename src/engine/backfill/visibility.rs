@@ -3,7 +3,7 @@
 //! The log has a commit before other connections see it, for as long as a synchronous standby
 //! takes to answer. A chunk read in that gap is older than what the topic already holds.
 
-use crate::model::{Snapshot, TransactionId, TransactionSet};
+use crate::model::{Snapshot, Transaction, TransactionSet};
 
 pub(crate) struct Visibility {
     latest: Snapshot,
@@ -25,9 +25,9 @@ impl Visibility {
         &self.unseen
     }
 
-    pub fn delivered(&mut self, id: TransactionId) {
-        if !self.latest.sees(id) {
-            self.unseen.insert(id);
+    pub fn delivered(&mut self, transaction: &Transaction) {
+        if !self.latest.sees(transaction.id) {
+            self.unseen.insert_all(transaction.ids());
         }
     }
 

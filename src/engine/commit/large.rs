@@ -68,7 +68,7 @@ impl Engine {
     ) -> Result<(), Fault> {
         if !self.deadline.settings.splits_transactions {
             let what = match file_place {
-                Some(place) => format!("transaction {}", place.event.global_id),
+                Some(place) => format!("transaction {}", place.event.transaction),
                 None => format!("the transaction that commits at {}", transaction.commit),
             };
             let otherwise = "or set transaction.oversize=split";

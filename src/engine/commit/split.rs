@@ -113,7 +113,7 @@ impl Splits {
 
     #[cold]
     fn find(&self, transaction: &Transaction, file_place: Option<&FilePlace>) -> Option<usize> {
-        let id = &file_place?.event.global_id;
+        let id = file_place?.event.global_id()?;
         self.unfinished.iter().position(|split| match Guard::SplitGlobalId.holds() {
             true => split.global_id.as_ref() == Some(id),
             false => split.commit == transaction.commit,
@@ -133,7 +133,7 @@ impl Splits {
         let index = *self.open.get_or_insert_with(|| {
             self.unfinished.push(SplitTransaction {
                 commit: transaction.commit,
-                global_id: file_place.map(|place| place.event.global_id.clone()),
+                global_id: file_place.and_then(|place| place.event.global_id().cloned()),
                 committed_at_micros: transaction.committed_at_micros,
                 tables: BTreeMap::new(),
                 last_message: None,

@@ -262,9 +262,11 @@ fn report_inherited(earlier: Option<&Table>, table: &Table, status_log: &mut Sta
 }
 
 pub(crate) fn refusal(table: &TableName, description: &str, position: Position) -> Halt {
+    let place =
+        if position.is_private() { String::new() } else { format!(" by position {position}") };
     Halt::new(
         HaltCode::SchemaChange,
-        format!("table {table} changed by position {position}: {description}"),
+        format!("table {table} changed{place}: {description}"),
         format!(
             "once its consumers are ready, run `rowferry accept FILE --table {table}` and start \
              again; under schema.change.policy=evolve, only tables in schema.change.halt.list halt"

@@ -25,10 +25,14 @@ pub(super) struct Stream {
     pub dump: Option<Dump>,
 }
 
+pub(super) fn binlog_position(stored: &Checkpoint) -> Option<BinlogPosition> {
+    stored.resume_token.as_ref().map(|token| token.read().unwrap())
+}
+
 impl Stream {
     /// A server may start earlier than it was asked to.
     pub fn new(stored: &Checkpoint, database: &Database, random: &mut Rng) -> Self {
-        let (sent, binlog) = (stored.position.unwrap().offset, BinlogPosition::of(stored).unwrap());
+        let (sent, binlog) = (stored.position.unwrap().offset, binlog_position(stored));
         let dump = binlog.zip(database.gtids.as_ref()).map(|(at, all)| Dump::new(&at, &all.purged));
         let transaction = match dump {
             Some(_) => 0,
@@ -70,11 +74,11 @@ impl Stream {
             return Some(StreamEvent::Begin(transaction));
         };
         let binlog = logged.gtid.map(|gtid| {
-            let (global_id, file) = (gtid.to_string().into(), "binlog".into());
+            let (transaction, file) = (gtid.to_string().into(), "binlog".into());
             let event = FileEvent {
-                id_name: "GTID",
+                global_id_name: Some("GTID"),
                 server_id: 1,
-                global_id,
+                transaction,
                 file,
                 offset: 0,
                 thread: None,

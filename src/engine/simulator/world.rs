@@ -424,7 +424,7 @@ impl World {
         coverage.count_if(!stored.checkpoint.split.is_empty(), "restart inside a split");
         coverage.count_if(!process.broker.in_flight.is_empty(), "commit lost");
         coverage.add(&process.broker.coverage);
-        if let Some(binlog) = BinlogPosition::of(&stored.checkpoint).unwrap() {
+        if let Some(binlog) = super::stream::binlog_position(&stored.checkpoint) {
             let has_gap = binlog.gtids.sources().any(|(_, ranges)| ranges.len() > 1);
             coverage.count_if(has_gap, "restart with a gap in the GTIDs");
             if self.random.bool() {

@@ -69,7 +69,10 @@ impl Assembler {
     fn out_of_order(&self, what: &str) -> Halt {
         Halt::new(
             HaltCode::Protocol,
-            format!("{what}, after position {}", self.frontier),
+            match self.frontier.is_private() {
+                true => what.to_owned(),
+                false => format!("{what}, after position {}", self.frontier),
+            },
             "connect to the database directly rather than through a proxy, then start again",
         )
     }

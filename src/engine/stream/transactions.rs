@@ -68,7 +68,7 @@ impl Engine {
         match step {
             StreamEvent::Change(change) => return self.apply_change(transaction, &change, out),
             StreamEvent::Truncate { table, position, shape, file_place } => {
-                self.visibility.delivered(transaction.id);
+                self.visibility.delivered(transaction);
                 let file_place = file_place.as_ref();
                 let is_delivered = self.splits.count(transaction, &table, position, file_place)?;
                 if let Some(shape) = shape.filter(|it| self.schemas.hold(it).is_none()) {
@@ -89,16 +89,16 @@ impl Engine {
                 self.discard(&table, "a truncate");
             }
             StreamEvent::Unlogged(unlogged) => {
-                self.visibility.delivered(transaction.id);
+                self.visibility.delivered(transaction);
                 self.apply_unlogged(&unlogged)?;
             }
             StreamEvent::Named { table, name } => {
-                self.visibility.delivered(transaction.id);
+                self.visibility.delivered(transaction);
                 self.follow_rename(table, &name);
                 self.backfill.written_as(table, &name, &mut self.status_log);
             }
             StreamEvent::Denied(denial) => {
-                self.visibility.delivered(transaction.id);
+                self.visibility.delivered(transaction);
                 self.skip_unreadable(*denial)?;
             }
             StreamEvent::Moved(names) => self.schemas.protection().moved(&names.0, &names.1),
@@ -121,7 +121,7 @@ impl Engine {
         let file_place = change.file_place.as_ref();
         let is_delivered =
             self.splits.count(transaction, &change.table.name, change.position, file_place)?;
-        self.visibility.delivered(transaction.id);
+        self.visibility.delivered(transaction);
         if let Some(blocker) = self.schemas.hold(&change.table) {
             return self.skip_unreadable((change.table.name.clone(), blocker));
         }

@@ -43,6 +43,7 @@ impl Engine {
                 Some(Suspicion::Anything)
             }
             Effect::Written(setting) => return Err(statement_logged(table, setting)),
+            Effect::Undecodable => return self.skip_undecodable(table, cause),
             // Its drop has been judged already, and a discovery has it read again.
             Effect::Created if has_records => return Ok(()),
             Effect::Created => None,
@@ -69,8 +70,33 @@ impl Engine {
             Effect::Arrived => self.backfill.arrived(table, has_records, status_log),
             Effect::Replaced => self.backfill.replaced(table, status_log),
             Effect::Removed => self.backfill.removed(table, status_log),
-            Effect::Doubtful(_) | Effect::Written(_) | Effect::Emptied => {}
+            Effect::Doubtful(_) | Effect::Written(_) | Effect::Undecodable | Effect::Emptied => {}
         }
+        Ok(())
+    }
+
+    fn skip_undecodable(&mut self, table: &TableName, cause: &str) -> Result<(), Halt> {
+        let status_log = &mut self.status_log;
+        if !self.schemas.knows(table) && self.backfill.state().has_whole_history {
+            self.backfill.skipped(table, status_log);
+            return Ok(());
+        }
+        // One acceptance covers every transaction until the table has been healed.
+        let status = status_log.status();
+        let is_accepted = status.marks.get(table).is_some_and(|it| it.has(Suspicion::Anything))
+            || status.drift.get(table).is_some_and(|it| it.cause.starts_with(cause));
+        if !is_accepted && !status_log.pass_or_block(table, cause) {
+            return Err(Halt::new(
+                HaltCode::ColumnsUnknown,
+                format!("table {table} cannot be followed: {cause}"),
+                format!(
+                    "run `rowferry accept FILE --table {table}` and start again, which leaves \
+                     those changes out and heals its topic"
+                ),
+            ));
+        }
+        status_log.mark(table, Suspicion::Anything, cause);
+        self.discard(table, "rows that cannot be decoded");
         Ok(())
     }
 }

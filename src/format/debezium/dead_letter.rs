@@ -30,7 +30,7 @@ impl DeadLetter<'_> {
         let (table, operation, position, global_id) = match origin {
             Origin::Message(message) => (None, "m", message.position, None),
             Origin::Row(event) => {
-                let global_id = event.file_place.map(|place| &*place.event.global_id);
+                let global_id = event.file_place.map(|place| &*place.event.transaction);
                 (Some(&event.table.name), operation(event.kind), event.position, global_id)
             }
         };

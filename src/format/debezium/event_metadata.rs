@@ -85,7 +85,9 @@ impl<'a> EventMetadata<'a> {
             Metadata::TableOrder => Number(self.order.in_table),
             Metadata::LogOffset => Number(self.position.offset.cast_signed()),
             Metadata::ServerId => Number(logged.map_or(0, |it| it.server_id.into())),
-            Metadata::GlobalId => logged.map_or(Null, |it| Text(it.global_id.as_bytes())),
+            Metadata::GlobalId => {
+                logged.and_then(FileEvent::global_id).map_or(Null, |id| Text(id.as_bytes()))
+            }
             Metadata::File => Text(logged.map_or(b"", |it| it.file.as_bytes())),
             Metadata::FileOffset => Number(logged.map_or(0, |it| it.offset.cast_signed())),
             Metadata::RowInEvent => Number(self.file_place.map_or(0, |place| place.row.into())),
@@ -154,7 +156,7 @@ fn write_sequence(text: &mut Vec<u8>, previous_commit: Option<Position>, positio
     text.extend_from_slice(b"\"]");
 }
 
-/// Replaces `text` with the transaction's global id, or else with `xid:position`. It is the same
+/// Replaces `text` with the id that the log gives the transaction, or else with `xid:position`. It is the same
 /// in every record of a transaction.
 pub(super) fn write_transaction_id(
     text: &mut Vec<u8>,
@@ -165,7 +167,7 @@ pub(super) fn write_transaction_id(
     let mut digits = itoa::Buffer::new();
     text.clear();
     if let Some(place) = file_place {
-        return text.extend_from_slice(place.event.global_id.as_bytes());
+        return text.extend_from_slice(place.event.transaction.as_bytes());
     }
     text.extend_from_slice(digits.format(xid).as_bytes());
     text.push(b':');

@@ -19,6 +19,7 @@ fn connector(config: &ConnectorConfig) -> &'static str {
     match config.database {
         DatabaseConfig::Postgres(_) => "postgresql",
         DatabaseConfig::Mysql(_) => "mysql",
+        DatabaseConfig::Mariadb(_) => "mariadb",
     }
 }
 
@@ -36,7 +37,7 @@ pub(crate) fn truncate_has_transaction(config: &ConnectorConfig) -> bool {
 pub(crate) fn sole_database(config: &ConnectorConfig) -> Option<&str> {
     match &config.database {
         DatabaseConfig::Postgres(postgres) => Some(&postgres.database),
-        DatabaseConfig::Mysql(_) => None,
+        DatabaseConfig::Mysql(_) | DatabaseConfig::Mariadb(_) => None,
     }
 }
 
@@ -53,7 +54,9 @@ pub(super) fn source(table: &TableName, config: &ConnectorConfig, is_read: bool)
             let sequence = Node::metadata(Kind::String.optional(), Metadata::Sequence);
             (&postgres.database, sequence, postgres_fields(table))
         }
-        DatabaseConfig::Mysql(_) => (&table.schema, null(Kind::String), mysql_fields(table)),
+        DatabaseConfig::Mysql(_) | DatabaseConfig::Mariadb(_) => {
+            (&table.schema, null(Kind::String), mysql_fields(table))
+        }
     };
     let common = [
         ("version", Node::text(DEBEZIUM_VERSION)),

@@ -13,7 +13,7 @@ use super::client::Producer;
 use super::state::{Owner, StateKey, StateWriter, StoredState};
 use crate::model::{
     AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, Record,
-    Records, State, Status, Stored, TableName,
+    Records, SchemaPage, State, Status, Stored, TableName,
 };
 use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
@@ -113,6 +113,10 @@ impl Sink {
 
     pub fn put_audit(&mut self, audit: &Audit) -> Result<(), Fault> {
         self.put(&StateKey::Audit(audit.table.clone()), Some(&audit.encode()))
+    }
+
+    pub fn put_schema_page(&mut self, page: &SchemaPage) -> Result<(), Fault> {
+        self.put(&StateKey::SchemaPage(page.index), Some(&page.encode()))
     }
 
     /// A page that is empty is deleted.

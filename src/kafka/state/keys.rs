@@ -39,6 +39,7 @@ pub(crate) enum StateKey {
     Columns(TableName),
     Audit(TableName),
     Delivered(TableName, usize),
+    SchemaPage(usize),
     Topic(String),
 }
 
@@ -59,6 +60,7 @@ impl fmt::Display for StateKey {
             Self::Delivered(name, page) => {
                 write!(f, "delivered:{}", serde_json::json!([name, page]))
             }
+            Self::SchemaPage(index) => write!(f, "schema:{index}"),
             Self::Topic(name) => write!(f, "topic:{name}"),
         }
     }
@@ -79,6 +81,7 @@ impl StateKey {
             Some(("delivered", place)) => {
                 serde_json::from_str(place).ok().map(|(name, page)| Self::Delivered(name, page))
             }
+            Some(("schema", index)) => index.parse().ok().map(Self::SchemaPage),
             Some(("topic", name)) => Some(Self::Topic(name.to_owned())),
             _ => [Self::Checkpoint, Self::Backfill, Self::Owner, Self::Status]
                 .into_iter()

@@ -10,7 +10,7 @@ use crate::kafka::client::{Endpoint, Reading};
 use crate::kafka::consume::last_values::{self, LastValues, Latest, Writer};
 use crate::model::{
     AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode,
-    LastError, State, Status, Stored,
+    LastError, SchemaPage, State, Status, Stored,
 };
 
 const RESTORE: &str = "restore it, or start afresh with `rowferry reset FILE`";
@@ -24,6 +24,7 @@ pub(crate) struct StoredState {
     pub histories: Vec<ColumnHistory>,
     pub audits: Vec<Audit>,
     pub delivered: Vec<DeliveredKeys>,
+    pub schema_pages: Vec<SchemaPage>,
     pub checkpoint: Option<Checkpoint>,
     pub state: Option<State>,
     pub last_error: Option<LastError>,
@@ -111,6 +112,7 @@ fn decode(values: &LastValues) -> Result<StoredState, Halt> {
             Some(StateKey::Columns(_)) => stored.histories.push(Stored::decode(value)?),
             Some(StateKey::Audit(_)) => stored.audits.push(Stored::decode(value)?),
             Some(StateKey::Delivered(..)) => stored.delivered.push(Stored::decode(value)?),
+            Some(StateKey::SchemaPage(_)) => stored.schema_pages.push(Stored::decode(value)?),
             Some(StateKey::Topic(name)) => drop(stored.topics.insert(name, Stored::decode(value)?)),
             // A later release may add keys that an earlier one can do without.
             None => {}

@@ -60,6 +60,8 @@ halt_codes! {
     ServersDiffer = "servers-differ",
     /// A write to a captured table is in the binlog as a statement, without its rows.
     StatementLogged = "statement-logged",
+    /// The binlog has rows of a table without their columns' names, and those cannot be worked out.
+    ColumnsUnknown = "columns-unknown",
     /// The binlog has something that could change rows, and that this release cannot read.
     UnknownEvent = "unknown-event",
     /// The binlog fails its checksums, or the server says that it lacks changes.

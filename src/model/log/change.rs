@@ -1,6 +1,7 @@
 //! The events of the source's log, and the row events that become records.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -65,6 +66,14 @@ pub(crate) struct Transaction {
     pub committed_at_micros: i64,
 }
 
+impl Transaction {
+    /// Where ids are positions, those before its own that no other transaction has are its too.
+    pub fn ids(&self) -> Range<TransactionId> {
+        let first = if self.commit.is_private() { self.commit.offset } else { self.id };
+        first.min(self.id)..self.id + 1
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Change {
     pub table: Arc<Table>,
@@ -75,7 +84,7 @@ pub(crate) struct Change {
     pub file_place: Option<FilePlace>,
 }
 
-/// Where a change is in a log whose positions count transactions, and so name no file or offset.
+/// Where a change is in a log whose positions are private, and so name no file or offset.
 #[derive(Clone, Debug)]
 pub(crate) struct FilePlace {
     pub event: Arc<FileEvent>,
@@ -87,13 +96,19 @@ pub(crate) struct FilePlace {
 pub(crate) struct FileEvent {
     /// Of the server that first ran the transaction.
     pub server_id: u32,
-    /// The transaction's id on every replica, and what the database calls such an id.
-    pub global_id: Arc<str>,
-    pub id_name: &'static str,
+    pub transaction: Arc<str>,
+    /// What the database calls that id, if it is the same on every replica.
+    pub global_id_name: Option<&'static str>,
     pub file: Arc<str>,
     /// Where the event starts in the file.
     pub offset: u64,
     pub thread: Option<u32>,
+}
+
+impl FileEvent {
+    pub fn global_id(&self) -> Option<&Arc<str>> {
+        self.global_id_name.map(|_| &self.transaction)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -185,10 +200,11 @@ impl Event<'_> {
     pub fn place(&self) -> String {
         match self.file_place {
             Some(FilePlace { event, .. }) => {
-                let FileEvent { file, offset, id_name, global_id, .. } = &**event;
-                format!("at log position {file}:{offset} ({id_name} {global_id})")
+                let FileEvent { file, offset, global_id_name, transaction, .. } = &**event;
+                let id = global_id_name.map(|name| format!(" ({name} {transaction})"));
+                format!("at log position {file}:{offset}{}", id.unwrap_or_default())
             }
-            None if self.position.is_count() => "in a row that was read".to_owned(),
+            None if self.position.is_private() => "in a row that was read".to_owned(),
             None => format!("at log position {}", self.position),
         }
     }

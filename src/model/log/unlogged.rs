@@ -24,6 +24,8 @@ pub(crate) enum Effect {
     Doubtful(Suspicion),
     /// A write was logged as a statement, which this setting prevents. It halts unless it can be healed.
     Written(&'static str),
+    /// The log has rows of it whose columns cannot be known. It halts until that is accepted.
+    Undecodable,
     /// It is new and empty, so the log has all its rows.
     Created,
     /// A table that has rows already took a name that was free.

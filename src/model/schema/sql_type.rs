@@ -32,6 +32,9 @@ pub(crate) enum SqlType {
     Point,
     Geometry,
     Vector,
+    Uuid,
+    Inet4,
+    Inet6,
 }
 
 impl SqlType {

@@ -119,6 +119,9 @@ impl fmt::Display for SplitTransaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.global_id {
             Some(id) => write!(f, "transaction {id}"),
+            None if self.commit.is_private() => {
+                write!(f, "the transaction after the stored position")
+            }
             None => write!(f, "the transaction that commits at {}", self.commit),
         }
     }

@@ -6,6 +6,7 @@ pub(crate) mod column_history;
 pub(crate) mod delivered;
 pub(crate) mod healing;
 pub(crate) mod last_error;
+pub(crate) mod schema_page;
 pub(crate) mod status;
 pub(crate) mod store;
 pub(crate) mod stored;

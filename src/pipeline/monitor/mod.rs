@@ -27,7 +27,7 @@ pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 use crate::compare::Meter;
 use crate::config::{ConnectorConfig, KafkaConfig, conceal};
 use crate::kafka::Cluster;
-use crate::model::{Altered, Fault, Halt, HaltCode, LogUse, StoredHalt};
+use crate::model::{Altered, Checkpoint, Fault, Halt, HaltCode, LogUse, StoredHalt};
 use crate::runtime::{StopHandle, Waits, lock, now_millis, spawn};
 use crate::source::{LogReport, SpillArea, database};
 use alarm::Alarm;
@@ -53,7 +53,7 @@ struct Record {
     totals: Totals,
     halt: Option<Halt>,
     /// As the database writes it.
-    position: Option<String>,
+    checkpoint: Checkpoint,
     log: LogUse,
     spill: Option<SpillArea>,
     poller: RetentionPoller,
@@ -106,7 +106,7 @@ impl Monitor {
                 halts: BTreeMap::new(),
             },
             halt: None,
-            position: None,
+            checkpoint: Checkpoint::default(),
             log: LogUse::default(),
             spill: None,
             poller: RetentionPoller::default(),
@@ -173,7 +173,11 @@ impl Monitor {
             tables: record.healing.shown(TABLES_MAX).to_vec(),
         };
         let Record { liveness, totals, backfill, .. } = &*record;
-        let lag = liveness.head.zip(liveness.position).map(|(head, at)| head.bytes_since(at));
+        let lag = liveness
+            .head
+            .zip(liveness.position)
+            .map(|(head, at)| head.lag_of(at))
+            .unwrap_or_default();
         let should_move = backfill.tables_left > 0
             && !backfill.paused
             && verdict.condition == Condition::Streaming;
@@ -188,12 +192,12 @@ impl Monitor {
                 cause: concealed(halt.cause()),
                 remedy: concealed(halt.remedy()),
             }),
-            position: record.position.clone(),
+            position: database(&record.config).position_text(&record.checkpoint),
             rows: totals.committed.streamed_rows + totals.committed.backfilled_rows,
             bytes: totals.committed.bytes,
             retries: totals.retries,
-            lag_bytes: lag.filter(|_| record.counts_bytes()),
-            lag_transactions: lag.filter(|_| !record.counts_bytes()),
+            lag_bytes: lag.bytes,
+            lag_transactions: lag.transactions,
             lag_millis: liveness.lag_millis(verdict.condition, now),
             retained_bytes: record.log.retained_bytes,
             room_bytes: record.log.room_bytes,
@@ -238,10 +242,11 @@ impl Monitor {
         record.halt = None;
     }
 
-    /// A server whose positions count transactions does not know how far we have read.
+    /// For a server that does not know how far we have read.
     fn recall_position(&self, stop: &StopHandle) {
         let record = self.lock();
-        let is_needed = record.liveness.position.is_none() && !record.counts_bytes();
+        let is_needed =
+            record.liveness.position.is_none() && !database(&record.config).tracks_readers();
         let Some(kafka) = record.kafka.clone().filter(|_| is_needed) else { return };
         let config = record.config.clone();
         drop(record);
@@ -251,6 +256,7 @@ impl Monitor {
                 let mut record = self.lock();
                 record.liveness.recalled(checkpoint.position, checkpoint.caught_up_at_millis);
                 record.is_finished = checkpoint.retired;
+                record.checkpoint = checkpoint;
             }
             Err(fault) => tracing::debug!("no look at the stored position: {fault}"),
         }
@@ -264,7 +270,10 @@ impl Monitor {
         record.log = log.as_ref().map(|log| log.log_use).unwrap_or_default();
         record.liveness.position = record.liveness.position.or(acknowledged);
         match &log {
-            Ok(log) => record.liveness.saw_head(log.head, now_millis()),
+            Ok(log) => {
+                let head = database(&record.config).head(log, &record.checkpoint);
+                record.liveness.saw_head(head, now_millis());
+            }
             Err(_) => record.liveness.head = None,
         }
         drop(record);
@@ -298,10 +307,6 @@ impl Record {
 
     fn log_warning(&self, now: i64) -> Option<String> {
         self.log.warning(self.backlog_seconds(now)).map(|warning| warning.to_string())
-    }
-
-    fn counts_bytes(&self) -> bool {
-        !database(&self.config).counts_transactions()
     }
 }
 

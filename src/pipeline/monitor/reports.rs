@@ -10,7 +10,7 @@ use crate::compare::Meter;
 use crate::engine::{Commit, Recovered};
 use crate::model::{Fault, LogUse, Position, Status};
 use crate::runtime::now_millis;
-use crate::source::{SpillArea, database};
+use crate::source::SpillArea;
 
 impl Monitor {
     /// Each thread that calls a server does this first.
@@ -37,7 +37,7 @@ impl Monitor {
         record.is_finished = false;
         record.liveness.resumed(position, checkpoint.caught_up_at_millis, now);
         (record.backfill, record.backfill_moved_at) = (BackfillHealth::of(state), now);
-        record.position = database(&record.config).position_text(checkpoint);
+        record.checkpoint.clone_from(checkpoint);
         record.concerns = Concerns::of(status);
         record.healing = Committed {
             captured: state.tables.keys().cloned().collect(),
@@ -103,7 +103,7 @@ impl Monitor {
         record.liveness.committed(position, checkpoint.caught_up_at_millis, now);
         record.totals.committed.add(counts);
         record.totals.commit_seconds.observe(took.as_secs_f64());
-        record.position = database(&record.config).position_text(checkpoint);
+        record.checkpoint.clone_from(checkpoint);
         record.last_commit = Some(took);
         if let Some(backfill) = backfill {
             (record.backfill, record.backfill_moved_at) = (backfill, now);

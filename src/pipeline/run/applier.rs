@@ -80,7 +80,7 @@ impl<'a> Applier<'a> {
             drop(to_inbox.send(Message::Source(event)));
         });
         let source = source.start(&recovered.checkpoint, accepted, deliver)?;
-        let position = recovered.checkpoint.position.unwrap_or_default();
+        let position = database(config).position_text(&recovered.checkpoint).unwrap_or_default();
         pipeline.monitor.streaming(&recovered);
         pipeline.monitor.watch_spill(source.spill_area());
         let (place, tables) = (database(config).stream_place(config), recovered.state.tables.len());
@@ -185,7 +185,11 @@ fn feed(
             Ok(Message::Source(event)) => match event {
                 SourceEvent::Stream(events, _permit) => events
                     .into_iter()
-                    .try_for_each(|it| engine.handle(Input::Stream(it), output))?,
+                    .try_for_each(|it| engine.handle(Input::Stream(it), output))
+                    .map_err(|fault| match engine.open_commit() {
+                        Some(commit) => output.source.locate(fault, commit),
+                        None => fault,
+                    })?,
                 SourceEvent::Reply(reply) => engine.handle(Input::Reply(reply), output)?,
                 SourceEvent::Probe(probe) => engine.handle(Input::Probe(probe), output)?,
                 SourceEvent::Discovery(found) => engine.handle(Input::Discovery(found), output)?,
@@ -263,7 +267,7 @@ fn engine_settings(config: &ConnectorConfig, timeout: Duration, expiries: u32) -
             chunk_bytes: backfill.chunk_bytes,
             readers: backfill.readers,
             pending_per_reader: backfill.pending_per_reader,
-            lag_bytes_max: database(config).distance(backfill.lag_bytes_max),
+            lag_bytes_max: backfill.lag_bytes_max,
             rows_per_second_max: backfill.rows_per_second_max,
             tracked_bytes_max: 16 << 20,
             reread_keys_max: 4096,

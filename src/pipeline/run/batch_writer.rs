@@ -92,6 +92,7 @@ impl BatchWriter {
         commit.histories.iter().try_for_each(|history| self.sink.put_history(history))?;
         commit.delivered.iter().try_for_each(|keys| self.sink.put_delivered(keys))?;
         commit.audits.iter().try_for_each(|audit| self.sink.put_audit(audit))?;
+        commit.schema_pages.iter().try_for_each(|page| self.sink.put_schema_page(page))?;
         if let Some(status) = &commit.status {
             self.sink.put_status(status)?;
             self.status = status.clone();

@@ -199,7 +199,9 @@ impl Output for PipelineOutput<'_> {
         Ok(self.started.elapsed())
     }
 
-    fn commit(&mut self, commit: Commit) -> Result<(), Fault> {
+    fn commit(&mut self, mut commit: Commit) -> Result<(), Fault> {
+        commit.schema_pages =
+            self.source.schema_pages(commit.checkpoint.position.unwrap_or_default());
         let mut counts = mem::take(&mut self.pending.sealed_counts);
         counts.altered.add(self.encoder.take_altered());
         self.ship(self.pending.sealed, Some((commit, counts)))

@@ -65,7 +65,8 @@ impl Pipeline {
         self.owes_backfill &= !is_first_start;
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());
-        let StoredState { tables, histories, delivered, audits, .. } = stored;
+        let StoredState { tables, histories, delivered, audits, schema_pages, .. } = stored;
+        servers.source.recall(schema_pages);
         let status = writer.status.clone();
         let recovered = Recovered {
             checkpoint,
@@ -177,10 +178,9 @@ impl Pipeline {
             checkpoint: checkpoint.clone(),
             state: Some(state.clone()),
             tables: stored.tables.clone(),
-            histories: Vec::new(),
             delivered: stored.delivered.drain(..).map(emptied).collect(),
             status: Some(status),
-            audits: Vec::new(),
+            ..Commit::default()
         })?;
         Ok((checkpoint, state))
     }

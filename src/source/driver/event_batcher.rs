@@ -36,7 +36,7 @@ pub(crate) struct EventBatcher {
 }
 
 impl EventBatcher {
-    pub(super) fn new(deliver: Deliver, closing: StopHandle) -> Self {
+    pub(in crate::source) fn new(deliver: Deliver, closing: StopHandle) -> Self {
         Self { deliver, closing, budget: Budget::new(QUEUE_BYTES), events: Vec::new(), bytes: 0 }
     }
 
@@ -53,6 +53,11 @@ impl EventBatcher {
             return Ok(());
         }
         self.push(StreamEvent::Keepalive(end))
+    }
+
+    /// Whether a [`skip_to`](Self::skip_to) would take the place of the last one.
+    pub fn is_skipping(&self) -> bool {
+        matches!(self.events.last(), Some(StreamEvent::Keepalive(_)))
     }
 
     /// Sends what has been pushed, and waits while the pipeline is behind.

@@ -18,6 +18,7 @@ use super::event_batcher::{Deliver, EventBatcher, SourceEvent};
 use super::primary_discovery::{self, Candidate};
 use crate::model::{
     Discovery, Fault, Halt, LogUse, Opaque, Position, Probe, ReadOutcome, ReadReply, ReadRequest,
+    SchemaPage,
 };
 use crate::runtime::{StopHandle, in_current_span, spawn};
 use crate::source::spill::SpillArea;
@@ -44,6 +45,16 @@ pub(crate) trait Backend: Send + Sync {
 
     /// What it takes, beside the position, to resume there. The positions asked for never fall.
     fn resume_token(&self, _: Position) -> Option<Opaque> {
+        None
+    }
+
+    /// The pages that have changed up to this position, since the last call.
+    fn schema_pages(&self, _: Position) -> Vec<SchemaPage> {
+        Vec::new()
+    }
+
+    /// What people would call the transaction that commits at this private position.
+    fn transaction_name(&self, _: Position) -> Option<String> {
         None
     }
 
@@ -159,6 +170,20 @@ impl Running {
 
     pub fn resume_token(&self, position: Position) -> Option<Opaque> {
         self.backend.resume_token(position)
+    }
+
+    pub fn schema_pages(&self, position: Position) -> Vec<SchemaPage> {
+        self.backend.schema_pages(position)
+    }
+
+    /// Has a halt name the transaction that commits here, if only the source can.
+    pub fn locate(&self, fault: Fault, commit: Position) -> Fault {
+        match self.backend.transaction_name(commit) {
+            Some(name) if !fault.to_string().contains(&name) => {
+                fault.at(format_args!("in transaction {name}"))
+            }
+            _ => fault,
+        }
     }
 
     fn spawn(&mut self, work: impl Future<Output = Result<SourceEvent, Fault>> + Send + 'static) {

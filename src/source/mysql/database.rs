@@ -1,16 +1,36 @@
 //! MySQL's positions as text, and as Debezium's offsets.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::dialect::MysqlDialect;
-use super::gtid::BinlogPosition;
-use super::takeover::start_after;
-use crate::model::{Checkpoint, Halt, Opaque, Subject};
-use crate::source::Database;
+use super::offset;
+use super::position::{Coordinates, Numbering, ResumeToken};
+use crate::model::{Checkpoint, Halt, Opaque, Position, Subject};
+use crate::source::{Database, LogReport};
+
+/// The end of the log in both of the terms that a stored position can have.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Heads {
+    pub executed: u64,
+    pub end: Coordinates,
+}
 
 impl Database for MysqlDialect {
-    fn counts_transactions(&self) -> bool {
-        true
+    fn tracks_readers(&self) -> bool {
+        false
+    }
+
+    fn head(&self, log: &LogReport, checkpoint: &Checkpoint) -> Position {
+        let (Ok(Some(token)), Ok(Heads { executed, end })) =
+            (ResumeToken::of(checkpoint), log.other_heads.read())
+        else {
+            return log.head;
+        };
+        match token.place.numbering() {
+            Numbering::Gtids { base } => Position::count(base.wrapping_add(executed)),
+            files => files.position_of(&end),
+        }
     }
 
     fn log_subject(&self) -> Subject {
@@ -22,17 +42,16 @@ impl Database for MysqlDialect {
     }
 
     fn position_text(&self, checkpoint: &Checkpoint) -> Option<String> {
-        let (position, token) = (checkpoint.position?, BinlogPosition::of(checkpoint));
-        Some(token.ok().flatten().map_or_else(|| position.to_string(), |it| it.gtids.to_string()))
+        let (position, token) = (checkpoint.position?, ResumeToken::of(checkpoint));
+        Some(token.ok().flatten().map_or_else(|| position.to_string(), |it| it.place.to_string()))
     }
 
     fn has_passed(&self, token: &Opaque, global_id: &str) -> bool {
-        let both = token.read::<BinlogPosition>().ok().zip(global_id.parse().ok());
-        both.is_some_and(|(token, gtid)| token.gtids.contains(gtid))
+        token.read::<ResumeToken>().is_ok_and(|token| token.place.has_passed(global_id))
     }
 
     fn to_offset(&self, checkpoint: &Checkpoint) -> Option<Value> {
-        let mut offset = json!({"gtids": self.position_text(checkpoint)?});
+        let mut offset = offset::write(&ResumeToken::stored(checkpoint).ok()?.place);
         if let Some(millis) = checkpoint.caught_up_at_millis {
             offset["ts_sec"] = json!(millis / 1000);
         }
@@ -40,10 +59,8 @@ impl Database for MysqlDialect {
     }
 
     fn parse_offset(&self, offset: &Value) -> Result<Checkpoint, Halt> {
-        let gtids = offset["gtids"].as_str().and_then(|text| text.parse().ok());
-        let missing = || Halt::bad_config("the offset has no gtids", "give a GTID set");
         let mut checkpoint = Checkpoint::default();
-        start_after(gtids.ok_or_else(missing)?, &mut checkpoint);
+        ResumeToken::from(offset::read(offset)?).store(&mut checkpoint);
         Ok(checkpoint)
     }
 }

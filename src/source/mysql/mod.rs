@@ -1,4 +1,4 @@
-//! MySQL as a source: the binlog by GTID set for the stream, and `SELECT` for the backfill.
+//! MySQL and MariaDB as a source: the binlog for the stream, and `SELECT` for the backfill.
 //!
 //! [`Mysql`] is the connected source before it streams; its calls block. [`Running`] has a
 //! thread for the stream and tasks for the engine's requests, all of which end when it is dropped.
@@ -13,43 +13,48 @@ pub(super) mod dialect;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 pub(crate) mod gtid;
+mod offset;
+mod position;
 mod queries;
 mod running;
+mod schema_history;
 mod setup;
 mod takeover;
 mod values;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
 
-use indicatif::HumanDuration;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::contract::out_of_order;
 use super::driver::blocking::Waiter;
 use super::driver::selection;
-use super::takeover::{Takeover, read_ahead};
+use super::takeover::{Takeover, require_streaming};
 use super::{
     CapturePlan, Deliver, EarlierRun, LogReport, Running, Source, StartPlan, already_delivered,
 };
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
     Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, NewTableCoverage, Opaque, Position,
-    Probe, ReadOutcome, ReadRequest, Row, Table, TableName, TransactionSet,
+    Probe, ReadOutcome, ReadRequest, Row, SchemaPage, Table, TableName, TransactionSet,
 };
 use crate::runtime::StopHandle;
 use crate::source::identity::SourceIdentity;
 use backfill::filter;
 use backfill::select::Select;
 use binlog::history;
-use catalog::server::{self, Server};
-use catalog::{discovery, retention, watermarks};
-use conn::{Client, QueryError, QueryResult, Target};
+use binlog::scan::scan;
+use catalog::retention::Retention;
+use catalog::server::Server;
+use catalog::{discovery, files, readers, watermarks};
+use conn::{Client, QueryResult, Target};
+use database::Heads;
 use gtid::BinlogPosition;
+use position::{FilePosition, Numbering, Origin, Place, ResumeToken};
 use queries::Queries;
 use setup::start_plan;
-use takeover::{BinlogOffset, BinlogWalk, start_after};
 
 /// Each try waits two seconds.
 const WATERMARK_TRIES: usize = 15;
@@ -60,6 +65,8 @@ pub(super) struct Mysql {
     queries: Arc<Queries>,
     /// The stream's own query connection and the server's settings, from `check_capture` on.
     capture: Option<(Client, Arc<Server>)>,
+    is_mariadb: bool,
+    schema_pages: Vec<SchemaPage>,
 }
 
 impl Mysql {
@@ -72,9 +79,16 @@ impl Mysql {
         let waiter = Waiter::new(runtime, stop);
         let target = waiter.wait(Target::find(config, settings))?;
         let queries = Arc::new(Queries::new(config.clone(), target));
-        let source = Self { config: config.clone(), waiter, queries, capture: None };
         // The pool connects on first use, and a bad login is to be found now.
-        source.ask(async |_| Ok(())).map(|()| source)
+        let is_mariadb = waiter.wait(queries.pool.with(async |client| Ok(client.is_mariadb)))?;
+        Ok(Self {
+            config: config.clone(),
+            waiter,
+            queries,
+            capture: None,
+            is_mariadb,
+            schema_pages: Vec::new(),
+        })
     }
 
     fn ask<T>(&self, work: impl AsyncFnOnce(&mut Client) -> QueryResult<T>) -> Result<T, Fault> {
@@ -85,33 +99,42 @@ impl Mysql {
         self.capture.as_ref().map(|(_, server)| &**server).ok_or_else(out_of_order)
     }
 
-    fn server_uuid(&self) -> &str {
-        self.queries.pool.target.server_uuid()
+    fn target(&self) -> &Arc<Target> {
+        &self.queries.pool.target
+    }
+
+    fn resumable(&self, checkpoint: &Checkpoint) -> Result<ResumeToken, Fault> {
+        self.ask(async |client| Ok(history::resumable(client, checkpoint).await?))
     }
 }
 
 impl Source for Mysql {
     fn head(&mut self) -> Result<Position, Fault> {
-        self.ask(watermarks::low)
+        self.ask(watermarks::head)
     }
 
     fn log_report(&mut self) -> Result<LogReport, Fault> {
         self.ask(async |client| {
-            let is_read_by_us = server::is_streaming(client).await?;
-            let seconds = retention::seconds(client).await?;
-            let line = match seconds.map(Duration::from_secs) {
-                Some(kept) => format!("is kept for {}", HumanDuration(kept)),
-                None => "does not expire".to_owned(),
-            };
+            let is_read_by_us = readers::is_streaming(client).await?;
+            let retention = Retention::read(client).await?;
+            let executed = if client.is_mariadb { 0 } else { client.executed().await?.count() };
+            // A binlog that is off is for `check_capture` to report.
+            let end = files::end(client).await.or_else(|fault| {
+                if let Fault::Retriable(_) = fault { Ok(Default::default()) } else { Err(fault) }
+            })?;
             Ok(LogReport {
-                head: watermarks::low(client).await?,
-                log_use: retention::log_use(seconds),
+                head: match client.target.numbering() {
+                    Numbering::Gtids { .. } => Position::count(executed),
+                    files => files.position_of(&end),
+                },
+                other_heads: Opaque::new(&Heads { executed, end }),
+                log_use: retention.log_use(),
                 acknowledged: None,
                 is_read_by_us,
                 other_reader: None,
                 holder: "the server".to_owned(),
-                status_line: ("Binlog", line),
-                status_json: ("binlog", json!({"retention_seconds": seconds})),
+                status_line: ("Binlog", retention.line()),
+                status_json: ("binlog", retention.to_json()),
             })
         })
     }
@@ -150,6 +173,11 @@ impl Source for Mysql {
         let target = &self.queries.pool.target;
         let mut client = self.waiter.wait(Client::connect(target))?;
         let server = self.waiter.wait(Server::check(&mut client))?;
+        if self.is_mariadb {
+            // Nothing else shows whether the user may replicate.
+            let end = self.waiter.wait(files::end(&mut client))?;
+            scan((target, &self.waiter), &Origin::At(end), |_, _, _| Ok(ControlFlow::Break(())))?;
+        }
         self.capture = Some((client, Arc::new(server)));
         let user = &target.config.user;
         Ok(format!(
@@ -172,27 +200,39 @@ impl Source for Mysql {
         Ok(filled_topic()?.map(|evidence| EarlierRun { evidence, remedy }))
     }
 
-    /// It is only for people to read: the GTIDs say which servers will do.
     fn identity(&self, _: Option<&Checkpoint>) -> Result<Opaque, Halt> {
-        let system = self.server_uuid().to_owned();
+        let system = self.target().server_id().to_owned();
         Ok(Opaque::new(&SourceIdentity { system, ..SourceIdentity::default() }))
     }
 
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault> {
-        start_after(self.ask(async |client| Ok(client.executed().await?))?, checkpoint);
+        let place = self.ask(async |client| {
+            if let Numbering::Gtids { .. } = client.target.numbering() {
+                return Ok(Place::Gtids(BinlogPosition::new(client.executed().await?)));
+            }
+            let end = files::end(client).await?;
+            let domains =
+                if client.is_mariadb { files::domains_at(client, &end).await? } else { None };
+            let place = FilePosition::new(end, domains);
+            watermarks::await_visible(client, place.position()).await?;
+            Ok(Place::File(place))
+        })?;
+        ResumeToken::from(place).store(checkpoint);
         let discovery = self.discover();
         self.queries.discoverer.forget();
         discovery
     }
 
     fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.ask(async |client| Ok(history::check_resumable(client, checkpoint).await?))
+        self.resumable(checkpoint).map(drop)
     }
 
     fn resume(&mut self, checkpoint: &mut Checkpoint) -> Result<NewTableCoverage, Fault> {
-        self.check_resumable(checkpoint)?;
-        let (stored, now) = (SourceIdentity::of(checkpoint)?.system, self.server_uuid());
-        if stored != now && !stored.is_empty() {
+        let token = self.resumable(checkpoint)?;
+        self.target().set_numbering(token.place.numbering());
+        token.store(checkpoint);
+        if history::is_elsewhere(self.target(), checkpoint)? {
+            let (stored, now) = (SourceIdentity::of(checkpoint)?.system, self.target().server_id());
             tracing::info!("going on from server {now}, which has all that came from {stored}");
         }
         checkpoint.source = self.identity(None)?;
@@ -211,6 +251,10 @@ impl Source for Mysql {
         self.ask(async |client| filter::objection(client, table, filter).await)
     }
 
+    fn recall(&mut self, pages: Vec<SchemaPage>) {
+        self.schema_pages = pages;
+    }
+
     fn start(
         self: Box<Self>,
         checkpoint: &Checkpoint,
@@ -221,7 +265,15 @@ impl Source for Mysql {
     }
 
     fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.check_resumable(checkpoint)
+        let place = ResumeToken::stored(checkpoint)?.place;
+        self.target().set_numbering(place.numbering());
+        if let Place::Gtids(_) = place {
+            return self.check_resumable(checkpoint);
+        } else if !history::is_elsewhere(self.target(), checkpoint)? {
+            return Ok(());
+        }
+        let cause = format!("the connector has yet to go on from {}", self.target());
+        Err(Halt::new(HaltCode::NotCaughtUp, cause, "get it running, and try again").into())
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Option<Arc<Table>>, Fault> {
@@ -247,9 +299,7 @@ impl Source for Mysql {
                     return Ok(high);
                 }
             }
-            let cause = format!("a commit on {} does not end", client.target);
-            let remedy = "see whether a semisynchronous replica is down, or the server is applying a long transaction";
-            Err(QueryError::from(Halt::new(HaltCode::NotCaughtUp, cause, remedy)))
+            Err(watermarks::endless_commit(client).into())
         })
     }
 
@@ -267,15 +317,66 @@ impl Source for Mysql {
         unseen
     }
 
+    fn place_offset(
+        &mut self,
+        wanted: &mut Checkpoint,
+        stored: Option<&Checkpoint>,
+    ) -> Result<(), Fault> {
+        let refusal = |cause: &str, remedy| Fault::from(Halt::bad_config(cause, remedy));
+        let stored = stored.map(ResumeToken::of).transpose()?.flatten();
+        let place =
+            match (ResumeToken::stored(wanted)?.place, stored.map(|it| it.place.numbering())) {
+                (Place::Gtids(place), None) => Place::Gtids(place),
+                (Place::Gtids(place), Some(Numbering::Gtids { base })) => {
+                    Place::Gtids(BinlogPosition { base, ..place })
+                }
+                (Place::Gtids(_), _) => {
+                    return Err(refusal(
+                        "the connector's position is a file and an offset",
+                        "give file and pos, with no gtids",
+                    ));
+                }
+                (Place::File(_), Some(Numbering::Gtids { .. })) => {
+                    return Err(refusal("the connector's position is a GTID set", "give gtids"));
+                }
+                (Place::File(place), numbering) => {
+                    let no_event = || {
+                        refusal(
+                            &format!("no event of the server's binlog starts at {}", place.at),
+                            "give the place of a transaction's start",
+                        )
+                    };
+                    let shift =
+                        if let Some(Numbering::Files { shift }) = numbering { shift } else { 0 };
+                    Place::File(FilePosition {
+                        shift,
+                        ..self.boundary_at(&place.at)?.ok_or_else(no_event)?
+                    })
+                }
+            };
+        ResumeToken::from(place).store(wanted);
+        Ok(())
+    }
+
     /// GTIDs identify their own history, and the stored ones may be why the offset is being moved.
     /// So the server is not asked about them.
     fn check_skip(&mut self, stored: &Checkpoint, wanted: &Checkpoint) -> Result<(), Fault> {
-        let Some((from, to)) = BinlogPosition::of(stored)?.zip(BinlogPosition::of(wanted)?) else {
+        let Some((from, to)) = ResumeToken::of(stored)?.zip(ResumeToken::of(wanted)?) else {
             return Ok(());
         };
-        if !to.gtids.contains_all(&from.gtids) {
+        let (goes_back, has_prepared) = match (from.place, to.place) {
+            (Place::Gtids(from), Place::Gtids(to)) => {
+                (!to.gtids.contains_all(&from.gtids), !from.prepared.is_empty())
+            }
+            (Place::File(from), Place::File(to)) => (
+                to.domains.zip(from.domains).is_some_and(|(to, from)| !to.has_reached(&from)),
+                !from.prepared.is_empty(),
+            ),
+            _ => (true, false),
+        };
+        if goes_back {
             return Err(already_delivered().into());
-        } else if wanted.position != stored.position && !from.prepared.is_empty() {
+        } else if wanted.position != stored.position && has_prepared {
             let cause = "the connector is waiting for a prepared XA transaction";
             return Err(Halt::bad_config(cause, "let it run until that ends").into());
         }
@@ -283,24 +384,14 @@ impl Source for Mysql {
     }
 
     fn check_takeover_offset(&self, offset: &Value) -> Result<(), Halt> {
-        BinlogOffset::parse(Some(offset)).map(drop)
+        offset::read(require_streaming(Some(offset))?).map(drop)
     }
 
     fn take_over(
-        mut self: Box<Self>,
+        self: Box<Self>,
         takeover: &Takeover<'_>,
         checkpoint: &mut Checkpoint,
     ) -> Result<(), Fault> {
-        let offset = BinlogOffset::parse(takeover.offset)?;
-        let evidence = (takeover.read_topics)(&offset)?;
-        let mut walk = BinlogWalk::new(takeover.config, &offset, evidence, self.head()?);
-        start_after(offset.0, checkpoint);
-        self.check_capture()?;
-        self.resume(checkpoint)?;
-        let start = |deliver| self.start(checkpoint, Vec::new(), deliver);
-        let running = read_ahead(start, |event| walk.step(event))?;
-        walk.finish(takeover.trusts_offset)?.apply(checkpoint);
-        checkpoint.resume_token = checkpoint.position.and_then(|at| running.resume_token(at));
-        Ok(())
+        self.take_over_at(takeover, checkpoint)
     }
 }

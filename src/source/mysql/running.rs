@@ -4,18 +4,25 @@ use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
 use super::Mysql;
+use super::binlog::catalog::ServerCatalog;
 use super::binlog::decoder::Decoder;
-use super::binlog::dump::Dump;
-use super::binlog::history::{self, SharedTrail};
+use super::binlog::definitions::Definitions;
+use super::binlog::dump::{Dump, Reach};
+use super::binlog::history;
 use super::binlog::sequencer::Sequencer;
 use super::binlog::stream::Stream;
 use super::binlog::tables::Tables;
+use super::binlog::watch::Watch;
+use super::catalog::retention::Retention;
 use super::catalog::server::Server;
-use super::catalog::{retention, watermarks};
+use super::catalog::watermarks;
 use super::conn::BlockingClient;
+use super::position::{Replay, ResumeToken, SharedTrail};
 use super::queries::Queries;
+use super::schema_history::{PageQueue, SchemaHistory};
 use crate::model::{
-    Checkpoint, Discovery, Fault, LogUse, Opaque, Position, Probe, ReadOutcome, ReadRequest, Table,
+    Checkpoint, Discovery, Fault, LogUse, Opaque, Position, Probe, ReadOutcome, ReadRequest,
+    SchemaPage, Table,
 };
 use crate::source::contract::out_of_order;
 use crate::source::driver::blocking::Waiter;
@@ -26,6 +33,7 @@ struct MysqlBackend {
     queries: Arc<Queries>,
     server: Arc<Server>,
     trail: SharedTrail,
+    pages: PageQueue,
     stream_socket: TcpStream,
 }
 
@@ -37,24 +45,58 @@ impl Mysql {
         accepted: Vec<Table>,
         deliver: Deliver,
     ) -> Result<Running, Fault> {
-        let Self { config, waiter, queries, capture } = self;
+        let Self { config, waiter, queries, capture, schema_pages, .. } = self;
         let (mut client, server) = capture.ok_or_else(out_of_order)?;
-        let (target, position) = (client.target.clone(), history::stored(checkpoint)?.clone());
-        let purged = waiter.wait(client.purged())?;
+        let (target, ResumeToken { place, history }) =
+            (client.target.clone(), ResumeToken::stored(checkpoint)?);
+        let history = history
+            .map(|id| SchemaHistory::recalled(id, &schema_pages, place.position()))
+            .transpose()?;
+        let retained = waiter.wait(history::retained(&mut client, &place))?;
+        let (origin, replay) = Replay::plan(place.clone(), &retained);
         deliver(SourceEvent::Probe(waiter.wait(queries.probe())?));
-        let dump = waiter.wait(Dump::start(&target, &position.to_skip(&purged)))?;
+        let dump = waiter.wait(Dump::start(&target, &origin, Reach::Endless))?;
         let socket = dump.packets.transport.stream().try_clone();
         let stream_socket = socket.map_err(|error| target.unreachable(error))?;
 
-        let (area, trail) = (queries.area.clone(), SharedTrail::new(position.clone()));
-        let backend =
-            MysqlBackend { queries, server: server.clone(), trail: trail.clone(), stream_socket };
-        Running::start(backend, target, area, waiter.runtime, deliver, move |context| {
-            let StreamContext { batcher, closing, area, runtime, .. } = context;
-            let catalog = BlockingClient { client, waiter: Waiter::new(&runtime, &closing) };
-            let decoder =
-                Decoder::new(Tables::new(config, catalog, &server, accepted), position, area);
-            Stream { dump, decoder, sequencer: Sequencer::new(trail, batcher) }.run()
+        let (area, trail, pages) =
+            (queries.area.clone(), SharedTrail::new(place), PageQueue::of(history.as_ref()));
+        let backend = MysqlBackend {
+            queries,
+            server: server.clone(),
+            trail: trail.clone(),
+            pages: pages.clone(),
+            stream_socket,
+        };
+        let stream = move |StreamContext { batcher, closing, area, runtime, .. }| {
+            let catalog = ServerCatalog::new(BlockingClient {
+                client,
+                waiter: Waiter::new(&runtime, &closing),
+            })?;
+            let mut definitions = Definitions::new(
+                config.clone(),
+                (catalog.clone(), server.name_case),
+                trail.clone(),
+                (history, pages),
+            );
+            definitions.start(!server.describes_rows)?;
+            let tables = Tables::new(
+                config,
+                (catalog.clone(), server.name_case),
+                definitions,
+                server.logs_cascades,
+                accepted,
+            );
+            let decoder = Decoder::new(tables, replay, trail.clone(), area);
+            Ok(Stream {
+                dump,
+                decoder,
+                sequencer: Sequencer::new(trail, batcher),
+                watch: Watch::new(catalog),
+            })
+        };
+        Running::start(backend, target, area, waiter.runtime, deliver, |context| {
+            stream(context).map_or_else(|fault| fault, Stream::run)
         })
     }
 }
@@ -69,9 +111,7 @@ impl Backend for MysqlBackend {
     }
 
     fn log_use(&self, _: Position) -> Answer<'_, Option<LogUse>> {
-        Box::pin(async {
-            Ok(Some(retention::log_use(self.queries.pool.with(retention::seconds).await?)))
-        })
+        Box::pin(async { Ok(Some(self.queries.pool.with(Retention::read).await?.log_use())) })
     }
 
     fn discover(&self) -> Answer<'_, Discovery> {
@@ -83,7 +123,16 @@ impl Backend for MysqlBackend {
     }
 
     fn resume_token(&self, position: Position) -> Option<Opaque> {
-        Some(Opaque::new(&self.trail.lock().at(position)))
+        let place = self.trail.lock().at(position);
+        Some(Opaque::new(&ResumeToken { place, history: self.pages.history() }))
+    }
+
+    fn schema_pages(&self, position: Position) -> Vec<SchemaPage> {
+        self.pages.take(position)
+    }
+
+    fn transaction_name(&self, commit: Position) -> Option<String> {
+        self.trail.lock().name_at(commit)
     }
 
     fn interrupt_stream(&self) {

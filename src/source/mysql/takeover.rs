@@ -1,64 +1,92 @@
-//! Finds where Debezium's MySQL connector left off.
+//! Finds where Debezium's MySQL or MariaDB connector left off.
 //!
-//! Its offset has the GTIDs of the transactions before the one that it was in. The binlog is read
-//! on from those for as long as the topics have each record.
+//! Its offset has the place before the transaction that it was in. The binlog is read on from there
+//! for as long as the topics have each record.
 
 use std::ops::ControlFlow;
 
 use serde_json::Value;
 
+use super::gtid::{BinlogPosition, Gtid};
+use super::position::{self, ResumeToken};
+use super::{Mysql, offset};
 use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{
-    Checkpoint, ControlEvent, Event, EventKind, Fault, Halt, HaltCode, Opaque, PartlyDelivered,
-    Position, Records, StreamEvent, Transaction,
+    Checkpoint, ControlEvent, Event, EventKind, Fault, Halt, HaltCode, PartlyDelivered, Position,
+    Records, StreamEvent, Transaction,
 };
-use crate::source::database;
-use crate::source::mysql::gtid::{BinlogPosition, Gtid, GtidSet};
 use crate::source::takeover::{
-    DebeziumOffset, Evidence, Identity, Origin, Place, ResumePoint, payload, require_streaming,
-    row_hash,
+    DebeziumOffset, Evidence, Identity, Origin, Place, ResumePoint, TRY_LATER, Takeover, payload,
+    read_ahead, require_streaming, row_hash,
 };
+use crate::source::{Source, database};
 
-pub(super) struct BinlogOffset(pub GtidSet);
+impl Mysql {
+    pub(super) fn take_over_at(
+        mut self: Box<Self>,
+        takeover: &Takeover<'_>,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<(), Fault> {
+        self.check_capture()?;
+        let offset = BinlogOffset(self.place_of(require_streaming(takeover.offset)?)?);
+        let evidence = (takeover.read_topics)(&offset)?;
+        ResumeToken::from(offset.0.clone()).store(checkpoint);
+        self.resume(checkpoint)?;
+        let mut walk = BinlogWalk::new(takeover.config, offset, evidence, self.head()?);
+        let start = |deliver| self.start(checkpoint, Vec::new(), deliver);
+        let running = read_ahead(start, |event| walk.step(event))?;
+        walk.finish(takeover.trusts_offset)?.apply(checkpoint);
+        checkpoint.resume_token = checkpoint.position.and_then(|at| running.resume_token(at));
+        Ok(())
+    }
+
+    fn place_of(&self, offset: &Value) -> Result<position::Place, Fault> {
+        // A server's very first transaction is in the offset before it has been delivered.
+        if let Some(gtids) = offset::gtids(offset).filter(|gtids| gtids.count() > 1)
+            && self.ask(async |client| Ok(client.has_gtids().await?))?
+        {
+            return Ok(position::Place::Gtids(BinlogPosition::new(gtids)));
+        }
+        let boundary = offset::coordinates(offset).map(|at| self.boundary_at(&at)).transpose()?;
+        let cause = "the server's binlog does not have the place that the connector's offset names";
+        Ok(position::Place::File(
+            boundary.flatten().ok_or_else(|| Halt::new(HaltCode::Takeover, cause, TRY_LATER))?,
+        ))
+    }
+}
+
+struct BinlogOffset(position::Place);
 
 impl BinlogOffset {
-    pub fn parse(offset: Option<&Value>) -> Result<Self, Halt> {
-        let gtids = require_streaming(offset)?["gtids"].as_str();
-        match gtids.and_then(|text| text.parse::<GtidSet>().ok()) {
-            // A server's very first transaction is in the offset before it has been delivered.
-            Some(gtids) if gtids.count() > 1 => Ok(Self(gtids)),
-            _ => Err(Halt::new(
-                HaltCode::Takeover,
-                "the connector's offset has no GTIDs to go on from",
-                "with gtid_mode=ON, let Debezium deliver some changes, then import again",
-            )),
-        }
+    /// Where a record's `source` block says that it is from, and whether the offset covers that.
+    fn origin(&self, source: &Value) -> Option<(Origin, bool)> {
+        let row = source["row"].as_u64()?;
+        Some(match &self.0 {
+            position::Place::Gtids(place) => {
+                let gtid = source["gtid"].as_str()?.parse::<Gtid>().ok()?;
+                (Origin::of((gtid, source["pos"].as_u64()?, row)), place.gtids.contains(gtid))
+            }
+            position::Place::File(place) => {
+                let at = offset::coordinates(source)?.packed();
+                (Origin::of((at, row)), at < place.at.packed())
+            }
+        })
     }
 }
 
 impl DebeziumOffset for BinlogOffset {
     fn place(&self, source: &Value) -> Place {
-        match origin(source) {
-            Some((gtid, _)) if self.0.contains(gtid) => Place::Covered,
-            Some((_, origin)) => Place::Beyond(origin),
+        match self.origin(source) {
+            Some((_, true)) => Place::Covered,
+            Some((origin, false)) => Place::Beyond(origin),
             None => Place::Unknown,
         }
     }
 }
 
-fn origin(source: &Value) -> Option<(Gtid, Origin)> {
-    let gtid = source["gtid"].as_str()?.parse::<Gtid>().ok()?;
-    Some((gtid, Origin::of((gtid, source["pos"].as_u64()?, source["row"].as_u64()?))))
-}
-
-pub(super) fn start_after(gtids: GtidSet, checkpoint: &mut Checkpoint) {
-    let start = BinlogPosition::new(gtids);
-    checkpoint.position = Some(start.position());
-    checkpoint.resume_token = Some(Opaque::new(&start));
-}
-
-pub(super) struct BinlogWalk {
+struct BinlogWalk {
+    offset: BinlogOffset,
     evidence: Evidence,
     encoder: Encoder,
     decoder: OfflineDecoder,
@@ -72,14 +100,15 @@ pub(super) struct BinlogWalk {
 }
 
 impl BinlogWalk {
-    pub fn new(
+    fn new(
         config: &ConnectorConfig,
-        offset: &BinlogOffset,
+        offset: BinlogOffset,
         evidence: Evidence,
         head: Position,
     ) -> Self {
-        let (decoder, position) = (OfflineDecoder::default(), Position::count(offset.0.count()));
+        let (decoder, position) = (OfflineDecoder::default(), offset.0.position());
         Self {
+            offset,
             evidence,
             encoder: Encoder::offline(config, database(config), &decoder.offline_schemas),
             decoder,
@@ -91,7 +120,7 @@ impl BinlogWalk {
     }
 
     /// Breaks off at the first record that no topic has, or at the end of the log.
-    pub fn step(&mut self, event: StreamEvent) -> Result<ControlFlow<()>, Fault> {
+    fn step(&mut self, event: StreamEvent) -> Result<ControlFlow<()>, Fault> {
         let (mut records, mut reached) = (Records::default(), Position::default());
         match (event, self.open) {
             (StreamEvent::Begin(transaction), _) => self.open = Some(transaction),
@@ -140,11 +169,11 @@ impl BinlogWalk {
         for record in records.iter() {
             let (value, is_tombstone) = (self.decoder.decode(record.value), record.value.is_none());
             if !is_tombstone {
-                from = origin(&payload(&value)["source"]);
+                from = self.offset.origin(&payload(&value)["source"]);
             }
             self.evidence.is_incomplete |= from.is_none();
             let row = row_hash(record.topic, record.key, || value);
-            self.has_missed = !from.is_some_and(|(_, origin)| {
+            self.has_missed = !from.is_some_and(|(origin, _)| {
                 self.evidence.take(&Identity { origin, row, is_tombstone })
             });
             if self.has_missed {
@@ -158,7 +187,7 @@ impl BinlogWalk {
         }
     }
 
-    pub fn finish(self, trusts_offset: bool) -> Result<ResumePoint, Halt> {
+    fn finish(self, trusts_offset: bool) -> Result<ResumePoint, Halt> {
         if self.has_missed && self.evidence.is_incomplete && !trusts_offset {
             return Err(Halt::new(
                 HaltCode::Takeover,

@@ -8,8 +8,8 @@ use crate::model::{Checkpoint, Halt, Position, Subject};
 use crate::source::Database;
 
 impl Database for PostgresDialect {
-    fn counts_transactions(&self) -> bool {
-        false
+    fn tracks_readers(&self) -> bool {
+        true
     }
 
     fn log_subject(&self) -> Subject {

@@ -91,7 +91,9 @@ pub fn assert_whole_transactions(records: &[Record]) {
 #[track_caller]
 fn transaction_of(record: &Record) -> String {
     let source = &record.value["source"];
-    let id = [&source["txId"], &source["gtid"]].into_iter().find(|id| !id.is_null());
+    // Without GTIDs, MySQL's are told apart by the microsecond of their commit.
+    let id =
+        [&source["txId"], &source["gtid"], &source["ts_us"]].into_iter().find(|id| !id.is_null());
     id.expect("a change names its transaction").to_string()
 }
 

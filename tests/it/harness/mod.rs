@@ -26,9 +26,9 @@ pub use process::{CANARY, Process};
 pub use proxy::{Kind, Proxy, Verdict};
 pub use scenario::{Scenario, Server};
 pub use servers::database::Database;
-#[allow(unused_imports, reason = "tests/brokers uses it")]
+#[allow(unused_imports, reason = "tests/security has no use for it")]
 pub use servers::launcher;
-pub use servers::mysql::Mysql;
+pub use servers::mysql::{Build, Mysql};
 pub use servers::postgres::Cluster;
 pub use servers::session::Session;
 pub use wait::{wait_for, wait_until};

@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 
 use super::Stored;
 use crate::model::{
-    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, LastError, State,
-    Status,
+    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, LastError,
+    SchemaPage, State, Status,
 };
 
 /// What each release can write, and the start of that file's SHA-256. Users have such values in their
@@ -51,13 +51,13 @@ pub(crate) fn assert_frozen<T: Stored>() {
     );
 }
 
-/// The same for a part of the checkpoint that only a source can read.
+/// The same for a part of a `Whole` that only a source can read.
 #[track_caller]
-pub(crate) fn assert_part_frozen<T: Serialize + DeserializeOwned>(field: &str) {
-    let checkpoints = fixtures(Checkpoint::NAME).into_iter();
-    let parts = checkpoints.map(|line| line.parse::<Value>().unwrap()[field].take());
+pub(crate) fn assert_part_frozen<Whole: Stored, T: Serialize + DeserializeOwned>(field: &str) {
+    let wholes = fixtures(Whole::NAME).into_iter();
+    let parts = wholes.map(|line| line.parse::<Value>().unwrap()[field].take());
     let parts: Vec<_> = parts.filter(|part| !part.is_null()).collect();
-    assert!(!parts.is_empty(), "no checkpoint among the fixtures has a {field}");
+    assert!(!parts.is_empty(), "no {} among the fixtures has a {field}", Whole::NAME);
     for part in parts {
         assert_eq!(serde_json::json!(T::deserialize(&part).unwrap()), part);
     }
@@ -98,6 +98,7 @@ fn the_models_formats_are_frozen() {
     assert_frozen::<LastError>();
     assert_frozen::<ColumnHistory>();
     assert_frozen::<DeliveredKeys>();
+    assert_frozen::<SchemaPage>();
 }
 
 #[test]

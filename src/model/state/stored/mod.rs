@@ -76,7 +76,7 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
 }
 
 /// Values are written whole at each change, so default fields are left out.
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -19,11 +19,13 @@ use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::{key_ranges, selection};
 use crate::source::mysql::catalog::access::{self, DENIED_CODES};
 use crate::source::mysql::catalog::watermarks::{self, ReadLock};
-use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, Pool, QueryResult, sql};
+use crate::source::mysql::conn::{
+    Client, DEADLOCK, LOCK_WAIT_TIMEOUT, NO_DATABASE, NO_TABLE, Pool, QueryResult, sql,
+};
 use crate::source::spill::{KeylessRows, SpillArea};
 
 /// The table is locked, or it or its database is gone, or it is newer than the snapshot.
-const BUSY_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, 1049, 1146, 1412];
+const BUSY_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, NO_DATABASE, NO_TABLE, 1412];
 const QUEUE_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 const AWAITS_COMMIT: &str = "a commit to end, which may be waiting for a semisynchronous replica, \

@@ -8,7 +8,8 @@ use super::transaction_buffer::TransactionBuffer;
 use crate::config::is_working_copy;
 use crate::model::{Effect, Fault, Reach, Suspicion, TableName, Unlogged};
 use crate::source::mysql::catalog::cascades::Write;
-use crate::source::mysql::ddl::statement::{Alteration, Statement};
+use crate::source::mysql::ddl::definition::{Edit, Form};
+use crate::source::mysql::ddl::statement::{Alteration, Body, Creation, Statement};
 
 const MIGRATED: &str = "an online migration put a copy in its place";
 
@@ -18,34 +19,37 @@ pub(crate) struct DdlEffects<'a> {
 }
 
 impl DdlEffects<'_> {
-    /// `databases_used` is the server's list for this statement, if it made one.
+    /// For a statement that [`Tables::follow`] has seen. `databases_used` is the server's list for this statement, if it made one.
     pub fn of(
         &mut self,
         statement: Statement,
         databases_used: Option<Vec<String>>,
     ) -> Result<(), Fault> {
         match statement {
-            Statement::Create { table, may_exist } => {
-                let table = self.redefined(&table);
-                if !may_exist {
-                    self.note(&table, Effect::Created, "it was created");
+            Statement::Create { creation: Creation::UnlessExists, .. } => {}
+            Statement::Create { body: Some(Body::Edits(edits)), .. }
+                if edits == [Edit::Form(Form::Sequence)] => {}
+            Statement::Create { table, creation, .. } => {
+                if creation == Creation::Replacing {
+                    self.note(&table, Effect::Removed, "it was dropped");
                 }
+                self.note(&table, Effect::Created, "it was created");
             }
             Statement::Other => self.tables.forget_grants(),
             Statement::Truncate(table) => self.truncated(self.tables.normalized(&table))?,
             Statement::Drop(tables) => {
-                for table in tables {
-                    let table = self.redefined(&table);
-                    self.note(&table, Effect::Removed, "it was dropped");
-                }
+                tables.iter().for_each(|table| self.note(table, Effect::Removed, "it was dropped"))
             }
-            Statement::DropDatabase(name) => self.buffer.unlogged.push(Unlogged {
-                reach: Reach::Schema(self.tables.normalized_database(&name)),
-                effect: Effect::Removed,
-                cause: "its database was dropped".to_owned(),
-            }),
+            Statement::DropDatabase(name)
+            | Statement::Database { name, creation: Some(Creation::Replacing), .. } => {
+                self.buffer.unlogged.push(Unlogged {
+                    reach: Reach::Schema(name),
+                    effect: Effect::Removed,
+                    cause: "its database was dropped".to_owned(),
+                })
+            }
             Statement::Rename(pairs) => self.renamed(&pairs),
-            Statement::Alter(table, alterations) => self.altered(&table, alterations),
+            Statement::Alter(table, alterations, _) => self.altered(table, alterations),
             Statement::Write { targets, qualifiers } => {
                 self.written(&targets, &qualifiers, databases_used)?
             }
@@ -70,8 +74,8 @@ impl DdlEffects<'_> {
         Ok(())
     }
 
-    fn altered(&mut self, table: &TableName, alterations: Vec<Alteration>) {
-        let (table, mut new_name) = (self.redefined(table), None);
+    fn altered(&mut self, table: TableName, alterations: Vec<Alteration>) {
+        let mut new_name = None;
         self.note(&table, Effect::Doubtful(Suspicion::Altered), "it was altered");
         for alteration in alterations {
             let (suspicion, cause) = match alteration {
@@ -88,6 +92,17 @@ impl DdlEffects<'_> {
                 }
                 Alteration::RenameTo(name) => {
                     new_name = Some(name);
+                    continue;
+                }
+                Alteration::Detach(new) => {
+                    self.moved(&table, &new);
+                    self.note(&new, Effect::Arrived, &format!("a partition of {table} became it"));
+                    continue;
+                }
+                Alteration::Attach(old) => {
+                    self.moved(&old, &table);
+                    self.note(&old, Effect::Removed, &format!("it became a partition of {table}"));
+                    self.note(&table, Effect::Replaced, &format!("{old} became a partition of it"));
                     continue;
                 }
                 Alteration::Import(other) => {
@@ -122,8 +137,7 @@ impl DdlEffects<'_> {
     /// Only where each table ends up counts, not the names that it passes through.
     fn renamed(&mut self, pairs: &[(TableName, TableName)]) {
         let mut origins = BTreeMap::new();
-        for (from, to) in pairs {
-            let (from, to) = (self.redefined(from), self.redefined(to));
+        for (from, to) in pairs.iter().cloned() {
             let origin = origins.remove(&from).unwrap_or(from);
             origins.insert(to, origin);
         }
@@ -195,12 +209,6 @@ impl DdlEffects<'_> {
 
     fn is_working_copy(&self, name: &TableName) -> bool {
         is_working_copy(name) && !self.tables.config.tables.matches(name)
-    }
-
-    fn redefined(&mut self, name: &TableName) -> TableName {
-        let name = self.tables.normalized(name);
-        self.tables.redefined(&name);
-        name
     }
 
     fn note(&mut self, table: &TableName, effect: Effect, cause: &str) {

@@ -1,31 +1,34 @@
 //! Gathers events into transactions.
 //!
-//! A transaction starts with its GTID. It is one statement alone, or it runs from `BEGIN` or
-//! `XA START` to a commit, a rollback or a prepare.
+//! A transaction starts with its GTID, or an anonymous stand-in for that. It is one statement alone,
+//! or it runs to a commit, a rollback or a prepare.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
+use super::cursor::Cursor;
 use super::ddl_effects::DdlEffects;
-use super::events::{Event, Query, Start, kind};
-use super::history;
+use super::definitions::Resolved;
+use super::events::{Event, kind};
 use super::tables::{Mapped, Tables};
 use super::transaction_buffer::{Origin, TransactionBuffer};
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Effect, Fault, Halt, HaltCode, Reach, Unlogged};
 use crate::source::SpillArea;
+use crate::source::mysql::catalog::discovery::versioning_blocker;
 use crate::source::mysql::ddl::statement::Statement;
-use crate::source::mysql::gtid::BinlogPosition;
+use crate::source::mysql::position::{Replay, SharedTrail, Sight};
 use crate::source::mysql::values::{self, RowsKind};
+
+const UNDECODABLE: &str = "the binlog has rows of it that do not describe their columns, and its definition at that time is not known";
 
 pub(crate) struct Decoder {
     pub tables: Tables,
-    /// Where the stream was asked to start.
-    resumed_at: BinlogPosition,
+    pub cursor: Cursor,
+    replay: Replay,
+    trail: SharedTrail,
     area: SpillArea,
-    file: Arc<str>,
     open: Option<Open>,
     /// The open transaction's tables, by id.
     mapped: HashMap<u64, Rc<Mapped>>,
@@ -33,16 +36,15 @@ pub(crate) struct Decoder {
 }
 
 struct Open {
-    start: Start,
     buffer: TransactionBuffer,
-    wants_rows: bool,
+    sight: Sight,
     has_begun: bool,
     xa_name: Option<String>,
 }
 
 pub(crate) struct Ended {
-    pub start: Start,
     pub buffer: TransactionBuffer,
+    pub sight: Sight,
     pub ending: Ending,
 }
 
@@ -56,24 +58,31 @@ pub(crate) enum Ending {
 }
 
 impl Decoder {
-    pub fn new(tables: Tables, resumed_at: BinlogPosition, area: SpillArea) -> Self {
-        let (file, mapped) = ("".into(), HashMap::default());
-        Self { tables, resumed_at, area, file, open: None, mapped, ended: None }
+    pub fn new(tables: Tables, replay: Replay, trail: SharedTrail, area: SpillArea) -> Self {
+        let (cursor, mapped) = Default::default();
+        Self { tables, cursor, replay, trail, area, open: None, mapped, ended: None }
     }
 
-    pub fn file(&self) -> &str {
-        &self.file
+    pub fn is_between_transactions(&self) -> bool {
+        self.open.is_none()
     }
 
-    /// To be called after each packet.
     pub fn take_ended(&mut self) -> Option<Ended> {
         self.ended.take()
     }
 
     pub fn accept(&mut self, event: &Event<'_>) -> Result<(), Fault> {
-        self.dispatch(event).map_err(|fault| match &self.open {
-            Some(open) => fault.at(format_args!("in transaction {}", open.start.gtid)),
-            None => fault.at(format_args!("at {}:{}", self.file, event.offset)),
+        let accepted = match (self.cursor.advance(event), event.plain_kind()) {
+            (None, _) => Err(malformed().into()),
+            (_, None) => self.dispatch(event),
+            (_, Some(kind)) => match event.inflated(kind) {
+                Some(body) => self.dispatch(&Event { kind, body: &body, ..*event }),
+                None => Err(malformed().into()),
+            },
+        };
+        accepted.map_err(|fault| match &self.open {
+            Some(open) => fault.at(format_args!("in transaction {}", open.buffer.start)),
+            None => fault.at(format_args!("at {}:{}", self.cursor.0.file, event.offset)),
         })
     }
 
@@ -84,7 +93,7 @@ impl Decoder {
                 self.mapped.insert(values::table_id(event.body)?, self.tables.mapped(event.body)?);
                 None
             }
-            (kind::GTID | kind::TAGGED_GTID, _) => return Ok(self.begin(event)?),
+            (start, _) if kind::STARTS.contains(&start) => return Ok(self.begin(event)?),
             (kind::QUERY | kind::LOAD_QUERY, _) => self.query(event)?,
             (kind::COMMIT, _) => Some(Ending::Commit),
             (kind::XA_PREPARE, _) => {
@@ -100,12 +109,7 @@ impl Decoder {
                     }
                 }
             }
-            (kind::ROTATE, _) => {
-                self.file = event.next_file().ok_or_else(malformed)?.into();
-                None
-            }
-            (kind::FORMAT | kind::HEARTBEAT, _) => None,
-            (kind::ANONYMOUS, _) => return Err(without_gtid().into()),
+            (kind::ROTATE | kind::FORMAT | kind::HEARTBEAT, _) => None,
             (kind::INCIDENT, _) => return Err(incident().into()),
             _ if event.is_without_rows() => None,
             (unknown, _) => {
@@ -113,8 +117,8 @@ impl Decoder {
             }
         };
         if let Some(ending) = ending {
-            let Open { start, buffer, .. } = self.open.take().ok_or_else(outside)?;
-            self.ended = Some(Ended { start, buffer, ending });
+            let Open { buffer, sight, .. } = self.open.take().ok_or_else(outside)?;
+            self.ended = Some(Ended { buffer, sight, ending });
         }
         Ok(())
     }
@@ -123,18 +127,17 @@ impl Decoder {
         if self.open.is_some() || self.ended.is_some() {
             return Err(broken("a transaction began inside another"));
         }
-        let (start, buffer) = (
-            event.start().ok_or_else(malformed)?,
-            TransactionBuffer::new(self.file.clone(), &self.area),
-        );
-        let wants_rows = history::wants_rows(&self.resumed_at, &start)?;
-        self.open = Some(Open { start, buffer, wants_rows, has_begun: false, xa_name: None });
+        let start = self.cursor.start(event).ok_or_else(malformed)?;
+        let (sight, has_begun) = (self.replay.sight(&start)?, start.has_begun);
+        let origin = Origin { thread: None, server_id: event.server_id, offset: event.offset };
+        let buffer = TransactionBuffer::new(start, origin, &self.area);
+        self.open = Some(Open { buffer, sight, has_begun, xa_name: None });
         self.mapped.clear();
         Ok(())
     }
 
     fn rows(&mut self, kind: RowsKind, event: &Event<'_>) -> Result<(), Fault> {
-        let Open { start, buffer, wants_rows: true, .. } =
+        let Open { buffer, sight: Sight::New | Sight::Prepared, .. } =
             self.open.as_mut().ok_or_else(outside)?
         else {
             return Ok(());
@@ -143,25 +146,38 @@ impl Decoder {
         let mapped =
             mapped.ok_or_else(|| broken("rows came for a table that was never announced"))?;
         if event.checks_foreign_keys() {
-            buffer.note_cascades(
-                mapped.name(),
-                self.tables.cascades_of_rows(mapped, kind, event.body)?,
-                kind != RowsKind::Delete,
-            );
+            let children = self.tables.cascades_of_rows(mapped, (kind, event), &buffer.start.at)?;
+            buffer.note_cascades(mapped.name(), children, kind != RowsKind::Delete);
         }
         if mapped.is_captured
-            && let Some(blocker) = self.tables.blocker(mapped, start.gtid)?
+            && let Some(blocker) = self.tables.blocker(mapped, &self.trail)?
         {
             buffer.denied.entry(mapped.name().clone()).or_insert(blocker);
         } else if mapped.is_captured || mapped.is_signal_table {
-            buffer.add_rows(mapped, self.tables.decoder(mapped)?, event)?;
+            let name = mapped.name();
+            match self.tables.resolve(mapped, event, &buffer.start.at)? {
+                Resolved::Rows(decoder) => buffer.add_rows(mapped, &decoder, event)?,
+                Resolved::Sequence => {}
+                _ if !mapped.is_captured => {
+                    tracing::warn!("a signal in {name} is lost, as {UNDECODABLE}")
+                }
+                Resolved::SystemVersioned => {
+                    drop(buffer.denied.insert(name.clone(), versioning_blocker(name)))
+                }
+                Resolved::Unknown => buffer.note(Unlogged {
+                    reach: Reach::Table(name.clone()),
+                    effect: Effect::Undecodable,
+                    cause: UNDECODABLE.to_owned(),
+                }),
+            }
         }
         Ok(())
     }
 
     fn query(&mut self, event: &Event<'_>) -> Result<Option<Ending>, Fault> {
         let query = event.query().ok_or_else(malformed)?;
-        let statement = self.statement(&query)?;
+        let statement =
+            self.tables.catalog.statement(&query)?.ok_or_else(|| not_understood("a statement"))?;
         let open = self.open.as_mut().ok_or_else(outside)?;
         if !open.has_begun {
             let (server_id, offset) = (event.server_id, event.offset);
@@ -170,6 +186,7 @@ impl Decoder {
         match statement {
             Statement::Begin => open.has_begun = true,
             Statement::XaStart(name) => (open.has_begun, open.xa_name) = (true, Some(hash(&name))),
+            Statement::XaEnd(name) => _ = open.xa_name.get_or_insert_with(|| hash(&name)),
             Statement::Commit => return Ok(Some(Ending::Commit)),
             Statement::Rollback => return Ok(Some(Ending::Rollback)),
             Statement::XaCommit(name) => return Ok(Some(Ending::CommitPrepared(hash(&name)))),
@@ -180,10 +197,14 @@ impl Decoder {
                     return Err(not_understood("a rollback to an unknown savepoint").into());
                 }
             }
+            _ if open.sight == Sight::Passed || open.buffer.start.is_without_effect => {}
             Statement::Other if open.has_begun => {
                 return Err(not_understood("a statement inside a transaction").into());
             }
-            other => {
+            mut other => {
+                if open.sight == Sight::New {
+                    self.tables.follow(&mut other, query.server_collation);
+                }
                 let text = |name| String::from_utf8_lossy(name).into_owned();
                 let used = query.databases_used.map(|used| used.into_iter().map(text).collect());
                 DdlEffects { tables: &mut self.tables, buffer: &mut open.buffer }
@@ -191,22 +212,6 @@ impl Decoder {
             }
         }
         Ok((!open.has_begun).then_some(Ending::Commit))
-    }
-
-    fn statement(&mut self, query: &Query<'_>) -> Result<Statement, Fault> {
-        if query.text == b"BEGIN" {
-            return Ok(Statement::Begin);
-        }
-        // In some character sets a backslash or a backtick can be the second byte of a character.
-        let text = match query.collation.filter(|_| !query.text.is_ascii()) {
-            Some(collation) => (self.tables.catalog)
-                .query(async |client| values::decode_text(client, collation, query.text).await)?
-                .into(),
-            None => String::from_utf8_lossy(query.text),
-        };
-        let database = String::from_utf8_lossy(query.database);
-        let statement = Statement::read(&text, &database, query.sql_mode);
-        Ok(statement.ok_or_else(|| not_understood("a statement"))?)
     }
 }
 
@@ -218,8 +223,7 @@ fn not_understood(what: &str) -> Halt {
     Halt::new(
         HaltCode::UnknownEvent,
         format!("the binlog has {what} that could change rows, and that this release cannot read"),
-        "use a release of rowferry that knows this server, with log_bin_use_v1_row_events off; \
-         otherwise start afresh with `rowferry reset FILE`",
+        "use a release of rowferry that knows this server, or start afresh with `rowferry reset FILE`",
     )
 }
 
@@ -228,14 +232,6 @@ fn incident() -> Halt {
         HaltCode::BinlogDamaged,
         "the server has marked its binlog as lacking changes that it made",
         "see the server's log for the cause, then start afresh with `rowferry reset FILE`",
-    )
-}
-
-fn without_gtid() -> Halt {
-    Halt::new(
-        HaltCode::SourceSettings,
-        "the binlog has a transaction with no GTID",
-        "keep gtid_mode ON, and start afresh with `rowferry reset FILE`",
     )
 }
 
@@ -249,5 +245,5 @@ fn malformed() -> Halt {
 }
 
 fn outside() -> Halt {
-    broken("part of a transaction came with no GTID before it")
+    broken("part of a transaction came with no start before it")
 }

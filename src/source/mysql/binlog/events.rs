@@ -3,7 +3,9 @@
 use uuid::Uuid;
 
 use crate::source::mysql::conn::Input;
-use crate::source::mysql::gtid::{Gtid, GtidSource};
+use crate::source::mysql::gtid::{DomainGtid, Gtid, GtidSource};
+use crate::source::mysql::position::{Coordinates, GlobalId, Start};
+use crate::source::mysql::values::{self, RowsKind};
 
 pub(crate) mod kind {
     pub const QUERY: u8 = 2;
@@ -19,38 +21,30 @@ pub(crate) mod kind {
     pub const XA_PREPARE: u8 = 38;
     pub const COMPRESSED: u8 = 40;
     pub const TAGGED_GTID: u8 = 42;
+    pub const MARIADB_GTID: u8 = 162;
+    pub const COMPRESSED_QUERY: u8 = 165;
+
+    pub const STARTS: &[u8] = &[GTID, ANONYMOUS, TAGGED_GTID, MARIADB_GTID];
 
     /// Stop; a statement's variables (5, 13, 14) and file (9, 11, 17), which the statement itself
-    /// follows; ignorable; a row event's SQL; a file's earlier GTIDs; group replication's two; and
-    /// the newer heartbeat.
-    pub const WITHOUT_ROWS: &[u8] = &[3, 5, 13, 14, 9, 11, 17, 28, 29, 35, 36, 37, 41];
+    /// follows; ignorable; a row event's SQL; a file's earlier GTIDs; group replication's two; the
+    /// newer heartbeat; and MariaDB's SQL of rows, checkpoint, earlier GTIDs and start of encryption.
+    pub const WITHOUT_ROWS: &[u8] =
+        &[3, 5, 13, 14, 9, 11, 17, 28, 29, 35, 36, 37, 41, 160, 161, 163, 164];
 }
 
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Event<'a> {
     pub kind: u8,
     pub server_id: u32,
     pub flags: u16,
-    /// Where it starts in its file, or where the compressed event that holds it does.
+    pub seconds: u32,
+    /// Where it starts and ends in its file, or the compressed event that holds it. Both are zero
+    /// if the server has not said.
     pub offset: u32,
+    pub end: u32,
     /// Without header and checksum.
     pub body: &'a [u8],
-}
-
-pub(crate) struct Start {
-    pub gtid: Gtid,
-    /// When it committed on the server that first ran it. One before 8.0 tells no replica.
-    pub original_micros: Option<i64>,
-    /// That time, or else this server's.
-    pub committed_at_micros: i64,
-}
-
-impl Start {
-    fn new(gtid: Gtid, here_micros: u64, original_micros: Option<u64>) -> Option<Self> {
-        let original = i64::try_from(original_micros.unwrap_or(here_micros)).ok()?;
-        let original_micros = Some(original).filter(|&micros| micros != 0);
-        let committed_at_micros = original_micros.or(here_micros.try_into().ok())?;
-        Some(Self { gtid, original_micros, committed_at_micros })
-    }
 }
 
 /// It has no `Debug`: the text can hold values and passwords.
@@ -61,6 +55,8 @@ pub(crate) struct Query<'a> {
     pub sql_mode: u64,
     /// Of the client's character set, which the text is in.
     pub collation: Option<u16>,
+    /// The default of a new database.
+    pub server_collation: Option<u16>,
     /// Those with a table that it used, through triggers and views too. `None` if there are many.
     pub databases_used: Option<Vec<&'a [u8]>>,
     pub text: &'a [u8],
@@ -73,9 +69,36 @@ impl<'a> Event<'a> {
         kind::WITHOUT_ROWS.contains(&self.kind) || self.flags & IGNORABLE != 0
     }
 
-    /// For a rotation, the file that comes next.
-    pub fn next_file(&self) -> Option<&'a str> {
-        str::from_utf8(self.body.get(size_of::<u64>()..)?).ok()
+    /// For a rotation, where the stream goes on.
+    pub fn next_place(&self) -> Option<Coordinates> {
+        let mut fields = Input(self.body);
+        let offset = fields.little_endian(8)?;
+        Some(Coordinates::new(str::from_utf8(fields.0).ok()?, offset)).filter(Coordinates::is_valid)
+    }
+
+    /// The kind of which it is MariaDB's compressed form, if it is.
+    pub fn plain_kind(&self) -> Option<u8> {
+        match self.kind {
+            kind::COMPRESSED_QUERY => Some(kind::QUERY),
+            rows @ 166..=168 => Some(rows - 166 + 23),
+            _ => None,
+        }
+    }
+
+    /// Its body, with the statement or the rows that end it inflated.
+    pub fn inflated(&self, plain_kind: u8) -> Option<Vec<u8>> {
+        let rest = match RowsKind::of(plain_kind) {
+            None => self.query()?.text,
+            Some(rows) => {
+                let mut fields = Input(self.body);
+                let columns = fields.take(8).and_then(|_| fields.packed())?;
+                (0..=u8::from(rows.has_two_images()))
+                    .try_for_each(|_| fields.bitmap(columns).map(drop))?;
+                fields.0
+            }
+        };
+        let mut body = self.body[..self.body.len() - rest.len()].to_vec();
+        values::inflate(&mut body, Input(rest)).map(|()| body)
     }
 
     /// For a rows event, whether its session had `foreign_key_checks` on.
@@ -83,11 +106,32 @@ impl<'a> Event<'a> {
         self.body.get(6).is_none_or(|flags| flags & 0x02 == 0)
     }
 
+    /// For one of [`kind::STARTS`]. The caller knows where it is.
     pub fn start(&self) -> Option<Start> {
         match self.kind {
             kind::TAGGED_GTID => tagged_start(Input(self.body)),
-            _ => plain_start(Input(self.body)),
+            kind::MARIADB_GTID => self.mariadb_start(),
+            _ => plain_start(Input(self.body), self.kind != kind::ANONYMOUS),
         }
+    }
+
+    fn mariadb_start(&self) -> Option<Start> {
+        const STANDALONE: u8 = 1;
+        const GROUP_COMMIT: u8 = 2;
+        const XA: u8 = 64 | 128;
+        const START_OR_ROLLBACK_ALTER: u8 = 2 | 8;
+        let mut fields = Input(self.body);
+        let (number, domain, flags) = (fields.little_endian(8)?, fields.u32()?, fields.byte()?);
+        if flags & GROUP_COMMIT != 0 {
+            fields.take(8)?;
+        }
+        let id = GlobalId::Mariadb(DomainGtid { domain, server: self.server_id, number });
+        Some(Start {
+            has_begun: flags & STANDALONE == 0,
+            is_without_effect: flags & XA == 0
+                && fields.byte().is_some_and(|more| more & START_OR_ROLLBACK_ALTER != 0),
+            ..started(Some(id), u64::from(self.seconds) * 1_000_000, None)?
+        })
     }
 
     pub fn query(&self) -> Option<Query<'a>> {
@@ -101,8 +145,15 @@ impl<'a> Event<'a> {
         let variables = Input(fields.take(variables_bytes.into())?);
         let (database, _zero) = (fields.take(database_bytes.into())?, fields.byte()?);
         let text = fields.0;
-        let mut query =
-            Query { thread, database, sql_mode: 0, collation: None, databases_used: None, text };
+        let mut query = Query {
+            thread,
+            database,
+            sql_mode: 0,
+            collation: None,
+            server_collation: None,
+            databases_used: None,
+            text,
+        };
         query.read_variables(variables)?;
         Some(query)
     }
@@ -115,7 +166,10 @@ impl<'a> Query<'a> {
         while let Some(variable) = fields.byte() {
             match variable {
                 1 => self.sql_mode = fields.little_endian(8)?,
-                4 => self.collation = Input(fields.take(6)?).u16(),
+                4 => {
+                    (self.collation, _, self.server_collation) =
+                        (fields.u16(), fields.u16(), fields.u16())
+                }
                 12 => {
                     let count = fields.byte().filter(|&count| count != TOO_MANY_DATABASES);
                     self.databases_used =
@@ -133,15 +187,26 @@ impl<'a> Query<'a> {
     }
 }
 
-fn plain_start(mut fields: Input<'_>) -> Option<Start> {
+fn started(id: Option<GlobalId>, here_micros: u64, original_micros: Option<u64>) -> Option<Start> {
+    let original = i64::try_from(original_micros.unwrap_or(here_micros)).ok()?;
+    let original_micros = Some(original).filter(|&micros| micros != 0);
+    let committed_at_micros = original_micros.or(here_micros.try_into().ok())?;
+    Some(Start { id, original_micros, committed_at_micros, ..Start::default() })
+}
+
+fn plain_start(mut fields: Input<'_>, has_gtid: bool) -> Option<Start> {
     const HAS_ORIGINAL_TIME: u64 = 1 << 55;
     let (_flags, uuid, number) = (fields.byte()?, fields.array()?, fields.little_endian(8)?);
     let _logical_clock = fields.take(17)?;
     let micros = fields.little_endian(7)?;
     let original =
         if micros & HAS_ORIGINAL_TIME != 0 { Some(fields.little_endian(7)?) } else { None };
-    let gtid = Gtid::new(GtidSource::new(Uuid::from_bytes(uuid), b"")?, number)?;
-    Start::new(gtid, micros & !HAS_ORIGINAL_TIME, original)
+    let gtid = Gtid::new(GtidSource::new(Uuid::from_bytes(uuid), b"")?, number);
+    started(
+        if has_gtid { Some(GlobalId::Mysql(gtid?)) } else { None },
+        micros & !HAS_ORIGINAL_TIME,
+        original,
+    )
 }
 
 /// Numbered fields in rising order, of which the optional ones may be absent.
@@ -165,7 +230,7 @@ fn tagged_start(mut fields: Input<'_>) -> Option<Start> {
         }
     }
     let gtid = Gtid::new(GtidSource::new(Uuid::from_bytes(uuid), tag)?, number)?;
-    Start::new(gtid, micros, original)
+    started(Some(GlobalId::Mysql(gtid)), micros, original)
 }
 
 #[cfg(test)]
@@ -180,8 +245,10 @@ mod tests {
             let byte =
                 |random: &mut fastrand::Rng| random.u8(..) >> random.u8(..8) >> random.u8(..4);
             let body: Vec<u8> = (0..random.usize(..120)).map(|_| byte(&mut random)).collect();
-            for kind in [kind::GTID, kind::TAGGED_GTID, kind::QUERY, kind::LOAD_QUERY] {
-                let event = Event { kind, server_id: 1, flags: 0, offset: 4, body: &body };
+            for kind in
+                [kind::GTID, kind::TAGGED_GTID, kind::MARIADB_GTID, kind::QUERY, kind::LOAD_QUERY]
+            {
+                let event = Event { kind, body: &body, ..Event::default() };
                 parsed += usize::from(event.start().is_some() | event.query().is_some());
             }
         }

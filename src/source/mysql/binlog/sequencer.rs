@@ -1,18 +1,16 @@
 //! Gives each ended transaction its position, and sends what it committed.
-//!
-//! A position is a count of GTIDs, as the engine needs only an order.
 
 use std::collections::HashMap;
 
-use super::decoder::{Ended, Ending};
-use super::events::Start;
-use super::history::SharedTrail;
+use super::decoder::{Decoder, Ended, Ending};
+use super::definitions::Definitions;
 use super::transaction_buffer::{MEMORY_BYTES, TransactionBuffer};
 use crate::model::{
-    Effect, Fault, Halt, HaltCode, Position, Reach, StreamEvent, Suspicion, Transaction, Unlogged,
+    Effect, Fault, Halt, HaltCode, Reach, StreamEvent, Suspicion, Transaction, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
-use crate::source::mysql::gtid::{PreparedXa, XaStep};
+use crate::source::mysql::gtid::XaStep;
+use crate::source::mysql::position::{Coordinates, SharedTrail, Sight, Start};
 
 pub(crate) struct Sequencer {
     pub trail: SharedTrail,
@@ -26,67 +24,62 @@ impl Sequencer {
         Self { trail, batcher, prepared: HashMap::new(), prepared_bytes: 0 }
     }
 
-    pub fn accept(&mut self, ended: Ended) -> Result<(), Fault> {
-        let gtid = ended.start.gtid;
-        self.settle(ended).map_err(|fault| fault.at(format_args!("in transaction {gtid}")))
+    /// Call it after each packet.
+    pub fn follow(&mut self, decoder: &mut Decoder) -> Result<(), Fault> {
+        if let Some(ended) = decoder.take_ended() {
+            let start = ended.buffer.start.clone();
+            let settled =
+                self.settle(ended, (&start, &decoder.cursor.0), &mut decoder.tables.definitions);
+            return settled.map_err(|fault| fault.at(format_args!("in transaction {start}")));
+        } else if !decoder.is_between_transactions() {
+            return Ok(());
+        }
+        let reached = self.trail.lock().reach(&decoder.cursor.0, self.batcher.is_skipping());
+        reached.map_or(Ok(()), |position| self.batcher.skip_to(position))
     }
 
-    fn settle(&mut self, Ended { start, mut buffer, ending }: Ended) -> Result<(), Fault> {
-        let xa = match &ending {
-            Ending::Commit | Ending::Rollback => None,
-            Ending::Prepare(name) => {
-                Some(XaStep::Prepare { name: name.clone(), matters: !buffer.is_empty() })
-            }
-            Ending::CommitPrepared(name) | Ending::RollbackPrepared(name) => {
-                Some(XaStep::End { name: name.clone() })
-            }
-        };
-        let mut trail = self.trail.lock();
-        let known = xa.as_ref().and_then(|xa| trail.head().prepared.get(xa.name()).copied());
-        let position = trail.pass(start.gtid, start.original_micros, xa);
-        drop(trail);
-
-        let Some(position) = position else {
-            // A start asks for the prepared transactions again, and for the last one.
-            return match (ending, known) {
-                (Ending::Prepare(name), Some(known)) if known.gtid == start.gtid => {
-                    Ok(self.keep(name, buffer)?)
-                }
-                _ => Ok(()),
-            };
-        };
-        let committed = match ending {
-            Ending::Commit => Some(buffer),
-            Ending::Rollback => Some(buffer.rolled_back()),
-            Ending::Prepare(name) => self.keep(name, buffer).map(|()| None)?,
-            Ending::RollbackPrepared(name) => self.take(&name).and(None),
-            Ending::CommitPrepared(name) => match self.take(&name) {
-                Some(prepared) => Some(prepared),
-                None => {
-                    buffer.unlogged.extend(unread_commit(known)?);
-                    Some(buffer)
-                }
-            },
-        };
-        self.send(&start, position, committed.filter(|buffer| !buffer.is_empty()))
-    }
-
-    fn send(
+    fn settle(
         &mut self,
-        start: &Start,
-        commit: Position,
-        buffer: Option<TransactionBuffer>,
+        Ended { mut buffer, sight, ending }: Ended,
+        span @ (start, _): (&Start, &Coordinates),
+        definitions: &mut Definitions,
     ) -> Result<(), Fault> {
-        let end = Position::count(commit.offset + 1);
-        let Some(buffer) = buffer else { return self.batcher.skip_to(end) };
+        let (xa, committed) = match (sight, ending) {
+            (Sight::Prepared, Ending::Prepare(name)) => return Ok(self.keep(name, buffer)?),
+            (Sight::Prepared | Sight::Passed, _) => return Ok(()),
+            (_, Ending::Commit) => (None, Some(buffer)),
+            (_, Ending::Rollback) => (None, Some(buffer.rolled_back())),
+            (_, Ending::Prepare(name)) => {
+                let matters = !buffer.is_empty();
+                self.keep(name.clone(), buffer)?;
+                (Some(XaStep::Prepare { name, matters }), None)
+            }
+            (_, Ending::RollbackPrepared(name)) => {
+                self.take(&name);
+                (Some(XaStep::End { name }), None)
+            }
+            (_, Ending::CommitPrepared(name)) => {
+                let prepared = self.take(&name);
+                if prepared.is_none() {
+                    buffer.unlogged.extend(unread_commit(self.trail.lock().prepared(&name))?);
+                }
+                (Some(XaStep::End { name }), prepared.or(Some(buffer)))
+            }
+        };
+        let committed = committed.filter(|buffer| !buffer.is_empty());
+        let replaces_last = committed.is_none() && self.batcher.is_skipping();
+        let (commit, end) = self.trail.lock().pass(span, xa, replaces_last)?;
+        definitions.publish(end);
+        let Some(buffer) = committed else { return self.batcher.skip_to(end) };
         self.batcher.push(StreamEvent::Begin(Transaction {
-            id: commit.offset,
+            // A snapshot sees it once its lower bound has reached the end.
+            id: end.offset - 1,
             // Only PostgreSQL's records show it, but zero stands for no transaction.
             xid: 1,
             commit,
             committed_at_micros: start.committed_at_micros,
         }))?;
-        buffer.send(start.gtid, commit, &mut self.batcher)?;
+        buffer.send(start.id, commit, &mut self.batcher)?;
         self.batcher.push(StreamEvent::Commit { end })
     }
 
@@ -108,13 +101,13 @@ impl Sequencer {
 }
 
 /// An XA transaction has committed whose rows we do not have.
-fn unread_commit(prepared: Option<PreparedXa>) -> Result<Option<Unlogged>, Halt> {
+fn unread_commit(prepared: Option<(String, bool)>) -> Result<Option<Unlogged>, Halt> {
     match prepared {
-        Some(PreparedXa { matters: false, .. }) => Ok(None),
-        Some(PreparedXa { gtid, .. }) => Err(Halt::new(
+        Some((_, false)) => Ok(None),
+        Some((place, true)) => Err(Halt::new(
             HaltCode::GtidsPurged,
             format!(
-                "the server has purged {gtid}, the rows of an XA transaction that committed later"
+                "the server has purged {place}, the rows of an XA transaction that committed later"
             ),
             "point the connector at a replica that still has it, or start afresh with `rowferry reset FILE`",
         )),

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! socket ─▶ packets ─▶ framing ─▶ decoder ─▶ sequencer ─▶ batcher ─▶ applier
-//!                      checksums  holds a     counts GTIDs,
+//!                      checksums  holds a     gives positions,
 //!                      and zstd   transaction holds prepared ones
 //! ```
 //!
@@ -11,60 +11,43 @@
 use super::decoder::Decoder;
 use super::dump::Dump;
 use super::events::kind;
-use super::framing::{FrameError, Framer};
-use super::history::PurgeWatch;
 use super::sequencer::Sequencer;
-use crate::model::{Fault, Halt, HaltCode};
+use super::watch::Watch;
+use crate::model::Fault;
 
 pub(crate) struct Stream {
     pub dump: Dump,
     pub decoder: Decoder,
     pub sequencer: Sequencer,
+    pub watch: Watch,
 }
 
 impl Stream {
     /// Reads until a fault, and delivers the transactions before it.
     pub fn run(mut self) -> Fault {
-        let (mut framer, mut watch) = (Framer::new(), PurgeWatch::new());
         loop {
-            if let Err(fault) = self.step(&mut framer, &mut watch) {
+            if let Err(fault) = self.step() {
                 return self.sequencer.batcher.flush().err().unwrap_or(fault);
             }
         }
     }
 
-    fn step(&mut self, framer: &mut Framer, watch: &mut PurgeWatch) -> Result<(), Fault> {
-        self.dump.begin_event()?;
-        let mut is_heartbeat = false;
-        let read = framer.read(&mut self.dump.packets, &mut |event| {
+    fn step(&mut self) -> Result<(), Fault> {
+        let (mut is_heartbeat, file) = (false, self.decoder.cursor.0.file.clone());
+        let has_more = self.dump.read(&file, &mut |event| {
             is_heartbeat = event.kind == kind::HEARTBEAT;
             self.decoder.accept(event)
-        });
-        read.map_err(|error| self.fault(error))?;
-        if let Some(ended) = self.decoder.take_ended() {
-            self.sequencer.accept(ended)?;
+        })?;
+        if !has_more {
+            return Err(self.dump.target.unreachable("it ended the stream"));
         }
+        self.sequencer.follow(&mut self.decoder)?;
         let socket = &mut self.dump.packets.transport;
         let is_drained = socket.is_drained();
         if socket.take_has_waited() || is_drained {
             self.sequencer.batcher.flush()?;
-            let catalog = &mut self.decoder.tables.catalog;
-            watch.check(catalog, &self.sequencer.trail, is_heartbeat && is_drained)?;
+            self.watch.check(&self.sequencer.trail, is_heartbeat && is_drained)?;
         }
         Ok(())
-    }
-
-    fn fault(&self, error: FrameError) -> Fault {
-        match error {
-            FrameError::Lost(error) => self.dump.target.unreachable(error),
-            FrameError::Handler(fault) => fault,
-            // The damage may have been done on the way.
-            FrameError::Damaged(what) => Fault::Retriable(Halt::new(
-                HaltCode::BinlogDamaged,
-                format!("an event in {} of {} {what}", self.decoder.file(), self.dump.target),
-                "check the file with `mysqlbinlog --verify-binlog-checksum`; point the connector at \
-                 a replica whose binlog is whole, or start afresh with `rowferry reset FILE`",
-            )),
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Caches the table maps, schemas, privileges and foreign keys of the tables in the binlog.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use super::catalog::Catalog;
+use super::definitions::{Definitions, Resolved};
+use super::events::Event;
 use crate::config::ConnectorConfig;
-use crate::model::{Blocker, ChangedRows, Fault, Table, TableName};
-use crate::source::mysql::catalog::access;
+use crate::model::{Blocker, ChangedRows, Fault, Position, Table, TableName};
 use crate::source::mysql::catalog::cascades::{Cascades, Write};
-use crate::source::mysql::catalog::server::{NameCase, Server};
-use crate::source::mysql::conn::BlockingClient;
-use crate::source::mysql::gtid::{Gtid, GtidSet};
+use crate::source::mysql::catalog::server::NameCase;
+use crate::source::mysql::ddl::statement::Statement;
+use crate::source::mysql::position::{Coordinates, SharedTrail};
 use crate::source::mysql::values::{self, RowDecoder, RowsKind, TableMap};
 
 /// A table map starts with the table's id and flags, which change while the table does not.
@@ -25,10 +27,13 @@ const MAPS_BYTES_MAX: usize = 4 << 20;
 const CATALOG_DELAY: Duration = Duration::from_secs(5);
 /// For a privilege that is taken away outside the log.
 const ACCESS_CHECK_INTERVAL: Duration = Duration::from_secs(600);
+/// A table gets a new id when it is altered, in the log or not, but also when it is only reopened.
+const ID_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Tables {
     pub config: Arc<ConnectorConfig>,
-    pub catalog: BlockingClient,
+    pub catalog: Rc<dyn Catalog>,
+    pub definitions: Definitions,
     name_case: NameCase,
     maps: HashMap<Box<[u8]>, Rc<Mapped>>,
     maps_bytes: usize,
@@ -45,7 +50,9 @@ pub(crate) struct Mapped {
     map: TableMap,
     pub is_captured: bool,
     pub is_signal_table: bool,
-    decoder: OnceCell<Rc<RowDecoder>>,
+    resolved: RefCell<Resolved>,
+    /// The table's id when that was found, and the time, unless the map is complete by itself.
+    resolved_for: Cell<Option<(u64, Instant)>>,
     access: RefCell<Access>,
 }
 
@@ -53,8 +60,8 @@ pub(crate) struct Mapped {
 enum Access {
     Unknown,
     Granted(Instant),
-    /// It could not after these transactions. So whenever it can, a backfill will see them.
-    Denied(GtidSet),
+    /// It could not after this position. So whenever it can, a backfill will see what lies before.
+    Denied(Blocker, Position),
 }
 
 impl Mapped {
@@ -66,19 +73,21 @@ impl Mapped {
 impl Tables {
     pub fn new(
         config: Arc<ConnectorConfig>,
-        catalog: BlockingClient,
-        server: &Server,
+        (catalog, name_case): (Rc<dyn Catalog>, NameCase),
+        definitions: Definitions,
+        logs_cascades: bool,
         accepted: Vec<Table>,
     ) -> Self {
         let shapes = accepted.into_iter().map(|table| (table.name.clone(), Arc::new(table)));
         Self {
             config,
             catalog,
-            name_case: server.name_case,
+            definitions,
+            name_case,
             maps: HashMap::default(),
             maps_bytes: 0,
             shapes: shapes.collect(),
-            cascades: (!server.logs_cascades).then(Cascades::default),
+            cascades: (!logs_cascades).then(Cascades::default),
             cascades_due: vec![Instant::now()],
         }
     }
@@ -86,9 +95,17 @@ impl Tables {
     pub fn mapped(&mut self, event: &[u8]) -> Result<Rc<Mapped>, Fault> {
         let layout = event.get(ID_AND_FLAGS_BYTES..).unwrap_or_default();
         if let Some(mapped) = self.maps.get(layout) {
+            let id = values::table_id(event)?;
+            if mapped
+                .resolved_for
+                .get()
+                .is_some_and(|(known, at)| known != id && at.elapsed() >= ID_CHECK_INTERVAL)
+            {
+                mapped.resolved.replace(Resolved::Unknown);
+            }
             return Ok(mapped.clone());
         }
-        let map = TableMap::parse(event)?;
+        let map = TableMap::parse(event, self.catalog.is_mariadb())?;
         if self.config.tables.skips_as_working_copy(&map.name) {
             tracing::info!(
                 "{} is not captured, as it is named like a migration tool's working copy; to \
@@ -100,7 +117,8 @@ impl Tables {
             is_captured: self.config.tables.matches(&map.name),
             is_signal_table: self.config.signals.table.as_ref() == Some(&map.name),
             map,
-            decoder: OnceCell::new(),
+            resolved: RefCell::new(Resolved::Unknown),
+            resolved_for: Cell::new(None),
             access: RefCell::new(Access::Unknown),
         });
         self.maps_bytes += layout.len();
@@ -112,35 +130,86 @@ impl Tables {
         Ok(mapped)
     }
 
-    pub fn decoder<'a>(&mut self, mapped: &'a Mapped) -> Result<&'a Rc<RowDecoder>, Fault> {
-        if let Some(decoder) = mapped.decoder.get() {
-            return Ok(decoder);
+    /// How to read a rows event of the transaction that starts at `at`.
+    #[inline]
+    pub fn resolve(
+        &mut self,
+        mapped: &Mapped,
+        event: &Event<'_>,
+        at: &Coordinates,
+    ) -> Result<Resolved, Fault> {
+        let mut resolved = mapped.resolved.borrow().clone();
+        if let Resolved::Unknown = resolved {
+            resolved = self.resolve_anew(mapped, event, at)?;
         }
-        let decoder = self.catalog.query(async |client| mapped.map.resolve(client).await)?;
-        if mapped.is_captured {
-            self.shapes.insert(mapped.name().clone(), decoder.table.clone());
+        let doubts = |resolved: &Resolved| match resolved {
+            Resolved::Rows(decoder) if !decoder.doubtful_columns.is_empty() => {
+                let mut changes = Vec::new();
+                decoder
+                    .rows(event.kind, event.body, &mut changes)
+                    .map(|()| decoder.doubts(&changes))
+            }
+            _ => Ok(BTreeSet::new()),
+        };
+        let doubtful = doubts(&resolved)?;
+        if doubtful.is_empty() {
+            return Ok(resolved);
         }
-        Ok(mapped.decoder.get_or_init(|| Rc::new(decoder)))
+        self.definitions.learn_labels(mapped.name(), &doubtful)?;
+        let resolved = self.resolve_anew(mapped, event, at)?;
+        Ok(if doubts(&resolved)?.is_empty() { resolved } else { Resolved::Unknown })
     }
 
-    /// Why the rows that this transaction has of the table must not be sent, if they must not.
-    pub fn blocker(&mut self, mapped: &Mapped, gtid: Gtid) -> Result<Option<Blocker>, Fault> {
+    #[cold]
+    fn resolve_anew(
+        &mut self,
+        mapped: &Mapped,
+        event: &Event<'_>,
+        at: &Coordinates,
+    ) -> Result<Resolved, Fault> {
+        let resolved = self.definitions.resolve(&mapped.map, at)?;
+        if let (true, Resolved::Rows(decoder)) = (mapped.is_captured, &resolved) {
+            self.shapes.insert(mapped.name().clone(), decoder.table.clone());
+        }
+        let id = values::table_id(event.body)?;
+        mapped.resolved_for.set((!mapped.map.is_complete()?).then(|| (id, Instant::now())));
+        mapped.resolved.replace(resolved.clone());
+        Ok(resolved)
+    }
+
+    /// Why the rows that the stream's next transaction has of the table must not be sent, if so.
+    pub fn blocker(
+        &mut self,
+        mapped: &Mapped,
+        trail: &SharedTrail,
+    ) -> Result<Option<Blocker>, Fault> {
         let mut access = mapped.access.borrow_mut();
         let is_known = match &*access {
             Access::Unknown => false,
             Access::Granted(since) => since.elapsed() < ACCESS_CHECK_INTERVAL,
-            Access::Denied(executed) => executed.contains(gtid),
+            Access::Denied(_, before) => trail.lock().position() < *before,
         };
         if !is_known {
-            *access = self.catalog.query(async |client| {
-                let executed = client.executed().await?;
-                let may_read = access::may_read(client, mapped.name(), mapped.map.width()).await?;
-                let granted = may_read.then(|| Access::Granted(Instant::now()));
-                Ok(granted.unwrap_or(Access::Denied(executed)))
-            })?;
+            let denial = self.catalog.denial(&mapped.map)?;
+            *access = denial.map_or_else(
+                || Access::Granted(Instant::now()),
+                |(blocker, before)| Access::Denied(blocker, before),
+            );
         }
-        let is_denied = matches!(*access, Access::Denied(_));
-        Ok(is_denied.then(|| access::blocker(&self.catalog.client, mapped.name())))
+        Ok(if let Access::Denied(blocker, _) = &*access { Some(blocker.clone()) } else { None })
+    }
+
+    /// Applies a statement to the definitions, and spells its names as the catalog does.
+    pub fn follow(&mut self, statement: &mut Statement, server_collation: Option<u16>) {
+        for name in statement.tables_mut() {
+            *name = self.normalized(name);
+            self.redefined(name);
+        }
+        if let Statement::DropDatabase(name) | Statement::Database { name, .. } = statement {
+            *name = self.normalized_database(name);
+            self.maps.retain(|_, mapped| mapped.name().schema != *name);
+        }
+        self.definitions.follow(statement, server_collation);
     }
 
     /// A statement may have changed the user's privileges.
@@ -153,12 +222,11 @@ impl Tables {
         if let Some(shape) = self.shapes.get(name) {
             return Ok(Some(shape.clone()));
         }
-        let described = self.catalog.query(async |client| values::describe(client, name).await)?;
-        Ok(described.map(|description| description.table))
+        self.catalog.shape(name)
     }
 
     /// Forgets what the catalog said of a table, which can change while its table map does not.
-    pub fn redefined(&mut self, name: &TableName) {
+    fn redefined(&mut self, name: &TableName) {
         self.maps.retain(|_, mapped| mapped.name() != name);
         let now = Instant::now();
         self.cascades_due = vec![now + CATALOG_DELAY, now];
@@ -166,12 +234,9 @@ impl Tables {
 
     /// A name from a statement, as table maps and the catalog spell it.
     pub fn normalized(&self, name: &TableName) -> TableName {
-        let lower = |name: &TableName| {
-            TableName::new(name.schema.to_lowercase(), name.table.to_lowercase())
-        };
+        let lower = |name: &TableName| NameCase::Lower.stored(name.clone());
         match self.name_case {
-            NameCase::Exact => name.clone(),
-            NameCase::Lower => lower(name),
+            case @ (NameCase::Exact | NameCase::Lower) => case.stored(name.clone()),
             NameCase::AsCreated => {
                 let wanted = lower(name);
                 self.shapes.keys().find(|known| lower(known) == wanted).unwrap_or(name).clone()
@@ -199,7 +264,7 @@ impl Tables {
     ) -> Result<Vec<TableName>, Fault> {
         let Some(cascades) = &mut self.cascades else { return Ok(Vec::new()) };
         if self.cascades_due.pop_if(|due| *due <= Instant::now()).is_some() {
-            *cascades = self.catalog.query(Cascades::load)?;
+            *cascades = self.catalog.cascades()?;
         }
         Ok(cascades.reached_by(table, write).into_iter().cloned().collect())
     }
@@ -208,8 +273,8 @@ impl Tables {
     pub fn cascades_of_rows(
         &mut self,
         mapped: &Mapped,
-        kind: RowsKind,
-        event: &[u8],
+        (kind, event): (RowsKind, &Event<'_>),
+        at: &Coordinates,
     ) -> Result<Vec<TableName>, Fault> {
         let name = mapped.name();
         let possible = match kind {
@@ -223,18 +288,18 @@ impl Tables {
             return Ok(possible);
         }
         // A table that is not captured must not halt us, whatever its rows are like.
-        let columns = match self.decoder(mapped) {
-            Ok(decoder) => changed_columns(decoder, kind, event),
-            Err(Fault::Halt(_)) => None,
+        let columns = match self.resolve(mapped, event, at) {
+            Ok(Resolved::Rows(decoder)) => changed_columns(&decoder, event),
+            Ok(_) | Err(Fault::Halt(_)) => None,
             Err(fault) => return Err(fault),
         };
         self.cascades(name, Write::Update(columns.as_deref()))
     }
 }
 
-fn changed_columns(decoder: &RowDecoder, kind: RowsKind, event: &[u8]) -> Option<Vec<String>> {
+fn changed_columns(decoder: &RowDecoder, event: &Event<'_>) -> Option<Vec<String>> {
     let (mut updates, mut changed) = (Vec::new(), BTreeSet::new());
-    decoder.rows(kind, event, &mut updates).ok()?;
+    decoder.rows(event.kind, event.body, &mut updates).ok()?;
     for update in &updates {
         let ChangedRows::Update { old: Some(old), new } = update else { return None };
         let pairs = old.row.values().zip(new.values()).zip(&decoder.table.columns);

@@ -17,8 +17,8 @@ use crate::model::{
 };
 use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::mysql::conn::Input;
-use crate::source::mysql::gtid::Gtid;
-use crate::source::mysql::values::{RowDecoder, RowsKind};
+use crate::source::mysql::position::{GlobalId, Start};
+use crate::source::mysql::values::RowDecoder;
 use crate::source::spill::{Spill, SpillArea};
 
 /// What the open transaction may keep in memory, and so may the prepared ones together.
@@ -28,8 +28,8 @@ const SAVEPOINT: u8 = 0;
 const NO_SAVEPOINT: u64 = u64::MAX;
 
 pub(crate) struct TransactionBuffer {
-    file: Arc<str>,
-    /// The session, server and offset of its first statement.
+    pub start: Start,
+    /// The session, server and offset of its first statement, or on MariaDB of its GTID.
     pub origin: Origin,
     pub held: Spill,
     /// Held rows name their table by its index here.
@@ -55,10 +55,10 @@ pub(crate) struct Origin {
 }
 
 impl TransactionBuffer {
-    pub fn new(file: Arc<str>, area: &SpillArea) -> Self {
+    pub fn new(start: Start, origin: Origin, area: &SpillArea) -> Self {
         Self {
-            file,
-            origin: Origin::default(),
+            start,
+            origin,
             held: Spill::new(area, MEMORY_BYTES),
             tables: Vec::new(),
             last_savepoint: NO_SAVEPOINT,
@@ -85,7 +85,7 @@ impl TransactionBuffer {
         decoder: &Rc<RowDecoder>,
         event: &Event<'_>,
     ) -> Result<(), Halt> {
-        let known = self.tables.iter().rposition(|(known, _)| Rc::ptr_eq(known, mapped));
+        let known = self.tables.iter().rposition(|(_, known)| Rc::ptr_eq(known, decoder));
         let index = known.unwrap_or_else(|| {
             self.tables.push((mapped.clone(), decoder.clone()));
             self.tables.len() - 1
@@ -147,25 +147,21 @@ impl TransactionBuffer {
         Self { truncated: None, last_savepoint: NO_SAVEPOINT, ..self }
     }
 
-    /// Sends all but the transaction's beginning and end.
+    /// Sends all but the transaction's beginning and end. A prepared one ends under another id.
     pub fn send(
         mut self,
-        gtid: Gtid,
+        id: Option<GlobalId>,
         position: Position,
         batcher: &mut EventBatcher,
     ) -> Result<(), Fault> {
-        let (gtid, Origin { thread, server_id, offset }) =
-            (Arc::from(gtid.to_string()), self.origin);
+        let (file, Origin { thread, server_id, offset }) = (&self.start.at.file, self.origin);
+        // As Debezium has it.
+        let transaction: Arc<str> =
+            id.map_or_else(|| format!("file={file},pos={offset}"), |id| id.to_string()).into();
         let place = |offset: u32| {
-            let (gtid, file, offset) = (Arc::clone(&gtid), self.file.clone(), offset.into());
-            Arc::new(FileEvent {
-                id_name: "GTID",
-                server_id,
-                global_id: gtid,
-                file,
-                offset,
-                thread,
-            })
+            let (transaction, file, offset) = (transaction.clone(), file.clone(), offset.into());
+            let global_id_name = id.map(|_| "GTID");
+            Arc::new(FileEvent { server_id, transaction, global_id_name, file, offset, thread })
         };
         self.unlogged.extend(self.cascaded.into_iter().map(|((child, suspicion), parent)| Unlogged {
             reach: Reach::Table(child),
@@ -188,7 +184,7 @@ impl TransactionBuffer {
         let (mut next, mut buffer, mut changes) = (0, Vec::new(), Vec::new());
         while next < self.held.end() {
             let mut record = Input(self.held.read(&mut next, &mut buffer)?);
-            let Some(kind) = record.byte().and_then(RowsKind::of) else { continue };
+            let Some(kind) = record.byte().filter(|&kind| kind != SAVEPOINT) else { continue };
             let event = place(record.u32().ok_or_else(damaged)?);
             let index = record.little_endian(8).and_then(|index| usize::try_from(index).ok());
             let (mapped, decoder) =

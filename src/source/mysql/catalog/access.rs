@@ -1,12 +1,16 @@
 //! Checks that the user may read a table. The binlog has every table's rows, whatever its privileges.
 
 use crate::model::{Blocker, Fault, TableName};
-use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryError, sql};
+use crate::source::mysql::conn::{
+    Client, DEADLOCK, LOCK_WAIT_TIMEOUT, NO_DATABASE, NO_TABLE, QueryError, sql,
+};
 
 /// For the database, the table, or a column.
 pub(crate) const DENIED_CODES: &[u16] = &[1044, 1142, 1143];
+/// For a statement that needs a global privilege.
+pub(crate) const PRIVILEGE_DENIED: u16 = 1227;
 /// The server says that a table is gone only to a user who could have read it.
-const GONE_CODES: &[u16] = &[1049, 1146];
+const GONE_CODES: &[u16] = &[NO_DATABASE, NO_TABLE];
 
 /// The catalog hides the columns on which the user has no privilege, so only a count that is known
 /// from elsewhere shows that none is hidden. That spares the table's lock, which may be taken.

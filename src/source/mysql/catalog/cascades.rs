@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::repeat;
 
 use crate::model::{Fault, TableName};
-use crate::source::mysql::conn::Client;
+use crate::source::mysql::conn::{Client, sql};
+use crate::source::mysql::ddl::foreign_keys;
 
 const FOREIGN_KEYS: &str = "SELECT k.constraint_name, k.table_schema, k.table_name, k.column_name, \
      k.referenced_table_schema, k.referenced_table_name, k.referenced_column_name, \
@@ -13,6 +14,9 @@ const FOREIGN_KEYS: &str = "SELECT k.constraint_name, k.table_schema, k.table_na
      ON (k.constraint_schema, k.constraint_name, k.table_name) = (r.constraint_schema, r.constraint_name, r.table_name) \
      WHERE k.referenced_table_name IS NOT NULL \
      AND (r.delete_rule IN ('CASCADE', 'SET NULL') OR r.update_rule IN ('CASCADE', 'SET NULL'))";
+
+/// One column of a foreign key, as `FOREIGN_KEYS` gives it.
+type Part = (String, String, String, String, String, String, String, String, String);
 
 /// By the table that they refer to.
 #[derive(Default)]
@@ -43,9 +47,13 @@ pub(crate) enum Write<'a> {
 
 impl Cascades {
     pub async fn load(client: &mut Client) -> Result<Self, Fault> {
-        type Part = (String, String, String, String, String, String, String, String, String);
         let mut keys = BTreeMap::new();
-        for part in client.rows::<Part>(FOREIGN_KEYS).await? {
+        let parts = if client.is_mariadb {
+            mariadb_parts(client).await?
+        } else {
+            client.rows(FOREIGN_KEYS).await?
+        };
+        for part in parts {
             let (name, schema, table, column, parent_schema, parent, referred, delete, update) =
                 part;
             let (child, parent) =
@@ -92,6 +100,30 @@ impl Cascades {
         }
         reached.into_iter().map(|(table, _)| table).collect()
     }
+}
+
+/// MariaDB shows the rules in its catalog only to a user who may write to the table. Where the
+/// table's text cannot be had either, its keys count as cascading.
+async fn mariadb_parts(client: &mut Client) -> Result<Vec<Part>, Fault> {
+    let columns = "SELECT constraint_name, table_schema, table_name, column_name, referenced_table_schema, \
+         referenced_table_name, referenced_column_name, 'CASCADE', 'CASCADE' \
+         FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL ORDER BY 2, 3";
+    let mut parts: Vec<Part> = client.rows(columns).await?;
+    for own in parts.chunk_by_mut(|one, next| (&one.1, &one.2) == (&next.1, &next.2)) {
+        let show =
+            format!("SHOW CREATE TABLE {}", sql::table(&TableName::new(&own[0].1, &own[0].2)));
+        let rules = match client.row::<(String, Vec<u8>)>(&show).await {
+            Err(error) if error.answer().is_some() => continue,
+            shown => foreign_keys::rules(&String::from_utf8_lossy(&shown?.1)),
+        };
+        for part in own {
+            if let Some(rules) = rules.get(&part.0) {
+                [part.7, part.8] = rules.map(str::to_owned);
+            }
+        }
+    }
+    parts.retain(|part| !part.7.is_empty() || !part.8.is_empty());
+    Ok(parts)
 }
 
 impl ForeignKey {

@@ -7,14 +7,10 @@ use std::sync::{Arc, Mutex};
 use super::watermarks;
 use crate::config::ConnectorConfig;
 use crate::model::{
-    ColumnListing, DiscoveredTable, Discovery, Finding, Lineage, Subject, TableName,
+    Blocker, ColumnListing, DiscoveredTable, Discovery, Finding, Lineage, Subject, TableName,
 };
 use crate::runtime::lock;
 use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult, sql};
-
-const TABLES: &str = "
-    SELECT table_schema, table_name FROM information_schema.tables
-    WHERE table_type = 'BASE TABLE' AND table_schema NOT IN ('mysql', 'performance_schema', 'sys')";
 
 pub(crate) struct Discoverer {
     config: Arc<ConnectorConfig>,
@@ -38,6 +34,7 @@ impl Discoverer {
         uncaptured.extend(
             names.iter().filter_map(|it| Some((it.clone(), self.config.tables.undecided(it)?))),
         );
+        uncaptured.extend(versioned(client, &self.config).await?);
         let is_excluded = |name: &&TableName| self.config.records.columns.excludes_table(name);
         let excluded: BTreeSet<_> = names.iter().filter(is_excluded).cloned().collect();
         let were_excluded = lock(&self.excluded).clone();
@@ -64,7 +61,7 @@ impl Discoverer {
         if tables.is_empty() && !self.has_warned.swap(true, Ordering::Relaxed) {
             tracing::warn!("{}", nothing_captured());
         }
-        let head = watermarks::low(client).await?;
+        let head = watermarks::head(client).await?;
         *lock(&self.excluded) = excluded;
         Ok(Discovery { tables, uncaptured, listings, newest_table: 0, head })
     }
@@ -96,7 +93,38 @@ pub(crate) async fn list(
 
 /// The tables on which the user has any privilege, by name.
 pub(crate) async fn visible(client: &mut Client) -> QueryResult<Vec<TableName>> {
-    let pairs: Vec<(String, String)> = client.rows(TABLES).await?;
+    of_type(client, "BASE TABLE").await
+}
+
+/// Those of MariaDB's system-versioned tables that the settings select.
+pub(crate) async fn versioned(
+    client: &mut Client,
+    config: &ConnectorConfig,
+) -> QueryResult<Vec<(TableName, Blocker)>> {
+    let names =
+        if client.is_mariadb { of_type(client, "SYSTEM VERSIONED").await? } else { Vec::new() };
+    Ok(names
+        .into_iter()
+        .filter(|name| config.tables.matches(name))
+        .map(|name| (name.clone(), versioning_blocker(&name)))
+        .collect())
+}
+
+pub(crate) fn versioning_blocker(name: &TableName) -> Blocker {
+    Blocker::new(
+        format!(
+            "table {name} is system-versioned, so the binlog mixes its rows with their history"
+        ),
+        "leave it out with table.exclude.list",
+    )
+}
+
+async fn of_type(client: &mut Client, table_type: &str) -> QueryResult<Vec<TableName>> {
+    let tables = format!(
+        "SELECT table_schema, table_name FROM information_schema.tables
+         WHERE table_type = '{table_type}' AND table_schema NOT IN ('mysql', 'performance_schema', 'sys')"
+    );
+    let pairs: Vec<(String, String)> = client.rows(&tables).await?;
     let mut names = Vec::from_iter(pairs.into_iter().map(TableName::from));
     names.sort();
     Ok(names)

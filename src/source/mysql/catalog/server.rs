@@ -1,27 +1,32 @@
 //! The server's settings, which are checked at every connect.
 
-use std::collections::HashMap;
-
 use mysql_common::Row;
 
+use super::access::PRIVILEGE_DENIED;
+use super::service::{self, Service};
+use super::variables::{Variables, old_name};
+use super::{files, readers};
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject, TableName};
 use crate::source::mysql::conn::Client;
 
-const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', 'binlog_format', \
-     'binlog_row_image', 'binlog_row_metadata', 'binlog_order_commits', 'gtid_mode', 'server_id', \
-     'log_slave_updates', 'log_replica_updates', 'slave_preserve_commit_order', \
-     'replica_preserve_commit_order', 'slave_parallel_workers', 'replica_parallel_workers', \
-     'lower_case_table_names', 'innodb_native_foreign_keys')";
-
-/// Each can be set while the server runs.
-const REQUIRED: &[(&str, &str)] = &[
-    ("binlog_format", "ROW"),
-    ("binlog_row_image", "FULL"),
-    ("binlog_row_metadata", "FULL"),
-    ("binlog_order_commits", "ON"),
+const VARIABLES: &[&str] = &[
+    "log_bin",
+    "binlog_format",
+    "binlog_row_image",
+    "binlog_row_metadata",
+    "binlog_order_commits",
+    "server_id",
+    "log_replica_updates",
+    "replica_preserve_commit_order",
+    "replica_parallel_workers",
+    "lower_case_table_names",
+    "innodb_native_foreign_keys",
+    "wsrep_on",
 ];
 
 pub(crate) struct Server {
+    /// Whether its table maps say all that is needed to read rows.
+    pub describes_rows: bool,
     pub name_case: NameCase,
     /// Since 9.6 the rows that a foreign key changes are logged like any others.
     pub logs_cascades: bool,
@@ -39,48 +44,41 @@ pub(crate) enum NameCase {
     AsCreated,
 }
 
-struct Variables(HashMap<String, String>);
-
-impl Variables {
-    /// Those about replicas have had two names.
-    fn get(&self, name: &str) -> &str {
-        let value = self.0.get(name).or_else(|| self.0.get(&name.replace("replica", "slave")));
-        value.map_or("", String::as_str)
+impl NameCase {
+    /// As far as that can be told without the catalog.
+    pub fn stored(self, name: TableName) -> TableName {
+        match self {
+            Self::Lower => TableName::new(name.schema.to_lowercase(), name.table.to_lowercase()),
+            Self::Exact | Self::AsCreated => name,
+        }
     }
 }
 
 impl Server {
-    /// Also shows that the user may replicate, and that no one else has our server id.
+    /// Also shows that no one else has our server id, and on MySQL that the user may replicate.
     pub async fn check(client: &mut Client) -> Result<Self, Fault> {
-        let variables = Variables(client.rows(VARIABLES).await?.into_iter().collect());
+        let variables = Variables::read(client, &[VARIABLES, service::VARIABLES]).await?;
+        let service = Service::of(&variables, &client.target.host.name);
         if variables.get("log_bin") != "ON" {
             // Managed servers have it off for a moment during a failover.
             return Err(Fault::Retriable(Halt::new(
                 HaltCode::SourceSettings,
                 format!("{} has log_bin=OFF", client.target),
-                "take skip-log-bin out of its options, and restart it",
+                service.turn_on_binlog(),
             )));
         }
-        let is_replica = !client.rows::<Row>("SHOW REPLICA STATUS").await?.is_empty();
+        let is_replica = is_replica(client).await? || variables.get("wsrep_on") == "ON";
         let (wrong, remedies): (Vec<_>, Vec<_>) =
-            objections(&variables, is_replica).into_iter().unzip();
+            objections(&variables, service, is_replica, client.is_mariadb).into_iter().unzip();
         if !wrong.is_empty() {
             let cause = format!("{} has {}", client.target, wrong.join(", "));
             return Err(Halt::new(HaltCode::SourceSettings, cause, remedies.join("; ")).into());
         }
-        check_server_id(client, variables.get("server_id")).await?;
-        let status = match client.version < (8, 2, 0) {
-            true => "SHOW MASTER STATUS",
-            false => "SHOW BINARY LOG STATUS",
-        };
-        let (_file, _offset, only_databases, ignored_databases, _executed): (
-            String,
-            u64,
-            _,
-            _,
-            String,
-        ) = client.row(status).await?;
+        readers::check_server_id(client, variables.get("server_id")).await?;
+        let files::LogStatus { only_databases, ignored_databases, .. } =
+            files::status(client).await?;
         Ok(Self {
+            describes_rows: !client.is_mariadb && variables.get("binlog_row_metadata") == "FULL",
             name_case: match variables.get("lower_case_table_names") {
                 "1" => NameCase::Lower,
                 "2" => NameCase::AsCreated,
@@ -127,60 +125,49 @@ impl Server {
     }
 }
 
-/// Each wrong setting, and how to mend it.
-fn objections(variables: &Variables, is_replica: bool) -> Vec<(String, String)> {
-    let mut found = Vec::new();
-    let mut require = |name: &str, wanted: &str, remedy: &str| {
-        let value = variables.get(name);
-        if value != wanted {
-            found.push((format!("{name}={value}"), remedy.to_owned()));
+async fn is_replica(client: &mut Client) -> Result<bool, Fault> {
+    let show = if client.is_mariadb { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
+    match client.rows::<Row>(show).await {
+        // That takes a privilege of its own, which Debezium does without.
+        Err(error) if client.is_mariadb && error.is(&[PRIVILEGE_DENIED]) => {
+            let (_, running): (String, u32) =
+                client.row("SHOW GLOBAL STATUS LIKE 'Slaves_running'").await?;
+            Ok(running > 0)
         }
+        sources => Ok(!sources?.is_empty()),
+    }
+}
+
+/// Each wrong setting, and how to mend it. MariaDB always commits in the order of its binlog.
+fn objections(
+    variables: &Variables,
+    service: Service,
+    is_replica: bool,
+    is_mariadb: bool,
+) -> Vec<(String, String)> {
+    let applies_in_parallel = !matches!(variables.get("replica_parallel_workers"), "0" | "1");
+    let set_while_stopped = |service: Service, name: &str, value: &str| {
+        format!("stop its replication, and {}", service.set(name, value))
     };
-    for (name, wanted) in REQUIRED {
-        require(name, wanted, &format!("run `SET PERSIST {name} = {wanted}`"));
-    }
-    let online = "run `SET PERSIST enforce_gtid_consistency = ON`, and then `SET PERSIST gtid_mode` \
-                  to OFF_PERMISSIVE, ON_PERMISSIVE and ON in turn";
-    require("gtid_mode", "ON", online);
-    if is_replica {
-        require("log_replica_updates", "ON", "restart it with log_replica_updates=ON");
-    }
-    if is_replica && !matches!(variables.get("replica_parallel_workers"), "0" | "1") {
-        let remedy =
-            "stop its replication, and run `SET PERSIST replica_preserve_commit_order = ON`";
-        require("replica_preserve_commit_order", "ON", remedy);
-    }
-    found
-}
-
-/// The UUID of the replica that is connected under our server id, if there is one.
-async fn holder_of_server_id(client: &mut Client) -> Result<Option<String>, Fault> {
-    let replicas = client.rows::<Row>("SHOW REPLICAS").await?;
-    let ours = client.target.config.server_id;
-    let holder = replicas.iter().find(|row| row.get_opt(0) == Some(Ok(ours)));
-    // The columns between the first and the last depend on the server's options.
-    Ok(holder.map(|row| row.get_opt(row.len() - 1).and_then(Result::ok).unwrap_or_default()))
-}
-
-/// Whether an instance of this connector is reading the binlog.
-pub(crate) async fn is_streaming(client: &mut Client) -> Result<bool, Fault> {
-    Ok(holder_of_server_id(client).await? == Some(client.target.replica_uuid().to_string()))
-}
-
-async fn check_server_id(client: &mut Client, servers_own: &str) -> Result<(), Fault> {
-    let holder = holder_of_server_id(client).await?;
-    let (target, id) = (&client.target, client.target.config.server_id);
-    let in_use = |by: &str| {
-        let cause = format!("database.server.id is {id}, and so is the id of {by}");
-        let remedy = "give the connector an id that no server, replica or other connector has";
-        Halt::new(HaltCode::ServerIdInUse, cause, remedy)
-    };
-    match holder {
-        _ if servers_own == id.to_string() => Err(in_use(&target.to_string()).into()),
-        // The server lists a reader that has gone until its next heartbeats fail.
-        Some(uuid) if uuid != target.replica_uuid().to_string() => {
-            Err(Fault::Retriable(in_use(&format!("another reader of the binlog of {target}"))))
-        }
-        _ => Ok(()),
-    }
+    let required: [(_, _, _, fn(Service, &str, &str) -> String); 5] = [
+        (true, "binlog_format", "ROW", Service::set),
+        (true, "binlog_row_image", "FULL", Service::set),
+        (!is_mariadb, "binlog_order_commits", "ON", Service::set),
+        (is_replica, "log_replica_updates", "ON", Service::set_at_start),
+        (
+            is_replica && applies_in_parallel && !is_mariadb,
+            "replica_preserve_commit_order",
+            "ON",
+            set_while_stopped,
+        ),
+    ];
+    let wrong = required
+        .into_iter()
+        .filter(|&(applies, name, wanted, _)| applies && variables.get(name) != wanted);
+    let shown = |name: &str| if is_mariadb { old_name(name) } else { name.to_owned() };
+    wrong
+        .map(|(_, name, wanted, remedy)| {
+            (format!("{}={}", shown(name), variables.get(name)), remedy(service, name, wanted))
+        })
+        .collect()
 }

@@ -1,6 +1,7 @@
 //! A connection to the server: its packets, and queries in the text protocol.
 
 use std::io::{self, Read, Write};
+use std::str::FromStr;
 use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
@@ -29,6 +30,9 @@ const CLOSE_PREPARED: u8 = 0x19;
 pub(super) const PACKET_BYTES_MAX: u32 = 1 << 30;
 /// The most that a TLS record holds.
 const READ_BYTES: usize = 16 << 10;
+pub(crate) const NO_DATABASE: u16 = 1049;
+pub(crate) const NO_COLUMN: u16 = 1054;
+pub(crate) const NO_TABLE: u16 = 1146;
 pub(crate) const LOCK_WAIT_TIMEOUT: u16 = 1205;
 pub(crate) const DEADLOCK: u16 = 1213;
 
@@ -38,6 +42,7 @@ pub(crate) struct Client {
     /// The server's id for the connection.
     pub id: u32,
     pub version: (u16, u16, u16),
+    pub is_mariadb: bool,
     /// The user and host that the server has matched us with, quoted.
     pub account: String,
     /// `None` once it has been taken.
@@ -100,9 +105,20 @@ impl Client {
     pub(super) fn new(target: &Arc<Target>, socket: AsyncFd<Socket>) -> Self {
         let mut codec = PacketCodec::default();
         codec.max_allowed_packet = PACKET_BYTES_MAX as usize;
-        let (id, version, account, input, packet) = Default::default();
+        let (id, version, is_mariadb, account, input, packet) = Default::default();
         let (target, socket) = (target.clone(), Some(socket));
-        Self { target, id, version, account, socket, codec, input, packet, is_idle: false }
+        Self {
+            target,
+            id,
+            version,
+            is_mariadb,
+            account,
+            socket,
+            codec,
+            input,
+            packet,
+            is_idle: false,
+        }
     }
 
     /// Runs one statement, and drops any rows that it gives.
@@ -247,7 +263,13 @@ impl Client {
         self.gtids("SELECT REGEXP_REPLACE(@@GLOBAL.gtid_owned, '#[0-9]+', '')").await
     }
 
-    async fn gtids(&mut self, sql: &str) -> Result<GtidSet, Fault> {
+    /// Whether MySQL gives a GTID to every transaction from now on.
+    pub async fn has_gtids(&mut self) -> Result<bool, Fault> {
+        Ok(!self.is_mariadb && self.row("SELECT @@GLOBAL.gtid_mode = 'ON'").await?)
+    }
+
+    /// The one value that the statement gives, which is either server's GTIDs.
+    pub async fn gtids<T: FromStr>(&mut self, sql: &str) -> Result<T, Fault> {
         self.row::<String>(sql).await?.parse().map_err(|_| self.target.malformed())
     }
 }

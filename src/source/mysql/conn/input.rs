@@ -124,6 +124,6 @@ pub(crate) fn malformed(what: impl std::fmt::Display) -> Halt {
     Halt::new(
         HaltCode::Protocol,
         format!("the server sent {what} that cannot be read"),
-        "check that the server is MySQL 8.0 or later, and report this as a bug if it is",
+        "check that the server is MySQL or MariaDB, and report this as a bug if it is",
     )
 }

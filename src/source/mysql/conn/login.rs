@@ -30,15 +30,21 @@ const SEND_PASSWORD: u8 = 0x04;
 const NONCE_BYTES: usize = 20;
 /// In older versions, an `XA COMMIT` may be in `gtid_executed` before its rows are visible.
 const VERSION_MIN: (u16, u16, u16) = (8, 0, 30);
+const MARIADB_VERSION_MIN: (u16, u16, u16) = (10, 6, 0);
 
 /// Pinned on every connection, so that a value has one text whatever the server's defaults, and
 /// so that no limit meant for the application cuts a read short.
 const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', \
      lc_messages = 'en_US', autocommit = 1, completion_type = 'NO_CHAIN', sql_auto_is_null = 0, \
-     SESSION transaction_read_only = 1, SESSION transaction_isolation = 'REPEATABLE-READ', \
-     max_execution_time = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1, \
-     wait_timeout = 86400, net_write_timeout = 3600 \
+     sql_select_limit = 18446744073709551615, sql_big_selects = 1, wait_timeout = 86400, \
+     net_write_timeout = 3600";
+const MYSQL_SETTINGS: &str = "SESSION transaction_read_only = 1, \
+     SESSION transaction_isolation = 'REPEATABLE-READ', max_execution_time = 0 \
      /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+/// It has no hint for the last two, which a key on a column's prefix needs.
+const MARIADB_SETTINGS: &str = "max_statement_time = 0, idle_transaction_timeout = 0, \
+     idle_readonly_transaction_timeout = 0, sql_quote_show_create = 1, max_sort_length = 65536, \
+     sort_buffer_size = 16777216";
 
 impl Client {
     pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
@@ -52,10 +58,20 @@ impl Client {
         let mut client = Self::new(target, socket.map_err(|error| target.unreachable(error))?);
         client.handshake().await?;
         client.check_version().await?;
-        client.execute(SETTINGS).await?;
-        let (uuid, account): (String, String) =
-            client.row("SELECT @@server_uuid, CURRENT_USER()").await?;
-        target.check_same_server(&uuid)?;
+        let (settings, server) = match client.is_mariadb {
+            true => (MARIADB_SETTINGS, "CONCAT(@@server_id, '@', @@hostname, ':', @@port), FALSE"),
+            false => (MYSQL_SETTINGS, "@@server_uuid, @@GLOBAL.gtid_mode = 'ON'"),
+        };
+        client.execute(&format!("{SETTINGS}, {settings}")).await?;
+        if client.is_mariadb {
+            // Its variables for these changed their names in 11.1.
+            client
+                .execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+                .await?;
+        }
+        let (id, has_gtids, account): (String, bool, String) =
+            client.row(&format!("SELECT {server}, CURRENT_USER()")).await?;
+        target.check_same_server(&id, client.is_mariadb, has_gtids)?;
         let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
         client.account = format!("{}@{}", sql::identifier(user), sql::identifier(host));
         Ok(client)
@@ -164,15 +180,17 @@ impl Client {
 
     async fn check_version(&mut self) -> Result<(), Fault> {
         let version: String = self.row("SELECT @@version LIMIT 1").await?;
-        let target = &self.target;
-        let (cause, remedy) = if version.contains("MariaDB") {
-            let cause = format!("{target} is MariaDB, whose log and GTIDs differ from MySQL's");
-            (cause, "use MySQL; MariaDB is not supported")
-        } else if self.version < VERSION_MIN {
-            (format!("{target} is version {version}"), "upgrade it to 8.0.30 or later")
-        } else {
+        // A greeting may have another, for the sake of old clients or from a proxy.
+        let mut numbers = version.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+        self.version = std::array::from_fn(|_| numbers.next().unwrap_or(0)).into();
+        self.is_mariadb = version.contains("MariaDB");
+        let oldest @ (major, minor, patch) =
+            if self.is_mariadb { MARIADB_VERSION_MIN } else { VERSION_MIN };
+        if self.version >= oldest {
             return Ok(());
-        };
+        }
+        let cause = format!("{} is version {version}", self.target);
+        let remedy = format!("upgrade it to {major}.{minor}.{patch} or later");
         Err(Halt::new(HaltCode::SourceSettings, cause, remedy).into())
     }
 }

@@ -16,7 +16,8 @@ mod tls;
 
 pub(super) use blocking_client::BlockingClient;
 pub(super) use client::{
-    Client, DEADLOCK, END, ERROR, LOCK_WAIT_TIMEOUT, OK, QueryError, QueryResult,
+    Client, DEADLOCK, END, ERROR, LOCK_WAIT_TIMEOUT, NO_COLUMN, NO_DATABASE, NO_TABLE, OK,
+    QueryError, QueryResult,
 };
 pub(super) use input::{Bitmap, Input};
 pub(super) use pool::Pool;

@@ -12,6 +12,7 @@ const IDLE_MAX: Duration = Duration::from_secs(30);
 
 /// With no expiry, asking for a table's size does not make the server store the answer.
 const SESSION: &str = "SET lock_wait_timeout = 1, information_schema_stats_expiry = 0";
+const MARIADB_SESSION: &str = "SET lock_wait_timeout = 1";
 
 pub(crate) struct Pool {
     pub target: Arc<Target>,
@@ -33,7 +34,7 @@ impl Pool {
             return Ok(client);
         }
         let mut client = Client::connect(&self.target).await?;
-        client.execute(SESSION).await?;
+        client.execute(if client.is_mariadb { MARIADB_SESSION } else { SESSION }).await?;
         Ok(client)
     }
 

@@ -9,6 +9,7 @@ use super::tls;
 use crate::config::{ConnectorConfig, Host, MysqlConfig};
 use crate::model::Fault;
 use crate::source::driver::primary_discovery::{self, Candidate, Role};
+use crate::source::mysql::gtid::DomainGtids;
 
 impl Target {
     /// Of several hosts, the primary.
@@ -41,8 +42,11 @@ impl Candidate for Target {
 
     async fn role(self: &Arc<Self>) -> Result<Role, Fault> {
         let mut client = Client::connect(self).await?;
-        if client.row("SELECT @@GLOBAL.read_only OR @@GLOBAL.innodb_read_only").await? {
+        if client.row("SELECT CONCAT(@@GLOBAL.read_only) NOT IN ('0', 'OFF') OR @@GLOBAL.innodb_read_only").await? {
             return Ok(Role::Replica);
+        } else if client.is_mariadb {
+            let gtids: DomainGtids = client.gtids("SELECT @@GLOBAL.gtid_binlog_pos").await?;
+            return Ok(Role::Primary { history: gtids.iter().map(|it| it.number).fold(0, u64::saturating_add) });
         }
         Ok(Role::Primary { history: client.executed().await?.count() })
     }

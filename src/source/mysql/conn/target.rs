@@ -1,7 +1,7 @@
 //! The server that we connect to, and what its errors mean for the pipeline.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -10,6 +10,8 @@ use super::sql;
 use crate::config::{Host, MysqlConfig};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::net::{TlsClient, TlsRefusal};
+use crate::runtime::lock;
+use crate::source::mysql::position::{Ends, Numbering};
 
 /// One is made for each attempt, all of whose connections must reach the same server.
 pub(crate) struct Target {
@@ -18,7 +20,15 @@ pub(crate) struct Target {
     pub host: Host,
     /// `None` if TLS is disabled.
     pub(super) tls: Option<TlsClient>,
-    server_uuid: OnceLock<String>,
+    server: OnceLock<Reached>,
+    pub ends: Mutex<Ends>,
+}
+
+/// The server of the first connection.
+struct Reached {
+    id: String,
+    is_mariadb: bool,
+    numbering: Mutex<Numbering>,
 }
 
 impl Target {
@@ -29,7 +39,7 @@ impl Target {
         tls: Option<TlsClient>,
     ) -> Self {
         let (config, connector, host) = (config.clone(), connector.to_owned(), host.clone());
-        Self { config, connector, host, tls, server_uuid: OnceLock::new() }
+        Self { config, connector, host, tls, server: OnceLock::new(), ends: Mutex::default() }
     }
 
     /// Our stream's replica UUID. It tells an earlier instance of this connector from another
@@ -39,21 +49,40 @@ impl Target {
         Uuid::from_slice(&hash[..size_of::<Uuid>()]).unwrap_or_default()
     }
 
-    /// Empty until a connection has been made.
-    pub fn server_uuid(&self) -> &str {
-        self.server_uuid.get().map_or("", String::as_str)
+    /// MySQL's UUID, or what comes nearest on MariaDB. Empty until a connection has been made.
+    pub fn server_id(&self) -> &str {
+        self.server.get().map_or("", |server| &server.id)
     }
 
-    /// One server's GTID count says nothing of another's log. A failover can come between two
+    /// That of a first start on this server, until a stored position has set another.
+    pub fn numbering(&self) -> Numbering {
+        self.server.get().map_or(Numbering::Gtids { base: 0 }, |server| *lock(&server.numbering))
+    }
+
+    pub fn set_numbering(&self, numbering: Numbering) {
+        self.server.get().into_iter().for_each(|server| *lock(&server.numbering) = numbering);
+    }
+
+    /// One server's position says nothing of another's log. A failover can come between two
     /// connections, so the first sight of this is no reason to halt.
-    pub fn check_same_server(&self, server_uuid: &str) -> Result<(), Fault> {
-        let first = self.server_uuid.get_or_init(|| server_uuid.to_owned());
-        if first == server_uuid {
+    pub fn check_same_server(
+        &self,
+        id: &str,
+        is_mariadb: bool,
+        has_gtids: bool,
+    ) -> Result<(), Fault> {
+        let numbering =
+            if has_gtids { Numbering::Gtids { base: 0 } } else { Numbering::Files { shift: 0 } };
+        let first = &self
+            .server
+            .get_or_init(|| Reached { id: id.to_owned(), is_mariadb, numbering: numbering.into() })
+            .id;
+        if first == id {
             return Ok(());
         }
         Err(Fault::Retriable(Halt::new(
             HaltCode::ServersDiffer,
-            format!("connections to {self} reach different servers, {first} and {server_uuid}"),
+            format!("connections to {self} reach different servers, {first} and {id}"),
             "list each server in database.hostname, or give an address that leads to one at a time",
         )))
     }
@@ -110,7 +139,7 @@ impl Target {
                 "correct database.user and database.password, and meet what the account REQUIREs \
                  with database.ssl.mode and database.ssl.keystore",
             ),
-            1130 | 1251 | 1524 | 1820 | 1862 | 3118 | 3955 => (
+            1130 | 1251 | 1524 | 1820 | 1862 | 3118 | 3955 | 4151 => (
                 HaltCode::AuthFailed,
                 "make sure that the account may log in from here, with a password",
             ),
@@ -137,7 +166,8 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "MySQL at {}", self.host)
+        let is_mariadb = self.server.get().is_some_and(|server| server.is_mariadb);
+        write!(f, "{} at {}", if is_mariadb { "MariaDB" } else { "MySQL" }, self.host)
     }
 }
 
@@ -145,7 +175,8 @@ impl fmt::Display for Target {
 fn is_about_the_connection(code: u16) -> bool {
     matches!(
         code,
-        1040 | 1043 | 1053 | 1129 | 1152..=1161 | 1203 | 1226 | 1317 | 3032 | 3168 | 3169 | 4031
+        1040 | 1043 | 1047 | 1053 | 1129 | 1152
+            ..=1161 | 1203 | 1226 | 1317 | 1927 | 3032 | 3168 | 3169 | 4031
     )
 }
 
@@ -154,7 +185,7 @@ fn is_about_the_connection(code: u16) -> bool {
 pub(super) fn safe_message(code: u16, message: &str) -> String {
     const SAFE: &[u16] = &[
         1044, 1045, 1049, 1130, 1142, 1143, 1146, 1205, 1213, 1227, 1251, 1381, 1412, 1524, 1698,
-        1820, 1862, 3118, 3159, 3955,
+        1820, 1862, 3118, 3159, 3955, 4151,
     ];
     match code {
         _ if SAFE.contains(&code) || is_about_the_connection(code) => {

@@ -3,6 +3,9 @@
 
 use std::borrow::Cow;
 
+/// Is added to an `sql_mode`, where no server uses this bit, for a statement of MariaDB's.
+pub(crate) const MARIADB: u64 = 1 << 63;
+pub(super) const REAL_AS_FLOAT: u64 = 1;
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
@@ -12,7 +15,8 @@ pub(crate) enum Token<'a> {
     Word(&'a str),
     /// Quoted or after a dot, and so never a keyword.
     Name(Cow<'a, str>),
-    Text,
+    /// With its quotes and escapes.
+    Text(&'a str),
     Symbol(char),
 }
 
@@ -29,7 +33,7 @@ impl Token<'_> {
         match self {
             Self::Word(word) => Some(word),
             Self::Name(name) => Some(name),
-            Self::Text | Self::Symbol(_) => None,
+            Self::Text(_) | Self::Symbol(_) => None,
         }
     }
 }
@@ -64,6 +68,22 @@ impl<'a> Tokens<'a> {
         self.take_if(|token| *token == Token::Symbol(symbol)).is_some()
     }
 
+    /// Takes a string, and gives its value.
+    pub fn take_text(&mut self) -> Option<String> {
+        match self.take_if(|token| matches!(token, Token::Text(_)))? {
+            Token::Text(quoted) => unescape(quoted, !self.has_mode(NO_BACKSLASH_ESCAPES)),
+            _ => None,
+        }
+    }
+
+    pub fn peek(&self) -> Option<Token<'a>> {
+        self.clone().next()
+    }
+
+    pub fn has_mode(&self, mode: u64) -> bool {
+        self.sql_mode & mode != 0
+    }
+
     /// What has not been taken, as it was written.
     pub fn rest(&self) -> &'a str {
         self.rest
@@ -75,10 +95,11 @@ impl<'a> Tokens<'a> {
         loop {
             let rest = self.rest.trim_start_matches(is_blank);
             let is_dashed = |rest: &&str| rest.chars().next().is_none_or(is_blank);
-            self.rest = if let Some(inside) = rest.strip_prefix("/*!") {
+            let own = || rest.strip_prefix("/*M!").filter(|_| self.has_mode(MARIADB));
+            self.rest = if let Some(inside) = rest.strip_prefix("/*!").or_else(own) {
                 // The server logs a versioned comment that it did not run as a plain one.
                 self.is_in_versioned_comment = true;
-                &inside[version_bytes(inside)..]
+                &inside[version_bytes(inside, self.has_mode(MARIADB))..]
             } else if let Some(inside) = rest.strip_prefix("/*") {
                 after(inside, "*/")
             } else if let Some(rest) =
@@ -132,8 +153,9 @@ impl<'a> Iterator for Tokens<'a> {
             '`' => self.quoted_name("`"),
             '"' if self.sql_mode & ANSI_QUOTES != 0 => self.quoted_name("\""),
             '"' | '\'' => {
-                self.quoted(self.rest.as_bytes()[0], self.sql_mode & NO_BACKSLASH_ESCAPES == 0);
-                Token::Text
+                let start = self.rest;
+                self.quoted(self.rest.as_bytes()[0], !self.has_mode(NO_BACKSLASH_ESCAPES));
+                Token::Text(&start[..start.len() - self.rest.len()])
             }
             first if is_in_word(first) => {
                 let end = self.rest.find(|c| !is_in_word(c)).unwrap_or(self.rest.len());
@@ -152,11 +174,34 @@ impl<'a> Iterator for Tokens<'a> {
     }
 }
 
-/// A version has five digits, or six before a blank. Fewer are part of the statement.
-fn version_bytes(comment: &str) -> usize {
+/// The value of a string that has its quotes around it.
+pub(crate) fn unescape(quoted: &str, has_escapes: bool) -> Option<String> {
+    let quote = quoted.chars().next().filter(|quote| matches!(quote, '\'' | '"'))?;
+    let (mut characters, mut text) = (quoted[1..].strip_suffix(quote)?.chars(), String::new());
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' if has_escapes => match characters.next()? {
+                '0' => text.push('\0'),
+                'b' => text.push('\x08'),
+                'n' => text.push('\n'),
+                'r' => text.push('\r'),
+                't' => text.push('\t'),
+                'Z' => text.push('\x1a'),
+                wildcard @ ('%' | '_') => text.extend(['\\', wildcard]),
+                other => text.push(other),
+            },
+            _ if character == quote => text.push(characters.next()?),
+            other => text.push(other),
+        }
+    }
+    Some(text)
+}
+
+/// A version has five digits, or six, which MySQL wants a blank after. Fewer are part of the statement.
+fn version_bytes(comment: &str, is_mariadb: bool) -> usize {
     match comment.bytes().take_while(u8::is_ascii_digit).count() {
         0..=4 => 0,
-        6 if comment[6..].starts_with(char::is_whitespace) => 6,
+        6 if is_mariadb || comment[6..].starts_with(char::is_whitespace) => 6,
         _ => 5,
     }
 }

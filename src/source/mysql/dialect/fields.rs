@@ -44,7 +44,8 @@ pub(super) fn map_column(column: &Column, kind: &SqlType, modes: TypeModes) -> M
         }
         // Its text has the column's digits already.
         Timestamp { .. } => calendar(mapping::zoned_timestamp(0), "1970-01-01 00:00:00"),
-        Char { .. } | VarChar { .. } | Text { .. } => mapping::text(),
+        Char { .. } | VarChar { .. } | Text { .. } | Inet4 | Inet6 => mapping::text(),
+        Uuid => (Kind::String.named("io.debezium.data.Uuid"), Conversion::Text),
         Binary { .. } | VarBinary { .. } | Blob { .. } => mapping::binary(modes.binary),
         Enum { ref labels } => (mapping::enumeration(&allowed(labels)), Conversion::Text),
         Set { ref labels } => {

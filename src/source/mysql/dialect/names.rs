@@ -45,6 +45,9 @@ impl fmt::Display for SqlType {
             Self::Point => f.write_str("point"),
             Self::Geometry => f.write_str("geometry"),
             Self::Vector => f.write_str("vector"),
+            Self::Uuid => f.write_str("uuid"),
+            Self::Inet4 => f.write_str("inet4"),
+            Self::Inet6 => f.write_str("inet6"),
         }
     }
 }

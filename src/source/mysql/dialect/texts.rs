@@ -18,6 +18,9 @@ pub(super) fn sample(kind: &SqlType) -> String {
         // No reference system, little-endian, a point, and its two coordinates.
         Point | Geometry => format!("\\x000000000101000000{:032}", 0),
         Vector => "[1.0]".into(),
+        Uuid => uuid::Uuid::nil().to_string(),
+        Inet4 => "0.0.0.1".into(),
+        Inet6 => "::1".into(),
         _ => "1".into(),
     }
 }

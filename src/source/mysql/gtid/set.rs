@@ -88,6 +88,10 @@ impl GtidSet {
         self.insert_range(gtid.source, gtid.number..gtid.number + 1);
     }
 
+    pub fn insert_all(&mut self, other: &Self) {
+        other.ranges().for_each(|(source, range)| self.insert_range(*source, range.clone()));
+    }
+
     pub fn remove(&mut self, gtid: Gtid) {
         self.remove_range(&gtid.source, &(gtid.number..gtid.number + 1));
     }
@@ -248,6 +252,8 @@ macro_rules! known_by_text {
         }
     )+};
 }
+
+pub(super) use known_by_text;
 
 known_by_text!(Gtid, GtidSet);
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Checkpoint, Halt, Opaque, Position};
+use crate::model::{Position, is_default};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 
 /// All that is needed to go on reading, on this server or on one that replicates it.
@@ -20,10 +20,14 @@ pub(crate) struct BinlogPosition {
     pub prepared: BTreeMap<String, PreparedXa>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<LastTransaction>,
+    /// Is added to the count, so that positions go on rising from those of a time without GTIDs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub base: u64,
 }
 
 /// A server that has lost its latest transactions gives their GTIDs to new ones. Only the time of
-/// the commit tells them apart, and that is the same on every replica.
+/// the commit tells them apart, and that is the same on every replica, if not on every member of a
+/// cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LastTransaction {
     pub gtid: Gtid,
@@ -43,13 +47,6 @@ pub(crate) struct PreparedXa {
 pub(crate) enum XaStep {
     Prepare { name: String, matters: bool },
     End { name: String },
-}
-
-impl XaStep {
-    pub fn name(&self) -> &str {
-        let (Self::Prepare { name, .. } | Self::End { name }) = self;
-        name
-    }
 }
 
 pub(crate) struct GtidTrail {
@@ -72,16 +69,11 @@ struct Run {
 
 impl BinlogPosition {
     pub fn new(gtids: GtidSet) -> Self {
-        Self { gtids, prepared: BTreeMap::new(), last: None }
-    }
-
-    /// The checkpoint's resume token.
-    pub fn of(checkpoint: &Checkpoint) -> Result<Option<Self>, Halt> {
-        checkpoint.resume_token.as_ref().map(Opaque::read).transpose()
+        Self { gtids, ..Self::default() }
     }
 
     pub fn position(&self) -> Position {
-        Position::count(self.gtids.count())
+        Position::count(self.base.wrapping_add(self.gtids.count()))
     }
 
     /// What the server need not send. The prepared transactions and the last one are read again,
@@ -111,7 +103,7 @@ impl BinlogPosition {
 
 impl GtidTrail {
     pub fn new(start: BinlogPosition) -> Self {
-        let count = start.gtids.count();
+        let count = start.position().offset;
         let (runs, times) = Default::default();
         Self { tail: start.clone(), tail_count: count, runs, times, head: start, head_count: count }
     }
@@ -138,6 +130,18 @@ impl GtidTrail {
         }
         self.head_count += 1;
         Some(Position::count(self.head_count - 1))
+    }
+
+    /// The transaction that commits at this position, unless that has been forgotten.
+    pub fn gtid_at(&self, commit: Position) -> Option<Gtid> {
+        let mut before = commit.offset.checked_sub(self.tail_count)?;
+        self.runs.iter().find_map(|run| match before.checked_sub(run.length) {
+            Some(rest) => {
+                before = rest;
+                None
+            }
+            None => Some(Gtid { number: run.first.number + before, ..run.first }),
+        })
     }
 
     /// Where the stream was at `position`. What lies before it is forgotten, so the positions
@@ -185,6 +189,10 @@ mod tests {
                 let expected = (!before.gtids.contains(gtid)).then(|| before.position());
                 let time = random.bool().then(|| random.i64(..));
                 assert_eq!(trail.pass(gtid, time, xa), expected, "{seed}");
+                assert!(
+                    expected.is_none_or(|commit| trail.gtid_at(commit) == Some(gtid)),
+                    "{seed}"
+                );
                 heads.extend(expected.map(|_| trail.head().clone()));
                 if random.u8(..5) == 0 {
                     committed = random.usize(committed..heads.len());

@@ -13,18 +13,34 @@ use crate::source::driver::primary_discovery::{Candidate, Role};
 use crate::source::driver::selection;
 use crate::source::mysql::backfill::select::Select;
 use crate::source::mysql::catalog::cascades::Cascades;
+use crate::source::mysql::catalog::retention::Retention;
 use crate::source::mysql::catalog::server::Server;
-use crate::source::mysql::catalog::{discovery, retention};
+use crate::source::mysql::catalog::service::Service;
+use crate::source::mysql::catalog::{discovery, readers};
 use crate::source::mysql::conn::{Client, QueryResult, Target, sql};
 
 pub(crate) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> {
-    let mut findings = vec![retention::finding(retention::seconds(client).await?)];
+    let service = Service::read(client).await?;
+    let mut findings = vec![Retention::read(client).await?.finding(&client.account)];
+    if !client.is_mariadb && !client.has_gtids().await? {
+        findings.push(Finding::warn(
+            Subject::Failover,
+            "gtid_mode is not ON, so the connector cannot follow a failover",
+            "to have that, turn GTIDs on; the connector need not stop for that",
+        ));
+    } else if !readers::can_list_replicas(client).await.unwrap_or(true) {
+        findings.push(Finding::warn(
+            Subject::Privileges,
+            "it is unknown whether a replica has database.server.id, in which case the server would drop that replica",
+            format!("see to that yourself, or run: GRANT REPLICATION MASTER ADMIN ON *.* TO {}", client.account),
+        ));
+    }
     findings.extend(join_all(client.target.others().iter().map(successor_finding)).await);
     if client.row::<u64>("SELECT @@GLOBAL.sync_binlog").await? != 1 {
         findings.push(Finding::warn(
             Subject::Retention,
             "sync_binlog is not 1, so a power cut can take back transactions that the topics have",
-            "run: SET PERSIST sync_binlog = 1",
+            service.set("sync_binlog", "1"),
         ));
     }
     findings.extend(Server::check(client).await.ok().and_then(|it| it.filter_warning()));
@@ -54,6 +70,9 @@ pub(crate) async fn capture_plan(
     let mut warnings = Vec::new();
     let undecided = visible.iter().filter_map(|name| config.tables.undecided(name));
     warnings.extend(undecided.map(|blocker| blocker.finding(Subject::Tables)));
+    warnings.extend(
+        discovery::versioned(client, config).await?.iter().map(|it| it.1.finding(Subject::Tables)),
+    );
     let names = Vec::from_iter(visible.into_iter().filter(|name| config.tables.matches(name)));
     for name in &names {
         if let Some(select) = Select::new(client, name, None).await? {
@@ -73,17 +92,21 @@ pub(crate) async fn capture_plan(
 /// Whether the connector could go on from another of its hosts.
 async fn successor_finding(other: &Arc<Target>) -> Finding {
     let checked = async {
-        Server::check(&mut Client::connect(other).await?).await?;
-        other.role().await
+        let mut client = Client::connect(other).await?;
+        Server::check(&mut client).await?;
+        Ok::<_, Fault>((other.role().await?, Service::read(&mut client).await?, client.is_mariadb))
     };
     match checked.await.map_err(Fault::into_halt) {
-        Ok(Role::Replica) => {
+        Ok((Role::Replica, ..)) => {
             Finding::pass(Subject::Failover, format!("the settings of {other} allow capture too"))
         }
-        Ok(Role::Primary { .. }) => Finding::warn(
+        Ok((Role::Primary { .. }, service, is_mariadb)) => Finding::warn(
             Subject::Failover,
             format!("{other} is writable too, so only its GTIDs tell that it is not the primary"),
-            "run there: SET PERSIST super_read_only = ON",
+            format!(
+                "there, {}",
+                service.set(if is_mariadb { "read_only" } else { "super_read_only" }, "ON")
+            ),
         ),
         Err(halt) => Finding::warn(Subject::Failover, halt.cause(), halt.remedy()),
     }

@@ -6,11 +6,13 @@ use crate::source::StartPlan;
 use crate::source::driver::selection;
 use crate::source::mysql::backfill::filter;
 use crate::source::mysql::catalog::{access, discovery};
-use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult};
+use crate::source::mysql::conn::{
+    Client, DEADLOCK, LOCK_WAIT_TIMEOUT, NO_DATABASE, NO_TABLE, QueryResult,
+};
 use crate::source::mysql::values;
 
 /// The table is being altered, or has just been dropped. Its read will tell.
-const LATER_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, 1049, 1146];
+const LATER_CODES: &[u16] = &[LOCK_WAIT_TIMEOUT, DEADLOCK, NO_DATABASE, NO_TABLE];
 
 pub(crate) async fn take(client: &mut Client, config: &ConnectorConfig) -> QueryResult<StartPlan> {
     let (mut tables, mut unreadable) = (Vec::new(), Vec::new());

@@ -1,10 +1,11 @@
 //! What `information_schema` says of a table. Reading its columns takes no lock on it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::defaults;
 use crate::model::{Column, Fault, Halt, HaltCode, SqlType, Table, TableName};
-use crate::source::mysql::conn::{Client, sql};
+use crate::source::mysql::conn::{Client, QueryResult, sql};
+use crate::source::mysql::ddl::definition::{as_in_catalog, charset_name};
 
 pub(super) struct Listed {
     pub column: Column,
@@ -15,13 +16,31 @@ pub(super) struct Listed {
 }
 
 /// Each collation's character set, and the length of the longest character in that.
-pub(super) async fn collations(
-    client: &mut Client,
-) -> Result<HashMap<usize, (String, u32)>, Fault> {
-    let sql = "SELECT ID, CHARACTER_SET_NAME, MAXLEN FROM information_schema.COLLATIONS
-               JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME)";
-    let rows = client.rows(sql).await?.into_iter();
-    Ok(rows.map(|(id, name, bytes_max)| (id, (name, bytes_max))).collect())
+#[derive(Default)]
+pub(in crate::source::mysql) struct Collations(pub(super) BTreeMap<usize, (String, u32)>);
+
+impl Collations {
+    pub async fn load(client: &mut Client) -> Result<Self, Fault> {
+        // Since 10.10, one of MariaDB's collations can have an id for each character set.
+        let view = match client.is_mariadb && client.version >= (10, 10, 0) {
+            true => "COLLATION_CHARACTER_SET_APPLICABILITY",
+            false => "COLLATIONS",
+        };
+        let sql = format!(
+            "SELECT ID, CHARACTER_SET_NAME, MAXLEN FROM information_schema.{view}
+             JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME)"
+        );
+        let rows = client.rows::<(_, String, _)>(&sql).await?.into_iter();
+        Ok(Self(rows.map(|(id, name, bytes_max)| (id, (charset_name(&name), bytes_max))).collect()))
+    }
+
+    pub fn charset(&self, collation: usize) -> Option<(&str, u32)> {
+        self.0.get(&collation).map(|(name, bytes_max)| (name.as_str(), *bytes_max))
+    }
+
+    pub(super) fn any_of(&self, charset: &str) -> Option<usize> {
+        self.0.iter().find(|(_, (name, _))| name == charset).map(|(id, _)| *id)
+    }
 }
 
 /// In row order; none if there is no such table. A type that we do not know is an error in its place.
@@ -48,6 +67,7 @@ pub(super) async fn columns(
          ORDER BY ORDINAL_POSITION",
         sql::is_table(name)
     );
+    let is_mariadb = client.is_mariadb;
     let listed = |fields: Fields| {
         let (column, declared, nullable, default, extra, charset, bytes_max, collation, is_key) =
             fields;
@@ -58,11 +78,12 @@ pub(super) async fn columns(
                 "exclude the table, or use a release of rowferry that knows this server's types",
             )
         })?;
+        let default = default.filter(|default| !(is_mariadb && default == b"NULL"));
         let is_filled =
             default.is_some() || extra.contains("auto_increment") || extra.contains("GENERATED");
         let default = default.and_then(|default| String::from_utf8(default).ok());
-        let default =
-            default.and_then(|default| defaults::stated(&default, &extra, &kind, nullable));
+        let stated = if is_mariadb { defaults::stated_by_mariadb } else { defaults::stated };
+        let default = default.and_then(|default| stated(&default, &extra, &kind, nullable));
         let column = Column {
             name: column,
             kind: kind.into(),
@@ -105,11 +126,14 @@ pub(super) async fn key(
     if candidates.len() < 2 || candidates.contains_key("PRIMARY") {
         return Ok(candidates.remove_entry("PRIMARY").or(candidates.pop_first()));
     }
-    // Only this has the order in which they were declared. Its third column is the index's name.
-    let declared: Vec<mysql_common::Row> =
+    Ok(index_order(client, name).await?.iter().find_map(|name| candidates.remove_entry(name)))
+}
+
+/// The indexes' names, in the server's order. Unlike the views, this waits for the table's lock.
+pub(super) async fn index_order(client: &mut Client, name: &TableName) -> QueryResult<Vec<String>> {
+    let parts: Vec<mysql_common::Row> =
         client.rows(&format!("SHOW INDEX FROM {}", sql::table(name))).await?;
-    let mut names = declared.iter().filter_map(|row| row.get_opt::<String, _>(2)?.ok());
-    Ok(names.find_map(|name| candidates.remove_entry(&name)))
+    Ok(parts.iter().filter_map(|row| row.get_opt(2)?.ok()).collect())
 }
 
 /// Adds what the log lacks to each column that the catalog still has, with the same type.
@@ -128,12 +152,6 @@ pub(super) fn complete(table: &mut Table, listed: &[Result<Listed, Halt>]) {
             column.is_filled = true;
         }
     }
-}
-
-/// The catalog is in `utf8mb3`. A table's shape lists labels as it does, so that it is the same
-/// from the log; values keep their characters.
-pub(super) fn as_in_catalog(label: &str) -> String {
-    label.replace(|character: char| character.len_utf8() == 4, "?")
 }
 
 /// Reads a `COLUMN_TYPE`, such as `decimal(10,2) unsigned zerofill`.
@@ -179,6 +197,9 @@ pub(super) fn parse_type(declared: &str) -> Option<SqlType> {
         "geometry" | "linestring" | "polygon" | "multipoint" | "multilinestring"
         | "multipolygon" | "geomcollection" | "geometrycollection" => Geometry,
         "vector" => Vector,
+        "uuid" => Uuid,
+        "inet4" => Inet4,
+        "inet6" => Inet6,
         _ => return None,
     })
 }

@@ -1,10 +1,15 @@
 //! How one column's values are laid out in a rows event.
 
+use std::io::Write;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use uuid::Uuid;
+
 use super::charset::Charset;
 use super::numbers::{
     append_bits, append_bytes, append_decimal, append_float, append_integer, append_vector,
 };
-use super::{json, times};
+use super::{compressed, json, times};
 use crate::source::mysql::conn::Input;
 
 pub(super) enum Cell {
@@ -56,6 +61,14 @@ pub(super) enum Cell {
     Vector {
         length_bytes: u8,
     },
+    Uuid,
+    Inet4,
+    Inet6,
+    /// `inflated` reads a length of four bytes, and the value.
+    Compressed {
+        length_bytes: u8,
+        inflated: Box<Cell>,
+    },
 }
 
 impl Cell {
@@ -99,9 +112,33 @@ impl Cell {
             }
             Self::Json { length_bytes } => json::append(out, input.prefixed(length_bytes)?)?,
             Self::Vector { length_bytes } => append_vector(out, input.prefixed(length_bytes)?)?,
+            Self::Uuid => write!(out, "{}", Uuid::from_bytes(padded(input)?)).ok()?,
+            Self::Inet4 => write!(out, "{}", Ipv4Addr::from(padded::<4>(input)?)).ok()?,
+            Self::Inet6 => write!(out, "{}", Ipv6Addr::from(padded::<16>(input)?)).ok()?,
+            Self::Compressed { length_bytes, ref inflated } => {
+                inflated.append_inflated(out, input.prefixed(length_bytes)?)?
+            }
         }
         Some(())
     }
+
+    #[inline(never)]
+    fn append_inflated(&self, out: &mut Vec<u8>, stored: &[u8]) -> Option<()> {
+        let mut value = vec![0; size_of::<u32>()];
+        if !stored.is_empty() {
+            compressed::inflate(&mut value, Input(stored))?;
+        }
+        let (length, bytes) = value.split_first_chunk_mut()?;
+        *length = u32::try_from(bytes.len()).ok()?.to_le_bytes();
+        self.append(out, &mut Input(&value))
+    }
+}
+
+/// A value that is logged as a `BINARY`, without the zeros at its end.
+fn padded<const BYTES: usize>(input: &mut Input<'_>) -> Option<[u8; BYTES]> {
+    let (logged, mut bytes) = (input.prefixed(1)?, [0; BYTES]);
+    bytes.get_mut(..logged.len())?.copy_from_slice(logged);
+    Some(bytes)
 }
 
 /// A `CHAR` is read without the spaces that pad it.

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
+use super::catalog::Collations;
 use super::numbers::append_hex;
 use crate::model::Fault;
 use crate::runtime::lock;
@@ -15,7 +16,7 @@ use crate::source::mysql::conn::{Client, Input, input::malformed};
 
 /// Stands before bytes that are no character. It is not UTF-8, so the value halts if it is ever
 /// encoded, and not if its column is left out.
-const UNMAPPED: u8 = 0xFF;
+pub(super) const UNMAPPED: u8 = 0xFF;
 
 /// A character set is the same on every server, and its table takes up to a second to read.
 static LOADED: Mutex<BTreeMap<String, Arc<CodeTable>>> = Mutex::new(BTreeMap::new());
@@ -100,14 +101,13 @@ impl Charset {
 /// Text that a client sent, in the character set of this collation.
 pub(in crate::source::mysql) async fn decode_text(
     client: &mut Client,
-    collation: u16,
+    (collations, collation): (&Collations, u16),
     bytes: &[u8],
 ) -> Result<String, Fault> {
-    let collations = super::catalog::collations(client).await?;
     let (name, bytes_max) =
-        collations.get(&collation.into()).ok_or_else(|| malformed("a collation"))?;
+        collations.charset(collation.into()).ok_or_else(|| malformed("a collation"))?;
     let mut text = Vec::new();
-    Charset::load(client, name, *bytes_max, false).await?.append(&mut text, bytes);
+    Charset::load(client, name, bytes_max, false).await?.append(&mut text, bytes);
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 

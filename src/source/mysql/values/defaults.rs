@@ -1,7 +1,8 @@
 //! The default that Debezium states for a column, in the text form of the column's values.
 
-use super::numbers::without_padding;
+use super::numbers::{append_hex, without_padding};
 use crate::model::SqlType;
+use crate::source::mysql::ddl::unescape;
 
 /// `default` and `extra` are the catalog's `COLUMN_DEFAULT` and `EXTRA`. The result need not be a
 /// value that the field can hold, and then the field has no default.
@@ -29,4 +30,29 @@ pub(super) fn stated(default: &str, extra: &str, kind: &SqlType, nullable: bool)
         }
         _ => default.to_owned(),
     })
+}
+
+/// MariaDB's catalog has a default as SQL: a string in quotes, a number, or an expression.
+pub(super) fn stated_by_mariadb(
+    default: &str,
+    _extra: &str,
+    kind: &SqlType,
+    nullable: bool,
+) -> Option<String> {
+    use SqlType::*;
+    let (default, extra) = match (unescape(default, true), kind) {
+        (_, Text { .. } | Blob { .. } | Uuid | Inet4 | Inet6) => return None,
+        // A byte that is no character is shown as a question mark.
+        (Some(text), Binary { .. } | VarBinary { .. }) => {
+            let mut digits = b"0x".to_vec();
+            append_hex(&mut digits, Some(text.as_bytes()).filter(|_| !text.contains('?'))?);
+            (String::from_utf8(digits).ok()?, "")
+        }
+        (Some(text), _) => (text, ""),
+        _ if default.starts_with("b'") || default.parse::<f64>().is_ok() => {
+            (default.to_owned(), "")
+        }
+        _ => (default.to_ascii_uppercase(), "DEFAULT_GENERATED"),
+    };
+    stated(&default, extra, kind, nullable)
 }

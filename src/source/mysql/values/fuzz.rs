@@ -5,12 +5,13 @@ use std::sync::{Arc, LazyLock};
 use serde::de::IgnoredAny;
 
 use super::charset::{Charset, CodeTable};
-use super::table_map::Encoding;
-use super::{RowDecoder, RowsKind, TableMap, catalog, json, key_literal};
+use super::layout::Encoding;
+use super::{Collations, RowDecoder, TableMap, catalog, json, key_literal};
 use crate::format::fuzz::convert_row;
 use crate::model::fuzz::check_refusal;
 use crate::model::{Halt, Value};
 use crate::source::mysql::binlog::events::kind;
+use crate::source::mysql::ddl::definition::Definition;
 
 /// Kinds of our own, for what lies behind lengths that a mutation would break.
 const DOCUMENT: u8 = 200;
@@ -42,18 +43,29 @@ impl Reader {
                 json::append_edited(out, &self.document, body)
             })?,
             DECLARED_TYPE => _ = catalog::parse_type(str::from_utf8(body).ok()?)?,
-            _ => read_rows(self.decoder.as_ref()?, RowsKind::of(event_kind)?, body)?,
+            _ => read_rows(self.decoder.as_ref()?, event_kind, body)?,
         }
         Some(())
     }
 }
 
+/// For a complete table map.
 pub(super) fn decoder(table_map: &[u8]) -> Result<RowDecoder, Halt> {
-    let map = TableMap::parse(table_map)?;
-    let logged = map.logged()?;
-    let (table, cells) =
-        map.lay_out(&logged, |index| logged.columns[index].collation.map(encoding))?;
-    Ok(RowDecoder::new(table, cells))
+    decoder_under(&TableMap::parse(table_map, false)?, None).map(Option::unwrap)
+}
+
+pub(in crate::source::mysql) fn decoder_under(
+    map: &TableMap,
+    definition: Option<&Definition>,
+) -> Result<Option<RowDecoder>, Halt> {
+    let charsets = [(1, "latin1"), (45, "utf8mb4"), (63, "binary")];
+    let collations = Collations(charsets.map(|(id, name)| (id, (name.to_owned(), 4))).into());
+    let Some((logged, hashes)) = map.logged_under(definition, &collations)? else {
+        return Ok(None);
+    };
+    map.decoder((&logged, hashes), definition, |index| {
+        logged.columns[index].collation.map(encoding)
+    })
 }
 
 fn encoding(collation: usize) -> Encoding {
@@ -66,7 +78,7 @@ fn encoding(collation: usize) -> Encoding {
     (charset, 4)
 }
 
-fn read_rows(decoder: &RowDecoder, kind: RowsKind, body: &[u8]) -> Option<()> {
+fn read_rows(decoder: &RowDecoder, kind: u8, body: &[u8]) -> Option<()> {
     let mut changes = Vec::new();
     decoder.rows(kind, body, &mut changes).map_err(check_refusal).ok()?;
     // The others would only take time.

@@ -1,8 +1,10 @@
 //! Writes a key's text into SQL. Stored keys are not trusted, so none is copied unchecked.
 
-use super::catalog::as_in_catalog;
+use std::net::IpAddr;
+
 use crate::model::{Column, SqlType};
 use crate::source::mysql::conn::sql;
+use crate::source::mysql::ddl::definition::as_in_catalog;
 
 /// A literal that compares with the column as its index orders. `None` if `text` is no such value.
 pub(in crate::source::mysql) fn key_literal(column: &Column, text: &str) -> Option<String> {
@@ -43,6 +45,8 @@ pub(in crate::source::mysql) fn key_literal(column: &Column, text: &str) -> Opti
             });
             Some(bits?.to_string())
         }
+        Uuid => Some(format!("'{}'", uuid::Uuid::try_parse(text).ok()?)),
+        Inet4 | Inet6 => Some(format!("'{}'", text.parse::<IpAddr>().ok()?)),
         Json | Point | Geometry | Vector => None,
     }
 }

@@ -1,5 +1,6 @@
 //! What a table-map event says of its columns.
 
+use crate::model::SqlType;
 use crate::source::mysql::conn::Input;
 
 pub(super) const BINARY_COLLATION: usize = 63;
@@ -23,6 +24,8 @@ pub(super) mod code {
     pub const TIMESTAMP2: u8 = 17;
     pub const DATETIME2: u8 = 18;
     pub const TIME2: u8 = 19;
+    pub const COMPRESSED_BLOB: u8 = 140;
+    pub const COMPRESSED_VARCHAR: u8 = 141;
     pub const VECTOR: u8 = 242;
     pub const JSON: u8 = 245;
     pub const DECIMAL: u8 = 246;
@@ -58,7 +61,7 @@ pub(super) struct Logged<'a> {
     pub key: Vec<usize>,
 }
 
-/// The options are `None` unless `binlog_row_metadata` was FULL.
+/// Names and labels are logged only under `binlog_row_metadata=FULL`.
 #[derive(Default)]
 pub(super) struct LoggedColumn<'a> {
     pub name: Option<&'a str>,
@@ -70,6 +73,8 @@ pub(super) struct LoggedColumn<'a> {
     pub collation: Option<usize>,
     pub labels: Option<Vec<&'a [u8]>>,
     pub is_point: bool,
+    /// From the table's definition. It tells MariaDB's own types from the bytes that they are logged as.
+    pub declared: Option<&'a SqlType>,
 }
 
 pub(super) enum Unreadable {
@@ -78,17 +83,18 @@ pub(super) enum Unreadable {
 }
 
 impl<'a> Logged<'a> {
-    /// `input` is the part of the event that follows the table's name.
-    pub fn read(mut input: Input<'a>) -> Result<Self, Unreadable> {
+    /// `input` is the part of the event that follows the table's name. Of MariaDB's optional
+    /// fields only the names are read, as its tables' definitions are needed anyway.
+    pub fn read(mut input: Input<'a>, is_mariadb: bool) -> Result<Self, Unreadable> {
         let codes = input.packed_string().filter(|codes| (1..=COLUMNS_MAX).contains(&codes.len()));
         let codes = codes.ok_or(Unreadable::Malformed)?;
         if let Some(column) = codes.iter().position(|&code| size_bytes(code).is_none()) {
             return Err(Unreadable::UnknownType { column, code: codes[column] });
         }
-        Self::read_known(codes, input).ok_or(Unreadable::Malformed)
+        Self::read_known(codes, input, is_mariadb).ok_or(Unreadable::Malformed)
     }
 
-    fn read_known(codes: &[u8], mut input: Input<'a>) -> Option<Self> {
+    fn read_known(codes: &[u8], mut input: Input<'a>, is_mariadb: bool) -> Option<Self> {
         let mut sizes = Input(input.packed_string()?);
         let nullable = input.bitmap(codes.len())?;
         let mut logged = Self::default();
@@ -103,7 +109,9 @@ impl<'a> Logged<'a> {
         while let Some(kind) = input.byte() {
             let content = Input(input.packed_string()?);
             // No other field, such as which columns are invisible, bears on the rows.
-            if (field::SIGNEDNESS..=field::LABEL_COLLATIONS).contains(&kind) {
+            if (field::SIGNEDNESS..=field::LABEL_COLLATIONS).contains(&kind)
+                && (!is_mariadb || kind == field::NAMES)
+            {
                 unread.swap_remove(unread.iter().position(|&other| other == kind)?);
                 logged.read_field(kind, content)?;
             }
@@ -187,10 +195,9 @@ fn size_bytes(code: u8) -> Option<u8> {
     use code::*;
     match code {
         TINY | SHORT | INT24 | LONG | LONGLONG | YEAR | DATE => Some(0),
-        FLOAT | DOUBLE | TIME2 | DATETIME2 | TIMESTAMP2 | BLOB | JSON | GEOMETRY | VECTOR => {
-            Some(1)
-        }
-        DECIMAL | BIT | VARCHAR | STRING => Some(2),
+        FLOAT | DOUBLE | TIME2 | DATETIME2 | TIMESTAMP2 | BLOB | COMPRESSED_BLOB | JSON
+        | GEOMETRY | VECTOR => Some(1),
+        DECIMAL | BIT | VARCHAR | COMPRESSED_VARCHAR | STRING => Some(2),
         _ => None,
     }
 }
@@ -214,7 +221,7 @@ mod tests {
             let (codes, nulls) =
                 (vec![code::DATE; columns.into()], vec![0; columns.div_ceil(8).into()]);
             let event = [&[252][..], &columns.to_le_bytes(), &codes, &[0], &nulls, fields].concat();
-            Logged::read(Input(&event)).is_ok()
+            Logged::read(Input(&event), false).is_ok()
         };
         assert!(is_read(4096, &[field::KEY, 1, 0, 99, 0, 99, 0]));
         assert!(!is_read(4097, &[]));

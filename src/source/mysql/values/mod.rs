@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! table-map event ─▶ TableMap ─▶ RowDecoder ── rows event ─▶ cell ─┐
-//!                                    ▲ defaults, code tables       ├─▶ Row
+//!       Definition, if needed ─┘     ▲ defaults, code tables       ├─▶ Row
 //! information_schema ─▶ catalog ─────┴─▶ Description ── SELECT ────┘
 //! ```
 //!
@@ -13,11 +13,15 @@
 mod catalog;
 mod cell;
 mod charset;
+mod compressed;
 mod defaults;
+mod definitions;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 
 mod json;
+mod labels;
+mod layout;
 mod literal;
 mod metadata;
 mod numbers;
@@ -28,7 +32,11 @@ mod table_map;
 mod tests;
 mod times;
 
+pub(super) use catalog::Collations;
 pub(super) use charset::decode_text;
+pub(super) use compressed::inflate;
+pub(super) use definitions::{database_charsets, definitions};
+pub(super) use labels::learn_labels;
 pub(super) use literal::key_literal;
 pub(super) use rows::{RowDecoder, RowsKind};
 pub(super) use select::{Description, describe};

@@ -12,6 +12,8 @@ use crate::source::mysql::conn::{Bitmap, Input, input::malformed};
 
 /// The one bit of an image's `binlog_row_value_options`.
 const PARTIAL_JSON: usize = 1;
+/// The event types before this, which are MariaDB's, have a shorter header.
+const FIRST_WITH_EXTRA_DATA: u8 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::source::mysql) enum RowsKind {
@@ -25,15 +27,15 @@ pub(in crate::source::mysql) enum RowsKind {
 impl RowsKind {
     pub fn of(event_type: u8) -> Option<Self> {
         match event_type {
-            30 => Some(Self::Write),
-            31 => Some(Self::Update),
-            32 => Some(Self::Delete),
+            23 | 30 => Some(Self::Write),
+            24 | 31 => Some(Self::Update),
+            25 | 32 => Some(Self::Delete),
             39 => Some(Self::PartialUpdate),
             _ => None,
         }
     }
 
-    fn has_two_images(self) -> bool {
+    pub fn has_two_images(self) -> bool {
         matches!(self, Self::Update | Self::PartialUpdate)
     }
 }
@@ -41,6 +43,10 @@ impl RowsKind {
 pub(in crate::source::mysql) struct RowDecoder {
     pub table: Arc<Table>,
     cells: Vec<Cell>,
+    /// MariaDB ends a row with a hash for each unique index that is too long to hold its values.
+    pub(super) hashes: usize,
+    /// The places of the columns with a label whose text is in doubt.
+    pub doubtful_columns: Vec<usize>,
 }
 
 enum RowError {
@@ -60,18 +66,25 @@ struct Edits<'a> {
 
 impl RowDecoder {
     pub(super) fn new(table: Table, cells: Vec<Cell>) -> Self {
-        Self { table: Arc::new(table), cells }
+        Self { table: Arc::new(table), cells, hashes: 0, doubtful_columns: Vec::new() }
     }
 
     /// Appends all of the event's changes, or none. They share one buffer.
     pub fn rows(
         &self,
-        kind: RowsKind,
+        event_type: u8,
         body: &[u8],
         rows: &mut Vec<ChangedRows>,
     ) -> Result<(), Halt> {
+        let (kind, mut input) =
+            (RowsKind::of(event_type).ok_or_else(|| self.halt(RowError::Event))?, Input(body));
+        match self.read_header(event_type, kind, &mut input) {
+            Some(true) => {}
+            Some(false) => return Err(self.halt(RowError::ColumnsMissing)),
+            None => return Err(self.halt(RowError::Event)),
+        }
         let mut packed = Vec::with_capacity(2 * body.len() + 8 * self.cells.len());
-        let images = self.images(kind, Input(body), &mut packed).map_err(|it| self.halt(it))?;
+        let images = self.images(kind, input, &mut packed).map_err(|it| self.halt(it))?;
         // Queues are bounded by what their rows say they take.
         packed.shrink_to_fit();
         let packed = Bytes::from(packed);
@@ -94,9 +107,6 @@ impl RowDecoder {
         mut input: Input<'_>,
         out: &mut Vec<u8>,
     ) -> Result<Vec<Range<usize>>, RowError> {
-        if !self.read_header(kind, &mut input).ok_or(RowError::Event)? {
-            return Err(RowError::ColumnsMissing);
-        }
         let mut images = Vec::new();
         let mut edits = (kind == RowsKind::PartialUpdate).then(Edits::default);
         while !input.is_empty() {
@@ -122,11 +132,14 @@ impl RowDecoder {
     }
 
     /// Says whether the images have every column.
-    fn read_header(&self, kind: RowsKind, input: &mut Input<'_>) -> Option<bool> {
+    fn read_header(&self, event_type: u8, kind: RowsKind, input: &mut Input<'_>) -> Option<bool> {
         let _table_and_flags = input.take(8)?;
-        let extra_bytes = input.size(2)?.checked_sub(2)?;
-        input.take(extra_bytes)?;
-        let columns = input.packed().filter(|&columns| columns == self.cells.len())?;
+        if event_type >= FIRST_WITH_EXTRA_DATA {
+            let extra_bytes = input.size(2)?.checked_sub(2)?;
+            input.take(extra_bytes)?;
+        }
+        let columns =
+            input.packed().filter(|&columns| columns == self.cells.len() + self.hashes)?;
         let mut is_whole = || {
             let present = input.bitmap(columns)?;
             Some((0..columns).all(|column| present.has(column)))
@@ -141,7 +154,7 @@ impl RowDecoder {
         mut edits: Option<&mut Edits<'a>>,
         out: &mut Vec<u8>,
     ) -> Result<Range<usize>, RowError> {
-        let nulls = input.bitmap(self.cells.len()).ok_or(RowError::Event)?;
+        let nulls = input.bitmap(self.cells.len() + self.hashes).ok_or(RowError::Event)?;
         let (start, mut documents) = (out.len(), 0);
         for (column, cell) in self.cells.iter().enumerate() {
             let is_null = nulls.has(column);
@@ -167,6 +180,8 @@ impl RowDecoder {
             });
             packed.ok_or(RowError::Value { column })?;
         }
+        let hashes = (0..self.hashes).filter(|hash| !nulls.has(self.cells.len() + hash)).count();
+        input.take(hashes * size_of::<u64>()).ok_or(RowError::Event)?;
         Ok(start..out.len())
     }
 

@@ -1,5 +1,7 @@
 //! Selects a table's rows, so that they come out as they do from the log.
 
+use std::io::Write;
+use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use super::catalog::{self, Listed};
@@ -37,6 +39,8 @@ enum Reading {
     Bytes,
     Json,
     Vector,
+    /// The server shortens an address by rules of its own.
+    Inet6,
 }
 
 /// `None` if there is no such table, or none that the account may see.
@@ -122,7 +126,8 @@ impl Reading {
             Float { .. } => Self::Float,
             Double => Self::Double,
             Bit { bits } => Self::Bits(bits),
-            Date | Time { .. } | DateTime { .. } | Timestamp { .. } => Self::Plain,
+            Date | Time { .. } | DateTime { .. } | Timestamp { .. } | Uuid | Inet4 => Self::Plain,
+            Inet6 => Self::Inet6,
             Char { .. } | VarChar { .. } | Text { .. } | Enum { .. } | Set { .. } => {
                 let is_key = listed.is_key && !matches!(kind, Enum { .. } | Set { .. });
                 let charset = match &listed.charset {
@@ -156,6 +161,9 @@ impl Reading {
             }
             Self::Json => out.extend_from_slice(text),
             Self::Vector => append_vector(out, text)?,
+            Self::Inet6 => {
+                write!(out, "{}", str::from_utf8(text).ok()?.parse::<Ipv6Addr>().ok()?).ok()?
+            }
         }
         Some(())
     }

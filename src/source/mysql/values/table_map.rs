@@ -1,15 +1,18 @@
 //! The event that announces a table before its rows.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::catalog::{self, as_in_catalog};
+use super::catalog::{self, Collations};
 use super::cell::Cell;
 use super::charset::Charset;
-use super::metadata::{BINARY_COLLATION, Logged, LoggedColumn, Unreadable, code};
+use super::labels;
+use super::layout::{Encoding, layout};
+use super::metadata::{Logged, LoggedColumn, Unreadable, code};
 use super::rows::RowDecoder;
-use super::times::FRACTION_DIGITS_MAX;
 use crate::model::{Column, Fault, Halt, HaltCode, SqlType, Table, TableName};
 use crate::source::mysql::conn::{Client, Input, input::malformed};
+use crate::source::mysql::ddl::definition::{Definition, essence};
 
 /// Which table a table-map or rows event is about.
 pub(in crate::source::mysql) fn table_id(body: &[u8]) -> Result<u64, Halt> {
@@ -20,40 +23,62 @@ pub(in crate::source::mysql) struct TableMap {
     pub name: TableName,
     /// Read only for a captured table, so that no other can cause a halt.
     columns: Vec<u8>,
+    is_mariadb: bool,
 }
 
-/// A column's character set, and the length of the longest character in it.
-pub(super) type Encoding = (Charset, u32);
-
 impl TableMap {
-    pub fn parse(body: &[u8]) -> Result<Self, Halt> {
+    pub fn parse(body: &[u8], is_mariadb: bool) -> Result<Self, Halt> {
         let read = |mut input: Input<'_>| {
             let _id_and_flags = input.take(8)?;
             let mut name = || {
                 let name = str::from_utf8(input.packed_string()?).ok()?;
                 (input.byte()? == 0).then_some(name)
             };
-            Some(Self { name: TableName::new(name()?, name()?), columns: input.0.to_vec() })
+            Some(Self {
+                name: TableName::new(name()?, name()?),
+                columns: input.0.to_vec(),
+                is_mariadb,
+            })
         };
         read(Input(body)).ok_or_else(|| malformed("a table map"))
     }
 
-    /// The log alone says how rows are read. The catalog adds only defaults and the like, and may
-    /// well have another table of this name by now, or none.
-    pub async fn resolve(&self, client: &mut Client) -> Result<RowDecoder, Fault> {
-        let logged = self.logged()?;
-        let collations = catalog::collations(client).await?;
+    /// Whether it says all that is needed to read the rows.
+    pub fn is_complete(&self) -> Result<bool, Halt> {
+        Ok(!self.is_mariadb && self.logged()?.columns.iter().all(|column| column.name.is_some()))
+    }
+
+    /// `None` if the rows were not logged under this definition. A complete map needs none. The
+    /// catalog adds only defaults and the like, and may well have another table of this name by now.
+    pub async fn resolve(
+        &self,
+        client: &mut Client,
+        collations: &Collations,
+        definition: Option<&Definition>,
+    ) -> Result<Option<RowDecoder>, Fault> {
+        let Some((logged, hashes)) = self.logged_under(definition, collations)? else {
+            return Ok(None);
+        };
         let mut encodings = HashMap::new();
         for (index, column) in logged.columns.iter().enumerate() {
-            if let Some((name, bytes_max)) = column.collation.and_then(|id| collations.get(&id)) {
+            if let Some((name, bytes_max)) = column.collation.and_then(|id| collations.charset(id))
+            {
                 let is_key = logged.key.contains(&index) && column.labels.is_none();
-                let charset = Charset::load(client, name, *bytes_max, is_key).await?;
-                encodings.insert(index, (charset, *bytes_max));
+                encodings.insert(
+                    index,
+                    (Charset::load(client, name, bytes_max, is_key).await?, bytes_max),
+                );
             }
         }
-        let (mut table, cells) = self.lay_out(&logged, |index| encodings.remove(&index))?;
-        catalog::complete(&mut table, &catalog::columns(client, &self.name).await?);
-        Ok(RowDecoder::new(table, cells))
+        let mut decoder =
+            self.decoder((&logged, hashes), definition, |index| encodings.remove(&index))?;
+        if let Some(decoder) = &mut decoder {
+            catalog::complete(
+                Arc::make_mut(&mut decoder.table),
+                &catalog::columns(client, &self.name).await?,
+            );
+        }
+        Ok(decoder)
     }
 
     /// How many columns the logged rows have.
@@ -61,16 +86,10 @@ impl TableMap {
         Input(&self.columns).packed().unwrap_or_default()
     }
 
-    pub(super) fn logged(&self) -> Result<Logged<'_>, Halt> {
+    fn logged(&self) -> Result<Logged<'_>, Halt> {
         let name = &self.name;
-        match Logged::read(Input(&self.columns)) {
-            Ok(logged) if logged.columns.iter().all(|column| column.name.is_some()) => Ok(logged),
-            Ok(_) => Err(Halt::new(
-                HaltCode::SourceSettings,
-                format!("rows of {name} were logged while binlog_row_metadata was not FULL"),
-                "run `SET PERSIST binlog_row_metadata = FULL`, then start afresh with `rowferry \
-                 reset FILE`, as those rows can never be read",
-            )),
+        match Logged::read(Input(&self.columns), self.is_mariadb) {
+            Ok(logged) => Ok(logged),
             Err(Unreadable::Malformed) => Err(malformed(format_args!("a table map of {name}"))),
             Err(Unreadable::UnknownType { column, code }) => Err(Halt::new(
                 HaltCode::Protocol,
@@ -80,7 +99,91 @@ impl TableMap {
         }
     }
 
-    pub(super) fn lay_out(
+    /// Fills in what the log lacks, unless the two disagree. Also gives the number of hashes.
+    pub(super) fn logged_under<'a>(
+        &'a self,
+        definition: Option<&'a Definition>,
+        collations: &Collations,
+    ) -> Result<Option<(Logged<'a>, usize)>, Halt> {
+        let mut logged = self.logged()?;
+        let Some(definition) = definition else { return Ok(Some((logged, 0))) };
+        let unique =
+            definition.indexes.iter().filter(|index| index.is_unique && self.is_mariadb).count();
+        let width = definition.columns.len();
+        let extra = (width <= logged.columns.len()).then(|| logged.columns.split_off(width));
+        let is_hash = |it: &LoggedColumn<'_>| {
+            it.code == code::LONGLONG && it.name.is_none_or(|name| name.starts_with("DB_ROW_HASH_"))
+        };
+        let Some(hashes) = extra.filter(|it| it.len() <= unique && it.iter().all(is_hash)) else {
+            return Ok(None);
+        };
+        for (column, defined) in logged.columns.iter_mut().zip(&definition.columns) {
+            if *column.name.get_or_insert(&defined.name) != defined.name {
+                return Ok(None);
+            }
+            let charset = match &defined.kind {
+                SqlType::Enum { labels } | SqlType::Set { labels } => {
+                    column.labels = Some(labels.iter().map(String::as_bytes).collect());
+                    column.collation = None;
+                    Some("utf8mb4")
+                }
+                SqlType::Binary { .. } | SqlType::VarBinary { .. } | SqlType::Blob { .. } => {
+                    Some("binary")
+                }
+                _ => defined.charset.as_deref(),
+            };
+            column.collation = column.collation.or_else(|| collations.any_of(charset?));
+            column
+                .unsigned
+                .get_or_insert(matches!(defined.kind, SqlType::Integer { unsigned: true, .. }));
+            column.is_point |= self.is_mariadb && defined.kind == SqlType::Point;
+            column.declared = Some(&defined.kind);
+        }
+        logged.key = definition.key();
+        Ok(Some((logged, hashes.len())))
+    }
+
+    pub(super) fn decoder(
+        &self,
+        (logged, hashes): (&Logged<'_>, usize),
+        definition: Option<&Definition>,
+        encoding: impl FnMut(usize) -> Option<Encoding>,
+    ) -> Result<Option<RowDecoder>, Halt> {
+        let ((table, mut cells), definition) = match (self.lay_out(logged, encoding), definition) {
+            (laid_out, None) => {
+                return laid_out.map(|(table, cells)| Some(RowDecoder::new(table, cells)));
+            }
+            (Ok(laid_out), Some(definition)) => (laid_out, definition),
+            (Err(_), Some(_)) => return Ok(None),
+        };
+        let mut doubtful_columns = Vec::new();
+        for (place, (column, defined)) in table.columns.iter().zip(&definition.columns).enumerate()
+        {
+            let is_same = match (&mut cells[place], &defined.kind) {
+                (Cell::Enum { labels, .. }, SqlType::Enum { .. })
+                | (Cell::Set { labels, .. }, SqlType::Set { .. }) => {
+                    for (index, label) in labels
+                        .iter_mut()
+                        .enumerate()
+                        .filter(|it| defined.doubtful_labels.contains(&it.0))
+                    {
+                        *label = labels::stand_in(index);
+                    }
+                    doubtful_columns.extend(defined.doubtful_labels.first().map(|_| place));
+                    true
+                }
+                _ => column.kind.declared().cloned().map(essence).as_ref() == Some(&defined.kind),
+            };
+            if !is_same {
+                return Ok(None);
+            }
+        }
+        let mut decoder = RowDecoder::new(table, cells);
+        (decoder.hashes, decoder.doubtful_columns) = (hashes, doubtful_columns);
+        Ok(Some(decoder))
+    }
+
+    fn lay_out(
         &self,
         logged: &Logged<'_>,
         mut encoding: impl FnMut(usize) -> Option<Encoding>,
@@ -107,91 +210,4 @@ impl TableMap {
             logged.columns.iter().enumerate().map(read).collect::<Result<_, Halt>>()?;
         Ok((Table { name: self.name.clone(), columns, key: logged.key.clone() }, cells))
     }
-}
-
-fn layout(column: &LoggedColumn<'_>, encoding: Option<Encoding>) -> Option<(SqlType, Cell)> {
-    let [first, second] = column.size.to_le_bytes();
-    let integer = |bytes| {
-        let unsigned = column.unsigned?;
-        Some((SqlType::Integer { bytes, unsigned }, Cell::Integer { bytes, unsigned }))
-    };
-    let digits = Some(first).filter(|&digits| digits <= FRACTION_DIGITS_MAX);
-    let length_bytes = Some(first).filter(|bytes| (1..=4).contains(bytes));
-    Some(match column.code {
-        code::TINY => integer(1)?,
-        code::SHORT => integer(2)?,
-        code::INT24 => integer(3)?,
-        code::LONG => integer(4)?,
-        code::LONGLONG => integer(8)?,
-        code::DECIMAL => {
-            let (precision, scale) = (first, second);
-            (SqlType::Decimal { precision, scale }, Cell::Decimal { precision, scale })
-        }
-        code::FLOAT => (SqlType::Float { has_scale: false }, Cell::Float),
-        code::DOUBLE => (SqlType::Double, Cell::Double),
-        code::BIT => {
-            let bits = second.checked_mul(8)?.checked_add(first)?;
-            (SqlType::Bit { bits }, Cell::Bit { bits })
-        }
-        code::YEAR => (SqlType::Year, Cell::Year),
-        code::DATE => (SqlType::Date, Cell::Date),
-        code::TIME2 => (SqlType::Time { digits: digits? }, Cell::Time { digits: digits? }),
-        code::DATETIME2 => {
-            (SqlType::DateTime { digits: digits? }, Cell::DateTime { digits: digits? })
-        }
-        code::TIMESTAMP2 => {
-            (SqlType::Timestamp { digits: digits? }, Cell::Timestamp { digits: digits? })
-        }
-        code::JSON => (SqlType::Json, Cell::Json { length_bytes: length_bytes? }),
-        code::VECTOR => (SqlType::Vector, Cell::Vector { length_bytes: length_bytes? }),
-        code::GEOMETRY => (
-            if column.is_point { SqlType::Point } else { SqlType::Geometry },
-            Cell::Bytes { length_bytes: length_bytes?, bytes_min: 0 },
-        ),
-        code::ENUM | code::SET if (1..=8).contains(&column.size) => {
-            labelled(column, first, &encoding?.0)?
-        }
-        code::BLOB => string(column, length_bytes?, encoding?)?,
-        code::STRING | code::VARCHAR => string(column, if second > 0 { 2 } else { 1 }, encoding?)?,
-        _ => return None,
-    })
-}
-
-fn string(
-    column: &LoggedColumn<'_>,
-    length_bytes: u8,
-    (charset, character_bytes): Encoding,
-) -> Option<(SqlType, Cell)> {
-    let (bytes, is_padded) = (u32::from(column.size), column.code == code::STRING);
-    if column.collation? == BINARY_COLLATION {
-        let kind = match column.code {
-            code::STRING => SqlType::Binary { bytes },
-            code::VARCHAR => SqlType::VarBinary { bytes },
-            _ => SqlType::Blob { length_bytes },
-        };
-        let bytes_min = if is_padded { column.size.into() } else { 0 };
-        return Some((kind, Cell::Bytes { length_bytes, bytes_min }));
-    }
-    let characters = bytes.checked_div(character_bytes)?;
-    let kind = match column.code {
-        code::STRING => SqlType::Char { characters },
-        code::VARCHAR => SqlType::VarChar { characters },
-        _ => SqlType::Text { length_bytes },
-    };
-    Some((kind, Cell::Text { length_bytes, charset, is_padded }))
-}
-
-fn labelled(column: &LoggedColumn<'_>, bytes: u8, charset: &Charset) -> Option<(SqlType, Cell)> {
-    let decode = |label: &&[u8]| {
-        let mut text = Vec::new();
-        charset.append(&mut text, label);
-        text
-    };
-    let labels: Vec<_> = column.labels.as_ref()?.iter().map(decode).collect();
-    let listed =
-        labels.iter().map(|label| as_in_catalog(&String::from_utf8_lossy(label))).collect();
-    Some(match column.code {
-        code::ENUM => (SqlType::Enum { labels: listed }, Cell::Enum { bytes, labels }),
-        _ => (SqlType::Set { labels: listed }, Cell::Set { bytes, labels }),
-    })
 }

@@ -4,12 +4,17 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::fuzz::{decoder, events};
-use super::{RowsKind, json, key_literal, numbers, times};
-use crate::model::{ChangedRows, Column, Halt, HaltCode, Row, SqlType, Value};
+use super::fuzz::{decoder, decoder_under, events};
+use super::{TableMap, json, key_literal, numbers, times};
+use crate::model::{ChangedRows, Column, Halt, Row, SqlType, Value};
 use crate::source::mysql::conn::input::Input;
+use crate::source::mysql::ddl::definition::Definition;
+use crate::source::mysql::ddl::statement::{Body, Statement};
 
-fn decode(table_map: &[u8], kind: RowsKind, event: &[u8]) -> Result<Vec<ChangedRows>, Halt> {
+const WRITE: u8 = 30;
+const PARTIAL_UPDATE: u8 = 39;
+
+fn decode(table_map: &[u8], kind: u8, event: &[u8]) -> Result<Vec<ChangedRows>, Halt> {
     let mut rows = Vec::new();
     decoder(table_map)?.rows(kind, event, &mut rows).map(|()| rows)
 }
@@ -41,9 +46,9 @@ fn every_type_is_read_and_a_partial_update_is_applied() {
             r"0021-01-01 01:02:03.000004|2038-01-19 03:14:07.500|é|語😀|\xab000000|\x00ff|a,b|x,z"
         )
     };
-    let inserted = decode(&map, RowsKind::Write, &insert).unwrap().remove(0);
+    let inserted = decode(&map, WRITE, &insert).unwrap().remove(0);
     assert_eq!(texts(inserted.new_row().unwrap()).join("|"), row(document("1, 70000", "")));
-    let updated = decode(&map, RowsKind::PartialUpdate, &update).unwrap().remove(0);
+    let updated = decode(&map, PARTIAL_UPDATE, &update).unwrap().remove(0);
     assert_eq!(Some(&updated.old_row().unwrap().row), inserted.new_row());
     assert_eq!(texts(updated.new_row().unwrap()).join("|"), row(document("2", r#", "new": true"#)));
 }
@@ -54,7 +59,7 @@ fn binlog_row_of_every_type(bencher: divan::Bencher) {
     let (decoder, mut rows) = (decoder(&map).unwrap(), Vec::new());
     bencher.bench_local(|| {
         rows.clear();
-        decoder.rows(RowsKind::Write, &insert, &mut rows).unwrap();
+        decoder.rows(WRITE, &insert, &mut rows).unwrap();
     });
     assert_eq!(rows.len(), 1);
 }
@@ -62,7 +67,7 @@ fn binlog_row_of_every_type(bencher: divan::Bencher) {
 #[test]
 fn an_event_that_is_cut_short_gives_no_row() {
     let [map, insert, update] = events();
-    for (kind, event) in [(RowsKind::Write, insert), (RowsKind::PartialUpdate, update)] {
+    for (kind, event) in [(WRITE, insert), (PARTIAL_UPDATE, update)] {
         for length in 0..event.len() {
             let rows = decode(&map, kind, &event[..length]);
             assert!(rows.is_err() || (length < 20 && rows.unwrap().is_empty()), "{length}");
@@ -71,12 +76,33 @@ fn an_event_that_is_cut_short_gives_no_row() {
 }
 
 #[test]
-fn a_table_map_without_names_gives_the_statement_that_mends_it() {
-    let [map, ..] = events();
-    let names = map.windows(5).position(|bytes| bytes == b"\x04\x35\x02id").unwrap();
-    let halt = decoder(&map[..names]).err().unwrap();
-    assert_eq!(halt.code(), HaltCode::SourceSettings);
-    assert!(halt.remedy().contains("SET PERSIST binlog_row_metadata = FULL"));
+fn a_table_map_without_names_takes_only_a_definition_that_fits_it() {
+    // An unsigned INT, and a VARCHAR(10) in utf8mb4.
+    let map = b"\x01\0\0\0\0\0\0\0\x01s\0\x01t\0\x02\x03\x0f\x02\x28\0\x02\x01\x01\x80\x02\x01\x2d";
+    let fits = |columns: &str, is_mariadb| {
+        let create =
+            Statement::read(&format!("CREATE TABLE t ({columns}) CHARSET utf8mb4"), "s", 0);
+        let Some(Statement::Create { body: Some(Body::Edits(edits)), .. }) = create else {
+            panic!("{columns}")
+        };
+        let (map, definition) =
+            (TableMap::parse(map, is_mariadb).unwrap(), Definition::default().edited(&edits, None));
+        assert!(!map.is_complete().unwrap());
+        decoder_under(&map, definition.as_ref()).unwrap().is_some()
+    };
+    assert!(fits("a int unsigned, b varchar(10)", false) && fits("a int, b varchar(10)", true));
+    for columns in [
+        "a int, b varchar(10)",
+        "a bigint unsigned, b varchar(10)",
+        "a int unsigned, b varchar(11)",
+        "a int unsigned, b varbinary(40)",
+        "a int unsigned, b enum('x')",
+        "b varchar(10), a int unsigned",
+        "a int unsigned",
+        "a int unsigned, b varchar(10), c int",
+    ] {
+        assert!(!fits(columns, false), "{columns}");
+    }
 }
 
 /// An array of `count` entries that all point to the one after them, so many levels deep.
@@ -157,7 +183,7 @@ proptest! {
         is_update: bool,
     ) {
         let [map, insert, update] = events();
-        let (kind, event) = if is_update { (RowsKind::PartialUpdate, update) } else { (RowsKind::Write, insert) };
+        let (kind, event) = if is_update { (PARTIAL_UPDATE, update) } else { (WRITE, insert) };
         let (map, event) = (damaged(map, of_map), damaged(event, of_rows));
         for change in decode(&map, kind, &event).unwrap_or_default() {
             let columns = decoder(&map).unwrap().table.columns.len();

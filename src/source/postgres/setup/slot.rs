@@ -86,6 +86,7 @@ impl SlotReport {
             json!({"name": name, "exists": exists, "retained_bytes": retained, "room_bytes": room});
         LogReport {
             head: self.head,
+            other_heads: Default::default(),
             log_use,
             acknowledged: self.confirmed(),
             is_read_by_us: self.holder().is_some_and(|(_, holder)| *holder == self.our_name),

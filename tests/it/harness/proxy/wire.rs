@@ -138,7 +138,8 @@ impl Conversation {
             [0, _, _, _, _, event, ..] if is_event => Kind::Binlog(event),
             _ => Kind::Mysql,
         };
-        self.is_dumping.fetch_or(kind == Kind::BINLOG_DUMP, Ordering::SeqCst);
+        self.is_dumping
+            .fetch_or(matches!(kind, Kind::BINLOG_DUMP | Kind::Command(0x12)), Ordering::SeqCst);
         Ok(kind)
     }
 

@@ -97,6 +97,15 @@ impl Session {
         rows.iter().map(|row| serde_json::from_str(row).unwrap()).collect()
     }
 
+    /// Every column of every row of one of MySQL's `SHOW` statements.
+    pub fn columns(&self, sql: &str) -> Vec<Vec<String>> {
+        let Link::Mysql(connection, runtime) = &mut *self.0.borrow_mut() else { unreachable!() };
+        let rows: Vec<mysql_async::Row> = runtime.block_on(connection.query(sql)).unwrap();
+        rows.into_iter()
+            .map(|row| row.unwrap().into_iter().map(mysql_async::from_value).collect())
+            .collect()
+    }
+
     fn is_mysql(&self) -> bool {
         matches!(*self.0.borrow(), Link::Mysql(..))
     }

@@ -2,6 +2,7 @@
 
 mod hosts;
 mod mysql;
+mod mysql_clusters;
 mod promotions;
 mod publications;
 mod restores;

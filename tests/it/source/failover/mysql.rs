@@ -9,11 +9,11 @@ fn a_primary_that_is_made_read_only_is_left_and_one_that_lost_a_commit_halts() {
     let dead = s.closed_proxy(Server::Mysql);
     let ports = [dead.port(), behind.port, s.cluster.port, successor.port];
     list_hosts(&mut s, &ports);
-    behind.connect("mysql").sql("STOP REPLICA; SET GLOBAL binlog_row_metadata = MINIMAL");
+    behind.connect("mysql").sql("STOP REPLICA; SET GLOBAL binlog_row_image = MINIMAL");
     let report = output_of(&s, "check", &[], 0);
-    assert!(report.contains(&format!("{} has binlog_row_metadata=MINIMAL", behind.port)));
+    assert!(report.contains(&format!("{} has binlog_row_image=MINIMAL", behind.port)));
     assert!(report.contains(&format!("{} allow capture too", successor.port)));
-    behind.connect("mysql").sql("SET GLOBAL binlog_row_metadata = FULL");
+    behind.connect("mysql").sql("SET GLOBAL binlog_row_image = FULL");
 
     let run = s.set("state.max.retries", 1).start_and_backfill();
     s.sql("INSERT INTO t VALUES (1); SET GLOBAL super_read_only = ON");

@@ -38,7 +38,9 @@ struct Header {
     kind: u8,
     server_id: u32,
     body_bytes: usize,
-    offset: u32,
+    seconds: u32,
+    /// Where it starts and ends in its file.
+    span: (u32, u32),
     flags: u16,
 }
 
@@ -75,7 +77,7 @@ impl Framer {
             verify(checksum, *stated)?;
             body = content;
         }
-        handle(&header.event(header.offset, body)).map_err(FrameError::Handler)
+        handle(&header.event(header.span, body)).map_err(FrameError::Handler)
     }
 
     fn read_compressed(
@@ -87,7 +89,7 @@ impl Framer {
         let trailer = if self.has_checksums { CHECKSUM_BYTES } else { 0 };
         let length = header.body_bytes.checked_sub(trailer).ok_or(WRONG_LENGTH)?;
         let mut body = Summed { inner: packet.take(length as u64), checksum: header.checksum() };
-        let inflated = self.inflate(header.offset, &mut BufReader::new(&mut body), handle);
+        let inflated = self.inflate(header.span, &mut BufReader::new(&mut body), handle);
         if matches!(inflated, Err(FrameError::Lost(_) | FrameError::Handler(Fault::Stopped))) {
             return inflated;
         }
@@ -104,7 +106,7 @@ impl Framer {
 
     fn inflate(
         &mut self,
-        offset: u32,
+        span: (u32, u32),
         body: &mut impl BufRead,
         handle: &mut Handler<'_>,
     ) -> Result<(), FrameError> {
@@ -122,7 +124,7 @@ impl Framer {
         while !events.fill_buf()?.is_empty() {
             let header = Header::read(events)?;
             read_body(events, header.body_bytes, &mut self.buffer)?;
-            handle(&header.event(offset, &self.buffer)).map_err(FrameError::Handler)?;
+            handle(&header.event(span, &self.buffer)).map_err(FrameError::Handler)?;
         }
         Ok(())
     }
@@ -149,10 +151,11 @@ impl Header {
 
     fn parse(bytes: [u8; HEADER_BYTES]) -> Option<Self> {
         let mut fields = Input(&bytes);
-        let (_seconds, kind, server_id) = (fields.u32()?, fields.byte()?, fields.u32()?);
+        let (seconds, kind, server_id) = (fields.u32()?, fields.byte()?, fields.u32()?);
         let (size, end, flags) = (fields.u32()?, fields.u32()?, fields.u16()?);
         let body_bytes = usize::try_from(size).ok()?.checked_sub(HEADER_BYTES)?;
-        Some(Self { bytes, kind, server_id, body_bytes, offset: end.wrapping_sub(size), flags })
+        let span = (if end == 0 { 0 } else { end.wrapping_sub(size) }, end);
+        Some(Self { bytes, kind, server_id, body_bytes, seconds, span, flags })
     }
 
     fn checksum(&self) -> crc32fast::Hasher {
@@ -161,8 +164,9 @@ impl Header {
         checksum
     }
 
-    fn event<'a>(&self, offset: u32, body: &'a [u8]) -> Event<'a> {
-        Event { kind: self.kind, server_id: self.server_id, flags: self.flags, offset, body }
+    fn event<'a>(&self, (offset, end): (u32, u32), body: &'a [u8]) -> Event<'a> {
+        let Self { kind, server_id, flags, seconds, .. } = *self;
+        Event { kind, server_id, flags, seconds, offset, end, body }
     }
 }
 

@@ -19,6 +19,12 @@ const NO_COLUMN: &[&str] = &[
 
 impl Reader<'_> {
     pub(super) fn alterations(&mut self) -> Option<Vec<Alteration>> {
+        if self.takes_all(&["CONVERT", "TABLE"]) {
+            return Some(vec![Alteration::Attach(self.table()?)]);
+        } else if self.takes_all(&["CONVERT", "PARTITION"]) {
+            self.tokens.find(|token| token.is("TABLE"))?;
+            return Some(vec![Alteration::DropRows, Alteration::Detach(self.table()?)]);
+        }
         let mut found = Vec::from_iter(self.rewrite());
         let mut is_reorganized = false;
         // Each of these is told by a reserved word, which no name can be without quotes.
@@ -61,6 +67,10 @@ impl Reader<'_> {
         }
         if !verb.is("ADD") || tokens.take_any(NO_COLUMN) {
             return None;
+        }
+        tokens.take_any(&["COLUMN"]);
+        if tokens.take_any(&["IF"]) {
+            tokens.take_any(&["NOT"]);
         }
         while let Some(token) =
             tokens.next().filter(|token| depth > 0 || *token != Token::Symbol(','))

@@ -1,12 +1,16 @@
 //! Classifies a logged statement by what it does to transactions and tables.
 //!
-//! This is no parser of DDL: columns come from the table maps. It reads a statement's first words
-//! and the names after them, so syntax that it does not know cannot trip it.
+//! That takes only its first words and the names after them, so syntax that we do not know cannot
+//! trip it. What it does to a table's columns is read apart, and may be unknown.
 
 mod alterations;
+mod clauses;
+mod columns;
+mod objects;
 
 use std::collections::BTreeSet;
 
+use super::definition::Edit;
 use super::tokens::{Token, Tokens};
 use crate::model::TableName;
 
@@ -20,19 +24,28 @@ pub(crate) enum Statement {
     RollbackTo(String),
     /// Each has the transaction's name, which the server always spells the same way.
     XaStart(String),
+    XaEnd(String),
     XaCommit(String),
     XaRollback(String),
     Create {
         table: TableName,
-        /// The server logs `IF NOT EXISTS` even if it does.
-        may_exist: bool,
+        creation: Creation,
+        body: Option<Body>,
+    },
+    /// With no `creation` it is altered. Its character set is among the options.
+    Database {
+        name: String,
+        creation: Option<Creation>,
+        options: Vec<Edit>,
     },
     Truncate(TableName),
     Drop(Vec<TableName>),
     DropDatabase(String),
     /// From and to, in order.
     Rename(Vec<(TableName, TableName)>),
-    Alter(TableName, Vec<Alteration>),
+    Alter(TableName, Vec<Alteration>, Option<Vec<Edit>>),
+    /// `CREATE INDEX` or `DROP INDEX`.
+    Index(TableName, Option<Vec<Edit>>),
     Write {
         /// All that it writes to by name. For a join, other words as well.
         targets: BTreeSet<TableName>,
@@ -43,6 +56,21 @@ pub(crate) enum Statement {
     Harmless,
     /// Alone it is about accounts, routines or the like. In a transaction it may be a write.
     Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Creation {
+    New,
+    /// The server logs `IF NOT EXISTS` even if it does.
+    UnlessExists,
+    Replacing,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
+pub(crate) enum Body {
+    Like(TableName),
+    Edits(Vec<Edit>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,8 +85,13 @@ pub(crate) enum Alteration {
     DropRows,
     /// Rows come from outside, and with a partition those that were there go to this table.
     Import(Option<TableName>),
+    /// A partition becomes this new table.
+    Detach(TableName),
+    /// This table becomes a partition.
+    Attach(TableName),
 }
 
+#[derive(Clone)]
 struct Reader<'a> {
     tokens: Tokens<'a>,
     database: &'a str,
@@ -68,6 +101,47 @@ impl Statement {
     /// `None` if it starts as one of those above and does not go on as one.
     pub fn read(text: &str, database: &str, sql_mode: u64) -> Option<Self> {
         Reader { tokens: Tokens::new(text, sql_mode), database }.statement()
+    }
+
+    /// The tables whose rows may read otherwise after it. A database has no table's name.
+    pub fn redefined(mut self) -> Vec<TableName> {
+        let adds_plain_index =
+            |edit: &Edit| matches!(edit, Edit::AddIndex { index, .. } if !index.is_unique);
+        match &self {
+            Self::Create { creation: Creation::UnlessExists, .. }
+            | Self::Database { creation: Some(Creation::UnlessExists) | None, .. } => Vec::new(),
+            Self::Index(_, Some(edits)) if edits.iter().all(adds_plain_index) => Vec::new(),
+            Self::Alter(_, alterations, Some(edits))
+                if alterations.is_empty() && edits.iter().all(adds_plain_index) =>
+            {
+                Vec::new()
+            }
+            Self::DropDatabase(name) | Self::Database { name, .. } => {
+                vec![TableName::new(name, "")]
+            }
+            Self::Create { table, .. } => vec![table.clone()],
+            _ => self.tables_mut().into_iter().map(|name| name.clone()).collect(),
+        }
+    }
+
+    /// The tables that it defines, alters, renames, drops or takes as a model.
+    pub fn tables_mut(&mut self) -> Vec<&mut TableName> {
+        match self {
+            Self::Create { table, body: Some(Body::Like(model)), .. } => vec![table, model],
+            Self::Create { table, .. } | Self::Index(table, _) => vec![table],
+            Self::Drop(tables) => tables.iter_mut().collect(),
+            Self::Rename(pairs) => pairs.iter_mut().flat_map(|(from, to)| [from, to]).collect(),
+            Self::Alter(table, alterations, _) => {
+                let others = alterations.iter_mut().filter_map(|alteration| match alteration {
+                    Alteration::RenameTo(name)
+                    | Alteration::Detach(name)
+                    | Alteration::Attach(name) => Some(name),
+                    _ => None,
+                });
+                [table].into_iter().chain(others).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -83,31 +157,27 @@ impl Reader<'_> {
             "SAVEPOINT" => Statement::Savepoint(self.name()?.to_lowercase()),
             "RELEASE" => Statement::Harmless,
             "XA" => self.xa()?,
-            "CREATE" | "DROP" if self.takes("TEMPORARY") => Statement::Harmless,
-            "CREATE" if self.takes("TABLE") => {
-                let may_exist = self.takes("IF");
-                self.skip(&["NOT", "EXISTS"]);
-                Statement::Create { table: self.table()?, may_exist }
+            // MariaDB logs these variables with the statement that they are for.
+            "SET" if self.takes("STATEMENT") => {
+                while !self.outside_brackets()?.is("FOR") {}
+                self.tokens.peek().filter(|verb| !verb.is("SET"))?;
+                self.statement()?
             }
+            "CREATE" => self.create()?,
+            "DROP" => self.drop()?,
+            "ALTER" => self.alter()?,
             "TRUNCATE" => {
                 self.skip(&["TABLE"]);
                 Statement::Truncate(self.table()?)
             }
-            "DROP" if self.tokens.take_any(&["TABLE", "TABLES"]) => {
-                self.skip(&["IF", "EXISTS"]);
-                Statement::Drop(self.list(Self::table)?)
-            }
-            "DROP" if self.tokens.take_any(&["DATABASE", "SCHEMA"]) => {
-                self.skip(&["IF", "EXISTS"]);
-                Statement::DropDatabase(self.name()?)
-            }
             "RENAME" if self.tokens.take_any(&["TABLE", "TABLES"]) => {
+                self.condition();
                 Statement::Rename(self.list(|reader| {
                     let from = reader.table()?;
+                    reader.skip_wait();
                     reader.takes("TO").then_some(from).zip(reader.table())
                 })?)
             }
-            "ALTER" if self.takes("TABLE") => Statement::Alter(self.table()?, self.alterations()?),
             "INSERT" | "REPLACE" => {
                 self.skip(&["LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO"]);
                 self.write_to_one()?
@@ -132,7 +202,7 @@ impl Reader<'_> {
         let name = self.tokens.rest().trim();
         Some(match (verb.as_str(), name.ends_with("ONE PHASE")) {
             ("START" | "BEGIN", _) => Statement::XaStart(name.to_owned()),
-            ("END", _) => Statement::Harmless,
+            ("END", _) => Statement::XaEnd(name.to_owned()),
             ("COMMIT", true) => Statement::Commit,
             ("COMMIT", false) => Statement::XaCommit(name.to_owned()),
             ("ROLLBACK", _) => Statement::XaRollback(name.to_owned()),
@@ -180,6 +250,28 @@ impl Reader<'_> {
         self.tokens.take_any(&[keyword])
     }
 
+    /// Takes all of these keywords, or none.
+    fn takes_all(&mut self, keywords: &[&str]) -> bool {
+        let mut ahead = self.tokens.clone();
+        let has_all = keywords.iter().all(|keyword| ahead.take_any(&[keyword]));
+        if has_all {
+            self.tokens = ahead;
+        }
+        has_all
+    }
+
+    /// Takes an `IF EXISTS` or an `IF NOT EXISTS`.
+    fn condition(&mut self) -> bool {
+        self.takes_all(&["IF", "EXISTS"]) || self.takes_all(&["IF", "NOT", "EXISTS"])
+    }
+
+    /// MariaDB's limit on the wait for a table's lock.
+    fn skip_wait(&mut self) {
+        if !self.takes("NOWAIT") && self.takes("WAIT") {
+            self.tokens.next();
+        }
+    }
+
     fn skip(&mut self, keywords: &[&str]) {
         while self.tokens.take_any(keywords) {}
     }
@@ -197,7 +289,7 @@ impl Reader<'_> {
         })
     }
 
-    fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.tokens.take_symbol(',') {
             items.push(item(self)?);

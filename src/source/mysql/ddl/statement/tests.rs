@@ -13,6 +13,14 @@ fn name(text: &str) -> TableName {
     TableName::new(schema, table)
 }
 
+fn alterations(text: &str, sql_mode: u64) -> Vec<Alteration> {
+    let Some(Statement::Alter(table, found, _)) = Statement::read(text, "db", sql_mode) else {
+        panic!("{text}")
+    };
+    assert_eq!(table, name("t"));
+    found
+}
+
 fn targets(text: &str) -> BTreeSet<TableName> {
     let Statement::Write { targets, .. } = read(text) else { panic!("{text}") };
     targets
@@ -99,15 +107,19 @@ fn an_alter_is_searched_for_what_moves_or_removes_rows() {
         ("DROP PARTITION p", vec![DropRows]),
         ("EXCHANGE PARTITION p WITH TABLE u WITH VALIDATION", vec![Import(Some(name("u")))]),
         ("IMPORT TABLESPACE", vec![Import(None)]),
+        ("ADD COLUMN IF NOT EXISTS c int", vec![]),
+        ("CONVERT PARTITION p TO TABLE u", vec![DropRows, Alteration::Detach(name("u"))]),
+        ("CONVERT TABLE u TO PARTITION p VALUES IN (1)", vec![Alteration::Attach(name("u"))]),
     ] {
-        assert_eq!(
-            read(&format!("ALTER TABLE t {clauses}")),
-            Statement::Alter(name("t"), expected)
-        );
+        assert_eq!(alterations(&format!("ALTER TABLE t {clauses}"), 0), expected);
     }
+    let renamed = [RenameTo(name("u"))];
+    assert_eq!(alterations(r"ALTER TABLE t COMMENT '\', RENAME u", NO_BACKSLASH_ESCAPES), renamed);
+    let own =
+        "SET STATEMENT a = (1) FOR ALTER ONLINE TABLE IF EXISTS t WAIT 5 /*M!100301 RENAME u */";
     assert_eq!(
-        Statement::read(r"ALTER TABLE t COMMENT '\', RENAME u", "db", NO_BACKSLASH_ESCAPES),
-        Some(Statement::Alter(name("t"), vec![RenameTo(name("u"))]))
+        (alterations(own, super::super::MARIADB), alterations(own, 0)),
+        (renamed.into(), vec![])
     );
 }
 

@@ -1,10 +1,26 @@
 //! The stream. A test that logs something odd has a private server, as every connector on a server
 //! reads all of its binlog.
 
+/// Makes a test on each of the servers whose binlog has no column's name.
+macro_rules! on_stock_and_mariadb {
+    ($($test:ident),+ $(,)?) => {
+        mod stock {
+            $(#[test] fn $test() { super::$test(crate::harness::Build::Stock) })+
+        }
+        mod mariadb {
+            $(#[test] fn $test() { super::$test(crate::harness::Build::Mariadb) })+
+        }
+    };
+}
+
 mod connections;
 mod damage;
+mod definitions;
 mod gtids;
+mod mariadb;
 mod migrations;
+mod offsets;
+mod services;
 mod settings;
 mod transactions;
 mod unlogged;
@@ -16,7 +32,11 @@ const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY)";
 
 /// A fault that may pass is given up on at once.
 fn private(options: &[&str], sql: &str) -> Scenario<Mysql> {
-    let mut s = Scenario::on(Mysql::private(options), sql);
+    private_of(Build::WithGtids, options, sql)
+}
+
+fn private_of(build: Build, options: &[&str], sql: &str) -> Scenario<Mysql> {
+    let mut s = Scenario::on(Mysql::of(build, options), sql);
     s.set("state.max.retries", 0);
     s
 }

@@ -5,16 +5,16 @@ use super::*;
 #[test]
 fn each_wrong_setting_is_refused_with_the_statement_that_mends_it() {
     let s = private(
-        &["--binlog-row-metadata=MINIMAL", "--binlog-row-image=NOBLOB", "--binlog-format=MIXED"],
-        "SET GLOBAL binlog_order_commits = OFF; SET GLOBAL gtid_mode = ON_PERMISSIVE",
+        &["--binlog-row-image=NOBLOB", "--binlog-format=MIXED"],
+        "SET GLOBAL binlog_order_commits = OFF",
     );
     let message = s.spawn().expect_refusal("source-settings");
-    assert!(message.contains("gtid_mode=ON_PERMISSIVE"), "{message}");
+    assert!(message.contains("binlog_format=MIXED"), "{message}");
     assert_eq!(kafka::topics(&s.name).len(), 0);
 
     let statements = message.split('`').filter(|part| part.contains(" = "));
-    assert_eq!(statements.map(|statement| s.sql(statement)).count(), 5);
-    s.sql(&format!("SET GLOBAL gtid_mode = ON; {TABLE}"));
+    assert_eq!(statements.map(|statement| s.sql(statement)).count(), 3);
+    s.sql(TABLE);
     s.start_and_backfill().stop();
 }
 

@@ -9,9 +9,15 @@ fn prepare(s: &Scenario<Mysql>, name: &str, sql: &str) -> Session {
     session
 }
 
+on_stock_and_mariadb!(rows_appear_once_at_the_commit);
+
 #[test]
 fn rows_appear_once_at_the_commit_whatever_restarts_come_between() {
-    let s = private(&[], TABLE);
+    rows_appear_once_at_the_commit(Build::WithGtids);
+}
+
+fn rows_appear_once_at_the_commit(build: Build) {
+    let s = private_of(build, &[], TABLE);
     let run = s.start_and_backfill();
     prepare(&s, "a", "INSERT INTO t VALUES (1)").sql("XA ROLLBACK 'a'");
     let first = prepare(&s, CANARY, "INSERT INTO t VALUES (2)");

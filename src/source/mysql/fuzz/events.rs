@@ -1,16 +1,17 @@
-//! The fuzz target for the binlog.
+//! The fuzz target for the binlog's framing and single events.
 //!
 //! The input is a byte that says how events are framed, and then each event's kind and body. The
 //! lengths and checksums are made here, but for the framing in which the input is the packets.
 
-use super::binlog::events::{Event, kind};
-use super::binlog::framing::{FrameError, Framer};
-use super::binlog::packets::Packets;
-use super::ddl::statement::Statement;
-use super::values::fuzz as values;
-use super::values::fuzz::Reader;
 use crate::model::Fault;
 use crate::model::fuzz::{Script, Target, words};
+use crate::source::mysql::binlog::events::{Event, kind};
+use crate::source::mysql::binlog::framing::{FrameError, Framer};
+use crate::source::mysql::binlog::packets::Packets;
+use crate::source::mysql::ddl::statement::Statement;
+use crate::source::mysql::position::GlobalId;
+use crate::source::mysql::values::fuzz as values;
+use crate::source::mysql::values::fuzz::Reader;
 
 const PLAIN: u8 = 0;
 const COMPRESSED: u8 = 1;
@@ -92,9 +93,10 @@ fn read(bytes: &[u8]) -> Option<Vec<(u8, Vec<u8>)>> {
 
 fn understand(event: &Event<'_>, reader: &mut Reader) -> Option<()> {
     match event.kind {
-        kind::GTID | kind::TAGGED_GTID => {
-            let gtid = event.start()?.gtid;
-            assert_eq!(gtid.to_string().parse(), Ok(gtid));
+        start if kind::STARTS.contains(&start) => {
+            if let Some(GlobalId::Mysql(gtid)) = event.start()?.id {
+                assert_eq!(gtid.to_string().parse(), Ok(gtid));
+            }
             Some(())
         }
         kind::QUERY | kind::LOAD_QUERY => {
@@ -105,7 +107,7 @@ fn understand(event: &Event<'_>, reader: &mut Reader) -> Option<()> {
             assert!(read(&format!("/* DROP */ # TABLE\n{text}")) == statement);
             statement.map(drop)
         }
-        kind::ROTATE => event.next_file().map(drop),
+        kind::ROTATE => event.next_place().map(drop),
         kind::FORMAT | kind::COMMIT | kind::HEARTBEAT => Some(()),
         _ if event.is_without_rows() => Some(()),
         other => reader.read(other, event.body),

@@ -1,0 +1,3 @@
+#![no_main]
+
+rowferry_fuzz::target!(DEFINITIONS);

@@ -1,0 +1,216 @@
+//! Finds the definition that rows were logged under, where the table map does not give it.
+//!
+//! The [`SchemaHistory`] follows the logged statements. The catalog shows only the present, which
+//! holds at the stream's position if no statement about the table lies between the two. To learn
+//! that, the rest of the log is scanned. Whichever is used has to fit the table map too.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use crate::config::ConnectorConfig;
+use crate::model::{Fault, Position, TableName};
+use crate::source::mysql::catalog::server::NameCase;
+use crate::source::mysql::ddl::definition::{Definition, Form};
+use crate::source::mysql::ddl::statement::Statement;
+use crate::source::mysql::position::{Coordinates, SharedTrail};
+use crate::source::mysql::schema_history::{PageQueue, SchemaHistory, Surroundings};
+use crate::source::mysql::values::{RowDecoder, TableMap};
+
+pub(crate) struct Definitions {
+    config: Arc<ConnectorConfig>,
+    catalog: Rc<dyn Catalog>,
+    trail: SharedTrail,
+    name_case: NameCase,
+    /// `None` for as long as the table maps have been complete.
+    history: Option<SchemaHistory>,
+    queue: PageQueue,
+    /// Where the last statement is known to be that changes a table, or with no table's name, a
+    /// database. The catalog says nothing of the time before.
+    changes_ahead: HashMap<TableName, u64>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Resolved {
+    Rows(Rc<RowDecoder>),
+    Sequence,
+    SystemVersioned,
+    Unknown,
+}
+
+impl Definitions {
+    pub fn new(
+        config: Arc<ConnectorConfig>,
+        (catalog, name_case): (Rc<dyn Catalog>, NameCase),
+        trail: SharedTrail,
+        (history, queue): (Option<SchemaHistory>, PageQueue),
+    ) -> Self {
+        Self { config, catalog, trail, name_case, history, queue, changes_ahead: HashMap::new() }
+    }
+
+    /// Adds the databases that the history lacks, while the catalog is still near our position.
+    pub fn start(&mut self, is_needed: bool) -> Result<(), Fault> {
+        if is_needed || self.history.is_some() {
+            self.load_databases()?;
+            let position = self.trail.lock().position();
+            self.history.iter_mut().for_each(|history| history.publish(position, &self.queue));
+        }
+        Ok(())
+    }
+
+    /// Call it at each transaction's end, before the engine hears of `position`.
+    #[inline]
+    pub fn publish(&mut self, position: Position) {
+        if let Some(history) = self.history.as_mut().filter(|history| history.has_changed()) {
+            history.publish(position, &self.queue);
+        }
+    }
+
+    pub fn follow(&mut self, statement: &Statement, server_collation: Option<u16>) {
+        let Self { config, catalog, history: Some(history), .. } = self else { return };
+        let server_charset = server_collation.and_then(|it| catalog.charset_of(it));
+        history.follow(
+            statement,
+            &Surroundings { is_wanted: &|name| is_wanted(config, name), server_charset },
+        );
+    }
+
+    /// For rows of the transaction that starts at `at`.
+    pub fn resolve(&mut self, map: &TableMap, at: &Coordinates) -> Result<Resolved, Fault> {
+        let name = &map.name;
+        if map.is_complete()? {
+            return self.read_as(map, None);
+        } else if self.history.is_none() {
+            self.load_databases()?;
+        }
+        let followed = self.history().get(name);
+        if self.changes_after(name, at) || !is_wanted(&self.config, name) {
+            return self.read_if_known(map, followed.as_deref());
+        }
+        let mut present =
+            self.catalog.definitions(&name.schema, Some(&name.table))?.remove(name).flatten();
+        if let Some((present, followed)) = present.as_mut().zip(followed.as_deref()) {
+            present.learn_labels(followed);
+        }
+        let agrees = present
+            .as_ref()
+            .zip(followed.as_deref())
+            .is_some_and(|(present, it)| it.agrees_with(present));
+        let end = if agrees { None } else { Some(self.look_ahead()?) };
+        if self.changes_after(name, at) {
+            return self.read_if_known(map, followed.as_deref());
+        }
+        // If the two differ still, the table was changed outside the log, or we misread a statement.
+        let as_present = self.read_if_known(map, present.as_ref())?;
+        let conflicts = |it: &&Definition| {
+            it.is_confirmed && !present.as_ref().is_some_and(|present| it.is_widened_to(present))
+        };
+        let rival = match as_present {
+            Resolved::Unknown => followed.as_deref(),
+            _ => followed.as_deref().filter(|_| !agrees).filter(conflicts),
+        };
+        match (self.read_if_known(map, rival)?, as_present) {
+            (Resolved::Unknown, Resolved::Unknown) | (Resolved::Rows(_), Resolved::Rows(_)) => {
+                self.changes_ahead.extend(end.map(|end| (name.clone(), end.packed())));
+                self.history().set(name, None);
+                Ok(Resolved::Unknown)
+            }
+            (as_followed, Resolved::Unknown) => Ok(as_followed),
+            (_, as_present) => {
+                self.history().set(name, present);
+                Ok(as_present)
+            }
+        }
+    }
+
+    /// Looks for the text of labels that rows hold, and that the catalog may have garbled.
+    pub fn learn_labels(
+        &mut self,
+        name: &TableName,
+        doubts: &BTreeSet<(usize, usize)>,
+    ) -> Result<(), Fault> {
+        if let Some(mut definition) = self.history().get(name).map(Arc::unwrap_or_clone) {
+            self.catalog.learn_labels(name, &mut definition, doubts)?;
+            self.history().set(name, Some(definition));
+        }
+        Ok(())
+    }
+
+    fn read_if_known(
+        &self,
+        map: &TableMap,
+        definition: Option<&Definition>,
+    ) -> Result<Resolved, Fault> {
+        definition.map_or(Ok(Resolved::Unknown), |_| self.read_as(map, definition))
+    }
+
+    fn read_as(&self, map: &TableMap, definition: Option<&Definition>) -> Result<Resolved, Fault> {
+        Ok(match definition.map_or(Form::Table, |definition| definition.form) {
+            Form::Sequence => Resolved::Sequence,
+            Form::SystemVersioned => Resolved::SystemVersioned,
+            Form::Table => self
+                .catalog
+                .decoder(map, definition)?
+                .map_or(Resolved::Unknown, |it| Resolved::Rows(it.into())),
+        })
+    }
+
+    fn history(&mut self) -> &mut SchemaHistory {
+        self.history.get_or_insert_with(|| SchemaHistory::new(fastrand::u32(..)))
+    }
+
+    fn load_databases(&mut self) -> Result<(), Fault> {
+        let position = self.trail.lock().position();
+        let (tables, mut charsets) = self.catalog.contents(position)?;
+        let wanted = tables.iter().filter(|name| is_wanted(&self.config, name));
+        let mut databases = BTreeSet::from_iter(wanted.map(|name| &name.schema));
+        let is_first = self.history.is_none();
+        databases.retain(|database| !self.history().follows(database));
+        if databases.is_empty() && !is_first {
+            return Ok(());
+        }
+        charsets.retain(|(database, _)| self.history().charset(database).is_none());
+        let mut found = Vec::new();
+        for database in databases {
+            found.extend(self.catalog.definitions(database, None)?);
+        }
+        // All that this finds lies after our position.
+        self.changes_ahead.clear();
+        self.look_ahead()?;
+        let ahead = std::mem::take(&mut self.changes_ahead);
+        for (database, charset) in
+            charsets.into_iter().filter(|it| !ahead.contains_key(&TableName::new(&it.0, "")))
+        {
+            self.history().set_charset(&database, Some(charset));
+        }
+        for (name, definition) in
+            found.into_iter().filter(|it| !ahead.contains_key(&TableName::new(&it.0.schema, "")))
+        {
+            self.history().set(&name, definition.filter(|_| !ahead.contains_key(&name)));
+        }
+        self.history();
+        self.changes_ahead = ahead;
+        Ok(())
+    }
+
+    /// Call it after reading the catalog. Says where the log ends.
+    fn look_ahead(&mut self) -> Result<Coordinates, Fault> {
+        let origin = self.trail.lock().head().origin();
+        self.catalog.look_ahead(&origin, &mut |statement, at| {
+            let names = statement.redefined().into_iter().map(|name| self.name_case.stored(name));
+            self.changes_ahead.extend(names.map(|name| (name, at.packed())));
+        })
+    }
+
+    fn changes_after(&self, name: &TableName, at: &Coordinates) -> bool {
+        let database = TableName::new(&name.schema, "");
+        [name, &database]
+            .into_iter()
+            .any(|it| self.changes_ahead.get(it).is_some_and(|&last| last > at.packed()))
+    }
+}
+
+fn is_wanted(config: &ConnectorConfig, name: &TableName) -> bool {
+    config.tables.matches(name) || config.signals.table.as_ref() == Some(name)
+}
