@@ -155,7 +155,10 @@ fn coming_changes(
     config: &ConnectorConfig,
     stored: &StoredState,
 ) -> Result<Vec<(TableName, String)>, Fault> {
-    let plan = Connections::new(config)?.source()?.capture_plan()?;
+    let connections = Connections::new(config)?;
+    let mut source = connections.source()?;
+    stored.checkpoint.iter().try_for_each(|checkpoint| source.recall(checkpoint, None))?;
+    let plan = source.capture_plan()?;
     let changes =
         evolutions(config, &plan.tables, stored).filter(|(_, halting)| !halting.is_empty());
     Ok(changes.map(|(table, halting)| (table.name.clone(), halting)).collect())

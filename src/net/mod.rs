@@ -1,10 +1,12 @@
-//! The client's side of the network: dialling, TLS, key and trust stores, and HTTP.
+//! The client's side of the network: dialling, TLS, key and trust stores, HTTP, and AWS's tokens.
 
+mod aws;
 pub(crate) mod dial;
 mod http;
 pub(crate) mod keystore;
 mod tls;
 
+pub(crate) use aws::RdsSigner;
 pub(crate) use http::HttpClient;
 pub(crate) use keystore::{Identity, Keystores, Trust};
 pub(crate) use tls::client::{TlsClient, Verifies, bad_keystore, is_loopback};

@@ -84,6 +84,8 @@ pub(crate) fn gather(
     if let Some(mut source) = source {
         let of_server = findings.step(Subject::Retention, source.server_findings());
         findings.0.extend(of_server.into_iter().flatten());
+        // A damaged checkpoint is reported elsewhere.
+        let _ = stored.checkpoint.as_ref().map(|checkpoint| source.recall(checkpoint, None));
         if let Some(plan) = findings.step(Subject::Tables, source.capture_plan()) {
             findings.0.extend(plan.findings);
             let tables = judge_protection(config, plan.tables, &plan.listings, stored, findings);

@@ -24,7 +24,8 @@ use crate::config::ConnectorConfig;
 use crate::format::Dialect;
 use crate::model::{
     Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, NewTableCoverage, Opaque,
-    Position, Probe, ReadOutcome, ReadRequest, Row, Subject, Table, TableName, TransactionSet,
+    Position, Probe, ReadOutcome, ReadRequest, Row, State, Subject, Table, TableName,
+    TransactionSet,
 };
 
 /// A guess at the log that a transaction takes.
@@ -84,6 +85,11 @@ pub(crate) trait Source: Sync {
     /// reading the checkpoint: a source may judge by that report, and in a later one a running
     /// pipeline would seem to be ahead of its checkpoint.
     fn check_covers(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
+
+    /// Tells the source what is stored, for `capture_plan` and `discover` to go on from.
+    fn recall(&mut self, _checkpoint: &Checkpoint, _state: Option<&State>) -> Result<(), Halt> {
+        Ok(())
+    }
 
     /// The settings that do not rule out capture, but that an operator should know of.
     fn server_findings(&mut self) -> Result<Vec<Finding>, Fault>;
@@ -205,6 +211,11 @@ pub(crate) trait Source: Sync {
     fn check_skip(&mut self, stored: &Checkpoint, wanted: &Checkpoint) -> Result<(), Fault>;
 
     // `import`: taking over from Debezium.
+
+    /// The settings that keep tables in the topics that Debezium gave them, where our defaults may not.
+    fn settings_to_keep(&mut self) -> Result<Vec<(&'static str, String)>, Fault> {
+        Ok(Vec::new())
+    }
 
     /// Fails unless the server has what Debezium would have set up.
     fn check_adoptable(&self) -> Result<(), Halt> {

@@ -24,6 +24,10 @@ pub(crate) struct SourceIdentity {
     /// The id of the publication of all tables' inserts, if the stream reads it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub catch_all: Option<u32>,
+    /// Whether `INHERITS` children have gone to their root's topic. `None` in the state of a release
+    /// that sent none there, not even chunks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merges_children: Option<bool>,
     /// A standby's snapshots know transactions by other ids than a primary's.
     pub standby: bool,
     /// The newest table at the first start. Any newer one was created while we were capturing.

@@ -58,6 +58,11 @@ impl Import {
                 None => settings.remove(&key),
             };
         }
+        for (key, value) in Connections::new(&parse(&settings)?)?.source()?.settings_to_keep()? {
+            if self.overrides.iter().all(|(given, _)| given != key) {
+                settings.insert(key.to_owned(), value);
+            }
+        }
         let partial = parse(&settings)?;
         let adoption = Adoption::check(&partial, kafka)?;
         let connections = Connections::new(&partial)?;

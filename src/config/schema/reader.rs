@@ -80,7 +80,11 @@ impl Reader {
     }
 
     pub fn boolean(&mut self, setting: &Setting) -> bool {
-        self.text(setting).eq_ignore_ascii_case("true")
+        self.optional_boolean(setting).unwrap_or_default()
+    }
+
+    pub fn optional_boolean(&mut self, setting: &Setting) -> Option<bool> {
+        self.optional(setting).map(|text| text.eq_ignore_ascii_case("true"))
     }
 
     /// `T` must hold the declared range.

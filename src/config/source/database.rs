@@ -78,6 +78,9 @@ impl DatabaseConfig {
         match (self, feature) {
             (Self::Postgres(it), StreamFeature::OpenTransactions) => it.streaming = false,
             (Self::Postgres(it), StreamFeature::NewTableInserts) => it.catch_all = false,
+            (Self::Postgres(it), StreamFeature::InsertPosition) => {
+                it.trusts_insert_position = false
+            }
             _ => {}
         }
     }

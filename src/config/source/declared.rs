@@ -1,6 +1,12 @@
 //! The settings that are declared for every database: the login, and which tables to capture.
 
-use crate::config::schema::settings;
+use crate::config::schema::{choices, settings};
+
+choices! {
+    pub(super) enum ConnectionFactory {
+        AwsIam = "io.debezium.connector.postgresql.connection.PostgresAwsIamConnectionFactory",
+    }
+}
 
 settings! {
     LOGIN:
@@ -9,6 +15,16 @@ settings! {
             "The server's host name or address; or [several](failover.md#several-hosts), of which the primary is used";
         USER = "database.user": Text, Required, "A user that may replicate and read the tables";
         PASSWORD = "database.password": Secret, Unset, "The user's password";
+        WRAPPER_PLUGINS = "database.wrapperPlugins" | "driver.wrapperPlugins": List, Unset,
+            "With `iam`, log in to RDS or Aurora with [IAM tokens](managed.md#iam-logins)";
+        CONNECTION_FACTORY = "database.connection.factory.class": OneOf(ConnectionFactory::SPELLINGS),
+            Unset, "Another way to ask for IAM tokens";
+        IAM_REGION = "database.iamRegion" | "driver.iamRegion": Text, Unset,
+            "The region that tokens are signed for; if unset, that in the host's name, or else `AWS_REGION`";
+        IAM_HOST = "database.iamHost" | "driver.iamHost": Text, Unset,
+            "The endpoint that tokens are signed for, if `database.hostname` is an alias or a tunnel";
+        IAM_PORT = "database.iamDefaultPort" | "driver.iamDefaultPort": Integer(1, 65535), Unset,
+            "That endpoint's port, if another is dialled";
     }
 }
 

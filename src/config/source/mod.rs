@@ -7,6 +7,7 @@ mod database;
 pub(super) mod declared;
 mod hosts;
 mod mysql;
+mod password;
 mod postgres;
 mod profile;
 mod tables;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::declared::{PASSWORD, SCHEMA_EXCLUDE, SCHEMA_INCLUDE, USER};
+use super::declared::{SCHEMA_EXCLUDE, SCHEMA_INCLUDE, USER};
 use super::hosts::Host;
+use super::password::Password;
 use super::profile::Profile;
 use super::type_modes::MONEY_DIGITS;
 use crate::config::schema::{Reader, Secret, choices, settings};
@@ -68,6 +69,10 @@ settings! {
         AUTOCREATE = "publication.autocreate.mode": OneOf(PublicationMode::SPELLINGS),
             Value("filtered"),
             "What a missing publication is created with; `all_tables` is treated as `filtered`";
+        VIA_PARTITION_ROOT = "publish.via.partition.root": Boolean, Unset,
+            "Whether a new publication sends a [partitioned table](postgresql.md#partitions) to one topic, as it does if unset, or each partition to its own";
+        VIA_INHERITANCE_ROOT = "publish.via.inheritance.root": Boolean, Unset,
+            "Whether `INHERITS` children go to [their parent's topic](postgresql.md#inheritance); if unset, a new connector's do, and others go on as they have run";
         CATCH_ALL = "publication.catch.all": Boolean, Value("true"),
             "Also read the inserts of all tables, so that a [new table](postgresql.md#new-tables) loses none";
     }
@@ -78,8 +83,7 @@ pub(crate) struct PostgresConfig {
     /// Never empty.
     pub hosts: Vec<Host>,
     pub user: String,
-    /// Empty if none was given.
-    pub password: Secret,
+    pub password: Password,
     pub database: String,
     pub tls: PostgresTls,
     pub slot: String,
@@ -88,11 +92,15 @@ pub(crate) struct PostgresConfig {
     pub autocreate: Autocreate,
     /// Whether to read a publication of all tables' inserts, where there can be one.
     pub catch_all: bool,
+    pub via_partition_root: Option<bool>,
+    pub via_inheritance_root: Option<bool>,
     pub adopt_slot: bool,
     /// Whether standbys are to keep a copy of the slot.
     pub failover: bool,
     /// Whether the server may send a large transaction before it ends.
     pub streaming: bool,
+    /// Whether the stream can be relied on to reach the server's insert position.
+    pub trusts_insert_position: bool,
     /// Whether the database says how many decimal places `money` has.
     pub asks_money_digits: bool,
 }
@@ -133,13 +141,19 @@ impl PostgresConfig {
             "xmin.fetch.interval.ms",
         ],
         refused: &[
-            ("publish.via.partition.root", &["true"]),
             ("replica.identity.autoset.values", &[]),
             ("slot.drop.on.stop", &["false"]),
             ("slot.stream.params", &[]),
             ("truncate.handling.mode", &["skip"]),
         ],
     };
+
+    /// The settings under which tables have the topics that Debezium gives them with such a publication.
+    pub fn as_debezium(via_partition_root: bool) -> Vec<(&'static str, String)> {
+        [(VIA_PARTITION_ROOT, via_partition_root), (VIA_INHERITANCE_ROOT, false)]
+            .map(|(setting, value)| (setting.name, value.to_string()))
+            .into()
+    }
 
     pub(super) fn log_reader(&self) -> (&'static str, String, &[Host]) {
         ("slot.name", self.slot.clone(), &self.hosts)
@@ -161,19 +175,23 @@ impl PostgresConfig {
             let fault = "allows 55 bytes for the first name, and 63 for the others";
             reader.reject(PUBLICATION, fault);
         }
+        let password = Password::read(reader);
         Self {
             hosts,
             user: reader.text(USER),
-            password: reader.secret(PASSWORD).unwrap_or_default(),
             database: reader.text(DBNAME),
-            tls: PostgresTls::read(reader),
+            tls: PostgresTls::read(reader, password.is_token()),
+            password,
             slot,
             publications,
             autocreate: Autocreate::read(reader),
             catch_all: reader.boolean(CATCH_ALL),
+            via_partition_root: reader.optional_boolean(VIA_PARTITION_ROOT),
+            via_inheritance_root: reader.optional_boolean(VIA_INHERITANCE_ROOT),
             adopt_slot: reader.boolean(SLOT_ADOPT),
             failover: reader.boolean(SLOT_FAILOVER),
             streaming: reader.boolean(SLOT_STREAMING),
+            trusts_insert_position: true,
             asks_money_digits: !reader.was_given(MONEY_DIGITS),
         }
     }
@@ -208,9 +226,13 @@ pub(crate) struct PostgresTls {
 }
 
 impl PostgresTls {
-    fn read(reader: &mut Reader) -> Self {
+    fn read(reader: &mut Reader, sends_token: bool) -> Self {
+        let mode = match reader.choice(SSLMODE) {
+            SslMode::Prefer if sends_token => SslMode::Require,
+            mode => mode,
+        };
         let tls = Self {
-            mode: reader.choice(SSLMODE),
+            mode,
             channel_binding: reader.choice(CHANNEL_BINDING),
             authorities: reader.optional(SSL_ROOT_CERT).map(PathBuf::from),
             certificate: reader.optional(SSL_CERT).map(PathBuf::from),
@@ -228,6 +250,9 @@ impl PostgresTls {
                     .into(),
             ),
             _ => {}
+        }
+        if sends_token && !tls.is_required() {
+            reader.reject(SSLMODE, "must be require or stricter, as an IAM login needs TLS");
         }
         if tls.certificate.is_some() && tls.key.is_none() {
             reader.reject(SSL_KEY, "is required with database.sslcert");

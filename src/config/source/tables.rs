@@ -76,6 +76,15 @@ impl TableFilter {
     fn admits(&self, name: &TableName) -> bool {
         let system =
             name.schema == "information_schema" || (self.class.profile().is_system_table)(name);
-        !system && self.schemas.admits(&name.schema) && self.tables.admits(&name.to_string())
+        !system
+            && !self.is_unnamed_timescale_schema(&name.schema)
+            && self.schemas.admits(&name.schema)
+            && self.tables.admits(&name.to_string())
+    }
+
+    /// TimescaleDB's own tables are captured only if an include list spells their schema out.
+    fn is_unnamed_timescale_schema(&self, schema: &str) -> bool {
+        let mut patterns = self.schemas.include.iter().chain(&self.tables.include);
+        schema.starts_with("_timescaledb_") && !patterns.any(|it| it.source().contains(schema))
     }
 }

@@ -19,8 +19,17 @@ pub(super) fn breaks(old: &Lineage, new: &Lineage, was_missing: bool) -> Vec<Bre
     let detached = partitions
         .clone()
         .any(|(then, now)| now.is_none_or(|now| now.attachment != then.attachment));
+    let has_moved = |then: &Partition, now: &Partition| then.membership != now.membership;
+    let republished =
+        partitions.clone().any(|(then, now)| now.is_some_and(|now| has_moved(then, now)));
+    let is_refiled =
+        |then: &Partition, now: &Partition| now.file != then.file && !has_moved(then, now);
     let refiled =
-        partitions.filter(|(then, now)| now.is_some_and(|now| now.file != then.file)).count();
+        partitions.filter(|(then, now)| now.is_some_and(|now| is_refiled(then, now))).count();
+    let missed = new.partitions.iter().any(|now| {
+        let then = find(old, now).map_or(0, |then| then.unpublished_writes);
+        now.unpublished_writes > 0 && now.unpublished_writes != then
+    });
     let is_all_refiled = refiled == old.partitions.len();
     let (has_new_file, has_new_columns) = (old.file != new.file, old.columns != new.columns);
     // A column that is given another enum has other labels too, but is rewritten for it.
@@ -60,6 +69,8 @@ pub(super) fn breaks(old: &Lineage, new: &Lineage, was_missing: bool) -> Vec<Bre
         ),
         (relabelled, Values, "a label or a field of one of its types may have been renamed"),
         (old.dropped_columns < new.dropped_columns, ColumnDropped, "a column was dropped"),
+        (republished, Anything, "the place of one of its children in the publication changed"),
+        (missed, Deletes, "a child had updates or deletes while those were not published"),
         (
             written,
             Deletes,

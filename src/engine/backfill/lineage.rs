@@ -126,7 +126,9 @@ impl Backfill {
             }
             let is_attached = |now: &&Partition| {
                 earlier.as_ref().is_some_and(|old| {
-                    find(old, now).is_none_or(|then| then.attachment != now.attachment)
+                    find(old, now).map_or(!now.has_all_inserts, |then| {
+                        (then.attachment, then.membership) != (now.attachment, now.membership)
+                    })
                 })
             };
             let attached = lineage.partitions.iter().filter(is_attached).map(|it| it.id);

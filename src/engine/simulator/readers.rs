@@ -89,7 +89,7 @@ pub(super) fn discover(database: &Database) -> Discovery {
             table: u32::from(table.setup.late),
             filled_columns: table.versions.filled_columns,
             partitions: (table.versions.dropped_partitions..PARTITIONS)
-                .map(|id| Partition { id, file: 0, attachment: 0 })
+                .map(|id| Partition { id, ..Partition::default() })
                 .collect(),
             ..Lineage::default()
         },

@@ -203,6 +203,8 @@ pub(crate) enum StreamFeature {
     OpenTransactions,
     /// A new table's inserts are sent before it is discovered.
     NewTableInserts,
+    /// The stream reaches every place at which the server says that it is writing.
+    InsertPosition,
 }
 
 impl Fault {

@@ -25,6 +25,7 @@ pub(crate) struct Expiry {
 }
 
 /// The words of a warning: what is over a share of which setting, and what would be given up.
+/// A limit that is no setting is described, as "the …".
 pub(crate) type LimitName = [&'static str; 3];
 
 impl LogUse {
@@ -41,10 +42,15 @@ impl LogUse {
         let (_, share) = by_size.max(by_time)?;
         let expiry = self.expiry.filter(|_| by_time > by_size);
         let [state, setting, loss] = expiry.map_or(self.room_limit, |expiry| expiry.name);
+        let or_raise = if setting.starts_with("the ") {
+            String::new()
+        } else {
+            format!(", or raise {setting}")
+        };
         Some(Finding::warn(
             Subject::Retention,
             format!("{state} over {share} of {setting}, past which the server gives up {loss}"),
-            format!("get the connector streaming and caught up, or raise {setting}"),
+            format!("get the connector streaming and caught up{or_raise}"),
         ))
     }
 

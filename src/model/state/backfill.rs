@@ -157,6 +157,9 @@ pub(crate) struct Lineage {
     pub hides_truncates: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitions: Vec<Partition>,
+    /// Former partitions whose changes the log still holds, and names as their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departed: Vec<u32>,
     /// Whether it is itself a partition, captured under its own name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_partition: bool,
@@ -168,12 +171,25 @@ pub(crate) struct Lineage {
     pub unpublished_writes: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A table that holds some of another's rows, be it a declared partition or one that inherits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Partition {
     pub id: u32,
     pub file: u32,
     /// Changes when it is detached and attached again.
     pub attachment: u64,
+    /// As [`Lineage::membership`], for one that is published by itself. The rest is only for those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub membership: Option<u64>,
+    /// Changes when it has had updates or deletes that the log does not carry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unpublished_writes: u64,
+    /// Whether the server's counts may yet show a change from before it was published.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_new: bool,
+    /// Of a new one: whether the log has carried every insert, so that it need not be read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_all_inserts: bool,
 }
 
 /// One backfill of one table.

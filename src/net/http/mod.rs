@@ -5,7 +5,7 @@ mod tls;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use ureq::http::Request;
+use ureq::http::{Request, Response};
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{Connector, TcpConnector};
 use ureq::{Agent, AsSendBody};
@@ -42,9 +42,17 @@ impl HttpClient {
             let cause = format!("no request can be made for {server}: {error}");
             Halt::bad_config(cause, "correct its URL and credentials")
         })?;
+        let response = self.exchange(request)?;
+        Ok((response.status().as_u16(), response.into_body()))
+    }
+
+    /// As [`send`](Self::send), with the response's headers.
+    pub fn exchange(&self, request: Request<impl AsSendBody>) -> Result<Response<Vec<u8>>, Fault> {
+        let server = &self.server;
         let agent = self.agent(request.uri().scheme_str() == Some("https"))?;
         let answer = agent.run(request).and_then(|mut response| {
-            Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
+            let body = response.body_mut().read_to_vec()?;
+            Ok(response.map(|_| body))
         });
         answer.map_err(|error| match self.tls.halt_for(server, &error.to_string()) {
             Some(halt) => halt.into(),

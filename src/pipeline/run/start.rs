@@ -62,6 +62,7 @@ impl Pipeline {
             }
         };
         let new_tables = servers.source.resume(&mut checkpoint)?;
+        servers.source.recall(&checkpoint, Some(&state))?;
         self.owes_backfill &= !is_first_start;
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());

@@ -22,14 +22,29 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 /// It can be short, as a host that is missed is asked again at the next interval.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
+/// To repeat a refused password often could lock the account.
+const ASK_REFUSING_AFTER: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Replica,
+    /// A replica that can tell of its primary's history, and so unmask an old primary.
+    Follower {
+        history: u64,
+    },
     /// An old primary can come back unaware of its successor, whose history is the longer.
     Primary {
         history: u64,
     },
+}
+
+impl Role {
+    fn history(self) -> Option<u64> {
+        match self {
+            Self::Replica => None,
+            Self::Follower { history } | Self::Primary { history } => Some(history),
+        }
+    }
 }
 
 /// One host of a connector's settings.
@@ -87,33 +102,44 @@ pub(crate) async fn find_primary<C: Candidate>(any: C) -> Result<Arc<C>, Fault> 
         answers[index] = Some((role, candidate));
     }
     let answers: Vec<_> = answers.into_iter().flatten().collect();
-    let primary = best(&answers).map(|(_, primary)| primary.clone());
+    let longest = longest(&answers).map(|(history, _)| history);
+    let is_current = |(role, _): &&Answer<C>| matches!(role, Ok(Role::Primary { history }) if Some(*history) == longest);
+    let primary = answers.iter().find(is_current).map(|(_, primary)| primary.clone());
     primary.ok_or_else(|| no_primary(&answers))
 }
 
-/// Ends once another host is a primary with a longer history than `primary`. A primary that was
+/// Ends once another host has a longer history than `primary`. A primary that was
 /// cut off, or only made read-only, gives its own connections no sign of that.
 pub(crate) async fn await_successor<C: Candidate>(primary: Arc<C>) -> Fault {
     if primary.hosts().len() == 1 {
         return std::future::pending().await;
     }
-    let mut ours = ask(&primary, WATCH_TIMEOUT).await.unwrap_or(Role::Replica);
-    let mut refusing = Vec::new();
+    let mut ours = ask(&primary, WATCH_TIMEOUT).await.ok();
+    let mut refusing: Vec<(Host, Instant)> = Vec::new();
     loop {
         sleep(WATCH_INTERVAL).await;
+        refusing.retain(|(_, at)| at.elapsed() < ASK_REFUSING_AFTER);
+        let is_asked = |other: &Arc<C>| refusing.iter().all(|(host, _)| host != other.host());
         let ask_other = |other: Arc<C>| async move { (ask(&other, WATCH_TIMEOUT).await, other) };
-        let others = primary.others().into_iter().filter(|it| !refusing.contains(it.host()));
+        let others = primary.others().into_iter().filter(is_asked);
         let answers = join_all(others.map(ask_other)).await;
-        // As in `find_primary`, a refused password is not repeated.
         let refused = answers.iter().filter(|(role, _)| matches!(role, Err(Fault::Halt(_))));
-        refusing.extend(refused.map(|(_, other)| other.host().clone()));
-        let Some((theirs, rival)) = best(&answers) else { continue };
+        refusing.extend(refused.map(|(_, other)| (other.host().clone(), Instant::now())));
+        let Some((theirs, (role, rival))) = longest(&answers) else { continue };
+        let is_primary = matches!(role, Ok(Role::Primary { .. }));
+        if !is_primary && ours.and_then(Role::history) >= Some(theirs) {
+            continue;
+        }
         // Servers that replicate from each other are given time to catch up.
         sleep(OTHER_PRIMARY_WAIT).await;
-        ours = ask(&primary, WATCH_TIMEOUT).await.unwrap_or(ours);
-        if theirs > ours {
-            return Fault::Unreachable(format!("{rival} has replaced {primary} as the primary"));
-        }
+        ours = ask(&primary, WATCH_TIMEOUT).await.ok().or(ours);
+        let cause = match ours {
+            Some(Role::Primary { history }) if history >= theirs => continue,
+            _ if is_primary => format!("{rival} has replaced {primary} as the primary"),
+            Some(_) => format!("{rival} follows a primary that has replaced {primary}"),
+            None => continue,
+        };
+        return Fault::Unreachable(cause);
     }
 }
 
@@ -125,25 +151,24 @@ async fn ask<C: Candidate>(candidate: &Arc<C>, answer_timeout: Duration) -> Resu
     timeout(answer_timeout, candidate.role()).await.map_err(silent)?
 }
 
-/// The primary with the longest history. Of equals, the one that is listed first.
-fn best<C>(answers: &[Answer<C>]) -> Option<(Role, &Arc<C>)> {
-    let primaries = answers.iter().filter_map(|(role, candidate)| match role {
-        Ok(role @ Role::Primary { .. }) => Some((*role, candidate)),
-        _ => None,
-    });
-    primaries.rev().max_by_key(|(role, _)| *role)
+/// The host with the longest history. Of equals, a primary, and then the one that is listed first.
+fn longest<C>(answers: &[Answer<C>]) -> Option<(u64, &Answer<C>)> {
+    let known = answers.iter().filter_map(|it| Some((it.0.as_ref().ok()?.history()?, it)));
+    known
+        .rev()
+        .max_by_key(|(history, (role, _))| (*history, matches!(role, Ok(Role::Primary { .. }))))
 }
 
+/// A refusal halts only if every host gives one. An old primary may have an old password, while its
+/// successor is away or has yet to be promoted.
 fn no_primary<C: Display>(answers: &[Answer<C>]) -> Fault {
-    let faults = || answers.iter().filter_map(|(role, _)| role.as_ref().err());
-    let is_refusal = |fault: &&Fault| matches!(fault, Fault::Halt(_));
-    // The settings work on one host, so the primary may well be one that is away.
-    let may_pass =
-        answers.iter().any(|(role, _)| role.is_ok()) && faults().any(|fault| !is_refusal(&fault));
-    if let Some(refusal) = faults().find(is_refusal).filter(|_| !may_pass) {
+    if let [(Err(refusal), _), ..] = answers
+        && answers.iter().all(|(role, _)| matches!(role, Err(Fault::Halt(_))))
+    {
         return refusal.clone();
     }
     let causes = answers.iter().map(|(role, candidate)| match role {
+        Ok(Role::Primary { .. }) => format!("{candidate} has been replaced"),
         Ok(_) => format!("{candidate} is read-only"),
         Err(Fault::Halt(halt)) => halt.cause().to_owned(),
         Err(fault) => fault.to_string(),
@@ -193,6 +218,7 @@ mod tests {
                 "down" => Err(Fault::Unreachable("it is down".to_owned())),
                 "refusing" => Err(Halt::new(HaltCode::AuthFailed, "it refuses", "").into()),
                 "replica" => Ok(Role::Replica),
+                "follower" => Ok(Role::Follower { history: self.0.port.into() }),
                 "promoted" if self.2.fetch_add(1, Ordering::Relaxed) == 0 => Ok(Role::Replica),
                 _ => Ok(Role::Primary { history: self.0.port.into() }),
             }
@@ -205,8 +231,11 @@ mod tests {
             (&[("replica", 1)][..], "replica:1"),
             (&[("silent", 1), ("refusing", 1), ("old", 1), ("new", 2), ("twin", 2)], "new:2"),
             (&[("silent", 1), ("promoted", 2)], "promoted:2"),
-            (&[("down", 1), ("refusing", 1)], "[auth-failed]"),
-            (&[("replica", 1), ("refusing", 1)], "[auth-failed]"),
+            (&[("follower", 1), ("follower", 2), ("new", 2)], "new:2"),
+            (&[("old", 1), ("follower", 2)], "no host is the primary: old:1 has been replaced"),
+            (&[("refusing", 1), ("refusing", 2)], "[auth-failed]"),
+            (&[("down", 1), ("refusing", 1)], "no host is the primary: it is down; it refuses"),
+            (&[("replica", 1), ("refusing", 1)], "no host is the primary"),
             (
                 &[("down", 1), ("replica", 1), ("refusing", 1)],
                 "no host is the primary: it is down; replica:1 is read-only; it refuses",

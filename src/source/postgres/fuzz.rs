@@ -71,7 +71,7 @@ fn frame(message: &[u8]) -> Bytes {
 
 fn read_stream(frames: impl Iterator<Item = Bytes>) -> Option<()> {
     let mut streams = StreamedTransactions::new(CONFIG.clone(), SpillArea::new(&CONFIG.spill));
-    let mut decoder = Decoder::new(CONFIG.clone(), Ids::Near(1));
+    let mut decoder = Decoder::new(CONFIG.clone(), Ids::Near(1), Arc::default());
     let refused = |error| {
         if let StreamError::Fault(fault) = error {
             check_refusal(fault);
@@ -97,7 +97,10 @@ fn read_stream(frames: impl Iterator<Item = Bytes>) -> Option<()> {
 
 fn apply(decoder: &mut Decoder, position: Position, message: Message) -> Option<()> {
     while let Some(relation) = decoder.unresolved(&message) {
-        decoder.resolved(relation.id, resolve(&relation));
+        match decoder.is_routed(relation.id) {
+            true => decoder.resolved(relation.id, resolve(&relation)),
+            false => decoder.routed(relation.id, Default::default()),
+        }
     }
     let mut events = Vec::new();
     decoder.decode(position, message, &mut events).map_err(check_refusal).ok()?;
@@ -127,6 +130,7 @@ fn resolve(relation: &Relation) -> Resolved {
     Resolved {
         table: Arc::new(Table { name, columns: columns.collect(), key }),
         logs_whole_rows: true,
+        places: None,
     }
 }
 

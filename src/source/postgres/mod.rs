@@ -29,12 +29,12 @@ use super::{CapturePlan, Deliver, EarlierRun, LogReport, Running, Source, StartP
 use crate::config::{ConnectorConfig, PostgresConfig};
 use crate::model::{
     Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, NewTableCoverage, Opaque, Position,
-    Probe, ReadOutcome, ReadRequest, Row, Table, TableName, TransactionSet,
+    Probe, ReadOutcome, ReadRequest, Row, State, Table, TableName, TransactionSet,
 };
 use crate::runtime::StopHandle;
 use crate::source::identity::SourceIdentity;
 use backfill::reader::Readers;
-use catalog::{Published, partitions, publications, published};
+use catalog::{Published, TreeRules, partitions, publications, published};
 use conn::{Client, QueryError, Target, Watermarks, Wire};
 use failover::standbys;
 use setup::capture_plan::{self, SetupPlan};
@@ -57,6 +57,8 @@ pub(super) struct Postgres {
     system: System,
     /// From `prepare_reads` on.
     readers: Option<Readers>,
+    /// Whether `INHERITS` children go to their root's topic. Until `recall`, as for a new connector.
+    merges_children: bool,
     // What the last `log_report`, `capture_plan`, `start_plan` and `plan_removal` found.
     slot: Option<SlotReport>,
     published: Vec<Published>,
@@ -87,6 +89,7 @@ impl Postgres {
             wire: None,
             system: System::default(),
             readers: None,
+            merges_children: settings.via_inheritance_root.unwrap_or(true),
             slot: None,
             published: Vec::new(),
             plan: SetupPlan::default(),
@@ -113,6 +116,16 @@ impl Source for Postgres {
         Ok(checkpoint.position.map_or(Ok(()), |position| slot.check_covers(position))?)
     }
 
+    fn recall(&mut self, checkpoint: &Checkpoint, state: Option<&State>) -> Result<(), Halt> {
+        if checkpoint.position.is_some() {
+            self.merges_children =
+                TreeRules::new(&self.config, &SourceIdentity::of(checkpoint)?).merges;
+        }
+        let Discoverer { children, is_continuous, .. } = &self.discoverer;
+        state.into_iter().for_each(|state| children.recall(state, *is_continuous));
+        Ok(())
+    }
+
     fn server_findings(&mut self) -> Result<Vec<Finding>, Fault> {
         self.waiter.wait(async {
             let mut findings = server::findings(&mut self.client).await?;
@@ -127,7 +140,7 @@ impl Source for Postgres {
             let client = &mut self.client;
             let standby = client.value("SELECT pg_catalog.pg_is_in_recovery()", &[]).await?;
             let has_slot = slot::exists(client).await?;
-            capture_plan::take(client, &self.config, standby, has_slot).await
+            capture_plan::take(client, &self.config, standby, has_slot, self.merges_children).await
         })?;
         let tables = capture_plan.tables();
         self.published = capture_plan.published;
@@ -138,10 +151,12 @@ impl Source for Postgres {
         let Some(published) = self.published.iter().find(|it| it.table.name == table.name) else {
             return Ok(Vec::new());
         };
+        let (publications, merges) = (self.settings().publications.clone(), self.merges_children);
+        let rules = TreeRules { config: self.config.clone(), publications, merges };
         let (client, config) = (&mut self.client, &self.config);
         self.waiter.wait(async {
             capture_plan::check_conditions(client, config, std::slice::from_ref(published)).await?;
-            backfill::preview::first_rows(client, config, published, rows_max).await
+            backfill::preview::first_rows(client, &rules, published, rows_max).await
         })
     }
 
@@ -159,8 +174,12 @@ impl Source for Postgres {
     }
 
     fn start_plan(&mut self) -> Result<StartPlan, Fault> {
-        let plans =
-            first_start::start_plan(&mut self.client, &self.config, self.watermarks.standby);
+        let plans = first_start::start_plan(
+            &mut self.client,
+            &self.config,
+            self.watermarks.standby,
+            self.merges_children,
+        );
         let (start_plan, setup_plan) = self.waiter.wait(plans)?;
         self.plan = setup_plan;
         Ok(start_plan)
@@ -200,6 +219,7 @@ impl Source for Postgres {
             publications: self.plan.publications.clone(),
             publication_ids: Vec::new(),
             catch_all: None,
+            merges_children: Some(self.merges_children),
             standby: self.watermarks.standby,
             newest_table: self.plan.newest_table,
         }))
@@ -212,6 +232,7 @@ impl Source for Postgres {
     fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         self.check_same(checkpoint)?;
         self.check_covers(checkpoint)?;
+        self.recall(checkpoint, None)?;
         let identity = SourceIdentity::of(checkpoint)?;
         self.waiter.wait(publications::load_all(&mut self.client, &identity)).map(drop)
     }
@@ -272,13 +293,13 @@ impl Source for Postgres {
             let remedy = "give the connector file that the connector runs with";
             return Err(Halt::new(HaltCode::SourceChanged, cause, remedy).into());
         }
-        let (config, watermarks) = (self.config.clone(), self.watermarks.clone());
-        self.readers = Some(Readers::new(target, config, stored.publications, watermarks));
+        let rules = TreeRules::new(&self.config, &stored);
+        self.readers = Some(Readers::new(target, rules, self.watermarks.clone()));
         Ok(())
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Option<Arc<Table>>, Fault> {
-        let publications = &self.readers.as_ref().ok_or_else(out_of_order)?.publications;
+        let publications = &self.readers.as_ref().ok_or_else(out_of_order)?.rules.publications;
         let found = self.waiter.wait(published::by_name(&mut self.client, publications, name))?;
         Ok(found.map(|published| published.table))
     }
@@ -289,8 +310,15 @@ impl Source for Postgres {
     }
 
     fn is_partitioned(&mut self, name: &TableName) -> Result<bool, Fault> {
-        let id = self.waiter.wait(published::find(&mut self.client, name))?.unwrap_or_default();
-        Ok(self.waiter.wait(partitions::leaves(&mut self.client, id))? != [id])
+        let (rules, client) =
+            (&self.readers.as_ref().ok_or_else(out_of_order)?.rules, &mut self.client);
+        self.waiter.wait(async {
+            let table = published::by_name(client, &rules.publications, name).await?;
+            let Some(table) = table else { return Ok(true) };
+            // One that has had children may have rows of theirs in its topic.
+            Ok((table.may_have_children && rules.merges)
+                || table.parts(client, rules).await? != [None])
+        })
     }
 
     fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
@@ -350,6 +378,12 @@ impl Source for Postgres {
     fn check_skip(&mut self, stored: &Checkpoint, _: &Checkpoint) -> Result<(), Fault> {
         self.check_capture()?;
         self.check_same(stored)
+    }
+
+    fn settings_to_keep(&mut self) -> Result<Vec<(&'static str, String)>, Fault> {
+        let names = self.settings().publications.clone();
+        let found = self.waiter.wait(publications::load(&mut self.client, &names))?;
+        Ok(PostgresConfig::as_debezium(found.first().is_some_and(|main| main.via_root)))
     }
 
     fn check_adoptable(&self) -> Result<(), Halt> {

@@ -7,9 +7,11 @@ use tokio::sync::Mutex;
 
 use super::Postgres;
 use super::backfill::reader::Readers;
+use super::catalog::TreeRules;
 use super::conn::Client;
 use super::replication::decoder::{Decoder, Ids};
 use super::replication::relations::RelationResolver;
+use super::replication::routes::Router;
 use super::replication::stream::{POLL, Stream, StreamConnection, start_command};
 use super::replication::streamed::StreamedTransactions;
 use super::setup::discovery::Discoverer;
@@ -46,7 +48,7 @@ impl Postgres {
         wire.start_copy(&start_command(&identity, position, target.config.streaming), POLL)?;
         let (probe, prober, catalog) = waiter.wait(async {
             // Only now that we hold the slot can no one move it behind our back.
-            slot::check_covers(slot::find(&mut client).await?.as_ref(), &identity.slot, position)?;
+            slot::check_covers(slot::find(&mut client).await?.as_ref(), &target, position)?;
             let (prober, catalog) =
                 tokio::try_join!(Client::connect(&target), Client::connect(&target))?;
             catalog.execute("SET lock_timeout = '1s'").await?;
@@ -56,9 +58,8 @@ impl Postgres {
             if watermarks.standby { Ids::CommitPosition } else { Ids::Near(probe.snapshot.upper) };
         deliver(SourceEvent::Probe(probe));
 
-        let publications = identity.publications.clone();
-        let readers =
-            Readers::new(target.clone(), config.clone(), publications.clone(), watermarks.clone());
+        let (rules, children) = (TreeRules::new(&config, &identity), discoverer.children.clone());
+        let readers = Readers::new(target.clone(), rules.clone(), watermarks.clone());
         let (area, chunk_requested) = (readers.area.clone(), Arc::<AtomicBool>::default());
         let backend = PostgresBackend {
             readers,
@@ -69,7 +70,12 @@ impl Postgres {
         Running::start(backend, target.clone(), area, waiter.runtime, deliver, move |context| {
             let StreamContext { batcher, closing, acknowledger, area, runtime } = context;
             acknowledger.acknowledge(position);
-            let rereader = Rereader { target, publications, watermarks, client: None };
+            let router = Router {
+                rules: rules.clone(),
+                children: children.clone(),
+                watermarks: watermarks.clone(),
+            };
+            let rereader = Rereader { target, rules, watermarks, client: None };
             let stream = Stream {
                 toast: (config.unchanged_values == UnchangedValues::Reread)
                     .then(|| (ToastResolver::default(), rereader)),
@@ -81,7 +87,8 @@ impl Postgres {
                     catalog.watch(),
                 ),
                 streams: StreamedTransactions::new(config.clone(), area),
-                decoder: Decoder::new(config, ids),
+                decoder: Decoder::new(config, ids, children),
+                router,
                 catches_all: identity.catch_all.is_some(),
                 resolver: RelationResolver::new(catalog, identity, accepted),
                 runtime,
@@ -112,7 +119,9 @@ impl Backend for PostgresBackend {
     fn discover(&self) -> Answer<'_, Discovery> {
         Box::pin(async {
             let (discoverer, client) = &mut *self.discoverer.lock().await;
-            Ok(discoverer.discover(client, &self.readers.config, &self.readers.watermarks).await?)
+            Ok(discoverer
+                .discover(client, &self.readers.rules.config, &self.readers.watermarks)
+                .await?)
         })
     }
 

@@ -30,9 +30,13 @@ impl Process {
         // Another build can be named, to see a new test fail on it.
         let other = std::env::var("TEST_BINARY");
         let mut command = Command::new(other.as_deref().unwrap_or(env!("CARGO_BIN_EXE_rowferry")));
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("ROWFERRY_")) {
+        let is_ours = |name: &str| name.starts_with("ROWFERRY_") || name.starts_with("AWS_");
+        for (name, _) in std::env::vars().filter(|(name, _)| is_ours(name)) {
             command.env_remove(name);
         }
+        // Nor may it find the developer's credentials, or ask a metadata address for any.
+        command.env("AWS_CONFIG_FILE", "/dev/null").env("AWS_SHARED_CREDENTIALS_FILE", "/dev/null");
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
         command
     }
 

@@ -41,14 +41,14 @@ fn state_of<D: Database>(s: &Scenario<D>, table: &str) -> Value {
 }
 
 #[track_caller]
-fn await_state<D: Database>(s: &Scenario<D>, run: &Process, table: &str, state: &str) -> Value {
+pub fn await_state<D: Database>(s: &Scenario<D>, run: &Process, table: &str, state: &str) -> Value {
     run.wait_for(state, || Some(state_of(s, table)).filter(|it| it["state"] == state))
 }
 
 /// Makes a change, and waits until a comparison that began after it has found the table equal.
 /// Gives the records that healing sent meanwhile.
 #[track_caller]
-fn healed_after<D: Database>(
+pub fn healed_after<D: Database>(
     s: &Scenario<D>,
     run: &Process,
     table: &str,
@@ -100,7 +100,7 @@ fn heal<D: Database>(s: &Scenario<D>, table: &str, options: &[&str]) {
 }
 
 #[track_caller]
-fn assert_no_drift<D: Database>(s: &Scenario<D>, run: &Process) {
+pub fn assert_no_drift<D: Database>(s: &Scenario<D>, run: &Process) {
     assert_eq!(status(s)["drift"], json!([]));
     assert!(!run.log().contains("drift"), "{}", run.log());
 }

@@ -3,6 +3,7 @@
 
 mod certificates;
 mod exclusions;
+mod iam;
 mod least_rights;
 mod privileges;
 mod protection;

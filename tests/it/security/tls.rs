@@ -74,7 +74,7 @@ fn of_several_hosts_each_is_verified_under_its_own_name() {
 
     let _down = s.closed_proxy(Server::Postgres);
     s.set("database.hostname", format!("127.0.0.1,localhost:{}", s.cluster.port));
-    assert_refused(&s, "auth-failed", &["localhost", "issued for another host"]);
+    assert!(s.spawn().wait_for_log("no host is the primary").contains("issued for another host"));
 }
 
 #[test]

@@ -77,7 +77,7 @@ async fn successor_finding(other: &Arc<Target>) -> Finding {
         other.role().await
     };
     match checked.await.map_err(Fault::into_halt) {
-        Ok(Role::Replica) => {
+        Ok(Role::Replica | Role::Follower { .. }) => {
             Finding::pass(Subject::Failover, format!("the settings of {other} allow capture too"))
         }
         Ok(Role::Primary { .. }) => Finding::warn(

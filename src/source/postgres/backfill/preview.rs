@@ -1,18 +1,17 @@
 //! Reads a table's first rows, as a backfill would, for `preview`.
 
 use super::select::Select;
-use crate::config::ConnectorConfig;
 use crate::model::Row;
-use crate::source::postgres::catalog::{Access, Published, partitions};
+use crate::source::postgres::catalog::{Access, Published, TreeRules, partitions};
 use crate::source::postgres::conn::{Client, Copy, QueryResult, sql};
 
 pub(crate) async fn first_rows(
     client: &mut Client,
-    config: &ConnectorConfig,
+    rules: &TreeRules,
     published: &Published,
     rows_max: usize,
 ) -> QueryResult<Vec<Row>> {
-    let table = &published.table;
+    let (config, table) = (&rules.config, &published.table);
     let condition = config.backfill.conditions.of(&table.name);
     client.execute("BEGIN READ ONLY; SET LOCAL lock_timeout = '5s'").await?;
     let Some(access) = Access::of(client, &table.name).await? else { return Ok(Vec::new()) };
@@ -25,12 +24,13 @@ pub(crate) async fn first_rows(
     let order = if key.is_empty() { key } else { format!("ORDER BY {key}") };
     let mut rows = Vec::new();
     partitions::hold(client).await?;
-    for leaf in partitions::leaves(client, published.id).await? {
-        let select = match partitions::find(client, published.id, leaf).await? {
-            Some(partition) if published.is_partitioned => {
-                select.within(client, &partition).await?
-            }
-            _ => select.clone(),
+    for part in published.parts(client, rules).await? {
+        let select = match part {
+            Some(id) => match published.part(client, rules, id).await? {
+                Some(partition) => select.within(client, &partition).await?,
+                None => continue,
+            },
+            None => select.clone(),
         };
         let first = format!("{} {order} LIMIT {}", select.whole(), rows_max - rows.len());
         rows.extend(Copy::all(client, &first, table.columns.len()).await?);

@@ -7,7 +7,7 @@ use super::select::Select;
 use crate::model::{Key, ReadRequest, TableName};
 use crate::runtime::lock;
 use crate::source::driver::key_ranges::{KeyIndex, quantiles};
-use crate::source::postgres::catalog::FAMILY;
+use crate::source::postgres::catalog::DESCENDANTS;
 use crate::source::postgres::conn::{Client, Copy, QueryError, QueryResult};
 
 /// A table of fewer pages is read as one range.
@@ -65,7 +65,7 @@ impl EarlyWriters {
             (bounds.get(0)..bounds.get(1)).collect()
         } else {
             let writers = format!(
-                "{FAMILY}, locks AS MATERIALIZED (SELECT * FROM pg_catalog.pg_locks WHERE granted)
+                "{DESCENDANTS}, locks AS MATERIALIZED (SELECT * FROM pg_catalog.pg_locks WHERE granted)
                  SELECT array(
                     SELECT own.transactionid::text::int8 FROM locks held JOIN locks own USING (virtualtransaction)
                     WHERE held.relation IN (TABLE family) AND held.mode <> 'AccessShareLock'

@@ -7,12 +7,11 @@ use super::filter;
 use super::ranges::EarlyWriters;
 use super::scan::{Done, Scan};
 use super::select::Select;
-use crate::config::ConnectorConfig;
 use crate::model::{Blocker, Fault, ReadOutcome, ReadRequest, Scope, TableName};
 use crate::runtime::lock;
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::selection;
-use crate::source::postgres::catalog::{Access, FAMILY, published};
+use crate::source::postgres::catalog::{Access, FAMILY, TreeRules, published};
 use crate::source::postgres::conn::{Client, QueryResult, Target, Watermarks};
 use crate::source::spill::SpillArea;
 
@@ -33,24 +32,18 @@ const CANCELLED: &str = "57014";
 
 pub(crate) struct Readers {
     pub target: Arc<Target>,
-    pub config: Arc<ConnectorConfig>,
+    pub rules: TreeRules,
     pub area: SpillArea,
-    pub publications: Vec<String>,
     pub watermarks: Arc<Watermarks>,
     early_writers: EarlyWriters,
     idle: Mutex<Vec<(Instant, Client)>>,
 }
 
 impl Readers {
-    pub fn new(
-        target: Arc<Target>,
-        config: Arc<ConnectorConfig>,
-        publications: Vec<String>,
-        watermarks: Arc<Watermarks>,
-    ) -> Self {
-        let area = SpillArea::new(&config.spill);
+    pub fn new(target: Arc<Target>, rules: TreeRules, watermarks: Arc<Watermarks>) -> Self {
+        let area = SpillArea::new(&rules.config.spill);
         let (early_writers, idle) = Default::default();
-        Self { target, config, area, publications, watermarks, early_writers, idle }
+        Self { target, rules, area, watermarks, early_writers, idle }
     }
 
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
@@ -126,7 +119,8 @@ impl Readers {
         let (mut view, mut is_exact) = self.watermarks.begin(client, &lock).await?;
         if let Scope::Plan { await_writers: true, .. } = request.scope {
             // Only those that write once it is published are sure to be in the log.
-            let Some(table) = published::by_name(client, &self.publications, name).await? else {
+            let Some(table) = published::by_name(client, &self.rules.publications, name).await?
+            else {
                 return busy();
             };
             let standby = self.watermarks.standby;
@@ -146,18 +140,22 @@ impl Readers {
             client.execute("ROLLBACK").await?;
             (view, is_exact) = self.watermarks.begin(client, &lock).await?;
         }
-        let Some(published) = published::by_name(client, &self.publications, name).await? else {
+        let Some(published) = published::by_name(client, &self.rules.publications, name).await?
+        else {
             return busy();
         };
         let Some(access) = access.under_lock(client, published.id).await? else { return busy() };
-        if let Some(blocker) = access.blocker_for(&published.table, &self.config.records.columns) {
+        if let Some(blocker) =
+            access.blocker_for(&published.table, &self.rules.config.records.columns)
+        {
             return Ok(ReadOutcome::Denied(blocker).into());
         }
-        let config = &self.config.backfill;
+        let config = &self.rules.config.backfill;
         selection::check_filterable(config, request, &published.table)?;
         let filter = selection::filter_of(config, request);
         let select = Select::new(client, &published, filter, &access.unreadable).await?;
-        let scan = Scan { config, area: &self.area, published: &published, select };
+        let scan =
+            Scan { config, rules: &self.rules, area: &self.area, published: &published, select };
         let Some(filter) = filter else { return scan.run(client, request, view).await };
         // A filter may come from stored state, so it is checked each time that it is used.
         if let Some(objection) = filter::objection(client, name, filter).await? {

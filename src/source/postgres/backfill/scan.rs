@@ -5,15 +5,18 @@ use std::time::Duration;
 use super::ranges::SampledIndex;
 use super::select::Select;
 use crate::config::BackfillConfig;
-use crate::model::{Blocker, ChunkRows, Plan, ReadOutcome, ReadRequest, Row, Scope};
+use crate::model::{Blocker, ChunkRows, Key, Plan, ReadOutcome, ReadRequest, Row, Scope};
 use crate::source::driver::chunks::{self, View};
 use crate::source::driver::key_ranges;
-use crate::source::postgres::catalog::{KEYS_PER_STATEMENT, Published, access, partitions};
+use crate::source::postgres::catalog::{
+    KEYS_PER_STATEMENT, Link, Published, TreeRules, access, partitions,
+};
 use crate::source::postgres::conn::{Client, Copy, QueryResult, sql};
 use crate::source::spill::{KeylessRows, SpillArea};
 
 pub(crate) struct Scan<'a> {
     pub config: &'a BackfillConfig,
+    pub rules: &'a TreeRules,
     pub area: &'a SpillArea,
     pub published: &'a Published,
     pub select: Select,
@@ -31,9 +34,12 @@ impl From<ReadOutcome> for Done {
     }
 }
 
-/// The table, or one of its partitions.
+/// The table, or one of its partitions or children.
 enum Part {
-    Open(Select),
+    Open {
+        select: Select,
+        is_chunk: bool,
+    },
     /// It has been detached, which leaves nothing to read.
     Gone,
     Closed(ReadOutcome),
@@ -50,36 +56,42 @@ impl Scan<'_> {
         if chunks::has_key_changed(&request.scope, table, &self.published.key_shape) {
             return Ok(ReadOutcome::KeyChanged.into());
         }
-        let (statements, rows_max) = match &request.scope {
+        // Each step is one statement: the part that it reads, and any keys that it looks up.
+        let (steps, rows_max): (Vec<(_, &[Key])>, _) = match &request.scope {
             Scope::Plan { ranges_max, .. } => {
                 return Ok(self.plan(client, request.partition, *ranges_max).await?.into());
             }
             Scope::Range { range, rows_max, .. } => {
-                match self.open(client, range.partition.or(request.partition)).await? {
-                    Part::Open(select) => {
-                        (vec![select.range(range, chunks::limit(*rows_max))], *rows_max)
-                    }
-                    Part::Gone => (Vec::new(), 0),
-                    Part::Closed(outcome) => return Ok(outcome.into()),
-                }
+                (vec![(range.partition.or(request.partition), &[])], *rows_max)
             }
+            Scope::Keys(keys) if self.published.is_partitioned => {
+                (keys.chunks(KEYS_PER_STATEMENT).map(|keys| (None, keys)).collect(), keys.len())
+            }
+            Scope::Keys(keys) if keys.is_empty() => (Vec::new(), 0),
             Scope::Keys(keys) => {
-                let size =
-                    if self.published.is_partitioned { KEYS_PER_STATEMENT } else { usize::MAX };
-                (keys.chunks(size).map(|keys| self.select.keys(keys)).collect(), keys.len())
+                let parts = self.published.parts(client, self.rules).await?;
+                (parts.into_iter().map(|part| (part, &keys[..])).collect(), keys.len())
             }
             Scope::Whole => {
                 return Ok(self.whole(client, request.partition, view).await?.into());
             }
         };
         let (mut rows, mut is_last, mut is_cut) = (Vec::new(), true, false);
-        if statements.len() > 1 {
+        if steps.len() > 1 {
             partitions::hold(client).await?;
         }
-        for (index, statement) in statements.iter().enumerate() {
+        for (index, (part, keys)) in steps.into_iter().enumerate() {
             if index > 0 {
                 partitions::release(client).await?;
             }
+            let statement = &match (self.open(client, part).await?, &request.scope) {
+                (Part::Open { select, .. }, Scope::Range { range, .. }) => {
+                    select.range(range, chunks::limit(rows_max))
+                }
+                (Part::Open { select, .. }, _) => select.keys(keys),
+                (Part::Gone, _) => continue,
+                (Part::Closed(outcome), _) => return Ok(outcome.into()),
+            };
             let room =
                 self.config.chunk_bytes.saturating_sub(rows.iter().map(Row::size_bytes).sum());
             let mut copy = Copy::start(client, statement, table.columns.len()).await?;
@@ -116,12 +128,14 @@ impl Scan<'_> {
         for partition in self.parts(client, only).await? {
             match self.open(client, partition).await? {
                 // A new partition is no cause for a warning that it cannot be read.
-                Part::Open(select) if is_keyless => {
+                Part::Open { select, .. } if is_keyless => {
                     if !client.rows_once(&select.any_rows(1)).await?.is_empty() {
                         return Ok(ReadOutcome::Keyless);
                     }
                 }
-                Part::Open(select) => {
+                Part::Open { select, is_chunk } => {
+                    // Compressed rows are on no page that could be sampled.
+                    let ranges_max = if is_chunk { 1 } else { ranges_max };
                     let stored_in = partition.unwrap_or(self.published.id);
                     let index = SampledIndex { client, select: &select, stored_in };
                     ranges.extend(key_ranges::divide(index, partition, ranges_max).await?);
@@ -144,7 +158,7 @@ impl Scan<'_> {
         let mut spill = KeylessRows::new(&table.name, self.config, self.area);
         for partition in self.parts(client, only).await? {
             let select = match self.open(client, partition).await? {
-                Part::Open(select) => select,
+                Part::Open { select, .. } => select,
                 Part::Gone => continue,
                 Part::Closed(outcome) => return Ok(outcome),
             };
@@ -165,16 +179,15 @@ impl Scan<'_> {
     /// The partitions to read in turn, whose locks can each be released; `None` is the table itself.
     async fn parts(&self, client: &mut Client, only: Option<u32>) -> QueryResult<Vec<Option<u32>>> {
         partitions::hold(client).await?;
-        if only.is_some() || !self.published.is_partitioned {
-            return Ok(vec![only]);
-        }
-        Ok(partitions::leaves(client, self.published.id).await?.into_iter().map(Some).collect())
+        if only.is_some() { Ok(vec![only]) } else { self.published.parts(client, self.rules).await }
     }
 
     async fn open(&self, client: &mut Client, partition: Option<u32>) -> QueryResult<Part> {
         let table = self.published.id;
-        let Some(id) = partition else { return Ok(Part::Open(self.select.clone())) };
-        let Some(partition) = partitions::find(client, table, id).await? else {
+        let Some(id) = partition else {
+            return Ok(Part::Open { select: self.select.clone(), is_chunk: false });
+        };
+        let Some(partition) = self.published.part(client, self.rules, id).await? else {
             return Ok(Part::Gone);
         };
         if !partition.is_readable
@@ -194,7 +207,7 @@ impl Scan<'_> {
         let select = self.select.within(client, &partition).await?;
         client.rows_once(&select.any_rows(0)).await?;
         Ok(match access::is_as_in_snapshot(client, id).await? {
-            true => Part::Open(select),
+            true => Part::Open { select, is_chunk: partition.link == Link::Chunk },
             false => Part::Closed(ReadOutcome::Busy),
         })
     }

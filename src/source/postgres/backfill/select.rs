@@ -1,7 +1,7 @@
 //! The statements that page through a table. Only the server orders keys.
 
 use crate::model::{Key, KeyRange};
-use crate::source::postgres::catalog::{Partition, Published};
+use crate::source::postgres::catalog::{Link, Partition, Published};
 use crate::source::postgres::conn::{Client, QueryResult, sql};
 
 /// A domain is compared as its base type: the operators are the base type's, and a cast to the
@@ -19,6 +19,8 @@ const BASE_TYPE: &str = "
 pub(crate) struct Select {
     columns: String,
     from: String,
+    /// The table with all that inherit from it.
+    tree: String,
     /// The table's bare name, by which a condition may refer to it.
     alias: String,
     /// The key's columns, each cast to its type.
@@ -62,6 +64,7 @@ impl Select {
             bounds: "true".to_owned(),
             columns: sql::list(table.columns.iter().map(|column| value(&column.name))),
             from: format!("{only}{}", sql::table(&table.name)),
+            tree: sql::table(&table.name),
             alias: sql::identifier(&table.name.table),
             keys,
             key_types,
@@ -72,12 +75,26 @@ impl Select {
     /// The same statements, for one partition.
     pub async fn within(&self, client: &mut Client, partition: &Partition) -> QueryResult<Self> {
         if partition.is_readable {
-            let from = format!("ONLY {} AS {}", partition.name, self.alias);
+            // Under ONLY, TimescaleDB leaves out a chunk's compressed rows.
+            let only = if partition.link == Link::Chunk { "" } else { "ONLY " };
+            let from = format!("{only}{} AS {}", partition.name, self.alias);
             return Ok(Self { from, ..self.clone() });
+        } else if partition.link != Link::Declared {
+            return Ok(self.across(&[partition.id]));
         }
         let bounds =
             "SELECT '(' || coalesce(pg_catalog.pg_get_partition_constraintdef($1), 'true') || ')'";
         Ok(Self { bounds: client.value(bounds, &[&partition.id]).await?, ..self.clone() })
+    }
+
+    /// The same statements, for these tables of its `INHERITS` tree. They lock all of the tree.
+    pub fn across(&self, tables: &[u32]) -> Self {
+        let ids = sql::list(tables.iter().map(u32::to_string));
+        Self {
+            from: self.tree.clone(),
+            bounds: format!("tableoid = ANY ('{{{ids}}}'::oid[])"),
+            ..self.clone()
+        }
     }
 
     /// Takes the locks that the other statements will, and reads up to so many rows.

@@ -24,6 +24,7 @@ const ACCESS: &str = "
 pub(crate) struct Access {
     name: TableName,
     role: String,
+    administrator: &'static str,
     may_use_schema: bool,
     /// Whether it has `SELECT` on the table, and not only on columns. `LOCK TABLE` needs that.
     may_lock: bool,
@@ -41,6 +42,7 @@ impl Access {
         Ok(row.map(|row| Self {
             name: name.clone(),
             role: sql::identifier(&client.target.config.user),
+            administrator: client.target.service().administrator(),
             may_use_schema: row.get(0),
             may_lock: row.get(1),
             may_read_any: row.get(2),
@@ -75,7 +77,7 @@ impl Access {
 
     /// What keeps every column, or some rows, from being read.
     pub fn blocker(&self) -> Option<Blocker> {
-        let Self { name, role, .. } = self;
+        let Self { name, role, administrator, .. } = self;
         if !self.may_use_schema {
             let schema = sql::identifier(&name.schema);
             let cause = format!("user {role} may not use the schema of {name}");
@@ -87,7 +89,7 @@ impl Access {
             Some(Blocker::new(
                 format!("user {role} sees only the rows of {name} that row security allows"),
                 format!(
-                    "run: ALTER ROLE {role} BYPASSRLS; or, unless a restrictive policy applies to it: \
+                    "have {administrator} run: ALTER ROLE {role} BYPASSRLS; or, unless a restrictive policy applies to it: \
                      GRANT SELECT ON {table} TO {role}; CREATE POLICY rowferry ON {table} FOR SELECT TO {role} USING (true)"
                 ),
             ))

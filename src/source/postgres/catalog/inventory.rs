@@ -1,9 +1,12 @@
 //! The database's tables and our publications, and the tables that the configuration selects.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::partitions::IS_IDENTITY;
 use super::publications::{self, Publication};
+use super::timescale::{self, Hypertable};
+use super::trees::{Forest, TreeRules};
 use crate::config::ConnectorConfig;
 use crate::model::{ColumnListing, DiscoveredTable, Lineage, Partition, PublishedLate, TableName};
 use crate::source::identity::SourceIdentity;
@@ -26,18 +29,28 @@ fn tables_query() -> String {
            pg_catalog.pg_stat_get_tuples_updated(c.oid) + pg_catalog.pg_stat_get_tuples_deleted(c.oid),
            c.relpersistence = 'p', c.relreplident = 'f',
            EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary),
-           (SELECT xmin::text::int8 FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
+           (SELECT min(xmin::text::int8) FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid),
            c.relkind = 'f', pg_catalog.pg_has_role(c.relowner, 'USAGE'),
            CASE WHEN c.relhassubclass AND c.relkind = 'r'
                 THEN array(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = c.oid) END,
            c.relam IN (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'columnar'),
            c.relfilenode <> c.oid AND pg_catalog.pg_stat_get_tuples_inserted(c.oid)
                > pg_catalog.pg_stat_get_live_tuples(c.oid) + pg_catalog.pg_stat_get_tuples_deleted(c.oid),
-           EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate)
+           EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate),
+           CASE WHEN inherits OR (c.relhassubclass AND c.relkind = 'r') THEN array(
+               SELECT a.attname::text FROM pg_catalog.pg_index k JOIN pg_catalog.pg_attribute a
+                    ON a.attrelid = k.indrelid AND a.attnum = ANY ((k.indkey::int2[])[0:k.indnkeyatts - 1])
+               WHERE k.indrelid = c.oid AND coalesce(k.indexrelid = i.indexrelid, k.indisprimary)
+               ORDER BY a.attnum) END,
+           inherits,
+           CASE WHEN inherits THEN (SELECT bool_and(h.xmin = t.xmin) FROM pg_catalog.pg_inherits h, pg_catalog.pg_type t
+                                    WHERE h.inhrelid = c.oid AND t.oid = c.reltype) ELSE false END
     FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_catalog.pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
          AND {IS_IDENTITY}
+    CROSS JOIN LATERAL (SELECT NOT c.relispartition
+                               AND c.oid IN (SELECT inhrelid FROM pg_catalog.pg_inherits) AS inherits) kin
     WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND c.oid >= 16384")
 }
 
@@ -82,6 +95,8 @@ pub(crate) struct Inventory {
     tables: HashMap<u32, Entry>,
     /// The main one is first.
     pub publications: Vec<Publication>,
+    /// `None` without TimescaleDB.
+    pub hypertables: Option<Vec<Hypertable>>,
 }
 
 /// How a table is published, over all our publications.
@@ -109,31 +124,43 @@ pub(crate) struct Entry {
     pub stored_by: Option<&'static str>,
     pub is_partitioned: bool,
     pub parent: Option<u32>,
-    children: Vec<u32>,
+    partitions: Vec<u32>,
     /// The tables that are `INHERITS` children of it.
     inheritors: Vec<u32>,
-    has_identity: bool,
+    /// The table that it inherits from and whose topic its rows go to, and the reverse.
+    root: Option<u32>,
+    children: Vec<u32>,
+    pub is_chunk: bool,
+    /// Whether it has inherited since it was created.
+    pub is_born_a_child: bool,
+    /// For a table of an `INHERITS` tree: the columns of its identity's index, or else of its primary key.
+    pub key: Vec<String>,
+    pub has_identity: bool,
     pub logs_whole_rows: bool,
     has_primary_key: bool,
     has_deferrable_key: bool,
     /// The transaction that attached it to its parent.
-    attached_by: u64,
-    file: u32,
+    pub attached_by: u64,
+    pub file: u32,
     rows_estimate: u64,
-    writes: u64,
+    pub writes: u64,
     /// Whether it has a new file, and fewer rows than its inserts and deletes would leave.
     is_truncated: bool,
 }
 
 impl Inventory {
-    pub async fn take(client: &mut Client, publications: Vec<Publication>) -> QueryResult<Self> {
+    pub async fn take(
+        client: &mut Client,
+        publications: Vec<Publication>,
+        rules: &TreeRules,
+    ) -> QueryResult<Self> {
         let publishes_generated = publications.first().is_some_and(|main| main.publishes_generated);
         let left_out: &[&str] = match (client.version >= 18_0000, publishes_generated) {
             (false, _) => &[],
             (true, true) => &["v"],
             (true, false) => &["v", "s"],
         };
-        let mut entries = HashMap::new();
+        let (mut entries, mut heirs) = (HashMap::new(), Vec::new());
         for row in client.rows(&tables_query(), &[&left_out]).await? {
             let count = |column| u64::try_from(row.get::<_, i64>(column)).unwrap_or_default();
             let entry = Entry {
@@ -141,7 +168,12 @@ impl Inventory {
                 name: TableName::new(row.get::<_, &str>(1), row.get::<_, &str>(2)),
                 is_partitioned: row.get(3),
                 parent: row.get(4),
+                partitions: Vec::new(),
+                root: None,
                 children: Vec::new(),
+                is_chunk: false,
+                is_born_a_child: row.get(21),
+                key: row.get::<_, Option<_>>(19).unwrap_or_default(),
                 has_identity: row.get(5),
                 file: row.get(6),
                 rows_estimate: count(7),
@@ -157,6 +189,7 @@ impl Inventory {
                 is_truncated: row.get(17),
                 has_deferrable_key: row.get(18),
             };
+            heirs.extend(row.get::<_, bool>(20).then_some(entry.id));
             entries.insert(entry.id, entry);
         }
         if client.value(HAS_SHARDS, &[]).await? {
@@ -167,15 +200,40 @@ impl Inventory {
         let links: Vec<_> =
             entries.values().filter_map(|entry| Some((entry.parent?, entry.id))).collect();
         for (parent, child) in links {
-            entries.entry(parent).and_modify(|parent| parent.children.push(child));
+            entries.entry(parent).and_modify(|parent| parent.partitions.push(child));
         }
-        Ok(Self { tables: entries, publications })
+        let hypertables = timescale::hypertables(client).await?;
+        let mut inventory = Self { tables: entries, publications, hypertables };
+        if !heirs.is_empty() {
+            heirs.sort_unstable();
+            let forest = Forest::above(client, rules, &heirs).await?;
+            heirs.into_iter().for_each(|id| inventory.link(id, &forest));
+        }
+        Ok(inventory)
+    }
+
+    fn link(&mut self, id: u32, forest: &Forest) {
+        let root = forest.root(id).and_then(|root| self.tables.get_mut(&root.id));
+        let root = root.map(|root| {
+            root.children.push(id);
+            root.id
+        });
+        let Some(entry) = self.tables.get_mut(&id) else { return };
+        (entry.root, entry.is_chunk) = (root, forest.is_chunk(id));
+        // It is read whole.
+        if entry.is_chunk {
+            entry.inheritors.clear();
+        }
     }
 
     /// With the publications that a stream reads.
-    pub async fn of_stream(client: &mut Client, source: &SourceIdentity) -> QueryResult<Self> {
+    pub async fn of_stream(
+        client: &mut Client,
+        config: &Arc<ConnectorConfig>,
+        source: &SourceIdentity,
+    ) -> QueryResult<Self> {
         let publications = publications::load_all(client, source).await?;
-        Self::take(client, publications).await
+        Self::take(client, publications, &TreeRules::new(config, source)).await
     }
 
     pub fn get(&self, id: u32) -> Option<&Entry> {
@@ -193,11 +251,12 @@ impl Inventory {
         self.tables.keys().copied().max().unwrap_or_default()
     }
 
-    /// The tables to publish, by name. A partition is left to the ancestor that is selected.
+    /// The tables to publish, by name. A partition is left to the ancestor that is selected, and a child to its root.
     pub fn selected(&self, config: &ConnectorConfig) -> Vec<&Entry> {
         let is_selected = |entry: &&Entry| {
             let name = &entry.name;
             !entry.is_foreign
+                && entry.root.is_none()
                 && (config.tables.matches(name) || config.signals.table.as_ref() == Some(name))
         };
         let ids: HashSet<_> =
@@ -212,6 +271,7 @@ impl Inventory {
     pub fn excluded(&self, config: &ConnectorConfig) -> Vec<&Entry> {
         let is_excluded = |entry: &&Entry| {
             config.records.columns.excludes_table(&entry.name)
+                && entry.root.is_none()
                 && !self.relatives(entry).any(|relative| config.tables.matches(&relative.name))
         };
         self.tables.values().filter(is_excluded).collect()
@@ -222,21 +282,62 @@ impl Inventory {
         std::iter::successors(parent(entry), move |entry| parent(entry))
     }
 
+    /// The table that it inherits from, if its rows go to that one's topic.
+    pub fn root(&self, entry: &Entry) -> Option<&Entry> {
+        self.get(entry.root?)
+    }
+
+    /// The tables that have it as their root, by id.
+    pub fn children(&self, entry: &Entry) -> Vec<&Entry> {
+        entry.children.iter().filter_map(|&id| self.get(id)).collect()
+    }
+
+    pub fn hypertable(&self, entry: &Entry) -> Option<&Hypertable> {
+        self.hypertables.iter().flatten().find(|hypertable| hypertable.id == entry.id)
+    }
+
+    /// How each table is published under whose name the server sends changes.
+    pub fn memberships(&self) -> HashMap<u32, Membership> {
+        let mut tables = HashMap::<_, Membership>::new();
+        for publication in &self.publications {
+            for table in publication.tables.iter().filter_map(|&id| self.get(id)) {
+                let membership = tables.entry(table.id).or_default();
+                let mut family = [table].into_iter().chain(self.ancestors(table));
+                let listing = family.find_map(|entry| publication.listed.get(&entry.id));
+                membership.id += listing
+                    .or(publication.schemas.get(&table.name.schema))
+                    .map_or(0, |&id| u64::from(id));
+                membership.options += publication.options;
+                membership.is_listed |= listing.is_some();
+                let publishes_all = publication.publishes_inserts && publication.publishes_changes;
+                // It is the publications of all its changes that count, if it is in any.
+                membership.is_since_creation &= membership.publishes_all || !publishes_all;
+                membership.is_since_creation |= (publishes_all || !membership.publishes_all)
+                    && (!publication.listed.contains_key(&table.id)
+                        || publication.listed_at_creation.contains(&table.id));
+                membership.publishes_all |= publishes_all;
+                membership.publishes_inserts |= publication.publishes_inserts;
+                membership.publishes_truncates |= publication.publishes_truncates;
+            }
+        }
+        tables
+    }
+
     /// The tables that it is a partition of, and its own partitions.
     fn relatives<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
-        self.ancestors(entry).chain(self.descendants(entry, |it| &it.children))
+        self.ancestors(entry).chain(self.descendants(entry, |it| &it.partitions))
     }
 
     /// The tables of this database that hold the rows: its partitions, or itself.
     pub fn leaves<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
-        let mut family = self.descendants(entry, |it| &it.children);
+        let mut family = self.descendants(entry, |it| &it.partitions);
         family.push(entry);
         family.retain(|it| !it.is_partitioned && !it.is_foreign);
         family
     }
 
     pub fn foreign_partition<'a>(&'a self, entry: &'a Entry) -> Option<&'a Entry> {
-        self.descendants(entry, |it| &it.children).into_iter().find(|it| it.is_foreign)
+        self.descendants(entry, |it| &it.partitions).into_iter().find(|it| it.is_foreign)
     }
 
     /// The tables that inherit from it, directly or not.
@@ -258,7 +359,7 @@ impl Inventory {
 
     /// What the server's counts show of the changes that a backfill would not.
     pub fn late_counts(&self, entry: &Entry) -> PublishedLate {
-        let leaves = self.leaves(entry);
+        let leaves = [self.leaves(entry), self.children(entry)].concat();
         PublishedLate {
             writes: leaves.iter().map(|leaf| leaf.writes).sum(),
             is_truncated: leaves.iter().any(|leaf| leaf.is_truncated),
@@ -283,6 +384,7 @@ impl Inventory {
         let mut listings = BTreeMap::new();
         for entry in tables {
             let family = self.relatives(entry).chain(parents.remove(&entry.id).unwrap_or_default());
+            let family = family.chain(self.children(entry).into_iter().filter(|it| !it.is_chunk));
             let mut relatives: Vec<_> = family.map(|it| it.name.clone()).collect();
             relatives.sort();
             let listing = ColumnListing {
@@ -302,6 +404,10 @@ impl Inventory {
     }
 
     pub fn has_identity(&self, entry: &Entry) -> bool {
+        if let Some(root) = self.root(entry) {
+            let has_key = !root.key.is_empty() && root.key.iter().all(|it| entry.key.contains(it));
+            return entry.has_identity && (entry.logs_whole_rows || has_key);
+        }
         // A partition's own key does not say which row of a keyless parent changed.
         let needs_whole_rows = entry.logs_whole_rows && !entry.has_primary_key;
         let identifies =
@@ -315,6 +421,7 @@ impl Inventory {
         line.take_while(|entry| entry.id != table.id).map(|entry| entry.attached_by).sum()
     }
 
+    /// The lineages lack the tables' children, of which the catalog does not tell all.
     pub async fn to_discovered(
         &self,
         client: &mut Client,
@@ -336,6 +443,7 @@ impl Inventory {
                 id: leaf.id,
                 file: leaf.file,
                 attachment: self.attachment(leaf, entry),
+                ..Partition::default()
             };
             let mut partitions: Vec<_> =
                 leaves.iter().filter(|_| entry.is_partitioned).map(partition).collect();
@@ -357,6 +465,7 @@ impl Inventory {
                 labels: (labels > 0).then_some((labels, labels_hash)),
                 dropped_columns: u32::try_from(dropped).unwrap_or_default(),
                 partitions,
+                departed: Vec::new(),
                 is_partition: entry.parent.is_some(),
                 has_deferrable_key: entry.has_deferrable_key,
                 unpublished_writes: (!membership.publishes_all).then_some(writes),
@@ -366,7 +475,11 @@ impl Inventory {
                 late: (!membership.is_since_creation).then(|| self.late_counts(entry)),
                 name: entry.name.clone(),
                 lineage,
-                rows_estimate: leaves.iter().map(|leaf| leaf.rows_estimate).sum(),
+                rows_estimate: leaves
+                    .iter()
+                    .chain(&self.children(entry))
+                    .map(|leaf| leaf.rows_estimate)
+                    .sum(),
             }
         };
         Ok(tables.iter().map(to_discovered).collect())

@@ -16,6 +16,26 @@ pub(crate) const FAMILY: &str = "
         WHERE NOT i.inhdetachpending
           AND (SELECT relispartition FROM pg_catalog.pg_class WHERE oid = i.inhrelid))";
 
+/// The same, with the tables that inherit from it too.
+pub(crate) const DESCENDANTS: &str = "
+    WITH RECURSIVE family (oid) AS (
+        SELECT $1::oid UNION
+        SELECT i.inhrelid FROM family JOIN pg_catalog.pg_inherits i ON i.inhparent = family.oid
+        WHERE NOT i.inhdetachpending)";
+
+/// Whether table `c` in schema `n` can be read by itself.
+pub(super) const IS_READABLE: &str =
+    "has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+    AND NOT row_security_active(c.oid)";
+
+/// How a table holds some of another's rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Link {
+    Declared,
+    Child,
+    Chunk,
+}
+
 /// A partition, and how it can be read by itself.
 pub(crate) struct Partition {
     pub id: u32,
@@ -25,6 +45,7 @@ pub(crate) struct Partition {
     pub is_readable: bool,
     /// Whether the planner can tell from its bounds that no other partition has its rows.
     pub is_prunable: bool,
+    pub link: Link,
 }
 
 /// The partitions that hold the rows.
@@ -38,7 +59,7 @@ pub(crate) async fn leaves(client: &mut Client, table: u32) -> QueryResult<Vec<u
 
 pub(crate) async fn rows_estimate(client: &mut Client, table: u32) -> QueryResult<u64> {
     let count = format!(
-        "{FAMILY} SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8
+        "{DESCENDANTS} SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8
              FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'r'"
     );
     Ok(client.value::<i64>(&count, &[&table]).await?.unsigned_abs())
@@ -50,24 +71,24 @@ pub(crate) async fn find(
     table: u32,
     id: u32,
 ) -> QueryResult<Option<Partition>> {
-    let find = "
+    let find = format!("
         WITH RECURSIVE line (child, parent) AS (
             SELECT 0::oid, $2::oid UNION ALL
             SELECT i.inhrelid, i.inhparent FROM line JOIN pg_catalog.pg_inherits i ON i.inhrelid = line.parent
             WHERE NOT i.inhdetachpending)
         SELECT format('%I.%I', n.nspname, c.relname),
-               has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
-                   AND NOT row_security_active(c.oid),
+               {IS_READABLE},
                NOT EXISTS (SELECT FROM line JOIN pg_catalog.pg_partitioned_table ON partrelid = parent
                            WHERE partstrat = 'h' OR partdefid = child)
         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-        WHERE c.oid = $2 AND c.relispartition AND EXISTS (SELECT FROM line WHERE parent = $1)";
-    let row = client.rows(find, &[&table, &id]).await?.pop();
+        WHERE c.oid = $2 AND c.relispartition AND EXISTS (SELECT FROM line WHERE parent = $1)");
+    let row = client.rows(&find, &[&table, &id]).await?.pop();
     Ok(row.map(|it| Partition {
         id,
         name: it.get(0),
         is_readable: it.get(1),
         is_prunable: it.get(2),
+        link: Link::Declared,
     }))
 }
 
@@ -78,7 +99,7 @@ pub(crate) async fn would_fill_lock_table(
     readers: usize,
 ) -> QueryResult<bool> {
     let crowd = format!(
-        "{FAMILY} SELECT 2 * $2::int8 * sum(1 + (SELECT count(*) FROM pg_catalog.pg_index WHERE indrelid = oid))
+        "{DESCENDANTS} SELECT 2 * $2::int8 * sum(1 + (SELECT count(*) FROM pg_catalog.pg_index WHERE indrelid = oid))
             > current_setting('max_locks_per_transaction')::int8 * current_setting('max_connections')::int8
          FROM family"
     );

@@ -54,14 +54,14 @@ impl Publication {
     }
 
     /// What [`create`] makes.
-    pub fn empty(name: &str, inserts_only: bool, version: i32) -> Self {
+    pub fn empty(name: &str, inserts_only: bool, via_root: bool, version: i32) -> Self {
         Self {
             name: name.to_owned(),
             publishes_inserts: true,
             publishes_changes: !inserts_only,
             publishes_no_changes: inserts_only,
             publishes_truncates: true,
-            via_root: true,
+            via_root,
             is_owned: true,
             publishes_generated: version >= 18_0000,
             ..Self::default()
@@ -164,11 +164,11 @@ pub(crate) async fn identify(client: &mut Client, source: &mut SourceIdentity) -
     Ok(())
 }
 
-pub(crate) fn create(name: &str, inserts_only: bool, version: i32) -> String {
+pub(crate) fn create(name: &str, inserts_only: bool, via_root: bool, version: i32) -> String {
     let publish = if inserts_only { ", publish = 'insert, truncate'" } else { "" };
     let generated = if version >= 18_0000 { ", publish_generated_columns = stored" } else { "" };
     format!(
-        "CREATE PUBLICATION {} WITH (publish_via_partition_root = true{publish}{generated})",
+        "CREATE PUBLICATION {} WITH (publish_via_partition_root = {via_root}{publish}{generated})",
         sql::identifier(name)
     )
 }

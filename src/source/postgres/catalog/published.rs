@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::partitions::{self, Partition};
 use super::table::{self, CatalogColumn, Generated};
+use super::trees::{self, TreeRules};
 use crate::model::{Halt, HaltCode, Table, TableName};
 use crate::source::postgres::conn::{Client, QueryResult, sql};
 
@@ -10,6 +12,7 @@ pub(crate) struct Published {
     pub id: u32,
     pub table: Arc<Table>,
     pub is_partitioned: bool,
+    pub may_have_children: bool,
     pub row_filter: Option<String>,
     /// Each key column's type and collation. Cursors mean nothing under any other.
     pub key_shape: String,
@@ -17,6 +20,36 @@ pub(crate) struct Published {
     pub key_types: Vec<u32>,
     /// Generated columns that the stream does not carry.
     pub left_out: Vec<String>,
+}
+
+impl Published {
+    /// The partitions or children that hold its rows. `None` is the table itself.
+    pub async fn parts(
+        &self,
+        client: &mut Client,
+        rules: &TreeRules,
+    ) -> QueryResult<Vec<Option<u32>>> {
+        let mut parts = Vec::from_iter((!self.is_partitioned).then_some(None));
+        if self.is_partitioned {
+            parts.extend(partitions::leaves(client, self.id).await?.into_iter().map(Some));
+        } else if self.may_have_children {
+            parts.extend(trees::children(client, rules, self.id).await?.into_iter().map(Some));
+        }
+        Ok(parts)
+    }
+
+    /// `None` if it is no longer one of the parts.
+    pub async fn part(
+        &self,
+        client: &mut Client,
+        rules: &TreeRules,
+        id: u32,
+    ) -> QueryResult<Option<Partition>> {
+        match self.is_partitioned {
+            true => partitions::find(client, self.id, id).await,
+            false => trees::find(client, rules, self.id, id).await,
+        }
+    }
 }
 
 #[derive(PartialEq)]
@@ -106,6 +139,7 @@ fn shown(name: &TableName, id: u32, catalog: &table::CatalogTable, rules: Rules)
     Published {
         id,
         is_partitioned: catalog.is_partitioned,
+        may_have_children: catalog.may_have_children,
         row_filter: rules.row_filter,
         key_shape: sql::list(shape),
         key_types: key_columns().map(|key| key.type_id).collect(),

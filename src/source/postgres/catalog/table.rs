@@ -25,11 +25,12 @@ const UNIQUE_INDEXES: &str = "
       AND (i.indimmediate OR i.indisprimary) AND i.indpred IS NULL AND i.indexprs IS NULL
     ORDER BY i.indisprimary DESC, 1";
 
-const RELATION: &str =
-    "SELECT relkind = 'p', relreplident::text FROM pg_catalog.pg_class WHERE oid = $1";
+const RELATION: &str = "SELECT relkind = 'p', relreplident::text, relhassubclass AND relkind = 'r' FROM pg_catalog.pg_class WHERE oid = $1";
 
 pub(crate) struct CatalogTable {
     pub is_partitioned: bool,
+    /// Whether any table inherits from it, or once did.
+    pub may_have_children: bool,
     pub columns: Vec<CatalogColumn>,
     /// Column numbers, in the key's order.
     pub key: Vec<i16>,
@@ -109,7 +110,7 @@ pub(crate) async fn describe(
             own.column.nullable = false;
         }
     }
-    Ok(Some(CatalogTable { is_partitioned, columns, key }))
+    Ok(Some(CatalogTable { is_partitioned, may_have_children: relation.get(2), columns, key }))
 }
 
 struct UniqueIndex {

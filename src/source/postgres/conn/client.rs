@@ -9,6 +9,7 @@ use tokio_postgres::types::{FromSqlOwned, ToSql};
 use tokio_postgres::{CopyOutStream, Row, Statement};
 
 use super::query_socket::QuerySocket;
+use super::service::{RECOGNISE, Service};
 use super::session::{self, FOR_QUERIES};
 use super::target::{CONNECT_TIMEOUT, SERVER_STARTED, Target};
 use super::tls::{Encryption, Failure, Handshake};
@@ -81,9 +82,10 @@ impl Client {
             }
             (outcome, _) => outcome?,
         };
+        let service = if target.has_been_recognised() { "NULL::text" } else { RECOGNISE };
         let server = format!(
             "SELECT current_setting('server_version_num')::int, {SERVER_STARTED},
-                    pg_catalog.pg_backend_pid(), pg_catalog.scale(1::money::numeric)"
+                    pg_catalog.pg_backend_pid(), pg_catalog.scale(1::money::numeric), ({service})"
         );
         // A pooler may give us a session that we have pinned before.
         client.execute("RESET lc_monetary").await?;
@@ -92,6 +94,7 @@ impl Client {
         (client.version, client.process) = (server.get(0), server.get(2));
         client.money_digits = server.get(3);
         target.check_same_server(server.get(1))?;
+        target.recognise(Service::from_key(server.get(4)));
         if client.version < VERSION_MIN {
             let cause = format!("{target} is version {}", client.version / 1_0000);
             let remedy = "upgrade it to 14 or later";
@@ -110,8 +113,9 @@ impl Client {
             .user(&settings.user)
             .dbname(&settings.database)
             .application_name(target.application_name());
-        if !settings.password.expose().is_empty() {
-            config.password(settings.password.expose());
+        let password = settings.password.get(&target.host, &settings.user).await?;
+        if !password.expose().is_empty() {
+            config.password(password.expose());
         }
         config.ssl_mode(match encryption {
             Encryption::Off => SslMode::Disable,

@@ -42,17 +42,29 @@ impl Wire {
     }
 
     fn attempt(target: &Arc<Target>, encryption: Encryption) -> Result<Self, Failure> {
+        let password = target.config.password.blocking_get(&target.host, &target.config.user)?;
         let socket = Socket::open(target, encryption)?;
         let end_point = socket.server_end_point();
         let mut wire = Self::new(target, socket);
-        match wire.log_in(target, end_point) {
+        match wire.log_in(target, password.expose().as_bytes(), end_point) {
             Ok(()) => Ok(wire),
+            Err(Fault::Halt(halt))
+                if halt.code() == HaltCode::AuthFailed && target.config.password.is_token() =>
+            {
+                let remedy = "set rds.iam_auth_for_replication=1 in the parameter group, as a replication connection takes no token without it";
+                Err(Failure::Other(Halt::new(halt.code(), halt.cause(), remedy).into()))
+            }
             Err(fault) if wire.was_rejected => Err(Failure::Rejected(fault)),
             Err(fault) => Err(Failure::Other(fault)),
         }
     }
 
-    fn log_in(&mut self, target: &Target, mut end_point: Option<Vec<u8>>) -> Result<(), Fault> {
+    fn log_in(
+        &mut self,
+        target: &Target,
+        password: &[u8],
+        mut end_point: Option<Vec<u8>>,
+    ) -> Result<(), Fault> {
         let name = target.application_name();
         let parameters = [
             ("user", target.config.user.as_str()),
@@ -62,7 +74,6 @@ impl Wire {
             ("application_name", &name),
         ];
         self.send(|buffer| frontend::startup_message(parameters, buffer))?;
-        let password = target.config.password.expose().as_bytes();
         let binding_mode = target.config.tls.channel_binding;
         let mut must_bind = binding_mode == ChannelBindingMode::Require;
         let mut scram: Option<ScramSha256> = None;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use super::service::Service;
 use crate::config::{Host, PostgresConfig};
 use crate::model::{Fault, Halt, HaltCode};
 
@@ -23,6 +24,7 @@ pub(crate) struct Target {
     pub connector: String,
     pub host: Host,
     server_started_micros: OnceLock<i64>,
+    service: OnceLock<Service>,
 }
 
 impl Target {
@@ -32,7 +34,22 @@ impl Target {
             connector: connector.to_owned(),
             host: host.clone(),
             server_started_micros: OnceLock::new(),
+            service: OnceLock::new(),
         }
+    }
+
+    /// Until a connection has been made, it goes by the host's name.
+    pub fn service(&self) -> Service {
+        self.service.get().copied().unwrap_or_else(|| Service::of_host(&self.host))
+    }
+
+    pub(super) fn has_been_recognised(&self) -> bool {
+        self.service.get().is_some()
+    }
+
+    /// Only the first call counts.
+    pub(super) fn recognise(&self, service: Service) {
+        self.service.get_or_init(|| service);
     }
 
     /// Zero until a connection has been made.
@@ -87,8 +104,18 @@ impl Target {
         let retriable = |code, remedy: &str| Fault::Retriable(Halt::new(code, &cause, remedy));
         let halt = |code, remedy: &str| Fault::Halt(Halt::new(code, &cause, remedy));
         let refused = |remedy: &str| halt(HaltCode::AuthFailed, remedy);
-        let role = super::sql::identifier(user);
+        let (role, service) = (super::sql::identifier(user), self.service());
+        let (rules, grant) = (service.access_rules(), service.grant_replication(&role));
         match code {
+            "28P01" | "28000"
+                if self.config.password.is_token() && message.contains("authentication failed") =>
+            {
+                refused(&format!(
+                    "turn on IAM database authentication, run GRANT rds_iam TO {role}, and allow \
+                     rowferry's AWS identity rds-db:connect as {user}; if database.hostname is not \
+                     the endpoint itself, set database.iamHost"
+                ))
+            }
             "28P01" => refused("correct database.user and database.password"),
             "28000" if message.contains("certificate") => refused(&format!(
                 "set database.sslcert and database.sslkey to a certificate that the server takes for {user}"
@@ -97,13 +124,13 @@ impl Target {
                 "something between here and the server ends TLS: if it is yours, set database.channelBinding=disable",
             ),
             "28000" => refused(&format!(
-                "check database.user and database.sslmode, and that pg_hba.conf lets {user} reach database {database} from here"
+                "check database.user and database.sslmode, and that {rules} lets {user} reach database {database} from here"
             )),
             "3D000" => halt(HaltCode::BadConfig, "correct database.dbname"),
             "42501" => halt(
                 HaltCode::PermissionDenied,
                 &format!(
-                    "the user needs REPLICATION (ALTER ROLE {role} REPLICATION), SELECT on each \
+                    "the user needs REPLICATION ({grant}), SELECT on each \
                      captured table, and BYPASSRLS if one has row security"
                 ),
             ),

@@ -11,9 +11,9 @@ use tokio_postgres::tls::TlsConnect;
 
 use super::query_socket::QuerySocket;
 use super::target::Target;
-use crate::config::{ChannelBindingMode, PostgresTls, SslMode};
+use crate::config::{ChannelBindingMode, SslMode};
 use crate::model::{Fault, Finding, Halt, HaltCode, Subject};
-use crate::net::TlsRefusal;
+use crate::net::{TlsRefusal, is_loopback};
 
 /// How one attempt to connect goes about TLS.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,8 +137,11 @@ impl TlsConnect<QuerySocket> for Handshake {
     }
 }
 
-/// `version` is that of TLS, if the connection is encrypted.
-pub(crate) fn finding(tls: &PostgresTls, version: Option<&str>, is_local: bool) -> Finding {
+/// `version` is that of TLS, and `is_local` tells of the client, as the server sees them. A service's
+/// proxy can stand between.
+pub(crate) fn finding(target: &Target, version: Option<&str>, is_local: bool) -> Finding {
+    let (tls, is_managed) = (&target.config.tls, target.service().name().is_some());
+    let is_local = if is_managed { is_loopback(&target.host.name) } else { is_local };
     let is_bound = tls.channel_binding == ChannelBindingMode::Require;
     let (is_proven, proof) = match tls.mode {
         SslMode::VerifyFull => (true, "and its certificate and host name are verified"),
@@ -148,11 +151,15 @@ pub(crate) fn finding(tls: &PostgresTls, version: Option<&str>, is_local: bool) 
     };
     let state = match version {
         Some(version) => format!("is encrypted with {version}, {proof}"),
+        None if tls.is_required() => format!("is encrypted as far as a proxy, {proof}"),
+        None if is_managed && tls.mode != SslMode::Disable => {
+            "may be encrypted as far as a proxy, which is unknown".to_owned()
+        }
         None => "is not encrypted".to_owned(),
     };
     let detail = format!("the connection to the database {state}");
     let remedy = "set database.sslmode=verify-full and database.sslrootcert";
-    match (version.is_some() && is_proven, is_local) {
+    match (is_proven, is_local) {
         (true, _) => Finding::pass(Subject::Tls, detail),
         (false, true) => Finding::pass(Subject::Tls, format!("{detail}; it is local")),
         (false, false) => Finding::warn(Subject::Tls, detail, remedy),

@@ -1,16 +1,28 @@
 //! Takes snapshots, each with its high watermark: the position by which all that it sees has
 //! committed.
+//!
+//! That is the insert position. On Aurora it can be a number that the stream never reaches. There a
+//! commit of our own has the log flushed, and the flush position is the watermark.
 
 use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use super::client::{Client, QueryResult};
+use super::service::Service;
 use super::session;
-use crate::model::{Fault, Halt, Position, Probe, Snapshot};
+use crate::model::{Fault, Halt, Position, Probe, Snapshot, StreamFeature};
 use crate::runtime::lock;
 use crate::source::driver::chunks::View;
 
 const PAGE_HEADER_BYTES: u64 = 24;
 const SEGMENT_HEADER_BYTES: u64 = 40;
+/// An insert position this far from the flush position is not trusted. To doubt a true one costs a commit.
+const UNFLUSHED_BYTES_MAX: u64 = 1 << 30;
+/// Beyond three rounds of the WAL writer, how long a flush that has been forced may take.
+const FLUSH_WAIT: Duration = Duration::from_secs(5);
+
+/// Of the empty messages that have the log flushed. A commit that logs nothing else waits for no flush.
+pub(crate) const WATERMARK_PREFIX: &str = "rowferry.watermark";
 
 /// The flush position is no bound: with `synchronous_commit=off` a commit is visible before it.
 const SERVER_STATE: &str = "
@@ -25,6 +37,10 @@ pub(crate) struct Watermarks {
     pub standby: bool,
     page_bytes: u64,
     segment_bytes: u64,
+    trusts_insert_position: bool,
+    flush_wait_max: Duration,
+    /// Commits while a reader's transaction is open.
+    flusher: tokio::sync::Mutex<Option<Client>>,
     latest: Mutex<Latest>,
 }
 
@@ -36,6 +52,8 @@ struct Latest {
     awaited: Position,
     /// The watermark for which the server was last made to flush its log.
     flush_forced_for: Position,
+    /// The first such watermark that the flush position has yet to reach, and since when.
+    unreached: Option<(Position, Instant)>,
 }
 
 struct ServerState {
@@ -51,11 +69,22 @@ impl Watermarks {
     pub async fn new(client: &mut Client) -> QueryResult<Self> {
         let sizes =
             "SELECT pg_catalog.pg_is_in_recovery(), current_setting('wal_block_size')::int8,
-                        pg_catalog.pg_size_bytes(current_setting('wal_segment_size'))";
+                        pg_catalog.pg_size_bytes(current_setting('wal_segment_size')),
+                        (extract(epoch FROM current_setting('wal_writer_delay')::interval) * 1000)::int8";
         let row = client.row(sizes, &[]).await?;
-        let [page_bytes, segment_bytes] =
-            [1, 2].map(|column| row.get::<_, i64>(column).unsigned_abs().max(1));
-        Ok(Self { standby: row.get(0), page_bytes, segment_bytes, latest: Mutex::default() })
+        let [page_bytes, segment_bytes, writer_delay_millis] =
+            [1, 2, 3].map(|column| row.get::<_, i64>(column).unsigned_abs().max(1));
+        let target = &client.target;
+        Ok(Self {
+            standby: row.get(0),
+            page_bytes,
+            segment_bytes,
+            trusts_insert_position: target.config.trusts_insert_position
+                && target.service() != Service::Aurora,
+            flush_wait_max: FLUSH_WAIT + 3 * Duration::from_millis(writer_delay_millis),
+            flusher: Default::default(),
+            latest: Mutex::default(),
+        })
     }
 
     /// Begins a read-only transaction that waits for no lock, with the statement `lock`. A table that
@@ -78,6 +107,11 @@ impl Watermarks {
             let view = View { snapshot: before.snapshot, high, taken_at_micros };
             return Ok((view, before.end == high));
         }
+        if !self.trusts_insert_position || end.offset.abs_diff(stored.offset) > UNFLUSHED_BYTES_MAX
+        {
+            let high = self.flush(client).await?;
+            return Ok((View { snapshot, high, taken_at_micros }, true));
+        }
         let mut latest = self.latest();
         let mut high = self.without_header(end);
         // Reads write log too (hint bits, pruning), but if nothing has committed it need not be awaited.
@@ -94,6 +128,15 @@ impl Watermarks {
         if self.standby {
             return Ok(Probe { snapshot: server_state.snapshot, head: server_state.end });
         }
+        if self.is_out_of_reach(server_state.stored) {
+            let cause = format!(
+                "the log of {} does not reach its insert position, so reads go by its flush position; reconnecting",
+                client.target
+            );
+            return Err(
+                Fault::Reconnect { cause, without: Some(StreamFeature::InsertPosition) }.into()
+            );
+        }
         if self.is_stuck(server_state.stored) {
             // The stream carries only flushed log, and an idle server leaves its last page unflushed
             // for up to 15 s. An empty transaction that has an id makes it flush, and changes no row.
@@ -102,19 +145,45 @@ impl Watermarks {
         Ok(Probe { snapshot: server_state.snapshot, head: server_state.stored })
     }
 
+    /// Has all that has committed flushed, and gives the position that the log then ends at.
+    async fn flush(&self, reader: &Client) -> QueryResult<Position> {
+        let mut kept = self.flusher.lock().await;
+        let mut client = match kept.take() {
+            Some(client) => client,
+            None => Client::connect(&reader.target).await?,
+        };
+        let emit = "SELECT pg_catalog.pg_logical_emit_message(true, $1::text, ''::text)::text";
+        client.rows(emit, &[&WATERMARK_PREFIX]).await?;
+        let flushed = self.server_state(&mut client).await?.stored;
+        *kept = Some(client);
+        Ok(flushed)
+    }
+
+    fn is_out_of_reach(&self, flushed: Position) -> bool {
+        let mut latest = self.latest();
+        latest.unreached.take_if(|(high, _)| *high <= flushed);
+        latest.unreached.is_some_and(|(_, since)| since.elapsed() > self.flush_wait_max)
+    }
+
     /// Whether a watermark has been past the flushed log for two probes running.
     fn is_stuck(&self, flushed: Position) -> bool {
         let mut latest = self.latest();
         let is_stuck = latest.awaited > flushed && latest.awaited > latest.flush_forced_for;
         if is_stuck {
             latest.flush_forced_for = latest.high;
+            latest.unreached = latest.unreached.or(Some((latest.high, Instant::now())));
         }
         latest.awaited = latest.high;
         is_stuck
     }
 
     async fn server_state(&self, client: &mut Client) -> QueryResult<ServerState> {
-        let row = client.row(SERVER_STATE, &[]).await?;
+        let row = match self.trusts_insert_position {
+            true => client.row(SERVER_STATE, &[]).await?,
+            false => {
+                client.row(&SERVER_STATE.replace("wal_insert_lsn", "wal_flush_lsn"), &[]).await?
+            }
+        };
         if row.get::<_, bool>(0) != self.standby {
             return Err(Fault::Unreachable(format!("{} has been promoted", client.target)).into());
         }
@@ -163,6 +232,9 @@ mod tests {
             standby: false,
             page_bytes: 8192,
             segment_bytes: segment,
+            trusts_insert_position: true,
+            flush_wait_max: FLUSH_WAIT,
+            flusher: Default::default(),
             latest: Mutex::default(),
         };
         for (insert, end) in [(segment + 40, segment), (8192 + 24, 8192), (8192 + 40, 8192 + 40)] {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use crate::config::{Host, PostgresConfig};
 use crate::model::Fault;
 use crate::source::driver::primary_discovery::{self, Candidate, Role};
-use crate::source::postgres::conn::{CONNECT_TIMEOUT, Client, Target};
+use crate::source::postgres::conn::{CONNECT_TIMEOUT, Client, Target, Wire};
+use crate::source::postgres::setup::server::System;
 
 impl Target {
     /// Of several hosts, the primary.
@@ -37,6 +38,18 @@ impl Candidate for Target {
         let timeline = "SELECT CASE WHEN NOT pg_catalog.pg_is_in_recovery() THEN
             ('x' || left(pg_catalog.pg_walfile_name(pg_catalog.pg_current_wal_lsn()), 8))::bit(32)::int8 END";
         let timeline: Option<i64> = Client::connect(self).await?.value(timeline, &[]).await?;
-        Ok(timeline.map_or(Role::Replica, |it| Role::Primary { history: it.unsigned_abs() }))
+        if let Some(timeline) = timeline {
+            return Ok(Role::Primary { history: timeline.unsigned_abs() });
+        }
+        // A standby tells its timeline only over a replication connection, which it may refuse.
+        let standby = self.clone();
+        let identify = move || {
+            let mut wire = Wire::connect(&standby).ok()?;
+            let system = System::identify(&mut wire).ok();
+            wire.terminate();
+            system
+        };
+        let system = tokio::task::spawn_blocking(identify).await.ok().flatten();
+        Ok(system.map_or(Role::Replica, |it| Role::Follower { history: it.timeline.into() }))
     }
 }

@@ -5,7 +5,7 @@ use crate::model::{Checkpoint, Fault, Halt, HaltCode, HistoryMark, NewTableCover
 use crate::source::contract::out_of_order;
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::Postgres;
-use crate::source::postgres::catalog::publications;
+use crate::source::postgres::catalog::{TreeRules, publications};
 use crate::source::postgres::setup::server::System;
 use crate::source::postgres::setup::{catch_all, slot};
 
@@ -19,10 +19,13 @@ impl Postgres {
         let position = checkpoint.position.unwrap_or_default();
         let standby = self.watermarks.standby;
         let slot = self.waiter.wait(slot::claim(&mut self.client))?;
-        slot::check_covers(slot.as_ref(), &stored.slot, position)?;
+        slot::check_covers(slot.as_ref(), &self.client.target, position)?;
         self.waiter.wait(publications::identify(&mut self.client, &mut stored))?;
+        let earlier = (stored.merges_children, stored.catch_all);
+        stored.merges_children = Some(TreeRules::new(&self.config, &stored).merges);
         let client = &mut self.client;
         self.waiter.wait(catch_all::set_up(client, &self.config, &mut stored, standby, true))?;
+        self.discoverer.is_continuous = earlier == (stored.merges_children, stored.catch_all);
         if let Some(slot) = &slot {
             let started = self.client.target.server_started_micros();
             let mark = checkpoint.history_mark.filter(|it| it.server_started_micros != started);

@@ -49,8 +49,20 @@ pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
     };
     let others = target.others();
     if let Some(blocker) = blocker {
-        let connections = join_all(others.iter().map(Client::connect)).await;
-        let refusals = connections.into_iter().filter_map(Result::err).map(unusable);
+        let has_slot = async |other| slot::exists(&mut Client::connect(other).await?).await;
+        let copies = join_all(others.iter().map(has_slot)).await;
+        let is_copied = !copies.is_empty() && copies.iter().all(|it| matches!(it, Ok(true)));
+        let blocker = match is_copied && !is_standby {
+            true => warn(
+                format!(
+                    "each other host has a slot {}, as under Patroni, but the connector can read what they have yet to, and then halts after a crash",
+                    settings.slot
+                ),
+                "from PostgreSQL 17, set slot.failover=true and synchronized_standby_slots",
+            ),
+            false => blocker,
+        };
+        let refusals = copies.into_iter().filter_map(Result::err).map(unusable);
         return Ok([blocker].into_iter().chain(refusals).collect());
     }
     let (listed, absent) = awaited_slots(client).await?;

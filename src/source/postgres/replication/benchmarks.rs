@@ -44,13 +44,13 @@ fn resolved(relation: &pgoutput::Relation) -> Resolved {
     });
     let (name, key) = (relation.name.clone(), relations::key(relation, None, None));
     let table = Arc::new(Table { name, columns: columns.collect(), key });
-    Resolved { table, logs_whole_rows: false }
+    Resolved { table, logs_whole_rows: false, places: None }
 }
 
 #[divan::bench]
 fn pgoutput_transaction_of_1000_rows(bencher: Bencher) {
     let (bytes, mut events) = (transaction(), Vec::new());
-    let mut decoder = Decoder::new(config(false), Ids::Near(1));
+    let mut decoder = Decoder::new(config(false), Ids::Near(1), Arc::default());
     bencher.bench_local(|| {
         events.clear();
         let mut whole = bytes.slice(..wire::whole_bytes(&bytes).unwrap());
@@ -59,6 +59,7 @@ fn pgoutput_transaction_of_1000_rows(bencher: Bencher) {
                 panic!("a frame is malformed")
             };
             if let Some(relation) = decoder.unresolved(&message) {
+                decoder.routed(relation.id, Default::default());
                 decoder.resolved(relation.id, resolved(&relation));
             }
             decoder.decode(position, message, &mut events).unwrap();

@@ -2,14 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::pgoutput::{Message, Relation};
 use super::relations::Resolved;
+use super::routes::{self, Root, Route};
 use crate::config::ConnectorConfig;
 use crate::format::parse_signal_row;
 use crate::model::{
-    Change, ChangedRows, Halt, HaltCode, Position, StreamEvent, Transaction, TransactionId, Value,
+    Change, ChangedRows, Effect, Halt, HaltCode, Position, Reach, StreamEvent, Suspicion,
+    Transaction, TransactionId, Unlogged, Value,
 };
+use crate::source::postgres::catalog::{Children, timescale};
+use crate::source::postgres::conn::WATERMARK_PREFIX;
 
 pub(crate) struct Decoder {
     config: Arc<ConnectorConfig>,
@@ -20,6 +25,14 @@ pub(crate) struct Decoder {
     /// The last to be announced since a change. A partition is announced after the ancestor that its
     /// change is then sent under.
     announced: Option<u32>,
+    transaction: Option<Transaction>,
+    children: Arc<Children>,
+    /// That of `children` when the routes were last expired.
+    generation: u64,
+    /// The relations whose routes hold for this transaction alone.
+    provisional: Vec<u32>,
+    /// How many compressions and decompressions of chunks are under way in this transaction.
+    compressions: u32,
 }
 
 /// How a transaction gets the id that snapshots know it by.
@@ -35,27 +48,76 @@ struct Entry {
     is_captured: bool,
     is_signal_table: bool,
     has_had_change: bool,
+    is_routed: bool,
+    root: Option<Root>,
     resolved: Option<Resolved>,
 }
 
 impl Decoder {
-    pub fn new(config: Arc<ConnectorConfig>, ids: Ids) -> Self {
-        Self { config, ids, relations: HashMap::new(), displaced: Vec::new(), announced: None }
+    pub fn new(config: Arc<ConnectorConfig>, ids: Ids, children: Arc<Children>) -> Self {
+        Self {
+            config,
+            ids,
+            relations: HashMap::new(),
+            displaced: Vec::new(),
+            announced: None,
+            transaction: None,
+            generation: children.generation(),
+            children,
+            provisional: Vec::new(),
+            compressions: 0,
+        }
     }
 
-    /// A relation that must be resolved before `message` can be decoded. Many are announced
-    /// that never have a change, such as each partition of a table.
+    /// A relation that must be routed, or else resolved, before `message` can be decoded. Many are
+    /// announced that never have a change, such as each partition of a table.
     pub fn unresolved(&self, message: &Message) -> Option<Relation> {
-        let unresolved = |relation| {
+        let unresolved = |relation, needs_columns: bool| {
             let entry = self.relations.get(relation)?;
-            (entry.is_captured && entry.resolved.is_none()).then(|| entry.relation.clone())
+            let lacks_columns = needs_columns && entry.is_captured && entry.resolved.is_none();
+            (!entry.is_routed || lacks_columns).then(|| entry.relation.clone())
         };
         match message {
-            Message::Change { relation, .. } => unresolved(relation),
-            Message::Truncate { relations } if self.config.records.writes_truncates() => {
-                relations.iter().find_map(unresolved)
-            }
+            Message::Change { relation, .. } => unresolved(relation, true),
+            Message::Truncate { relations } => relations
+                .iter()
+                .find_map(|id| unresolved(id, self.config.records.writes_truncates())),
             _ => None,
+        }
+    }
+
+    /// The one that has begun last.
+    pub fn transaction(&self, position: Position) -> Result<Transaction, Halt> {
+        self.transaction
+            .ok_or_else(|| broken("a change came before any transaction".into(), position))
+    }
+
+    pub fn is_routed(&self, relation: u32) -> bool {
+        self.relations.get(&relation).is_some_and(|entry| entry.is_routed)
+    }
+
+    pub fn root(&self, relation: u32) -> Option<&Root> {
+        self.relations.get(&relation)?.root.as_ref()
+    }
+
+    pub fn routed(&mut self, relation: u32, Route { root, is_provisional }: Route) {
+        let Some(entry) = self.relations.get_mut(&relation) else { return };
+        if root.is_some() || entry.root.is_some() {
+            (entry.resolved, entry.has_had_change) = (None, false);
+        }
+        entry.is_captured = root.is_some() || self.config.tables.matches(&entry.relation.name);
+        (entry.root, entry.is_routed) = (root, true);
+        self.provisional.extend(is_provisional.then_some(relation));
+    }
+
+    /// The server does not announce a child again when its root changes.
+    fn expire_routes(&mut self) {
+        let generation = self.children.generation();
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.relations.values_mut().for_each(|entry| entry.is_routed = false);
+        }
+        while let Some(relation) = self.provisional.pop() {
+            self.relations.entry(relation).and_modify(|entry| entry.is_routed = false);
         }
     }
 
@@ -83,6 +145,8 @@ impl Decoder {
             Message::Begin { commit, committed_at_micros, xid } => {
                 let id = self.ids.complete(xid, commit);
                 let transaction = Transaction { id, xid, commit, committed_at_micros };
+                (self.transaction, self.compressions) = (Some(transaction), 0);
+                self.expire_routes();
                 events.push(StreamEvent::Begin(transaction));
             }
             Message::Commit { end } => events.push(StreamEvent::Commit { end }),
@@ -90,7 +154,7 @@ impl Decoder {
                 self.announced = Some(relation.id);
                 self.announce(relation)
             }
-            Message::Change { relation, columns, rows } => {
+            Message::Change { relation, columns, mut rows } => {
                 if let Some(partition) = self.announced.take().filter(|&id| id != relation)
                     && self.config.records.columns.protects_any()
                 {
@@ -103,7 +167,12 @@ impl Decoder {
                     .ok_or_else(|| unannounced(relation, position))?;
                 let name = &entry.relation.name;
                 if !std::mem::replace(&mut entry.has_had_change, true) {
-                    events.push(StreamEvent::Named { table: relation, name: name.clone() });
+                    let (table, sent_as) =
+                        entry.root.as_ref().map_or((relation, name), |it| (it.id, &it.name));
+                    events.push(StreamEvent::Named { table, name: sent_as.clone() });
+                    if table != relation && self.config.records.columns.protects_any() {
+                        events.push(StreamEvent::Moved(Box::new((name.clone(), sent_as.clone()))));
+                    }
                 }
                 if columns != entry.relation.columns.len() {
                     let what = format!("a row of {name} has the wrong number of columns");
@@ -112,30 +181,70 @@ impl Decoder {
                 if let (true, ChangedRows::Insert { new }) = (entry.is_signal_table, &rows) {
                     events.extend(parse_signal_row(new).map(StreamEvent::Signal));
                 }
+                if let Some(root) = &entry.root {
+                    let is_write = !matches!(rows, ChangedRows::Insert { .. });
+                    root.streamed_writes.fetch_add(is_write.into(), Ordering::Relaxed);
+                    if root.is_hypertable && self.compressions > 0 {
+                        return Ok(());
+                    }
+                }
                 if let Some(resolved) = &entry.resolved {
+                    resolved.places.iter().for_each(|places| routes::project(&mut rows, places));
                     events.push(StreamEvent::Change(change(resolved, position, rows)?));
                 }
             }
             Message::Truncate { relations } => {
                 self.announced = None;
-                for relation in relations {
-                    let entry = self.entry(relation, position)?;
-                    let resolved =
-                        entry.resolved.as_ref().filter(|_| self.config.records.writes_truncates());
-                    events.extend(entry.is_captured.then(|| StreamEvent::Truncate {
-                        table: entry.relation.name.clone(),
-                        position,
-                        shape: resolved.map(|resolved| resolved.table.clone()),
-                        file_place: None,
-                    }));
+                self.truncate(&relations, position, events)?;
+            }
+            Message::Logged(message) => {
+                match timescale::starts_compression(&message.prefix) {
+                    Some(true) => self.compressions += 1,
+                    Some(false) => self.compressions = self.compressions.saturating_sub(1),
+                    None => {}
                 }
+                let is_wanted = message.prefix != WATERMARK_PREFIX
+                    && self.config.control_events.wants_message(&message.prefix);
+                events.extend(is_wanted.then_some(StreamEvent::Message(message)));
             }
-            Message::Logged(message)
-                if self.config.control_events.wants_message(&message.prefix) =>
-            {
-                events.push(StreamEvent::Message(message));
+            Message::Type { .. } | Message::Streaming(_) | Message::Other => {}
+        }
+        Ok(())
+    }
+
+    fn truncate(
+        &self,
+        relations: &[u32],
+        position: Position,
+        events: &mut Vec<StreamEvent>,
+    ) -> Result<(), Halt> {
+        for &relation in relations {
+            let entry = self.entry(relation, position)?;
+            if let Some(root) = &entry.root {
+                if !relations.contains(&root.id) && self.compressions == 0 {
+                    events.push(StreamEvent::Unlogged(Box::new(Unlogged {
+                        reach: Reach::Table(root.name.clone()),
+                        effect: Effect::Doubtful(Suspicion::Dropped),
+                        cause: format!("its child {} was truncated", entry.relation.name),
+                    })));
+                }
+            } else if entry.is_captured {
+                // After TRUNCATE ONLY, a record would say that the children's rows are gone too.
+                let is_child = |id: &u32| self.root(*id).is_some_and(|root| root.id == relation);
+                let has_record = self.config.records.writes_truncates()
+                    && (!self.children.can_be_truncated_alone(relation)
+                        || relations.iter().any(is_child));
+                events.push(StreamEvent::Truncate {
+                    table: entry.relation.name.clone(),
+                    position,
+                    shape: entry
+                        .resolved
+                        .as_ref()
+                        .filter(|_| has_record)
+                        .map(|it| it.table.clone()),
+                    file_place: None,
+                });
             }
-            Message::Logged(_) | Message::Type { .. } | Message::Streaming(_) | Message::Other => {}
         }
         Ok(())
     }
@@ -158,6 +267,8 @@ impl Decoder {
             is_signal_table: self.config.signals.table.as_ref() == Some(&relation.name),
             relation,
             has_had_change: false,
+            is_routed: false,
+            root: None,
             resolved: None,
         };
         let replaced = self.relations.insert(id, entry).map(|entry| entry.relation);
@@ -215,8 +326,11 @@ mod tests {
 
     #[test]
     fn after_a_replay_the_announcement_that_arrived_last_holds() {
-        let mut decoder =
-            Decoder::new(super::super::streamed::tests::config(true), Ids::CommitPosition);
+        let mut decoder = Decoder::new(
+            super::super::streamed::tests::config(true),
+            Ids::CommitPosition,
+            Arc::default(),
+        );
         for (replayed, expected) in [(&[5][..], 5), (&[3, 4], 5), (&[2, 7], 7)] {
             for &arrival in replayed {
                 let name = crate::model::TableName::new("public", "t");

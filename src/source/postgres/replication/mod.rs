@@ -6,6 +6,7 @@ pub(super) mod decoder;
 mod pacing;
 pub(super) mod pgoutput;
 pub(super) mod relations;
+pub(super) mod routes;
 pub(super) mod stream;
 pub(super) mod streamed;
 mod subtransactions;

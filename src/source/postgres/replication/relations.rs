@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::pgoutput::{Relation, RelationColumn};
+use super::routes::Root;
 use crate::model::{Column, ColumnType, Table, TableName};
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::{CatalogTable, partitions, table, types};
@@ -15,10 +16,15 @@ use crate::source::postgres::conn::{Client, QueryResult};
 use crate::source::postgres::setup::catch_all;
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
+const COLUMN_NAMES: &str = "
+    SELECT array(SELECT attname::text FROM pg_catalog.pg_attribute
+                 WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)";
 
 pub(crate) struct Resolved {
     pub table: Arc<Table>,
     pub logs_whole_rows: bool,
+    /// Where the table's columns are in the rows of a child that has others, or another order.
+    pub places: Option<Vec<usize>>,
 }
 
 pub(crate) struct RelationResolver {
@@ -39,7 +45,44 @@ impl RelationResolver {
         self.type_names.insert(id, (schema, name));
     }
 
-    pub async fn resolve(&mut self, relation: &Relation) -> QueryResult<Resolved> {
+    pub async fn resolve(
+        &mut self,
+        relation: &Relation,
+        root: Option<&Root>,
+    ) -> QueryResult<Resolved> {
+        let Some(root) = root else { return self.resolve_own(relation).await };
+        let places = self.places(relation, root).await?;
+        // The key is the root's, whatever identifies the child's rows.
+        let column =
+            |&at: &usize| RelationColumn { in_identity: false, ..relation.columns[at].clone() };
+        let (id, name, columns) = (root.id, root.name.clone(), places.iter().map(column).collect());
+        let resolved =
+            self.resolve_own(&Relation { id, name, columns, ..relation.clone() }).await?;
+        let is_same = places.iter().copied().eq(0..relation.columns.len());
+        Ok(Resolved { places: (!is_same).then_some(places), logs_whole_rows: true, ..resolved })
+    }
+
+    /// Which of a child's announced columns are its root's, in the root's order. One that neither has
+    /// any more is the root's if the root was last seen with it.
+    async fn places(&mut self, child: &Relation, root: &Root) -> QueryResult<Vec<usize>> {
+        let of_root: Vec<String> = self.client.value(COLUMN_NAMES, &[&root.id]).await?;
+        let of_child: Vec<String> = self.client.value(COLUMN_NAMES, &[&child.id]).await?;
+        let last_seen = self.last_seen.get(&root.name);
+        let name = |at: &usize| &child.columns[*at].name;
+        let was_roots = |name| {
+            !of_child.contains(name) && last_seen.is_some_and(|it| it.column(name).is_some())
+        };
+        let is_roots =
+            |at: &usize| root.is_hypertable || of_root.contains(name(at)) || was_roots(name(at));
+        let mut places: Vec<_> = (0..child.columns.len()).filter(is_roots).collect();
+        let rank = |at: &usize| of_root.iter().position(|it| it == name(at));
+        if !places.iter().filter_map(rank).is_sorted() {
+            places.sort_by_key(|at| rank(at).unwrap_or(usize::MAX));
+        }
+        Ok(places)
+    }
+
+    async fn resolve_own(&mut self, relation: &Relation) -> QueryResult<Resolved> {
         // The server announces a table anew when a row filter is set on it.
         catch_all::check_unrestricted(&mut self.client, &self.source).await?;
         let last_seen = self.last_seen.get(&relation.name).cloned();
@@ -82,7 +125,7 @@ impl RelationResolver {
         self.last_seen.insert(relation.name.clone(), table.clone());
         let logs_whole_rows = catalog.is_some_and(|catalog| !catalog.is_partitioned)
             || partitions::log_whole_rows(&mut self.client, relation.id).await?;
-        Ok(Resolved { table, logs_whole_rows })
+        Ok(Resolved { table, logs_whole_rows, places: None })
     }
 
     /// Describing a table waits for an exclusive lock on it, and every other table's changes wait

@@ -14,6 +14,7 @@ use super::decoder::Decoder;
 use super::pacing::Pacing;
 use super::pgoutput::{Frame, Message, StreamCommit};
 use super::relations::RelationResolver;
+use super::routes::Router;
 use super::streamed::{Replay, Spilled, Step, StreamError, StreamedTransactions};
 use super::subtransactions;
 use crate::model::{Fault, Position, StreamEvent};
@@ -38,6 +39,7 @@ pub(crate) struct Stream {
     pub connection: StreamConnection,
     pub streams: StreamedTransactions,
     pub decoder: Decoder,
+    pub router: Router,
     pub resolver: RelationResolver,
     /// `None` if values that the log leaves out are not wanted.
     pub toast: Option<(ToastResolver, Rereader)>,
@@ -191,9 +193,16 @@ impl Stream {
             ));
         }
         while let Some(relation) = self.decoder.unresolved(&message) {
-            let resolved =
-                self.connection.wait_for(&self.runtime, self.resolver.resolve(&relation))??;
-            self.decoder.resolved(relation.id, resolved);
+            let Self { connection, decoder, router, resolver, runtime, .. } = self;
+            if !decoder.is_routed(relation.id) {
+                let transaction = decoder.transaction(position)?;
+                let route = router.route(&mut resolver.client, &relation, transaction);
+                decoder.routed(relation.id, connection.wait_for(runtime, route)??);
+                continue;
+            }
+            let resolved = resolver.resolve(&relation, decoder.root(relation.id));
+            let resolved = connection.wait_for(runtime, resolved)??;
+            decoder.resolved(relation.id, resolved);
         }
         Ok(self.decoder.decode(position, message, events)?)
     }

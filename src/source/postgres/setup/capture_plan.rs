@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::coverage::{self, Coverage, Step};
+use super::coverage::{self, Coverage};
 use crate::config::{Autocreate, ConnectorConfig};
 use crate::model::{ColumnListing, Finding, Halt, Subject, Table, TableName};
 use crate::source::driver::selection;
 use crate::source::postgres::backfill::filter;
 use crate::source::postgres::catalog::{
-    Inventory, Publication, Published, publications, published,
+    Inventory, Publication, Published, TreeRules, publications, published,
 };
 use crate::source::postgres::conn::{Client, QueryResult, sql};
 
@@ -57,6 +57,7 @@ pub(crate) async fn take(
     config: &Arc<ConnectorConfig>,
     standby: bool,
     has_slot: bool,
+    merges_children: bool,
 ) -> QueryResult<CapturePlan> {
     let settings = &client.target.config.clone();
     let Some((main, others)) = settings.publications.split_first() else {
@@ -93,17 +94,23 @@ pub(crate) async fn take(
         && client.value("SELECT has_database_privilege(current_database(), 'CREATE')", &[]).await?;
     let missing =
         [(main, !exists(main)), (&inserts, !exists(&inserts) && (!exists(main) || may_add))];
+    let via_root = match found.first().filter(|_| exists(main)) {
+        Some(main) => main.via_root,
+        None => settings.via_partition_root.unwrap_or(true),
+    };
     let mut creates = Vec::new();
     for (name, _) in missing.into_iter().filter(|(_, is_missing)| *is_missing) {
         creates.extend([
-            publications::create(name, *name == inserts, client.version),
+            publications::create(name, *name == inserts, via_root, client.version),
             publications::comment(name, &mark),
         ]);
         let place = if name == main { 0 } else { found.len() };
-        found.insert(place, Publication::empty(name, *name == inserts, client.version));
+        found.insert(place, Publication::empty(name, *name == inserts, via_root, client.version));
     }
     let names: Vec<_> = found.iter().map(|publication| publication.name.clone()).collect();
-    let inventory = Inventory::take(client, found).await?;
+    let rules =
+        TreeRules { config: config.clone(), publications: names.clone(), merges: merges_children };
+    let inventory = Inventory::take(client, found, &rules).await?;
     let Coverage { steps, denied, blockers, warnings, .. } =
         Coverage::assess(client, config, &inventory, may_change).await?;
     let (mut tables, mut insert_only) = (Vec::new(), HashSet::new());
@@ -113,7 +120,8 @@ pub(crate) async fn take(
         insert_only.extend((!membership.publishes_all && !is_to_move).then_some(table.id));
     }
     let streamed = tables.iter().map(|published| published.table.name.clone()).collect();
-    for Step { table, .. } in steps.iter().filter(|it| config.tables.matches(&it.table.name)) {
+    let planned = steps.iter().flat_map(|step| coverage::sent_as(&inventory, step.table));
+    for table in planned.filter(|table| config.tables.matches(&table.name)) {
         tables.extend(published::describe_planned(client, &table.name, table.id).await?);
         insert_only.extend((!inventory.has_identity(table)).then_some(table.id));
     }

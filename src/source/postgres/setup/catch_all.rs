@@ -4,6 +4,8 @@
 //! nothing else: the server would join it with the other publications, so that it lifted their row
 //! filters, clashed with their column lists, and sent a partition under its root's name.
 
+use std::sync::Arc;
+
 use crate::config::{Autocreate, ConnectorConfig};
 use crate::model::{Fault, HaltCode, StreamFeature};
 use crate::source::identity::SourceIdentity;
@@ -23,7 +25,7 @@ pub(crate) fn name(main: &str) -> String {
 /// `has_slot` is false if the slot is about to be created.
 pub(crate) async fn set_up(
     client: &mut Client,
-    config: &ConnectorConfig,
+    config: &Arc<ConnectorConfig>,
     source: &mut SourceIdentity,
     standby: bool,
     has_slot: bool,
@@ -32,13 +34,16 @@ pub(crate) async fn set_up(
     if standby {
         return Ok(());
     }
-    let inventory = Inventory::of_stream(client, source).await?;
+    let inventory = Inventory::of_stream(client, config, source).await?;
     let Some(main) = inventory.publications.first() else { return Ok(()) };
     if !is_wanted(client, config, &inventory) {
         return Ok(());
     }
     let name = name(&main.name);
-    if publications::load(client, std::slice::from_ref(&name)).await?.is_empty() {
+    // TimescaleDB makes no hypertable of a table that is published, so the user has to choose that.
+    if inventory.hypertables.is_none()
+        && publications::load(client, std::slice::from_ref(&name)).await?.is_empty()
+    {
         let mark = publications::mark(&config.name, &source.slot);
         let create = [create(&name, main), publications::comment(&name, &mark)];
         match publications::change(client, &create, "COMMIT").await {
@@ -46,7 +51,8 @@ pub(crate) async fn set_up(
                 // A first start comes here twice.
                 if has_slot {
                     tracing::info!(
-                        "a new table is captured only once it is found, unless a superuser runs: {}",
+                        "a new table is captured only once it is found, unless {} runs: {}",
+                        client.target.service().administrator(),
                         create[0]
                     );
                 }
@@ -128,10 +134,13 @@ pub(crate) fn retry_without(fault: Fault) -> Fault {
 
 fn is_wanted(client: &Client, config: &ConnectorConfig, inventory: &Inventory) -> bool {
     let settings = &client.target.config;
+    let may_gain_children =
+        |table| !inventory.children(table).is_empty() || inventory.hypertable(table).is_some();
     settings.catch_all
         && settings.autocreate == Autocreate::Filtered
         && inventory.publications.first().is_some_and(|main| main.is_owned && !main.all_tables)
-        && config.tables.is_open_ended(&inventory.names())
+        && (config.tables.is_open_ended(&inventory.names())
+            || inventory.selected(config).into_iter().any(may_gain_children))
         && !interferes(config, inventory)
 }
 

@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::slot;
+use super::{inheritance, slot};
 use crate::config::ConnectorConfig;
 use crate::model::{Blocker, Finding, Subject, TableName};
 use crate::source::postgres::catalog::{Entry, Inventory, Membership, Publication, publications};
-use crate::source::postgres::conn::{Client, QueryResult, sql};
+use crate::source::postgres::conn::{Client, QueryResult, Service, sql};
 
 const OR_EXCLUDE: &str = "or leave it out with table.exclude.list or table.include.list";
 
@@ -22,6 +22,7 @@ pub(crate) struct Coverage<'a> {
     config: &'a ConnectorConfig,
     inventory: &'a Inventory,
     role: String,
+    service: Service,
     /// The tables under whose names changes are sent.
     sent: HashSet<u32>,
     /// A table that is merely no longer selected stays: another connector may be reading it.
@@ -51,6 +52,7 @@ impl<'a> Coverage<'a> {
             config,
             inventory,
             role: sql::identifier(&client.target.config.user),
+            service: client.target.service(),
             sent: publications.iter().flat_map(|it| &it.tables).copied().collect(),
             steps: Vec::new(),
             denied: Vec::new(),
@@ -63,20 +65,50 @@ impl<'a> Coverage<'a> {
         let manages = may_change && !main.all_tables;
         let selected = coverage.selected();
         for &table in &selected {
-            let home = if inventory.has_identity(table) { Some(main) } else { inserts };
-            coverage.publish(table, home, manages);
+            for table in [table].into_iter().chain(inventory.children(table)) {
+                let home = if inventory.has_identity(table) { Some(main) } else { inserts };
+                coverage.publish(table, home, manages);
+            }
+            if manages && !main.via_root {
+                coverage.publish_identified_partitions(table, main);
+            }
         }
         coverage.block_copies(client).await?;
-        let flowing = coverage.steps.iter().map(|step| step.table.id).chain(coverage.sent.clone());
-        let flowing: HashSet<_> = flowing
-            .filter(|&id| inventory.get(id).is_some_and(|it| config.tables.matches(&it.name)))
-            .collect();
-        for table in inventory.selected(config).into_iter().chain(selected) {
+        let planned = coverage.steps.iter().flat_map(|step| sent_as(inventory, step.table));
+        let flowing = planned.chain(coverage.sent.iter().filter_map(|&id| inventory.get(id)));
+        let is_captured =
+            |it: &&Entry| inventory.root(it).is_none() && config.tables.matches(&it.name);
+        let flowing: HashSet<_> = flowing.filter(is_captured).map(|it| it.id).collect();
+        for table in inventory.selected(config).into_iter().chain(selected.clone()) {
             coverage.find_stray_rows(table, &flowing);
         }
+        let memberships = inventory.memberships();
         for (table, membership) in captured(config, inventory) {
             coverage.find_unpublished_changes(table, membership);
+            for child in inventory.children(table) {
+                let Some(&membership) = memberships.get(&child.id) else { continue };
+                coverage.find_unpublished_changes(child, membership);
+                // One that we manage is moved to the publication of inserts.
+                if membership.publishes_all
+                    && child.has_identity
+                    && !inventory.has_identity(child)
+                    && !(manages && main.is_ours())
+                {
+                    let what = "has a replica identity that lacks the key";
+                    let remedy = format!(
+                        "run: ALTER TABLE {} REPLICA IDENTITY FULL",
+                        sql::table(&child.name)
+                    );
+                    coverage.block(child, what, remedy);
+                }
+            }
         }
+        for table in selected {
+            let advice = inheritance::advise(client, inventory, table).await?;
+            coverage.warnings.extend(advice.warnings);
+            advice.blocker.into_iter().for_each(|it| coverage.block(table, &it.cause, it.remedy));
+        }
+        coverage.find_overruled_setting(main, client.target.config.via_partition_root);
         for name in inventory.names() {
             coverage.blockers.extend(config.tables.undecided(name).map(|it| (name.clone(), it)));
         }
@@ -132,8 +164,13 @@ impl<'a> Coverage<'a> {
                     return self.steps.push(Step { table, statements: vec![add] });
                 } else {
                     let what = if table.is_owned { "the publication" } else { "it" };
+                    // A service's administrator is no superuser, and needs the owner's rights too.
+                    let who = match self.service {
+                        Service::SelfHosted => "a superuser",
+                        _ => "a role that owns both the table and the publication",
+                    };
                     let remedy =
-                        format!("have a superuser run: {add}; GRANT SELECT ON {quoted} TO {role}; {OR_EXCLUDE}");
+                        format!("have {who} run: {add}; GRANT SELECT ON {quoted} TO {role}; {OR_EXCLUDE}");
                     self.denied.push(add);
                     (format!("user {role} does not own {what}, and so may not publish it"), remedy)
                 }
@@ -144,6 +181,34 @@ impl<'a> Coverage<'a> {
             ),
         };
         self.block(table, &format!("is not captured: {reason}"), remedy);
+    }
+
+    /// Where each partition has a topic, one that has an identity need not be insert-only for the
+    /// sake of those that lack one.
+    fn publish_identified_partitions(&mut self, table: &'a Entry, main: &Publication) {
+        let inventory = self.inventory;
+        if inventory.has_identity(table) || (main.listed.contains_key(&table.id) && !main.is_ours())
+        {
+            return;
+        }
+        for leaf in inventory.leaves(table) {
+            let may_add = leaf.is_logged && leaf.is_owned && main.is_owned;
+            let is_wanted = inventory.has_identity(leaf) && self.config.tables.matches(&leaf.name);
+            if may_add && is_wanted && !main.listed.contains_key(&leaf.id) {
+                let statements = vec![publications::add(&main.name, &leaf.name)];
+                self.steps.push(Step { table: leaf, statements });
+            }
+        }
+    }
+
+    /// As in Debezium, the setting is only for a publication that has to be created.
+    fn find_overruled_setting(&mut self, main: &Publication, wanted: Option<bool>) {
+        let Some(wanted) = wanted.filter(|&wanted| wanted != main.via_root) else { return };
+        let name = &main.name;
+        self.warnings.push(warning(
+            format!("publish.via.partition.root={wanted} has no effect, as publication {name} exists and says otherwise"),
+            format!("remove it, or to change the topics, run: {}", set_via_root(&self.inventory.publications, wanted)),
+        ));
     }
 
     /// A column list or a row filter goes with neither a detached partition nor a copy. Before the
@@ -175,9 +240,16 @@ impl<'a> Coverage<'a> {
     fn find_stray_rows(&mut self, table: &Entry, flowing: &HashSet<u32>) {
         let inventory = self.inventory;
         let (leaves, inheritors) = (inventory.leaves(table), inventory.inheritors(table));
-        let is_stray = |it: &&&Entry| !flowing.contains(&it.id);
+        let (children, config) = (inventory.children(table), self.config);
+        let is_stray = |it: &&&Entry| {
+            !flowing.contains(&it.id) && inventory.root(it).is_none_or(|root| root.id != table.id)
+        };
+        let is_overlooked = |leaf: &&Entry| {
+            !config.tables.matches(&leaf.name) && !config.records.columns.excludes_table(&leaf.name)
+        };
+        let by_partitions = inventory.publications.first().is_some_and(|main| !main.via_root);
         let (reason, remedy) = if let Some(place) =
-            leaves.iter().chain([&table]).find_map(|it| it.stored_by)
+            leaves.iter().chain([&table]).chain(&children).find_map(|it| it.stored_by)
         {
             (
                 format!("its rows are in {place}, whose changes are not published"),
@@ -192,23 +264,30 @@ impl<'a> Coverage<'a> {
             (format!("its partition {} is a foreign table", leaf.name), remedy)
         } else if let Some(inheritor) = inheritors.iter().find(is_stray) {
             let name = &inheritor.name;
-            let cause =
-                format!("it shows the rows of {name}, which inherits from it and is not captured");
-            let remedy =
-                "select the tables that inherit from it too, each of which gets its own topic";
-            (cause, remedy.to_owned())
+            let (fate, remedy) = match inventory.root(inheritor) {
+                Some(root) => (
+                    format!("goes to the topic of {}", root.name),
+                    format!(
+                        "set publish.via.inheritance.root=false and select the tables that inherit, {OR_EXCLUDE}"
+                    ),
+                ),
+                None if inheritor.is_foreign => (
+                    "is a foreign table".to_owned(),
+                    format!("detach that table and capture it on its own server, {OR_EXCLUDE}"),
+                ),
+                None => (
+                    "is not captured".to_owned(),
+                    "select the tables that inherit from it too".to_owned(),
+                ),
+            };
+            (format!("it shows the rows of {name}, which inherits from it and {fate}"), remedy)
         } else if !flowing.contains(&table.id)
-            && leaves.iter().any(|leaf| self.sent.contains(&leaf.id))
-            && leaves.iter().any(|leaf| !self.config.tables.matches(&leaf.name))
+            && (by_partitions || leaves.iter().any(|leaf| self.sent.contains(&leaf.id)))
+            && leaves.iter().any(|leaf| leaf.id != table.id && is_overlooked(leaf))
         {
-            let sends = |it: &&Publication| leaves.iter().any(|leaf| it.tables.contains(&leaf.id));
-            let alters = self.inventory.publications.iter().filter(sends).map(|it| {
-                let name = sql::identifier(&it.name);
-                format!("ALTER PUBLICATION {name} SET (publish_via_partition_root = true)")
-            });
             (
                 "its publication sends changes under its partitions' names".to_owned(),
-                format!("select those, or run: {}", Vec::from_iter(alters).join("; ")),
+                format!("select those, or run: {}", set_via_root(&inventory.publications, true)),
             )
         } else if flowing.contains(&table.id) && inventory.is_keyed_by_partitions(table) {
             let listing =
@@ -269,7 +348,10 @@ impl<'a> Coverage<'a> {
                     publications::add(&to.name, &table.name),
                 ];
                 self.steps.push(Step { table, statements });
-            } else if from.publishes_changes && self.config.tables.matches(&table.name) {
+            } else if from.publishes_changes
+                && !(table.has_identity && inventory.root(table).is_some())
+                && self.config.tables.matches(&table.name)
+            {
                 self.warnings.push(warning(
                     format!("table {} has no replica identity, so while it is in publication {} the server refuses updates and deletes on it", table.name, from.name),
                     give_identity(&table.name),
@@ -280,6 +362,11 @@ impl<'a> Coverage<'a> {
 
     /// `what` follows the table's name in the message. Only a table's first blocker is kept.
     pub fn block(&mut self, table: &Entry, what: &str, remedy: String) {
+        if let Some(root) = self.inventory.root(table) {
+            let what =
+                format!("is not captured whole: {}, which inherits from it, {what}", table.name);
+            return self.block(root, &what, remedy);
+        }
         let cause = format!("table {} {what}", table.name);
         if self.config.tables.matches(&table.name) {
             self.blockers.entry(table.name.clone()).or_insert(Blocker { cause, remedy });
@@ -295,28 +382,24 @@ pub(crate) fn captured<'a>(
     config: &ConnectorConfig,
     inventory: &'a Inventory,
 ) -> Vec<(&'a Entry, Membership)> {
-    let mut tables = BTreeMap::new();
-    for publication in &inventory.publications {
-        for table in publication.tables.iter().filter_map(|&id| inventory.get(id)) {
-            let (_, membership) =
-                tables.entry(&table.name).or_insert((table, Membership::default()));
-            let mut family = [table].into_iter().chain(inventory.ancestors(table));
-            let listing = family.find_map(|entry| publication.listed.get(&entry.id));
-            membership.id += listing
-                .or(publication.schemas.get(&table.name.schema))
-                .map_or(0, |&id| u64::from(id));
-            membership.options += publication.options;
-            membership.is_listed |= listing.is_some();
-            membership.publishes_all |=
-                publication.publishes_inserts && publication.publishes_changes;
-            membership.publishes_inserts |= publication.publishes_inserts;
-            membership.publishes_truncates |= publication.publishes_truncates;
-            membership.is_since_creation |= !publication.listed.contains_key(&table.id)
-                || publication.listed_at_creation.contains(&table.id);
-        }
+    let is_selected = |table: &Entry| {
+        !table.is_foreign && inventory.root(table).is_none() && config.tables.matches(&table.name)
+    };
+    let published = inventory.memberships().into_iter();
+    let mut tables: Vec<_> =
+        published.filter_map(|(id, how)| Some((inventory.get(id)?, how))).collect();
+    tables.retain(|(table, _)| is_selected(table));
+    tables.sort_by_key(|(table, _)| &table.name);
+    tables
+}
+
+/// The tables under whose names the changes of `table` are sent, once it is published.
+pub(super) fn sent_as<'a>(inventory: &'a Inventory, table: &'a Entry) -> Vec<&'a Entry> {
+    match inventory.publications.first() {
+        _ if inventory.root(table).is_some() => Vec::new(),
+        Some(main) if !main.via_root => inventory.leaves(table),
+        _ => vec![table],
     }
-    let is_selected = |table: &Entry| !table.is_foreign && config.tables.matches(&table.name);
-    tables.into_values().filter(|(table, _)| is_selected(table)).collect()
 }
 
 pub(super) fn nothing_captured() -> Finding {
@@ -339,6 +422,14 @@ pub(crate) fn left_out(name: &TableName, column: &str) -> Finding {
         ),
         "compute it in the consumers, or make it a stored column on PostgreSQL 18",
     )
+}
+
+fn set_via_root(publications: &[Publication], via_root: bool) -> String {
+    let alters = publications.iter().map(|it| {
+        let name = sql::identifier(&it.name);
+        format!("ALTER PUBLICATION {name} SET (publish_via_partition_root = {via_root})")
+    });
+    Vec::from_iter(alters).join("; ")
 }
 
 fn give_identity(name: &TableName) -> String {

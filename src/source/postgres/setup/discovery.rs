@@ -2,15 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use super::catch_all;
 use super::coverage::{self, Coverage, Step};
+use super::{catch_all, slot};
 use crate::config::{Autocreate, ConnectorConfig};
 use crate::model::{
-    ColumnListing, DiscoveredTable, Discovery, Fault, Finding, PublishedLate, Subject, TableName,
+    ColumnListing, DiscoveredTable, Discovery, Fault, Finding, Probe, PublishedLate, Subject,
+    TableName,
 };
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::catalog::{Entry, Inventory, Publication, publications, published};
+use crate::source::postgres::catalog::children::{Progress, Sighting};
+use crate::source::postgres::catalog::{
+    Children, Entry, Inventory, Publication, publications, published,
+};
 use crate::source::postgres::conn::{Client, QueryResult, Watermarks};
 
 #[derive(Default)]
@@ -27,6 +32,9 @@ pub(crate) struct Discoverer {
     warned: HashSet<String>,
     /// Whether the server has restarted since the last discovery.
     pub has_restarted: bool,
+    pub children: Arc<Children>,
+    /// Whether the last run's stream had the same inserts of new children as this one's has.
+    pub is_continuous: bool,
 }
 
 impl Discoverer {
@@ -38,10 +46,10 @@ impl Discoverer {
     pub async fn discover(
         &mut self,
         client: &mut Client,
-        config: &ConnectorConfig,
+        config: &Arc<ConnectorConfig>,
         watermarks: &Watermarks,
     ) -> QueryResult<Discovery> {
-        let mut inventory = Inventory::of_stream(client, &self.source).await?;
+        let mut inventory = Inventory::of_stream(client, config, &self.source).await?;
         catch_all::check(client, config, &self.source, &inventory).await?;
         let may_change =
             client.target.config.autocreate == Autocreate::Filtered && !watermarks.standby;
@@ -51,7 +59,8 @@ impl Discoverer {
         for Step { table, statements } in std::mem::take(&mut coverage.steps) {
             match publications::change(client, &statements, "COMMIT").await {
                 Ok(()) => {
-                    let was_empty = is_empty(client, &inventory.leaves(table)).await?;
+                    let parts = [inventory.leaves(table), inventory.children(table)].concat();
+                    let was_empty = is_empty(client, &parts).await?;
                     let late =
                         PublishedLate { is_now: true, was_empty, ..inventory.late_counts(table) };
                     published.insert(table.id, late);
@@ -73,7 +82,7 @@ impl Discoverer {
         let blocked = uncaptured.values().map(|blocker| blocker.finding(Subject::Tables));
         warnings.into_iter().chain(blocked).for_each(|finding| self.warn(finding));
         if !published.is_empty() {
-            inventory = Inventory::of_stream(client, &self.source).await?;
+            inventory = Inventory::of_stream(client, config, &self.source).await?;
         }
         let tables = coverage::captured(config, &inventory);
         if tables.is_empty() {
@@ -86,15 +95,53 @@ impl Discoverer {
             *late = found.map(|late| PublishedLate { is_count_lost, ..late });
         }
         self.examine_new(client, &inventory.publications, &discovered_tables).await?;
+        // A partition that has a topic of its own takes the masks of its parent, even the first.
+        let is_sent_in_parts =
+            |table: &&Entry| table.is_partitioned && tables.iter().all(|it| it.0.id != table.id);
+        let parents = inventory.selected(config).into_iter().filter(is_sent_in_parts);
+        let listed = tables.iter().map(|it| it.0).chain(parents);
+        let listings = self.list_new(client, &inventory, config, listed).await?;
+        let probe = watermarks.probe(client).await?;
+        self.add_children(client, &inventory, &probe, &mut discovered_tables).await?;
         Ok(Discovery {
-            listings: self
-                .list_new(client, &inventory, config, tables.iter().map(|it| it.0))
-                .await?,
+            listings,
             tables: discovered_tables,
             uncaptured,
             newest_table: inventory.newest_table(),
-            head: watermarks.probe(client).await?.head,
+            head: probe.head,
         })
+    }
+
+    async fn add_children(
+        &self,
+        client: &mut Client,
+        inventory: &Inventory,
+        probe: &Probe,
+        tables: &mut [DiscoveredTable],
+    ) -> QueryResult<()> {
+        let children_of = |table: &DiscoveredTable| {
+            let root = inventory.get(table.lineage.table).into_iter();
+            root.flat_map(|root| {
+                inventory.children(root).into_iter().map(move |child| (root, child))
+            })
+        };
+        let memberships = inventory.memberships();
+        let mut sightings = Vec::new();
+        for (root, child) in tables.iter().flat_map(children_of) {
+            let membership = memberships.get(&child.id).copied().unwrap_or_default();
+            sightings.push(Sighting { root, child, membership });
+        }
+        let slot = if self.children.awaits_stream() { slot::find(client).await? } else { None };
+        let confirmed = slot.and_then(|slot| slot.confirmed).unwrap_or_default();
+        let progress = Progress { probe, confirmed, catches_all: self.source.catch_all.is_some() };
+        let mut partitions = self.children.observe(&sightings, &progress);
+        for table in tables {
+            let own: Vec<_> =
+                children_of(table).filter_map(|(_, it)| partitions.remove(&it.id)).collect();
+            table.lineage.partitions.extend(own);
+            table.lineage.departed = self.children.departed(table.lineage.table);
+        }
+        Ok(())
     }
 
     async fn list_new<'a>(

@@ -21,12 +21,14 @@ pub(crate) async fn start_plan(
     client: &mut Client,
     config: &Arc<ConnectorConfig>,
     standby: bool,
+    merges_children: bool,
 ) -> QueryResult<(StartPlan, SetupPlan)> {
     let has_slot = slot::find(client).await?.is_some();
     if !has_slot {
         slot::check_room(client).await?;
     }
-    let capture_plan = capture_plan::take(client, config, standby, has_slot).await?;
+    let capture_plan =
+        capture_plan::take(client, config, standby, has_slot, merges_children).await?;
     if let Some(halt) = capture_plan.blocker {
         return Err(halt.into());
     }
@@ -103,7 +105,7 @@ async fn first_position(
         return slot::create(client, watermarks.standby).await;
     };
     let mut position = slot.confirmed.unwrap_or_default();
-    slot::check_covers(Some(&slot), &identity.slot, position)?;
+    slot::check_covers(Some(&slot), &client.target, position)?;
     if watermarks.standby {
         return Ok(position);
     }

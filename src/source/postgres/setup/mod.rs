@@ -5,6 +5,7 @@ pub(super) mod catch_all;
 mod coverage;
 pub(super) mod discovery;
 pub(super) mod first_start;
+mod inheritance;
 pub(super) mod removal;
 pub(super) mod server;
 pub(super) mod slot;

@@ -2,7 +2,9 @@
 
 use crate::model::{Fault, Finding, Halt, HaltCode, Position, Subject};
 use crate::source::identity::SourceIdentity;
-use crate::source::postgres::conn::{Client, QueryResult, START_AFRESH, Wire, parse_position, tls};
+use crate::source::postgres::conn::{
+    Client, QueryResult, START_AFRESH, Service, Wire, parse_position, tls,
+};
 
 #[derive(Default)]
 pub(crate) struct System {
@@ -22,7 +24,17 @@ pub(crate) async fn check_settings(client: &mut Client) -> QueryResult<()> {
              commits wait for Kafka; list the real standbys by name"
         );
     }
-    let restart = |setting: &str| format!("run ALTER SYSTEM SET {setting}, and restart the server");
+    let service = client.target.service();
+    if service == Service::Aurora && row.get(3) {
+        // During a failover, the cluster's endpoint leads to a reader for a moment.
+        let cause = format!(
+            "{} is a reader, and Aurora streams changes only from its writer",
+            client.target
+        );
+        let remedy = "set database.hostname to the cluster's endpoint";
+        return Err(Fault::Retriable(Halt::new(HaltCode::SourceSettings, cause, remedy)).into());
+    }
+    let raise = |setting| service.set_and_restart(setting, "10");
     let (cause, remedy) =
         match (row.get::<_, &str>(0), row.get::<_, i32>(1), row.get::<_, i32>(2), row.get(3)) {
             (.., true) if client.version < 16_0000 => (
@@ -30,11 +42,11 @@ pub(crate) async fn check_settings(client: &mut Client) -> QueryResult<()> {
                 "connect to the primary".to_owned(),
             ),
             (level, .., false) if level != "logical" => {
-                (format!("has wal_level={level}"), restart("wal_level = logical"))
+                (format!("has wal_level={level}"), service.enable_decoding())
             }
-            (_, 0, ..) => ("has max_wal_senders=0".to_owned(), restart("max_wal_senders = 10")),
+            (_, 0, ..) => ("has max_wal_senders=0".to_owned(), raise("max_wal_senders")),
             (_, _, 0, _) => {
-                ("has max_replication_slots=0".to_owned(), restart("max_replication_slots = 10"))
+                ("has max_replication_slots=0".to_owned(), raise("max_replication_slots"))
             }
             _ => return Ok(()),
         };
@@ -57,13 +69,20 @@ pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
                (SELECT version FROM pg_catalog.pg_stat_ssl WHERE pid = pg_catalog.pg_backend_pid()),
                coalesce(inet_client_addr() <<= '127.0.0.0/8' OR inet_client_addr() = '::1', true)";
     let row = client.row(settings, &[]).await?;
-    let reload =
-        |setting: &str| format!("run: ALTER SYSTEM SET {setting}; SELECT pg_reload_conf()");
-    let warn = |detail: &str, setting| Finding::warn(Subject::Retention, detail, reload(setting));
+    let service = client.target.service();
+    let warn = |detail: &str, (setting, value)| {
+        Finding::warn(Subject::Retention, detail, service.set(setting, value))
+    };
+    // These take the number of megabytes alone.
+    let size = match service {
+        Service::SelfHosted => "'50GB'",
+        Service::Supabase => "50GB",
+        _ => "51200",
+    };
     let mut findings = vec![match row.get(0) {
         "-1" => warn(
             "max_slot_wal_keep_size sets no limit, so the slot of a stopped connector can fill the server's disk",
-            "max_slot_wal_keep_size = '50GB'",
+            ("max_slot_wal_keep_size", size),
         ),
         limit => Finding::pass(
             Subject::Retention,
@@ -74,14 +93,22 @@ pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
         let detail = format!(
             "the server gives up the slot of a connector that has been stopped for {timeout}"
         );
-        findings.push(warn(&detail, "idle_replication_slot_timeout = 0"));
+        findings.push(warn(&detail, ("idle_replication_slot_timeout", "0")));
     }
     if row.get(2) {
         let detail =
             "this standby sends no feedback, so a vacuum on the primary can invalidate the slot";
-        findings.push(warn(detail, "hot_standby_feedback = on"));
+        findings.push(warn(detail, ("hot_standby_feedback", "on")));
     }
-    findings.push(tls::finding(&client.target.config.tls, row.get(3), row.get(4)));
+    if let Some(rule) = service.drops_slots() {
+        let detail = format!("{rule}, and how near that is remains unknown to the server");
+        let remedy = "alert on a connector that is not streaming, as one that has lost its slot must start afresh";
+        findings.push(Finding::warn(Subject::Retention, detail, remedy));
+    }
+    let name = service.name();
+    findings
+        .extend(name.map(|name| Finding::pass(Subject::Database, format!("it runs on {name}"))));
+    findings.push(tls::finding(&client.target, row.get(3), row.get(4)));
     Ok(findings)
 }
 
@@ -134,7 +161,15 @@ impl System {
         let halt = Halt::new(HaltCode::SourceChanged, cause, remedy);
         // An old primary may answer for a moment in which its successor does not.
         let is_replaced = *id == stored.system && timeline < earlier;
-        Err(if is_replaced { Fault::Retriable(halt) } else { halt.into() })
+        Err(match (is_replaced, wire.target.config.hosts.len()) {
+            (false, _) => halt.into(),
+            (true, 1) => Fault::Retriable(halt),
+            (true, _) => Fault::Unreachable(format!(
+                "no host is the primary: {} has been replaced, as {}",
+                wire.target,
+                halt.cause()
+            )),
+        })
     }
 
     /// Where this server's history leaves `timeline`, if that is part of it.

@@ -1,5 +1,6 @@
 //! The replication slot: finding it, checking it against the stored state, and taking it over.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::HumanBytes;
@@ -7,7 +8,9 @@ use serde_json::json;
 
 use crate::model::{Expiry, Fault, Halt, HaltCode, LogUse, Position};
 use crate::source::LogReport;
-use crate::source::postgres::conn::{Client, QueryResult, START_AFRESH, Wire, parse_position, sql};
+use crate::source::postgres::conn::{
+    Client, QueryResult, START_AFRESH, Target, Wire, parse_position, sql,
+};
 
 pub(crate) const FAILOVER_VERSION_MIN: i32 = 17_0000;
 
@@ -53,12 +56,14 @@ pub(crate) struct SlotReport {
     pub name: String,
     slot: Option<Slot>,
     our_name: String,
+    target: Arc<Target>,
 }
 
 pub(crate) async fn report(client: &mut Client) -> QueryResult<SlotReport> {
     let (name, our_name) = (client.target.config.slot.clone(), client.target.application_name());
     let slot = find(client).await?;
-    Ok(SlotReport { head: super::server::head(client).await?, name, slot, our_name })
+    let head = super::server::head(client).await?;
+    Ok(SlotReport { head, name, slot, our_name, target: client.target.clone() })
 }
 
 impl SlotReport {
@@ -97,7 +102,7 @@ impl SlotReport {
     }
 
     pub fn check_covers(&self, position: Position) -> Result<(), Halt> {
-        check_covers(self.slot.as_ref(), &self.name, position)
+        check_covers(self.slot.as_ref(), &self.target, position)
     }
 
     /// Makes sure that nothing but this connector is reading from it.
@@ -129,6 +134,17 @@ pub(crate) async fn find(client: &mut Client) -> QueryResult<Option<Slot>> {
     let flag = |column: usize| row.get::<_, Option<bool>>(column).unwrap_or_default();
     let seconds = |column: usize| u64::try_from(row.get::<_, Option<i64>>(column)?).ok();
     let text = |column: usize| row.get::<_, Option<&str>>(column);
+    // A service that stops an idle server also resets the time that the server shows.
+    let by_service = client.target.service().idle_slot_seconds_max().map(|limit_seconds| Expiry {
+        limit_seconds,
+        used_seconds: row.get::<_, Option<i32>>(3).map(|_holder| 0),
+        name: ["the slot has been idle for", "the 40 hours that Neon allows", "the slot"],
+    });
+    let by_setting = seconds(9).map(|limit_seconds| Expiry {
+        limit_seconds,
+        used_seconds: Some(seconds(10).unwrap_or(0)),
+        name: ["the slot has been idle for", "idle_replication_slot_timeout", "the slot"],
+    });
     Ok(Some(Slot {
         confirmed: text(1).map(parse_position).transpose()?,
         is_lost: flag(2),
@@ -137,11 +153,7 @@ pub(crate) async fn find(client: &mut Client) -> QueryResult<Option<Slot>> {
         room_bytes: row.get(6),
         is_for_failover: flag(7),
         is_copy: flag(8),
-        expiry: seconds(9).map(|limit_seconds| Expiry {
-            limit_seconds,
-            used_seconds: Some(seconds(10).unwrap_or(0)),
-            name: ["the slot has been idle for", "idle_replication_slot_timeout", "the slot"],
-        }),
+        expiry: by_setting.into_iter().chain(by_service).min_by_key(|it| it.limit_seconds),
     }))
 }
 
@@ -250,12 +262,13 @@ pub(crate) async fn discard(client: &mut Client) -> QueryResult<()> {
 /// the server would skip ahead without a word.
 pub(crate) fn check_covers(
     slot: Option<&Slot>,
-    name: &str,
+    target: &Target,
     position: Position,
 ) -> Result<(), Halt> {
-    let stored = format!("the stored position is {position}");
+    let (name, stored) = (&target.config.slot, format!("the stored position is {position}"));
+    let why = target.service().drops_slots().map(|rule| format!("; {rule}")).unwrap_or_default();
     let (code, cause) = match slot {
-        None => (HaltCode::SlotMissing, format!("slot {name} is gone, and {stored}")),
+        None => (HaltCode::SlotMissing, format!("slot {name} is gone, and {stored}{why}")),
         Some(Slot { is_lost: true, .. }) => {
             (HaltCode::SlotLost, format!("the server has invalidated slot {name}, and {stored}"))
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use crate::model::{Change, Column, Fault, Key, Row, Transaction, Value};
 use crate::source::postgres::backfill::select::Select;
-use crate::source::postgres::catalog::{Access, KEYS_PER_STATEMENT, published};
+use crate::source::postgres::catalog::{
+    Access, KEYS_PER_STATEMENT, TreeRules, partitions, published, trees,
+};
 use crate::source::postgres::conn::{Client, Copy, QueryResult, Target, Watermarks};
 
 /// The size that a run of completed rows, and a query's answer, is aimed at.
@@ -21,7 +23,7 @@ pub(crate) struct Wanted<'a> {
 
 pub(crate) struct Rereader {
     pub target: Arc<Target>,
-    pub publications: Vec<String>,
+    pub rules: TreeRules,
     pub watermarks: Arc<Watermarks>,
     pub client: Option<Client>,
 }
@@ -75,7 +77,7 @@ impl Rereader {
             tokio::time::sleep(Duration::from_millis(millis)).await;
             view = self.watermarks.begin(client, &lock).await?.0;
         }
-        let published = published::by_name(client, &self.publications, &table.name).await?;
+        let published = published::by_name(client, &self.rules.publications, &table.name).await?;
         let Some(published) = published.filter(|now| now.table.key_names() == table.key_names())
         else {
             return unknown();
@@ -86,7 +88,17 @@ impl Rereader {
         let new_rows =
             || wanted.iter().filter_map(|it| Some((it.change.rows.new_row()?, it.transaction)));
         let keys: Vec<_> = new_rows().map(|(new, _)| new.key(&table.key)).collect();
-        let select = Select::new(client, &published, None, &access.unreadable).await?;
+        let mut select = Select::new(client, &published, None, &access.unreadable).await?;
+        if published.may_have_children {
+            let mut tree = trees::children(client, &self.rules, published.id).await?;
+            if !tree.is_empty() {
+                if partitions::would_fill_lock_table(client, published.id, 1).await? {
+                    return unknown();
+                }
+                tree.push(published.id);
+                select = select.across(&tree);
+            }
+        }
         let now = &published.table;
         let mut copy = Copy::start(client, &select.versions(&keys), now.columns.len() + 1).await?;
         let found = copy.read(if keys.len() == 1 { usize::MAX } else { 4 * RUN_BYTES }).await?;

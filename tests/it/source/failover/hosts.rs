@@ -27,6 +27,8 @@ fn every_command_finds_the_primary_behind_silent_dead_and_standby_hosts() {
     s.connect().sql("INSERT INTO t VALUES (3)");
     run.wait_until("the third row", || ids(&s) == [1, 2, 3]);
 
+    let up = [standby.port, s.cluster.port];
+    list_hosts(&mut s, &up);
     s.set("database.password", "wrong").spawn().expect_refusal("auth-failed");
 }
 
@@ -42,4 +44,26 @@ fn a_connection_that_reaches_the_standby_at_the_same_address_is_noticed() {
         s.point_at(Server::Postgres, router.port());
         s.spawn().expect_halt("servers-differ");
     }
+}
+
+#[test]
+fn a_replaced_primary_is_neither_followed_nor_believed_while_its_successor_is_away() {
+    let mut s = Scenario::on(Cluster::private(&[]), TABLE);
+    let successor = s.cluster.standby();
+    let follower = successor.standby();
+    let away = s.closed_proxy(Server::Postgres);
+    let old = s.cluster.port;
+    list_hosts(&mut s, &[old, away.port(), follower.port]);
+    let run = s.start_and_backfill();
+    successor.promote();
+    run.wait_for_log("follows a primary that has replaced");
+    run.wait_for_log(&format!("{old} has been replaced"));
+    s.sql("INSERT INTO t VALUES (1)");
+
+    s.cluster.connect("postgres").sql(&format!("ALTER ROLE {} PASSWORD 'older'", s.name));
+    run.kill();
+    list_hosts(&mut s, &[old, away.port()]);
+    let run = s.spawn();
+    assert!(run.wait_for_log("no host is the primary").contains("authentication failed"));
+    assert!(run.is_running() && ids(&s).is_empty());
 }

@@ -114,6 +114,9 @@ fn check_leads_to_a_slot_that_outlives_a_primary_which_keeps_running() {
     assert!(advice(&s).contains("is a primary too"));
 
     run.stop();
+    let away = s.closed_proxy(Server::Postgres);
+    list_hosts(&mut s, &[old.port, away.port()]);
+    s.set("state.max.retries", 0).spawn().wait_for_log("has been replaced, as the server is on");
     list_hosts(&mut s, &[old.port]);
     assert!(s.set("state.max.retries", 0).spawn().expect_halt("source-changed").contains("later"));
 }

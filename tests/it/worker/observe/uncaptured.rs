@@ -106,7 +106,6 @@ fn a_table_that_cannot_be_read_is_named_and_halts_no_other<D: Database>() {
 #[test]
 fn tables_whose_rows_lie_elsewhere_are_named() {
     let mut s = Scenario::new(TABLE);
-    // A hypertable is a parent like this one, with its chunks in a schema of their own.
     s.sql(
         "CREATE TABLE parent (id int PRIMARY KEY); CREATE SCHEMA chunks;
          CREATE TABLE chunks.one (PRIMARY KEY (id)) INHERITS (parent); INSERT INTO chunks.one VALUES (1);
@@ -126,7 +125,7 @@ fn tables_whose_rows_lie_elsewhere_are_named() {
          CREATE TABLE pg_catalog.pg_dist_partition AS SELECT 'sharded'::regclass AS logicalrelid;
          GRANT SELECT ON pg_catalog.pg_dist_partition TO PUBLIC",
     );
-    s.set("schema.include.list", "public");
+    s.set("schema.include.list", "public").set("publish.via.inheritance.root", false);
     let served = serve(&mut s);
     let expected = [
         ("parent", "chunks.one, which inherits from it", "select the tables that inherit"),

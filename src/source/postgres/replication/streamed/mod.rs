@@ -19,6 +19,7 @@ use bytes::Bytes;
 use super::pgoutput::{self, Frame, InBlock, Message, StreamCommit, Streaming};
 use crate::config::ConnectorConfig;
 use crate::model::{Fault, Halt, HaltCode, Position, StreamFeature};
+use crate::source::postgres::catalog::timescale;
 use crate::source::postgres::conn::{Cursor, Malformed};
 use crate::source::spill::{RUN_BYTES, Spill, SpillArea};
 
@@ -155,7 +156,8 @@ impl StreamedTransactions {
             InBlock::Keepalive { .. } | InBlock::Origin => {}
             // It bears the id of the whole transaction, whichever savepoint it was emitted under.
             InBlock::Logged(message)
-                if self.config.control_events.wants_message(&message.prefix) =>
+                if self.config.control_events.wants_message(&message.prefix)
+                    || timescale::starts_compression(&message.prefix).is_some() =>
             {
                 let what =
                     "has a logical message, of which a stream hides whether it is rolled back";

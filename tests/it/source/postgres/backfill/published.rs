@@ -125,13 +125,3 @@ fn a_new_empty_partition_repeats_no_row_and_is_no_drift() {
     s.sql("CREATE TABLE log3 AS SELECT 3 AS id; ALTER TABLE log ATTACH PARTITION log3 FOR VALUES IN (3)");
     run.wait_for_log("drift in table public.log");
 }
-
-#[test]
-fn a_parent_does_not_take_in_the_rows_of_tables_that_inherit_from_it() {
-    let s = Scenario::new(
-        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (PRIMARY KEY (id)) INHERITS (t);
-         INSERT INTO t VALUES (1); INSERT INTO child VALUES (2)",
-    );
-    s.start_and_backfill();
-    assert_eq!((ids_read(&s, "t"), ids_read(&s, "child")), (vec![1], vec![2]));
-}

@@ -1,0 +1,136 @@
+//! IAM logins. The server has an LDAP mock judge each password, as RDS has its own service do, and
+//! rowferry gets its credentials from a mock of a container's endpoint.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use openssl::{hash::MessageDigest, pkey::PKey, sha::sha256, sign::Signer};
+use serde_json::json;
+
+use super::*;
+
+const ENDPOINT: &str = "shop.c9akciq32.eu-west-1.rds.amazonaws.com";
+const FACTORY: &str = "io.debezium.connector.postgresql.connection.PostgresAwsIamConnectionFactory";
+
+/// The number of the one access key that is valid, and the user whom it may log in as.
+#[derive(Clone)]
+struct Account(Arc<Mutex<u32>>, String);
+
+impl Account {
+    fn key(&self) -> (String, String) {
+        let number = self.0.lock().unwrap();
+        (format!("AKID{number}"), format!("secret-{number}-{CANARY}"))
+    }
+
+    /// They are always about to expire, so they are never kept.
+    fn give_credentials(&self, mut client: TcpStream) {
+        BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+        let (id, secret) = self.key();
+        let expiry = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(60);
+        let token = format!("session/+={CANARY}");
+        let body = json!({"AccessKeyId": id, "SecretAccessKey": secret, "Token": token, "Expiration": expiry.to_string()});
+        let body = body.to_string();
+        let _ = write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    }
+
+    /// Answers a simple bind, which ends with the password.
+    fn judge_bind(&self, mut server: TcpStream) {
+        let mut request = [0; 4096];
+        let length = server.read(&mut request).unwrap();
+        let request = String::from_utf8_lossy(&request[..length]);
+        let is_valid = request.find(ENDPOINT).is_some_and(|at| self.has_signed(&request[at..]));
+        let code = if is_valid { 0 } else { 49 };
+        let _ = server.write_all(&[0x30, 12, 2, 1, 1, 0x61, 7, 10, 1, code, 4, 0, 4, 0]);
+    }
+
+    fn has_signed(&self, token: &str) -> bool {
+        let (host, query) = token.split_once("/?").unwrap();
+        let mut query: BTreeMap<_, _> =
+            query.split('&').filter_map(|it| it.split_once('=')).collect();
+        let (signature, time) = (query.remove("X-Amz-Signature").unwrap(), query["X-Amz-Date"]);
+        let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+        let pairs = Vec::from_iter(query.iter().map(|(name, value)| format!("{name}={value}")));
+        let request =
+            format!("GET\n/\n{}\nhost:{host}\n\nhost\n{}", pairs.join("&"), hex(&sha256(b"")));
+        let scope = format!("{}/eu-west-1/rds-db/aws4_request", &time[..8]);
+        let signed =
+            format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{}", hex(&sha256(request.as_bytes())));
+        let mac = |key: Vec<u8>, text: &str| {
+            let key = PKey::hmac(&key).unwrap();
+            Signer::new(MessageDigest::sha256(), &key)
+                .unwrap()
+                .sign_oneshot_to_vec(text.as_bytes())
+                .unwrap()
+        };
+        let secret = format!("AWS4{}", self.key().1).into_bytes();
+        hex(&scope.split('/').chain([&*signed]).fold(secret, mac)) == signature
+            && host == format!("{ENDPOINT}:5432")
+            && (query["Action"], query["DBUser"]) == ("connect", &self.1)
+            && query.contains_key("X-Amz-Security-Token")
+    }
+
+    /// Gives the port. The thread ends with the tests.
+    fn serve(&self, answer: fn(&Self, TcpStream)) -> u16 {
+        let (listener, account) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.clone());
+        let port = listener.local_addr().unwrap().port();
+        thread::spawn(move || listener.incoming().flatten().for_each(|it| answer(&account, it)));
+        port
+    }
+}
+
+fn command(s: &Scenario, subcommand: &str, environment: &[(&str, &str)]) -> Process {
+    let arguments = [subcommand, &s.connector_file(), "--bootstrap-servers", &s.bootstrap];
+    let mut command = Process::rowferry_command();
+    Process::spawn(command.args(arguments).envs(environment.iter().copied()))
+}
+
+#[test]
+fn each_connection_logs_in_with_a_token_of_the_credentials_of_that_moment() {
+    let mut s = Scenario::on(tls_cluster(&Authority::new()), TABLE);
+    let account = Account(Arc::default(), s.name.clone());
+    let ldap = account.serve(Account::judge_bind);
+    let rule = format!(
+        "hostssl all {} 127.0.0.1/32 ldap ldapserver=127.0.0.1 ldapport={ldap} ldapprefix=cn=",
+        s.name
+    );
+    s.cluster.stop();
+    s.cluster.write("pg_hba.conf", &format!("{rule}\n{ACCESS}"));
+    s.cluster.start();
+    s.db = s.connect();
+    s.unset("database.password");
+    s.set("database.connection.factory.class", FACTORY);
+    s.set("database.iamHost", ENDPOINT).set("database.iamDefaultPort", 5432);
+    let url = format!("http://127.0.0.1:{}/", account.serve(Account::give_credentials));
+    let container = [("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*url), ("ROWFERRY_LOG", "trace")];
+
+    let run = command(&s, "run", &container);
+    run.wait_for_log("backfill complete");
+    *account.0.lock().unwrap() += 1;
+    s.cluster.connect("postgres").sql(&format!(
+        "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE usename = '{}'",
+        s.name
+    ));
+    s.sql("INSERT INTO t VALUES (2)");
+    s.catch_up(&run);
+    assert_eq!(ops(&s.records("t")), "rc");
+    assert!(!run.log().contains("X-Amz"));
+    run.stop();
+
+    s.unset("database.connection.factory.class").set("database.wrapperPlugins", "iam");
+    let stale = [("AWS_ACCESS_KEY_ID", "AKID0"), ("AWS_SECRET_ACCESS_KEY", CANARY)];
+    assert!(command(&s, "run", &stale).expect_refusal("auth-failed").contains("GRANT rds_iam"));
+    let check = command(&s, "check", &[]);
+    check.expect_exit(1);
+    assert!(check.output().contains("no AWS credentials can be had"), "{}", check.output());
+    s.unset("database.iamHost");
+    assert_refused(&s, "bad-config", &["does not say which AWS region"]);
+
+    // The token would cross the network as it is.
+    s.set("database.iamRegion", "eu-west-1").point_at(Server::Postgres, Cluster::shared().port);
+    assert!(command(&s, "run", &stale).expect_refusal("source-settings").contains("not offer TLS"));
+    s.set("database.sslmode", "disable");
+    assert_refused(&s, "bad-config", &["an IAM login needs TLS"]);
+}
