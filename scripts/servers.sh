@@ -214,6 +214,7 @@ stop_server() {
     local signal=KILL deadline=$((SECONDS + 60))
     # The data is thrown away, so nothing needs a clean stop; SIGQUIT takes the backends along.
     [[ $1 == postgres* ]] && signal=QUIT
+    [[ $1 != patroni ]] || stop_patroni
     if is_running "$1"; then
         kill "-$signal" "$(<"$STACK/$1/pid")"
         while is_running "$1"; do

@@ -35,6 +35,7 @@ OTHER_WRITES = [
     "SELECT pg_logical_emit_message(true, 'inside {n}', '')",
     "SELECT pg_logical_emit_message(false, 'outside {n}', '')",
 ]
+TREES = ["partition", "inheritance"]
 
 
 def expect(holds: object, what: str) -> None:
@@ -131,6 +132,9 @@ class Shop:
         done = self.try_import(*options)
         expect(done.returncode == 0, f"import to pass:\n{done.stderr}")
         self.box.connector.write_text(done.stdout)
+        if "slot.name" in self.settings:
+            kept = [self.settings_printed()[f"publish.via.{it}.root"] for it in TREES]
+            expect(kept == ["false", "false"], f"a topic for each partition and child: {kept}")
         return done.stderr
 
     def run_for_a_while(self) -> None:

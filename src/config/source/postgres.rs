@@ -61,7 +61,7 @@ settings! {
         SLOT_ADOPT = "slot.adopt": Boolean, Value("false"),
             "Start from an existing slot although there is no stored state";
         SLOT_FAILOVER = "slot.failover": Boolean, Value("false"),
-            "Have standbys keep a copy of the slot, so that it [outlives a promotion](failover.md#postgresql)";
+            "Have the stream [outlive a promotion](failover.md#postgresql): standbys copy the slot, or before version 17, changes wait for the listed standbys";
         SLOT_STREAMING = "slot.streaming": Boolean, Value("true"),
             "Receive a large transaction while it runs, and keep it on rowferry's disk rather than the server's";
         PUBLICATION = "publication.name": List, Value("dbz_publication"),

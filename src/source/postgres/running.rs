@@ -12,6 +12,7 @@ use super::conn::Client;
 use super::replication::decoder::{Decoder, Ids};
 use super::replication::relations::RelationResolver;
 use super::replication::routes::Router;
+use super::replication::standby_gate::StandbyGate;
 use super::replication::stream::{POLL, Stream, StreamConnection, start_command};
 use super::replication::streamed::StreamedTransactions;
 use super::setup::discovery::Discoverer;
@@ -57,6 +58,7 @@ impl Postgres {
         let ids =
             if watermarks.standby { Ids::CommitPosition } else { Ids::Near(probe.snapshot.upper) };
         deliver(SourceEvent::Probe(probe));
+        let gate = StandbyGate::new(&client, identity.timeline).filter(|_| !watermarks.standby);
 
         let (rules, children) = (TreeRules::new(&config, &identity), discoverer.children.clone());
         let readers = Readers::new(target.clone(), rules.clone(), watermarks.clone());
@@ -88,6 +90,7 @@ impl Postgres {
                 ),
                 streams: StreamedTransactions::new(config.clone(), area),
                 decoder: Decoder::new(config, ids, children),
+                gate,
                 router,
                 catches_all: identity.catch_all.is_some(),
                 resolver: RelationResolver::new(catalog, identity, accepted),

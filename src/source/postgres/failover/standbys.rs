@@ -52,15 +52,21 @@ pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
         let has_slot = async |other| slot::exists(&mut Client::connect(other).await?).await;
         let copies = join_all(others.iter().map(has_slot)).await;
         let is_copied = !copies.is_empty() && copies.iter().all(|it| matches!(it, Ok(true)));
-        let blocker = match is_copied && !is_standby {
-            true => warn(
+        let (name, is_old) = (&settings.slot, client.version < FAILOVER_VERSION_MIN);
+        let blocker = match (is_copied && is_old && !is_standby, settings.failover) {
+            (true, true) => Finding::pass(
+                Subject::Failover,
                 format!(
-                    "each other host has a slot {}, as under Patroni, but the connector can read what they have yet to, and then halts after a crash",
-                    settings.slot
+                    "each other host has a slot {name}, and changes are sent only once those that are up have them"
                 ),
-                "from PostgreSQL 17, set slot.failover=true and synchronized_standby_slots",
             ),
-            false => blocker,
+            (true, false) => warn(
+                format!(
+                    "each other host has a slot {name}, but the connector can read what they have yet to, and then halts after a promotion"
+                ),
+                "set slot.failover=true",
+            ),
+            (false, _) => blocker,
         };
         let refusals = copies.into_iter().filter_map(Result::err).map(unusable);
         return Ok([blocker].into_iter().chain(refusals).collect());

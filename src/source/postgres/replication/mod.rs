@@ -7,6 +7,7 @@ mod pacing;
 pub(super) mod pgoutput;
 pub(super) mod relations;
 pub(super) mod routes;
+pub(super) mod standby_gate;
 pub(super) mod stream;
 pub(super) mod streamed;
 mod subtransactions;

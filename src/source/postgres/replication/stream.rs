@@ -15,6 +15,7 @@ use super::pacing::Pacing;
 use super::pgoutput::{Frame, Message, StreamCommit};
 use super::relations::RelationResolver;
 use super::routes::Router;
+use super::standby_gate::StandbyGate;
 use super::streamed::{Replay, Spilled, Step, StreamError, StreamedTransactions};
 use super::subtransactions;
 use crate::model::{Fault, Position, StreamEvent};
@@ -39,6 +40,7 @@ pub(crate) struct Stream {
     pub connection: StreamConnection,
     pub streams: StreamedTransactions,
     pub decoder: Decoder,
+    pub gate: Option<StandbyGate>,
     pub router: Router,
     pub resolver: RelationResolver,
     /// `None` if values that the log leaves out are not wanted.
@@ -120,7 +122,10 @@ impl Stream {
 
     /// The events keep all the `read_bytes` alive that they were cut from.
     fn hand_over(&mut self, events: Vec<StreamEvent>, read_bytes: usize) -> Result<(), Fault> {
-        let Self { connection, toast, runtime, batcher, .. } = self;
+        let Self { connection, gate, toast, runtime, batcher, .. } = self;
+        if let Some(gate) = gate {
+            connection.wait_for(runtime, gate.admit(&events))??;
+        }
         let send = |events: Vec<StreamEvent>| {
             let bytes = read_bytes.max(events.iter().map(StreamEvent::size_bytes).sum());
             batcher.send(events, bytes);

@@ -48,7 +48,7 @@ fn a_connection_that_reaches_the_standby_at_the_same_address_is_noticed() {
 
 #[test]
 fn a_replaced_primary_is_neither_followed_nor_believed_while_its_successor_is_away() {
-    let mut s = Scenario::on(Cluster::private(&[]), TABLE);
+    let mut s = Scenario::on(Cluster::private(&["full_page_writes = on"]), TABLE);
     let successor = s.cluster.standby();
     let follower = successor.standby();
     let away = s.closed_proxy(Server::Postgres);
