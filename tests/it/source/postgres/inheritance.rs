@@ -143,12 +143,17 @@ fn a_keyless_child_is_sent_once_or_is_drift() {
 
 #[test]
 fn a_child_that_left_while_the_connector_was_down_has_its_last_changes_sent() {
-    let s = tree(&format!("{ROOT} {NEW}"));
-    s.start_and_backfill().stop();
+    let other = "CREATE TABLE other (key int PRIMARY KEY, n int); INSERT INTO other VALUES (1)";
+    let mut s = tree(&format!("{ROOT} {NEW}; {other}"));
+    s.set("schema.change.halt.list", "public.other").start_and_backfill().stop();
+    // A first run halts here, when it has stored that the children have left.
+    s.sql("ALTER TABLE other DROP n; INSERT INTO other VALUES (2)");
     s.sql("INSERT INTO old VALUES (2); INSERT INTO new VALUES (3)");
     let kept = s.rows("t");
     s.sql("DROP TABLE old; ALTER TABLE new NO INHERIT t");
     s.sql("INSERT INTO new VALUES (4)");
+    s.spawn().expect_halt("schema-change");
+    output_of(&s, "accept", &["--table", "public.other"], 0);
     let run = s.start();
     await_state(&s, &run, "t", "equal");
     s.sql("DELETE FROM new WHERE id = 3");
@@ -168,6 +173,8 @@ fn children_follow_a_root_that_is_renamed() {
     s.sql("INSERT INTO old VALUES (3)");
     s.catch_up(&run);
     assert_eq!([ops(&s.records("t")), ops(&s.records("u"))], ["rc", "rrc"]);
+    assert_eq!(healed_after(&s, &run, "u", || s.sql("TRUNCATE u")).len(), 6);
+    assert_no_drift(&s, &run);
 }
 
 #[test]
