@@ -91,8 +91,11 @@ fn connect_as(
     })
 }
 
-/// The checkpoint that tells the next start to begin afresh, whichever the database.
-pub(crate) fn afresh() -> Checkpoint {
-    let source = Opaque::new(&identity::SourceIdentity::default());
+/// The checkpoint that tells the next start to begin afresh, whichever the database. Of the
+/// `earlier` one it keeps only what decides the tables' topics.
+pub(crate) fn afresh(earlier: Option<&Checkpoint>) -> Checkpoint {
+    let earlier = earlier.and_then(|it| identity::SourceIdentity::of(it).ok()).unwrap_or_default();
+    let merges_children = earlier.merges_children.or((!earlier.slot.is_empty()).then_some(false));
+    let source = Opaque::new(&identity::SourceIdentity { merges_children, ..Default::default() });
     Checkpoint { source, afresh: true, ..Checkpoint::default() }
 }

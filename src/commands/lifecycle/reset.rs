@@ -7,13 +7,14 @@ use super::state::{ConnectorState, fence_out};
 use crate::commands::connections::encoder;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::kafka::Cluster;
-use crate::model::Fault;
+use crate::model::{Checkpoint, Fault};
 use crate::source::{StartPlan, afresh, database};
 
 pub(crate) struct Reset {
     cluster: Cluster,
     /// The state topic, if it cannot be read and must be deleted.
     unreadable_topic: Option<String>,
+    checkpoint: Checkpoint,
     pub steps: Vec<String>,
 }
 
@@ -27,6 +28,8 @@ impl Reset {
         let encoder = encoder(config);
         encoder.check_registry()?;
         found.source.check_capture()?;
+        let fresh = afresh(checkpoint);
+        found.source.recall(&fresh, None)?;
         let StartPlan { tables, first_step, .. } = found.source.start_plan()?;
         encoder.check_tables(&tables)?;
 
@@ -58,13 +61,13 @@ impl Reset {
             "send a delete for each key that is in a topic, but no longer in its table".to_owned(),
         );
         let unreadable_topic = found.stored.is_none().then(|| state_topic.clone());
-        Ok(Self { cluster: found.cluster, unreadable_topic, steps })
+        Ok(Self { cluster: found.cluster, unreadable_topic, checkpoint: fresh, steps })
     }
 
     pub fn begin(self) -> Result<(), Fault> {
         if let Some(topic) = &self.unreadable_topic {
             self.cluster.delete_topics(&[topic])?;
         }
-        fence_out(&self.cluster)?.0.commit_checkpoint(&afresh())
+        fence_out(&self.cluster)?.0.commit_checkpoint(&self.checkpoint)
     }
 }

@@ -52,6 +52,7 @@ impl Pipeline {
                 } else {
                     stored.tables.clear();
                 }
+                interrupted.iter().try_for_each(|it| servers.source.recall(it, None))?;
                 let start_plan = match start_plan {
                     Some(start_plan) => start_plan,
                     None => self.check_first_start(&mut servers, interrupted.is_some())?,

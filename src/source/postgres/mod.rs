@@ -117,9 +117,9 @@ impl Source for Postgres {
     }
 
     fn recall(&mut self, checkpoint: &Checkpoint, state: Option<&State>) -> Result<(), Halt> {
-        if checkpoint.position.is_some() {
-            self.merges_children =
-                TreeRules::new(&self.config, &SourceIdentity::of(checkpoint)?).merges;
+        let stored = SourceIdentity::of(checkpoint)?;
+        if checkpoint.position.is_some() || stored.merges_children.is_some() {
+            self.merges_children = TreeRules::new(&self.config, &stored).merges;
         }
         let Discoverer { children, is_continuous, .. } = &self.discoverer;
         state.into_iter().for_each(|state| children.recall(state, *is_continuous));

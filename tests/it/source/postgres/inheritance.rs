@@ -187,9 +187,11 @@ fn a_connector_whose_children_have_topics_keeps_them() {
     assert_eq!([ops(&s.records("t")), ops(&s.records("old"))], ["r", "rc"]);
     assert!(output_of(&s, "check", &[], 0).contains("2 captured"));
     run.stop();
+    output_of(&s, "reset", &["--yes"], 0);
+    assert_eq!([ops(&s.records("t")), ops(&s.records("old"))], ["rr", "rcrr"]);
 
     let run = s.set("publish.via.inheritance.root", true).start();
-    run.wait_until("the child's rows", || s.records("t").len() == 3);
+    run.wait_until("the child's rows", || s.records("t").len() == 4);
     s.assert_topic_equals_table("t");
 }
 
