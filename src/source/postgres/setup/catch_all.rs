@@ -166,7 +166,7 @@ async fn find(client: &mut Client, main: &Publication) -> QueryResult<Option<u32
     Ok(found.filter(is_fit).map(|it| it.id))
 }
 
-fn create(name: &str, main: &Publication) -> String {
+pub(super) fn create(name: &str, main: &Publication) -> String {
     let generated =
         if main.publishes_generated { ", publish_generated_columns = stored" } else { "" };
     format!(

@@ -1,5 +1,6 @@
 //! What the user should know of a captured table that has children, or is a hypertable.
 
+use super::catch_all;
 use crate::model::{Blocker, Finding, Subject};
 use crate::source::postgres::catalog::{Entry, Inventory};
 use crate::source::postgres::conn::{Client, QueryResult, sql};
@@ -49,14 +50,18 @@ pub(super) async fn advise(
             );
             warn(detail, service.set(setting, "off"));
         }
-        if root.key.is_empty() && !row.get::<_, bool>(2) {
+        let misses_rows = root.key.is_empty() && !row.get::<_, bool>(2);
+        if let Some(main) = inventory.publications.first().filter(|_| misses_rows) {
+            let detail = format!(
+                "hypertable {name} has no key, so rows that a chunk gets before it is published cannot be sent"
+            );
+            let set = service.set("timescaledb.enable_chunk_auto_publication", "on");
+            let (who, create) =
+                (service.administrator(), catch_all::create(&catch_all::name(&main.name), main));
             warn(
+                detail,
                 format!(
-                    "hypertable {name} has no key, so rows that a chunk gets before it is published cannot be sent"
-                ),
-                format!(
-                    "give it a primary key, or {}",
-                    service.set("timescaledb.enable_chunk_auto_publication", "on")
+                    "give it a primary key; or {set}; or, once all hypertables exist, have {who} run: {create}"
                 ),
             );
         }

@@ -215,3 +215,36 @@ fn no_child_gets_round_a_row_filter_or_an_exclusion() {
     s.catch_up(&run);
     assert!(s.records("t").is_empty());
 }
+
+#[test]
+fn children_that_appear_under_live_writes_and_kills_leave_the_topic_equal() {
+    let mut s = tree(&format!("{ROOT} INSERT INTO old SELECT generate_series(-3000, -1)"));
+    s.set("incremental.snapshot.chunk.size", 200);
+    make_superuser(&s);
+    let writer = Writer::start(s.connect(), |n| {
+        let (child, id) = (n / 60, n + 1);
+        format!(
+            "CREATE TABLE IF NOT EXISTS c{child} (PRIMARY KEY (id)) INHERITS (t); INSERT INTO c{child} VALUES ({id});
+             UPDATE t SET v = '{n}' WHERE id IN ({n}, -{n}); DELETE FROM t WHERE id = {n} - 3 AND id % 4 = 0"
+        )
+    });
+    for children in [2, 4] {
+        let run = s.start();
+        run.wait_until("children", || {
+            s.db.holds(&format!("SELECT to_regclass('c{children}') IS NOT NULL"))
+        });
+        run.kill();
+    }
+    let last = writer.finish() + 1;
+    let run = s.start();
+    run.wait_until("the topic to be equal", || {
+        let verify = s.command("verify", &["--json"]);
+        wait_until("verify to end", || !verify.is_running());
+        verify.output().contains(r#""clean":true"#)
+    });
+    s.assert_topic_equals_table("t");
+    let records = Vec::from_iter(s.records("t").into_iter().filter(|it| it.op() == "c"));
+    let inserted = column(&records, "id");
+    assert_eq!(inserted, Vec::from_iter(inserted[0]..=last));
+    assert_no_drift(&s, &run);
+}

@@ -4,7 +4,7 @@ use super::inheritance::make_superuser;
 use crate::commands::output_of;
 use crate::commands::verify::assert_equal;
 use crate::harness::*;
-use crate::healing::{assert_no_drift, await_state, healed_after};
+use crate::healing::{assert_no_drift, healed_after};
 
 /// A chunk holds a thousand times. Its compressed rows are in a table beneath it, so that a query
 /// of the chunk shows them, and one of `ONLY` the chunk does not.
@@ -78,16 +78,13 @@ fn chunks_have_one_topic_which_compression_and_retention_leave_as_it_is() {
 }
 
 #[test]
-fn with_all_inserts_published_even_a_chunk_that_came_and_went_unseen_is_sent_once() {
+fn without_a_key_even_a_chunk_that_came_and_went_unseen_is_sent_once() {
     let mut s = hypertable();
     mark_compression(&s);
-    s.cluster.connect(&s.name).sql(
-        "CREATE PUBLICATION dbz_publication_new FOR ALL TABLES
-         WITH (publish = 'insert, truncate', publish_via_partition_root = true);
-         DO $$ BEGIN IF current_setting('server_version_num')::int >= 180000 THEN
-             ALTER PUBLICATION dbz_publication_new SET (publish_generated_columns = stored);
-         END IF; END $$",
-    );
+    s.sql("ALTER TABLE t DROP CONSTRAINT t_pkey");
+    let report = output_of(&s, "check", &[], 0);
+    let (_, remedy) = report.split_once("all hypertables exist, have a superuser run: ").unwrap();
+    s.cluster.connect(&s.name).sql(remedy.lines().next().unwrap());
     s.set("table.include.list", "public.t").start_and_backfill().stop();
     s.sql("INSERT INTO t VALUES (3000, 0), (4000, 0), (4001, 0)");
     let written = s.rows("t");
@@ -95,7 +92,7 @@ fn with_all_inserts_published_even_a_chunk_that_came_and_went_unseen_is_sent_onc
         "DROP TABLE _timescaledb_internal._hyper_1_3_chunk, _timescaledb_internal._hyper_1_2_chunk",
     );
     let run = s.start();
-    await_state(&s, &run, "t", "equal");
+    s.catch_up(&run);
     assert_ledger(&s.records("t"), &written);
     assert_no_drift(&s, &run);
 }
