@@ -89,7 +89,8 @@ fn command(s: &Scenario, subcommand: &str, environment: &[(&str, &str)]) -> Proc
 
 #[test]
 fn each_connection_logs_in_with_a_token_of_the_credentials_of_that_moment() {
-    let mut s = Scenario::on(tls_cluster(&Authority::new()), TABLE);
+    // Some builds of older versions lack LDAP.
+    let mut s = Scenario::on(with_tls(Cluster::newest(&[]), &Authority::new()), TABLE);
     let account = Account(Arc::default(), s.name.clone());
     let ldap = account.serve(Account::judge_bind);
     let rule = format!(

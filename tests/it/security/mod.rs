@@ -30,7 +30,11 @@ const ACCESS: &str = "
 
 /// A server whose certificate is for 127.0.0.1 alone.
 fn tls_cluster(authority: &Authority) -> Cluster {
-    let (mut cluster, server) = (Cluster::private(&[]), authority.issue("server", &["127.0.0.1"]));
+    with_tls(Cluster::private(&[]), authority)
+}
+
+fn with_tls(mut cluster: Cluster, authority: &Authority) -> Cluster {
+    let server = authority.issue("server", &["127.0.0.1"]);
     let read = |path| std::fs::read_to_string(path).unwrap();
     cluster
         .connect("postgres")

@@ -65,6 +65,7 @@ const COLUMN_NAMES: &str = "
 
 /// `names` has what the text of a type's values depends on: an enum's labels, and the fields of a
 /// composite that is no table's row. `holds` pairs each such type with those that are built on it.
+/// The file is read with the columns, as only a change of both at once tells of a rewrite.
 const COLUMN_VERSIONS: &str = "
     WITH RECURSIVE names (type, count, hash) AS (
         SELECT enumtypid, count(*), sum(abs(pg_catalog.hashtext(oid::text || enumlabel::text)::int8))
@@ -85,7 +86,8 @@ const COLUMN_VERSIONS: &str = "
            coalesce(sum(labels.count), 0)::int8, coalesce(sum(labels.hash), 0)::int8,
            (SELECT coalesce(sum(abs(pg_catalog.hashtext(concat(indkey, indisprimary, indisreplident))::int8)), 0)::int8
             FROM pg_catalog.pg_index WHERE indrelid = attrelid AND indisunique AND indisvalid),
-           count(*) FILTER (WHERE atthasmissing)
+           count(*) FILTER (WHERE atthasmissing),
+           (SELECT relfilenode::int8 FROM pg_catalog.pg_class WHERE oid = attrelid)
     FROM pg_catalog.pg_attribute a LEFT JOIN (
         SELECT holder, sum(count) AS count, sum(hash) AS hash FROM holds JOIN names USING (type)
         GROUP BY holder) labels ON labels.holder = a.atttypid
@@ -433,22 +435,26 @@ impl Inventory {
         let ids: Vec<_> = families.map(|entry| entry.id).collect();
         let versions = client.rows(COLUMN_VERSIONS, &[&ids]).await?;
         let numbers = |row: &tokio_postgres::Row| {
-            [1, 2, 3, 4, 5, 6].map(|column| row.get::<_, i64>(column).unsigned_abs())
+            [1, 2, 3, 4, 5, 6, 7].map(|column| row.get::<_, i64>(column).unsigned_abs())
         };
         let versions: HashMap<u32, _> =
             versions.iter().map(|row| (row.get(0), numbers(row))).collect();
+        let file = |entry: &Entry| {
+            let file = versions.get(&entry.id).and_then(|&[.., file]| u32::try_from(file).ok());
+            file.unwrap_or(entry.file)
+        };
         let to_discovered = |&(entry, membership): &(&Entry, Membership)| {
             let leaves = self.leaves(entry);
             let partition = |leaf: &&Entry| Partition {
                 id: leaf.id,
-                file: leaf.file,
+                file: file(leaf),
                 attachment: self.attachment(leaf, entry),
                 ..Partition::default()
             };
             let mut partitions: Vec<_> =
                 leaves.iter().filter(|_| entry.is_partitioned).map(partition).collect();
             partitions.sort_unstable_by_key(|partition| partition.id);
-            let [columns, dropped, labels, labels_hash, keys, _] =
+            let [columns, dropped, labels, labels_hash, keys, ..] =
                 versions.get(&entry.id).copied().unwrap_or_default();
             let writes = leaves.iter().map(|leaf| leaf.writes).sum();
             let leaf_versions = leaves.iter().filter_map(|leaf| versions.get(&leaf.id));
@@ -458,8 +464,8 @@ impl Inventory {
                 publication_options: membership.options,
                 is_listed: membership.is_listed,
                 hides_truncates: !membership.publishes_truncates,
-                filled_columns: leaf_versions.map(|[.., filled]| filled).sum(),
-                file: entry.file,
+                filled_columns: leaf_versions.map(|[.., filled, _]| filled).sum(),
+                file: file(entry),
                 columns,
                 keys: Some(keys),
                 labels: (labels > 0).then_some((labels, labels_hash)),
