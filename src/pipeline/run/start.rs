@@ -52,6 +52,7 @@ impl Pipeline {
                 } else {
                     stored.tables.clear();
                 }
+                interrupted.iter().try_for_each(|it| servers.source.recall(it, None))?;
                 let start_plan = match start_plan {
                     Some(start_plan) => start_plan,
                     None => self.check_first_start(&mut servers, interrupted.is_some())?,
@@ -62,6 +63,7 @@ impl Pipeline {
             }
         };
         let new_tables = servers.source.resume(&mut checkpoint)?;
+        servers.source.recall(&checkpoint, Some(&state))?;
         self.owes_backfill &= !is_first_start;
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());

@@ -97,7 +97,7 @@ async fn successor_finding(other: &Arc<Target>) -> Finding {
         Ok::<_, Fault>((other.role().await?, Service::read(&mut client).await?, client.is_mariadb))
     };
     match checked.await.map_err(Fault::into_halt) {
-        Ok((Role::Replica, ..)) => {
+        Ok((Role::Replica | Role::Follower { .. }, ..)) => {
             Finding::pass(Subject::Failover, format!("the settings of {other} allow capture too"))
         }
         Ok((Role::Primary { .. }, service, is_mariadb)) => Finding::warn(

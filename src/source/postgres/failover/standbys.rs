@@ -49,8 +49,26 @@ pub(crate) async fn findings(client: &mut Client) -> QueryResult<Vec<Finding>> {
     };
     let others = target.others();
     if let Some(blocker) = blocker {
-        let connections = join_all(others.iter().map(Client::connect)).await;
-        let refusals = connections.into_iter().filter_map(Result::err).map(unusable);
+        let has_slot = async |other| slot::exists(&mut Client::connect(other).await?).await;
+        let copies = join_all(others.iter().map(has_slot)).await;
+        let is_copied = !copies.is_empty() && copies.iter().all(|it| matches!(it, Ok(true)));
+        let (name, is_old) = (&settings.slot, client.version < FAILOVER_VERSION_MIN);
+        let blocker = match (is_copied && is_old && !is_standby, settings.failover) {
+            (true, true) => Finding::pass(
+                Subject::Failover,
+                format!(
+                    "each other host has a slot {name}, and changes are sent only once those that are up have them"
+                ),
+            ),
+            (true, false) => warn(
+                format!(
+                    "each other host has a slot {name}, but the connector can read what they have yet to, and then halts after a promotion"
+                ),
+                "set slot.failover=true",
+            ),
+            (false, _) => blocker,
+        };
+        let refusals = copies.into_iter().filter_map(Result::err).map(unusable);
         return Ok([blocker].into_iter().chain(refusals).collect());
     }
     let (listed, absent) = awaited_slots(client).await?;

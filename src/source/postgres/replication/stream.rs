@@ -14,6 +14,8 @@ use super::decoder::Decoder;
 use super::pacing::Pacing;
 use super::pgoutput::{Frame, Message, StreamCommit};
 use super::relations::RelationResolver;
+use super::routes::Router;
+use super::standby_gate::StandbyGate;
 use super::streamed::{Replay, Spilled, Step, StreamError, StreamedTransactions};
 use super::subtransactions;
 use crate::model::{Fault, Position, StreamEvent};
@@ -38,6 +40,8 @@ pub(crate) struct Stream {
     pub connection: StreamConnection,
     pub streams: StreamedTransactions,
     pub decoder: Decoder,
+    pub gate: Option<StandbyGate>,
+    pub router: Router,
     pub resolver: RelationResolver,
     /// `None` if values that the log leaves out are not wanted.
     pub toast: Option<(ToastResolver, Rereader)>,
@@ -118,7 +122,10 @@ impl Stream {
 
     /// The events keep all the `read_bytes` alive that they were cut from.
     fn hand_over(&mut self, events: Vec<StreamEvent>, read_bytes: usize) -> Result<(), Fault> {
-        let Self { connection, toast, runtime, batcher, .. } = self;
+        let Self { connection, gate, toast, runtime, batcher, .. } = self;
+        if let Some(gate) = gate {
+            connection.wait_for(runtime, gate.admit(&events))??;
+        }
         let send = |events: Vec<StreamEvent>| {
             let bytes = read_bytes.max(events.iter().map(StreamEvent::size_bytes).sum());
             batcher.send(events, bytes);
@@ -191,9 +198,16 @@ impl Stream {
             ));
         }
         while let Some(relation) = self.decoder.unresolved(&message) {
-            let resolved =
-                self.connection.wait_for(&self.runtime, self.resolver.resolve(&relation))??;
-            self.decoder.resolved(relation.id, resolved);
+            let Self { connection, decoder, router, resolver, runtime, .. } = self;
+            if !decoder.is_routed(relation.id) {
+                let transaction = decoder.transaction(position)?;
+                let route = router.route(&mut resolver.client, &relation, transaction);
+                decoder.routed(relation.id, connection.wait_for(runtime, route)??);
+                continue;
+            }
+            let resolved = resolver.resolve(&relation, decoder.root(relation.id));
+            let resolved = connection.wait_for(runtime, resolved)??;
+            decoder.resolved(relation.id, resolved);
         }
         Ok(self.decoder.decode(position, message, events)?)
     }
