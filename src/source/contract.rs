@@ -146,7 +146,7 @@ pub(crate) trait Source: Sync {
     }
 
     /// Hands back what [`Running::schema_pages`] gave in earlier runs. Comes before `start`.
-    fn recall(&mut self, _: Vec<SchemaPage>) {}
+    fn recall_schemas(&mut self, _: Vec<SchemaPage>) {}
 
     /// Streams from the checkpoint. `accepted` has the schemas that tables were last seen with.
     fn start(

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::declared::{PASSWORD, USER};
+use super::declared::USER;
 use super::hosts::Host;
+use super::password::Password;
 use super::profile::Profile;
 use crate::config::schema::{INT_MAX, Reader, Secret, choices, settings};
 use crate::model::TableName;
@@ -77,8 +78,7 @@ pub(crate) struct MysqlConfig {
     /// Never empty.
     pub hosts: Vec<Host>,
     pub user: String,
-    /// Empty if none was given.
-    pub password: Secret,
+    pub password: Password,
     /// The server id that we connect with, as a replica does.
     pub server_id: u32,
     pub tls: MysqlTls,
@@ -143,12 +143,13 @@ impl MysqlConfig {
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {
+        let password = Password::read(reader);
         Self {
             hosts: Host::read_all(reader, PORT),
             user: reader.text(USER),
-            password: reader.secret(PASSWORD).unwrap_or_default(),
             server_id: reader.integer(SERVER_ID),
-            tls: MysqlTls::read(reader),
+            tls: MysqlTls::read(reader, password.is_token()),
+            password,
             connect_timeout: Duration::from_millis(reader.integer(CONNECT_TIMEOUT)),
             silence_max: Duration::from_millis(reader.integer(KEEP_ALIVE)),
         }
@@ -156,9 +157,16 @@ impl MysqlConfig {
 }
 
 impl MysqlTls {
-    fn read(reader: &mut Reader) -> Self {
+    fn read(reader: &mut Reader, sends_token: bool) -> Self {
+        let mode = match reader.choice(SSL_MODE) {
+            MysqlSslMode::Preferred if sends_token => MysqlSslMode::Required,
+            mode => mode,
+        };
+        if sends_token && mode == MysqlSslMode::Disabled {
+            reader.reject(SSL_MODE, "must be required or stricter, as an IAM login needs TLS");
+        }
         let tls = Self {
-            mode: reader.choice(SSL_MODE),
+            mode,
             truststore: reader.optional(TRUSTSTORE).map(PathBuf::from),
             truststore_password: reader.secret(TRUSTSTORE_PASSWORD),
             keystore: reader.optional(KEYSTORE).map(PathBuf::from),

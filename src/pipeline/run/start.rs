@@ -68,7 +68,7 @@ impl Pipeline {
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());
         let StoredState { tables, histories, delivered, audits, schema_pages, .. } = stored;
-        servers.source.recall(schema_pages);
+        servers.source.recall_schemas(schema_pages);
         let status = writer.status.clone();
         let recovered = Recovered {
             checkpoint,

@@ -251,7 +251,7 @@ impl Source for Mysql {
         self.ask(async |client| filter::objection(client, table, filter).await)
     }
 
-    fn recall(&mut self, pages: Vec<SchemaPage>) {
+    fn recall_schemas(&mut self, pages: Vec<SchemaPage>) {
         self.schema_pages = pages;
     }
 

@@ -1,12 +1,15 @@
-//! IAM logins. The server has an LDAP mock judge each password, as RDS has its own service do, and
+//! IAM logins. A mock judges each password, as RDS has its own service do: PostgreSQL asks it by
+//! LDAP, and it stands before MySQL, which has no plugin that takes a password as it is.
 //! rowferry gets its credentials from a mock of a container's endpoint.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
+use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod};
 use openssl::{hash::MessageDigest, pkey::PKey, sha::sha256, sign::Signer};
 use serde_json::json;
 
@@ -46,6 +49,38 @@ impl Account {
         let _ = server.write_all(&[0x30, 12, 2, 1, 1, 0x61, 7, 10, 1, code, 4, 0, 4, 0]);
     }
 
+    /// Ends TLS and asks for the password as it is. A client with a token gets the session of a
+    /// user who has no password.
+    fn judge_login(&self, mut client: TcpStream, tls: &SslAcceptor, port: u16) -> io::Result<()> {
+        let mut server = TcpStream::connect(("127.0.0.1", port))?;
+        send(&mut client, 0, &receive(&mut server)?)?;
+        receive(&mut client)?;
+        let mut client = tls.accept(client).map_err(io::Error::other)?;
+        let mut login = receive(&mut client)?[..32].to_vec();
+        send(&mut client, 3, b"\xFEmysql_clear_password\0")?;
+        let token = String::from_utf8(receive(&mut client)?).unwrap();
+        if !self.has_signed(token.strip_suffix('\0').unwrap()) {
+            return send(&mut client, 5, b"\xFF\x15\x04#28000Access denied");
+        }
+        // Without TLS, and with no attributes.
+        (login[1], login[2]) = (login[1] & !0x08, login[2] & !0x10);
+        login.extend(format!("{}\0\0caching_sha2_password\0", self.1).bytes());
+        send(&mut server, 1, &login)?;
+        let mut answer = receive(&mut server)?;
+        if answer[0] == 0xFE {
+            send(&mut server, 3, &[])?;
+            answer = receive(&mut server)?;
+        }
+        send(&mut client, 5, &answer)?;
+        for socket in [client.get_ref(), &server] {
+            socket.set_read_timeout(Some(Duration::from_millis(1)))?;
+        }
+        loop {
+            forward(&mut client, &mut server)?;
+            forward(&mut server, &mut client)?;
+        }
+    }
+
     fn has_signed(&self, token: &str) -> bool {
         let (host, query) = token.split_once("/?").unwrap();
         let mut query: BTreeMap<_, _> =
@@ -73,7 +108,7 @@ impl Account {
     }
 
     /// Gives the port. The thread ends with the tests.
-    fn serve(&self, answer: fn(&Self, TcpStream)) -> u16 {
+    fn serve(&self, answer: impl Fn(&Self, TcpStream) + Send + 'static) -> u16 {
         let (listener, account) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.clone());
         let port = listener.local_addr().unwrap().port();
         thread::spawn(move || listener.incoming().flatten().for_each(|it| answer(&account, it)));
@@ -81,7 +116,30 @@ impl Account {
     }
 }
 
-fn command(s: &Scenario, subcommand: &str, environment: &[(&str, &str)]) -> Process {
+fn receive(from: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut header = [0; 4];
+    from.read_exact(&mut header)?;
+    let mut packet = vec![0; u32::from_le_bytes(header) as usize & 0xFF_FFFF];
+    from.read_exact(&mut packet).map(|()| packet)
+}
+
+fn send(to: &mut impl Write, number: u32, packet: &[u8]) -> io::Result<()> {
+    to.write_all(&[&(number << 24 | packet.len() as u32).to_le_bytes(), packet].concat())
+}
+
+/// Until there is nothing to read.
+fn forward(from: &mut impl Read, to: &mut impl Write) -> io::Result<()> {
+    match io::copy(from, to) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+        _ => Err(ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+fn command<D: Database>(
+    s: &Scenario<D>,
+    subcommand: &str,
+    environment: &[(&str, &str)],
+) -> Process {
     let arguments = [subcommand, &s.connector_file(), "--bootstrap-servers", &s.bootstrap];
     let mut command = Process::rowferry_command();
     Process::spawn(command.args(arguments).envs(environment.iter().copied()))
@@ -134,4 +192,47 @@ fn each_connection_logs_in_with_a_token_of_the_credentials_of_that_moment() {
     assert!(command(&s, "run", &stale).expect_refusal("source-settings").contains("not offer TLS"));
     s.set("database.sslmode", "disable");
     assert_refused(&s, "bad-config", &["an IAM login needs TLS"]);
+}
+
+#[test]
+fn mysql_is_sent_a_token_as_it_is_and_never_a_password() {
+    let mut s = Scenario::mysql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    s.sql(&format!("ALTER USER {} IDENTIFIED BY ''", s.name));
+    let (authority, account) = (Authority::new(), Account(Arc::default(), s.name.clone()));
+    let certificate = authority.issue("server", &["127.0.0.1"]);
+    let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
+    tls.set_certificate_chain_file(&certificate.path).unwrap();
+    tls.set_private_key_file(&certificate.key_path, SslFiletype::PEM).unwrap();
+    let (tls, port) = (tls.build(), s.cluster.port);
+    let front = account.serve(move |account, client| {
+        let (account, tls) = (account.clone(), tls.clone());
+        thread::spawn(move || account.judge_login(client, &tls, port));
+    });
+    s.point_at(Server::Mysql, front);
+    s.set("database.ssl.mode", "preferred");
+    assert!(s.spawn().expect_refusal("auth-failed").contains("authentication method"));
+
+    s.unset("database.password").set("database.wrapperPlugins", "iam");
+    s.set("database.iamHost", ENDPOINT).set("database.iamDefaultPort", 5432);
+    let url = format!("http://127.0.0.1:{}/", account.serve(Account::give_credentials));
+    let container = [("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*url), ("ROWFERRY_LOG", "trace")];
+    let run = command(&s, "run", &container);
+    run.wait_for_log("backfill complete");
+    *account.0.lock().unwrap() += 1;
+    let sessions =
+        format!("SELECT id FROM information_schema.processlist WHERE user = '{}'", s.name);
+    for row in s.db.rows(&sessions) {
+        let _ = s.db.try_sql(&format!("KILL {}", row[0]));
+    }
+    s.sql("INSERT INTO t VALUES (2)");
+    s.catch_up(&run);
+    assert_eq!(ops(&s.records("t")), "rc");
+    assert!(!run.log().contains("X-Amz"));
+    run.stop();
+
+    let stale = [("AWS_ACCESS_KEY_ID", "AKID0"), ("AWS_SECRET_ACCESS_KEY", CANARY)];
+    let refusal = command(&s, "run", &stale).expect_refusal("auth-failed");
+    assert!(refusal.contains("AWSAuthenticationPlugin"), "{refusal}");
+    s.set("database.ssl.mode", "disabled");
+    assert!(s.spawn().expect_refusal("bad-config").contains("an IAM login needs TLS"));
 }

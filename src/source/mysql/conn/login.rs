@@ -48,15 +48,17 @@ const MARIADB_SETTINGS: &str = "max_statement_time = 0, idle_transaction_timeout
 
 impl Client {
     pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
-        let connecting = tokio::time::timeout(target.config.connect_timeout, Self::open(target));
+        let password = target.config.password.get(&target.host, &target.config.user).await?;
+        let opening = Self::open(target, password.expose());
+        let connecting = tokio::time::timeout(target.config.connect_timeout, opening);
         connecting.await.map_err(|_| target.unreachable("it does not answer"))?
     }
 
-    async fn open(target: &Arc<Target>) -> Result<Self, Fault> {
+    async fn open(target: &Arc<Target>, password: &str) -> Result<Self, Fault> {
         let stream = dial(&target.host.name, target.host.port, None).await;
         let socket = stream.and_then(|stream| Socket::new(stream.into_std()?).register());
         let mut client = Self::new(target, socket.map_err(|error| target.unreachable(error))?);
-        client.handshake().await?;
+        client.handshake(password).await?;
         client.check_version().await?;
         let (settings, server) = match client.is_mariadb {
             true => (MARIADB_SETTINGS, "CONCAT(@@server_id, '@', @@hostname, ':', @@port), FALSE"),
@@ -77,7 +79,7 @@ impl Client {
         Ok(client)
     }
 
-    async fn handshake(&mut self) -> Result<(), Fault> {
+    async fn handshake(&mut self, password: &str) -> Result<(), Fault> {
         let (target, greeting) = (self.target.clone(), self.receive().await?.to_vec());
         let greeting: HandshakePacket =
             ParseBuf(&greeting).parse(()).map_err(|_| target.malformed())?;
@@ -102,19 +104,23 @@ impl Client {
                 self.set_socket(socket.map_err(|error| target.io_fault(&error))?);
             }
         }
-        self.authenticate(&greeting, capabilities).await
+        self.authenticate(&greeting, capabilities, password).await
     }
 
     async fn authenticate(
         &mut self,
         greeting: &HandshakePacket<'_>,
         capabilities: CapabilityFlags,
+        password: &str,
     ) -> Result<(), Fault> {
         let target = self.target.clone();
-        let password = target.config.password.expose();
         let prove = |plugin: &AuthPlugin<'_>, nonce: &[u8]| match plugin {
             AuthPlugin::CachingSha2Password | AuthPlugin::MysqlNativePassword => {
                 Ok(plugin.gen_data(Some(password), nonce).map_or(Vec::new(), |data| data.to_vec()))
+            }
+            // The configuration has made sure of TLS.
+            AuthPlugin::MysqlClearPassword if target.config.password.is_token() => {
+                Ok([password.as_bytes(), &[0]].concat())
             }
             _ => Err(target.unsupported_authentication()),
         };

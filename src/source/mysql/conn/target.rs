@@ -115,7 +115,10 @@ impl Target {
 
     pub fn lacks_tls(&self) -> Fault {
         let cause = format!("{self} does not offer TLS, which database.ssl.mode demands");
-        let remedy = "give the server a certificate, or set database.ssl.mode=preferred";
+        let remedy = match self.config.password.is_token() {
+            true => "give the server a certificate, as an IAM login needs TLS",
+            false => "give the server a certificate, or set database.ssl.mode=preferred",
+        };
         Halt::bad_config(cause, remedy).into()
     }
 
@@ -134,6 +137,15 @@ impl Target {
         let cause = format!("{self} answered: {}", safe_message(code, message));
         let user = sql::literal(&self.config.user);
         let (code, remedy) = match code {
+            1045 if self.config.password.is_token() => (
+                HaltCode::AuthFailed,
+                &*format!(
+                    "turn on IAM database authentication, run ALTER USER {user} IDENTIFIED WITH \
+                     AWSAuthenticationPlugin AS 'RDS', and allow rowferry's AWS identity \
+                     rds-db:connect as that user; if database.hostname is not the endpoint \
+                     itself, set database.iamHost"
+                ),
+            ),
             1045 | 1698 => (
                 HaltCode::AuthFailed,
                 "correct database.user and database.password, and meet what the account REQUIREs \
