@@ -154,7 +154,7 @@ class Cluster:
         return found[0]
 
     def await_health(self, slot: str | None) -> None:
-        """Until both standbys stream, one of them synchronously, and each has its copy of `slot`."""
+        """Until both standbys stream, one of them synchronously, and each has `slot`."""
         streaming = """SELECT count(*) = 2 AND bool_or(sync_state = 'sync') FROM pg_stat_replication
                        WHERE application_name LIKE 'node%' AND state = 'streaming'"""
         has_copy = f"SELECT count(*) = 1 FROM pg_replication_slots WHERE slot_name = '{slot}'"

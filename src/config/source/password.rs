@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use super::declared::{
     CONNECTION_FACTORY, ConnectionFactory, IAM_HOST, IAM_PORT, IAM_REGION, PASSWORD,
@@ -98,8 +97,7 @@ impl IamLogin {
                 format!("the name {} does not say which AWS region it is in", endpoint.name);
             Halt::bad_config(cause, "set database.iamHost to the endpoint, or database.iamRegion")
         })?;
-        let now = UNIX_EPOCH + since_epoch();
-        self.signer.token(&endpoint.to_string(), user, &region, now).map(Secret::new)
+        self.signer.token(&endpoint.to_string(), user, &region, since_epoch()).map(Secret::new)
     }
 }
 

@@ -7,7 +7,7 @@ mod transport;
 
 use std::error::Error;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use aws_config::Region;
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
@@ -18,6 +18,7 @@ use aws_sigv4::http_request::{
     SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
+use aws_smithy_types::DateTime;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tracing::subscriber::{NoSubscriber, with_default};
 
@@ -35,13 +36,13 @@ pub(crate) struct RdsSigner {
 }
 
 impl RdsSigner {
-    /// `endpoint` is `HOST:PORT`. It blocks, so an async task must not call it.
+    /// `endpoint` is `HOST:PORT`, and `now` counts from 1970. It blocks, so an async task must not call it.
     pub fn token(
         &self,
         endpoint: &str,
         user: &str,
         region: &str,
-        now: SystemTime,
+        now: Duration,
     ) -> Result<String, Fault> {
         // AWS's crates log requests and signatures.
         with_default(NoSubscriber::new(), || {
@@ -61,9 +62,11 @@ impl RdsSigner {
     }
 
     /// Those that never expire are read each time, as a file of them may have been replaced.
-    fn credentials(&self, region: &str, now: SystemTime) -> Result<Credentials, Box<dyn Error>> {
+    fn credentials(&self, region: &str, now: Duration) -> Result<Credentials, Box<dyn Error>> {
         let mut kept = self.expiring.lock().unwrap_or_else(PoisonError::into_inner);
-        let lasts = |it: &&Credentials| it.expiry() > Some(now + RENEW_BEFORE_EXPIRY);
+        let lasts = |it: &&Credentials| {
+            it.expiry().map(DateTime::from) > Some(date_time(now + RENEW_BEFORE_EXPIRY))
+        };
         if let Some(credentials) = kept.as_ref().filter(lasts) {
             return Ok(credentials.clone());
         }
@@ -82,14 +85,14 @@ fn presign(
     endpoint: &str,
     user: &str,
     region: &str,
-    now: SystemTime,
+    now: Duration,
 ) -> Result<String, Box<dyn Error>> {
     let mut settings = SigningSettings::default();
     settings.expires_in = Some(TOKEN_LIFE);
     settings.signature_location = SignatureLocation::QueryParams;
     let identity = credentials.into();
     let params = SigningParams::builder().identity(&identity).region(region).name("rds-db");
-    let params = params.time(now).settings(settings).build()?.into();
+    let params = params.time(date_time(now).try_into()?).settings(settings).build()?.into();
     let mut token =
         format!("{endpoint}/?Action=connect&DBUser={}", utf8_percent_encode(user, RESERVED));
     let url = format!("https://{token}");
@@ -98,6 +101,10 @@ fn presign(
         token += &format!("&{name}={}", utf8_percent_encode(value, RESERVED));
     }
     Ok(token)
+}
+
+fn date_time(since_epoch: Duration) -> DateTime {
+    DateTime::from_secs_f64(since_epoch.as_secs_f64())
 }
 
 /// An error's `Debug` would have the response that it came from.
@@ -114,7 +121,7 @@ mod tests {
     #[test]
     fn a_token_is_signed_as_by_the_sdk() {
         let credentials = Credentials::new("akid", "secret", None, None, "test");
-        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_724_709_600);
+        let now = Duration::from_secs(1_724_709_600);
         let endpoint = "prod-instance.us-east-1.rds.amazonaws.com:3306";
         let token = presign(credentials, endpoint, "peccy", "us-east-1", now).unwrap();
         assert!(token.starts_with(&format!("{endpoint}/?Action=connect&DBUser=peccy&")), "{token}");
