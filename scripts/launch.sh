@@ -56,7 +56,8 @@ run_mysql() {
     elif [[ ${MYSQL_VERSION:-} != stock ]]; then
         defaults+=(--defaults-group-suffix=-gtids)
     fi
-    exec "$1/mysqld" "${defaults[@]}" --user="$(id -un)" --datadir="$FOLDER/data" --port="$2" "${@:3}"
+    exec "$1/mysqld" "${defaults[@]}" --user="$(id -un)" --datadir="$FOLDER/data" --tmpdir="$FOLDER" \
+        --port="$2" "${@:3}"
 }
 
 # CONTROLLER_PORTS has one port for each node of the cluster, from node 1 on, with commas between.

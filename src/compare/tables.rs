@@ -11,7 +11,7 @@ use super::digest::Digester;
 use super::layout::{SampleEncoder, TopicLayout};
 use super::meter::Meter;
 use super::report::Outcome;
-use crate::config::ConnectorConfig;
+use crate::config::{ConnectorConfig, Converter};
 use crate::engine::is_same_layout;
 use crate::format::Extent;
 use crate::model::{
@@ -144,12 +144,11 @@ impl Scan<'_> {
     }
 
     fn encoder(&self) -> SampleEncoder {
-        let in_envelope = self.layout.fields.in_envelope;
-        SampleEncoder::new(self.config).writing_only(if in_envelope {
-            Extent::KeyAndRow
-        } else {
-            Extent::Whole
-        })
+        // In text, only the envelope's next field tells where the row ends.
+        let is_text = matches!(self.config.records.value, Converter::String);
+        let is_trimmed = self.layout.fields.in_envelope && !is_text;
+        let extent = if is_trimmed { Extent::KeyAndRow } else { Extent::Whole };
+        SampleEncoder::new(self.config).writing_only(extent)
     }
 
     fn read_range(

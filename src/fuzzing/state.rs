@@ -38,6 +38,7 @@ const READERS: &[Reader] = &[
     |bytes| reopen::<LastError>(bytes).map(drop),
     |bytes| reopen::<ColumnHistory>(bytes).map(drop),
     |bytes| reopen::<DeliveredKeys>(bytes).map(drop),
+    |bytes| source::fuzz::recall(reopen(bytes)?),
     |bytes| signal(reopen::<StoredRequest>(bytes)?.into()),
     |bytes| signal(parse_debezium_signal(bytes, String::new())?),
     |bytes| signal(parse_signal_row(&Script(bytes).parts().map(Value::Text).collect())?),

@@ -2,7 +2,7 @@
 
 pub(crate) use super::mysql::fuzz::definitions::TARGET as DEFINITIONS;
 pub(crate) use super::mysql::fuzz::events::TARGET as BINLOG;
-pub(crate) use super::mysql::fuzz::resume;
 pub(crate) use super::mysql::fuzz::transactions::TARGET as TRANSACTIONS;
+pub(crate) use super::mysql::fuzz::{recall, resume};
 pub(crate) use super::postgres::fuzz::TARGET as PGOUTPUT;
 pub(crate) use super::spill::fuzz::TARGET as SPILL;

@@ -328,6 +328,11 @@ impl Backfill {
         Marks { first, middle: SnapshotMark::Middle, last }
     }
 
+    /// Whether a backfill will stand in for the table's changes so far.
+    pub fn awaits_first_load(&self, table: &TableName) -> bool {
+        self.state.tables.get(table).is_none_or(TableProgress::is_in_first_load)
+    }
+
     fn is_in_first_load(&self, table: &TableName) -> bool {
         self.state.tables.get(table).is_some_and(TableProgress::is_in_first_load)
     }

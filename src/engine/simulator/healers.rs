@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 
+use super::Violation;
 use super::coverage::Coverage;
-use super::database::{Database, Rows};
+use super::database::{Database, Rows, Tuple};
 use super::setup::chance;
 use super::topic::Topic;
 use super::wire::{self, Catalog};
@@ -25,6 +26,8 @@ struct Run {
     unseen: TransactionSet,
     /// How many records the topic had before the table was read.
     ends: i64,
+    /// What queries saw of each table before the pass began.
+    earlier: Vec<Rows>,
     rows: Rows,
     steps: VecDeque<Step>,
 }
@@ -53,6 +56,22 @@ impl Healers {
             Answer::Done => {}
             Answer::Abandoned => self.0[healer as usize] = None,
         }
+    }
+
+    /// A comparison trusts whatever the topic has gained since its pass began.
+    pub fn check_trusted_rows(&self, topics: &[Topic]) -> Result<(), Violation> {
+        for run in self.0.iter().flatten().filter(|run| matches!(run.stage, Stage::Comparing)) {
+            let index = wire::index(&run.pass.as_ref().unwrap().tables[0].name);
+            let topic = &topics[index];
+            for (key, earlier) in &run.earlier[index] {
+                let is_trusted = topic.offsets.get(key).is_some_and(|&offset| offset >= run.ends);
+                let is_older = |sent: &&Tuple| is_trusted && sent.version < earlier.version;
+                if let Some(sent) = topic.by_key.get(key).filter(is_older) {
+                    return Err(format!("a pass trusts {sent:?}, which is older than {earlier:?}"));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn is_reading(&self) -> bool {
@@ -96,6 +115,7 @@ impl Run {
     ) -> Option<Step> {
         let watermark = Position::new(database.head);
         let Some(pass) = &self.pass else {
+            self.earlier = database.tables.iter().map(|table| table.visible.clone()).collect();
             return Some(Step::Begin(watermark));
         };
         let index = wire::index(&pass.tables[0].name);

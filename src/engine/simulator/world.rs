@@ -270,6 +270,7 @@ impl World {
             }
             Action::Heal => {
                 let healers = &mut process.broker.healers;
+                healers.check_trusted_rows(&self.checker.topics)?;
                 if let Some(step) =
                     healers.step((database, catalog), &self.checker.topics, random, coverage)
                 {

@@ -77,7 +77,8 @@ impl Engine {
 
     fn skip_undecodable(&mut self, table: &TableName, cause: &str) -> Result<(), Halt> {
         let status_log = &mut self.status_log;
-        if !self.schemas.knows(table) && self.backfill.state().has_whole_history {
+        let is_unsent = !self.schemas.knows(table) && self.backfill.state().has_whole_history;
+        if is_unsent && self.backfill.awaits_first_load(table) {
             self.backfill.skipped(table, status_log);
             return Ok(());
         }

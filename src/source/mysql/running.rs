@@ -3,6 +3,8 @@
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
+
 use super::Mysql;
 use super::binlog::catalog::ServerCatalog;
 use super::binlog::decoder::Decoder;
@@ -68,6 +70,7 @@ impl Mysql {
             pages: pages.clone(),
             stream_socket,
         };
+        let (loading, loaded) = oneshot::channel::<()>();
         let stream = move |StreamContext { batcher, closing, area, runtime, .. }| {
             let catalog = ServerCatalog::new(BlockingClient {
                 client,
@@ -80,6 +83,7 @@ impl Mysql {
                 (history, pages),
             );
             definitions.start(!server.describes_rows)?;
+            drop(loading);
             let tables = Tables::new(
                 config,
                 (catalog.clone(), server.name_case),
@@ -95,9 +99,13 @@ impl Mysql {
                 watch: Watch::new(catalog),
             })
         };
-        Running::start(backend, target, area, waiter.runtime, deliver, |context| {
-            stream(context).map_or_else(|fault| fault, Stream::run)
-        })
+        let running =
+            Running::start(backend, target, area, waiter.runtime.clone(), deliver, |context| {
+                stream(context).map_or_else(|fault| fault, Stream::run)
+            })?;
+        // So that the first commit stores the definitions, before any table can be altered.
+        waiter.wait(async { Ok::<_, Fault>(loaded.await.ok()) })?;
+        Ok(running)
     }
 }
 

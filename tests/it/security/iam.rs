@@ -221,8 +221,8 @@ fn mysql_is_sent_a_token_as_it_is_and_never_a_password() {
     *account.0.lock().unwrap() += 1;
     let sessions =
         format!("SELECT id FROM information_schema.processlist WHERE user = '{}'", s.name);
-    for row in s.db.rows(&sessions) {
-        let _ = s.db.try_sql(&format!("KILL {}", row[0]));
+    for id in s.db.values(&sessions) {
+        let _ = s.db.try_sql(&format!("KILL {id}"));
     }
     s.sql("INSERT INTO t VALUES (2)");
     s.catch_up(&run);

@@ -109,7 +109,7 @@ impl Retention {
         };
         let remedy = match (self.limit, self.service) {
             (Limit::Unknown, Service::Rds | Service::Aurora) => {
-                format!("{raise} and `GRANT SELECT ON mysql.rds_configuration TO {account}`")
+                format!("{raise}, and then: GRANT SELECT ON mysql.rds_configuration TO {account}")
             }
             _ => raise,
         };

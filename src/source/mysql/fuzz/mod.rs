@@ -6,7 +6,8 @@ pub(crate) mod transactions;
 
 use super::gtid::GtidTrail;
 use super::position::{Place, ResumeToken};
-use crate::model::Checkpoint;
+use super::schema_history::SchemaHistory;
+use crate::model::{Checkpoint, SchemaPage};
 
 /// Does with a stored checkpoint what a stream does as it starts.
 pub(crate) fn resume(checkpoint: &Checkpoint) -> Option<()> {
@@ -23,4 +24,9 @@ pub(crate) fn resume(checkpoint: &Checkpoint) -> Option<()> {
         GtidTrail::new(place).pass(format!("{}:1", uuid::Uuid::nil()).parse().ok()?, None, None);
     }
     Some(())
+}
+
+pub(crate) fn recall(page: SchemaPage) -> Option<()> {
+    let as_of = page.as_of;
+    SchemaHistory::recalled(7, &[page], as_of).ok().map(drop)
 }

@@ -26,13 +26,13 @@ pub(crate) async fn of_server(client: &mut Client) -> QueryResult<Vec<Finding>> 
         findings.push(Finding::warn(
             Subject::Failover,
             "gtid_mode is not ON, so the connector cannot follow a failover",
-            "to have that, turn GTIDs on; the connector need not stop for that",
+            "turn GTIDs on, which the connector need not stop for",
         ));
     } else if !readers::can_list_replicas(client).await.unwrap_or(true) {
         findings.push(Finding::warn(
             Subject::Privileges,
             "it is unknown whether a replica has database.server.id, in which case the server would drop that replica",
-            format!("see to that yourself, or run: GRANT REPLICATION MASTER ADMIN ON *.* TO {}", client.account),
+            format!("make sure that none has, or run: GRANT REPLICATION MASTER ADMIN ON *.* TO {}", client.account),
         ));
     }
     findings.extend(join_all(client.target.others().iter().map(successor_finding)).await);

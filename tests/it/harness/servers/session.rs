@@ -86,8 +86,15 @@ impl Session {
                 let statement = runtime.block_on(connection.prep(format!("SELECT * {from}")));
                 let statement = statement.unwrap();
                 let columns = statement.columns();
-                let names = columns.iter().map(|column| column.name_str());
-                let pairs: Vec<_> = names.map(|name| format!("'{name}', `{name}`")).collect();
+                const BINARY: u16 = 63;
+                let pairs = Vec::from_iter(columns.iter().map(|column| {
+                    let name = column.name_str();
+                    match column.character_set() {
+                        BINARY => format!("'{name}', `{name}`"),
+                        // MariaDB mixes no character sets in one object.
+                        _ => format!("'{name}', CONVERT(`{name}` USING utf8mb4)"),
+                    }
+                }));
                 // Or it would be cached, with the columns that the table has now.
                 runtime.block_on(connection.close(statement.clone())).unwrap();
                 format!("JSON_OBJECT({})", pairs.join(", "))

@@ -27,21 +27,13 @@ fn assert_has(lines: &[String], start: &str, text: &str) {
 
 #[test]
 fn the_manuals_set_up_is_enough_and_each_of_its_global_privileges_is_needed() {
-    let server = Mysql::private(&[
-        "--gtid-mode=OFF",
-        "--enforce-gtid-consistency=OFF",
-        "--binlog-row-metadata=MINIMAL",
-        "--sync-binlog=1",
-    ]);
-    let mut s = Scenario::on(server, TABLE);
-    let found = objections(&s, 1);
-    assert_has(&found, "fail database source-settings", "SET PERSIST binlog_row_metadata = FULL");
-
+    let mut s = Scenario::on(Mysql::of(Build::Stock, &["--sync-binlog=1"]), TABLE);
     let (_, manual) = include_str!("../../../../docs/mysql.md").split_once("```sql\n").unwrap();
     let set_up = manual.split_once("```").unwrap().0.replace("shop", &s.name);
     s.sql(set_up.replace("change-me", CANARY).trim());
     s.set("database.user", "rowferry").set("database.password", CANARY);
-    assert_eq!(objections(&s, 0), [""; 0]);
+    let advice = objections(&s, 0);
+    assert!(advice.len() == 1 && advice[0].starts_with("warn failover gtid_mode"), "{advice:?}");
     assert!(kafka::topics(&s.name).is_empty());
     for privilege in ["REPLICATION SLAVE", "REPLICATION CLIENT"] {
         s.sql(&format!("REVOKE {privilege} ON *.* FROM rowferry"));
@@ -52,10 +44,10 @@ fn the_manuals_set_up_is_enough_and_each_of_its_global_privileges_is_needed() {
     let run = s.start_and_backfill();
     s.sql("INSERT INTO t VALUES (2, 'b')");
     s.catch_up(&run);
-    assert_eq!(objections(&s, 0), [""; 0]);
+    assert_eq!(objections(&s, 0), advice);
     assert_equal(&s);
     assert_eq!(ops(&s.records("t")), "rc");
-    assert!(!run.log().contains("WARN"), "{}", run.log());
+    assert_eq!(run.log().matches("WARN").count(), 1, "{}", run.log());
 }
 
 #[test]
@@ -82,17 +74,17 @@ fn check_warns_of_what_is_costly_or_may_go_unseen_and_fails_on_a_table_it_cannot
 }
 
 #[test]
-fn mariadb_is_refused_by_name() {
+fn an_old_version_is_refused_by_name() {
     let mut s = Scenario::mysql(TABLE);
     let database = s.proxy(Server::Mysql);
     database.intercept(|message| {
         if message.kind == Kind::QUERY && message.contains("@@version ") {
-            message.bytes.splice(.., *b"\x18\0\0\0\x03SELECT '11.4.2-MariaDB'");
+            message.bytes.splice(.., *b"\x18\0\0\0\x03SELECT '10.5.2-MariaDB'");
         }
         Verdict::Forward
     });
-    assert!(s.spawn().expect_refusal("source-settings").contains("is MariaDB"));
-    assert_has(&objections(&s, 1), "fail database", "is MariaDB");
+    assert!(s.spawn().expect_refusal("source-settings").contains("10.6.0 or later"));
+    assert_has(&objections(&s, 1), "fail database", "is version 10.5.2-MariaDB");
 }
 
 #[test]
@@ -124,7 +116,10 @@ fn status_follows_a_connector_into_a_purge_and_a_reset_gets_it_out() {
     let run = s.start_and_backfill();
     let running = await_state(&s, &run, "streaming");
     assert_eq!(running["position"], s.cluster.executed());
-    assert_eq!(running["binlog"], json!({"retention_seconds": 7200, "problem": null}));
+    assert_eq!(
+        running["binlog"],
+        json!({"retention_seconds": 7200, "retention_known": true, "problem": null})
+    );
     assert_eq!((&running["lag_transactions"], &running["lag_bytes"]), (&json!(0), &json!(null)));
 
     run.stop();

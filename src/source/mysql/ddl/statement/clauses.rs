@@ -19,9 +19,12 @@ impl<'a> Reader<'a> {
         let mut edits = Vec::new();
         self.list(|reader| reader.element(false, &mut edits))?;
         (has_bracket && self.tokens.take_symbol(')')).then_some(())?;
+        // Only a session that logs statements leaves a query there, which adds its columns.
+        if self.tokens.clone().any(|it| it.is("SELECT")) {
+            return None;
+        }
         loop {
-            // Only a session that logs statements leaves a query there, which adds its columns.
-            self.options(&mut edits).filter(|_| !self.tokens.clone().any(|it| it.is("SELECT")))?;
+            self.options(&mut edits)?;
             if !self.tokens.take_symbol(',') {
                 return Some(Body::Edits(edits));
             }

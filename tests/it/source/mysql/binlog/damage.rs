@@ -57,7 +57,7 @@ fn nothing_that_could_carry_rows_is_skipped() {
             Verdict::Forward
         })
     };
-    let (unknown, old_rows, incident, table_map, rows_query) = (99, 23, 26, 19, 29);
+    let (unknown, old_rows, incident, table_map, rows_query) = (99, 20, 26, 19, 29);
     for (from, to, flags, code) in [
         (WRITE_ROWS, unknown, 0, "unknown-event"),
         (WRITE_ROWS, old_rows, 0, "unknown-event"),

@@ -63,7 +63,7 @@ fn any_change(random: &mut Rng, columns: &[String], step: i64) -> String {
         _ => {
             return format!(
                 "ALTER DATABASE CHARACTER SET {charset}; DROP TABLE t;
-                 CREATE TABLE IF NOT EXISTS t (twin int NOT NULL, {one} {kind}, v varchar(12), id int PRIMARY KEY, w{step} {other_kind})"
+                 CREATE TABLE IF NOT EXISTS t (twin int NOT NULL, {one} {kind}, v{step} varchar(12), id int PRIMARY KEY, w{step} {other_kind})"
             );
         }
     };
@@ -78,7 +78,8 @@ fn rows_keep_their_columns_however_many_alters_lie_between(build: Build) {
         s.set(&format!("{side}.converter.schemas.enable"), false)
             .unset(&format!("{side}.converter.schema.registry.url"));
     }
-    s.start_and_backfill().stop();
+    // It stops at once, so only the very first commit can have stored the definitions.
+    s.set("snapshot.mode", "no_data").start().stop();
     let listed = |what: &str| {
         s.db.values(&format!(
             "SELECT column_name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 't' AND {what} ORDER BY 1"
@@ -87,7 +88,8 @@ fn rows_keep_their_columns_however_many_alters_lie_between(build: Build) {
     let (mut random, mut expected, mut changes) = (Rng::with_seed(build as u64), Vec::new(), 0);
     for step in 1..=120 {
         let columns = listed("column_name NOT IN ('id', 'twin')");
-        changes += usize::from(s.db.try_sql(&any_change(&mut random, &columns, step)).is_ok());
+        let change = any_change(&mut random, &columns, step);
+        changes += usize::from(s.db.try_sql(&change).is_ok());
         s.sql(&format!("BEGIN; INSERT INTO t (id, twin) VALUES ({step}, -{step})"));
         for column in listed("column_name NOT IN ('id', 'twin')") {
             let mut values = Vec::from_iter(TYPES.iter().map(|it| it.1));
@@ -115,8 +117,10 @@ fn rows_keep_their_columns_however_many_alters_lie_between(build: Build) {
         key.sort();
         (record.value["before"].clone(), key)
     }));
-    assert_eq!(found.len(), expected.len());
+    // A new keyless table's backfill stands in for its changes.
+    expected.retain(|it| !it.1.is_empty() || found.iter().any(|sent| sent.0["id"] == it.0["id"]));
     found.iter().zip(&expected).for_each(|(found, expected)| assert_eq!(found, expected));
+    assert_eq!(found.len(), expected.len());
 }
 
 fn each_spelling_of_a_type_reads_as_the_catalog_has_it(build: Build) {
@@ -163,7 +167,7 @@ fn each_spelling_of_a_type_reads_as_the_catalog_has_it(build: Build) {
         ("int AS (c1 + 1) STORED", "DEFAULT"),
         ("int INVISIBLE CHECK (c37 IS NOT NULL)", "1"),
     ];
-    let s = private_of(build, &[], "").without_healing();
+    let s = private_of(build, &[], TABLE).without_healing();
     s.start_and_backfill().stop();
     let names = Vec::from_iter((0..columns.len()).map(|index| format!("c{index}")));
     let declared =
@@ -192,7 +196,7 @@ fn a_change_outside_the_log_halts_only_if_rows_could_be_misread(build: Build) {
     let s = private_of(
         build,
         &[],
-        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, e enum('why?', '😀', '🙂'), s set('x', '😀'))",
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, e enum('why?', '😀', '🙂'), s set('x', '😀')) COLLATE utf8mb4_bin",
     );
     let unlogged = |sql: &str| {
         s.sql(&format!("SET sql_log_bin = 0; ALTER TABLE t {sql}; SET sql_log_bin = 1"))

@@ -81,7 +81,7 @@ fn a_sequence_is_no_table_and_a_versioned_table_is_uncaptured() {
             "{TABLE}; CREATE SEQUENCE early NOCACHE; CREATE TABLE past (id int PRIMARY KEY) WITH SYSTEM VERSIONING"
         ),
     );
-    assert!(output_of(&s, "check", &[], 2).contains("system-versioned"));
+    assert!(output_of(&s, "check", &[], 1).contains("system-versioned"));
     let run = s.start_and_backfill();
     s.sql(
         "CREATE SEQUENCE late START 7 NOCACHE; INSERT INTO t VALUES (NEXTVAL(early)), (NEXTVAL(late)); DROP SEQUENCE late;

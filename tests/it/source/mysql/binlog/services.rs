@@ -32,7 +32,7 @@ fn each_service_gets_its_own_retention_and_its_own_remedies() {
         "{report}"
     );
     assert_eq!(status(&s)["binlog"]["retention_known"], false);
-    s.sql(report.split('`').find(|part| part.starts_with("GRANT")).unwrap());
+    s.sql(report[report.find("GRANT").unwrap()..].lines().next().unwrap());
     let report = check(0);
     assert!(
         report.contains("purged as soon as") && report.contains("CALL mysql.rds_set_configuration"),
