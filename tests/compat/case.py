@@ -64,9 +64,6 @@ def load_cases() -> list[Case]:
     cases = []
     for file in sorted(Path(__file__).with_name("cases").glob("*.toml")):
         for name, keys in tomli.loads(file.read_text()).items():
-            if IS_MARIADB:
-                keys |= keys.get("mariadb", {})
-            keys.pop("mariadb", None)
             if keys.pop("only", None) != ("mysql" if IS_MARIADB else "mariadb"):
                 cases.append(Case(file.stem, name, **keys))
     return cases

@@ -25,7 +25,7 @@ pub(super) fn stated(default: &str, extra: &str, kind: &SqlType, nullable: bool)
             let digits = default.strip_prefix("0x").unwrap_or_default().to_ascii_lowercase();
             format!("\\x{digits:0<width$}", width = 2 * bytes.min(255) as usize)
         }
-        VarBinary { .. } => {
+        VarBinary { .. } | Blob { .. } => {
             format!("\\x{}", default.strip_prefix("0x").unwrap_or_default().to_ascii_lowercase())
         }
         _ => default.to_owned(),
@@ -41,9 +41,9 @@ pub(super) fn stated_by_mariadb(
 ) -> Option<String> {
     use SqlType::*;
     let (default, extra) = match (unescape(default, true), kind) {
-        (_, Text { .. } | Blob { .. } | Uuid | Inet4 | Inet6) => return None,
+        (_, Uuid | Inet4 | Inet6) => return None,
         // A byte that is no character is shown as a question mark.
-        (Some(text), Binary { .. } | VarBinary { .. }) => {
+        (Some(text), Binary { .. } | VarBinary { .. } | Blob { .. }) => {
             let mut digits = b"0x".to_vec();
             append_hex(&mut digits, Some(text.as_bytes()).filter(|_| !text.contains('?'))?);
             (String::from_utf8(digits).ok()?, "")
