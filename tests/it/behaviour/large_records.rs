@@ -85,7 +85,7 @@ fn dead_letters_stand_for_just_the_rows_that_the_broker_refuses<D: Database>() {
     let Record { value, headers, .. } = &letters[1];
     assert_eq!(value["table"], s.qualified("t"));
     assert!(value["size_bytes"].as_u64() > Some(160_000));
-    assert!(value["position"].as_str().unwrap().contains(D::dialect(['/', '/'], [':', '-'])));
+    assert!(value["position"].as_str().unwrap().contains(D::dialect(&['/'][..], &[':', '-', '='])));
     assert_eq!(headers["__connect.errors.topic"], s.topic("t").as_bytes());
     assert!(!letters[0].value.to_string().contains(CANARY));
     served.wait_for_metric("dead_letters_total", "", |count| count == 4.0);
