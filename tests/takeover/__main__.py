@@ -124,7 +124,8 @@ BARE = {
 CASES: dict[Callable[[Shop], None], dict[str, str]] = {
     avro_copy: IN_AVRO,
     json_keyless_copy: {"provide.transaction.metadata": "true"},
-    stale_offset: {},
+    # Debezium ignores this list, so it must not apply after the takeover.
+    stale_offset: {"schema.whitelist": "other"},
     there_and_back: IN_AVRO,
     without_source: BARE,
     mysql_avro: IN_AVRO,

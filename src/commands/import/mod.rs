@@ -52,6 +52,12 @@ impl Import {
         let connector = Connector::new(&self.connect_url, &self.connect_tls, &self.name)?;
         let mut settings = connector.settings()?;
         settings.insert("name".to_owned(), self.name.clone());
+        for key in ConnectorConfig::ignored_by_debezium(&settings) {
+            settings.remove(&key);
+            tracing::warn!(
+                "{key} is left out, as Debezium ignores it; to apply it, give it with --set"
+            );
+        }
         for (key, value) in self.overrides.iter().cloned() {
             match value {
                 Some(value) => settings.insert(key, value),

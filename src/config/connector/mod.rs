@@ -24,8 +24,10 @@ use self::healing::HealingConfig;
 use self::oversize::OversizeConfig;
 use super::ConfigError;
 use super::kafka::{ClientSettings, TopicCreation};
+use super::schema::is_former_name;
 use super::schema::{Reader, is_topic_character};
 use super::source::{DatabaseConfig, TableFilter};
+use super::syntax::Settings;
 use super::syntax::file;
 use crate::model::TableName;
 use crate::runtime::Retry;
@@ -79,9 +81,24 @@ impl ConnectorConfig {
         Self::from_reader(Reader::new(entries, errors))
     }
 
+    /// The lists under their former names, in settings that are for Debezium 2 or later.
+    pub(crate) fn ignored_by_debezium(settings: &Settings) -> Vec<String> {
+        let is_current = settings.contains_key(declared::TOPIC_PREFIX.name);
+        let is_former_list = |key: &&String| is_former_name(key) && key.ends_with("list");
+        settings.keys().filter(|_| is_current).filter(is_former_list).cloned().collect()
+    }
+
     pub(super) fn from_reader(mut reader: Reader) -> Result<Self, ConfigError> {
+        let former_lists = Self::ignored_by_debezium(&reader.entries);
         let config = Self::read(&mut reader);
-        unsupported::check_remaining(&mut reader);
+        for key in former_lists {
+            if !reader.warnings.iter().any(|warning| warning.starts_with(&key)) {
+                reader.warnings.push(format!(
+                    "{key} applies here, but Debezium 2 and later ignore it; to capture what Debezium did, remove it"
+                ));
+            }
+        }
+        unsupported::check_remaining(&mut reader, config.database.profile().refused);
         Ok(Self { warnings: reader.finish()?, ..config })
     }
 

@@ -83,8 +83,10 @@ const NO_EFFECT: &[&str] = &[
     "{side}.converter.scrub.invalid.names",
 ];
 
-/// Refused, as ignoring them would change or leak data; each with the values that ask for nothing.
-const REFUSED: &[(&str, &[&str])] = &[
+/// Keys that would change records, each with the values that ask for nothing.
+type Refused = &'static [(&'static str, &'static [&'static str])];
+
+const REFUSED: Refused = &[
     ("column.propagate.source.type", &[]),
     ("converters", &[]),
     ("database.initial.statements", &[]),
@@ -94,8 +96,6 @@ const REFUSED: &[(&str, &[&str])] = &[
     ("post.processors", &[]),
     ("skip.messages.without.change", &["false"]),
     ("snapshot.query.mode", &["select_all"]),
-    ("sourceinfo.struct.maker", &[]),
-    ("topic.naming.strategy", &["io.debezium.schema.SchemaTopicNamingStrategy"]),
     (
         "transaction.metadata.factory",
         &["io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"],
@@ -122,19 +122,23 @@ pub(crate) fn refused_keys() -> impl Iterator<Item = (&'static str, &'static [&'
 }
 
 /// Takes the entries that nothing has read, and reports each as an error or a warning.
-pub(crate) fn check_remaining(reader: &mut Reader) {
+/// `also_refused` has those of the connector's database.
+pub(crate) fn check_remaining(reader: &mut Reader, also_refused: Refused) {
     for (key, value) in reader.family("") {
-        report(reader, &key, &value);
+        report(reader, also_refused, &key, &value);
     }
 }
 
-fn report(reader: &mut Reader, key: &str, value: &str) {
+fn report(reader: &mut Reader, also_refused: Refused, key: &str, value: &str) {
     let Reader { errors, warnings, unknown_keys, .. } = reader;
-    if let Some((_, harmless)) = refused_keys().find(|(name, _)| covers(name, key)) {
+    // Debezium ignores another connector's options.
+    let mut refused = REFUSED.iter().chain(also_refused);
+    if let Some((_, harmless)) = refused.find(|(name, _)| covers(name, key)) {
         if !value.is_empty() && !harmless.iter().any(|other| other.eq_ignore_ascii_case(value)) {
             let way_out = harmless.first().map(|value| format!(" or set it to {value}"));
             errors.push(format!(
-                "{key} is not supported, and ignoring it could change or leak data; remove it{}",
+                "{key} is not supported: rowferry {}; remove it{}",
+                lack(key),
                 way_out.unwrap_or_default()
             ));
         }
@@ -151,7 +155,9 @@ fn report(reader: &mut Reader, key: &str, value: &str) {
         ));
     } else if key == "include.schema.changes" && value.eq_ignore_ascii_case("true") {
         warnings.push(format!("{key} has no effect: no schema-change topic is written"));
-    } else if declared::ALL.iter().any(|it| it.name == key || it.aliases.contains(&key)) {
+    } else if declared::ALL.iter().any(|it| it.name == key || it.aliases.contains(&key))
+        || refused_keys().any(|(name, _)| covers(name, key))
+    {
         warnings.push(format!("{key} has no effect with this connector.class"));
     } else if no_effect_keys().any(|name| covers(name, key)) {
         warnings.push(format!("{key} has no effect"));
@@ -169,6 +175,24 @@ fn report(reader: &mut Reader, key: &str, value: &str) {
             Some(it) => unknown_keys.push(format!("{key} is not a setting; did you mean {it}?")),
             None => unknown_keys.push(format!("{key} is not a setting, and is ignored")),
         }
+    }
+}
+
+/// What is missing for a refused key.
+fn lack(key: &str) -> &'static str {
+    const CLASSES: &[&str] = &[
+        "converters",
+        "header.converter",
+        "post.processors",
+        "sourceinfo.struct.maker",
+        "transaction.metadata.factory",
+    ];
+    match key {
+        "topic.naming.strategy" => {
+            "names topics only as this connector's default does, or by a RegexRouter"
+        }
+        _ if CLASSES.contains(&key) => "cannot load Java classes",
+        _ => "does not do what it asks for",
     }
 }
 

@@ -19,11 +19,19 @@ pub(crate) struct TopicSettings {
     pub replication_factor: i32,
     /// Topic-level settings, which the broker checks.
     pub configs: BTreeMap<String, String>,
+    /// Those of `configs` that the user did not ask for and that a cluster may refuse, in groups
+    /// that are left out together.
+    pub dispensable: Vec<Vec<&'static str>>,
 }
 
 impl Default for TopicSettings {
     fn default() -> Self {
-        Self { partitions: -1, replication_factor: -1, configs: BTreeMap::new() }
+        Self {
+            partitions: -1,
+            replication_factor: -1,
+            configs: BTreeMap::new(),
+            dispensable: Vec::new(),
+        }
     }
 }
 

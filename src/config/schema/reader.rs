@@ -12,6 +12,13 @@ use crate::config::syntax::providers::{Providers, References};
 
 pub(crate) const TOPIC_BYTES_MAX: usize = 249;
 
+/// Whether it is a name of Debezium 1's, which its later versions ignore.
+pub(crate) fn is_former_name(key: &str) -> bool {
+    let list = key.strip_suffix(".whitelist").or(key.strip_suffix(".blacklist"));
+    key == "database.server.name"
+        || matches!(list, Some("database" | "schema" | "table" | "column"))
+}
+
 #[derive(Default)]
 pub(crate) struct Reader {
     /// Those that have not been taken yet, with their references resolved.
@@ -163,6 +170,10 @@ impl Reader {
                 _ if value.is_empty() => {}
                 None => found = Some((name, value)),
                 Some((_, first)) if *first == value => {}
+                // A column that only the former list withholds must not be sent on a guess.
+                Some((first_name, _)) if is_former_name(&name) && !name.starts_with("column.") => {
+                    self.warnings.push(format!("{name} has no effect beside {first_name}"))
+                }
                 Some((first_name, _)) => self.errors.push(format!(
                     "{first_name} and {name} are one setting, and they disagree; remove {name}"
                 )),

@@ -37,6 +37,12 @@ macro_rules! databases {
 
             /// The setting that names this connector as a reader of the log, its value, and the
             /// servers on which no other connector may use that value.
+            pub fn profile(&self) -> &'static Profile {
+                match self {
+                    $(Self::$variant(_) => <$config>::$profile),+
+                }
+            }
+
             pub fn log_reader(&self) -> (&'static str, String, &[Host]) {
                 match self {
                     $(Self::$variant(settings) => settings.log_reader(),)+

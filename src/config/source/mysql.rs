@@ -129,6 +129,14 @@ impl MysqlConfig {
             ("gtid.source.excludes", &[]),
             ("gtid.source.includes", &[]),
             ("include.query", &["false"]),
+            (
+                "sourceinfo.struct.maker",
+                &[
+                    "io.debezium.connector.mysql.MySqlSourceInfoStructMaker",
+                    "io.debezium.connector.mariadb.MariaDbSourceInfoStructMaker",
+                ],
+            ),
+            ("topic.naming.strategy", &["io.debezium.schema.DefaultTopicNamingStrategy"]),
         ],
     };
 

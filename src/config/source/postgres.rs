@@ -144,6 +144,11 @@ impl PostgresConfig {
             ("replica.identity.autoset.values", &[]),
             ("slot.drop.on.stop", &["false"]),
             ("slot.stream.params", &[]),
+            (
+                "sourceinfo.struct.maker",
+                &["io.debezium.connector.postgresql.PostgresSourceInfoStructMaker"],
+            ),
+            ("topic.naming.strategy", &["io.debezium.schema.SchemaTopicNamingStrategy"]),
             ("truncate.handling.mode", &["skip"]),
         ],
     };

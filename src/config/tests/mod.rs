@@ -173,6 +173,47 @@ fn names_that_no_topic_can_hold_get_distinct_and_stable_state_topics() {
 }
 
 #[test]
+fn a_former_name_yields_to_the_present_one_and_warns_where_debezium_ignores_it() {
+    let config = accepted(&[
+        ("database.server.name", "old"),
+        ("table.include.list", "a.t"),
+        ("table.whitelist", "a.u"),
+        ("schema.blacklist", "b"),
+    ]);
+    assert_eq!(config.topic_prefix, "shop");
+    assert!(config.tables.matches(&TableName::new("a", "t")));
+    assert!(!config.tables.matches(&TableName::new("a", "u")));
+    let starts = [
+        "database.server.name has no effect beside topic.prefix",
+        "table.whitelist has no effect beside table.include.list",
+        "schema.blacklist applies here, but Debezium 2",
+    ];
+    assert_eq!(config.warnings().len(), starts.len(), "{:?}", config.warnings());
+    assert!(starts.iter().all(|start| config.warnings().iter().any(|it| it.starts_with(start))));
+}
+
+#[test]
+fn each_connector_takes_its_own_defaults_and_ignores_the_options_of_another() {
+    let [by_schema, plain] =
+        ["Schema", "Default"].map(|it| format!("io.debezium.schema.{it}TopicNamingStrategy"));
+    for (class, own, other, foreign_option) in [
+        ("PostgresConnector", &by_schema, &plain, "include.query"),
+        ("MySqlConnector", &plain, &by_schema, "slot.drop.on.stop"),
+    ] {
+        let named_by = |strategy| {
+            ConnectorConfig::minimal_with(&[
+                ("connector.class", class),
+                ("database.server.id", "1"),
+                ("topic.naming.strategy", strategy),
+                (foreign_option, "true"),
+            ])
+        };
+        assert!(named_by(own).unwrap().warnings().iter().any(|it| it.starts_with(foreign_option)));
+        assert!(named_by(other).unwrap_err().to_string().contains(own));
+    }
+}
+
+#[test]
 fn a_table_must_pass_both_lists() {
     let config = accepted(&[("schema.whitelist", "a, b"), ("table.exclude.list", r"a\.tmp.*")]);
     let captured = |schema, table| config.tables.matches(&TableName::new(schema, table));
@@ -242,7 +283,7 @@ fn a_damaged_file_is_refused_with_its_line_or_key() {
         (&b"{\r\n\"name\": \"a\"\r\n\"b\": 1}"[..], "line 3"),
         (b"{\n\"name\": \"\xE9\"}", "line 2 is not UTF-8"),
         (br#"{"name": "a", "config": {"name": "b"}}"#, "name is given twice"),
-        (br#"{"topic.prefix": "a", "database.server.name": "b"}"#, "they disagree"),
+        (br#"{"column.exclude.list": "a", "column.blacklist": "b"}"#, "they disagree"),
         (br#"{"database": {"port": 1}}"#, "database must be a string"),
         (b"[]", "one JSON object"),
     ] {

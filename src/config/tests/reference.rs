@@ -30,11 +30,15 @@ pub(crate) fn sections(settings: &[&Setting], level: &str, first_column: &str) -
 fn tables() -> String {
     let mut page = sections(&declared::ALL, "##", "Setting");
     page.push_str(
-        "\n## Refused\n\nIgnoring these could change or leak data, so they are errors.\n\n",
+        "\n## Refused\n\nrowferry does not do what these ask for, so they are errors for a connector whose Debezium heeds them. Of several classes, only that connector's own default is accepted.\n\n",
     );
     page.push_str("| Setting | Accepted values |\n|---|---|\n");
-    for (name, harmless) in BTreeMap::from_iter(unsupported::refused_keys()) {
-        writeln!(page, "| `{name}` | {} |", code(harmless, ", ")).unwrap();
+    let mut refused = BTreeMap::<_, Vec<_>>::new();
+    for (name, harmless) in unsupported::refused_keys() {
+        refused.entry(name).or_default().extend(harmless.iter().copied());
+    }
+    for (name, harmless) in refused {
+        writeln!(page, "| `{name}` | {} |", code(&harmless, ", ")).unwrap();
     }
     page.push_str("\n## Accepted with no effect\n\n");
     let mut no_effect = Vec::from_iter(unsupported::no_effect_keys());
@@ -116,7 +120,7 @@ fn treatment(name: &str, note: &str) -> &'static str {
     });
     let says = |words| said.iter().all(|said| said.contains(&format!("{key} {words}")));
     assert!(!says("is not a setting"), "{name} is neither declared nor in connector::unsupported");
-    if says("is not supported, and ignoring") {
+    if says("is not supported") {
         "refused"
     } else if says("has no effect") {
         "no effect"

@@ -227,7 +227,7 @@ fn read_converter(reader: &mut Reader, side: &'static str) -> Settings {
     let mut own = Reader::nested(settings.clone());
     own.side = side;
     Converter::read(&mut own);
-    unsupported::check_remaining(&mut own);
+    unsupported::check_remaining(&mut own, &[]);
     match own.finish() {
         Ok(warnings) => reader.warnings.extend(warnings),
         Err(error) => reader.errors.extend_from_slice(error.errors()),

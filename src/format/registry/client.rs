@@ -6,11 +6,12 @@
 //! The crate `schema_registry_converter` cannot take its place: it gives a response's status only
 //! inside a message, and drops a schema's `ruleSet`. See `docs/development.md`.
 
+use std::thread;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use ureq::http::Request;
+use ureq::http::{Request, Response};
 
 use crate::config::{Converter, RegistryAddress, TlsSettings};
 use crate::model::{Fault, Halt, HaltCode};
@@ -18,6 +19,9 @@ use crate::net::HttpClient;
 use crate::runtime::Waiting;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a request waits in all for a node that lags, or for a rate limit to pass.
+const PATIENCE: Duration = Duration::from_secs(7);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const URL_REMEDY: &str = "give the base URL of the registry's Confluent API, with its path if it \
                           has one (Apicurio's is /apis/ccompat/v7 or /v6)";
@@ -76,7 +80,7 @@ impl Registry {
     pub(crate) fn at(addresses: Vec<RegistryAddress>) -> Self {
         let with_client = |address: RegistryAddress| {
             let name = format!("the schema registry at {}", address.url);
-            let client = HttpClient::new(name, TIMEOUT, &address.tls);
+            let client = HttpClient::new(name, TIMEOUT, &address.tls).reusing_connections();
             (address, client)
         };
         Self { addresses: addresses.into_iter().map(with_client).collect() }
@@ -93,6 +97,17 @@ impl Registry {
 
     pub(crate) fn find_schema(&self, id: u32) -> Result<Option<Registered>, Fault> {
         self.find(&format!("/schemas/ids/{id}"), None)
+    }
+
+    /// For an id that the registry has given out. One of its nodes may not have it yet.
+    pub(crate) fn await_schema(&self, id: u32) -> Result<Option<Registered>, Fault> {
+        let mut pauses = Pauses::default();
+        loop {
+            let found = self.find_schema(id)?;
+            if found.is_some() || !pauses.take(None) {
+                return Ok(found);
+            }
+        }
     }
 
     /// Whether a registry is there and takes our credentials. Creates nothing.
@@ -195,16 +210,36 @@ impl Registry {
         path: &str,
         schema: Option<&str>,
     ) -> Result<(u16, Vec<u8>), Fault> {
+        let mut pauses = Pauses::default();
+        loop {
+            let response = Self::send_once(address, client, path, schema)?;
+            let asked = response.headers().get("retry-after");
+            let asked =
+                asked.and_then(|it| it.to_str().ok()?.parse().ok()).map(Duration::from_secs);
+            if response.status() != 429 || !pauses.take(asked) {
+                return Ok((response.status().as_u16(), response.into_body()));
+            }
+        }
+    }
+
+    fn send_once(
+        address: &RegistryAddress,
+        client: &HttpClient,
+        path: &str,
+        schema: Option<&str>,
+    ) -> Result<Response<Vec<u8>>, Fault> {
         let mut request = Request::get(format!("{}{path}", address.url))
             .header("Accept", format!("{MEDIA_TYPE}, application/json"));
         if let Some(authorization) = &address.authorization {
             request = request.header("Authorization", authorization.expose());
         }
-        let Some(schema) = schema else { return client.send(request.body(())) };
+        let Some(schema) = schema else { return client.exchange(client.built(request.body(()))?) };
         // Apicurio 2 takes the quotes off a default of "{}", and then refuses the schema.
         let schema = schema.replace(r#":"{}""#, r#":"\u007b}""#);
         let body = serde_json::json!({ "schema": schema }).to_string();
-        client.send(request.method("POST").header("Content-Type", MEDIA_TYPE).body(body))
+        client.exchange(
+            client.built(request.method("POST").header("Content-Type", MEDIA_TYPE).body(body))?,
+        )
     }
 
     fn refusal(&self, status: u16) -> Fault {
@@ -222,6 +257,19 @@ impl Registry {
             _ => (HaltCode::BadConfig, "does not have the Confluent API there", URL_REMEDY),
         };
         Halt::new(code, format!("{self} {what} (HTTP {status})"), remedy).into()
+    }
+}
+
+/// The time that one request has waited.
+#[derive(Default)]
+struct Pauses(Duration);
+
+impl Pauses {
+    /// Sleeps for about as long again as so far, or as asked. `false` if that would pass [`PATIENCE`].
+    fn take(&mut self, asked: Option<Duration>) -> bool {
+        let pause = asked.unwrap_or_default().max(self.0 + FIRST_PAUSE);
+        self.0 = self.0.saturating_add(pause);
+        (self.0 <= PATIENCE).then(|| thread::sleep(pause)).is_some()
     }
 }
 

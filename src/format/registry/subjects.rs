@@ -89,9 +89,13 @@ impl Subjects {
         let id = self
             .choose(subject, text, &canonical, in_use, || self.registry.register(subject, text))?;
         // The registry can add its default rules to a schema that it registers.
-        if let Some(registered) = self.registry.find_schema(id)? {
-            self.check_no_rules(subject, &registered)?;
-        }
+        let registered = self.registry.await_schema(id)?.ok_or_else(|| {
+            Fault::Unreachable(format!(
+                "{} does not yet have schema {id}, which it gave out",
+                self.registry
+            ))
+        })?;
+        self.check_no_rules(subject, &registered)?;
         self.newest = Some((id, canonical));
         self.ids.insert(entry, id);
         Ok(id)
@@ -173,7 +177,7 @@ impl Subjects {
     /// A registry that has lost its data would give an id that is in use to the next schema.
     fn check_nothing_was_lost(&self) -> Result<(), Fault> {
         let Some((id, canonical)) = &self.newest else { return Ok(()) };
-        let found = self.registry.find_schema(*id)?;
+        let found = self.registry.await_schema(*id)?;
         if found.is_some_and(|found| Canonical::of(&found.text) == *canonical) {
             return Ok(());
         }

@@ -55,8 +55,12 @@ fn scripted(answers: &'static [(u16, &'static str)]) -> (String, JoinHandle<Stri
             heads += &head;
             // Status 0 hangs up.
             if *status > 0 {
-                let answer =
-                    format!("HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+                let wait = body.strip_prefix("after ").map(|it| format!("retry-after: {it}\r\n"));
+                let wait = wait.unwrap_or_default();
+                let answer = format!(
+                    "HTTP/1.1 {status} X\r\nconnection: close\r\n{wait}content-length: {}\r\n\r\n{body}",
+                    body.len()
+                );
                 stream.get_mut().write_all(answer.as_bytes()).unwrap();
             }
         }
@@ -166,8 +170,14 @@ fn a_url_with_the_wrong_path_is_a_configuration_error() {
 
 #[test]
 fn answers_are_classified_by_status_and_never_quoted() {
-    const ANSWERS: &[(u16, &str)] =
-        &[(0, ""), (429, "canary"), (503, ""), (500, "canary"), (401, "canary"), (200, "canary")];
+    const ANSWERS: &[(u16, &str)] = &[
+        (0, ""),
+        (429, "after 60"),
+        (503, "canary"),
+        (500, "canary"),
+        (401, "canary"),
+        (200, "canary"),
+    ];
     let (url, server) = scripted(ANSWERS);
     let encoder = avro_encoder(&url.replace("//", "//me:canary%21@"), "p", &[]);
     for expected in
@@ -198,8 +208,37 @@ fn an_outage_is_not_remembered_and_a_second_address_is_tried() {
 }
 
 #[test]
+fn a_rate_limit_and_a_node_that_lags_are_waited_for_and_hide_no_rules() {
+    const RULES: &str = r#"{"schema": "\"int\"", "ruleSet": {"domainRules": [{}]}}"#;
+    let (url, server) = scripted(&[
+        (429, ""),
+        (404, ""),
+        (429, "after 1"),
+        (200, r#"{"id": 9}"#),
+        (404, ""),
+        (200, RULES),
+    ]);
+    let mut encoder = avro_encoder(&url, "p", &[("key.converter", "JsonConverter")]);
+    let halt = halt(encode(&mut encoder, &table([]), &insert(&["1"])));
+    assert!(halt.cause().contains("has a ruleSet"), "{halt}");
+    server.join().unwrap();
+}
+
+#[test]
 fn a_registry_that_has_lost_a_schema_gets_no_new_one() {
-    let (url, server) = scripted(&[(404, ""), (200, r#"{"id": 9}"#), (200, PLAIN), (404, "")]);
+    const NONE: (u16, &str) = (404, "");
+    let (url, server) = scripted(&[
+        NONE,
+        (200, r#"{"id": 9}"#),
+        (200, PLAIN),
+        NONE,
+        NONE,
+        NONE,
+        NONE,
+        NONE,
+        NONE,
+        NONE,
+    ]);
     let mut encoder = avro_encoder(&url, "p", &[("key.converter", "JsonConverter")]);
     encode(&mut encoder, &table([]), &insert(&["1"])).unwrap();
     let halt =

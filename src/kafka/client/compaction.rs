@@ -8,6 +8,8 @@ use crate::kafka::ffi::ConfigResource;
 use crate::model::Fault;
 
 const POLICY: &str = "cleanup.policy";
+const LAG: &str = "min.compaction.lag.ms";
+const TOMBSTONE_RETENTION: &str = "delete.retention.ms";
 /// The brokers' settings of retention, of which the first that is set counts.
 const RETENTION_UNITS: [(&str, i64); 3] = [
     ("log.retention.ms", 1),
@@ -28,7 +30,13 @@ impl Client {
             Err(Fault::Halt(_) | Fault::Retriable(_)) => Settings::new(),
             settings => settings?,
         };
-        topics.into_iter().for_each(|topic| compact(&mut topic.configs, &brokers));
+        for topic in topics {
+            // Compaction without the other two would remove changes that consumers have yet to read.
+            let mut added = vec![POLICY, LAG, TOMBSTONE_RETENTION];
+            added.retain(|&name| !topic.configs.contains_key(name));
+            compact(&mut topic.configs, &brokers);
+            topic.dispensable.extend(topic.configs.contains_key(POLICY).then_some(added));
+        }
         Ok(())
     }
 }
@@ -56,8 +64,8 @@ fn compact(topic: &mut Settings, brokers: &Settings) {
     }
     topic.insert(POLICY.to_owned(), "compact".to_owned());
     for (own, default) in [
-        ("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms"),
-        ("delete.retention.ms", "log.cleaner.delete.retention.ms"),
+        (LAG, "log.cleaner.min.compaction.lag.ms"),
+        (TOMBSTONE_RETENTION, "log.cleaner.delete.retention.ms"),
     ] {
         topic
             .entry(own.to_owned())

@@ -7,7 +7,7 @@ use super::admin::{PROPAGATION_PAUSE, Topics, topics_phrase};
 use super::endpoint::Client;
 use super::wait::Wait;
 use crate::config::TopicSettings;
-use crate::kafka::ffi::{Code, ConfigResource};
+use crate::kafka::ffi::{ByTopic, Code, ConfigResource, Error};
 use crate::model::{Fault, Finding, Subject};
 
 const REPLICAS: i32 = 3;
@@ -23,7 +23,7 @@ impl Client {
         let goal = format!("create {}", topics_phrase(&names));
         self.raise_replication(&mut topics)?;
         for some in topics.chunks(TOPICS_PER_CREATION) {
-            for (name, outcome) in self.answer(&goal, self.native.create_topics(some, false))? {
+            for (name, outcome) in self.request_creation(&goal, some, false)? {
                 match outcome {
                     Ok(()) => tracing::info!("created topic {name}"),
                     Err(error) if error.code == Code::TopicAlreadyExists => {}
@@ -53,14 +53,55 @@ impl Client {
     pub fn validate_creation(&self, mut topics: Vec<(&str, TopicSettings)>) -> Result<(), Fault> {
         self.raise_replication(&mut topics)?;
         for some in topics.chunks(TOPICS_PER_CREATION) {
-            let request = self.native.create_topics(some, true);
-            for (name, outcome) in self.answer("try out creating topics", request)? {
+            for (name, outcome) in self.request_creation("try out creating topics", some, true)? {
                 if let Some(error) = outcome.err().filter(|e| e.code != Code::TopicAlreadyExists) {
                     return Err(self.fault(&format!("create topic {name}"), &error));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Managed clusters refuse some settings. A topic then does without those that it can.
+    fn request_creation(
+        &self,
+        goal: &str,
+        topics: &[(&str, TopicSettings)],
+        is_trial: bool,
+    ) -> Result<ByTopic<()>, Fault> {
+        let request = |topics: &[(&str, TopicSettings)], is_trial| {
+            self.answer(goal, self.native.create_topics(topics, is_trial))
+        };
+        let refuses_settings =
+            |error: &Error| matches!(error.code, Code::InvalidConfig | Code::PolicyViolation);
+        let mut outcomes = request(topics, is_trial)?;
+        for (name, wanted) in topics.iter().filter(|(_, it)| !it.dispensable.is_empty()) {
+            if !outcomes.get(*name).is_some_and(|it| it.as_ref().is_err_and(refuses_settings)) {
+                continue;
+            }
+            let mut left_out = wanted.dispensable.concat();
+            let without = |left_out: &[&str]| {
+                let mut settings = wanted.clone();
+                settings.configs.retain(|key, _| !left_out.contains(&key.as_str()));
+                [(*name, settings)]
+            };
+            for group in &wanted.dispensable {
+                let others =
+                    Vec::from_iter(left_out.iter().copied().filter(|it| !group.contains(it)));
+                if request(&without(&others), true)?.values().all(Result::is_ok) {
+                    left_out = others;
+                }
+            }
+            let second = request(&without(&left_out), is_trial)?;
+            if !is_trial && second.values().all(Result::is_ok) {
+                tracing::warn!(
+                    "topic {name} has the cluster's own {}, as it refuses ours",
+                    left_out.join(", ")
+                );
+            }
+            outcomes.extend(second);
+        }
+        Ok(outcomes)
     }
 
     /// Raises replication settings that are left to the brokers, whose default is one replica.
@@ -84,8 +125,10 @@ impl Client {
             }
             if settings.replication_factor > IN_SYNC
                 && default(MIN_IN_SYNC).is_some_and(|least| least < IN_SYNC)
+                && !settings.configs.contains_key(MIN_IN_SYNC)
             {
-                settings.configs.entry(MIN_IN_SYNC.to_owned()).or_insert(IN_SYNC.to_string());
+                settings.configs.insert(MIN_IN_SYNC.to_owned(), IN_SYNC.to_string());
+                settings.dispensable.push(vec![MIN_IN_SYNC]);
             }
         }
         Ok(())

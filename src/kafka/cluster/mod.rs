@@ -160,7 +160,12 @@ impl Cluster {
         let replication_factor = self.topic_rules.creation.replication_factor();
         let for_state = state::topic_settings(replication_factor);
         let configs = BTreeMap::from([("cleanup.policy".to_owned(), "delete".to_owned())]);
-        let for_signals = TopicSettings { partitions: 1, replication_factor, configs };
+        let for_signals = TopicSettings {
+            partitions: 1,
+            replication_factor,
+            configs,
+            ..TopicSettings::default()
+        };
         let found = self.admin.describe(&[&self.state_topic, &self.signal_topic])?;
         if found.contains_key(&self.state_topic) {
             state::check_partitions(&self.admin, &self.state_topic, &found)?;

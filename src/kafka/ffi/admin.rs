@@ -15,7 +15,7 @@ const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A request, or why it could not be made.
 pub(crate) type Submitted<'a, T> = Result<Request<'a, T>, Error>;
-type ByTopic<T> = BTreeMap<String, Result<T, Error>>;
+pub(in crate::kafka) type ByTopic<T> = BTreeMap<String, Result<T, Error>>;
 type ByPartition = BTreeMap<(String, i32), Result<i64, Error>>;
 type Config = BTreeMap<String, String>;
 type Event = *mut sys::rd_kafka_event_t;

@@ -18,7 +18,9 @@ use std::time::Duration;
 
 use rdkafka::bindings as sys;
 
-pub(super) use admin::{ConfigResource, OffsetSpec, REQUEST_TIMEOUT, Submitted, TopicDescription};
+pub(super) use admin::{
+    ByTopic, ConfigResource, OffsetSpec, REQUEST_TIMEOUT, Submitted, TopicDescription,
+};
 pub(super) use client::{Client, Role};
 pub(crate) use consumer::Message;
 pub(super) use consumer::{Consumer, Fetched};

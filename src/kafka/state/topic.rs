@@ -8,8 +8,7 @@ use crate::kafka::ffi::{ConfigResource, OffsetSpec};
 use crate::model::{Fault, Halt, HaltCode};
 
 /// Every commit adds a record and a marker, which these let the cleaner remove soon.
-const TOPIC_CONFIGS: &[(&str, &str)] = &[
-    ("cleanup.policy", "compact"),
+const TUNING: &[(&str, &str)] = &[
     ("segment.bytes", "8388608"),
     ("max.message.bytes", "8388608"),
     ("min.cleanable.dirty.ratio", "0.1"),
@@ -19,8 +18,10 @@ const TOPIC_CONFIGS: &[(&str, &str)] = &[
 ];
 
 pub(crate) fn topic_settings(replication_factor: i32) -> TopicSettings {
-    let configs = TOPIC_CONFIGS.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    TopicSettings { partitions: 1, replication_factor, configs }
+    let configs = TUNING.iter().chain(&[("cleanup.policy", "compact")]);
+    let configs = configs.map(|&(key, value)| (key.into(), value.into())).collect();
+    let dispensable = TUNING.iter().map(|&(key, _)| vec![key]).collect();
+    TopicSettings { partitions: 1, replication_factor, configs, dispensable }
 }
 
 pub(crate) fn check_policy(client: &Client, topic: &str) -> Result<(), Fault> {

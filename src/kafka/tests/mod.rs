@@ -69,7 +69,12 @@ impl Fixture {
 
     fn create(&self, topic: &str, partitions: i32, configs: &[(&str, &str)]) {
         let configs = configs.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        let settings = TopicSettings { partitions, replication_factor: 1, configs };
+        let settings = TopicSettings {
+            partitions,
+            replication_factor: 1,
+            configs,
+            ..TopicSettings::default()
+        };
         self.cluster.admin.create(vec![(topic, settings)]).unwrap();
     }
 

@@ -14,18 +14,27 @@ use self::tls::TlsConnector;
 use super::TlsSettings;
 use crate::model::{Fault, Halt};
 
+/// Less than servers keep an idle connection for, so that none is closed as it is used again.
+const IDLE_MAX: Duration = Duration::from_secs(1);
+
 /// A client of one server. It returns a response of any status, and follows no redirect.
 pub(crate) struct HttpClient {
     /// How messages name the server.
     server: String,
     timeout: Duration,
     tls: TlsSettings,
+    idle_connections: usize,
     agent: OnceLock<Agent>,
 }
 
 impl HttpClient {
     pub fn new(server: String, timeout: Duration, tls: &TlsSettings) -> Self {
-        Self { server, timeout, tls: tls.clone(), agent: OnceLock::new() }
+        Self { server, timeout, tls: tls.clone(), idle_connections: 0, agent: OnceLock::new() }
+    }
+
+    /// For requests that come in bursts.
+    pub fn reusing_connections(self) -> Self {
+        Self { idle_connections: 1, ..self }
     }
 
     pub fn server(&self) -> &str {
@@ -37,13 +46,15 @@ impl HttpClient {
         &self,
         request: ureq::http::Result<Request<impl AsSendBody>>,
     ) -> Result<(u16, Vec<u8>), Fault> {
-        let server = &self.server;
-        let request = request.map_err(|error| {
-            let cause = format!("no request can be made for {server}: {error}");
-            Halt::bad_config(cause, "correct its URL and credentials")
-        })?;
-        let response = self.exchange(request)?;
+        let response = self.exchange(self.built(request)?)?;
         Ok((response.status().as_u16(), response.into_body()))
+    }
+
+    pub fn built<B>(&self, request: ureq::http::Result<Request<B>>) -> Result<Request<B>, Halt> {
+        request.map_err(|error| {
+            let cause = format!("no request can be made for {}: {error}", self.server);
+            Halt::bad_config(cause, "correct its URL and credentials")
+        })
     }
 
     /// As [`send`](Self::send), with the response's headers.
@@ -70,8 +81,8 @@ impl HttpClient {
             .max_redirects(0)
             // Like Java's client, this one does not take a proxy from the environment.
             .proxy(None)
-            // Requests are rare, and the server may have closed a kept connection by the next.
-            .max_idle_connections(0)
+            .max_idle_connections(self.idle_connections)
+            .max_idle_age(IDLE_MAX)
             .timeout_global(Some(self.timeout))
             .build();
         let connector = ().chain(TcpConnector::default()).chain(tls);

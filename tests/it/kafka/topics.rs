@@ -111,3 +111,32 @@ fn two_tables_never_share_a_topic() {
     let message = s.spawn().expect_halt("name-collision");
     assert!(message.contains("a b") && message.contains("a_b"), "{message}");
 }
+
+/// The proxy misspells two settings, so that the broker refuses them as a managed cluster would.
+#[test]
+fn topics_do_without_the_settings_that_a_cluster_refuses_unless_the_user_gave_them() {
+    const CREATE_TOPICS: Kind = Kind::Kafka(19);
+    let mut s = Scenario::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let proxy = s.proxy(Server::Kafka);
+    proxy.intercept(|message| {
+        for name in ["segment.bytes", "min.compaction.lag.ms"] {
+            if message.from_client && message.kind == CREATE_TOPICS {
+                while let Some(at) = memchr::memmem::find(&message.bytes, name.as_bytes()) {
+                    message.bytes[at] = b'X';
+                }
+            }
+        }
+        Verdict::Forward
+    });
+    s.command("check", &[]).expect_exit(0);
+    let run = s.start_and_backfill();
+    assert!(run.log().contains("own segment.bytes, min.compaction.lag.ms,"), "{}", run.log());
+    let state = ["cleanup.policy", "max.message.bytes"];
+    assert_eq!(state.map(|it| kafka::topic_setting(&s.state_topic(), it)), ["compact", "8388608"]);
+    assert_eq!(kafka::topic_setting(&s.topic("t"), "cleanup.policy"), "delete");
+    run.stop();
+
+    s.sql("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)");
+    s.set("topic.creation.default.segment.bytes", 2_000_000);
+    assert!(s.spawn().expect_refusal("bad-config").contains("topic.creation.*"));
+}
