@@ -55,7 +55,8 @@ fn every_declared_setting_is_read() {
             for key in SIDES.map(|side| name.replace("{side}", side)) {
                 let mysql = [("connector.class", "MySqlConnector"), ("database.server.id", "1")];
                 let is_read = |others: &[(&str, &str)]| {
-                    let settings = [others, &[(&key, "\0")]].concat();
+                    // A former name yields to the present one.
+                    let settings = [others, &[(setting.name, ""), (&key, "\0")]].concat();
                     ConnectorConfig::minimal_with(&settings).is_err()
                 };
                 assert!(is_read(&[]) || is_read(&mysql), "{key}");

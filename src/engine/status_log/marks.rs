@@ -21,7 +21,7 @@ impl StatusLog {
             let consequence = if keeps_rows { ", and its topic keeps the old rows" } else { "" };
             let cause = format!("{cause}{consequence}");
             return match suspicion {
-                Suspicion::Altered => {}
+                Suspicion::Altered | Suspicion::Undecoded => {}
                 Suspicion::Deletes | Suspicion::Cascaded => self.drift_again(table, &cause),
                 _ => self.drift(table, cause),
             };
@@ -43,7 +43,7 @@ impl StatusLog {
         if is_news && (suspicion != Suspicion::Altered || mark.cause.is_empty()) {
             cause.clone_into(&mut mark.cause);
         }
-        if is_news && suspicion != Suspicion::Altered {
+        if is_news && !matches!(suspicion, Suspicion::Altered | Suspicion::Undecoded) {
             self.report(Report::Marked { table: table.clone(), cause: cause.to_owned() });
         }
     }

@@ -84,7 +84,7 @@ impl Engine {
         }
         // One acceptance covers every transaction until the table has been healed.
         let status = status_log.status();
-        let is_accepted = status.marks.get(table).is_some_and(|it| it.has(Suspicion::Anything))
+        let is_accepted = status.marks.get(table).is_some_and(|it| it.has(Suspicion::Undecoded))
             || status.drift.get(table).is_some_and(|it| it.cause.starts_with(cause));
         if !is_accepted && !status_log.pass_or_block(table, cause) {
             return Err(Halt::new(
@@ -97,6 +97,7 @@ impl Engine {
             ));
         }
         status_log.mark(table, Suspicion::Anything, cause);
+        status_log.mark(table, Suspicion::Undecoded, cause);
         self.discard(table, "rows that cannot be decoded");
         Ok(())
     }

@@ -44,6 +44,8 @@ pub(crate) enum Suspicion {
     Asked,
     /// An operator has asked for the kept rows to be deleted.
     DeleteKept,
+    /// An operator has let changes be left out that cannot be decoded. It comes with `Anything`.
+    Undecoded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -30,6 +30,9 @@ struct Page {
     /// `None` for a table that exists, and whose definition is not known.
     #[serde(with = "crate::model::as_pairs")]
     tables: BTreeMap<TableName, Option<Arc<Definition>>>,
+    /// For a table that was changed outside the log, a position by which that had happened.
+    #[serde(default, with = "crate::model::as_pairs", skip_serializing_if = "BTreeMap::is_empty")]
+    changed_unlogged_by: BTreeMap<TableName, Position>,
     /// Each database's default character set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     charsets: BTreeMap<String, String>,
@@ -87,6 +90,18 @@ impl SchemaHistory {
             self.followed.insert(name.schema.clone());
             self.page_mut(&name.schema, &name.table).tables.insert(name.clone(), entry);
         }
+    }
+
+    /// The table's rows before `position` cannot be told to be of its old definition or its new one.
+    pub fn doubt(&mut self, name: &TableName, position: Position) {
+        self.set(name, None);
+        self.page_mut(&name.schema, &name.table).changed_unlogged_by.insert(name.clone(), position);
+    }
+
+    pub fn is_in_doubt(&self, name: &TableName, position: Position) -> bool {
+        let page = &self.pages[page_of(&name.schema, &name.table)];
+        self.get(name).is_none()
+            && page.changed_unlogged_by.get(name).is_some_and(|&end| position < end)
     }
 
     pub fn charset(&self, database: &str) -> Option<&str> {

@@ -43,6 +43,9 @@ pub(crate) trait Catalog {
 
     fn cascades(&self) -> Result<Cascades, Fault>;
 
+    /// The end of the log.
+    fn head(&self) -> Result<Position, Fault>;
+
     /// The tables, and each database's character set, once they show all that lies before `position`.
     fn contents(
         &self,
@@ -58,13 +61,12 @@ pub(crate) trait Catalog {
         doubts: &BTreeSet<(usize, usize)>,
     ) -> Result<(), Fault>;
 
-    /// Gives `visit` each statement from `origin` on, with the start of its transaction. Says where
-    /// the log ends.
+    /// Gives `visit` each statement from `origin` on, with the start of its transaction.
     fn look_ahead(
         &self,
         origin: &Origin,
         visit: &mut dyn FnMut(Statement, &Coordinates),
-    ) -> Result<Coordinates, Fault>;
+    ) -> Result<(), Fault>;
 
     /// `None` if it starts as a statement that matters, and does not go on as one.
     fn statement(&self, query: &Query<'_>) -> Result<Option<Statement>, Fault> {
@@ -139,6 +141,10 @@ impl Catalog for ServerCatalog {
         self.query(Cascades::load)
     }
 
+    fn head(&self) -> Result<Position, Fault> {
+        self.query(async |client| Ok(watermarks::head(client).await?))
+    }
+
     fn contents(
         &self,
         position: Position,
@@ -166,7 +172,7 @@ impl Catalog for ServerCatalog {
         &self,
         origin: &Origin,
         visit: &mut dyn FnMut(Statement, &Coordinates),
-    ) -> Result<Coordinates, Fault> {
+    ) -> Result<(), Fault> {
         let (target, waiter) = {
             let own = self.client.borrow();
             (own.client.target.clone(), Waiter::new(&own.waiter.runtime, &own.waiter.stop))

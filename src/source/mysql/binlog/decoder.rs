@@ -202,6 +202,14 @@ impl Decoder {
                 return Err(not_understood("a statement inside a transaction").into());
             }
             mut other => {
+                // MariaDB spells out a copy of a temporary table, and leaves out its character set.
+                if let Statement::Create { body, .. } = &mut other
+                    && self.tables.catalog.is_mariadb()
+                    && !open.has_begun
+                    && memchr::memmem::find(query.text, b"` (\n  `").is_some()
+                {
+                    body.take_if(|body| body.lacks_charset());
+                }
                 if open.sight == Sight::New {
                     self.tables.follow(&mut other, query.server_collation);
                 }

@@ -84,6 +84,10 @@ impl Definitions {
         } else if self.history.is_none() {
             self.load_databases()?;
         }
+        let position = self.trail.lock().position();
+        if self.history().is_in_doubt(name, position) {
+            return Ok(Resolved::Unknown);
+        }
         let followed = self.history().get(name);
         if self.changes_after(name, at) || !is_wanted(&self.config, name) {
             return self.read_if_known(map, followed.as_deref());
@@ -97,14 +101,28 @@ impl Definitions {
             .as_ref()
             .zip(followed.as_deref())
             .is_some_and(|(present, it)| it.agrees_with(present));
-        let end = if agrees { None } else { Some(self.look_ahead()?) };
+        if let Some((present, followed)) = present.as_ref().zip(followed.as_deref())
+            && agrees
+            && followed.has_charsets_of(present)
+            && let resolved @ (Resolved::Rows(_) | Resolved::Sequence | Resolved::SystemVersioned) =
+                self.read_as(map, Some(followed))?
+        {
+            // The catalog's other indexes may be from later, so ours stay.
+            self.history().set(name, Some(Definition { is_confirmed: true, ..followed.clone() }));
+            return Ok(resolved);
+        }
+        self.look_ahead()?;
         if self.changes_after(name, at) {
             return self.read_if_known(map, followed.as_deref());
         }
         // If the two differ still, the table was changed outside the log, or we misread a statement.
         let as_present = self.read_if_known(map, present.as_ref())?;
         let conflicts = |it: &&Definition| {
-            it.is_confirmed && !present.as_ref().is_some_and(|present| it.is_widened_to(present))
+            // Of the two, a misread type is the likelier, and misread names are not.
+            present.as_ref().is_none_or(|present| match it.is_confirmed {
+                true => !it.is_widened_to(present),
+                false => !it.has_names_of(present),
+            })
         };
         let rival = match as_present {
             Resolved::Unknown => followed.as_deref(),
@@ -112,8 +130,8 @@ impl Definitions {
         };
         match (self.read_if_known(map, rival)?, as_present) {
             (Resolved::Unknown, Resolved::Unknown) | (Resolved::Rows(_), Resolved::Rows(_)) => {
-                self.changes_ahead.extend(end.map(|end| (name.clone(), end.packed())));
-                self.history().set(name, None);
+                let head = self.catalog.head()?;
+                self.history().doubt(name, head);
                 Ok(Resolved::Unknown)
             }
             (as_followed, Resolved::Unknown) => Ok(as_followed),
@@ -178,36 +196,39 @@ impl Definitions {
         // All that this finds lies after our position.
         self.changes_ahead.clear();
         self.look_ahead()?;
-        let ahead = std::mem::take(&mut self.changes_ahead);
-        for (database, charset) in
-            charsets.into_iter().filter(|it| !ahead.contains_key(&TableName::new(&it.0, "")))
-        {
-            self.history().set_charset(&database, Some(charset));
+        let is_ahead =
+            |it: &Self, name: &TableName| it.changes_after(name, &Coordinates::default());
+        for (database, charset) in charsets {
+            if !is_ahead(self, &TableName::new(&database, "")) {
+                self.history().set_charset(&database, Some(charset));
+            }
         }
-        for (name, definition) in
-            found.into_iter().filter(|it| !ahead.contains_key(&TableName::new(&it.0.schema, "")))
-        {
-            self.history().set(&name, definition.filter(|_| !ahead.contains_key(&name)));
+        for (name, definition) in found {
+            if !is_ahead(self, &TableName::new(&name.schema, "")) {
+                let definition = definition.filter(|_| !is_ahead(self, &name));
+                self.history().set(&name, definition);
+            }
         }
         self.history();
-        self.changes_ahead = ahead;
         Ok(())
     }
 
-    /// Call it after reading the catalog. Says where the log ends.
-    fn look_ahead(&mut self) -> Result<Coordinates, Fault> {
+    /// Call it after reading the catalog.
+    fn look_ahead(&mut self) -> Result<(), Fault> {
         let origin = self.trail.lock().head().origin();
         self.catalog.look_ahead(&origin, &mut |statement, at| {
-            let names = statement.redefined().into_iter().map(|name| self.name_case.stored(name));
+            let names = statement.redefined().into_iter().map(|name| self.name_case.folded(&name));
             self.changes_ahead.extend(names.map(|name| (name, at.packed())));
         })
     }
 
     fn changes_after(&self, name: &TableName, at: &Coordinates) -> bool {
         let database = TableName::new(&name.schema, "");
-        [name, &database]
-            .into_iter()
-            .any(|it| self.changes_ahead.get(it).is_some_and(|&last| last > at.packed()))
+        [name, &database].into_iter().any(|it| {
+            self.changes_ahead
+                .get(&self.name_case.folded(it))
+                .is_some_and(|&last| last > at.packed())
+        })
     }
 }
 

@@ -133,10 +133,15 @@ async fn by_domains(
 ) -> Result<FilePosition, Fault> {
     let cluster = if is_elsewhere { Cluster::of(client).await? } else { Cluster::None };
     place.last.take_if(|_| cluster == Cluster::SharedGtids);
-    if files::domains_at(client, &place.at).await? == place.domains {
-        return Ok(place);
-    }
     let passed = place.domains.clone().unwrap_or_default();
+    // A server can be told to forget a domain.
+    let is_ours = |found: &DomainGtids| {
+        let is_reduced = !is_elsewhere && found.iter().next().is_some();
+        *found == passed || (is_reduced && found.iter().all(|it| passed.of(it.domain) == Some(it)))
+    };
+    if let Some(found) = files::domains_at(client, &place.at).await?.filter(is_ours) {
+        return Ok(FilePosition { domains: Some(found), ..place });
+    }
     let logged: DomainGtids = client.gtids("SELECT @@GLOBAL.gtid_binlog_state").await?;
     // A replica that began from a backup has not logged what that held.
     let applied: DomainGtids = client.gtids("SELECT @@GLOBAL.gtid_slave_pos").await?;

@@ -12,12 +12,12 @@ use crate::source::driver::blocking::Waiter;
 use crate::source::mysql::conn::Target;
 use crate::source::mysql::position::{Coordinates, Origin, Start};
 
-/// Gives `visit` each event, with its transaction's start and its own end. Says where it stopped.
+/// Gives `visit` each event, with its transaction's start and its own end.
 pub(crate) fn scan(
     (target, waiter): (&Arc<Target>, &Waiter<Fault>),
     origin: &Origin,
     mut visit: impl FnMut(&Event<'_>, &Start, &Coordinates) -> Result<ControlFlow<()>, Fault>,
-) -> Result<Coordinates, Fault> {
+) -> Result<(), Fault> {
     let mut dump = waiter.wait(Dump::start(target, origin, Reach::PresentEnd))?;
     let (mut cursor, mut start, mut flow) =
         (Cursor::default(), Start::default(), ControlFlow::Continue(()));
@@ -38,5 +38,5 @@ pub(crate) fn scan(
         }
         waiter.stop.sleep(Duration::ZERO)?;
     }
-    Ok(cursor.0)
+    Ok(())
 }

@@ -48,8 +48,16 @@ impl NameCase {
     /// As far as that can be told without the catalog.
     pub fn stored(self, name: TableName) -> TableName {
         match self {
-            Self::Lower => TableName::new(name.schema.to_lowercase(), name.table.to_lowercase()),
+            Self::Lower => self.folded(&name),
             Self::Exact | Self::AsCreated => name,
+        }
+    }
+
+    /// The same for all spellings that the server takes for one table.
+    pub fn folded(self, name: &TableName) -> TableName {
+        match self {
+            Self::Exact => name.clone(),
+            _ => TableName::new(name.schema.to_lowercase(), name.table.to_lowercase()),
         }
     }
 }

@@ -98,6 +98,10 @@ impl Catalog for Empty {
         Ok(Default::default())
     }
 
+    fn head(&self) -> Result<Position, Fault> {
+        Ok(Position::default())
+    }
+
     fn learn_labels(
         &self,
         _: &TableName,
@@ -111,8 +115,8 @@ impl Catalog for Empty {
         &self,
         _: &Origin,
         _: &mut dyn FnMut(Statement, &Coordinates),
-    ) -> Result<Coordinates, Fault> {
-        Ok(Coordinates::default())
+    ) -> Result<(), Fault> {
+        Ok(())
     }
 }
 

@@ -30,7 +30,7 @@ pub(in crate::source::mysql) async fn definitions(
         Some(table) => sql::is_table(&TableName::new(database, table)),
         None => format!("TABLE_SCHEMA = {}", sql::literal(database)),
     };
-    let mut tables = BTreeMap::new();
+    let (mut tables, is_first_load) = (BTreeMap::new(), table.is_none());
     let listed = format!(
         "SELECT TABLE_NAME, TABLE_TYPE, TABLE_COLLATION FROM information_schema.TABLES WHERE {scope}"
     );
@@ -58,6 +58,9 @@ pub(in crate::source::mysql) async fn definitions(
         let name = TableName::new(database, table);
         if let Some(definition) = &mut definition {
             put_key_first(client, &name, definition).await?;
+            if is_first_load {
+                super::labels::sample_labels(client, &name, definition).await?;
+            }
         }
         definitions.insert(name, definition);
     }

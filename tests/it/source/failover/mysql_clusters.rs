@@ -1,6 +1,7 @@
 //! Failover in clusters of three, under live writes. Each takes minutes, so `./dev mysql-clusters`
 //! runs them, and `./dev test` does not.
 
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -95,15 +96,22 @@ fn group_replication_loses_its_primary_twice() {
     assert_exact(&s, &run);
 }
 
-/// Its nodes start empty and alike, so none needs a copy of another.
-fn galera(shares_gtids: bool) -> Vec<Mysql> {
+/// Each node starts as a cluster of its own, of one id. So it can join the first without a copy.
+fn galera(shares_gtids: bool, folder: &Path) -> Vec<Mysql> {
+    const CLUSTER: &str = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
     let peers = [0; 3].map(|_| launcher::free_port());
     let node = |index: usize| {
         let known =
             Vec::from_iter(peers[..index].iter().map(|port| format!("127.0.0.1:{port}"))).join(",");
+        let home = folder.join(index.to_string());
+        let state = format!("version: 2.1\nuuid: {CLUSTER}\nseqno: 0\nsafe_to_bootstrap: 1\n");
+        std::fs::create_dir(&home).unwrap();
+        std::fs::write(home.join("grastate.dat"), state).unwrap();
         let options = [
+            format!("--wsrep-data-home-dir={}", home.display()),
+            format!("--wsrep-start-position={CLUSTER}:0"),
             format!("--wsrep-provider={}", variable("TEST_GALERA")),
-            format!("--wsrep-cluster-address=gcomm://{known}"),
+            "--wsrep-cluster-address=gcomm://".to_owned(),
             format!(
                 "--wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:{};ist.recv_addr=127.0.0.1:{};gcache.size=8M",
                 peers[index],
@@ -111,15 +119,27 @@ fn galera(shares_gtids: bool) -> Vec<Mysql> {
             ),
             format!("--wsrep-gtid-mode={}", u8::from(shares_gtids)),
         ];
-        let fixed = "--wsrep-on --wsrep-sst-method=skip --wsrep-node-address=127.0.0.1 --wsrep-gtid-domain-id=5 --server-id=1 \
+        let fixed = "--wsrep-on --wsrep-node-address=127.0.0.1 --wsrep-gtid-domain-id=5 --server-id=1 \
                      --log-slave-updates --innodb-autoinc-lock-mode=2";
         let node = Mysql::of(
             Build::Mariadb,
             &Vec::from_iter(fixed.split(' ').chain(options.iter().map(String::as_str))),
         );
-        wait_until("the node to be ready", || {
-            node.connect("mysql").try_sql("SELECT * FROM user").is_ok()
-        });
+        let session = node.connect("mysql");
+        let await_ready =
+            || wait_until("the node to be ready", || session.try_sql("SELECT * FROM db").is_ok());
+        await_ready();
+        match index {
+            // It has to be ahead of those that join it.
+            0 => session.sql(&"DROP DATABASE IF EXISTS none;".repeat(5)),
+            _ => session.sql(&format!("SET GLOBAL wsrep_cluster_address = 'gcomm://{known}'")),
+        }
+        let size = format!(
+            "SELECT variable_value = {} FROM information_schema.global_status WHERE variable_name = 'wsrep_cluster_size'",
+            index + 1
+        );
+        wait_until("the node to join", || session.holds(&size));
+        await_ready();
         node
     };
     (0..3).map(node).collect()
@@ -128,7 +148,8 @@ fn galera(shares_gtids: bool) -> Vec<Mysql> {
 #[test]
 #[ignore = "./dev mysql-clusters runs it"]
 fn galera_loses_the_node_that_is_read() {
-    let mut others = galera(true);
+    let folder = tempfile::tempdir().unwrap();
+    let mut others = galera(true, folder.path());
     let ports = Vec::from_iter(others.iter().map(|node| node.port));
     let mut s = Scenario::on(others.remove(0), LEDGER);
     list_hosts(&mut s, &ports);
@@ -157,7 +178,8 @@ fn galera_loses_the_node_that_is_read() {
 #[test]
 #[ignore = "./dev mysql-clusters runs it"]
 fn galera_without_shared_gtids_is_not_followed_to_another_node() {
-    let mut others = galera(false);
+    let folder = tempfile::tempdir().unwrap();
+    let mut others = galera(false, folder.path());
     let mut s = Scenario::on(others.remove(0), LEDGER);
     // This numbers the node's later transactions otherwise than its peers do.
     others[0].connect("mysql").sql("SET wsrep_on = OFF; CREATE DATABASE local");

@@ -66,6 +66,8 @@ impl Definition {
         let mut next = Self { charset: self.charset.clone(), form: self.form, ..Self::default() };
         for edit in edits {
             match edit {
+                // In whichever order the two come.
+                Edit::Convert(_) if edits.iter().any(|it| matches!(it, Edit::Charset(_))) => {}
                 Edit::Charset(name) | Edit::Convert(name) => {
                     next.charset = name.as_deref().or(database_charset).map(str::to_owned);
                 }

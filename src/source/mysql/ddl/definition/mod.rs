@@ -111,6 +111,16 @@ impl Definition {
                 || (self.is_widened_to(other) && other.is_widened_to(self)))
     }
 
+    pub fn has_charsets_of(&self, other: &Self) -> bool {
+        let charsets = |it: &Self| Vec::from_iter(it.columns.iter().map(|it| it.charset.clone()));
+        self.charset == other.charset && charsets(self) == charsets(other)
+    }
+
+    pub fn has_names_of(&self, other: &Self) -> bool {
+        self.columns.len() == other.columns.len()
+            && self.columns.iter().zip(&other.columns).all(|(a, b)| is_same_name(&a.name, &b.name))
+    }
+
     /// Whether `later` reads each of our rows as we do. It may have more labels.
     pub fn is_widened_to(&self, later: &Self) -> bool {
         let is_widened = |(own, later): (&ColumnDefinition, &ColumnDefinition)| {

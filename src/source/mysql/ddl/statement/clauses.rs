@@ -194,3 +194,9 @@ impl<'a> Reader<'a> {
         self.tokens.take_symbol(')').then_some(items)
     }
 }
+
+impl Body {
+    pub fn lacks_charset(&self) -> bool {
+        matches!(self, Self::Edits(edits) if !edits.iter().any(|it| matches!(it, Edit::Charset(_))))
+    }
+}

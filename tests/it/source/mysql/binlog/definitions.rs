@@ -9,6 +9,8 @@ on_stock_and_mariadb!(
     rows_keep_their_columns_however_many_alters_lie_between,
     each_spelling_of_a_type_reads_as_the_catalog_has_it,
     a_change_outside_the_log_halts_only_if_rows_could_be_misread,
+    text_keeps_its_character_set_when_the_default_changes_later,
+    a_label_with_a_question_mark_outlives_its_last_row,
 );
 
 /// Each type, with values that a wrong sign, character set or label would change.
@@ -217,6 +219,8 @@ fn a_change_outside_the_log_halts_only_if_rows_could_be_misread(build: Build) {
     );
     run.stop();
 
+    // Neither a logged statement before it nor a mark for another reason lets it pass.
+    s.sql("CREATE INDEX i ON t (a); SET binlog_format = STATEMENT; UPDATE t SET c = 4; SET binlog_format = ROW");
     s.sql("INSERT INTO t (id, a, b) VALUES (4, 1, 2)");
     unlogged("RENAME COLUMN a TO b, RENAME COLUMN b TO a");
     s.sql("INSERT INTO t (id, a, b) VALUES (5, 1, 2)");
@@ -229,4 +233,30 @@ fn a_change_outside_the_log_halts_only_if_rows_could_be_misread(build: Build) {
     s.sql("INSERT INTO t (id, a, b) VALUES (6, 1, 2)");
     s.catch_up(&run);
     s.assert_topic_equals_table("t");
+}
+
+fn text_keeps_its_character_set_when_the_default_changes_later(build: Build) {
+    let s = private_of(build, &[], "CREATE TABLE t (id int PRIMARY KEY, v text) CHARSET latin1");
+    s.start_and_backfill().stop();
+    s.sql(
+        "INSERT INTO t VALUES (1, 'é'); ALTER TABLE t MODIFY v text COMMENT 'x'; INSERT INTO t VALUES (2, 'é');
+         ALTER TABLE t DEFAULT CHARSET utf8mb4",
+    );
+    let run = s.start();
+    s.catch_up(&run);
+    let created = s.records("t").into_iter().filter(|record| record.op() == "c");
+    assert_eq!(Vec::from_iter(created.map(|it| it.after()["v"].clone())), ["é", "é"]);
+}
+
+fn a_label_with_a_question_mark_outlives_its_last_row(build: Build) {
+    let s = private_of(
+        build,
+        &[],
+        "CREATE TABLE t (id int PRIMARY KEY, e enum('y', '?'), s set('y', 'n?')); INSERT INTO t VALUES (1, '?', 'y,n?')",
+    );
+    s.start_and_backfill().stop();
+    s.sql("UPDATE t SET e = 'y', s = ''");
+    let run = s.start();
+    s.catch_up(&run);
+    assert_eq!(s.records("t")[1].value["before"], json!({"id": 1, "e": "?", "s": "y,n?"}));
 }

@@ -181,3 +181,42 @@ fn its_settings_and_privileges_are_checked_in_its_own_terms() {
     });
     assert!(s.spawn().expect_refusal("source-settings").contains("log_slave_updates=OFF"));
 }
+
+#[test]
+fn a_copy_of_a_temporary_table_is_not_given_its_databases_character_set() {
+    let s = mariadb(&[], &format!("{TABLE}; ALTER DATABASE CHARACTER SET latin1"));
+    let run = s.start_and_backfill();
+    s.sql("CREATE TABLE u (id int PRIMARY KEY, v text) CHARSET utf8mb4; INSERT INTO u VALUES (1, 'é')");
+    s.catch_up(&run);
+    run.stop();
+    s.sql(
+        "CREATE TEMPORARY TABLE model LIKE u; DROP TABLE u; CREATE TABLE u LIKE model; INSERT INTO u VALUES (2, 'é');
+         ALTER TABLE u ADD later int",
+    );
+    // As a new table, it is backfilled in place of the rows that cannot be decoded.
+    let run = s.start();
+    run.wait_for_log("equals its topic");
+    let texts = s.records("u").into_iter().map(|record| record.value["after"]["v"].clone());
+    let texts = Vec::from_iter(texts.filter(|text| !text.is_null()));
+    assert!(texts.len() > 1 && texts.iter().all(|text| text == "é"), "{texts:?}");
+}
+
+#[test]
+fn a_domain_that_the_server_has_been_told_to_forget_is_not_missed() {
+    let s = mariadb(&[], TABLE);
+    let run = s.start_and_backfill();
+    insert_in(&s, 7, 1);
+    s.sql("FLUSH BINARY LOGS; INSERT INTO t VALUES (2)");
+    s.catch_up(&run);
+    let newest = s.cluster.end().0;
+    wait_until("the domain to be forgotten", || {
+        s.sql(&format!("PURGE BINARY LOGS TO '{newest}'"));
+        s.db.try_sql("FLUSH BINARY LOGS DELETE_DOMAIN_ID = (7)").is_ok()
+    });
+    s.sql("INSERT INTO t VALUES (3)");
+    s.catch_up(&run);
+    run.stop();
+    s.sql("INSERT INTO t VALUES (4)");
+    s.catch_up(&s.start());
+    assert_eq!(ids(&s), [1, 2, 3, 4]);
+}
