@@ -97,7 +97,7 @@ pub(super) fn run(
 
 fn small_rows_max(config: &ConnectorConfig) -> u64 {
     let limit = config.backfill.rows_per_second_max;
-    limit.map_or(ROWS_PER_SECOND, |limit| ROWS_PER_SECOND.min(limit as u64)) * SMALL_SECONDS
+    limit.map_or(ROWS_PER_SECOND, |limit| ROWS_PER_SECOND.min(limit)) * SMALL_SECONDS
 }
 
 fn layout_of(comparison: &mut Comparison<'_>, pass: &Pass) -> Result<TopicLayout, Fault> {

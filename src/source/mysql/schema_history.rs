@@ -57,7 +57,8 @@ pub(crate) struct Surroundings<'a> {
 
 impl SchemaHistory {
     pub fn new(id: u32) -> Self {
-        let pages = vec![Arc::new(Page { history: id, ..Page::default() }); PAGES];
+        let empty = Arc::new(Page { history: id, ..Page::default() });
+        let pages = vec![empty; PAGES];
         Self { id, pages, changed: BTreeSet::new(), followed: BTreeSet::new() }
     }
 

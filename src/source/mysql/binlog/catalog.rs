@@ -21,6 +21,9 @@ use crate::source::mysql::values::{self, Collations, RowDecoder, TableMap};
 
 pub(crate) type Definitions = BTreeMap<TableName, Option<Definition>>;
 
+/// The tables, and each database's character set.
+pub(crate) type Contents = (Vec<TableName>, Vec<(String, String)>);
+
 /// Every call blocks. The fuzzer has one with no server behind it.
 pub(crate) trait Catalog {
     fn is_mariadb(&self) -> bool;
@@ -46,11 +49,8 @@ pub(crate) trait Catalog {
     /// The end of the log.
     fn head(&self) -> Result<Position, Fault>;
 
-    /// The tables, and each database's character set, once they show all that lies before `position`.
-    fn contents(
-        &self,
-        position: Position,
-    ) -> Result<(Vec<TableName>, Vec<(String, String)>), Fault>;
+    /// Waits until the catalog shows all that lies before `position`.
+    fn contents(&self, position: Position) -> Result<Contents, Fault>;
 
     fn definitions(&self, database: &str, table: Option<&str>) -> Result<Definitions, Fault>;
 
@@ -145,10 +145,7 @@ impl Catalog for ServerCatalog {
         self.query(async |client| Ok(watermarks::head(client).await?))
     }
 
-    fn contents(
-        &self,
-        position: Position,
-    ) -> Result<(Vec<TableName>, Vec<(String, String)>), Fault> {
+    fn contents(&self, position: Position) -> Result<Contents, Fault> {
         self.query(async |client| {
             watermarks::await_visible(client, position).await?;
             Ok((discovery::visible(client).await?, values::database_charsets(client).await?))

@@ -157,7 +157,8 @@ fn objections(
     let set_while_stopped = |service: Service, name: &str, value: &str| {
         format!("stop its replication, and {}", service.set(name, value))
     };
-    let required: [(_, _, _, fn(Service, &str, &str) -> String); 5] = [
+    type Remedy = fn(Service, &str, &str) -> String;
+    let required: [(_, _, _, Remedy); 5] = [
         (true, "binlog_format", "ROW", Service::set),
         (true, "binlog_row_image", "FULL", Service::set),
         (!is_mariadb, "binlog_order_commits", "ON", Service::set),

@@ -90,7 +90,7 @@ impl Catalog for Empty {
         Ok(Cascades::default())
     }
 
-    fn contents(&self, _: Position) -> Result<(Vec<TableName>, Vec<(String, String)>), Fault> {
+    fn contents(&self, _: Position) -> Result<catalog::Contents, Fault> {
         Ok(Default::default())
     }
 
