@@ -75,9 +75,9 @@ fn with_healing_off_a_change_is_drift_which_a_request_heals_once_it_is_on() {
 #[test]
 fn a_small_table_does_not_wait_for_a_large_one() {
     let mut s = filled::<Cluster>(3);
-    s.sql("CREATE TABLE large AS SELECT generate_series(1, 3000) id; ALTER TABLE large ADD PRIMARY KEY (id)");
+    s.sql("CREATE TABLE large AS SELECT generate_series(1, 60000) id; ALTER TABLE large ADD PRIMARY KEY (id)");
     s.start_and_backfill().stop();
-    let run = s.set("snapshot.max.rows.per.second", 5).start();
+    let run = s.set("snapshot.max.rows.per.second", 100).start();
     heal(&s, "large", &[]);
     run.wait_for_log("healing table");
     heals(&s, &run, "t", "TRUNCATE t");
