@@ -11,6 +11,7 @@
 //! A key with no record after the ends of step 1 therefore cannot have changed between the two
 //! reads, and any difference is real. `docs/verify.md` has the rules and the limits.
 
+mod allowance;
 pub(crate) mod buckets;
 mod diff;
 mod digest;
@@ -31,6 +32,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+pub(crate) use allowance::Allowance;
 pub(crate) use diff::{Difference, Problem};
 pub(crate) use kept::KeptBuilder;
 pub(crate) use layout::TopicLayout;
@@ -86,6 +88,8 @@ impl Digests {
 pub(crate) struct Comparison<'a> {
     pub config: &'a ConnectorConfig,
     pub source: Box<dyn Source>,
+    /// For what the tables and topics have when a read begins.
+    pub allowance: Allowance,
     meter: &'a Meter,
     stop: &'a StopHandle,
     client: TopicClient,
@@ -109,7 +113,19 @@ impl<'a> Comparison<'a> {
         let (keys, values) = (Decoder::of(&config.records.key), Decoder::of(&config.records.value));
         let encoder = SampleEncoder::new(config);
         let key_encoder = SampleEncoder::new(config).writing_only(Extent::Key);
-        Ok(Self { config, source, meter, stop, client, encoder, key_encoder, keys, values })
+        let allowance = Allowance::default();
+        Ok(Self {
+            config,
+            source,
+            allowance,
+            meter,
+            stop,
+            client,
+            encoder,
+            key_encoder,
+            keys,
+            values,
+        })
     }
 
     /// Groups tables by topic, and learns what their records look like.
@@ -165,12 +181,13 @@ impl<'a> Comparison<'a> {
         self.await_visibility(&stored, pipeline.patience())?;
 
         let mut reports: Vec<_> = layouts.iter().map(|l| TopicReport::new(l, &stored)).collect();
-        let Self { config, source, meter, stop, client, keys, values, .. } = self;
+        let Self { config, source, allowance, meter, stop, client, keys, values, .. } = self;
         let mut rows = Buckets::new();
-        let mut tables = TableScan { config, source: &mut **source, stop, meter };
+        let mut tables = TableScan { config, source: &mut **source, allowance, stop, meter };
         let mut records = TopicScan {
             config,
             client,
+            allowance,
             stop,
             decoders: [keys, values],
             buckets: rows.sibling(),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use std::{iter, thread};
 
 use super::Comparison;
+use super::allowance::Allowance;
 use super::buckets::Buckets;
 use super::diff::{Entries, Pass};
 use super::digest::Digester;
@@ -22,7 +23,6 @@ use crate::runtime::{StopHandle, lock};
 use crate::source::Source;
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why a table was not read to its end.
 enum Interruption {
@@ -43,6 +43,7 @@ const CHANGED: Interruption = Interruption::Because("changed its columns while i
 struct Scan<'a> {
     config: &'a ConnectorConfig,
     source: &'a dyn Source,
+    allowance: &'a Allowance,
     stop: &'a StopHandle,
     meter: &'a Meter,
     layout: &'a TopicLayout,
@@ -67,6 +68,7 @@ impl Comparison<'_> {
 pub(super) struct TableScan<'a> {
     pub config: &'a ConnectorConfig,
     pub source: &'a mut dyn Source,
+    pub allowance: &'a Allowance,
     pub stop: &'a StopHandle,
     pub meter: &'a Meter,
 }
@@ -90,12 +92,13 @@ impl TableScan<'_> {
         for (index, own, pass) in passes {
             let name = &own.table.name;
             self.meter.begin(format!("reading {name}"), self.source.rows_estimate(name)?);
-            let Self { config, source, stop, meter } = self;
+            let Self { config, source, allowance, stop, meter } = self;
             let (table, buckets) = (&own.table, Mutex::new(&mut *buckets));
             let (source, indexes) = (&**source, (topic, index));
             let scan = Scan {
                 config,
                 source,
+                allowance,
                 stop,
                 meter,
                 layout,
@@ -182,7 +185,7 @@ impl Scan<'_> {
     fn read(&self, scope: Scope) -> Result<ReadOutcome, Interruption> {
         let request = ReadRequest::apart(&self.table.name, scope, self.pass == Pass::Wanted);
         let started = Instant::now();
-        while started.elapsed() < BUSY_TIMEOUT {
+        while started.elapsed() < self.allowance.lock_wait {
             match self.source.read(&request)? {
                 ReadOutcome::Busy => self.stop.sleep(BUSY_DELAY)?,
                 outcome => return Ok(outcome),
@@ -236,6 +239,7 @@ impl Scan<'_> {
             }
         }
         self.meter.advance(count);
+        self.allowance.spend(bytes)?;
         Ok((count, bytes, resume_after))
     }
 }

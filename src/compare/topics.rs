@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::allowance::Allowance;
 use super::buckets::Buckets;
 use super::diff::{Entries, LastRecord, RecordMeta};
 use super::digest::Digester;
@@ -20,6 +21,7 @@ use crate::runtime::StopHandle;
 pub(super) struct TopicScan<'a> {
     pub config: &'a ConnectorConfig,
     pub client: &'a TopicClient,
+    pub allowance: &'a Allowance,
     pub stop: &'a StopHandle,
     /// For the topics' keys and values, whose registries may differ.
     pub decoders: [&'a mut Decoder; 2],
@@ -63,6 +65,9 @@ impl TopicScan<'_> {
                 continue;
             };
             ticks.tick()?;
+            if !is_late {
+                self.allowance.spend(record.value().map_or(0, <[u8]>::len))?;
+            }
             let place = Place::of(&record);
             match notes.add(
                 &record,

@@ -1,12 +1,13 @@
 //! One pass over one topic: compares it with its tables, and hands the engine what differs.
 
 use std::mem;
+use std::time::Duration;
 
 use super::link::Link;
 use super::policy::{self, Facts, Mending};
 use super::shortcuts;
 use crate::compare::{
-    self, Comparison, Difference, Digests, KeptBuilder, Meter, Problem, TopicLayout,
+    self, Allowance, Comparison, Difference, Digests, KeptBuilder, Meter, Problem, TopicLayout,
 };
 use crate::config::{ConnectorConfig, KafkaConfig, Operation};
 use crate::engine::heal_protocol::{Healer, Outcome, Pass, Step, Verdict};
@@ -21,6 +22,8 @@ const BYTES_PER_STEP: usize = 256 << 10;
 /// A small topic is compared within so many seconds, on a modest machine.
 const SMALL_SECONDS: u64 = 2;
 const ROWS_PER_SECOND: u64 = 50_000;
+/// Of rows and records together. No catalog tells this ahead, so it is counted as they are read.
+const SMALL_BYTES_MAX: usize = 64 << 20;
 
 pub(super) fn run(
     config: &ConnectorConfig,
@@ -50,11 +53,21 @@ pub(super) fn run(
         Some(reason) => return Ok(Outcome::Incomparable(reason).into()),
         None => {}
     }
-    if link.healer == Healer::Small && comparison.size_of(&layout)? > small_rows_max(config) {
-        return Ok(Outcome::Large.into());
+    let leave_to_large = || {
+        tracing::info!("topic {} is large, and waits its turn to be compared", pass.topic);
+        Ok(Outcome::Large.into())
+    };
+    if link.healer == Healer::Small {
+        if comparison.size_of(&layout)? > small_rows_max(config) {
+            return leave_to_large();
+        }
+        comparison.allowance = Allowance::new(SMALL_BYTES_MAX, Duration::from_secs(SMALL_SECONDS));
     }
     let layouts = &[layout];
-    let digests = comparison.read(link, layouts)?;
+    let digests = match comparison.read(link, layouts) {
+        Err(Fault::Stopped) if comparison.allowance.is_exceeded() => return leave_to_large(),
+        digests => digests?,
+    };
     let ([layout], mut kept, mut newly_kept) = (layouts, KeptBuilder::default(), 0);
     let mut reports = comparison.differences(&digests, layouts, |_, difference| {
         for copy in difference.copies.iter().filter(|_| difference.problem == Problem::Kept) {

@@ -83,3 +83,16 @@ fn a_small_table_does_not_wait_for_a_large_one() {
     heals(&s, &run, "t", "TRUNCATE t");
     assert_eq!(state_of(&s, "large")["state"], "healing");
 }
+
+#[test]
+fn a_table_of_few_but_large_rows_is_large() {
+    let s = filled::<Cluster>(3);
+    s.sql("CREATE TABLE heavy (id int PRIMARY KEY, body text)");
+    s.sql("INSERT INTO heavy SELECT g, repeat('x', 500000) FROM generate_series(1, 80) g");
+    let run = s.start_and_backfill();
+    for table in ["heavy", "t"] {
+        assert_eq!(healed_after(&s, &run, table, || heal(&s, table, &[])).len(), 0);
+    }
+    let is_large = |table| run.log().contains(&format!("topic {} is large", s.topic(table)));
+    assert_eq!([is_large("heavy"), is_large("t")], [true, false]);
+}
