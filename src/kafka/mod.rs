@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Each part uses only those after it: `cluster` and `compacted_log`, `sink`, `state`, `consume`,
-//! `client`, `ffi`, `oauth`.
+//! `client`, `ffi`.
 //!
 //! [`Fault`]: crate::model::Fault
 
@@ -19,7 +19,6 @@ mod consume;
 mod ffi;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
-mod oauth;
 mod sink;
 mod state;
 

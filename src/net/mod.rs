@@ -1,14 +1,17 @@
-//! The client's side of the network: dialling, TLS, key and trust stores, HTTP, and AWS's tokens.
+//! The client's side of the network: dialling, TLS, key and trust stores, HTTP, and the tokens of
+//! OAuth and AWS.
 
 mod aws;
 pub(crate) mod dial;
 mod http;
 pub(crate) mod keystore;
+mod oauth;
 mod tls;
 
 pub(crate) use aws::RdsSigner;
 pub(crate) use http::HttpClient;
 pub(crate) use keystore::{Identity, Keystores, Trust};
+pub(crate) use oauth::{Token, TokenEndpoint, Tokens};
 pub(crate) use tls::client::{TlsClient, Verifies, bad_keystore, is_loopback};
 pub(crate) use tls::refusal::TlsRefusal;
 pub(crate) use tls::settings::TlsSettings;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::oauth::TokenEndpoint;
 use super::security::{self, Security};
 use crate::config::schema::{INT_MAX, Reader, items};
 use crate::config::syntax::Settings;
 use crate::config::syntax::spelling::suggestion;
 use crate::model::Halt;
+use crate::net::TokenEndpoint;
 
 /// How to reach a Kafka cluster.
 ///

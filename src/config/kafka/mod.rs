@@ -12,7 +12,6 @@ mod topic_creation;
 pub use client::KafkaConfig;
 
 pub(crate) use client::ClientSettings;
-pub(crate) use oauth::TokenEndpoint;
 pub(crate) use security::Security;
 pub(crate) use tls::read_tls_settings;
 pub(crate) use topic_creation::{TopicCreation, TopicSettings};

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::tls::read_tls_settings;
 use crate::config::schema::{Reader, Secret};
 use crate::config::syntax::Settings;
-use crate::net::{TlsSettings, is_loopback};
+use crate::net::{TokenEndpoint, is_loopback};
 
 const HANDLER: &str = "sasl.login.callback.handler.class";
 const RETRIEVER: &str = "sasl.oauthbearer.jwt.retriever.class";
@@ -83,18 +83,6 @@ fn is_plain_url(text: &str) -> bool {
     })
 }
 
-/// Where tokens come from, and the request that gets one.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct TokenEndpoint {
-    pub url: String,
-    pub authorization: Secret,
-    pub form: String,
-    /// As in Java, these are JAAS options: the brokers' stores do not apply.
-    pub tls: TlsSettings,
-    /// Sent to the brokers with each token.
-    pub extensions: Vec<(String, String)>,
-}
-
 impl TokenEndpoint {
     /// A setting wins over the JAAS option that it replaced in Kafka 4.1.
     pub(super) fn new(settings: &OauthSettings, options: &Settings) -> Result<Self, String> {
@@ -114,6 +102,7 @@ impl TokenEndpoint {
         let (id, secret) =
             (credential(CLIENT_ID, "clientId")?, credential(CLIENT_SECRET, "clientSecret")?);
         let scope = given(SCOPE, "scope").map(|scope| format!("&scope={}", form_encode(scope)));
+        // As in Java, the stores are JAAS options: those for the brokers do not apply.
         let mut reader = Reader::default();
         let tls = read_tls_settings(options, "sasl.jaas.config's ", &mut reader);
         if !reader.errors.is_empty() {
@@ -122,6 +111,7 @@ impl TokenEndpoint {
         let credentials = BASE64_STANDARD.encode(format!("{id}:{secret}"));
         Ok(Self {
             url: url.clone(),
+            url_setting: URL.to_owned(),
             authorization: Secret::new(format!("Basic {credentials}")),
             form: format!("grant_type=client_credentials{}", scope.unwrap_or_default()),
             tls,

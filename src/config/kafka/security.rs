@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 
 use super::jaas::{Jaas, Module};
-use super::oauth::{self, OauthSettings, TokenEndpoint};
+use super::oauth::{self, OauthSettings};
 use super::tls::read_tls_settings;
 use crate::config::schema::Reader;
 use crate::config::syntax::Settings;
 use crate::config::syntax::spelling::suggestion;
 use crate::model::Halt;
+use crate::net::TokenEndpoint;
 use crate::net::{TlsSettings, Verifies};
 
 type Native = BTreeMap<&'static str, String>;

@@ -3,12 +3,12 @@
 //! A bad value is recorded as an error and a dummy is returned, so that one pass finds every error.
 //! The dummy is never used, as [`Reader::finish`] then fails.
 
-use super::secret::Secret;
 use super::setting::{Choice, Fallback, Kind, Setting, Spellings, index_of, main_names};
 use crate::config::ConfigError;
 use crate::config::syntax::Settings;
 use crate::config::syntax::pattern::{NameFilter, Pattern, compile_patterns};
 use crate::config::syntax::providers::{Providers, References};
+use crate::model::Secret;
 
 pub(crate) const TOPIC_BYTES_MAX: usize = 249;
 

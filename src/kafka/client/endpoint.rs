@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::config::{ClientSettings, KafkaConfig, Security};
 use crate::kafka::ffi::{self, Role};
-use crate::kafka::oauth::Tokens;
 use crate::model::{Fault, Halt};
+use crate::net::Tokens;
 use crate::runtime::StopHandle;
 
 type Settings = BTreeMap<&'static str, String>;

@@ -18,8 +18,8 @@ use rdkafka::{ClientConfig, ClientContext};
 use super::deliveries::{Rejection, Stored, note_delivery};
 use super::login::Login;
 use super::{Code, Error, Owned, sys, text};
-use crate::kafka::oauth::Tokens;
 use crate::model::Fault;
+use crate::net::Tokens;
 use crate::runtime::{lock, spawn};
 
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);

@@ -4,8 +4,8 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
 use super::{Error, c_string, sys};
-use crate::kafka::oauth::{Token, Tokens};
 use crate::model::Fault;
+use crate::net::{Token, Tokens};
 use crate::runtime::{in_current_span, lock, spawn};
 
 #[derive(Default)]

@@ -9,9 +9,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 use ureq::http::Request;
 
-use crate::config::{Secret, TokenEndpoint};
-use crate::model::{Fault, Halt, HaltCode};
-use crate::net::HttpClient;
+use super::{HttpClient, TlsSettings};
+use crate::model::{Fault, Halt, HaltCode, Secret};
 use crate::runtime::{lock, now_millis};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,7 +25,19 @@ const ERRORS: &[&str] = &[
     "unauthorized_client",
     "unsupported_grant_type",
 ];
-const URL_REMEDY: &str = "set sasl.oauthbearer.token.endpoint.url to the provider's token endpoint";
+
+/// Where tokens come from, and the request that gets one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct TokenEndpoint {
+    pub url: String,
+    /// The setting that gave the URL.
+    pub url_setting: String,
+    pub authorization: Secret,
+    pub form: String,
+    pub tls: TlsSettings,
+    /// Sent to Kafka's brokers with each token.
+    pub extensions: Vec<(String, String)>,
+}
 
 pub(crate) struct Tokens {
     pub endpoint: TokenEndpoint,
@@ -55,7 +66,8 @@ impl Tokens {
     }
 
     fn fetch(&self) -> Result<Token, Fault> {
-        let TokenEndpoint { url, authorization, form, tls, .. } = &self.endpoint;
+        let TokenEndpoint { url, url_setting, authorization, form, tls, .. } = &self.endpoint;
+        let url_remedy = &*format!("set {url_setting} to the provider's token endpoint");
         let name = format!("the token endpoint {}", url.split('?').next().unwrap_or_default());
         let client = HttpClient::new(name, TIMEOUT, tls);
         let request = Request::post(url)
@@ -69,7 +81,7 @@ impl Tokens {
         };
         match status {
             200..=299 => Token::of(&answer, now_millis()).ok_or_else(|| {
-                halt(HaltCode::BadConfig, "gave no access token with a lifetime", URL_REMEDY)
+                halt(HaltCode::BadConfig, "gave no access token with a lifetime", url_remedy)
             }),
             400 | 401 | 403 => {
                 let error = ERRORS.iter().find(|&&known| answer["error"] == known);
@@ -80,7 +92,7 @@ impl Tokens {
             408 | 429 | 500.. => {
                 Err(Fault::Unreachable(format!("{server} is not ready (HTTP {status})")))
             }
-            _ => Err(halt(HaltCode::BadConfig, &format!("answered HTTP {status}"), URL_REMEDY)),
+            _ => Err(halt(HaltCode::BadConfig, &format!("answered HTTP {status}"), url_remedy)),
         }
     }
 }
