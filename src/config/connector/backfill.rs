@@ -97,6 +97,12 @@ fn read_mode(reader: &mut Reader) -> SnapshotMode {
             );
             SnapshotMode::Initial
         }
+        SnapshotChoice::Recovery => {
+            let warning =
+                "snapshot.mode=recovery is treated as initial, as no history topic is used";
+            reader.warnings.push(warning.into());
+            SnapshotMode::Initial
+        }
         SnapshotChoice::ConfigurationBased => match wanted {
             (true, true) => SnapshotMode::Initial,
             (false, true) => SnapshotMode::NoData,

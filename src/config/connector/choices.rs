@@ -28,6 +28,7 @@ choices! {
         InitialOnly = "initial_only",
         Always = "always",
         WhenNeeded = "when_needed",
+        Recovery = "recovery" | "schema_only_recovery",
         ConfigurationBased = "configuration_based",
     }
     pub(super) enum KeylessOversize {
@@ -67,7 +68,7 @@ pub(crate) enum Operation {
 }
 
 impl Choice for Option<Operation> {
-    const SPELLINGS: Spellings = &[&["c"], &["u"], &["d"], &["t"], &["none"]];
+    const SPELLINGS: Spellings = &[&["c"], &["u"], &["d"], &["t"], &["none", "r"]];
     const VALUES: &'static [Self] = &[
         Some(Operation::Create),
         Some(Operation::Update),

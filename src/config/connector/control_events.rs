@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::declared;
 use super::records::RecordConfig;
-use crate::config::schema::Reader;
+use crate::config::schema::{Reader, Secret};
 use crate::config::syntax::pattern::NameFilter;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ControlEventConfig {
     pub heartbeat_interval: Option<Duration>,
     pub heartbeat_topic: String,
+    pub heartbeat_action: Option<Secret>,
     /// `None` unless transaction metadata is wanted.
     pub transaction_topic: Option<String>,
     pub message_topic: String,
@@ -29,7 +30,13 @@ impl ControlEventConfig {
             [&reader.text(declared::HEARTBEAT_PREFIX), topic_prefix].join(delimiter);
         let transaction_topic =
             [topic_prefix, &reader.text(declared::TRANSACTION_TOPIC)].join(delimiter);
+        let heartbeat_action = reader.secret(declared::HEARTBEAT_ACTION);
+        if heartbeat_action.is_some() && interval.is_zero() {
+            let warning = "heartbeat.action.query is never run without heartbeat.interval.ms";
+            reader.warnings.push(warning.into());
+        }
         Self {
+            heartbeat_action,
             heartbeat_interval: (!interval.is_zero()).then_some(interval),
             heartbeat_topic: reader.optional(declared::HEARTBEAT_TOPIC).unwrap_or(heartbeat_topic),
             transaction_topic: reader

@@ -116,7 +116,7 @@ settings! {
         TOMBSTONES = "tombstones.on.delete": Boolean, Value("true"),
             "Follow each delete with a tombstone";
         SKIPPED_OPERATIONS = "skipped.operations": AnyOf(<Option<Operation>>::SPELLINGS), Value("t"),
-            "The changes that give no record";
+            "The changes that give no record; as in Debezium, `r` skips nothing";
     }
 }
 
@@ -157,6 +157,8 @@ settings! {
     "Heartbeats, transaction metadata and messages" {
         HEARTBEAT_INTERVAL = "heartbeat.interval.ms": Integer(0, INT_MAX), Value("0"),
             "How often to send a heartbeat record; 0 for never. The slot advances without them.";
+        HEARTBEAT_ACTION = "heartbeat.action.query": Text, Unset,
+            "A statement to [run on the source](debezium.md#writes-to-the-source) as often";
         HEARTBEAT_PREFIX = "topic.heartbeat.prefix" | "heartbeat.topics.prefix": Topic,
             Value("__debezium-heartbeat"), "What the heartbeat topic's name has before `topic.prefix`";
         HEARTBEAT_TOPIC = "topic.heartbeat.name": Topic, Unset, "The heartbeat topic's whole name instead";

@@ -26,7 +26,7 @@ use super::ConfigError;
 use super::kafka::{ClientSettings, TopicCreation};
 use super::schema::is_former_name;
 use super::schema::{Reader, is_topic_character};
-use super::source::{DatabaseConfig, TableFilter};
+use super::source::{DatabaseConfig, TableFilter, TopicNaming};
 use super::syntax::Settings;
 use super::syntax::file;
 use crate::model::TableName;
@@ -41,6 +41,7 @@ pub struct ConnectorConfig {
     pub(crate) topic_prefix: String,
     pub(crate) database: DatabaseConfig,
     pub(crate) tables: TableFilter,
+    topic_naming: TopicNaming,
     pub(crate) discovery_interval: Duration,
     pub(crate) backfill: BackfillConfig,
     pub(crate) spill: SpillConfig,
@@ -98,7 +99,7 @@ impl ConnectorConfig {
                 ));
             }
         }
-        unsupported::check_remaining(&mut reader, config.database.profile().refused);
+        unsupported::check_remaining(&mut reader, config.tables.class.profile().refused);
         Ok(Self { warnings: reader.finish()?, ..config })
     }
 
@@ -134,6 +135,7 @@ impl ConnectorConfig {
             topic_prefix,
             database: DatabaseConfig::read(reader, class),
             tables,
+            topic_naming: TopicNaming::read(reader, class.profile()),
             discovery_interval: Duration::from_millis(reader.integer(declared::DISCOVERY_INTERVAL)),
             spill: SpillConfig::read(reader, backfill.keyless_bytes_max),
             backfill,

@@ -1,7 +1,6 @@
 //! Which topic a table's records go to, as far as the settings alone can tell.
 
 use super::ConnectorConfig;
-use crate::config::schema::{TOPIC_BYTES_MAX, is_topic_character};
 use crate::config::transforms::{Action, Predicate, Unwrap};
 use crate::model::TableName;
 
@@ -71,14 +70,8 @@ impl ConnectorConfig {
         Destination::Topic(topic)
     }
 
-    /// The table's topic before any transform. Debezium replaces UTF-16 units, so an emoji gives
-    /// two underscores.
+    /// The table's topic before any transform.
     pub(crate) fn table_topic(&self, table: &TableName) -> String {
-        let parts = [&*self.topic_prefix, &table.schema, &table.table];
-        let joined = parts.join(&self.records.topic_delimiter);
-        let legal = |unit: u16| {
-            char::from_u32(unit.into()).filter(|&it| is_topic_character(it)).unwrap_or('_')
-        };
-        joined.encode_utf16().map(legal).take(TOPIC_BYTES_MAX).collect()
+        self.topic_naming.topic(&self.topic_prefix, table, &self.records.topic_delimiter)
     }
 }

@@ -29,7 +29,6 @@ const NO_EFFECT: &[&str] = &[
     "extended.headers.enabled",
     "guardrail.collections.*",
     "header.converter.plugin.version",
-    "heartbeat.action.query",
     "include.schema.changes",
     "include.unknown.datatypes",
     "incremental.snapshot.allow.schema.changes",
@@ -89,7 +88,6 @@ type Refused = &'static [(&'static str, &'static [&'static str])];
 const REFUSED: Refused = &[
     ("column.propagate.source.type", &[]),
     ("converters", &[]),
-    ("database.initial.statements", &[]),
     ("datatype.propagate.source.type", &[]),
     ("header.converter", &["org.apache.kafka.connect.storage.SimpleHeaderConverter"]),
     ("include.schema.comments", &["false"]),
@@ -188,9 +186,10 @@ fn lack(key: &str) -> &'static str {
         "transaction.metadata.factory",
     ];
     match key {
-        "topic.naming.strategy" => {
-            "names topics only as this connector's default does, or by a RegexRouter"
+        "gtid.source.excludes" | "gtid.source.includes" => {
+            "reads every server's transactions, as a topic would differ from its table without them"
         }
+        "slot.stream.params" => "chooses the stream's options itself",
         _ if CLASSES.contains(&key) => "cannot load Java classes",
         _ => "does not do what it asks for",
     }

@@ -37,12 +37,6 @@ macro_rules! databases {
 
             /// The setting that names this connector as a reader of the log, its value, and the
             /// servers on which no other connector may use that value.
-            pub fn profile(&self) -> &'static Profile {
-                match self {
-                    $(Self::$variant(_) => <$config>::$profile),+
-                }
-            }
-
             pub fn log_reader(&self) -> (&'static str, String, &[Host]) {
                 match self {
                     $(Self::$variant(settings) => settings.log_reader(),)+
@@ -82,6 +76,11 @@ pub(crate) fn source_settings() -> Vec<&'static Setting> {
 impl DatabaseConfig {
     pub fn postgres(&self) -> Option<&PostgresConfig> {
         if let Self::Postgres(settings) = self { Some(settings) } else { None }
+    }
+
+    /// Whether an orderly stop gives up the log that the server holds.
+    pub fn discards_log_on_stop(&self) -> bool {
+        self.postgres().is_some_and(|it| it.drops_slot_on_stop)
     }
 
     /// Turns a feature off until the process ends.

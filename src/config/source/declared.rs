@@ -6,6 +6,12 @@ choices! {
     pub(super) enum ConnectionFactory {
         AwsIam = "io.debezium.connector.postgresql.connection.PostgresAwsIamConnectionFactory",
     }
+    pub(super) enum NamingStrategy {
+        Schema = "io.debezium.schema.SchemaTopicNamingStrategy",
+        Default = "io.debezium.schema.DefaultTopicNamingStrategy",
+        SchemaUnicode = "io.debezium.schema.SchemaUnicodeTopicNamingStrategy",
+        DefaultUnicode = "io.debezium.schema.DefaultUnicodeTopicNamingStrategy",
+    }
 }
 
 settings! {
@@ -25,6 +31,8 @@ settings! {
             "The endpoint that tokens are signed for, if `database.hostname` is an alias or a tunnel";
         IAM_PORT = "database.iamDefaultPort" | "driver.iamDefaultPort": Integer(1, 65535), Unset,
             "That endpoint's port, if another is dialled";
+        INITIAL_STATEMENTS = "database.initial.statements": Text, Unset,
+            "[Statements](debezium.md#writes-to-the-source) to run on each new connection, with `;` between them and `;;` for a semicolon";
     }
 }
 
@@ -39,5 +47,9 @@ settings! {
             "Capture only the tables whose `schema.table` matches";
         TABLE_EXCLUDE = "table.exclude.list" | "table.blacklist": Patterns, Unset,
             "Capture all but the tables whose `schema.table` matches";
+        IGNORE_BUILTIN = "table.ignore.builtin": Boolean, Value("true"),
+            "Leave out PostGIS's `spatial_ref_sys`, and the databases `mysql` and `sys`, whatever the lists say";
+        NAMING_STRATEGY = "topic.naming.strategy": OneOf(NamingStrategy::SPELLINGS), Unset,
+            "The first is PostgreSQL's default and the second MySQL's; the other one leaves the schema or database out of a topic's name. The last two escape `_` and illegal characters";
     }
 }

@@ -10,9 +10,13 @@ mod mysql;
 mod password;
 mod postgres;
 mod profile;
+mod replica_identities;
+mod statements;
 mod tables;
+mod topic_naming;
 mod type_modes;
 
 pub(crate) use {
-    database::*, hosts::Host, mysql::*, postgres::*, tables::TableFilter, type_modes::*,
+    database::*, hosts::Host, mysql::*, postgres::*, replica_identities::*, tables::TableFilter,
+    topic_naming::TopicNaming, type_modes::*,
 };

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::declared::USER;
+use super::declared::{IGNORE_BUILTIN, USER};
 use super::hosts::Host;
 use super::password::Password;
 use super::profile::Profile;
+use super::statements;
 use crate::config::schema::{INT_MAX, Reader, Secret, choices, settings};
 use crate::model::TableName;
 
@@ -79,11 +80,14 @@ pub(crate) struct MysqlConfig {
     pub hosts: Vec<Host>,
     pub user: String,
     pub password: Password,
+    pub initial_statements: Vec<Secret>,
     /// The server id that we connect with, as a replica does.
     pub server_id: u32,
     pub tls: MysqlTls,
     pub connect_timeout: Duration,
     pub silence_max: Duration,
+    /// Whether the catalog must list the server's own tables, for the table filter to judge.
+    pub may_capture_builtin: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -101,7 +105,9 @@ impl MysqlConfig {
         classes: &["io.debezium.connector.mysql.MySqlConnector", "MySqlConnector"],
         settings: MYSQL_SETTINGS,
         schema_lists: [DATABASE_INCLUDE, DATABASE_EXCLUDE],
-        is_system_table: |name| matches!(&*name.schema, "mysql" | "performance_schema" | "sys"),
+        has_schemas: false,
+        is_system_table: |name| name.schema == "performance_schema",
+        is_builtin_table: |name| matches!(&*name.schema, "mysql" | "sys"),
         is_working_copy,
         tls_mode: SSL_MODE,
         lax_tls_values: &["disabled", "disable", "preferred"],
@@ -122,7 +128,6 @@ impl MysqlConfig {
             "inconsistent.schema.handling.mode",
             "min.row.count.to.stream.results",
             "resolve.create.table.like.schema",
-            "table.ignore.builtin",
             "use.nongraceful.disconnect",
         ],
         refused: &[
@@ -136,7 +141,6 @@ impl MysqlConfig {
                     "io.debezium.connector.mariadb.MariaDbSourceInfoStructMaker",
                 ],
             ),
-            ("topic.naming.strategy", &["io.debezium.schema.DefaultTopicNamingStrategy"]),
         ],
     };
 
@@ -158,8 +162,10 @@ impl MysqlConfig {
             server_id: reader.integer(SERVER_ID),
             tls: MysqlTls::read(reader, password.is_token()),
             password,
+            initial_statements: statements::read_initial(reader),
             connect_timeout: Duration::from_millis(reader.integer(CONNECT_TIMEOUT)),
             silence_max: Duration::from_millis(reader.integer(KEEP_ALIVE)),
+            may_capture_builtin: reader.was_given(IGNORE_BUILTIN),
         }
     }
 }

@@ -6,6 +6,8 @@ use super::declared::{SCHEMA_EXCLUDE, SCHEMA_INCLUDE, USER};
 use super::hosts::Host;
 use super::password::Password;
 use super::profile::Profile;
+use super::replica_identities::ReplicaIdentities;
+use super::statements;
 use super::type_modes::MONEY_DIGITS;
 use crate::config::schema::{Reader, Secret, choices, settings};
 use crate::model::Halt;
@@ -18,6 +20,7 @@ const OWN_PUBLICATION_BYTES_MAX: usize = 55;
 choices! {
     enum Plugin {
         Pgoutput = "pgoutput",
+        Decoderbufs = "decoderbufs",
     }
     enum PublicationMode {
         Filtered = "filtered",
@@ -56,10 +59,12 @@ settings! {
         CHANNEL_BINDING = "database.channelBinding": OneOf(ChannelBindingMode::SPELLINGS),
             Value("prefer"), "Whether a SCRAM login is bound to the TLS connection";
         PLUGIN = "plugin.name": OneOf(Plugin::SPELLINGS), Value("pgoutput"),
-            "The logical decoding plugin";
+            "The logical decoding plugin; `pgoutput` is used for either";
         SLOT = "slot.name": Text, Value("debezium"), "The replication slot, one for each connector";
         SLOT_ADOPT = "slot.adopt": Boolean, Value("false"),
             "Start from an existing slot although there is no stored state";
+        SLOT_DROP_ON_STOP = "slot.drop.on.stop": Boolean, Value("false"),
+            "For tests: [drop the slot](debezium.md#writes-to-the-source) at each orderly stop, so that the next start copies every table again";
         SLOT_FAILOVER = "slot.failover": Boolean, Value("false"),
             "Have the stream [outlive a promotion](failover.md#postgresql): standbys copy the slot, or before version 17, changes wait for the listed standbys";
         SLOT_STREAMING = "slot.streaming": Boolean, Value("true"),
@@ -73,6 +78,8 @@ settings! {
             "Whether a new publication sends a [partitioned table](postgresql.md#partitions) to one topic, as it does if unset, or each partition to its own";
         VIA_INHERITANCE_ROOT = "publish.via.inheritance.root": Boolean, Unset,
             "Whether `INHERITS` children go to [their parent's topic](postgresql.md#inheritance); if unset, a new connector's do, and others go on as they have run";
+        REPLICA_IDENTITIES = "replica.identity.autoset.values": List, Unset,
+            "Entries of the form `pattern:FULL`, `pattern:DEFAULT` or `pattern:INDEX name`, by which rowferry [alters](debezium.md#writes-to-the-source) the captured tables that match";
         CATCH_ALL = "publication.catch.all": Boolean, Value("true"),
             "Also read the inserts of all tables, so that a [new table](postgresql.md#new-tables) loses none";
     }
@@ -84,6 +91,7 @@ pub(crate) struct PostgresConfig {
     pub hosts: Vec<Host>,
     pub user: String,
     pub password: Password,
+    pub initial_statements: Vec<Secret>,
     pub database: String,
     pub tls: PostgresTls,
     pub slot: String,
@@ -94,7 +102,9 @@ pub(crate) struct PostgresConfig {
     pub catch_all: bool,
     pub via_partition_root: Option<bool>,
     pub via_inheritance_root: Option<bool>,
+    pub replica_identities: ReplicaIdentities,
     pub adopt_slot: bool,
+    pub drops_slot_on_stop: bool,
     /// Whether standbys are to keep a copy of the slot.
     pub failover: bool,
     /// Whether the server may send a large transaction before it ends.
@@ -118,8 +128,9 @@ impl PostgresConfig {
         classes: &["io.debezium.connector.postgresql.PostgresConnector", "PostgresConnector"],
         settings: POSTGRES_SETTINGS,
         schema_lists: [SCHEMA_INCLUDE, SCHEMA_EXCLUDE],
-        // PostGIS's own table is left out, as Debezium leaves it out.
-        is_system_table: |name| name.schema.starts_with("pg_") || name.table == "spatial_ref_sys",
+        has_schemas: true,
+        is_system_table: |name| name.schema.starts_with("pg_"),
+        is_builtin_table: |name| name.table == "spatial_ref_sys",
         is_working_copy: |_| false,
         tls_mode: SSLMODE,
         lax_tls_values: &[
@@ -138,18 +149,15 @@ impl PostgresConfig {
             "slot.max.retries",
             "slot.retry.delay.ms",
             "status.update.interval.ms",
+            "truncate.handling.mode",
             "xmin.fetch.interval.ms",
         ],
         refused: &[
-            ("replica.identity.autoset.values", &[]),
-            ("slot.drop.on.stop", &["false"]),
             ("slot.stream.params", &[]),
             (
                 "sourceinfo.struct.maker",
                 &["io.debezium.connector.postgresql.PostgresSourceInfoStructMaker"],
             ),
-            ("topic.naming.strategy", &["io.debezium.schema.SchemaTopicNamingStrategy"]),
-            ("truncate.handling.mode", &["skip"]),
         ],
     };
 
@@ -165,7 +173,14 @@ impl PostgresConfig {
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let Plugin::Pgoutput = reader.choice(PLUGIN);
+        if let Plugin::Decoderbufs = reader.choice(PLUGIN) {
+            reader.warnings.push(
+                "plugin.name=decoderbufs is treated as pgoutput, which needs a publication and a \
+                 slot of its own kind"
+                    .into(),
+            );
+        }
+        let identities = ReplicaIdentities::parse(&reader.text(REPLICA_IDENTITIES));
         let hosts = Host::read_all(reader, PORT);
         let slot = reader.text(SLOT);
         let in_slot_name = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
@@ -187,13 +202,16 @@ impl PostgresConfig {
             database: reader.text(DBNAME),
             tls: PostgresTls::read(reader, password.is_token()),
             password,
+            initial_statements: statements::read_initial(reader),
             slot,
             publications,
             autocreate: Autocreate::read(reader),
             catch_all: reader.boolean(CATCH_ALL),
             via_partition_root: reader.optional_boolean(VIA_PARTITION_ROOT),
             via_inheritance_root: reader.optional_boolean(VIA_INHERITANCE_ROOT),
+            replica_identities: reader.accept(REPLICA_IDENTITIES, identities).unwrap_or_default(),
             adopt_slot: reader.boolean(SLOT_ADOPT),
+            drops_slot_on_stop: reader.boolean(SLOT_DROP_ON_STOP),
             failover: reader.boolean(SLOT_FAILOVER),
             streaming: reader.boolean(SLOT_STREAMING),
             trusts_insert_position: true,

@@ -11,8 +11,12 @@ pub(crate) struct Profile {
     pub settings: &'static [&'static Setting],
     /// The include list and the exclude list for the first part of a table's name.
     pub schema_lists: [&'static Setting; 2],
+    /// Whether that part is a schema rather than a database.
+    pub has_schemas: bool,
     /// Such a table is never captured.
     pub is_system_table: fn(&TableName) -> bool,
+    /// Such a table is captured only with `table.ignore.builtin=false`.
+    pub is_builtin_table: fn(&TableName) -> bool,
     /// Whether a migration tool would give its own table this name. Such a table is captured only
     /// if `table.include.list` spells it out.
     pub is_working_copy: fn(&TableName) -> bool,

@@ -3,24 +3,26 @@
 use std::collections::HashSet;
 
 use super::database::ConnectorClass;
-use super::declared::{TABLE_EXCLUDE, TABLE_INCLUDE};
+use super::declared::{IGNORE_BUILTIN, TABLE_EXCLUDE, TABLE_INCLUDE};
 use crate::config::schema::Reader;
 use crate::config::syntax::pattern::{NameFilter, Pattern};
 use crate::model::{Blocker, TableName};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TableFilter {
-    class: ConnectorClass,
+    pub class: ConnectorClass,
     /// Filters the first part of a name, which for MySQL is the database.
     schemas: NameFilter,
     pub tables: NameFilter,
+    ignores_builtin: bool,
 }
 
 impl TableFilter {
     pub fn read(reader: &mut Reader, class: ConnectorClass) -> Self {
         let [include, exclude] = class.profile().schema_lists;
         let schemas = reader.filter(include, exclude);
-        Self { class, schemas, tables: reader.filter(TABLE_INCLUDE, TABLE_EXCLUDE) }
+        let tables = reader.filter(TABLE_INCLUDE, TABLE_EXCLUDE);
+        Self { class, schemas, tables, ignores_builtin: reader.boolean(IGNORE_BUILTIN) }
     }
 
     /// The patterns that match none of `tables`, each with the setting that it is in.
@@ -74,8 +76,10 @@ impl TableFilter {
     }
 
     fn admits(&self, name: &TableName) -> bool {
-        let system =
-            name.schema == "information_schema" || (self.class.profile().is_system_table)(name);
+        let profile = self.class.profile();
+        let system = name.schema == "information_schema"
+            || (profile.is_system_table)(name)
+            || (self.ignores_builtin && (profile.is_builtin_table)(name));
         !system
             && !self.is_unnamed_timescale_schema(&name.schema)
             && self.schemas.admits(&name.schema)

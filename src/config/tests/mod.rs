@@ -105,9 +105,11 @@ fn what_would_change_or_leak_data_if_ignored_is_refused_by_name() {
         ("value.converter.use.latest.version", "true"),
         ("database.sslmode", "required"),
         ("database.password", "${vault:db:password}"),
-        ("plugin.name", "decoderbufs"),
+        ("plugin.name", "wal2json"),
+        ("replica.identity.autoset.values", "a.t:FULL,a.u:NOTHING"),
+        ("replica.identity.autoset.values", "a.t"),
         ("skipped.operations", "x"),
-        ("truncate.handling.mode", "include"),
+        ("topic.naming.strategy", "com.example.Naming"),
         ("snapshot.mode", "custom"),
     ] {
         let error = ConnectorConfig::minimal_with(&[setting]).expect_err(key);
@@ -194,23 +196,28 @@ fn a_former_name_yields_to_the_present_one_and_warns_where_debezium_ignores_it()
 }
 
 #[test]
-fn each_connector_takes_its_own_defaults_and_ignores_the_options_of_another() {
-    let [by_schema, plain] =
-        ["Schema", "Default"].map(|it| format!("io.debezium.schema.{it}TopicNamingStrategy"));
-    for (class, own, other, foreign_option) in [
-        ("PostgresConnector", &by_schema, &plain, "include.query"),
-        ("MySqlConnector", &plain, &by_schema, "slot.drop.on.stop"),
+fn each_connector_names_topics_by_its_own_parts_and_ignores_the_options_of_another() {
+    for (class, [own, other], foreign_option) in [
+        ("PostgresConnector", ["Schema", "Default"], "gtid.source.includes"),
+        ("MySqlConnector", ["Default", "Schema"], "slot.drop.on.stop"),
     ] {
-        let named_by = |strategy| {
-            ConnectorConfig::minimal_with(&[
+        let topic_by = |strategy: &str| {
+            let config = accepted(&[
                 ("connector.class", class),
                 ("database.server.id", "1"),
-                ("topic.naming.strategy", strategy),
+                (
+                    "topic.naming.strategy",
+                    &format!("io.debezium.schema.{strategy}TopicNamingStrategy"),
+                ),
                 (foreign_option, "true"),
-            ])
+            ]);
+            assert!(config.warnings().iter().any(|it| it.starts_with(foreign_option)));
+            config.table_topic(&TableName::new("a", "b_é"))
         };
-        assert!(named_by(own).unwrap().warnings().iter().any(|it| it.starts_with(foreign_option)));
-        assert!(named_by(other).unwrap_err().to_string().contains(own));
+        assert_eq!(
+            [own, other, &format!("{own}Unicode")].map(topic_by),
+            ["shop.a.b__", "shop.b__", "shop.a.b_u005f_u00e9"]
+        );
     }
 }
 

@@ -79,7 +79,13 @@ impl<'a> Applier<'a> {
             }
             drop(to_inbox.send(Message::Source(event)));
         });
-        let source = source.start(&recovered.checkpoint, accepted, deliver)?;
+        let mut source = source.start(&recovered.checkpoint, accepted, deliver)?;
+        let events = &config.control_events;
+        if let Some((action, pause)) =
+            events.heartbeat_action.clone().zip(events.heartbeat_interval)
+        {
+            source.repeat(action, pause);
+        }
         let position = database(config).position_text(&recovered.checkpoint).unwrap_or_default();
         pipeline.monitor.streaming(&recovered);
         pipeline.monitor.watch_spill(source.spill_area());

@@ -15,6 +15,7 @@ use crate::model::{
     SignalAction, State, Status,
 };
 use crate::pipeline::{Attempt, Pipeline, advice};
+use crate::runtime::StopHandle;
 use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, database};
 
 /// How long an instance that has fenced us is given to store its token.
@@ -69,7 +70,7 @@ impl Pipeline {
         let for_advice = (!self.has_streamed).then(|| stored.clone());
         let StoredState { tables, histories, delivered, audits, schema_pages, .. } = stored;
         servers.source.recall_schemas(schema_pages);
-        let status = writer.status.clone();
+        let (status, fresh) = (writer.status.clone(), source::afresh(Some(&checkpoint)));
         let recovered = Recovered {
             checkpoint,
             state,
@@ -91,7 +92,13 @@ impl Pipeline {
         let ending = applier.run(writer, &mut expiries);
         self.owes_backfill &= writer.commits == commits;
         self.expiries = expiries;
-        let Ending::Backfilled(checkpoint) = ending? else { return Ok(()) };
+        let checkpoint = match ending? {
+            Ending::Backfilled(checkpoint) => checkpoint,
+            Ending::Stopped if self.config.database.discards_log_on_stop() => {
+                return self.discard_log(runtime, writer, &fresh);
+            }
+            Ending::Stopped => return Ok(()),
+        };
         let checkpoint = Checkpoint { retired: true, ..*checkpoint };
         writer.commit_checkpoint(&checkpoint)?;
         let mut source = source::connect_for_capture(&self.config, runtime, &self.stop)?;
@@ -200,6 +207,22 @@ impl Pipeline {
             id: uuid::Uuid::new_v4().to_string(),
             action: SignalAction::Backfill(selectors.collect()),
         }
+    }
+
+    /// The changes from now on are lost, so the next start is first told to begin afresh.
+    fn discard_log(
+        &self,
+        runtime: &Handle,
+        writer: &mut BatchWriter,
+        fresh: &Checkpoint,
+    ) -> Result<(), Fault> {
+        // Before the commit, which shows that no successor had made a slot of its own by then.
+        let mut source =
+            source::connect_for_capture(&self.config, runtime, &StopHandle::default())?;
+        writer.commit_checkpoint(fresh)?;
+        source.discard_log()?;
+        tracing::warn!("dropped the slot, as slot.drop.on.stop asks; the next start begins afresh");
+        Ok(())
     }
 
     /// Ends a pipeline that was only to backfill. A slot would hold log for ever.

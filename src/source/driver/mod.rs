@@ -9,3 +9,4 @@ pub(super) mod lock_waits;
 pub(super) mod primary_discovery;
 pub(super) mod running;
 pub(super) mod selection;
+pub(super) mod user_statements;

@@ -16,6 +16,7 @@ use tracing::Instrument;
 
 use super::event_batcher::{Deliver, EventBatcher, SourceEvent};
 use super::primary_discovery::{self, Candidate};
+use crate::config::Secret;
 use crate::model::{
     Discovery, Fault, Halt, LogUse, Opaque, Position, Probe, ReadOutcome, ReadReply, ReadRequest,
     SchemaPage,
@@ -39,6 +40,9 @@ pub(crate) trait Backend: Send + Sync {
     fn log_use(&self, head: Position) -> Answer<'_, Option<LogUse>>;
 
     fn discover(&self) -> Answer<'_, Discovery>;
+
+    /// [`user_statements::repeat`](super::user_statements::repeat), for this database.
+    fn repeat(&self, action: Secret, pause: Duration) -> BoxFuture<'static, ()>;
 
     /// The fault for a probe that has timed out.
     fn no_answer(&self) -> Fault;
@@ -166,6 +170,11 @@ impl Running {
     pub fn discover(&mut self) {
         let backend = self.backend.clone();
         self.spawn(async move { backend.discover().await.map(SourceEvent::Discovery) });
+    }
+
+    /// Runs the heartbeat's action for as long as the source does. It is answered with no event.
+    pub fn repeat(&mut self, action: Secret, pause: Duration) {
+        self.tasks.spawn_on(self.backend.repeat(action, pause).in_current_span(), &self.runtime);
     }
 
     pub fn resume_token(&self, position: Position) -> Option<Opaque> {

@@ -2,7 +2,9 @@
 
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
 use super::Mysql;
@@ -18,10 +20,11 @@ use super::binlog::watch::Watch;
 use super::catalog::retention::Retention;
 use super::catalog::server::Server;
 use super::catalog::watermarks;
-use super::conn::BlockingClient;
+use super::conn::{BlockingClient, Client};
 use super::position::{Replay, ResumeToken, SharedTrail};
 use super::queries::Queries;
 use super::schema_history::{PageQueue, SchemaHistory};
+use crate::config::Secret;
 use crate::model::{
     Checkpoint, Discovery, Fault, LogUse, Opaque, Position, Probe, ReadOutcome, ReadRequest,
     SchemaPage, Table,
@@ -29,6 +32,7 @@ use crate::model::{
 use crate::source::contract::out_of_order;
 use crate::source::driver::blocking::Waiter;
 use crate::source::driver::running::{Answer, Backend, StreamContext};
+use crate::source::driver::user_statements;
 use crate::source::{Deliver, Running, SourceEvent};
 
 struct MysqlBackend {
@@ -124,6 +128,10 @@ impl Backend for MysqlBackend {
 
     fn discover(&self) -> Answer<'_, Discovery> {
         Box::pin(self.queries.discover(&self.server))
+    }
+
+    fn repeat(&self, action: Secret, pause: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(user_statements::repeat::<Client>(self.queries.pool.target.clone(), action, pause))
     }
 
     fn no_answer(&self) -> Fault {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::Mutex;
 
 use super::Postgres;
@@ -19,12 +21,13 @@ use super::setup::discovery::Discoverer;
 use super::setup::slot;
 use super::toast::reread::Rereader;
 use super::toast::resolver::ToastResolver;
-use crate::config::UnchangedValues;
+use crate::config::{Secret, UnchangedValues};
 use crate::model::{
     Checkpoint, Discovery, Fault, LogUse, Position, Probe, ReadOutcome, ReadRequest, Table,
 };
 use crate::source::contract::out_of_order;
 use crate::source::driver::running::{Answer, Backend, StreamContext};
+use crate::source::driver::user_statements;
 use crate::source::identity::SourceIdentity;
 use crate::source::{Deliver, Running, SourceEvent};
 
@@ -126,6 +129,10 @@ impl Backend for PostgresBackend {
                 .discover(client, &self.readers.rules.config, &self.readers.watermarks)
                 .await?)
         })
+    }
+
+    fn repeat(&self, action: Secret, pause: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(user_statements::repeat::<Client>(self.readers.target.clone(), action, pause))
     }
 
     fn no_answer(&self) -> Fault {

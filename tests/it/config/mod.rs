@@ -3,3 +3,4 @@
 mod bad_input;
 mod connectors;
 mod providers;
+mod source_writes;

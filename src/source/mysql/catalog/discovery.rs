@@ -120,9 +120,10 @@ pub(crate) fn versioning_blocker(name: &TableName) -> Blocker {
 }
 
 async fn of_type(client: &mut Client, table_type: &str) -> QueryResult<Vec<TableName>> {
+    let builtin = if client.target.config.may_capture_builtin { "" } else { ", 'mysql', 'sys'" };
     let tables = format!(
         "SELECT table_schema, table_name FROM information_schema.tables
-         WHERE table_type = '{table_type}' AND table_schema NOT IN ('mysql', 'performance_schema', 'sys')"
+         WHERE table_type = '{table_type}' AND table_schema NOT IN ('performance_schema'{builtin})"
     );
     let pairs: Vec<(String, String)> = client.rows(&tables).await?;
     let mut names = Vec::from_iter(pairs.into_iter().map(TableName::from));

@@ -22,6 +22,7 @@ use crate::config::MysqlSslMode;
 use crate::model::{Fault, Halt, HaltCode};
 use crate::net::TlsClient;
 use crate::net::dial::dial;
+use crate::source::driver::user_statements::{self, Failure, UserSession};
 
 const MORE_AUTHENTICATION: u8 = 0x01;
 const ASK_FOR_KEY: u8 = 0x02;
@@ -46,12 +47,35 @@ const MARIADB_SETTINGS: &str = "max_statement_time = 0, idle_transaction_timeout
      idle_readonly_transaction_timeout = 0, sql_quote_show_create = 1, max_sort_length = 65536, \
      sort_buffer_size = 16777216";
 
+impl UserSession for Client {
+    type Target = Target;
+
+    async fn open_plain(target: &Arc<Target>) -> Result<Self, Fault> {
+        let password = target.config.password.get(&target.host, &target.config.user).await?;
+        in_time(target, Self::open(target, password.expose())).await
+    }
+
+    async fn run(&mut self, statement: &str) -> Result<(), Failure> {
+        self.execute(statement).await.map_err(|error| {
+            match (error.answer().map(|(_, state)| state.to_owned()), error.into()) {
+                (_, fault @ Fault::Unreachable(_)) | (None, fault) => Failure::Fault(fault),
+                (Some(state), _) => Failure::Refused { state },
+            }
+        })
+    }
+}
+
+async fn in_time(
+    target: &Target,
+    connecting: impl Future<Output = Result<Client, Fault>>,
+) -> Result<Client, Fault> {
+    let connecting = tokio::time::timeout(target.config.connect_timeout, connecting);
+    connecting.await.map_err(|_| target.unreachable("it does not answer"))?
+}
+
 impl Client {
     pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
-        let password = target.config.password.get(&target.host, &target.config.user).await?;
-        let opening = Self::open(target, password.expose());
-        let connecting = tokio::time::timeout(target.config.connect_timeout, opening);
-        connecting.await.map_err(|_| target.unreachable("it does not answer"))?
+        in_time(target, Self::pin(Self::open_plain(target).await?, target)).await
     }
 
     async fn open(target: &Arc<Target>, password: &str) -> Result<Self, Fault> {
@@ -60,6 +84,11 @@ impl Client {
         let mut client = Self::new(target, socket.map_err(|error| target.unreachable(error))?);
         client.handshake(password).await?;
         client.check_version().await?;
+        user_statements::run_initial(&mut client, &target.config.initial_statements).await?;
+        Ok(client)
+    }
+
+    async fn pin(mut client: Self, target: &Target) -> Result<Self, Fault> {
         let (settings, server) = match client.is_mariadb {
             true => (MARIADB_SETTINGS, "CONCAT(@@server_id, '@', @@hostname, ':', @@port), FALSE"),
             false => (MYSQL_SETTINGS, "@@server_uuid, @@GLOBAL.gtid_mode = 'ON'"),

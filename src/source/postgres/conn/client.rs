@@ -15,6 +15,7 @@ use super::target::{CONNECT_TIMEOUT, SERVER_STARTED, Target};
 use super::tls::{Encryption, Failure, Handshake};
 use crate::config::ChannelBindingMode;
 use crate::model::{ColumnType, Fault, Halt, HaltCode};
+use crate::source::driver::user_statements::{self, UserSession};
 
 const VERSION_MIN: i32 = 14_0000;
 
@@ -73,8 +74,10 @@ impl From<Fault> for QueryError {
     }
 }
 
-impl Client {
-    pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
+impl UserSession for Client {
+    type Target = Target;
+
+    async fn open_plain(target: &Arc<Target>) -> Result<Self, Fault> {
         let (first, second) = Encryption::attempts(target.config.tls.mode);
         let mut client = match (Self::attempt(target, first).await, second) {
             (Err(failure @ Failure::Rejected(_)), Some(second)) => {
@@ -82,6 +85,23 @@ impl Client {
             }
             (outcome, _) => outcome?,
         };
+        user_statements::run_initial(&mut client, &target.config.initial_statements).await?;
+        Ok(client)
+    }
+
+    async fn run(&mut self, statement: &str) -> Result<(), user_statements::Failure> {
+        self.inner.batch_execute(statement).await.map_err(|error| match self.error(error) {
+            error if error.is_refusal() => {
+                user_statements::Failure::Refused { state: error.code().to_owned() }
+            }
+            error => user_statements::Failure::Fault(error.fault),
+        })
+    }
+}
+
+impl Client {
+    pub async fn connect(target: &Arc<Target>) -> Result<Self, Fault> {
+        let mut client = Self::open_plain(target).await?;
         let service = if target.has_been_recognised() { "NULL::text" } else { RECOGNISE };
         let server = format!(
             "SELECT current_setting('server_version_num')::int, {SERVER_STARTED},

@@ -33,6 +33,8 @@ const TIMEOUTS: Settings = &[
 /// Our own statements must not wait for a synchronous standby, and must page by index. The catalog
 /// is read for every chunk, and to plan that each time would cost a sixth of the chunk.
 pub(super) const FOR_QUERIES: Settings = &[
+    // An initial statement may have changed it.
+    ("client_encoding", "UTF8"),
     ("synchronous_commit", "local"),
     ("enable_sort", "off"),
     ("jit", "off"),

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use super::coverage::{self, Coverage, Step};
+use super::replica_identity::IdentitySetter;
 use super::{catch_all, slot};
 use crate::config::{Autocreate, ConnectorConfig};
 use crate::model::{
@@ -28,6 +29,7 @@ pub(crate) struct Discoverer {
     listed: HashMap<u32, u64>,
     /// The excluded tables among those.
     excluded: HashSet<TableName>,
+    identities: IdentitySetter,
     /// The warnings that have been given.
     warned: HashSet<String>,
     /// Whether the server has restarted since the last discovery.
@@ -50,6 +52,11 @@ impl Discoverer {
         watermarks: &Watermarks,
     ) -> QueryResult<Discovery> {
         let mut inventory = Inventory::of_stream(client, config, &self.source).await?;
+        let altered = self.identities.apply(client, config, &inventory).await?;
+        altered.warnings.into_iter().for_each(|finding| self.warn(finding));
+        if altered.any {
+            inventory = Inventory::of_stream(client, config, &self.source).await?;
+        }
         catch_all::check(client, config, &self.source, &inventory).await?;
         let may_change =
             client.target.config.autocreate == Autocreate::Filtered && !watermarks.standby;

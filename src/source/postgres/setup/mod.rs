@@ -7,5 +7,6 @@ pub(super) mod discovery;
 pub(super) mod first_start;
 mod inheritance;
 pub(super) mod removal;
+mod replica_identity;
 pub(super) mod server;
 pub(super) mod slot;
