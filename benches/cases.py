@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing
 
 from confluent_kafka import Message
 
-from benches import cluster, healing, huge, startup
+from benches import cluster, growth, healing, huge, startup
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
 from scripts.sandbox import (
     REGISTRY,
@@ -177,6 +177,16 @@ class Bench:
         self.report_usage(rows, usage)
         self.report_ratio("one table", alone.seconds / usage.seconds, None)
 
+    def catalog(self) -> None:
+        count = self.scaled(500)
+        self.report.case("catalog", f"CPU with {count:,} and {10 * count:,} tables")
+        growth.compare(self.sandbox, self.report, growth.measure_tables, count, self.settings)
+
+    def partitions(self) -> None:
+        count = self.scaled(200)
+        self.report.case("partitions", f"CPU with {count:,} and {10 * count:,} partitions")
+        growth.compare(self.sandbox, self.report, growth.measure_partitions, count, self.settings)
+
     def idle(self) -> None:
         self.reset()
         cluster.idle(self.sandbox, self.report, self.scaled(50), self.settings)
@@ -239,6 +249,8 @@ CASES = {
         Bench.failover,
         Bench.startup,
         Bench.tables,
+        Bench.catalog,
+        Bench.partitions,
         huge.huge,
     ]
 }
