@@ -159,13 +159,13 @@ impl<'a> Comparison<'a> {
         layout.tables[known..].iter_mut().for_each(|table| table.is_gone = true);
     }
 
-    /// About how many rows a topic's tables have, or how many records the topic, if that is more.
-    pub fn size_of(&mut self, layout: &TopicLayout) -> Result<u64, Fault> {
+    /// About how many rows a topic's tables have, and how many records the topic.
+    pub fn size_of(&mut self, layout: &TopicLayout) -> Result<(u64, u64), Fault> {
         let records =
             self.client.extents(&[&layout.topic])?.values().map(reading::offsets_in).sum();
         let tables = layout.tables.iter().filter(|own| !own.is_gone);
         let rows = tables.map(|own| self.source.rows_estimate(&own.table.name));
-        Ok(rows.sum::<Result<u64, _>>()?.max(records))
+        Ok((rows.sum::<Result<_, _>>()?, records))
     }
 
     /// Reads the tables and their topics.

@@ -63,6 +63,9 @@ pub(crate) enum Answer {
 pub(crate) struct Pass {
     pub topic: String,
     pub tables: Vec<PassTable>,
+    /// Tables of other topics that have only been altered. Most need no comparison, so that one
+    /// pass can clear a whole migration's marks.
+    pub altered: Vec<PassTable>,
     /// The rows that earlier passes have listed as kept, and that still are.
     pub kept: Vec<Kept>,
     pub protection: Protection,
@@ -108,11 +111,13 @@ pub(crate) struct Verdict {
     pub kept: Option<Kept>,
     /// For how long it kept a connection busy.
     pub read_for: Duration,
+    /// Those of [`Pass::altered`] whose rows are as they were.
+    pub unchanged: Vec<TableName>,
 }
 
 impl From<Outcome> for Verdict {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, kept: None, read_for: Duration::ZERO }
+        Self { outcome, kept: None, read_for: Duration::ZERO, unchanged: Vec::new() }
     }
 }
 

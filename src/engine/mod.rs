@@ -276,7 +276,7 @@ impl Engine {
             .start_if_due(now, if is_awaited { Duration::ZERO } else { self.discovery_interval })
         {
             self.healing.discovery_asked();
-            out.request(Request::Discovery);
+            out.request(Request::Discovery { may_repeat: self.backfill.matches_last_discovery() });
         }
         let times = [
             self.commit_due_at(),

@@ -98,7 +98,10 @@ pub(crate) struct Commit {
 pub(crate) enum Request {
     Read(ReadRequest),
     Probe,
-    Discovery,
+    /// `may_repeat` if the last discovery has been applied in full, so that the same needs no list.
+    Discovery {
+        may_repeat: bool,
+    },
     /// Starts a pass, on the database of this checkpoint.
     Heal(Healer, Box<Checkpoint>),
 }

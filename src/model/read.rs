@@ -131,6 +131,14 @@ pub(crate) struct Discovery {
     /// The highest [`Lineage::table`] in the database.
     pub newest_table: u32,
     pub head: Position,
+    /// Whether it has found just what the last one did, and so leaves the tables out.
+    pub is_repeat: bool,
+}
+
+impl Discovery {
+    pub fn repeat(uncaptured: BTreeMap<TableName, Blocker>, head: Position) -> Self {
+        Self { uncaptured, head, is_repeat: true, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug)]

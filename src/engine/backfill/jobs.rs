@@ -8,7 +8,7 @@ use crate::model::{
     Discovery, Job, Notice, NoticeStep, Position, Reason, Selector, State, TableName, TableProgress,
 };
 
-/// The State is one Kafka record, so requests cannot pile up without limit. Commands refuse them
+/// The State is stored whole, so requests cannot pile up without limit. Commands refuse them
 /// far sooner, so that those of several callers at once still fit.
 const JOBS_PER_TABLE_MAX: usize = 64;
 
@@ -42,6 +42,7 @@ impl Backfill {
         status_log.notice(&first.reason, NoticeStep::Started { tables });
         self.changed = true;
         for (table, job) in jobs {
+            self.has_other_tables |= !self.state.tables.contains_key(&table);
             let jobs = &mut self.state.tables.entry(table.clone()).or_default().jobs;
             jobs.push(job);
             if jobs.len() == 1 {
@@ -165,7 +166,7 @@ impl Backfill {
         let Some(job) = self.take_job(table) else { return };
         let step = NoticeStep::TableDone { table: table.clone(), rows: job.rows_sent };
         status_log.notice(&job.reason, step);
-        if self.tables_with(&job.reason).next().is_none() {
+        if !self.has_job(&job.reason, None) {
             status_log.notice(&job.reason, NoticeStep::Completed);
         }
     }
@@ -224,11 +225,13 @@ impl Backfill {
         Some(job)
     }
 
-    pub(super) fn tables_with(&self, reason: &Reason) -> impl Iterator<Item = &TableName> {
-        let tables = self.state.tables.iter();
-        tables
-            .filter(move |(_, table)| table.jobs.iter().any(|job| job.reason == *reason))
-            .map(|(name, _)| name)
+    /// Whether any table but `except` has a job for this reason.
+    pub(super) fn has_job(&self, reason: &Reason, except: Option<&TableName>) -> bool {
+        // The queue first, as the finished tables would be passed over again and again.
+        let queued = self.queue.tables().filter_map(|name| self.state.tables.get_key_value(name));
+        queued.chain(&self.state.tables).any(|(name, table)| {
+            Some(name) != except && table.jobs.iter().any(|job| job.reason == *reason)
+        })
     }
 }
 

@@ -38,6 +38,9 @@ impl Backfill {
         status_log: &mut StatusLog,
     ) {
         self.saw_head(discovery.head);
+        if discovery.is_repeat {
+            return;
+        }
         let mut found: Vec<_> =
             discovery.tables.iter().map(|discovered| &discovered.name).collect();
         found.sort();
@@ -140,6 +143,15 @@ impl Backfill {
         self.changed |= self.state.newest_table < discovery.newest_table;
         self.state.newest_table = self.state.newest_table.max(discovery.newest_table);
         self.has_discovered = true;
+        self.has_other_tables = self.state.tables.len() != discovery.tables.len();
+    }
+
+    /// Whether to apply the last discovery again would change nothing.
+    pub fn matches_last_discovery(&self) -> bool {
+        self.has_discovered
+            && !self.has_other_tables
+            && self.missing_since.is_empty()
+            && self.write_counts.is_empty()
     }
 
     /// The table's lineage, if the last discovery found the table.
@@ -215,7 +227,7 @@ impl Backfill {
                 false => self.abort_job(table, cause.to_owned(), status_log),
             }
         }
-        self.state.tables.remove(table);
+        self.has_other_tables |= self.state.tables.remove(table).is_some();
         self.missing_since.remove(table);
         status_log.retain_unreadable(|other| other != table);
         self.changed = true;

@@ -14,6 +14,7 @@ mod keyless;
 mod lineage;
 mod new_tables;
 mod outbox;
+mod queue;
 mod reads;
 mod ready;
 mod repairs;
@@ -37,6 +38,7 @@ use crate::model::{
 };
 use new_tables::WriteCounts;
 use outbox::Delivered;
+use queue::Queue;
 use ready::Marks;
 use visibility::Visibility;
 use window::{Window, Work};
@@ -71,9 +73,10 @@ pub(super) struct Backfill {
     held_back: Option<Option<State>>,
     newest_old_table: u32,
     has_discovered: bool,
+    /// Whether the State's tables may not be just those of the last discovery.
+    has_other_tables: bool,
     windows: BTreeMap<TableName, Window>,
-    /// Tables that have work and no window, smallest first.
-    queue: BTreeSet<(u64, TableName)>,
+    queue: Queue,
     /// Tables that the last discovery did not find, and where the log stood when one first did not.
     missing_since: BTreeMap<TableName, Position>,
     /// The tables whose rows are events.
@@ -122,8 +125,9 @@ impl Backfill {
             held_back: None,
             newest_old_table: coverage.newest_old_table,
             has_discovered: false,
+            has_other_tables: false,
             windows: BTreeMap::new(),
-            queue: BTreeSet::new(),
+            queue: Queue::default(),
             missing_since: BTreeMap::new(),
             epochs: 0,
             turns: 0,
@@ -321,9 +325,9 @@ impl Backfill {
         };
         let is_last_chunk = ready.resume_after.is_none()
             && job.plan.as_ref().is_none_or(|plan| plan.ranges.len() == 1);
-        let last = is_last_chunk.then(|| match self.tables_with(&Reason::Initial).nth(1) {
-            Some(_) => SnapshotMark::LastInTable,
-            None => SnapshotMark::Last,
+        let last = is_last_chunk.then(|| match self.has_job(&Reason::Initial, Some(name)) {
+            true => SnapshotMark::LastInTable,
+            false => SnapshotMark::Last,
         });
         Marks { first, middle: SnapshotMark::Middle, last }
     }
@@ -354,14 +358,14 @@ impl Backfill {
                 Some(job) if job.reason == Reason::Repair => u64::MAX / 2 + self.epochs,
                 Some(job) => job.rows_estimate,
             };
-            self.queue.insert((rank, table.clone()));
+            self.queue.insert(rank, table);
         } else {
-            self.queue.retain(|(_, queued)| queued != table);
+            self.queue.remove(table);
         }
     }
 
     fn requeue_all(&mut self) {
-        self.queue.clear();
+        self.queue = Queue::default();
         for table in self.state.tables.keys().cloned().collect::<Vec<_>>() {
             self.restart(&table);
         }

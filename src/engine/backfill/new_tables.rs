@@ -4,6 +4,7 @@
 //! published the table. Its backfill then brings the rows as they are. Changes that were missed
 //! before show in the server's count of updates and deletes, which is then above the stream's.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Backfill;
@@ -137,6 +138,8 @@ impl Backfill {
                 status_log.mark(name, Suspicion::Anything, UNKNOWN);
             }
         }
+        let counted = discovery.tables.iter().filter(|it| self.write_counts.contains_key(&it.name));
+        let counted = BTreeMap::from_iter(counted.filter_map(|it| Some((&it.name, it.late?))));
         self.write_counts.retain(|name, counts| {
             let Some(until) = counts.until else {
                 return self.state.tables.get(name).is_some_and(|it| it.lineage.is_none());
@@ -145,7 +148,7 @@ impl Backfill {
             let is_keyed = schemas.accepted(name).is_none_or(|shape| !shape.key.is_empty());
             let loses_nothing =
                 self.has_new_inserts && is_keyed && self.event_tables.contains(name);
-            let late = discovery.tables.iter().find(|it| it.name == *name).and_then(|it| it.late);
+            let late = counted.get(name);
             if !self.has_new_inserts
                 && late.is_some_and(|it| it.is_truncated && it.files == counts.files)
             {

@@ -30,13 +30,13 @@ impl Backfill {
         while !self.state.paused
             && self.windows.len() - denied < self.settings.readers * WINDOWS_PER_READER_MAX
         {
-            let Some((_, table)) = self.queue.first() else { return };
+            let Some(table) = self.queue.tables().next() else { return };
             let awake = self.windows.iter().filter(|(_, window)| window.delayed_until <= now);
             let working = awake.filter(|(name, _)| self.job(name).is_some());
             if self.job(table).is_some() && working.count() >= self.settings.readers {
                 return;
             }
-            let Some((_, table)) = self.queue.pop_first() else { return };
+            let Some(table) = self.queue.pop() else { return };
             let Some(progress) = self.state.tables.get(&table) else { continue };
             if progress.reread.is_empty() && progress.jobs.first().is_some_and(Job::is_read) {
                 self.finish_job(&table, status_log);

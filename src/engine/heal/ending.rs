@@ -20,7 +20,10 @@ const DELAY_DOUBLINGS_MAX: u32 = 8;
 
 impl Engine {
     pub(super) fn end_pass(&mut self, healer: Healer, run: Run, verdict: Verdict, now_millis: i64) {
-        let Verdict { outcome, kept, read_for } = verdict;
+        let Verdict { outcome, kept, read_for, unchanged } = verdict;
+        for table in unchanged.iter().filter(|&it| run.altered.contains(it)) {
+            self.status_log.status_mut().marks.remove(table);
+        }
         self.healing.look_at = [self.now; Healer::ALL.len()];
         if healer == Healer::Sweep {
             let rest = (read_for + PASS_OVERHEAD) * REST_PER_SWEEP;

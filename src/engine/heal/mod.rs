@@ -64,6 +64,8 @@ struct Run {
     started_at_millis: i64,
     /// Empty until it has begun.
     tables: BTreeMap<TableName, Covered>,
+    /// See [`Pass::altered`](super::heal_protocol::Pass::altered). A new mark takes a table out.
+    altered: BTreeSet<TableName>,
     waiting: Option<Waiting>,
     watch: Option<Watch>,
     /// Whether a later mark has put what it found in doubt.
@@ -140,6 +142,7 @@ impl Healing {
     pub fn take_marks(&mut self, now: Duration, status_log: &mut StatusLog) {
         for (table, suspicion) in mem::take(&mut status_log.marked) {
             for run in self.runs.iter_mut().flatten() {
+                run.altered.remove(&table);
                 let Some(covered) = run.tables.get_mut(&table) else { continue };
                 covered.later.extend(Guard::LaterMark.holds().then_some(suspicion));
                 run.is_void |= suspicion.voids_deletes() && Guard::VoidDeletes.holds();

@@ -1,6 +1,6 @@
 //! Picks the topic for each healer's next pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Healing, Pace, Run};
@@ -81,6 +81,7 @@ impl Engine {
                         started: self.now,
                         started_at_millis: out.wall_millis(),
                         tables: BTreeMap::new(),
+                        altered: BTreeSet::new(),
                         waiting: None,
                         watch: None,
                         is_void: false,
@@ -139,7 +140,7 @@ impl Engine {
         Ok(table)
     }
 
-    fn may_compare(&self, table: &TableName) -> bool {
+    pub(super) fn may_compare(&self, table: &TableName) -> bool {
         self.backfill.is_settled(table) && !self.healing.is_under_way(table)
     }
 }

@@ -13,6 +13,9 @@ use crate::model::{
     Row, Suspicion, Table, TableName,
 };
 
+/// A pass looks at each in turn, while other small topics wait.
+const ALTERED_PER_PASS_MAX: usize = 500;
+
 impl Engine {
     pub(in crate::engine) fn receive_step(&mut self, healer: Healer, step: Step) {
         if let Some(run) = &mut self.healing.runs[healer as usize] {
@@ -151,6 +154,8 @@ impl Engine {
             .audits()
             .filter(|it| it.kept.topic == run.topic && !is_deleted(&it.table));
         let kept = kept.map(|audit| audit.kept.clone()).collect();
+        let altered = self.others_altered(&tables);
+        run.altered = altered.iter().map(|it| it.name.clone()).collect();
         // A row that was read before the mark would pass for one that the stream has just written.
         for table in tables.iter().filter(|_| Guard::HealDiscards.holds()) {
             self.discard(&table.name, "a comparison");
@@ -158,9 +163,25 @@ impl Engine {
         Some(Pass {
             topic: run.topic.clone(),
             tables,
+            altered,
             kept,
             protection: self.schemas.protection_now(),
         })
+    }
+
+    /// None, unless the pass's own tables have only been altered too.
+    fn others_altered(&self, own: &[PassTable]) -> Vec<PassTable> {
+        if !own.iter().all(|table| table.mark.is_only_altered()) {
+            return Vec::new();
+        }
+        let others = self.status_log.status().marks.iter().filter(|(name, mark)| {
+            mark.is_only_altered()
+                && own.iter().all(|it| it.name != **name)
+                && self.may_compare(name)
+        });
+        let others = others.map(|(name, _)| self.pass_table(name, &(self.healing.topic_of)(name)));
+        let may_be_unchanged = |it: &PassTable| it.is_captured && !it.has_dropped_columns;
+        others.filter(may_be_unchanged).take(ALTERED_PER_PASS_MAX).collect()
     }
 
     fn pass_table(&self, name: &TableName, topic: &str) -> PassTable {

@@ -12,7 +12,7 @@ use super::wire::{self, Catalog};
 use crate::engine::{Input, Request};
 use crate::model::{
     Chunk, ChunkRows, DiscoveredTable, Discovery, KeyRange, Lineage, Partition, Plan, Position,
-    Probe, ReadOutcome, ReadReply, ReadRequest, Scope, Snapshot,
+    Probe, ReadOutcome, ReadReply, ReadRequest, Scope, Snapshot, TableName,
 };
 
 enum Task {
@@ -25,7 +25,11 @@ enum Task {
 }
 
 #[derive(Default)]
-pub(super) struct Readers(Vec<Task>);
+pub(super) struct Readers {
+    tasks: Vec<Task>,
+    /// What the last discovery found.
+    lineages: Option<Vec<(TableName, Lineage)>>,
+}
 
 pub(super) struct Server<'a> {
     pub database: &'a Database,
@@ -38,7 +42,7 @@ pub(super) struct Server<'a> {
 
 impl Readers {
     pub fn ask(&mut self, request: Request) {
-        self.0.push(Task::Asked(request));
+        self.tasks.push(Task::Asked(request));
     }
 
     /// Moves one request on, and gives its answer if that has arrived.
@@ -48,18 +52,26 @@ impl Readers {
         random: &mut Rng,
         coverage: &mut Coverage,
     ) -> Option<Input> {
-        let index = random.choice(0..self.0.len())?;
+        let index = random.choice(0..self.tasks.len())?;
         let (database, stalls) = (server.database, chance(random, server.stall_percent));
         let mut answer = |request: ReadRequest, snapshot: Snapshot| {
             let outcome = server.read(&request, snapshot, random, coverage);
             let ReadRequest { table, read_id, .. } = request;
             Task::Answered(Input::Reply(ReadReply { table, read_id, outcome }))
         };
-        let task = match self.0.swap_remove(index) {
+        let task = match self.tasks.swap_remove(index) {
             Task::Answered(reply @ Input::Reply(_)) if stalls => Task::Stalled(reply),
             Task::Stalled(reply) if !server.ends_stalls => Task::Stalled(reply),
             Task::Answered(input) | Task::Stalled(input) => return Some(input),
-            Task::Asked(Request::Discovery) => Task::Answered(Input::Discovery(discover(database))),
+            Task::Asked(Request::Discovery { may_repeat }) => {
+                let mut discovery = discover(database);
+                let lineages =
+                    discovery.tables.iter().map(|it| (it.name.clone(), it.lineage.clone()));
+                if self.lineages.replace(lineages.collect()) == self.lineages && may_repeat {
+                    discovery = Discovery::repeat(discovery.uncaptured, discovery.head);
+                }
+                Task::Answered(Input::Discovery(discovery))
+            }
             Task::Asked(Request::Heal(..)) => unreachable!("the healers take it"),
             Task::Asked(Request::Probe) => {
                 let head = Position::new(database.head);
@@ -74,7 +86,7 @@ impl Readers {
             }
             Task::Bounded(request, snapshot) => answer(request, snapshot),
         };
-        self.0.push(task);
+        self.tasks.push(task);
         None
     }
 }

@@ -1,6 +1,7 @@
 //! Short scripts against the whole engine. Rows are written `key,value,large`, with `?` for a
 //! value that the log left out.
 
+mod catalog;
 mod lifecycle;
 mod repairs;
 mod rereads;

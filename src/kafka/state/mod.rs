@@ -1,6 +1,7 @@
 //! The state topic, which holds a connector's checkpoint and all else that it resumes from.
 
 mod keys;
+mod parts;
 mod reader;
 mod topic;
 mod topic_marker;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::keys::{Index, Owner, StateKey};
+use super::parts::{self, PartCounts};
 use super::topic::{check_partitions, check_policy};
 use super::topic_marker::TopicMarker;
 use crate::kafka::client::{Endpoint, Reading};
@@ -43,7 +44,7 @@ impl StoredState {
 /// What a read of the state topic found.
 pub(crate) struct Contents {
     pub topic_id: String,
-    pub values: LastValues,
+    pub values: (LastValues, PartCounts),
     pub stored: StoredState,
 }
 
@@ -58,10 +59,12 @@ pub(crate) fn read(
     let Some(description) = topics.get(topic) else { return Ok(None) };
     check_partitions(&client, topic, &topics)?;
     let is_enough = |values: &LastValues| is_whole(values) == Some(true);
-    let Latest { values, first_offset } =
+    let Latest { mut values, first_offset } =
         last_values::read(&client, topic, &topics, writer, is_enough)?;
+    let is_whole = is_whole(&values);
+    let part_counts = parts::join(&mut values);
     let stored = decode(&values)?;
-    let has_lost_records = match is_whole(&values) {
+    let has_lost_records = match is_whole {
         Some(is_whole) => !is_whole && first_offset > 0,
         // A run's first commit writes an index, so only a topic that is new may lack one.
         None => first_offset > 0 || stored.state.is_some(),
@@ -70,7 +73,7 @@ pub(crate) fn read(
         let cause = format!("the state topic {topic} has lost some of its records");
         return Err(Halt::new(HaltCode::StateFormat, cause, RESTORE).into());
     }
-    Ok(Some(Contents { topic_id: description.id.clone(), values, stored }))
+    Ok(Some(Contents { topic_id: description.id.clone(), values: (values, part_counts), stored }))
 }
 
 /// Tells a state topic that cannot be read from someone else's topic.
@@ -91,8 +94,8 @@ pub(crate) fn check_is_ours(endpoint: &Arc<Endpoint>, topic: &str) -> Result<(),
 
 /// Whether `values` has every key of its index; `None` if it has no index that can be read.
 fn is_whole(values: &LastValues) -> Option<bool> {
-    let index = values.get(StateKey::Index.to_string().as_bytes())?.as_deref()?;
-    Some(Index::decode(index).ok()?.keys.iter().all(|key| values.contains_key(key.as_bytes())))
+    let index = Index::decode(&parts::value(values, &StateKey::Index.to_string())?).ok()?;
+    Some(index.keys.iter().all(|key| parts::is_known(values, key)))
 }
 
 fn decode(values: &LastValues) -> Result<StoredState, Halt> {

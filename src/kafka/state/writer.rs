@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 
 use super::keys::{Index, Owner, StateKey};
+use super::parts::{self, PartCounts};
 use super::topic::deleted;
 use crate::kafka::client::Producer;
 use crate::kafka::consume::last_values::LastValues;
@@ -26,6 +27,7 @@ pub(crate) struct StateWriter {
     committed: BTreeMap<String, Vec<u8>>,
     /// `None` deletes a key.
     uncommitted: BTreeMap<String, Option<Vec<u8>>>,
+    part_counts: PartCounts,
     /// How much more may be written before the next index. The first commit has one.
     allowance_bytes: usize,
 }
@@ -37,18 +39,20 @@ impl StateWriter {
             topic: producer.open(name, deleted(name))?,
             committed: BTreeMap::new(),
             uncommitted: BTreeMap::new(),
+            part_counts: PartCounts::new(),
             allowance_bytes: 0,
         })
     }
 
     /// Commits the fence's token, which no index lists.
     pub fn commit_fence(&self, producer: &mut Producer, fence: &Owner) -> Result<(), Fault> {
-        self.write(producer, &StateKey::Fence.to_string(), Some(&fence.encode()))?;
+        producer.put(&self.topic, &StateKey::Fence.to_string(), Some(&fence.encode()))?;
         producer.commit()
     }
 
     /// Starts from the values that the topic holds, including any keys of a later release.
-    pub fn inherit(&mut self, values: LastValues) {
+    pub fn inherit(&mut self, (values, part_counts): (LastValues, PartCounts)) {
+        self.part_counts = part_counts;
         let lasting = values.into_iter().filter_map(|(key, value)| {
             let is_transient = StateKey::parse(&key).is_some_and(|key| key.is_transient());
             String::from_utf8(key).ok().zip(value).filter(|_| !is_transient)
@@ -63,7 +67,7 @@ impl StateWriter {
         value: Option<&[u8]>,
     ) -> Result<(), Fault> {
         let key = key.to_string();
-        let size_bytes = self.write(producer, &key, value)?;
+        let size_bytes = write((producer, &self.topic, &mut self.part_counts), &key, value)?;
         // A deletion forces a new index, or a reader would search for a key that compaction removed.
         self.allowance_bytes = value.map_or(0, |_| self.allowance_bytes.saturating_sub(size_bytes));
         self.uncommitted.insert(key, value.map(<[u8]>::to_vec));
@@ -85,11 +89,13 @@ impl StateWriter {
         let mut size_bytes = 0;
         for (key, value) in &self.committed {
             if !self.uncommitted.contains_key(key) {
-                size_bytes += self.write(producer, key, Some(value))?;
+                size_bytes +=
+                    write((producer, &self.topic, &mut self.part_counts), key, Some(value))?;
                 index.keys.insert(key.clone());
             }
         }
-        size_bytes += self.write(producer, &StateKey::Index.to_string(), Some(&index.encode()))?;
+        let (key, index) = (StateKey::Index.to_string(), index.encode());
+        size_bytes += write((producer, &self.topic, &mut self.part_counts), &key, Some(&index))?;
         self.allowance_bytes = BYTES_BETWEEN_INDEXES_MIN.max(size_bytes * NEW_BYTES_PER_REWRITTEN);
         Ok(())
     }
@@ -112,15 +118,18 @@ impl StateWriter {
         // The aborted transaction may have held an index.
         self.force_index();
     }
+}
 
-    /// Gives the record's size in the log.
-    fn write(
-        &self,
-        producer: &mut Producer,
-        key: &str,
-        value: Option<&[u8]>,
-    ) -> Result<usize, Fault> {
-        producer.put(&self.topic, key, value)?;
-        Ok(key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES)
-    }
+/// Gives the size of its records in the log.
+fn write(
+    (producer, topic, part_counts): (&mut Producer, &Topic, &mut PartCounts),
+    key: &str,
+    value: Option<&[u8]>,
+) -> Result<usize, Fault> {
+    let mut size_bytes = 0;
+    parts::split(key, value, part_counts, |key, value| {
+        size_bytes += key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES;
+        producer.put(topic, key, value)
+    })?;
+    Ok(size_bytes)
 }

@@ -45,7 +45,7 @@ fn a_long_topic_is_read_only_as_far_back_as_its_last_index() {
         sink.commit().unwrap();
     }
     let read = super::super::state::read(&fixture.cluster.admin.endpoint, topic, Writer::Unfenced);
-    let Contents { values, stored, .. } = read.unwrap().unwrap();
+    let Contents { values: (values, _), stored, .. } = read.unwrap().unwrap();
     assert_eq!((stored.owner.as_deref(), stored.tables), (Some("39"), vec![accepted(&name)]));
     assert_eq!(values[&b"from-a-later-release"[..]].as_deref(), Some(&b"kept"[..]));
     assert!(!values.contains_key(&b"unlisted"[..]));

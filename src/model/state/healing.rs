@@ -91,6 +91,10 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
+    pub fn is_only_altered(&self) -> bool {
+        self.suspicions.iter().eq([&Suspicion::Altered])
+    }
+
     pub fn has(&self, suspicion: Suspicion) -> bool {
         self.suspicions.contains(&suspicion)
     }

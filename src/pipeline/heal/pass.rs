@@ -44,7 +44,11 @@ pub(super) fn run(
         source::connect_for_reads(&unskipped, checkpoint, runtime.handle(), &link.stop)?;
     let mut pass = link.begin(&mut *source)?;
     if let Some(outcome) = shortcuts::take(config, &mut pass, &mut *source, link)? {
-        return Ok(outcome.into());
+        let unchanged = match outcome {
+            Outcome::Unneeded => shortcuts::unchanged_others(config, pass, &mut *source),
+            _ => Vec::new(),
+        };
+        return Ok(Verdict { unchanged, ..outcome.into() });
     }
     let mut comparison = Comparison::new(&unskipped, kafka, source, &link.stop, meter)?;
     let mut layout = layout_of(&mut comparison, &pass)?;
@@ -58,7 +62,7 @@ pub(super) fn run(
         Ok(Outcome::Large.into())
     };
     if link.healer == Healer::Small {
-        if comparison.size_of(&layout)? > small_rows_max(config) {
+        if !is_small(config, comparison.size_of(&layout)?) {
             return leave_to_large();
         }
         comparison.allowance = Allowance::new(SMALL_BYTES_MAX, Duration::from_secs(SMALL_SECONDS));
@@ -105,12 +109,13 @@ pub(super) fn run(
         Mending { rows, .. } => Outcome::Mended(rows),
     };
     let kept = (!facts.is_keyless).then(|| kept.finish(&pass.topic));
-    Ok(Verdict { outcome, kept, read_for: digests.read_for })
+    Ok(Verdict { kept, read_for: digests.read_for, ..outcome.into() })
 }
 
-fn small_rows_max(config: &ConnectorConfig) -> u64 {
-    let limit = config.backfill.rows_per_second_max;
-    limit.map_or(ROWS_PER_SECOND, |limit| ROWS_PER_SECOND.min(limit)) * SMALL_SECONDS
+/// The limit on rows a second slows the read of the tables, and not that of the topic.
+fn is_small(config: &ConnectorConfig, (rows, records): (u64, u64)) -> bool {
+    let rate = config.backfill.rows_per_second_max.unwrap_or(u64::MAX).min(ROWS_PER_SECOND);
+    rows <= rate * SMALL_SECONDS && records <= ROWS_PER_SECOND * SMALL_SECONDS
 }
 
 fn layout_of(comparison: &mut Comparison<'_>, pass: &Pass) -> Result<TopicLayout, Fault> {

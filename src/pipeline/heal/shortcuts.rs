@@ -3,9 +3,11 @@
 use super::link::Link;
 use super::policy::has_all_rows;
 use crate::config::{ConnectorConfig, Operation};
-use crate::engine::evolve;
 use crate::engine::heal_protocol::{Outcome, Pass, PassTable, Step};
-use crate::model::{ChunkRows, Fault, ReadOutcome, ReadRequest, Row, Scope, Suspicion, Value};
+use crate::engine::{Protection, evolve};
+use crate::model::{
+    ChunkRows, Fault, ReadOutcome, ReadRequest, Row, Scope, Suspicion, TableName, Value,
+};
 use crate::source::{Source, database};
 
 /// A smaller table is compared in no time.
@@ -34,7 +36,9 @@ pub(super) fn take(
             Outcome::Unneeded
         }));
     }
-    consult_catalog(config, pass, source)?;
+    for table in &mut pass.tables {
+        consult_catalog(config, &mut pass.protection, table, source)?;
+    }
     let suspicions = Vec::from_iter(pass.tables.iter().flat_map(|it| &it.mark.suspicions));
     let may_reuse_name = pass.tables.iter().any(|it| it.has_dropped_columns);
     if !may_reuse_name
@@ -64,24 +68,39 @@ pub(super) fn take(
     Ok(None)
 }
 
-/// Adds to each mark what the table's present columns say of it.
+/// It stops at the first that needs a pass of its own, or each later pass would look at that again.
+pub(super) fn unchanged_others(
+    config: &ConnectorConfig,
+    Pass { altered, mut protection, .. }: Pass,
+    source: &mut dyn Source,
+) -> Vec<TableName> {
+    let unchanged = altered.into_iter().map_while(|mut table| {
+        consult_catalog(config, &mut protection, &mut table, source).ok()?;
+        table.mark.is_only_altered().then_some(table.name)
+    });
+    unchanged.collect()
+}
+
+/// Adds to the table's mark what its present columns say of it.
 fn consult_catalog(
     config: &ConnectorConfig,
-    pass: &mut Pass,
+    protection: &mut Protection,
+    PassTable { name, mark, accepted, has_unknown_past, .. }: &mut PassTable,
     source: &mut dyn Source,
 ) -> Result<(), Fault> {
-    let is_altered =
-        |it: &&mut PassTable| it.mark.has(Suspicion::Altered) || it.mark.has(Suspicion::Values);
-    for PassTable { name, mark, accepted, .. } in pass.tables.iter_mut().filter(is_altered) {
-        let described = source.describe(name)?.map(|it| pass.protection.apply(&it)).transpose()?;
-        let is_shown = |column: &str| config.records.columns.includes_name(name, column);
-        let evolution = accepted
-            .as_ref()
-            .zip(described)
-            .map(|(old, new)| evolve(old, &new, database(config), is_shown));
-        mark.suspicions.insert(evolution.as_ref().map_or(Suspicion::Unsure, |it| it.suspicion));
-        mark.new_columns.extend(evolution.into_iter().flat_map(|it| it.added));
+    // No record of it can be out of date if it has never had one.
+    let is_unsent = accepted.is_none() && !*has_unknown_past && mark.is_only_altered();
+    if is_unsent || !(mark.has(Suspicion::Altered) || mark.has(Suspicion::Values)) {
+        return Ok(());
     }
+    let described = source.describe(name)?.map(|it| protection.apply(&it)).transpose()?;
+    let is_shown = |column: &str| config.records.columns.includes_name(name, column);
+    let evolution = accepted
+        .as_ref()
+        .zip(described)
+        .map(|(old, new)| evolve(old, &new, database(config), is_shown));
+    mark.suspicions.insert(evolution.as_ref().map_or(Suspicion::Unsure, |it| it.suspicion));
+    mark.new_columns.extend(evolution.into_iter().flat_map(|it| it.added));
     Ok(())
 }
 

@@ -226,7 +226,7 @@ impl Output for PipelineOutput<'_> {
                 self.monitor.probing();
                 self.source.probe();
             }
-            Request::Discovery => self.source.discover(),
+            Request::Discovery { may_repeat } => self.source.discover(may_repeat),
             Request::Heal(healer, checkpoint) => self.healers.start(healer, *checkpoint),
         }
     }

@@ -5,6 +5,7 @@ pub(super) mod budget;
 pub(super) mod chunks;
 pub(super) mod event_batcher;
 pub(super) mod key_ranges;
+pub(super) mod last_discovery;
 pub(super) mod lock_waits;
 pub(super) mod primary_discovery;
 pub(super) mod running;

@@ -39,7 +39,8 @@ pub(crate) trait Backend: Send + Sync {
     /// How long the server will keep our log, which ends at `head`.
     fn log_use(&self, head: Position) -> Answer<'_, Option<LogUse>>;
 
-    fn discover(&self) -> Answer<'_, Discovery>;
+    /// With `may_repeat`, it need not list the tables if nothing has changed.
+    fn discover(&self, may_repeat: bool) -> Answer<'_, Discovery>;
 
     /// [`user_statements::repeat`](super::user_statements::repeat), for this database.
     fn repeat(&self, action: Secret, pause: Duration) -> BoxFuture<'static, ()>;
@@ -167,9 +168,9 @@ impl Running {
         });
     }
 
-    pub fn discover(&mut self) {
+    pub fn discover(&mut self, may_repeat: bool) {
         let backend = self.backend.clone();
-        self.spawn(async move { backend.discover().await.map(SourceEvent::Discovery) });
+        self.spawn(async move { backend.discover(may_repeat).await.map(SourceEvent::Discovery) });
     }
 
     /// Runs the heartbeat's action for as long as the source does. It is answered with no event.

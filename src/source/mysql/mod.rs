@@ -240,7 +240,7 @@ impl Source for Mysql {
     }
 
     fn discover(&mut self) -> Result<Discovery, Fault> {
-        self.waiter.wait(self.queries.discover(self.server()?))
+        self.waiter.wait(self.queries.discover(self.server()?, false))
     }
 
     fn filter_objection(

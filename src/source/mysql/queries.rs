@@ -31,9 +31,11 @@ impl Queries {
         with_probe_timeout(self.pool.with(watermarks::probe), || self.pool.target.no_answer()).await
     }
 
-    pub async fn discover(&self, server: &Server) -> Result<Discovery, Fault> {
-        let discovery =
-            self.pool.with(async |client| self.discoverer.discover(client).await).await?;
+    pub async fn discover(&self, server: &Server, may_repeat: bool) -> Result<Discovery, Fault> {
+        let discovery = self
+            .pool
+            .with(async |client| self.discoverer.discover(client, may_repeat).await)
+            .await?;
         server.check_logs(discovery.tables.iter().map(|discovered| &discovered.name))?;
         Ok(discovery)
     }

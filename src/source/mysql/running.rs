@@ -126,8 +126,8 @@ impl Backend for MysqlBackend {
         Box::pin(async { Ok(Some(self.queries.pool.with(Retention::read).await?.log_use())) })
     }
 
-    fn discover(&self) -> Answer<'_, Discovery> {
-        Box::pin(self.queries.discover(&self.server))
+    fn discover(&self, may_repeat: bool) -> Answer<'_, Discovery> {
+        Box::pin(self.queries.discover(&self.server, may_repeat))
     }
 
     fn repeat(&self, action: Secret, pause: Duration) -> BoxFuture<'static, ()> {

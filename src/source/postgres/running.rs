@@ -122,12 +122,14 @@ impl Backend for PostgresBackend {
         })
     }
 
-    fn discover(&self) -> Answer<'_, Discovery> {
-        Box::pin(async {
+    fn discover(&self, may_repeat: bool) -> Answer<'_, Discovery> {
+        Box::pin(async move {
             let (discoverer, client) = &mut *self.discoverer.lock().await;
-            Ok(discoverer
-                .discover(client, &self.readers.rules.config, &self.readers.watermarks)
-                .await?)
+            let Readers { rules, watermarks, .. } = &self.readers;
+            Ok(match may_repeat {
+                true => discoverer.discover_changes(client, &rules.config, watermarks).await?,
+                false => discoverer.discover(client, &rules.config, watermarks).await?,
+            })
         })
     }
 

@@ -78,6 +78,8 @@ fn a_small_table_does_not_wait_for_a_large_one() {
     s.sql("CREATE TABLE large AS SELECT generate_series(1, 60000) id; ALTER TABLE large ADD PRIMARY KEY (id)");
     s.start_and_backfill().stop();
     let run = s.set("snapshot.max.rows.per.second", 100).start();
+    // More records than the limit lets rows be read in seconds.
+    s.sql(&"UPDATE t SET v = v + 1;".repeat(200));
     heal(&s, "large", &[]);
     run.wait_for_log("healing table");
     heals(&s, &run, "t", "TRUNCATE t");

@@ -3,6 +3,7 @@
 mod kept;
 mod keys;
 mod limits;
+mod many_tables;
 mod mysql;
 mod postgres;
 mod settings;

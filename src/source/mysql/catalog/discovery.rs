@@ -10,7 +10,13 @@ use crate::model::{
     Blocker, ColumnListing, DiscoveredTable, Discovery, Finding, Lineage, Subject, TableName,
 };
 use crate::runtime::lock;
+use crate::source::driver::last_discovery::LastDiscovery;
 use crate::source::mysql::conn::{Client, DEADLOCK, LOCK_WAIT_TIMEOUT, QueryResult, sql};
+
+/// Of the tables that the user can see. The binlog tells of all else.
+const FINGERPRINT: &str =
+    "SELECT concat_ws(' ', count(*), sum(crc32(concat(table_schema, '.', table_name, table_type))))
+    FROM information_schema.tables";
 
 pub(crate) struct Discoverer {
     config: Arc<ConnectorConfig>,
@@ -19,15 +25,35 @@ pub(crate) struct Discoverer {
     /// The excluded tables whose columns have been listed.
     excluded: Mutex<BTreeSet<TableName>>,
     has_warned: AtomicBool,
+    last: Mutex<Option<LastDiscovery>>,
 }
 
 impl Discoverer {
     pub fn new(config: Arc<ConnectorConfig>) -> Self {
-        let (estimates, excluded, has_warned) = Default::default();
-        Self { config, estimates, excluded, has_warned }
+        let (estimates, excluded, has_warned, last) = Default::default();
+        Self { config, estimates, excluded, has_warned, last }
     }
 
-    pub async fn discover(&self, client: &mut Client) -> QueryResult<Discovery> {
+    /// With `may_repeat`, gives only a repeat if nothing has changed.
+    pub async fn discover(&self, client: &mut Client, may_repeat: bool) -> QueryResult<Discovery> {
+        let last = lock(&self.last).take();
+        if !may_repeat {
+            return self.survey(client).await;
+        }
+        let fingerprint: String = client.row(FINGERPRINT).await?;
+        if let Some(uncaptured) = last.as_ref().and_then(|last| last.recall(&fingerprint)) {
+            *lock(&self.last) = last;
+            return Ok(Discovery::repeat(uncaptured, watermarks::head(client).await?));
+        }
+        let discovery = self.survey(client).await?;
+        // A table could come and go around the listing, and leave the fingerprint as it was.
+        if client.row::<String>(FINGERPRINT).await? == fingerprint {
+            *lock(&self.last) = Some(LastDiscovery::new(fingerprint, &discovery));
+        }
+        Ok(discovery)
+    }
+
+    async fn survey(&self, client: &mut Client) -> QueryResult<Discovery> {
         let estimates = || lock(&self.estimates);
         let (known, mut tables) = (estimates().clone(), Vec::new());
         let (mut names, mut uncaptured) = (visible(client).await?, BTreeMap::new());
@@ -63,7 +89,7 @@ impl Discoverer {
         }
         let head = watermarks::head(client).await?;
         *lock(&self.excluded) = excluded;
-        Ok(Discovery { tables, uncaptured, listings, newest_table: 0, head })
+        Ok(Discovery { tables, uncaptured, listings, newest_table: 0, head, is_repeat: false })
     }
 
     /// Has the next discovery list every table's columns, as a first one does.

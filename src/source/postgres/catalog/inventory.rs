@@ -99,6 +99,8 @@ pub(crate) struct Inventory {
     pub publications: Vec<Publication>,
     /// `None` without TimescaleDB.
     pub hypertables: Option<Vec<Hypertable>>,
+    /// Whether any of this comes from an extension's catalog.
+    pub has_other_catalogs: bool,
 }
 
 /// How a table is published, over all our publications.
@@ -194,7 +196,8 @@ impl Inventory {
             heirs.extend(row.get::<_, bool>(20).then_some(entry.id));
             entries.insert(entry.id, entry);
         }
-        if client.value(HAS_SHARDS, &[]).await? {
+        let has_shards = client.value(HAS_SHARDS, &[]).await?;
+        if has_shards {
             for id in client.value::<Vec<u32>>(SHARDED, &[]).await? {
                 entries.entry(id).and_modify(|entry| entry.stored_by = Some("Citus's shards"));
             }
@@ -205,7 +208,8 @@ impl Inventory {
             entries.entry(parent).and_modify(|parent| parent.partitions.push(child));
         }
         let hypertables = timescale::hypertables(client).await?;
-        let mut inventory = Self { tables: entries, publications, hypertables };
+        let has_other_catalogs = has_shards || hypertables.is_some();
+        let mut inventory = Self { tables: entries, publications, hypertables, has_other_catalogs };
         if !heirs.is_empty() {
             heirs.sort_unstable();
             let forest = Forest::above(client, rules, &heirs).await?;

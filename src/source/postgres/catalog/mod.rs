@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod children;
 pub(crate) mod defaults;
+pub(super) mod fingerprint;
 mod inventory;
 pub(crate) mod partitions;
 pub(crate) mod publications;

@@ -121,19 +121,20 @@ pub(crate) async fn log_whole_rows(client: &mut Client, table: u32) -> QueryResu
 pub(super) const IS_IDENTITY: &str =
     "CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END";
 
-/// The columns that identify a row in every one of the partitions, if a publication sends their
-/// updates and deletes under the table's name. Those carry nothing else.
-pub(super) async fn common_key(
+/// Whether a publication sends the partitions' updates and deletes under the table's name.
+pub(super) async fn is_sent_whole(
     client: &mut Client,
     table: u32,
     publications: &[String],
-) -> QueryResult<Vec<String>> {
+) -> QueryResult<bool> {
     let is_published = "SELECT EXISTS (SELECT FROM pg_catalog.pg_publication p
         WHERE pubname::text = ANY ($2) AND pubviaroot AND pubdelete AND (puballtables OR EXISTS (
             SELECT FROM pg_catalog.pg_publication_rel WHERE prpubid = p.oid AND prrelid = $1)))";
-    if !client.value::<bool>(is_published, &[&table, &publications]).await? {
-        return Ok(Vec::new());
-    }
+    client.value(is_published, &[&table, &publications]).await
+}
+
+/// The columns that identify a row in every one of the partitions. Deletes carry nothing else.
+pub(super) async fn common_key(client: &mut Client, table: u32) -> QueryResult<Vec<String>> {
     let keys = format!(
         "{FAMILY} SELECT DISTINCT array(
             SELECT a.attname::text FROM pg_catalog.pg_index i,

@@ -67,7 +67,9 @@ pub(crate) async fn describe(
 ) -> QueryResult<Option<Published>> {
     let memberships =
         client.rows(&memberships_query(client.version), &[&id, &publications]).await?;
-    let Some(catalog) = table::describe(client, id, publications).await? else { return Ok(None) };
+    let Some(catalog) = table::describe(client, id, publications, &mut None).await? else {
+        return Ok(None);
+    };
     let generated_in_lists = client.version >= 18_0000;
     let mut rules = memberships.iter().map(|row| {
         let is_published =
@@ -117,7 +119,7 @@ pub(crate) async fn describe_planned(
     name: &TableName,
     id: u32,
 ) -> QueryResult<Option<Published>> {
-    let Some(catalog) = table::describe(client, id, &[]).await? else { return Ok(None) };
+    let Some(catalog) = table::describe(client, id, &[], &mut None).await? else { return Ok(None) };
     let is_published = |column: &&CatalogColumn| {
         column.generated == Generated::No
             || (column.generated == Generated::Stored && client.version >= 18_0000)

@@ -59,11 +59,12 @@ impl CatalogTable {
     }
 }
 
-/// `None` if the table has been dropped.
+/// `None` if the table has been dropped. `common_key` keeps its partitions' key for the next call.
 pub(crate) async fn describe(
     client: &mut Client,
     table: u32,
     publications: &[String],
+    common_key: &mut Option<Vec<String>>,
 ) -> QueryResult<Option<CatalogTable>> {
     let mut columns = Vec::new();
     for row in client.rows(COLUMNS, &[&table]).await? {
@@ -102,8 +103,15 @@ pub(crate) async fn describe(
     let is_required =
         |number| columns.iter().any(|column| column.number == number && !column.column.nullable);
     let mut key = choose_key(&indexes, is_required);
-    if key.is_empty() && is_partitioned && identity != "f" {
-        let names = partitions::common_key(client, table, publications).await?;
+    if key.is_empty()
+        && is_partitioned
+        && identity != "f"
+        && partitions::is_sent_whole(client, table, publications).await?
+    {
+        let names = match common_key {
+            Some(known) => known.clone(),
+            None => common_key.insert(partitions::common_key(client, table).await?).clone(),
+        };
         let number = |name| columns.iter().find(|it| it.column.name == name).map(|it| it.number);
         key = names.into_iter().filter_map(number).collect();
         for own in columns.iter_mut().filter(|it| key.contains(&it.number)) {

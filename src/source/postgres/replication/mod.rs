@@ -11,3 +11,4 @@ pub(super) mod standby_gate;
 pub(super) mod stream;
 pub(super) mod streamed;
 mod subtransactions;
+mod tree_facts;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::pgoutput::{Relation, RelationColumn};
 use super::routes::Root;
+use super::tree_facts::TreeFacts;
 use crate::model::{Column, ColumnType, Table, TableName};
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::{CatalogTable, partitions, table, types};
@@ -31,6 +32,7 @@ pub(crate) struct RelationResolver {
     pub client: Client,
     last_seen: HashMap<TableName, Arc<Table>>,
     type_names: HashMap<u32, (String, String)>,
+    trees: TreeFacts,
     source: SourceIdentity,
 }
 
@@ -38,7 +40,11 @@ impl RelationResolver {
     pub fn new(client: Client, source: SourceIdentity, accepted: Vec<Table>) -> Self {
         let last_seen =
             accepted.into_iter().map(|table| (table.name.clone(), Arc::new(table))).collect();
-        Self { client, last_seen, type_names: HashMap::new(), source }
+        Self { client, last_seen, type_names: HashMap::new(), trees: TreeFacts::default(), source }
+    }
+
+    pub fn announced(&mut self, relation: &Relation) {
+        self.trees.announced(relation);
     }
 
     pub fn name_type(&mut self, id: u32, schema: String, name: String) {
@@ -123,8 +129,16 @@ impl RelationResolver {
         }
         let table = Arc::new(Table { name: relation.name.clone(), columns, key });
         self.last_seen.insert(relation.name.clone(), table.clone());
-        let logs_whole_rows = catalog.is_some_and(|catalog| !catalog.is_partitioned)
-            || partitions::log_whole_rows(&mut self.client, relation.id).await?;
+        // The stream calls an old row whole by the root's identity, whatever the partition's is.
+        let may_be_partial =
+            relation.identity == b'f' && catalog.is_none_or(|it| it.is_partitioned);
+        let logs_whole_rows = match &mut self.trees.of(relation.id).logs_whole_rows {
+            _ if !may_be_partial => true,
+            Some(known) => *known,
+            unknown => {
+                *unknown.insert(partitions::log_whole_rows(&mut self.client, relation.id).await?)
+            }
+        };
         Ok(Resolved { table, logs_whole_rows, places: None })
     }
 
@@ -140,7 +154,9 @@ impl RelationResolver {
         });
         let mut has_warned = false;
         loop {
-            match table::describe(&mut self.client, relation.id, &self.source.publications).await {
+            let Self { client, trees, source, .. } = self;
+            let common_key = &mut trees.of(relation.id).common_key;
+            match table::describe(client, relation.id, &source.publications, common_key).await {
                 Err(error) if error.code() != LOCK_NOT_AVAILABLE => return Err(error),
                 Err(_) if is_known => return Ok(None),
                 Err(_) if std::mem::replace(&mut has_warned, true) => {}

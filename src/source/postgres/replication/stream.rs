@@ -189,8 +189,12 @@ impl Stream {
         message: Message,
         events: &mut Vec<StreamEvent>,
     ) -> Result<(), Fault> {
-        if let Message::Type { id, schema, name } = &message {
-            self.resolver.name_type(*id, schema.clone(), name.clone());
+        match &message {
+            Message::Type { id, schema, name } => {
+                self.resolver.name_type(*id, schema.clone(), name.clone())
+            }
+            Message::Relation(relation) => self.resolver.announced(relation),
+            _ => {}
         }
         if self.catches_all && self.decoder.is_diverted(&message) {
             return Err(catch_all::stop_reading(

@@ -70,26 +70,26 @@ pub(crate) async fn set_up(
     Ok(())
 }
 
-/// Fails if the stream reads it and must not, or could read it by now.
+/// Fails if the stream reads it and must not, or could read it by now. Says whether that only
+/// waits for the slot to move.
 pub(crate) async fn check(
     client: &mut Client,
     config: &ConnectorConfig,
     source: &SourceIdentity,
     inventory: &Inventory,
-) -> QueryResult<()> {
-    let Some(main) = inventory.publications.first() else { return Ok(()) };
+) -> QueryResult<bool> {
+    let Some(main) = inventory.publications.first() else { return Ok(false) };
     let found = find(client, main).await?;
     let cause = match (source.catch_all, found) {
         (Some(_), _) if found != source.catch_all => "has been dropped or changed",
         (Some(_), _) if interferes(config, inventory) => "would interfere with the others",
-        (None, Some(id))
-            if !source.standby
-                && is_wanted(client, config, inventory)
-                && client.value(IS_OLDER_THAN_SLOT, &[&id, &source.slot]).await? =>
-        {
+        (None, Some(id)) if !source.standby && is_wanted(client, config, inventory) => {
+            if !client.value::<bool>(IS_OLDER_THAN_SLOT, &[&id, &source.slot]).await? {
+                return Ok(true);
+            }
             "can be read from now on"
         }
-        _ => return Ok(()),
+        _ => return Ok(false),
     };
     let cause = format!("publication {} {cause}; reconnecting", name(&main.name));
     Err(Fault::Reconnect { cause, without: None }.into())

@@ -12,10 +12,11 @@ use crate::model::{
     ColumnListing, DiscoveredTable, Discovery, Fault, Finding, Probe, PublishedLate, Subject,
     TableName,
 };
+use crate::source::driver::last_discovery::LastDiscovery;
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::children::{Progress, Sighting};
 use crate::source::postgres::catalog::{
-    Children, Entry, Inventory, Publication, publications, published,
+    Children, Entry, Inventory, Publication, fingerprint, publications, published,
 };
 use crate::source::postgres::conn::{Client, QueryResult, Watermarks};
 
@@ -30,6 +31,9 @@ pub(crate) struct Discoverer {
     /// The excluded tables among those.
     excluded: HashSet<TableName>,
     identities: IdentitySetter,
+    last: Option<LastDiscovery>,
+    /// The tables whose updates and deletes are not published, or may not be.
+    counted: Vec<u32>,
     /// The warnings that have been given.
     warned: HashSet<String>,
     /// Whether the server has restarted since the last discovery.
@@ -43,6 +47,25 @@ impl Discoverer {
     pub fn follow(&mut self, source: &SourceIdentity) {
         self.source = source.clone();
         self.listed.clear();
+        self.last = None;
+    }
+
+    /// As [`discover`](Self::discover), but gives only a repeat if nothing has changed.
+    pub async fn discover_changes(
+        &mut self,
+        client: &mut Client,
+        config: &Arc<ConnectorConfig>,
+        watermarks: &Watermarks,
+    ) -> QueryResult<Discovery> {
+        let (fingerprint, counted) =
+            (fingerprint::take(client, &self.counted).await?, self.counted.clone());
+        if let Some(uncaptured) = self.last.as_ref().and_then(|last| last.recall(&fingerprint)) {
+            return Ok(Discovery::repeat(uncaptured, watermarks.probe(client).await?.head));
+        }
+        let (discovery, is_finished) = self.survey(client, config, watermarks).await?;
+        self.last = (is_finished && self.counted == counted)
+            .then(|| LastDiscovery::new(fingerprint, &discovery));
+        Ok(discovery)
     }
 
     pub async fn discover(
@@ -51,16 +74,28 @@ impl Discoverer {
         config: &Arc<ConnectorConfig>,
         watermarks: &Watermarks,
     ) -> QueryResult<Discovery> {
+        self.last = None;
+        Ok(self.survey(client, config, watermarks).await?.0)
+    }
+
+    /// Also says whether another would find and do the same, unless the fingerprint changes.
+    async fn survey(
+        &mut self,
+        client: &mut Client,
+        config: &Arc<ConnectorConfig>,
+        watermarks: &Watermarks,
+    ) -> QueryResult<(Discovery, bool)> {
         let mut inventory = Inventory::of_stream(client, config, &self.source).await?;
         let altered = self.identities.apply(client, config, &inventory).await?;
         altered.warnings.into_iter().for_each(|finding| self.warn(finding));
         if altered.any {
             inventory = Inventory::of_stream(client, config, &self.source).await?;
         }
-        catch_all::check(client, config, &self.source, &inventory).await?;
+        let awaits_slot = catch_all::check(client, config, &self.source, &inventory).await?;
         let may_change =
             client.target.config.autocreate == Autocreate::Filtered && !watermarks.standby;
         let mut coverage = Coverage::assess(client, config, &inventory, may_change).await?;
+        let has_work = awaits_slot || altered.is_unfinished || !coverage.steps.is_empty();
         // For each table that this discovery has published, what was done to it until then.
         let mut published = HashMap::new();
         for Step { table, statements } in std::mem::take(&mut coverage.steps) {
@@ -110,13 +145,23 @@ impl Discoverer {
         let listings = self.list_new(client, &inventory, config, listed).await?;
         let probe = watermarks.probe(client).await?;
         self.add_children(client, &inventory, &probe, &mut discovered_tables).await?;
-        Ok(Discovery {
+        let counted = tables.iter().flat_map(|(table, membership)| {
+            let leaves = (!membership.publishes_all).then(|| inventory.leaves(table));
+            leaves.into_iter().flatten().chain(inventory.children(table)).map(|it| it.id)
+        });
+        self.counted = counted.collect();
+        self.counted.sort_unstable();
+        let is_finished =
+            !has_work && !inventory.has_other_catalogs && !self.children.awaits_stream();
+        let discovery = Discovery {
             listings,
             tables: discovered_tables,
             uncaptured,
             newest_table: inventory.newest_table(),
             head: probe.head,
-        })
+            is_repeat: false,
+        };
+        Ok((discovery, is_finished))
     }
 
     async fn add_children(

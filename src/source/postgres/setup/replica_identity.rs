@@ -32,6 +32,8 @@ pub(super) struct IdentitySetter {
 #[derive(Default)]
 pub(super) struct Altered {
     pub any: bool,
+    /// Whether one has to be tried again.
+    pub is_unfinished: bool,
     pub warnings: Vec<Finding>,
 }
 
@@ -103,7 +105,7 @@ impl IdentitySetter {
                     return Ok(());
                 }
                 Err(error) if error.code() == LOCKED => {
-                    self.settled.remove(&table.id);
+                    altered.is_unfinished = self.settled.remove(&table.id);
                     ("it is in use".into(), format!("wait for the next try, or run: {alter}"))
                 }
                 Err(error) if error.is_refusal() => {
