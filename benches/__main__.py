@@ -31,7 +31,7 @@ HEADLINE = by_name(
 )
 FURTHER = by_name(
     *[versus.json, versus.flatten, versus.distant, versus.updates, versus.wide, versus.heavy],
-    *[versus.spread, versus.tenfold, waits.at_rest],
+    *[versus.spread, versus.transformed, versus.scripted, versus.tenfold, waits.at_rest],
 )
 COMPARISONS = HEADLINE | FURTHER
 GROUPS = {

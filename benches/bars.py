@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass
 from fractions import Fraction
 
-from benches.results import OURS, TENTH, THEIRS, UNITS, Measured, number
+from benches.results import OURS, PLAIN, TENTH, THEIRS, UNITS, Measured, number
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,11 @@ ALONE = [
     Bar("Memory at ten times the backlog", "tenfold", "peak", "1.2", against=TENTH),
     Bar("CPU of an idle pipeline", "at-rest", "busy", "1", against=None),
 ]
-BARS = HEADLINE + FURTHER + ALONE
+TRANSFORMS = [
+    Bar("A chain of six transforms", "transformed", "rate", "0.8", against=PLAIN),
+    Bar("A scripted filter and router", "scripted", "rate", "0.5", against=PLAIN),
+]
+BARS = HEADLINE + FURTHER + ALONE + TRANSFORMS
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benches import chart, results
-from benches.bars import ALONE, FURTHER, HEADLINE, Bar, Verdict, judge, verdicts
+from benches.bars import ALONE, FURTHER, HEADLINE, TRANSFORMS, Bar, Verdict, judge, verdicts
 from benches.results import OURS, THEIRS, UNITS, Measured
 
 PAGE = Path("docs/performance.md")
@@ -22,6 +22,7 @@ def cells(verdict: Verdict, saved: Results) -> dict[str, str]:
         OURS: str(verdict.ours),
         THEIRS: str(verdict.theirs or ""),
         "At a tenth": str(verdict.theirs or ""),
+        "Without": str(verdict.theirs or ""),
         "Ratio": verdict.ratio,
         "Outcome": verdict.outcome if verdict.is_met else f"**{verdict.outcome}**",
     }
@@ -75,6 +76,9 @@ def figures(saved: Results, picture: str) -> str:
         "### Further cases",
         "Each drains a backlog, in rows a second. The bar is Debezium's rate.",
         table(FURTHER, saved, [*work, *compared, "Outcome"]),
+        "### Transforms",
+        "Each drains a backlog, in rows a second. The bar is a share of the rate without them.",
+        table(TRANSFORMS, saved, [*work, OURS, "Without", "Ratio", "Bar", "Outcome"]),
         "### Growth and rest",
         table(ALONE, saved, [*work, "Unit", OURS, "At a tenth", "Ratio", "Bar", "Outcome"]),
         "### Hardware and versions",

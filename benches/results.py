@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-OURS, THEIRS, TENTH = "rowferry", "Debezium", "a tenth"
+OURS, THEIRS, TENTH, PLAIN = "rowferry", "Debezium", "a tenth", "no transforms"
 PUBLISHED = Path("benches/results")
 UNITS = {
     "rate": "rows/s",

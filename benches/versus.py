@@ -6,7 +6,7 @@ from benches import backlogs
 from benches.arena import Arena, Feed, Trial
 from benches.backlogs import Recipe
 from benches.relay import Relay
-from benches.results import OURS, TENTH, THEIRS, Figures, Measured
+from benches.results import OURS, PLAIN, TENTH, THEIRS, Figures, Measured
 from benches.tool import Connector, Settings, Tool
 from scripts.mysql_sandbox import MysqlSandbox
 from scripts.sandbox import Failure
@@ -29,6 +29,34 @@ JSON = {
 FLATTEN = {
     "transforms": "unwrap",
     "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
+}
+CONNECT, DEBEZIUM = "org.apache.kafka.connect.transforms", "io.debezium.transforms"
+CHAIN = FLATTEN | {
+    "transforms": "zone,partition,unwrap,cast,rename,header",
+    "transforms.zone.type": f"{DEBEZIUM}.TimezoneConverter",
+    "transforms.zone.converted.timezone": "Europe/Paris",
+    "transforms.partition.type": f"{DEBEZIUM}.partitions.PartitionRouting",
+    "transforms.partition.partition.payload.fields": "change.account",
+    "transforms.partition.partition.topic.num": "1",
+    "transforms.unwrap.add.fields": "op,source.ts_ms",
+    "transforms.cast.type": f"{CONNECT}.Cast$Value",
+    "transforms.cast.spec": "version:string",
+    "transforms.rename.type": f"{CONNECT}.ReplaceField$Value",
+    "transforms.rename.renames": "name:customer",
+    "transforms.header.type": f"{CONNECT}.InsertHeader",
+    "transforms.header.header": "origin",
+    "transforms.header.value.literal": "bench",
+}
+# Every row takes each test, and passes to the topic that it had.
+SCRIPTS = {
+    "transforms": "filter,route",
+    "transforms.filter.type": f"{DEBEZIUM}.Filter",
+    "transforms.filter.language": "jsr223.groovy",
+    "transforms.filter.condition": "value.op != 'd' && value.after.note != null"
+    " && value.after.name.startsWith('customer') && value.after.amount >= 0",
+    "transforms.route.type": f"{DEBEZIUM}.ContentBasedRouter",
+    "transforms.route.language": "jsr223.groovy",
+    "transforms.route.topic.expression": "value.after.version > 0 ? topic + '.later' : null",
 }
 
 
@@ -77,6 +105,27 @@ def flatten(arena: Arena) -> Measured:
     """a backlog, through ExtractNewRecordState"""
     recipe = backlogs.inserts(arena.scaled(FEWER_ROWS))
     return drain_of(arena, recipe, {OURS: FLATTEN, THEIRS: FLATTEN})
+
+
+def cost_of(arena: Arena, transforms: Settings) -> Measured:
+    rows = arena.scaled(ROWS)
+    arena.warm_broker()
+    (backlog,) = arena.backlogs(backlogs.inserts(rows))
+    trials: dict[str, Trial] = {
+        PLAIN: lambda: arena.drain(arena.rowferry, backlog),
+        OURS: lambda: arena.drain(arena.rowferry, backlog, only={OURS: transforms}),
+    }
+    return Measured(rows, arena.interleave(trials))
+
+
+def transformed(arena: Arena) -> Measured:
+    """rowferry alone, with a chain of transforms and without"""
+    return cost_of(arena, CHAIN)
+
+
+def scripted(arena: Arena) -> Measured:
+    """rowferry alone, with a scripted filter and router and without"""
+    return cost_of(arena, SCRIPTS)
 
 
 def distant(arena: Arena) -> Measured:

@@ -163,6 +163,7 @@ registry_is_ready() {
 start_connect() {
     local dir=$STACK/connect
     need_connect
+    need_scripting
     javac -J-XX:TieredStopAtLevel=1 -proc:none -cp "$CONNECT_CLASSPATH" -d "$dir" \
         tests/compat/Mark.java tests/takeover/Throttle.java >"$dir/log" 2>&1 || server_failed connect
     cat scripts/connect.properties - >"$dir/worker.properties" <<PROPERTIES
@@ -170,7 +171,7 @@ bootstrap.servers=127.0.0.1:$(port_of kafka)
 listeners=http://127.0.0.1:$(port_of connect)
 offset.storage.file.filename=$dir/offsets
 PROPERTIES
-    launch_connect connect ConnectStandalone
+    CONNECT_CLASSPATH=$CONNECT_CLASSPATH:$SCRIPTING_CLASSPATH launch_connect connect ConnectStandalone
 }
 
 # In distributed mode, some of the REST API's answers differ.

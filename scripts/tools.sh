@@ -144,6 +144,14 @@ need_connect() {
     export CONNECT_CLASSPATH="$dir/target/dependency/*"
 }
 
+# Sets SCRIPTING_CLASSPATH: Debezium's scripted transforms, and their languages.
+need_scripting() {
+    local dir
+    dir=$CACHE/scripting-$(recipe_id scripts/scripting-pom.xml)
+    maven_install "$dir" scripts/scripting-pom.xml dependency:copy
+    export SCRIPTING_CLASSPATH="$dir/target/dependency/*"
+}
+
 # installed_postgres OLDEST NEWEST: prints the folder of a usable server in that range of versions.
 installed_postgres() {
     local dir major candidates=()

@@ -141,6 +141,8 @@ impl<'a> Comparison<'a> {
             let layout = layouts.entry(topic.clone()).or_insert_with(|| TopicLayout::new(topic));
             if self.config.is_outbox(&name) {
                 layout.blocker = Some("its table is an outbox, whose rows are events".to_owned());
+            } else if let Some(obstacle) = self.config.obstacle(&name) {
+                layout.blocker = Some(obstacle.to_owned());
             } else {
                 let table = self.source.describe(&name)?.map(|table| protection.apply(&table));
                 self.encoder.add(layout, table.transpose()?);
@@ -155,6 +157,10 @@ impl<'a> Comparison<'a> {
     pub fn add_gone(&mut self, layout: &mut TopicLayout, table: Arc<Table>) {
         let known = layout.tables.len();
         layout.names.push(table.name.clone());
+        if let Some(obstacle) = self.config.obstacle(&table.name) {
+            layout.blocker = Some(obstacle.to_owned());
+            return;
+        }
         self.encoder.add(layout, Some(table));
         layout.tables[known..].iter_mut().for_each(|table| table.is_gone = true);
     }

@@ -43,6 +43,14 @@ const SAMPLES: &[&str] = &[
     "transforms=a,b,c\ntransforms.a.type=ExtractNewRecordState\ntransforms.b.type=Cast$Value\n\
      transforms.b.spec=id:int8\ntransforms.c.type=MaskField$Value\ntransforms.c.fields=id\n\
      transforms.c.replacement=5",
+    "transforms=a,b\ntransforms.a.type=io.debezium.transforms.Filter\ntransforms.a.language=jsr223.groovy\n\
+     transforms.a.condition=value.op in ['c', 'u'] && value.after?.id % 2 >= 0 || topic ==~ /a.*/\n\
+     transforms.b.type=ContentBasedRouter\ntransforms.b.language=jsr223.graal.js\n\
+     transforms.b.topic.expression=value.op === 'c' ? 'a.' + value.after.aggregateid.trim() : null",
+    "transforms=a,b,c,d\ntransforms.a.type=ExtractChangedRecordState\ntransforms.a.header.changed.name=h\n\
+     transforms.b.type=HeaderToValue\ntransforms.b.headers=h\ntransforms.b.fields=after.h\n\
+     transforms.b.operation=move\ntransforms.c.type=PartitionRouting\ntransforms.c.partition.topic.num=3\n\
+     transforms.c.partition.payload.fields=change.id\ntransforms.d.type=Flatten$Value",
 ];
 
 /// The least that is valid, with these `.properties`.

@@ -1,6 +1,6 @@
 //! Runs the configured transforms over a record's template.
 
-use super::smt::{fields, outbox, routing, unwrap};
+use super::smt::{conversions, envelope, fields, headers, outbox, routing, script, unwrap};
 use super::{Evaluator, Template};
 use crate::config::{Action, Predicate, TooCostly, Transform};
 use crate::model::{Halt, HaltCode};
@@ -53,6 +53,42 @@ fn apply(
         Action::ValueToKey(paths) => fields::value_to_key(paths, &mut template, evaluator)?,
         Action::EditKey(edit) => fields::edit_key(edit, &mut template, evaluator)?,
         Action::EditValue(edit) => fields::edit_value(edit, &mut template, evaluator)?,
+        Action::RouteByTime { topic, format } => {
+            routing::by_time((topic, format), &mut template, evaluator)?
+        }
+        Action::Partition(options) => routing::partition(options, &mut template, evaluator)?,
+        Action::FilterByScript(options) => return script::filter(options, template, evaluator),
+        Action::RouteByScript(options) => return script::route(options, template, evaluator),
+        Action::InsertHeader(header) => headers::insert(header, &mut template),
+        Action::DropHeaders(names) => template.headers.retain(|(name, _)| !names.contains(name)),
+        Action::KeyToHeaders(transfer) => headers::from_fields(
+            transfer,
+            (&mut template.key, "key"),
+            &mut template.headers,
+            evaluator,
+        )?,
+        Action::ValueToHeaders(transfer) => headers::from_fields(
+            transfer,
+            (&mut template.value, "value"),
+            &mut template.headers,
+            evaluator,
+        )?,
+        Action::HeadersToValue(transfer) => headers::to_fields(transfer, &mut template, evaluator)?,
+        Action::ListChanges(names) => headers::list_changes(names, &mut template),
+        Action::ConvertZone(change) => conversions::convert_zone(change, &mut template, evaluator)?,
+        Action::EditGeometries(edit) => conversions::edit_geometries(edit, &mut template),
+        Action::VectorsToJson => conversions::vectors_to_json(&mut template),
+        Action::DescribeColumns => envelope::describe_columns(&mut template, evaluator)?,
+        Action::DecodeMessage(expansion) => {
+            envelope::decode_message(*expansion, &mut template, evaluator)?
+        }
+        Action::ReadsToInserts => envelope::read_to_insert(&mut template, evaluator)?,
+        Action::FilterSchemaChanges(kinds) => {
+            return Ok(
+                (!envelope::is_schema_change_of(kinds, &template, evaluator)?).then_some(template)
+            );
+        }
+        Action::Nothing => {}
     }
     Ok(Some(template))
 }

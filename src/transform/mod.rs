@@ -9,8 +9,9 @@
 //! 1. read its settings into a new `Action` in `config/transforms/`, or an `Edit` if it has
 //!    `$Key` and `$Value` forms;
 //! 2. write it in `smt/`, as a function that changes a template;
-//! 3. call that from the `match` in `chain.rs`, or in `smt/fields.rs`. If it picks a topic, drops
-//!    records or hides fields, tell `routing.rs` or `typos.rs` in `config/connector/` too;
+//! 3. call that from the `match` in `chain.rs`, or in `smt/fields.rs`. If it picks a topic or a
+//!    partition, drops records, adds headers or hides fields, tell `routing.rs` or `typos.rs` in
+//!    `config/connector/` too, as healing trusts what they say;
 //! 4. if it computes a new value for each row, add a [`Function`] in `record/function.rs`, and its
 //!    arm in `format/plan/function/`.
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::config::{ConnectorConfig, Converter, TlsSettings};
+use crate::config::{ConnectorConfig, Converter, RawBytes, TlsSettings};
 use crate::kafka::{Partition, PartitionReader};
 use crate::model::{Fault, Halt};
 use crate::source::takeover::payload;
@@ -144,11 +144,12 @@ impl Formats {
 
     pub fn check(&self, config: &ConnectorConfig) -> Result<(), Halt> {
         let records = &config.records;
-        for (side, formats, converter) in
-            [("key", &self.keys, &records.key), ("value", &self.values, &records.value)]
-        {
-            if let Some((topic, format)) =
-                formats.iter().find(|(_, format)| !format.fits(converter))
+        let sides = [("key", &self.keys, &records.key), ("value", &self.values, &records.value)];
+        for ((side, formats, converter), raw_bytes) in sides.into_iter().zip(records.raw_bytes) {
+            // A payload's own bytes can look like any format.
+            if raw_bytes == RawBytes::Never
+                && let Some((topic, format)) =
+                    formats.iter().find(|(_, format)| !format.fits(converter))
             {
                 return Err(Halt::bad_config(
                     format!(

@@ -52,6 +52,9 @@ choices! {
         Json = "org.apache.kafka.connect.json.JsonConverter" | "JsonConverter",
         Avro = "io.confluent.connect.avro.AvroConverter" | "AvroConverter",
         String = "org.apache.kafka.connect.storage.StringConverter" | "StringConverter",
+        ByteArray = "org.apache.kafka.connect.converters.ByteArrayConverter" | "ByteArrayConverter",
+        BinaryData = "io.debezium.converters.BinaryDataConverter" | "BinaryDataConverter"
+            | "io.debezium.converters.ByteArrayConverter",
     }
     pub(super) enum CredentialsSource {
         Url = "URL",

@@ -174,6 +174,9 @@ settings! {
     "Converters" {
         CONVERTER = "{side}.converter": OneOf(ConverterClass::SPELLINGS),
             Value("org.apache.kafka.connect.json.JsonConverter"), "The encoding";
+        DELEGATE = "{side}.converter.delegate.converter.type": OneOf(ConverterClass::SPELLINGS),
+            Unset,
+            "`BinaryDataConverter`: the converter for what is not bytes, whose settings go after this name";
         SCHEMAS_ENABLE = "{side}.converter.schemas.enable": Boolean, Value("true"),
             "JSON: put the schema beside the payload in every record";
         REGISTRY_URL = "{side}.converter.schema.registry.url": List, Unset,

@@ -27,8 +27,14 @@ const SHAPING_STARTS: &[&str] = &[
     "unavailable.value.placeholder",
     "dropped.rows.delete.list",
 ];
-const SHAPING_ENDS: &[&str] =
-    &[".converter", ".schemas.enable", ".handling.mode", ".precision.mode", ".adjustment.mode"];
+const SHAPING_ENDS: &[&str] = &[
+    ".converter",
+    ".converter.type",
+    ".schemas.enable",
+    ".handling.mode",
+    ".precision.mode",
+    ".adjustment.mode",
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct HealingConfig {

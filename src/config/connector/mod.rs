@@ -7,6 +7,7 @@ mod control_events;
 pub(super) mod declared;
 mod healing;
 mod oversize;
+mod raw_bytes;
 mod records;
 mod routing;
 mod spill;
@@ -18,6 +19,8 @@ use std::path::Path;
 use std::time::Duration;
 
 pub(crate) use {backfill::*, choices::*, columns::*, records::*, routing::*, spill::*, typos::*};
+
+pub(crate) use self::raw_bytes::RawBytes;
 
 use self::control_events::ControlEventConfig;
 use self::healing::HealingConfig;

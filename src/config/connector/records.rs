@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 use super::choices::{ConverterClass, CredentialsSource, Operation, SubjectStrategy};
 use super::columns::ColumnRules;
 use super::declared;
+use super::raw_bytes::RawBytes;
 use crate::config::kafka::read_tls_settings;
 use crate::config::schema::{Reader, SIDES, Secret};
 use crate::config::source::TypeModes;
@@ -16,6 +17,8 @@ use crate::net::TlsSettings;
 pub(crate) struct RecordConfig {
     pub key: Converter,
     pub value: Converter,
+    /// For keys and for values.
+    pub raw_bytes: [RawBytes; 2],
     pub topic_delimiter: String,
     pub tombstones: bool,
     pub skipped: Vec<Operation>,
@@ -76,14 +79,15 @@ impl RecordConfig {
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let [key, value] = SIDES.map(|side| {
+        let [(key, raw_keys), (value, raw_values)] = SIDES.map(|side| {
             reader.side = side;
-            Converter::read(reader)
+            RawBytes::read(reader, Converter::read)
         });
         let skipped: Vec<Option<Operation>> = reader.choices(declared::SKIPPED_OPERATIONS);
         Self {
             key,
             value,
+            raw_bytes: [raw_keys, raw_values],
             topic_delimiter: reader.text(declared::TOPIC_DELIMITER),
             tombstones: reader.boolean(declared::TOMBSTONES),
             skipped: skipped.into_iter().flatten().collect(),
@@ -128,6 +132,8 @@ impl Converter {
         match class {
             ConverterClass::Json => Self::Json { schemas },
             ConverterClass::String => Self::String,
+            // These encode nothing, which `RawBytes` sees to.
+            ConverterClass::ByteArray | ConverterClass::BinaryData => Self::String,
             ConverterClass::Avro => {
                 let address = |url: &String| {
                     let own = RegistryAddress::parse(url)?;

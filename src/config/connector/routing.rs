@@ -1,7 +1,9 @@
-//! Which topic a table's records go to, as far as the settings alone can tell.
+//! Which topic a table's records go to, and whether it mirrors the table, as far as the settings
+//! alone can tell.
 
 use super::ConnectorConfig;
-use crate::config::transforms::{Action, Predicate, Unwrap};
+use super::raw_bytes::RawBytes;
+use crate::config::transforms::{Action, Edit, Predicate, Script, Transfer, Transform, Unwrap};
 use crate::model::TableName;
 
 /// Where the chain of transforms sends a table's inserts.
@@ -10,7 +12,7 @@ pub(crate) enum Destination {
     Topic(String),
     /// An `EventRouter` makes events of the rows.
     Outbox,
-    /// A column picks the topic.
+    /// A column or a script picks the topic.
     ByColumn,
     Nowhere,
 }
@@ -36,42 +38,174 @@ impl ConnectorConfig {
         let merges_alike =
             self.records.transforms.iter().any(|it| matches!(it.action, Action::MergeTables(_)));
         !self.records.writes_truncates()
+            && self.obstacle(table).is_none()
             && (merges_alike || topic == self.table_topic(table) || topic.contains(&table.table))
     }
 
-    /// A pattern that is too costly counts as no match here; encoding halts on it.
     pub(crate) fn destination(&self, table: &TableName) -> Destination {
-        let mut topic = self.table_topic(table);
-        let mut unwrapped: Option<&Unwrap> = None;
-        for transform in &self.records.transforms {
-            let holds = transform.predicate.as_ref().map(|predicate| match predicate {
-                Predicate::Topic(pattern) => pattern.matches(&topic).unwrap_or(false),
-                Predicate::Header(name) => unwrapped
-                    .is_some_and(|unwrap| unwrap.headers.iter().any(|added| added.name == *name)),
+        self.course(table).destination
+    }
+
+    /// Why the last record of each key in the table's topic need not be its row, if the transforms
+    /// are the reason and a made-up row would not show it. Such a topic is never compared or healed.
+    pub(crate) fn obstacle(&self, table: &TableName) -> Option<&'static str> {
+        if self.records.raw_bytes[0] != RawBytes::Never {
+            return Some("its keys may be raw bytes, which say nothing of their encoding");
+        }
+        let course = self.course(table);
+        let Destination::Topic(topic) = &course.destination else { return course.obstacle };
+        let is_shared = self.may_be_scripted_topic(topic);
+        course
+            .obstacle
+            .or(is_shared.then_some("a script may send other tables' records to its topic"))
+    }
+
+    fn may_be_scripted_topic(&self, topic: &str) -> bool {
+        let mut is_renamed_later = false;
+        self.records.transforms.iter().rev().any(|transform| {
+            is_renamed_later |=
+                matches!(transform.action, Action::Route(_) | Action::MergeTables(_));
+            matches!(&transform.action, Action::RouteByScript(script)
+                if is_renamed_later || script.formula.may_name(topic))
+        })
+    }
+
+    /// A pattern that is too costly counts as no match here; encoding halts on it.
+    fn course(&self, table: &TableName) -> Course {
+        let mut record = Outline { topic: self.table_topic(table), ..Outline::default() };
+        let mut obstacle = None;
+        for Transform { action, predicate, negate, .. } in &self.records.transforms {
+            let holds = predicate.as_ref().map(|predicate| match predicate {
+                Predicate::Topic(pattern) => pattern.matches(&record.topic).unwrap_or(false),
+                Predicate::Header(name) => record.headers.contains(&name),
                 Predicate::Tombstone => false,
             });
-            let renamed = match &transform.action {
-                _ if holds == Some(transform.negate) => continue,
-                Action::Filter => return Destination::Nowhere,
-                Action::Outbox(_) if unwrapped.is_none() => return Destination::Outbox,
-                Action::Unwrap(unwrap) if unwrapped.is_none() => {
-                    if unwrap.topic_column.is_some() {
-                        return Destination::ByColumn;
-                    }
-                    unwrapped = Some(unwrap);
-                    continue;
-                }
-                Action::Route(rewrite) => rewrite.apply(&topic),
-                Action::MergeTables(merge) => merge.topic.apply(&topic),
-                _ => continue,
-            };
-            topic = renamed.ok().flatten().unwrap_or(topic);
+            let applies = holds != Some(*negate);
+            // The other predicates may hold for a delete, or for a change of key.
+            if applies || !matches!(predicate, Some(Predicate::Topic(_))) {
+                obstacle = obstacle.or(record.obstacle(action));
+            }
+            if applies && let Some(destination) = record.pass(action) {
+                return Course { destination, obstacle };
+            }
         }
-        Destination::Topic(topic)
+        let destination = if record.is_scripted {
+            Destination::ByColumn
+        } else {
+            Destination::Topic(record.topic)
+        };
+        Course { destination, obstacle }
     }
 
     /// The table's topic before any transform.
     pub(crate) fn table_topic(&self, table: &TableName) -> String {
         self.topic_naming.topic(&self.topic_prefix, table, &self.records.topic_delimiter)
+    }
+}
+
+struct Course {
+    destination: Destination,
+    obstacle: Option<&'static str>,
+}
+
+/// What is known of an insert's record at a place in the chain.
+#[derive(Default)]
+struct Outline<'a> {
+    topic: String,
+    is_unwrapped: bool,
+    /// Whether a script may have picked another topic.
+    is_scripted: bool,
+    headers: Vec<&'a String>,
+    /// The headers that list what an update changed.
+    change_headers: Vec<&'a String>,
+    /// Whether such a list has become a field of the envelope.
+    has_change_field: bool,
+}
+
+impl<'a> Outline<'a> {
+    fn runs(&self, script: &Script) -> bool {
+        script.topics.as_ref().is_none_or(|pattern| pattern.matches(&self.topic).unwrap_or(false))
+    }
+
+    fn change_fields(&self, transfer: &'a Transfer) -> impl Iterator<Item = &'a String> {
+        let pairs = transfer.pairs.iter();
+        pairs.filter(|(_, header)| self.change_headers.contains(&header)).map(|(field, _)| field)
+    }
+
+    fn obstacle(&self, action: &'a Action) -> Option<&'static str> {
+        const CHANGES: &str = "its rows list what each update changed";
+        Some(match action {
+            Action::FilterByScript(script)
+                if self.runs(script)
+                    && (self.is_unwrapped || !script.formula.depends_only_on_table()) =>
+            {
+                "a script filters its records by their content"
+            }
+            Action::RouteByScript(script) if self.runs(script) => {
+                "a script picks each record's topic"
+            }
+            Action::Partition(_) if !self.is_unwrapped => {
+                "PartitionRouting can put one key in several partitions"
+            }
+            Action::Unwrap(Unwrap { dropping: Some(_), .. }) => {
+                "drop.fields.header.name leaves fields out of its rows"
+            }
+            Action::Unwrap(_) | Action::EditValue(Edit::Extract(_)) if self.has_change_field => {
+                CHANGES
+            }
+            Action::HeadersToValue(transfer)
+                if self
+                    .change_fields(transfer)
+                    .any(|it| self.is_unwrapped || it.starts_with("after.")) =>
+            {
+                CHANGES
+            }
+            Action::EditValue(Edit::Hoist(_)) => "HoistField puts its rows inside another struct",
+            Action::EditValue(Edit::Flatten(_)) if !self.is_unwrapped => {
+                "Flatten mixes its rows with their envelopes"
+            }
+            _ => return None,
+        })
+    }
+
+    /// Gives the destination, if the action settles that it is not one topic.
+    fn pass(&mut self, action: &'a Action) -> Option<Destination> {
+        let mut renamed = None;
+        match action {
+            Action::Filter => return Some(Destination::Nowhere),
+            Action::Outbox(_) if !self.is_unwrapped => return Some(Destination::Outbox),
+            // A later `EventRouter` still makes it an outbox.
+            Action::RouteByScript(script) => self.is_scripted |= self.runs(script),
+            Action::Unwrap(unwrap) if !self.is_unwrapped => {
+                if unwrap.topic_column.is_some() {
+                    return Some(Destination::ByColumn);
+                }
+                self.is_unwrapped = true;
+                self.headers.extend(unwrap.headers.iter().map(|added| &added.name));
+            }
+            Action::EditValue(Edit::Extract(_)) => self.is_unwrapped = true,
+            Action::Route(rewrite) => renamed = rewrite.apply(&self.topic).ok().flatten(),
+            Action::MergeTables(merge) => renamed = merge.topic.apply(&self.topic).ok().flatten(),
+            Action::InsertHeader(header) => self.headers.push(&header.name),
+            Action::DropHeaders(names) => self.headers.retain(|name| !names.contains(name)),
+            Action::KeyToHeaders(transfer) | Action::ValueToHeaders(transfer) => {
+                self.headers.extend(transfer.pairs.iter().map(|(_, header)| header));
+            }
+            Action::HeadersToValue(transfer) => {
+                let takes_changes = self.change_fields(transfer).next().is_some();
+                self.has_change_field |= takes_changes;
+                let is_taken = |name| transfer.pairs.iter().any(|(_, header)| header == name);
+                self.headers.retain(|&name| !(transfer.removes_source && is_taken(name)));
+            }
+            Action::ListChanges(headers) if !self.is_unwrapped => {
+                self.headers.extend(headers.names());
+                self.change_headers.extend(headers.names());
+            }
+            _ => {}
+        }
+        if let Some(topic) = renamed {
+            self.topic = topic;
+        }
+        None
     }
 }

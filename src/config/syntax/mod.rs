@@ -11,4 +11,4 @@ pub(super) mod spelling;
 pub(crate) use file::{Settings, read_properties, read_settings};
 pub(crate) use pattern::Pattern;
 pub(crate) use providers::{conceal, conceal_from_caller};
-pub(crate) use rewrite::TooCostly;
+pub(crate) use rewrite::{ExactPattern, TooCostly};

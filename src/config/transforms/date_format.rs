@@ -1,6 +1,6 @@
 //! The patterns of Java's `SimpleDateFormat`.
 
-const LETTERS: &str = "y M d D E H k h K a m s S X Z z";
+const LETTERS: &str = "G y Y M L w W d D F E u H k h K a m s S X Z z";
 /// The widest that Rust can pad a number.
 const WIDTH_MAX: usize = u16::MAX as usize;
 

@@ -4,7 +4,7 @@ use super::declared::{
     self, DeleteMode, EmptyArrays, InvalidOperation, MissingField, NameAdjustment, Nulls,
     OlderDeleteMode,
 };
-use super::{read_pattern, read_possibly_empty, read_rewrite, refuse_option};
+use super::{read_pattern, read_possibly_empty, read_rewrite};
 use crate::config::schema::{Reader, Setting};
 use crate::config::syntax::rewrite::Rewrite;
 
@@ -16,6 +16,15 @@ pub(crate) struct Unwrap {
     pub fields: Vec<AddedField>,
     pub headers: Vec<AddedField>,
     pub topic_column: Option<String>,
+    pub dropping: Option<FieldDropping>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FieldDropping {
+    /// The header that lists the fields.
+    pub header: String,
+    pub from_key: bool,
+    pub only_optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,8 +47,6 @@ pub(crate) struct AddedField {
 
 impl Unwrap {
     pub(super) fn read(reader: &mut Reader) -> Self {
-        refuse_option(reader, "add.source.fields", "use add.fields");
-        refuse_option(reader, "operation.header", "use add.headers=op");
         let older_mode = reader.choices(declared::OLDER_DELETE_MODE).pop();
         let drop_tombstones = reader.optional(declared::DROP_TOMBSTONES);
         let has_older = older_mode.is_some() || drop_tombstones.is_some();
@@ -63,7 +70,11 @@ impl Unwrap {
             Some(DeleteMode::RewriteWithTombstone) => (Deletes::OldRow, true),
             Some(DeleteMode::DeleteToTombstone) => (Deletes::Tombstone, false),
         };
+        let from_key = reader.boolean(declared::DROP_FROM_KEY);
+        let only_optional = reader.boolean(declared::DROP_ONLY_OPTIONAL);
+        let header = reader.optional(declared::DROP_HEADER);
         Self {
+            dropping: header.map(|header| FieldDropping { header, from_key, only_optional }),
             deletes,
             keeps_tombstones,
             fields: read_added(reader, declared::ADD_FIELDS, declared::FIELD_PREFIX),

@@ -1,6 +1,6 @@
 //! The options of each transform and predicate, without the prefix that holds its alias.
 
-use crate::config::schema::{choices, settings};
+use crate::config::schema::{INT_MAX, choices, settings};
 
 choices! {
     pub(crate) enum NameAdjustment {
@@ -64,6 +64,34 @@ choices! {
         Microseconds = "microseconds",
         Nanoseconds = "nanoseconds",
     }
+    pub(super) enum TransferMode {
+        Move = "move",
+        Copy = "copy",
+    }
+    pub(crate) enum PartitionHash {
+        Java = "java",
+        Murmur = "murmur",
+    }
+    pub(crate) enum GeometryFormat {
+        Wkb = "wkb",
+        Ewkb = "ewkb",
+    }
+    pub(super) enum SchemaChangeKind {
+        Create = "CREATE",
+        Alter = "ALTER",
+        Drop = "DROP",
+        Truncate = "TRUNCATE",
+        Database = "DATABASE",
+    }
+    pub(crate) enum Language {
+        Groovy = "jsr223.groovy",
+        JavaScript = "jsr223.graal.js" | "jsr223.js" | "jsr223.javascript" | "jsr223.nashorn",
+    }
+    pub(crate) enum NullHandling {
+        Keep = "keep",
+        Drop = "drop",
+        Evaluate = "evaluate",
+    }
 }
 
 settings! {
@@ -87,7 +115,68 @@ settings! {
         ADD_HEADERS = "add.headers": List, Unset, "Fields of the envelope to add as headers";
         HEADER_PREFIX = "add.headers.prefix": Text, Value("__"), "What their names start with";
         TOPIC_COLUMN = "route.by.field": Text, Unset,
-            "A column whose value, unless null, is the topic";
+            "A column whose value, unless null or blank, is the topic";
+        DROP_HEADER = "drop.fields.header.name": Text, Unset,
+            "A header that lists the fields to remove, as `ExtractChangedRecordState` writes one";
+        DROP_FROM_KEY = "drop.fields.from.key": Boolean, Value("false"),
+            "Remove them from the key too";
+        DROP_ONLY_OPTIONAL = "drop.fields.keep.schema.compatible": Boolean, Value("true"),
+            "Remove only those that are optional";
+    }
+    "ExtractChangedRecordState" {
+        CHANGED_HEADER = "header.changed.name": Text, Unset,
+            "The header that lists the columns that an update changed";
+        UNCHANGED_HEADER = "header.unchanged.name": Text, Unset, "The one that lists the others";
+    }
+    "HeaderToValue" {
+        SOURCE_HEADERS = "headers": List, Required, "The headers to take";
+        TARGET_FIELDS = "fields": List, Required, "The field for each; a dot leads into a struct";
+        TO_VALUE_MODE = "operation": OneOf(TransferMode::SPELLINGS), Required,
+            "Whether the headers go or stay";
+    }
+    "Filter and ContentBasedRouter with a script" {
+        LANGUAGE = "language": OneOf(Language::SPELLINGS), Required, "The expression's language";
+        CONDITION = "condition": Text, Required, "`Filter`: what holds for the records to keep";
+        TOPIC_EXPRESSION = "topic.expression": Text, Required,
+            "`ContentBasedRouter`: the topic, or null to leave it";
+        SCRIPT_TOPICS = "topic.regex": Text, Unset, "The only topics to apply it to";
+        NULL_HANDLING = "null.handling.mode": OneOf(NullHandling::SPELLINGS), Value("keep"),
+            "What is done with a tombstone";
+    }
+    "PartitionRouting" {
+        PARTITION_FIELDS = "partition.payload.fields": List, Required,
+            "Fields of the envelope, such as `change.region`; `change` is `before` for a delete, and otherwise `after`";
+        PARTITION_COUNT = "partition.topic.num": Integer(1, INT_MAX), Required,
+            "How many partitions to choose among; the topic must have them";
+        PARTITION_HASH = "partition.hash.function": OneOf(PartitionHash::SPELLINGS), Value("java"),
+            "The hash of each field";
+    }
+    "TimezoneConverter" {
+        ZONE = "converted.timezone": Text, Required,
+            "A zone such as `Europe/Paris`, or an offset such as `+05:30`";
+        ZONE_INCLUDE = "include.list": List, Unset,
+            "All that is converted, each as `source:table`, `topic:name` or `name`, and then any `:field`, `:after.field` or `:source.ts_ms`";
+        ZONE_EXCLUDE = "exclude.list": List, Unset, "What is not converted, written alike";
+    }
+    "DecodeLogicalDecodingMessageContent" {
+        KEEP_NULLS = "fields.null.include": Boolean, Value("false"),
+            "Keep the content's null members, as optional bytes";
+    }
+    "SchemaChangeEventFilter" {
+        EXCLUDED_CHANGES = "schema.change.event.exclude.list": AnyOf(SchemaChangeKind::SPELLINGS),
+            Required, "The kinds of schema change whose records are removed";
+    }
+    "SwapGeometryCoordinates" {
+        SRIDS = "srids": List, Value("4326,3857,4269"), "The SRIDs whose axes are swapped";
+    }
+    "GeometryFormatTransformer" {
+        GEOMETRY_FORMAT = "format": OneOf(GeometryFormat::SPELLINGS), Value("wkb"),
+            "Whether the bytes hold the SRID, as `ewkb` does";
+    }
+    "TimestampRouter" {
+        TOPIC_FORMAT = "topic.format": Text, Value("${topic}-${timestamp}"), "The new name";
+        TOPIC_TIME_FORMAT = "timestamp.format": Text, Value("yyyyMMdd"),
+            "A `SimpleDateFormat` pattern for the record's timestamp, which only `EventRouter` sets";
     }
     "RegexRouter" {
         REGEX = "regex": Text, Required, "The topics to rename";
@@ -157,7 +246,7 @@ settings! {
         TOPIC_FIELD = "topic.field": Text, Unset,
             "A field for the topic; `!` after any of these names makes the field required";
         PARTITION_FIELD = "partition.field": Text, Unset,
-            "A field for the partition, which is null except for heartbeats and where `EventRouter` places one";
+            "A field for the partition, which is null except for heartbeats and after a transform that picks one";
         TIMESTAMP_FIELD = "timestamp.field": Text, Unset,
             "A field for the record's timestamp, which is null except after `EventRouter`";
         STATIC_FIELD = "static.field": Text, Unset, "A field for a fixed string";
@@ -177,6 +266,29 @@ settings! {
         TIME_FORMAT = "format": Text, Unset, "A `SimpleDateFormat` pattern, for strings in or out";
         UNIX_PRECISION = "unix.precision": OneOf(UnixPrecision::SPELLINGS), Value("milliseconds"),
             "The unit of an int64, in or out";
+    }
+    "Flatten" {
+        DELIMITER = "delimiter": Text, Value("."), "What joins a struct's name to a field's";
+    }
+    "HoistField" {
+        HOISTED = "field": Text, Required, "The only field of the new struct";
+    }
+    "SetSchemaMetadata" {
+        SCHEMA_NAME = "schema.name": Text, Unset, "The schema's new name";
+        SCHEMA_VERSION = "schema.version": Integer(0, INT_MAX), Unset, "Its new version";
+    }
+    "InsertHeader" {
+        INSERTED_HEADER = "header": Text, Required, "The header's name";
+        LITERAL = "value.literal": Text, Required, "Its value";
+    }
+    "HeaderFrom" {
+        SOURCE_FIELDS = "fields": List, Required, "The fields to take";
+        TARGET_HEADERS = "headers": List, Required, "The header for each";
+        TO_HEADER_MODE = "operation": OneOf(TransferMode::SPELLINGS), Required,
+            "Whether the fields go or stay";
+    }
+    "DropHeaders" {
+        DROPPED_HEADERS = "headers": List, Required, "The headers to remove";
     }
     "TopicNameMatches" {
         PATTERN = "pattern": Text, Required, "The topics that meet it";

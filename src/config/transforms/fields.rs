@@ -1,7 +1,7 @@
 //! The options of Connect's transforms that work on fields.
 
 use super::declared::{self, CastType, FieldSyntax, TimeTarget, UnixPrecision};
-use super::{DateFormat, read_possibly_empty, refuse_option};
+use super::{DateFormat, read_possibly_empty};
 use crate::config::schema::{Choice, Reader, Setting};
 
 /// Names that lead from a struct to a field within it. Never empty.
@@ -24,6 +24,13 @@ pub(crate) enum Edit {
     /// No name stands for the whole key or value.
     Cast(Vec<(Option<String>, CastType)>),
     Time(TimeEdit),
+    /// With the delimiter.
+    Flatten(String),
+    Hoist(String),
+    Label {
+        name: Option<String>,
+        version: Option<u32>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +80,18 @@ impl Edit {
             },
             "Cast" => Self::Cast(read_casts(reader)),
             "TimestampConverter" => Self::Time(TimeEdit::read(reader)),
+            "Flatten" => {
+                Self::Flatten(read_possibly_empty(reader, declared::DELIMITER).unwrap_or_default())
+            }
+            "HoistField" => Self::Hoist(reader.text(declared::HOISTED)),
+            "SetSchemaMetadata" => {
+                let name = reader.optional(declared::SCHEMA_NAME);
+                let version = reader.optional(declared::SCHEMA_VERSION);
+                if name.is_none() && version.is_none() && reader.errors.is_empty() {
+                    reader.reject(declared::SCHEMA_NAME, "or schema.version is required");
+                }
+                Self::Label { name, version: version.and_then(|text| text.parse().ok()) }
+            }
             _ => return None,
         })
     }
@@ -139,7 +158,11 @@ fn read_casts(reader: &mut Reader) -> Vec<(Option<String>, CastType)> {
 }
 
 fn read_insertions(reader: &mut Reader) -> Vec<Insertion> {
-    refuse_option(reader, "offset.field", "a record has no offset until it is written");
+    // Connect's task fails on it too, in any source connector.
+    if reader.family("offset.field").values().any(|name| !name.is_empty()) {
+        let fault = "offset.field cannot be set, as a record has no offset until it is written";
+        reader.errors.push(format!("{fault}; remove it"));
+    }
     let text = read_possibly_empty(reader, declared::STATIC_VALUE);
     let mut insertions = Vec::new();
     for (setting, content) in [

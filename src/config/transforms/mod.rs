@@ -4,15 +4,24 @@ mod date_format;
 mod debezium;
 pub(super) mod declared;
 mod fields;
+mod headers;
+mod script;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::collections::HashMap;
 
 pub(crate) use date_format::{DateFormat, DatePart};
 pub(crate) use debezium::*;
-pub(crate) use declared::{CastType, InvalidOperation, NameAdjustment, TimeTarget, UnixPrecision};
+pub(crate) use declared::{
+    CastType, GeometryFormat, InvalidOperation, Language, NameAdjustment, NullHandling,
+    PartitionHash, TimeTarget, UnixPrecision,
+};
 pub(crate) use fields::*;
+pub(crate) use headers::*;
+pub(crate) use script::*;
+pub(crate) use values::*;
 
 use super::schema::{Reader, Setting};
 use super::syntax::rewrite::{ExactPattern, Rewrite};
@@ -40,6 +49,29 @@ pub(crate) enum Action {
     EditKey(Edit),
     EditValue(Edit),
     Filter,
+    RouteByTime {
+        topic: String,
+        format: DateFormat,
+    },
+    InsertHeader(FixedHeader),
+    DropHeaders(Vec<String>),
+    KeyToHeaders(Transfer),
+    ValueToHeaders(Transfer),
+    HeadersToValue(Transfer),
+    ListChanges(ChangeHeaders),
+    FilterByScript(Box<Script>),
+    RouteByScript(Box<Script>),
+    Partition(Partitioning),
+    ConvertZone(ZoneChange),
+    EditGeometries(GeometryEdit),
+    VectorsToJson,
+    DescribeColumns,
+    DecodeMessage(Expansion),
+    ReadsToInserts,
+    /// With the kinds to remove.
+    FilterSchemaChanges(Vec<String>),
+    /// It only reports to another system, and leaves records as they are.
+    Nothing,
 }
 
 #[derive(Clone, Debug)]
@@ -118,10 +150,10 @@ fn report_unknown_options(own: &mut Reader) {
 /// Here and below, `None` comes with an error in the reader.
 fn read_action(reader: &mut Reader) -> Option<Action> {
     let class = reader.optional(declared::TYPE)?;
-    let name = [CONNECT, "io.debezium.transforms.outbox.", "io.debezium.transforms."]
-        .iter()
-        .find_map(|package| class.strip_prefix(package));
-    let name = name.unwrap_or(&class);
+    let is_known_package = class.starts_with(CONNECT) || class.starts_with("io.debezium.");
+    let name = class.rsplit_once('.').filter(|_| is_known_package).map_or(&*class, |it| it.1);
+    let to_headers = [declared::SOURCE_FIELDS, declared::TARGET_HEADERS, declared::TO_HEADER_MODE];
+    let to_value = [declared::TARGET_FIELDS, declared::SOURCE_HEADERS, declared::TO_VALUE_MODE];
     let action = match name.split_once('$').unwrap_or((name, "")) {
         ("ExtractNewRecordState" | "UnwrapFromEnvelope", "") => {
             Action::Unwrap(Unwrap::read(reader))
@@ -134,8 +166,50 @@ fn read_action(reader: &mut Reader) -> Option<Action> {
         }
         ("EventRouter", "") => Action::Outbox(Box::new(Outbox::read(reader)?)),
         ("ValueToKey", "") => Action::ValueToKey(read_key_fields(reader)),
-        // Debezium's transform of this name runs a script.
         ("Filter", "") if class.starts_with(CONNECT) => Action::Filter,
+        ("Filter", "") if is_known_package => {
+            Action::FilterByScript(Script::read(reader, declared::CONDITION)?)
+        }
+        ("ContentBasedRouter", "") => {
+            Action::RouteByScript(Script::read(reader, declared::TOPIC_EXPRESSION)?)
+        }
+        ("TimestampRouter", "") => {
+            let topic = reader.text(declared::TOPIC_FORMAT);
+            let format = DateFormat::parse(&reader.text(declared::TOPIC_TIME_FORMAT));
+            Action::RouteByTime {
+                topic,
+                format: reader.accept(declared::TOPIC_TIME_FORMAT, format)?,
+            }
+        }
+        ("InsertHeader", "") => Action::InsertHeader(FixedHeader::read(reader)),
+        ("DropHeaders", "") => Action::DropHeaders(reader.list(declared::DROPPED_HEADERS)),
+        ("HeaderFrom", "Key") => Action::KeyToHeaders(Transfer::read(reader, to_headers)),
+        ("HeaderFrom", "Value") => Action::ValueToHeaders(Transfer::read(reader, to_headers)),
+        ("HeaderToValue", "") => Action::HeadersToValue(Transfer::read(reader, to_value)),
+        ("ExtractChangedRecordState", "") => Action::ListChanges(ChangeHeaders::read(reader)),
+        ("PartitionRouting", "") => Action::Partition(Partitioning::read(reader)),
+        ("TimezoneConverter", "") => Action::ConvertZone(ZoneChange::read(reader)?),
+        ("SwapGeometryCoordinates", "") => Action::EditGeometries(GeometryEdit::read_swap(reader)?),
+        ("GeometryFormatTransformer", "") => {
+            Action::EditGeometries(GeometryEdit::Format(reader.choice(declared::GEOMETRY_FORMAT)))
+        }
+        ("VectorToJsonConverter", "") => Action::VectorsToJson,
+        ("ExtractSchemaToNewRecord", "") => Action::DescribeColumns,
+        ("DecodeLogicalDecodingMessageContent", "") => Action::DecodeMessage(Expansion {
+            keeps_nulls: reader.boolean(declared::KEEP_NULLS),
+            keeps_empty_arrays: false,
+        }),
+        ("ReadToInsertEvent", "") => Action::ReadsToInserts,
+        ("SchemaChangeEventFilter", "") => {
+            Action::FilterSchemaChanges(reader.list(declared::EXCLUDED_CHANGES))
+        }
+        ("ActivateTracingSpan" | "OpenLineage", "") => {
+            reader.family("tracing.");
+            reader.warnings.push(format!(
+                "type is {name}, which has no effect: no spans or lineage are reported"
+            ));
+            Action::Nothing
+        }
         (name, "Key") => {
             Action::EditKey(Edit::read(name, reader).or_else(|| refuse(reader, &class))?)
         }
@@ -159,19 +233,23 @@ fn read_predicate(reader: &mut Reader) -> Option<Predicate> {
 }
 
 fn refuse<T>(reader: &mut Reader, class: &str) -> Option<T> {
-    let fault = format!(
-        "is {class}, which is not supported, and ignoring it could change or leak data; \
-         docs/transforms.md lists what is"
-    );
-    reader.reject(declared::TYPE, fault);
+    let reason = match class.rsplit('.').next().unwrap_or_default() {
+        "EnforceRecordSize" => {
+            "which cuts values with no sign of it; use column.truncate.to.<n>.chars, or see \
+             docs/oversize.md"
+        }
+        "Neo4jCudConverter" => "which rowferry lacks; put it in the sink's connector",
+        "TimescaleDb" => {
+            "which has no chunks to route, as their rows go to the hypertable's topic; capture the \
+             hypertable, and rename its topic with RegexRouter"
+        }
+        _ => {
+            "which is not built in, and rowferry runs no Java; remove it, or use one of the \
+             classes in docs/transforms.md"
+        }
+    };
+    reader.reject(declared::TYPE, format!("is {class}, {reason}"));
     None
-}
-
-/// Refuses an option that the transform has in Java, and that would change its records.
-fn refuse_option(reader: &mut Reader, name: &str, remedy: &str) {
-    if reader.family(name).values().any(|value| !value.is_empty()) {
-        reader.errors.push(format!("{name} is not supported; {remedy}"));
-    }
 }
 
 /// For an option where an empty text does not ask for the default.

@@ -38,8 +38,15 @@ impl ConnectorConfig {
 #[test]
 fn what_we_lack_or_cannot_read_is_refused_by_name() {
     for (step, start) in [
-        ("io.debezium.transforms.Filter language=jsr223.groovy", "transforms.0.type is io.deb"),
-        ("org.apache.kafka.connect.transforms.Flatten$Value", "transforms.0.type is org.apache"),
+        ("io.debezium.transforms.Filter language=jsr223.groovy", "transforms.0.condition is req"),
+        ("com.example.Flatten$Value", "transforms.0.type is com.example"),
+        ("HeaderFrom$Key fields=a,b headers=a operation=copy", "transforms.0.headers must have as"),
+        ("SetSchemaMetadata$Key", "transforms.0.schema.name or schema.version is required"),
+        ("TimezoneConverter converted.timezone=+5", "transforms.0.converted.timezone must be"),
+        (
+            "TimezoneConverter converted.timezone=UTC include.list=a:b:c",
+            "transforms.0.include.list",
+        ),
         ("Cast spec=string", "transforms.0.type is Cast"),
         ("EventRouter if com.example.Mine", "predicates.0.type is com.example.Mine"),
         ("EventRouter predicate=other", "transforms.0.predicate must be listed"),
@@ -47,15 +54,14 @@ fn what_we_lack_or_cannot_read_is_refused_by_name() {
         ("RegexRouter regex=( replacement=a", "transforms.0.regex is not a regular"),
         ("RegexRouter regex=a replacement=$1", "transforms.0.replacement has a $"),
         ("ByLogicalTableRouter topic.regex=a topic.replacement=b key.field.regex=c", "transforms"),
-        ("ExtractNewRecordState add.source.fields=lsn", "transforms.0.add.source.fields is not"),
-        ("InsertField$Value offset.field=o", "transforms.0.offset.field is not supported"),
+        ("InsertField$Value offset.field=o", "transforms.0.offset.field cannot be set"),
         ("InsertField$Value static.field=a", "transforms.0.static.value is required"),
         ("MaskField$Value feilds=a", "transforms.0.fields is required"),
         ("Cast$Value spec=a:decimal", "transforms.0.spec has \"a:decimal\""),
         ("ReplaceField$Key renames=a", "transforms.0.renames has \"a\""),
         ("ReplaceField$Value exclde=a", "transforms.0.exclde is unknown, so its fields would be"),
         ("TimestampConverter$Key target.type=string", "transforms.0.format is required"),
-        ("TimestampConverter$Key target.type=string format=YYYY", "transforms.0.format has the"),
+        ("TimestampConverter$Key target.type=string format=QQ", "transforms.0.format has the"),
     ] {
         let error = ConnectorConfig::with_chain(&[step], &[]).expect_err(step);
         assert!(matches!(error.errors(), [only] if only.starts_with(start)), "{error}");
@@ -104,5 +110,51 @@ fn a_tables_destination_follows_routers_and_predicates() {
         let name = TableName::new("public", table);
         assert_eq!(config.destination(&name), destination);
         assert_eq!(config.is_outbox(&name), table == "outbox");
+    }
+}
+
+#[test]
+fn a_topic_that_need_not_mirror_its_table_is_neither_compared_nor_compacted() {
+    const FILTER: &str = "io.debezium.transforms.Filter language=jsr223.groovy";
+    const ROUTER: &str = "ContentBasedRouter language=jsr223.groovy topic.regex=.*other";
+    const CHANGES: &str = "ExtractChangedRecordState header.changed.name=c";
+    const TO_VALUE: &str = "HeaderToValue headers=c fields=f operation=move";
+    const UNWRAP: &str = "ExtractNewRecordState";
+    const PARTITION: &str =
+        "PartitionRouting partition.payload.fields=change.a partition.topic.num=2";
+    for (steps, mirrors) in [
+        (&[&*format!("{FILTER} condition=value.after.a>1")][..], false),
+        (&[&format!("{FILTER} condition=value.after.a>1 topic.regex=.*other")], true),
+        (&[&format!("{FILTER} condition=value.source.table!='a'")], true),
+        (
+            &[&format!("{FILTER} condition=value.op=='c' if HasHeaderKey name=__debezium.oldkey")],
+            false,
+        ),
+        (&[&format!("{ROUTER} topic.expression=value.after.a?'x.'+value.op:null")], true),
+        (&[&format!("{ROUTER} topic.expression='shop.'+value.after.a")], false),
+        (
+            &[
+                &format!("{ROUTER} topic.expression='x'"),
+                "RegexRouter regex=x replacement=shop.public.t",
+            ],
+            false,
+        ),
+        (&[PARTITION], false),
+        (&[&format!("{PARTITION} if TopicNameMatches pattern=.*other")], true),
+        (&[CHANGES, TO_VALUE], true),
+        (&[CHANGES, TO_VALUE, UNWRAP], false),
+        (&[CHANGES, UNWRAP, TO_VALUE], false),
+        (&[CHANGES, "ExtractNewRecordState drop.fields.header.name=c"], false),
+        (&["Flatten$Value"], false),
+        (&[UNWRAP, "Flatten$Value"], true),
+        (&[UNWRAP, "HoistField$Value field=after"], false),
+    ] {
+        let config = ConnectorConfig::with_chain(steps, &[]).unwrap();
+        let table = TableName::new("public", "t");
+        assert_eq!(
+            (config.obstacle(&table).is_none(), config.may_compact(&table)),
+            (mirrors, mirrors),
+            "{steps:?}"
+        );
     }
 }

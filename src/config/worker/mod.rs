@@ -19,7 +19,7 @@ pub(crate) use plugins::ConnectorPlugin;
 use self::declared::OverridePolicy;
 use self::masking::affects_connection;
 use super::ConfigError;
-use super::connector::{ConnectorConfig, Converter, name_in_topic, unsupported};
+use super::connector::{ConnectorConfig, Converter, RawBytes, name_in_topic, unsupported};
 use super::kafka::{ClientSettings, KafkaConfig, client};
 use super::schema::{Reader, SIDES, covers};
 use super::source::PROFILES;
@@ -226,7 +226,7 @@ fn read_converter(reader: &mut Reader, side: &'static str) -> Settings {
     // A fault here would otherwise show only when a connector is created.
     let mut own = Reader::nested(settings.clone());
     own.side = side;
-    Converter::read(&mut own);
+    RawBytes::read(&mut own, Converter::read);
     unsupported::check_remaining(&mut own, &[]);
     match own.finish() {
         Ok(warnings) => reader.warnings.extend(warnings),

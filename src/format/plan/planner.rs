@@ -6,13 +6,13 @@ use super::frame::Frame;
 use super::program::{ConstantEvaluator, Program, parse_answer};
 use super::record_plan::{Part, RecordPlan};
 use super::topic_owners::TopicOwners;
-use crate::config::ConnectorConfig;
+use crate::config::{ConnectorConfig, RawBytes};
 use crate::format::Dialect;
-use crate::format::codec::{Compiled, HeaderJson, JavaString, Serializer};
+use crate::format::codec::{Compiled, HeaderJson, JavaString, Raw, Serializer};
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
 use crate::model::{Fault, Halt, HaltCode, Table};
 use crate::transform::{
-    Constant, Evaluator, Function, Kind, Node, Schema, Template, TimeForm, apply_chain,
+    Constant, DECIMAL, Evaluator, Function, Kind, Node, Schema, Template, TimeForm, apply_chain,
 };
 
 pub(crate) struct Planner {
@@ -159,7 +159,13 @@ impl Planner {
 
     fn compile(&mut self, template: Template) -> Result<RecordPlan, Fault> {
         let Template { topic, key, value, headers, timestamp, partition, .. } = template;
-        let part = |serializer: &mut Serializer, node: Option<Node>| {
+        let [raw_keys, raw_values] = self.config.records.raw_bytes;
+        let part = |serializer: &mut Serializer, raw_bytes, node: Option<Node>| {
+            if let Some(node) = &node
+                && is_raw(raw_bytes, node)?
+            {
+                return Ok(unless_null(node, Program::compile::<Raw>(node, b"", b"")?)?);
+            }
             let writes_null = serializer.writes_null();
             let Some(node) = node.filter(|node| writes_null || !node.is_null()) else {
                 return Ok::<_, Fault>(Part::Absent);
@@ -169,8 +175,8 @@ impl Planner {
         };
         let header = |(name, node): (String, Node)| Ok((name.into(), compile_header(node)?));
         Ok(RecordPlan {
-            key: part(&mut self.keys, key)?,
-            value: part(&mut self.values, value)?,
+            key: part(&mut self.keys, raw_keys, key)?,
+            value: part(&mut self.values, raw_values, value)?,
             headers: headers.into_iter().map(header).collect::<Result<_, Halt>>()?,
             timestamp_millis: timestamp.as_ref().map(Program::operand).transpose()?,
             partition: partition.as_ref().map(Program::operand).transpose()?,
@@ -179,6 +185,19 @@ impl Planner {
             is_compactable: false,
         })
     }
+}
+
+/// Whether the node goes without an encoding.
+fn is_raw(raw_bytes: RawBytes, node: &Node) -> Result<bool, Halt> {
+    let schema = node.schema();
+    let is_bytes = matches!(schema.kind, Kind::Bytes) && !schema.is_named(DECIMAL);
+    if raw_bytes == RawBytes::Only && !is_bytes {
+        return Err(Halt::bad_config(
+            "a key or value is not bytes, and its converter takes nothing else",
+            "use io.debezium.converters.BinaryDataConverter, and name a converter for the rest in its delegate.converter.type",
+        ));
+    }
+    Ok(is_bytes && raw_bytes != RawBytes::Never)
 }
 
 fn unless_null(node: &Node, program: Program) -> Result<Part, Halt> {

@@ -5,7 +5,9 @@
 
 use super::frame::Frame;
 use super::function::{FunctionError, Operand, OperandWriter, apply};
-use crate::format::codec::{Compiled, Json, Nullability, Writer, write_constant, written};
+use crate::format::codec::{
+    Collection, Compiled, Json, Nullability, Writer, write_constant, written,
+};
 use crate::format::debezium::event_metadata::Scalar;
 use crate::format::types::{ConvertError, convert};
 use crate::model::{Alteration, Halt, HaltCode, Value};
@@ -30,6 +32,7 @@ enum Step {
     },
     Column(ColumnStep),
     Derived(Box<DerivedStep>),
+    Changes(Box<ChangesStep>),
     CloseStruct,
     /// Takes back the separator after the root, which is compiled as a field with no name.
     CloseRoot,
@@ -49,6 +52,7 @@ struct ColumnStep {
 struct DerivedStep {
     /// Writes the function's input with [`OperandWriter`].
     source: Program,
+    other: Option<Program>,
     function: Function,
     schema: Schema,
     field: String,
@@ -58,6 +62,20 @@ struct DerivedStep {
     when_unchanged: Option<(Image, usize, Vec<u8>)>,
     /// Likewise for when the function fails on the fallback for a value that an old row lacks.
     when_absent: Option<(Image, usize, Vec<u8>)>,
+}
+
+struct ChangesStep {
+    fields: Vec<ComparedField>,
+    lists_equal: bool,
+    label: Vec<u8>,
+}
+
+struct ComparedField {
+    /// As an item of the list.
+    name: Vec<u8>,
+    /// The column, if the old and the new value are nothing else.
+    index: Option<usize>,
+    values: [Program; 2],
 }
 
 /// The evaluator for trees that have only constants.
@@ -167,12 +185,24 @@ fn compile<W: Writer>(steps: &mut Vec<Step>, name: Option<&str>, node: &Node) ->
             let step = compile_derived::<W>(name, schema, derived)?;
             if node.is_constant() {
                 let mut field = Vec::new();
-                step.write::<W>(step.source.constant()?, &mut Vec::new(), &mut field)
+                let other = step.other.as_ref().map_or(Ok(&[][..]), Program::constant)?;
+                step.write::<W>([step.source.constant()?, other], &mut Vec::new(), &mut field)
                     .map_err(|error| error.halt(&step.field, None))?;
                 copy(steps, &field);
             } else {
                 steps.push(Step::Derived(Box::new(step)));
             }
+        }
+        Node::Leaf(schema, Expression::Changes(changes)) => {
+            steps.push(Step::Changes(Box::new(ChangesStep {
+                fields: changes
+                    .fields
+                    .iter()
+                    .map(compile_compared::<W>)
+                    .collect::<Result<_, _>>()?,
+                lists_equal: changes.lists_equal,
+                label: label::<W>(name, Nullability::of(schema)),
+            })));
         }
         Node::Leaf(schema, Expression::Constant(value)) => {
             copy(steps, &constant_field::<W>(name, schema, value)?);
@@ -246,8 +276,13 @@ fn compile_derived<W: Writer>(
             _ => {}
         }
     }
+    let source = match derived.function {
+        Function::Json => Program::compile::<Json>(&derived.source, &Operand::TEXT_OPENING, b"")?,
+        _ => Program::operand(&derived.source)?,
+    };
     Ok(DerivedStep {
-        source: Program::operand(&derived.source)?,
+        source,
+        other: derived.other.as_ref().map(Program::operand).transpose()?,
         function: derived.function.clone(),
         schema: schema.clone(),
         field: derived.field.clone(),
@@ -255,6 +290,28 @@ fn compile_derived<W: Writer>(
         when_null: null_field::<W>(name, Nullability::of(schema)),
         when_unchanged,
         when_absent,
+    })
+}
+
+fn compile_compared<W: Writer>(
+    (name, values): &(String, [Node; 2]),
+) -> Result<ComparedField, Halt> {
+    let index = match values {
+        [Node::Leaf(_, Expression::Column(old)), Node::Leaf(_, Expression::Column(new))]
+            if (old.image, new.image, old.index) == (Image::Before, Image::After, new.index) =>
+        {
+            Some(old.index)
+        }
+        _ => None,
+    };
+    let name = written(|out| {
+        W::present(out, Nullability::Optional);
+        W::string(out, name.as_bytes());
+    });
+    Ok(ComparedField {
+        name,
+        index,
+        values: [Program::question(&values[0])?, Program::question(&values[1])?],
     })
 }
 
@@ -283,6 +340,7 @@ fn run<W: Writer>(steps: &[Step], frame: &mut Frame<'_>, out: &mut Vec<u8>) -> R
                 }
             }
             Step::Derived(step) => step.run::<W>(frame, out)?,
+            Step::Changes(step) => step.run::<W>(frame, out)?,
             Step::CloseStruct => {
                 W::close_struct(out);
                 W::close_field(out);
@@ -334,7 +392,13 @@ impl DerivedStep {
         }
         let (start, mut input) = (out.len(), frame.workspace.operands.pop().unwrap_or_default());
         self.source.write(frame, &mut input)?;
-        let written = self.write::<W>(&input, &mut frame.workspace.scratch.value, out);
+        let mut other = Vec::new();
+        if let Some(program) = &self.other {
+            other = frame.workspace.operands.pop().unwrap_or_default();
+            program.write(frame, &mut other)?;
+        }
+        let written = self.write::<W>([&input, &other], &mut frame.workspace.scratch.value, out);
+        frame.workspace.operands.extend(self.other.is_some().then_some(other));
         frame.workspace.operands.push(input);
         let Err(error) = written else { return Ok(()) };
         if let Some((image, index, blank)) = &self.when_absent
@@ -349,20 +413,60 @@ impl DerivedStep {
 
     fn write<W: Writer>(
         &self,
-        input: &[u8],
+        inputs: [&[u8]; 2],
         text: &mut Vec<u8>,
         out: &mut Vec<u8>,
     ) -> Result<(), FunctionError> {
         let start = out.len();
         append(out, &self.label);
         text.clear();
-        if apply::<W>(&self.function, Operand::read(input), &self.schema, text, out)? {
+        if apply::<W>(&self.function, inputs.map(Operand::read), &self.schema, text, out)? {
             W::close_field(out);
         } else {
             out.truncate(start);
             append(out, &self.when_null);
         }
         Ok(())
+    }
+}
+
+impl ChangesStep {
+    #[inline(never)]
+    fn run<W: Writer>(&self, frame: &mut Frame<'_>, out: &mut Vec<u8>) -> Result<(), Halt> {
+        append(out, &self.label);
+        let mut failure = Ok(());
+        let listed = self.fields.iter().filter(|field| match field.is_equal(frame) {
+            Ok(is_equal) => is_equal == self.lists_equal,
+            Err(halt) => {
+                failure = Err(halt);
+                false
+            }
+        });
+        W::collection(out, Collection::Array, listed, |out, field| {
+            append(out, &field.name);
+            Ok::<_, Halt>(())
+        })?;
+        W::close_field(out);
+        failure
+    }
+}
+
+impl ComparedField {
+    /// The same text gives the same value, and so is not converted. Other texts may do so too.
+    fn is_equal(&self, frame: &mut Frame<'_>) -> Result<bool, Halt> {
+        let mut text = |image| frame.row(image)?.value(self.index?);
+        if let old @ Some(Value::Text(_)) = text(Image::Before)
+            && old == text(Image::After)
+        {
+            return Ok(true);
+        }
+        let [mut old, mut new] =
+            [(); 2].map(|()| frame.workspace.operands.pop().unwrap_or_default());
+        self.values[0].write(frame, &mut old)?;
+        self.values[1].write(frame, &mut new)?;
+        let is_equal = old == new;
+        frame.workspace.operands.extend([old, new]);
+        Ok(is_equal)
     }
 }
 

@@ -118,7 +118,7 @@ impl RecordPlan {
         records.push(record);
     }
 
-    /// For a record whose template has only constants. It has no timestamp.
+    /// For a record whose template has only constants.
     pub fn write_constant(self, records: &mut Records) -> Result<(), Halt> {
         let header = |(name, part): (_, Part)| {
             Ok(Header { name, value: part.constant()?.map(<[u8]>::to_vec) })
@@ -126,6 +126,11 @@ impl RecordPlan {
         let headers: Vec<_> = self.headers.into_iter().map(header).collect::<Result<_, Halt>>()?;
         let (key, value) = (self.key.constant()?, self.value.constant()?);
         let mut stamp = Stamp::default();
+        if let Some(program) = &self.timestamp_millis
+            && let Operand::Integer(millis) = Operand::read(program.constant()?)
+        {
+            stamp.timestamp_millis = NonZeroI64::new(millis.max(1));
+        }
         if let Some(program) = &self.partition
             && let Operand::Integer(partition) = Operand::read(program.constant()?)
         {

@@ -3,8 +3,9 @@
 //! Each kind of record is planned when it first comes up. Where a transform depends on a row's
 //! value, as in picking a topic, that value is a question, and each answer seen has its own plan.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::frame::Frame;
 use super::planner::{Planner, Questions};

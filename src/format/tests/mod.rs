@@ -5,6 +5,7 @@ mod benchmarks;
 mod columns;
 mod events;
 mod registry;
+mod scripts;
 mod transforms;
 mod types;
 

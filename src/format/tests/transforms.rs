@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::transform::{Kind, Node};
+use crate::transform::{Kind, Node, Template};
 
 const UNWRAP: &str = "ExtractNewRecordState";
 const FILTER: &str = "org.apache.kafka.connect.transforms.Filter";
@@ -78,7 +78,7 @@ fn a_row_cannot_pick_a_topic_that_is_illegal_or_the_connectors_own() {
     let step = "ExtractNewRecordState route.by.field=v";
     for (topic, code) in [
         ("can ary", HaltCode::BadConfig),
-        ("", HaltCode::BadConfig),
+        ("..", HaltCode::BadConfig),
         ("rowferry.shop.state", HaltCode::NameCollision),
         ("rowferry_shop.signals", HaltCode::NameCollision),
     ] {
@@ -302,4 +302,113 @@ fn records_that_are_not_rows_pass_through_the_chain() {
     encode("beat").unwrap();
     assert!(halt(encode("other")).cause().contains("transform 4 fails on a record of topic other"));
     assert_eq!(lines(&records), [r#"beats {"n":1} {"n":"1"}"#]);
+}
+
+fn update(old: &[&str], new: &[&str]) -> ChangedRows {
+    ChangedRows::Update { old: Some(OldRow { row: row(old), whole: true }), new: row(new) }
+}
+
+#[test]
+fn a_tombstone_goes_to_the_partition_of_its_delete() {
+    let partition = "PartitionRouting partition.payload.fields=change.v partition.topic.num=1000";
+    let steps = ["InsertField$Value static.field=a static.value=b", partition];
+    let (mut encoder, table) = (encoder(&steps, &[]), table([nullable("v", "int4", -1)]));
+    for (value, partition) in [("5123", Some(123)), (NULL, None), ("77", Some(77))] {
+        let delete = ChangedRows::Delete { old: OldRow { row: row(&["1", value]), whole: true } };
+        let records = encode(&mut encoder, &table, &delete).unwrap();
+        assert_eq!(Vec::from_iter(records.iter().map(|it| it.stamp.partition)), [partition; 2]);
+    }
+}
+
+#[test]
+fn a_tombstone_stays_one_where_connect_would_fail_or_fill_it() {
+    for step in ["HoistField$Value field=a", "HeaderFrom$Value fields=op headers=h operation=copy"]
+    {
+        assert_eq!(
+            run(&[step], &table([]), &delete(&["1"])).unwrap()[1],
+            r#"shop.public.t {"id":1} -"#
+        );
+    }
+}
+
+#[test]
+fn no_transform_tells_anything_of_a_masked_column() {
+    let steps = [
+        "ExtractChangedRecordState header.changed.name=changed",
+        "PartitionRouting partition.payload.fields=change.v partition.topic.num=1000",
+        "Flatten$Value",
+        "HeaderFrom$Value fields=after.v headers=h operation=copy",
+    ];
+    let mut encoder = encoder(&steps, &[("column.mask.with.1.chars", "public.t.v")]);
+    let rows = update(&["1", "canary"], &["1", "canary2"]);
+    let records = encode(&mut encoder, &table([nullable("v", "text", -1)]), &rows).unwrap();
+    let line = &lines(&records)[0];
+    assert!(
+        line.starts_with("shop.public.t changed=[] h=* ") && !line.contains("canary"),
+        "{line}"
+    );
+    assert_eq!(first(&records).stamp.partition, Some(b'*'.into()));
+}
+
+#[test]
+fn a_mask_that_flattening_or_hoisting_has_put_out_of_reach_halts() {
+    let (table, rows) = (table([nullable("v", "text", -1)]), insert(&["1", "canary"]));
+    for steps in [
+        &["Flatten$Value delimiter=_", "MaskField$Value fields=v"][..],
+        &["HoistField$Value field=a", "ReplaceField$Value exclude=v"],
+        &[UNWRAP, "HoistField$Value field=a", "MaskField$Value fields=v"],
+    ] {
+        assert!(halt(run(steps, &table, &rows)).cause().contains("cannot hide the field v"));
+    }
+    let masked = run(&["Flatten$Value", "MaskField$Value fields=after.v"], &table, &rows).unwrap();
+    assert!(!masked[0].contains("canary"));
+}
+
+#[test]
+fn a_converter_of_bytes_takes_nothing_else_without_a_delegate() {
+    let settings = [("value.converter", "io.debezium.converters.BinaryDataConverter")];
+    let halt = halt(encode(
+        &mut encoder(&["EventRouter"], &settings),
+        &outbox(),
+        &insert(&["1", "a", "k", "p"]),
+    ));
+    assert!(halt.remedy().contains("delegate.converter.type"), "{halt}");
+
+    let delegate = ("value.converter.delegate.converter.type", "AvroConverter");
+    let error = ConnectorConfig::minimal_with(&[settings[0], delegate]).unwrap_err();
+    assert!(error.errors()[0].starts_with(&format!("{}.schema.registry.url must", delegate.0)));
+}
+
+#[test]
+fn a_time_that_no_calendar_has_keeps_its_value_in_any_zone() {
+    let step = "TimezoneConverter converted.timezone=America/New_York";
+    for (kind, text) in [
+        ("timestamptz", "infinity"),
+        ("timestamp", "-infinity"),
+        ("timestamptz", "0044-03-15 12:00:00+00 BC"),
+    ] {
+        let (table, rows) = (table([nullable("v", kind, -1)]), insert(&["1", text]));
+        assert_eq!(
+            run(&[step, UNWRAP], &table, &rows).unwrap(),
+            run(&[UNWRAP], &table, &rows).unwrap()
+        );
+    }
+}
+
+#[test]
+fn a_schema_change_is_filtered_by_its_kind() {
+    let mut encoder =
+        encoder(&["SchemaChangeEventFilter schema.change.event.exclude.list=DROP,DATABASE"], &[]);
+    let changes = Kind::array(Kind::fields([("type", Kind::String.required())]).required());
+    for (listed, count) in
+        [(json!([{"type": "DROP"}]), 0), (json!([]), 0), (json!([{"type": "ALTER"}]), 1)]
+    {
+        let field = ("tableChanges", Node::constant(changes.clone().required(), listed));
+        let value = Node::group("io.debezium.connector.mysql.SchemaChangeValue", None, [field]);
+        let mut records = Records::default();
+        encoder
+            .encode_constants(Template::new("shop".into(), None, Some(value)), &mut records)
+            .unwrap();
+        assert_eq!(records.len(), count);
+    }
 }

@@ -69,7 +69,7 @@ impl Client {
             ),
             // A topic that is being made or deleted can also lack one for a while.
             Code::UnknownPartition => retriable(
-                "if an outbox's row names the partition, add partitions to the topic, then start again",
+                "if a transform picks the partition, add partitions to the topic, then start again",
             ),
             Code::UnsupportedFeature | Code::UnsupportedVersion => {
                 halt(HaltCode::KafkaFailed, "use Kafka 2.5 or newer, with transactions")

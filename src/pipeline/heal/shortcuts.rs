@@ -54,6 +54,7 @@ pub(super) fn take(
         && only_values
         && !table.mark.new_columns.is_empty()
         && has_all_rows(config, pass)
+        && config.obstacle(&table.name).is_none()
         && config
             .records
             .skipped

@@ -23,6 +23,15 @@ pub(crate) enum Expression {
     Metadata(Metadata),
     Column(Box<ColumnValue>),
     Derived(Box<Derived>),
+    Changes(Box<Changes>),
+}
+
+/// The list of the names of the fields that an update changed, or of those that it did not.
+#[derive(Clone)]
+pub(crate) struct Changes {
+    /// Each with its old and its new value.
+    pub fields: Vec<(String, [Node; 2])>,
+    pub lists_equal: bool,
 }
 
 /// A value of an event that is not a column's, as in the `source` and `transaction` blocks.
@@ -68,6 +77,8 @@ pub(crate) struct ColumnValue {
 #[derive(Clone)]
 pub(crate) struct Derived {
     pub source: Node,
+    /// For a function of two values.
+    pub other: Option<Node>,
     pub function: Function,
     /// What an error calls the field.
     pub field: String,
@@ -131,8 +142,13 @@ impl Node {
     pub fn is_constant(&self) -> bool {
         match self {
             Self::Leaf(_, Expression::Constant(_)) => true,
-            Self::Leaf(_, Expression::Metadata(_) | Expression::Column(_)) => false,
-            Self::Leaf(_, Expression::Derived(derived)) => derived.source.is_constant(),
+            Self::Leaf(
+                _,
+                Expression::Metadata(_) | Expression::Column(_) | Expression::Changes(_),
+            ) => false,
+            Self::Leaf(_, Expression::Derived(derived)) => {
+                derived.source.is_constant() && derived.other.iter().all(Self::is_constant)
+            }
             Self::Struct(group) => group.fields.iter().all(|(_, node)| node.is_constant()),
         }
     }
@@ -165,8 +181,24 @@ impl Node {
     }
 
     pub fn derive(self, field: &str, schema: Schema, function: Function) -> Self {
-        let derived = Derived { source: self, function, field: field.to_owned() };
+        self.derive_with(None, field, schema, function)
+    }
+
+    pub fn derive_with(
+        self,
+        other: impl Into<Option<Self>>,
+        field: &str,
+        schema: Schema,
+        function: Function,
+    ) -> Self {
+        let derived =
+            Derived { source: self, other: other.into(), function, field: field.to_owned() };
         Self::Leaf(schema, Expression::Derived(Box::new(derived)))
+    }
+
+    /// The value as a JSON text, which is how a function can look into one that has parts.
+    pub fn into_json(self) -> Self {
+        self.derive("", Kind::String.optional(), Function::Json)
     }
 
     /// This node as part of a key. A key gets no fallback value, so a column that the log lacks halts.
@@ -193,26 +225,44 @@ impl Node {
         }
     }
 
-    /// A field of this struct, which is null if the struct is. `None` if there is no such field,
-    /// or if the struct is a column's value, which cannot be taken apart.
+    /// A field of this struct, which is null if the struct is.
     pub fn field(&self, name: &str) -> Option<Self> {
-        let (fields, expression) = match self {
+        let (fields, is_optional, expression) = match self {
             Self::Struct(group) => return group.field(name).cloned(),
-            Self::Leaf(Schema { kind: Kind::Struct(fields), .. }, expression) => {
-                (fields, expression)
+            Self::Leaf(Schema { kind: Kind::Struct(fields), optional, .. }, expression) => {
+                (fields, *optional, expression)
             }
             Self::Leaf(..) => return None,
         };
-        let schema = fields.iter().find(|(other, _)| other == name)?.1.clone();
+        let mut schema = fields.iter().find(|(other, _)| other == name)?.1.clone();
+        schema.optional |= is_optional && !matches!(expression, Expression::Constant(_));
         match expression {
             Expression::Constant(value) if value[name].is_null() => Some(Self::null(schema)),
             Expression::Constant(value) => Some(Self::constant(schema, value[name].clone())),
-            Expression::Derived(derived) => {
+            Expression::Derived(derived) if matches!(derived.function, Function::JsonMember(_)) => {
                 let Function::JsonMember(path) = &derived.function else { return None };
                 let member = Function::JsonMember([path.as_slice(), &[name.to_owned()]].concat());
                 Some(derived.source.clone().derive(&derived.field, schema, member))
             }
-            Expression::Metadata(_) | Expression::Column(_) => None,
+            _ => {
+                let member = Function::JsonMember(vec![name.to_owned()]);
+                Some(self.clone().into_json().derive(name, schema, member))
+            }
+        }
+    }
+
+    /// As [`into_group`](Self::into_group), but a null struct's fields keep their schemas, and
+    /// `None` for one that is null for some events only.
+    pub(crate) fn into_struct(self) -> Option<Group> {
+        let schema = self.schema();
+        match (self.is_null(), schema.kind) {
+            (true, Kind::Struct(fields)) => {
+                let fields = fields.into_iter().map(|(name, it)| (name, Self::constant(it, ())));
+                let Schema { name, version, optional, .. } = schema;
+                Some(Group { name, version, optional, fields: fields.collect() })
+            }
+            _ if schema.optional && !self.is_constant() && matches!(self, Self::Leaf(..)) => None,
+            _ => self.into_group(),
         }
     }
 

@@ -94,8 +94,12 @@ impl Schema {
         self.name.as_deref() == Some(name)
     }
 
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().find(|(other, _)| *other == name).map(|(_, value)| value.as_str())
+    }
+
     pub fn number_parameter(&self, name: &str) -> Option<u16> {
-        self.parameters.iter().find(|(other, _)| *other == name)?.1.parse().ok()
+        self.parameter(name)?.parse().ok()
     }
 
     /// Whether a map with keys of this schema is written as a map, rather than as pairs.

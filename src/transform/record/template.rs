@@ -6,6 +6,7 @@ use crate::transform::{Constant, Function, Group, Kind, Node};
 
 pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
 pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
+const ENVELOPE_ENDING: &str = ".Envelope";
 
 #[derive(Default)]
 pub(crate) struct Template {
@@ -19,6 +20,9 @@ pub(crate) struct Template {
     pub partition: Option<Node>,
     /// For a tombstone, the envelope of the delete that it follows.
     pub follows: Option<Group>,
+    /// In Debezium a tombstone gets what is added to its delete's headers, until a transform
+    /// makes that record anew.
+    pub has_own_headers: bool,
 }
 
 /// Gives a node's value for the event that is being planned for. The resulting template is cached
@@ -44,8 +48,33 @@ impl Template {
 
     /// The value, if it is still a change event's envelope, which Debezium tells by its name.
     pub(crate) fn envelope(&self) -> Option<&Group> {
+        self.value_named(ENVELOPE_ENDING)
+    }
+
+    /// The value, if it is a struct whose name ends so.
+    pub(crate) fn value_named(&self, ending: &str) -> Option<&Group> {
         let Some(Node::Struct(group)) = &self.value else { return None };
-        group.name.as_ref()?.ends_with(".Envelope").then_some(group)
+        group.name.as_ref()?.ends_with(ending).then_some(group)
+    }
+
+    pub(crate) fn envelope_mut(&mut self) -> Option<&mut Group> {
+        self.envelope()?;
+        if let Some(Node::Struct(group)) = &mut self.value { Some(group) } else { None }
+    }
+
+    /// The envelope, or for a tombstone that of its delete.
+    pub(crate) fn change_mut(&mut self) -> Option<&mut Group> {
+        if self.follows.is_none() {
+            return self.envelope_mut();
+        }
+        self.follows
+            .as_mut()
+            .filter(|it| it.name.as_ref().is_some_and(|it| it.ends_with(ENVELOPE_ENDING)))
+    }
+
+    /// For a tombstone that shares its delete's headers, the envelope of that delete.
+    pub(crate) fn header_source(&self) -> Option<&Group> {
+        self.follows.as_ref().filter(|_| !self.has_own_headers)
     }
 }
 

@@ -63,13 +63,17 @@ pub(crate) fn edit_value(
     template: &mut Template,
     evaluator: &mut dyn Evaluator,
 ) -> Result<(), Halt> {
-    if let (Some(envelope), Edit::Mask { fields, .. } | Edit::Replace { exclude: fields, .. }) =
-        (template.envelope(), edit)
+    if let (
+        Some(Node::Struct(value)),
+        Edit::Mask { fields, .. } | Edit::Replace { exclude: fields, .. },
+    ) = (&template.value, edit)
     {
-        check_reach(envelope, fields)?;
+        check_reach(value, fields)?;
     }
-    // The envelope that a tombstone copies headers from would not show the edit.
-    template.follows = None;
+    // A failure is the delete's to report, if it comes this far.
+    let delete = template.follows.take().map(Node::Struct);
+    let delete = delete.and_then(|delete| apply(edit, delete, "value", template, evaluator).ok());
+    (template.follows, template.has_own_headers) = (delete.and_then(Node::into_struct), true);
     if let Some(value) = template.value.take() {
         template.value = Some(apply(edit, value, "value", template, evaluator)?);
     }
@@ -77,18 +81,31 @@ pub(crate) fn edit_value(
 }
 
 /// Connect passes over a name that is not at the top, and so sends what was meant to be hidden.
-fn check_reach(envelope: &Group, hidden: &[String]) -> Result<(), Halt> {
-    let in_row = |name: &&String| {
+fn check_reach(value: &Group, hidden: &[String]) -> Result<(), Halt> {
+    let is_missed = |name: &&String| {
         let column = ["before.", "after."].iter().find_map(|row| name.strip_prefix(row));
-        let row = envelope.field("after").or(envelope.field("before"));
-        envelope.field(name).is_none()
-            && row.is_some_and(|row| row.field(column.unwrap_or(name)).is_some())
+        value.field(name).is_none() && is_in_row(value, column.unwrap_or(name))
     };
-    hidden.iter().find(in_row).map_or(Ok(()), |name| {
+    hidden.iter().find(is_missed).map_or(Ok(()), |name| {
         Err(Halt::bad_config(
-            format!("it cannot hide the field {name}, which is inside the envelope's rows"),
-            "put ExtractNewRecordState before it, or use column.exclude.list or a column mask",
+            format!("it cannot hide the field {name}, which is inside the envelope's rows or another struct"),
+            "put it right after ExtractNewRecordState, or use column.exclude.list or a column mask",
         ))
+    })
+}
+
+/// Whether a row within `value` has the column: an envelope's, also after `Flatten`, or one that
+/// `HoistField` has wrapped.
+fn is_in_row(value: &Group, column: &str) -> bool {
+    if let [(_, Node::Struct(hoisted))] = &value.fields[..] {
+        return hoisted.field(column).is_some() || is_in_row(hoisted, column);
+    }
+    value.fields.iter().any(|(name, node)| match name.as_str() {
+        "before" | "after" => node.field(column).is_some(),
+        _ => name.strip_prefix("before").is_some_and(|rest| {
+            rest.strip_suffix(column).is_some_and(|it| !it.contains(char::is_alphanumeric))
+                && value.field(&format!("after{rest}")).is_some()
+        }),
     })
 }
 
@@ -110,6 +127,20 @@ fn apply(
                 values::mask(replacement.as_deref(), name, node)
             })
         }),
+        Edit::Hoist(name) => {
+            let fields = vec![(name.clone(), node)];
+            Ok(Node::Struct(Group { name: None, version: None, optional: false, fields }))
+        }
+        Edit::Label { name, version } => {
+            let mut node = node;
+            let (own_name, own_version) = match &mut node {
+                Node::Leaf(schema, _) => (&mut schema.name, &mut schema.version),
+                Node::Struct(group) => (&mut group.name, &mut group.version),
+            };
+            (*own_name, *own_version) =
+                (name.clone().or(own_name.take()), version.or(*own_version));
+            Ok(node)
+        }
         Edit::Replace { include, exclude, .. } if node.is_null() => {
             Ok(without_defaults(node, |name| !is_kept(name, include, exclude)))
         }
@@ -130,6 +161,12 @@ fn apply(
             }
             Ok(Node::Struct(group))
         }
+        Edit::Flatten(delimiter) => {
+            let group = as_struct(node, what)?;
+            let mut flat = Group { optional: false, fields: Vec::new(), ..group.clone() };
+            flatten(group, "", delimiter, &mut flat)?;
+            Ok(Node::Struct(flat))
+        }
         Edit::Insert(insertions) => {
             let mut group = as_required(node)?;
             for insertion in insertions {
@@ -138,6 +175,21 @@ fn apply(
             Ok(Node::Struct(group))
         }
     }
+}
+
+/// Connect fails on a map, which here stays whole, as an array does.
+fn flatten(group: Group, prefix: &str, delimiter: &str, flat: &mut Group) -> Result<(), Halt> {
+    for (name, node) in group.fields {
+        let node = if group.optional { node.optional() } else { node };
+        match node.schema().kind {
+            Kind::Struct(_) => {
+                let prefix = format!("{prefix}{name}{delimiter}");
+                flatten(as_struct(node, &name)?, &prefix, delimiter, flat)?;
+            }
+            _ => flat.add(&format!("{prefix}{name}"), node)?,
+        }
+    }
+    Ok(())
 }
 
 fn is_kept(name: &String, include: &[String], exclude: &[String]) -> bool {

@@ -136,7 +136,7 @@ fn expand(
     let function = Function::JsonOutline(expansion);
     let outline =
         evaluator.evaluate(&payload.clone().derive(field, Kind::String.optional(), function))?;
-    Ok(match outline.as_str().and_then(payload_schema) {
+    Ok(match outline.as_str().and_then(|outline| payload_schema(outline, Some(field))) {
         Some(schema) => payload.derive(field, schema, Function::JsonMember(Vec::new())),
         None => payload,
     })

@@ -118,16 +118,18 @@ fn numbers_fit(text: &str) -> bool {
     tokens.filter(|token| !token.is_empty()).all(fits)
 }
 
-pub(super) fn payload_schema(outline: &str) -> Option<Schema> {
-    Some(schema(&serde_json::from_str(outline).ok()?, "payload"))
+/// Each struct is named by its path, which starts with `name`.
+pub(super) fn payload_schema(outline: &str, name: Option<&str>) -> Option<Schema> {
+    Some(schema(&serde_json::from_str(outline).ok()?, name))
 }
 
-fn schema(outline: &Value, name: &str) -> Schema {
+fn schema(outline: &Value, name: Option<&str>) -> Schema {
     match outline {
         Value::Object(members) => {
-            let fields =
-                members.iter().map(|(field, it)| (field, schema(it, &format!("{name}.{field}"))));
-            Schema { name: Some(name.to_owned()), ..Kind::fields(fields).optional() }
+            let path =
+                |field: &str| name.map_or(field.to_owned(), |name| format!("{name}.{field}"));
+            let fields = members.iter().map(|(field, it)| (field, schema(it, Some(&path(field)))));
+            Schema { name: name.map(str::to_owned), ..Kind::fields(fields).optional() }
         }
         Value::Array(_) => Kind::array(schema(&outline[0], name)).optional(),
         _ => match outline.as_str() {

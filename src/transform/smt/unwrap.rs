@@ -1,8 +1,8 @@
 //! `ExtractNewRecordState`: the row in place of its envelope.
 
-use crate::config::{AddedField, Deletes, Unwrap};
+use crate::config::{AddedField, Deletes, FieldDropping, Unwrap};
 use crate::model::Halt;
-use crate::transform::record::template::{as_struct, no_field};
+use crate::transform::record::template::{as_struct, inapplicable, no_field};
 use crate::transform::{DECIMAL, Evaluator, Expression, Group, Kind, Node, Template};
 
 pub(crate) fn apply(
@@ -13,7 +13,7 @@ pub(crate) fn apply(
     let text = |text: &str| Node::constant(Kind::String.optional(), text);
     if evaluator.is_null(template.value.as_ref())? {
         // In Debezium a tombstone shares the delete's headers, and then gets its own `op`.
-        if let Some(delete) = &template.follows {
+        if let Some(delete) = template.header_source() {
             template.headers.extend(find_all(delete, &options.headers));
         }
         let headers = options.headers.iter().filter(|added| added.field == "op");
@@ -29,7 +29,10 @@ pub(crate) fn apply(
     let row = envelope.require(if is_delete { "before" } else { "after" })?;
     if let Some(column) = &options.topic_column {
         let node = row.field(column).ok_or_else(|| no_field(column))?;
-        template.topic = evaluator.text(column, node)?.unwrap_or(template.topic);
+        template.topic = evaluator
+            .text(column, node)?
+            .filter(|it| !it.trim().is_empty())
+            .unwrap_or(template.topic);
     }
     template.headers.extend(find_all(&envelope, &options.headers));
     template.value = match options.deletes {
@@ -46,7 +49,32 @@ pub(crate) fn apply(
             Some(Node::Struct(row))
         }
     };
+    if let Some(dropping) = &options.dropping {
+        drop_fields(dropping, &mut template, evaluator)?;
+    }
     Ok(Some(template))
+}
+
+fn drop_fields(
+    dropping: &FieldDropping,
+    template: &mut Template,
+    evaluator: &mut dyn Evaluator,
+) -> Result<(), Halt> {
+    let header = template.headers.iter().find(|(name, _)| *name == dropping.header);
+    let listed = header.map(|(_, node)| evaluator.evaluate(node)).transpose()?.unwrap_or_default();
+    if !listed.is_array() && !listed.is_null() {
+        return Err(inapplicable(format!("its header {} is not a list", dropping.header)));
+    }
+    let names = listed.as_array().map_or(&[][..], Vec::as_slice);
+    let key = template.key.as_mut().filter(|_| dropping.from_key);
+    for side in key.into_iter().chain(&mut template.value) {
+        let Node::Struct(group) = side else { continue };
+        group.fields.retain(|(name, field)| {
+            !names.iter().any(|it| it == name)
+                || (dropping.only_optional && !field.schema().optional)
+        });
+    }
+    Ok(())
 }
 
 /// As in Debezium, a field that is nowhere is left out.

@@ -10,6 +10,7 @@ mod settings;
 mod statements;
 mod sweeps;
 mod topics;
+mod transforms;
 
 use std::collections::BTreeMap;
 

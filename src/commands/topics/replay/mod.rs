@@ -57,6 +57,8 @@ struct History {
 struct Latest {
     copies: i64,
     last: Option<(Place, Kind)>,
+    /// A record of the key in another partition, which no later one has followed for certain.
+    rival: Option<Place>,
     row: Vec<u8>,
 }
 
@@ -105,14 +107,8 @@ impl Replay {
         let mut reader = client.read(topic, &spans, ending)?;
         meter.begin(format!("reading {topic}"), offsets_in(&spans));
 
-        let mut history = History {
-            decoder: Decoder::at(self.registry_url.as_ref(), &self.registry_tls),
-            placeholders: Placeholders::new(&self.placeholder),
-            buckets: Buckets::new(),
-            truncated_at: None,
-            group: Vec::new(),
-            entry: Vec::new(),
-        };
+        let decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls);
+        let mut history = History::new(decoder, &self.placeholder);
         let mut cutoff = Cutoff::new(topic, &self.as_of);
         while !reader.is_done() {
             let Some(record) = reader.poll(POLL_TIMEOUT)? else { continue };
@@ -134,6 +130,17 @@ impl Replay {
 }
 
 impl History {
+    fn new(decoder: Decoder, placeholder: &str) -> Self {
+        Self {
+            decoder,
+            placeholders: Placeholders::new(placeholder),
+            buckets: Buckets::new(),
+            truncated_at: None,
+            group: Vec::new(),
+            entry: Vec::new(),
+        }
+    }
+
     /// Says whether the record is before the cutoff, and adds it if so.
     fn add(
         &mut self,
@@ -204,6 +211,9 @@ impl History {
         if newer.into_iter().flatten().any(|newer| place.is_before(newer)) {
             return;
         }
+        let last = latest.last.map(|(last, _)| last).filter(|_| has_key);
+        let mut rivals = [last, latest.rival].into_iter().flatten();
+        latest.rival = rivals.find(|other| !other.is_before(place));
         let earlier = latest.last.filter(|_| latest.copies > 0 && tag == PUT_WITH_PLACEHOLDER);
         latest.copies = match (has_key, tag) {
             (true, _) => (tag != REMOVAL).into(),
@@ -229,9 +239,10 @@ impl History {
         undecodable: &mut Undecodable,
         output: &mut impl Write,
     ) -> Result<(), Fault> {
-        let mut line = Vec::new();
+        let (mut line, mut undecided) = (Vec::new(), 0_u64);
         let add = |group: &[u8], latest: &mut Latest, entry: &[u8]| self.fold(group, latest, entry);
-        self.buckets.fold(&add, &mut |_, &Latest { copies, last, ref row }| {
+        self.buckets.fold(&add, &mut |_, &Latest { copies, last, rival, ref row }| {
+            undecided += u64::from(rival.is_some());
             let Some((place, kind)) = last.filter(|_| copies > 0) else { return Ok(()) };
             line.clear();
             if let Err(error) = self.decoder.write_json(Datum { kind, bytes: row }, &mut line) {
@@ -240,6 +251,36 @@ impl History {
             line.push(b'\n');
             meter.advance(1);
             (0..copies).try_for_each(|_| output.write_all(&line)).map_err(unwritable)
-        })
+        })?;
+        if undecided > 0 {
+            tracing::warn!(
+                "{undecided} keys of topic {topic} end with records of the same millisecond in two \
+                 partitions, as under PartitionRouting, so their rows may be out of date"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_undecided_while_its_last_records_tie_in_two_partitions() {
+        let history = History::new(Decoder::default(), "");
+        let mut latest = Latest::default();
+        for (partition, offset, millis, is_undecided) in
+            [(0, 0, 5, false), (1, 0, 5, true), (1, 1, 5, true), (2, 0, 4, true), (1, 2, 6, false)]
+        {
+            let place = [
+                &i32::to_ne_bytes(partition)[..],
+                &i64::to_ne_bytes(offset),
+                &i64::to_ne_bytes(millis),
+            ];
+            let entry = [&[PUT][..], &place.concat(), &Kind::Text.to_bytes()].concat();
+            history.fold(&[1], &mut latest, &entry);
+            assert_eq!(latest.rival.is_some(), is_undecided, "{partition}:{offset}");
+        }
     }
 }

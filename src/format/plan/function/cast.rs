@@ -50,7 +50,7 @@ fn integer(input: Operand<'_>) -> Result<i64, FunctionError> {
     }
 }
 
-fn floating<F: FromStr + Copy + Into<f64>>(
+pub(super) fn floating<F: FromStr + Copy + Into<f64>>(
     input: Operand<'_>,
     text: &mut Vec<u8>,
     round: fn(f64) -> F,
@@ -84,7 +84,10 @@ fn boolean(input: Operand<'_>) -> Result<bool, FunctionError> {
     }
 }
 
-fn as_text<'a>(input: Operand<'a>, text: &'a mut Vec<u8>) -> Result<&'a str, FunctionError> {
+pub(super) fn as_text<'a>(
+    input: Operand<'a>,
+    text: &'a mut Vec<u8>,
+) -> Result<&'a str, FunctionError> {
     match input {
         Operand::Text(text) => return Ok(text),
         Operand::Boolean(value) => JavaString::boolean(text, value),

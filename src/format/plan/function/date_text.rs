@@ -18,6 +18,9 @@ pub(super) fn write(format: &DateFormat, millis: i64, out: &mut Vec<u8>) -> Opti
     let time = EPOCH.checked_add(SignedDuration::from_millis(millis)).ok();
     let time = time.filter(|time| time.year() > 0)?;
     let hour = i16::from(time.hour());
+    // In English a week starts on Sunday, and is of the year that it ends in.
+    let weekday = i16::from(time.weekday().to_sunday_zero_offset());
+    let saturday = || time.date().checked_add(Span::new().days(6 - weekday)).ok();
     for &part in &format.0 {
         let (letter, width) = match part {
             DatePart::Field(letter, width) => (letter, width),
@@ -31,7 +34,8 @@ pub(super) fn write(format: &DateFormat, millis: i64, out: &mut Vec<u8>) -> Opti
             Some(if width < 4 { &name[..3] } else { name })
         };
         let word = match (letter, width) {
-            ('M', 3..) => Some(name(MONTHS, time.month())?),
+            ('G', _) => Some("AD"),
+            ('M' | 'L', 3..) => Some(name(MONTHS, time.month())?),
             ('E', _) => Some(name(WEEKDAYS, time.weekday().to_monday_one_offset())?),
             ('a', _) => Some(if hour < 12 { "AM" } else { "PM" }),
             ('X', _) => Some("Z"),
@@ -47,7 +51,13 @@ pub(super) fn write(format: &DateFormat, millis: i64, out: &mut Vec<u8>) -> Opti
         let number = match (letter, width) {
             ('y', 2) => time.year() % 100,
             ('y', _) => time.year(),
-            ('M', _) => time.month().into(),
+            ('Y', 2) => saturday()?.year() % 100,
+            ('Y', _) => saturday()?.year(),
+            ('w', _) => (saturday()?.day_of_year() + 6) / 7,
+            ('W', _) => (i16::from(time.day()) + 12 - weekday) / 7,
+            ('F', _) => (i16::from(time.day()) + 6) / 7,
+            ('u', _) => time.weekday().to_monday_one_offset().into(),
+            ('M' | 'L', _) => time.month().into(),
             ('d', _) => time.day().into(),
             ('D', _) => time.day_of_year(),
             ('H', _) => hour,
@@ -80,14 +90,17 @@ pub(super) fn read(format: &DateFormat, mut text: &str) -> Option<i64> {
             }
         };
         match (letter, width) {
-            ('M', 3..) => month = take_name(&mut text, MONTHS)? + 1,
+            ('G', _) => _ = take_name(&mut text, "AD")?,
+            // Java goes by the week then, and passes over the month and the day.
+            ('Y' | 'w' | 'W' | 'F', _) => return None,
+            ('M' | 'L', 3..) => month = take_name(&mut text, MONTHS)? + 1,
             ('E', _) => _ = take_name(&mut text, WEEKDAYS)?,
             ('a', _) => half_day = take_name(&mut text, "AM PM")?,
             ('X' | 'Z' | 'z', _) => offset_minutes = take_offset(&mut text)?,
             _ => {
                 // Only a field that another follows at once is held to its width.
                 let abuts = matches!(format.0.get(index + 1), Some(&DatePart::Field(next, count))
-                    if !"EaXZz".contains(next) && (next != 'M' || count < 3));
+                    if !"GEaXZz".contains(next) && (!"ML".contains(next) || count < 3));
                 let digits = take_digits(&mut text, if abuts { width } else { usize::MAX })?;
                 if letter == 'S' {
                     // A fraction, which Java would take for a count of milliseconds.
@@ -101,7 +114,8 @@ pub(super) fn read(format: &DateFormat, mut text: &str) -> Option<i64> {
                         year = FIRST_SHORT_YEAR + (number - FIRST_SHORT_YEAR).rem_euclid(100);
                     }
                     'y' => year = number,
-                    'M' => month = number,
+                    'M' | 'L' => month = number,
+                    'u' => {}
                     'd' => day = number,
                     'D' => days_later = number - 1,
                     'H' | 'k' => hour = if letter == 'k' && number == 24 { 0 } else { number },

@@ -2,9 +2,13 @@
 
 mod cast;
 mod date_text;
+mod geometry;
 mod hash;
+mod hash_code;
 mod operand;
+mod script;
 mod time;
+mod zone;
 
 use serde_json::Value as Json;
 
@@ -21,6 +25,10 @@ pub(crate) enum FunctionError {
     OutOfRange,
     NotInFormat,
     TimeOutOfRange,
+    NotAGeometry,
+    /// A script divides by zero, or gives null to a method that takes a string.
+    BadArgument,
+    TooCostly,
     /// The plan gave the function a type that it does not take.
     WrongType,
 }
@@ -37,6 +45,14 @@ impl FunctionError {
             Self::TimeOutOfRange => {
                 ("is a time that the transform's target cannot hold", "choose another target.type")
             }
+            Self::NotAGeometry => (
+                "is a geometry of a kind whose axes cannot be swapped",
+                "take its SRID out of srids",
+            ),
+            Self::BadArgument => {
+                ("is a divisor of zero, or a null argument", "test for that first")
+            }
+            Self::TooCostly => ("takes too long to match", "simplify the pattern"),
             Self::WrongType => {
                 ("has a type that its transform does not take", "correct the transform")
             }
@@ -51,11 +67,11 @@ impl FunctionError {
     }
 }
 
-/// False, with nothing written, if the result is null. `schema` is the result's, and `text` is
+/// False, with nothing written, if the result is null. Few functions have a second input. `schema` is the result's, and `text` is
 /// an empty buffer to build one in.
 pub(crate) fn apply<W: Writer>(
     function: &Function,
-    input: Operand<'_>,
+    [input, other]: [Operand<'_>; 2],
     schema: &Schema,
     text: &mut Vec<u8>,
     out: &mut Vec<u8>,
@@ -71,7 +87,30 @@ pub(crate) fn apply<W: Writer>(
         (Function::IsBlank, _) => {
             W::boolean(out, matches!(input, Operand::Null | Operand::Bytes([])))
         }
-        (_, Operand::Null) => return Ok(false),
+        (Function::Script(operator), _) => script::write::<W>(operator, [input, other], text, out)?,
+        (Function::HashCode { hash, of }, _) => {
+            let value = if let Operand::Null = input { other } else { input };
+            let Some(code) = hash_code::of(*hash, of, value) else { return Ok(false) };
+            W::integer(out, code.into());
+        }
+        (Function::Sum, _) => match (input, other) {
+            (Operand::Integer(one), Operand::Integer(other)) => {
+                W::integer(out, ((one + other) as i32).into())
+            }
+            (Operand::Integer(only), _) | (_, Operand::Integer(only)) => W::integer(out, only),
+            _ => return Ok(false),
+        },
+        (_, Operand::Null) | (Function::Json, Operand::Text("null")) => return Ok(false),
+        (Function::Json, Operand::Text(json)) => W::string(out, json.as_bytes()),
+        (Function::Partition(count), Operand::Integer(hash)) => {
+            let largest = i64::from(i32::MAX);
+            W::integer(out, (hash & largest) % largest % i64::from(*count));
+        }
+        (Function::Zone(zone, form), _) => zone::write::<W>(zone, *form, input, text, out)?,
+        (Function::VectorText, Operand::Text(json)) => W::string(out, vector_text(json).as_bytes()),
+        (Function::Geometry(edit), Operand::Text(json)) => {
+            constant(out, &geometry::edit(edit, json)?)?
+        }
         (Function::Mask(mask), _) => constant(out, mask)?,
         (Function::Hash { hashing, digits }, Operand::Text(value)) => {
             hash::write_hex(hashing, value, text);
@@ -101,6 +140,20 @@ pub(crate) fn apply<W: Writer>(
         _ => return Err(FunctionError::WrongType),
     }
     Ok(true)
+}
+
+/// From `[1.0,2.0]`, or `{"dimensions":5,"vector":[[1,1.0],[3,2.0]]}`, to Debezium's spelling.
+fn vector_text(json: &str) -> String {
+    let json = json.replace('"', "");
+    let Some((dimensions, pairs)) = json.split_once(",vector:") else {
+        return format!(r#"{{ "values": {} }}"#, json.replace(',', ", "));
+    };
+    let pairs = pairs
+        .split(['[', ']'])
+        .filter_map(|pair| pair.split_once(',').filter(|it| !it.0.is_empty()));
+    let members: Vec<_> = pairs.map(|(index, value)| format!(r#""{index}": {value}"#)).collect();
+    let dimensions = dimensions.trim_start_matches("{dimensions:");
+    format!(r#"{{ "dimensions": {dimensions}, "vector": {{ {} }} }}"#, members.join(", "))
 }
 
 /// Java would keep half of a character that takes two units.

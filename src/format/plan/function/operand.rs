@@ -31,6 +31,9 @@ pub(crate) enum Operand<'a> {
 }
 
 impl<'a> Operand<'a> {
+    /// What is read as a text when any follows it.
+    pub const TEXT_OPENING: [u8; 1] = [TEXT];
+
     pub fn read(encoded: &'a [u8]) -> Self {
         let scalar = || {
             let (&tag, rest) = encoded.split_first()?;
