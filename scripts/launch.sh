@@ -15,7 +15,8 @@
 #
 # A SETTING is lines of the server's configuration file, and a later one overrides an earlier one.
 # MySQL's commands also run MariaDB, and under MYSQL_VERSION=stock a MySQL with its default binlog.
-# Kafka's commands need KAFKA_CLASSPATH.
+# Kafka's commands need KAFKA_CLASSPATH. Under KAFKA_VERSION=2.8 there is one node, with ZooKeeper on
+# its controller's port, as that version has transactions only with ZooKeeper.
 set -euo pipefail
 SCRIPTS=${BASH_SOURCE[0]%/*}
 [[ $SCRIPTS == /* ]] || SCRIPTS=$PWD/$SCRIPTS
@@ -69,6 +70,12 @@ init_kafka() {
         settings+=("$1")
         shift
     done
+    if [[ ${KAFKA_VERSION:-} == 2.* ]]; then
+        printf '%s\n' process.roles= "broker.id=$node" "log.dirs=$FOLDER/data" "listeners=PLAINTEXT://127.0.0.1:$port" \
+            "zookeeper.connect=127.0.0.1:${controllers[0]}" zookeeper.session.timeout.ms=60000 "${settings[@]}" |
+            cat "$SCRIPTS/kafka.properties" - | grep -v '^controller\.' >"$FOLDER/server.properties"
+        return
+    fi
     for index in "${!controllers[@]}"; do
         voters+=${voters:+,}$((index + 1))@127.0.0.1:${controllers[index]}
     done
@@ -80,8 +87,12 @@ init_kafka() {
         --cluster-id "$(md5sum <<<"$voters" | cut -c1-21)A" --config "$FOLDER/server.properties" "${@:2}"
 }
 
-# Its log says "Kafka Server started" when it is ready.
+# When it is ready, its log says "Kafka Server started", or with ZooKeeper "[KafkaServer id=1] started".
 run_kafka() {
+    local zookeeper
+    zookeeper=$(sed -n 's/^zookeeper.connect=.*://p' "$FOLDER/server.properties")
+    [[ -z $zookeeper ]] || exec "${JAVA[@]}" -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaServer=info \
+        -Dzookeeper.forceSync=no "$@" -cp "$KAFKA_CLASSPATH" "$SCRIPTS/KafkaWithZooKeeper.java" "$zookeeper" "$FOLDER/server.properties"
     exec "${JAVA[@]}" -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info "$@" \
         -cp "$KAFKA_CLASSPATH" kafka.Kafka "$FOLDER/server.properties"
 }

@@ -122,11 +122,12 @@ start_kafka() {
     local port controller
     port=$(port_of kafka)
     while controller=$(free_port) && ((controller == port)); do :; done
+    echo "${KAFKA_VERSION:-$KAFKA_DEFAULT}" >"$STACK/kafka/version"
     launch_kafka kafka 1 "$controller"
 }
 
 kafka_is_ready() {
-    grep -q 'Kafka Server started' "$STACK/kafka/log"
+    grep -qE 'Kafka Server started|KafkaServer id=1\] started' "$STACK/kafka/log"
 }
 
 # launch_registry NAME JAVA_OPTION...
@@ -235,10 +236,11 @@ check_postgres_version() {
         die "another PostgreSQL version is running; run ./dev down first"
 }
 
-check_mysql_version() {
-    [[ -n ${MYSQL_VERSION:-} ]] && is_running mysql || return 0
-    [[ $(<"$STACK/mysql/version") == "$MYSQL_VERSION" ]] ||
-        die "another MySQL version is running; run ./dev down first"
+# check_version NAME WANTED
+check_version() {
+    [[ -n $2 ]] && is_running "$1" || return 0
+    [[ $(<"$STACK/$1/version") == "$2" ]] ||
+        die "another version of $1 is running; run ./dev down first"
 }
 
 # Starts the servers that are not running.
@@ -247,7 +249,8 @@ start_servers() {
     mkdir -p "$STACK"
     lock "$STACK.lock"
     check_postgres_version
-    check_mysql_version
+    check_version mysql "${MYSQL_VERSION:-}"
+    check_version kafka "${KAFKA_VERSION:-}"
     for server in "${SERVERS[@]}"; do
         is_running "$server" && continue
         say "starting $server"

@@ -106,13 +106,13 @@ need_maven() {
     fi
 }
 
-# maven_build DIR POM GOAL
+# maven_build DIR POM GOAL [OPTION...]
 maven_build() {
     mkdir -p "$1" && cp "$2" "$1/pom.xml" &&
-        MAVEN_OPTS="${MAVEN_OPTS:-} -XX:TieredStopAtLevel=1" mvn --batch-mode --quiet --file "$1/pom.xml" "$3"
+        MAVEN_OPTS="${MAVEN_OPTS:-} -XX:TieredStopAtLevel=1" mvn --batch-mode --quiet --file "$1/pom.xml" "${@:3}"
 }
 
-# maven_install DIR POM GOAL
+# maven_install DIR POM GOAL [OPTION...]
 maven_install() {
     need_java
     [[ -e $1/.complete ]] && return
@@ -122,9 +122,17 @@ maven_install() {
 
 # Sets KAFKA_CLASSPATH.
 need_kafka() {
-    local dir
-    dir=$CACHE/kafka-$(recipe_id scripts/kafka-pom.xml)
-    maven_install "$dir" scripts/kafka-pom.xml dependency:copy-dependencies
+    local dir release='' options=()
+    case ${KAFKA_VERSION:-$KAFKA_DEFAULT} in
+        "$KAFKA_DEFAULT") ;;
+        3.9) release=3.9.1 ;;
+        2.8) release=2.8.2 ;;
+        *) die "KAFKA_VERSION must be 2.8, 3.9 or $KAFKA_DEFAULT" ;;
+    esac
+    # The older ones bring a second logger, which would take the log from slf4j-simple.
+    [[ -z $release ]] || options=("-Dkafka.version=$release" '-DexcludeArtifactIds=slf4j-log4j12,slf4j-reload4j')
+    dir=$CACHE/kafka-${release:+$release-}$(recipe_id scripts/kafka-pom.xml)
+    maven_install "$dir" scripts/kafka-pom.xml dependency:copy-dependencies "${options[@]}"
     export KAFKA_CLASSPATH="$dir/target/dependency/*"
 }
 
