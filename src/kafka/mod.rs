@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Each part uses only those after it: `cluster` and `compacted_log`, `sink`, `state`, `consume`,
-//! `client`, `ffi`.
+//! `client`, `ffi`, `tokens`.
 //!
 //! [`Fault`]: crate::model::Fault
 
@@ -21,6 +21,7 @@ mod ffi;
 pub(crate) mod fuzz;
 mod sink;
 mod state;
+mod tokens;
 
 #[cfg(test)]
 mod tests;

@@ -1,16 +1,20 @@
-//! The client's side of the network: dialling, TLS, key and trust stores, HTTP, and the tokens of
-//! OAuth and AWS.
+//! The client's side of the network: dialling, TLS, key and trust stores, HTTP, OAuth, AWS and
+//! Kubernetes.
 
 mod aws;
 pub(crate) mod dial;
 mod http;
 pub(crate) mod keystore;
+mod kubernetes;
 mod oauth;
 mod tls;
 
-pub(crate) use aws::RdsSigner;
+pub(crate) use aws::{
+    AccessKeys, AwsLogin, MskSigner, RdsSigner, Role, SecretsManager, region as aws_region,
+};
 pub(crate) use http::HttpClient;
 pub(crate) use keystore::{Identity, Keystores, Trust};
+pub(crate) use kubernetes::KubernetesResource;
 pub(crate) use oauth::{Token, TokenEndpoint, Tokens};
 pub(crate) use tls::client::{TlsClient, Verifies, bad_keystore, is_loopback};
 pub(crate) use tls::refusal::TlsRefusal;

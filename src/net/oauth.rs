@@ -98,6 +98,15 @@ impl Tokens {
 }
 
 impl Token {
+    pub fn new(value: &str, now_millis: i64, life_millis: i64) -> Self {
+        let life = life_millis.min(LIFE_MILLIS_MAX);
+        Self {
+            value: Secret::new(value),
+            expires_at_millis: now_millis + life,
+            shared_until_millis: now_millis + life / 2,
+        }
+    }
+
     /// It lasts until the earlier of `expires_in` and, if it is a JWT, its `exp`.
     fn of(answer: &Value, now_millis: i64) -> Option<Self> {
         let value = answer["access_token"].as_str().or(answer["id_token"].as_str())?;
@@ -113,12 +122,7 @@ impl Token {
         ];
         // An end in the past says only that the provider's clock is not ours.
         let end = ends.into_iter().flatten().filter(|&end| end > now_millis).min()?;
-        let life = (end - now_millis).min(LIFE_MILLIS_MAX);
-        Some(Self {
-            value: Secret::new(value),
-            expires_at_millis: now_millis + life,
-            shared_until_millis: now_millis + life / 2,
-        })
+        Some(Self::new(value, now_millis, end - now_millis))
     }
 }
 

@@ -190,6 +190,8 @@ fn a_leader_may_freeze_under_load(brokers: &mut Brokers) {
         brokers.heal();
         await_progress(&s, &run, "it thawed");
     }
+    // No request has had to wait for its own timeout.
+    assert!(!run.log().contains("no progress for 30 s"));
     writer.finish();
     assert_exactly_once(&s, &run);
 }

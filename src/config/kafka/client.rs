@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::security::{self, Security};
+use super::security::{self, Security, TokenSource};
 use crate::config::schema::{INT_MAX, Reader, items};
 use crate::config::syntax::Settings;
 use crate::config::syntax::spelling::suggestion;
 use crate::model::Halt;
-use crate::net::TokenEndpoint;
 
 /// How to reach a Kafka cluster.
 ///
@@ -58,9 +57,9 @@ pub(crate) struct ClientSettings {
     /// For every client: rows and state share transactions, so they share a cluster and an account.
     pub connection: BTreeMap<&'static str, String>,
     pub producer: BTreeMap<&'static str, String>,
-    /// [`overridden_by`](Self::overridden_by) turns it into `connection` and `token_endpoint`.
+    /// [`overridden_by`](Self::overridden_by) turns it into `connection` and `token_source`.
     pub security: Security,
-    pub token_endpoint: Option<TokenEndpoint>,
+    pub token_source: Option<TokenSource>,
 }
 
 /// Shows names only, as values can be passwords and keys.
@@ -189,7 +188,7 @@ impl ClientSettings {
         self.connection.extend(overrides.connection.clone());
         self.producer.extend(overrides.producer.clone());
         self.security.extend(&overrides.security);
-        self.token_endpoint = self.security.resolve(&mut self.connection)?;
+        self.token_source = self.security.resolve(&mut self.connection)?;
         Ok(self)
     }
 }

@@ -9,6 +9,7 @@ pub(super) enum Module {
     /// PLAIN's or SCRAM's.
     Password,
     OAuthBearer,
+    Iam,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -21,12 +22,14 @@ impl Jaas {
     /// The error's text follows the setting's name, and quotes nothing.
     pub fn parse(text: &str) -> Result<Self, String> {
         const MALFORMED: &str = "must read: MODULE required name=\"value\" ...; where MODULE is \
-                                 Kafka's PlainLoginModule, ScramLoginModule or OAuthBearerLoginModule";
+                                 Kafka's PlainLoginModule, ScramLoginModule or OAuthBearerLoginModule, \
+                                 or AWS's IAMLoginModule";
         let words = words(text).ok_or(MALFORMED)?;
         let [class, flag, options @ ..] = words.as_slice() else { return Err(MALFORMED.into()) };
         let module = match class.rsplit('.').next() {
             Some("PlainLoginModule" | "ScramLoginModule") => Module::Password,
             Some("OAuthBearerLoginModule") => Module::OAuthBearer,
+            Some("IAMLoginModule") => Module::Iam,
             _ => return Err(MALFORMED.into()),
         };
         let (pairs, odd) = options.as_chunks::<2>();

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::iam;
 use super::tls::read_tls_settings;
 use crate::config::schema::{Reader, Secret};
 use crate::config::syntax::Settings;
 use crate::net::{TokenEndpoint, is_loopback};
 
-const HANDLER: &str = "sasl.login.callback.handler.class";
+pub(super) const HANDLER: &str = "sasl.login.callback.handler.class";
 const RETRIEVER: &str = "sasl.oauthbearer.jwt.retriever.class";
 const URL: &str = "sasl.oauthbearer.token.endpoint.url";
 const CLIENT_ID: &str = "sasl.oauthbearer.client.credentials.client.id";
@@ -45,8 +46,9 @@ pub(super) fn check(name: &str, value: &str) -> Result<(), String> {
     };
     let (holds, expected) = match name {
         HANDLER => (
-            is_class(&["OAuthBearerLoginCallbackHandler"]),
-            "Kafka's OAuthBearerLoginCallbackHandler, as other Java classes cannot be loaded",
+            is_class(&["OAuthBearerLoginCallbackHandler"]) || iam::is_handler(value),
+            "Kafka's OAuthBearerLoginCallbackHandler or AWS's IAMOAuthBearerLoginCallbackHandler, \
+             as other Java classes cannot be loaded",
         ),
         RETRIEVER => (
             is_class(&["ClientCredentialsJwtRetriever", "DefaultJwtRetriever"]),

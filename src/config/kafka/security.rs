@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::iam::{self, MskIam};
 use super::jaas::{Jaas, Module};
 use super::oauth::{self, OauthSettings};
 use super::tls::read_tls_settings;
@@ -16,11 +17,19 @@ use crate::net::{TlsSettings, Verifies};
 type Native = BTreeMap<&'static str, String>;
 
 const PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
-const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
+const MECHANISMS: &[&str] =
+    &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", iam::MECHANISM];
 const NAMES: &[&str] = &["security.protocol", "sasl.mechanism", "sasl.jaas.config"];
 
 pub(super) fn covers(name: &str) -> bool {
     ["security.", "sasl.", "ssl."].iter().any(|family| name.starts_with(family))
+}
+
+/// Where the tokens of OAUTHBEARER come from.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum TokenSource {
+    Endpoint(TokenEndpoint),
+    Iam(MskIam),
 }
 
 /// Settings that have been checked one by one. An override may yet complete them.
@@ -59,6 +68,14 @@ impl Security {
             "security.protocol" => self.protocol = Some(choice(PROTOCOLS)?),
             "sasl.mechanism" => self.mechanism = Some(choice(MECHANISMS)?),
             "sasl.jaas.config" => self.jaas = Some(Jaas::parse(value)?),
+            iam::CLIENT_HANDLER if iam::is_handler(value) => {}
+            iam::CLIENT_HANDLER => {
+                return Err(
+                    "must be AWS's IAMClientCallbackHandler, as other Java classes cannot \
+                            be loaded"
+                        .into(),
+                );
+            }
             _ => {
                 let name = oauth::NAMES.iter().find(|known| **known == name).ok_or_else(|| {
                     let hint = suggestion(name, prefix, NAMES.iter().chain(oauth::NAMES).copied());
@@ -88,7 +105,7 @@ impl Security {
 
     /// Reads the stores, and adds librdkafka's settings to `native`. Under OAUTHBEARER, gives the
     /// place that tokens come from.
-    pub(super) fn resolve(&self, native: &mut Native) -> Result<Option<TokenEndpoint>, Halt> {
+    pub(super) fn resolve(&self, native: &mut Native) -> Result<Option<TokenSource>, Halt> {
         native.extend(self.protocol.map(|protocol| ("security.protocol", protocol.to_owned())));
         if self.protocol().ends_with("SSL") {
             let client = self.tls.load()?;
@@ -109,21 +126,30 @@ impl Security {
             .map_err(|cause| Halt::bad_config(cause, "correct the Kafka client settings"))
     }
 
-    fn resolve_sasl(&self, native: &mut Native) -> Result<Option<TokenEndpoint>, String> {
+    fn resolve_sasl(&self, native: &mut Native) -> Result<Option<TokenSource>, String> {
         let mechanism = self.mechanism.ok_or_else(|| {
             let (protocol, choices) = (self.protocol(), MECHANISMS.join(", "));
             format!("security.protocol={protocol} needs sasl.mechanism, one of {choices}")
         })?;
-        native.insert("sasl.mechanism", mechanism.to_owned());
-        let (module, modules) = match mechanism {
-            "OAUTHBEARER" => (Module::OAuthBearer, "OAuthBearerLoginModule"),
-            _ => (Module::Password, "PlainLoginModule or ScramLoginModule"),
+        let (on_the_wire, module, modules) = match mechanism {
+            "OAUTHBEARER" => (mechanism, Module::OAuthBearer, "OAuthBearerLoginModule"),
+            iam::MECHANISM => ("OAUTHBEARER", Module::Iam, "IAMLoginModule"),
+            _ => (mechanism, Module::Password, "PlainLoginModule or ScramLoginModule"),
         };
+        native.insert("sasl.mechanism", on_the_wire.to_owned());
         let jaas = self.jaas.as_ref().filter(|jaas| jaas.module == module).ok_or_else(|| {
             format!("sasl.mechanism={mechanism} needs sasl.jaas.config, with {modules}")
         })?;
+        let has_iam_handler = self.oauth.get(oauth::HANDLER).is_some_and(|it| iam::is_handler(it));
+        if module == Module::Iam || module == Module::OAuthBearer && has_iam_handler {
+            let servers = native.get("bootstrap.servers").map_or("", String::as_str);
+            return Ok(Some(TokenSource::Iam(MskIam::new(&jaas.options, servers)?)));
+        }
         if module == Module::OAuthBearer {
-            return TokenEndpoint::new(&self.oauth, &jaas.options).map(Some);
+            return Ok(Some(TokenSource::Endpoint(TokenEndpoint::new(
+                &self.oauth,
+                &jaas.options,
+            )?)));
         }
         native.insert("sasl.username", jaas.options["username"].clone());
         native.insert("sasl.password", jaas.options["password"].clone());

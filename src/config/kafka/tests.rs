@@ -87,12 +87,49 @@ fn sasl_needs_a_mechanism_and_credentials_once_overrides_are_merged() {
     assert!(base.overridden_by(&translate(&[("sasl.jaas.config", jaas)]).0).is_ok());
 }
 
+fn token_endpoint(settings: ClientSettings) -> crate::net::TokenEndpoint {
+    let Some(TokenSource::Endpoint(endpoint)) = settings.token_source else { panic!() };
+    endpoint
+}
+
+#[test]
+fn both_of_javas_iam_logins_become_oauthbearer() {
+    let servers = ("bootstrap.servers", "b-1.shop.c8.kafka.eu-west-1.amazonaws.com:9098");
+    let class = "software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler";
+    let handlers = [
+        servers,
+        ("sasl.login.callback.handler.class", class),
+        ("sasl.client.callback.handler.class", class),
+    ];
+    for (mechanism, module, more) in [
+        ("AWS_MSK_IAM", "IAMLoginModule", &[servers][..]),
+        ("OAUTHBEARER", "OAuthBearerLoginModule", &handlers),
+    ] {
+        let read = |options| sasl(mechanism, &format!("{module} required {options};"), more);
+        let settings = read(r#"awsRoleArn="arn:aws:iam::1:role/a" awsDebugCreds=true"#).unwrap();
+        assert_eq!(settings.connection["sasl.mechanism"], "OAUTHBEARER");
+        let Some(TokenSource::Iam(iam)) = settings.token_source else { panic!() };
+        assert_eq!(
+            (&*iam.region, &*iam.login.role.unwrap().arn),
+            ("eu-west-1", "arn:aws:iam::1:role/a")
+        );
+        for (options, cause) in [
+            ("awsRolArn=canary", "takes only"),
+            ("awsRoleArn=a awsRoleSecretAccessKey=canary", "need each other"),
+            ("awsRoleArn=a awsStsRegion=canary", "must be a region"),
+        ] {
+            let halt = read(options).unwrap_err();
+            assert!(halt.cause().contains(cause) && !halt.cause().contains("canary"), "{halt}");
+        }
+    }
+}
+
 #[test]
 fn a_token_is_asked_for_as_java_does() {
     let url = ("sasl.oauthbearer.token.endpoint.url", "https://idp/token");
     let jaas = r#"OAuthBearerLoginModule required clientId="user!@~'" clientSecret="secret-(*)!"
         scope="a b/c" extension_logicalCluster="lkc-1";"#;
-    let endpoint = |more: &[_]| sasl("OAUTHBEARER", jaas, more).unwrap().token_endpoint.unwrap();
+    let endpoint = |more: &[_]| token_endpoint(sasl("OAUTHBEARER", jaas, more).unwrap());
 
     let plain = endpoint(&[url]);
     assert_eq!(plain.authorization.expose(), "Basic dXNlciFAfic6c2VjcmV0LSgqKSE=");
@@ -126,5 +163,5 @@ fn an_overrides_jaas_options_win_over_the_settings_beneath_them() {
     assert!(matches!(&warnings[..], [only] if only.contains("in the clear")), "{warnings:?}");
     let jaas = "OAuthBearerLoginModule required clientId=a clientSecret=b;";
     let merged = base.overridden_by(&translate(&[("sasl.jaas.config", jaas)]).0).unwrap();
-    assert_eq!(merged.token_endpoint.unwrap().authorization.expose(), "Basic YTpi");
+    assert_eq!(token_endpoint(merged).authorization.expose(), "Basic YTpi");
 }

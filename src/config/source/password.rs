@@ -10,7 +10,7 @@ use super::declared::{
 use super::hosts::Host;
 use crate::config::schema::{Reader, Secret};
 use crate::model::{Fault, Halt};
-use crate::net::RdsSigner;
+use crate::net::{RdsSigner, aws_region};
 use crate::runtime::since_epoch;
 
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ impl Password {
             port: reader.optional(IAM_PORT).and_then(|port| port.parse().ok()),
             signer: RdsSigner::default(),
         };
-        if login.region.as_deref().is_some_and(|region| !is_region(region)) {
+        if login.region.as_deref().is_some_and(|region| !aws_region::is_valid(region)) {
             reader.reject(IAM_REGION, "must be a region, such as eu-west-1");
         }
         if iam.is_empty() && !factories.contains(&ConnectionFactory::AwsIam) {
@@ -88,11 +88,8 @@ impl IamLogin {
     fn token(&self, dialled: &Host, user: &str) -> Result<Secret, Fault> {
         let name = self.host.as_ref().unwrap_or(&dialled.name).clone();
         let endpoint = Host { name, port: self.port.unwrap_or(dialled.port) };
-        let from_environment = || {
-            ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(|it| std::env::var(it).ok())
-        };
-        let region = self.region.clone().or_else(|| region_in(&endpoint.name));
-        let region = region.or_else(from_environment).ok_or_else(|| {
+        let region = self.region.clone().or_else(|| aws_region::of_host(&endpoint.name));
+        let region = region.or_else(aws_region::of_environment).ok_or_else(|| {
             let cause =
                 format!("the name {} does not say which AWS region it is in", endpoint.name);
             Halt::bad_config(cause, "set database.iamHost to the endpoint, or database.iamRegion")
@@ -104,35 +101,5 @@ impl IamLogin {
 impl fmt::Debug for IamLogin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("IamLogin(..)")
-    }
-}
-
-/// An endpoint has its region before `rds`, or in China also after it.
-fn region_in(endpoint: &str) -> Option<String> {
-    let endpoint = endpoint.to_ascii_lowercase();
-    let (labels, _) = endpoint.split_once(".amazonaws.com")?;
-    labels.rsplit('.').find(|&label| label != "rds").filter(|it| is_region(it)).map(str::to_owned)
-}
-
-fn is_region(text: &str) -> bool {
-    text.ends_with(|last: char| last.is_ascii_digit())
-        && text.contains('-')
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::region_in;
-
-    #[test]
-    fn an_endpoint_names_its_region() {
-        for (endpoint, region) in [
-            ("shop.c9akciq32.eu-west-1.rds.amazonaws.com", Some("eu-west-1")),
-            ("Shop.cluster-c9a.US-GOV-WEST-1.rds.amazonaws.com.", Some("us-gov-west-1")),
-            ("shop.c9akciq32.rds.cn-north-1.amazonaws.com.cn", Some("cn-north-1")),
-            ("db-1.example.com", None),
-        ] {
-            assert_eq!(region_in(endpoint).as_deref(), region);
-        }
     }
 }

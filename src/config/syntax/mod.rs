@@ -6,6 +6,7 @@ pub(super) mod pattern;
 pub(super) mod properties;
 pub(super) mod providers;
 pub(super) mod rewrite;
+pub(super) mod secret_stores;
 pub(super) mod spelling;
 
 pub(crate) use file::{Settings, read_properties, read_settings};

@@ -1,4 +1,5 @@
-//! Connect's config providers: `${env:NAME}`, `${file:PATH:KEY}` and `${directory:PATH:FILE}`.
+//! Connect's config providers: `${env:NAME}`, `${file:PATH:KEY}`, `${directory:PATH:FILE}`, and
+//! those of `secret_stores`.
 //!
 //! A value that is given by reference counts as a secret, whichever setting it is for: errors and
 //! the log show the reference in its place.
@@ -12,6 +13,8 @@ use std::{env, fs, io};
 
 use super::file::{FILE_BYTES_MAX, read_bounded, read_properties};
 use super::rewrite::ExactPattern;
+use super::secret_stores::{Document, SecretStore};
+use crate::net::KubernetesResource;
 use crate::runtime::lock;
 
 /// Each value that this process has resolved, longest first. It is global because the log is.
@@ -34,9 +37,13 @@ pub(crate) enum Provider {
     Environment(Allowed<ExactPattern>),
     File(Allowed<PathBuf>),
     Directory(Allowed<PathBuf>),
+    Store(SecretStore, Allowed<ExactPattern>),
 }
 
-/// The variables or files that a provider may read.
+/// By alias and name. Each is asked for once, so that a user and a password are of one version.
+type Fetched = BTreeMap<(String, String), Result<Document, String>>;
+
+/// The variables, files or secrets that a provider may read.
 pub(crate) enum Allowed<T> {
     Everything,
     Only(Vec<T>),
@@ -56,9 +63,9 @@ impl References {
         providers: &Providers,
         errors: &mut Vec<String>,
     ) -> Self {
-        let mut keys = Vec::new();
+        let (mut keys, mut fetched) = (Vec::new(), Fetched::new());
         for (key, value) in entries {
-            match substitute(value, providers) {
+            match substitute(value, providers, &mut fetched) {
                 Ok(None) => {}
                 Ok(Some(resolved)) => {
                     *value = resolved;
@@ -143,10 +150,14 @@ fn remember(value: &str, reference: &str, is_restricted: bool) {
 }
 
 /// `None` if there is no reference. What a reference gives is not searched for further ones.
-fn substitute(text: &str, providers: &Providers) -> Result<Option<String>, String> {
+fn substitute(
+    text: &str,
+    providers: &Providers,
+    fetched: &mut Fetched,
+) -> Result<Option<String>, String> {
     let (mut resolved, mut rest) = (String::new(), text);
     while let Some((before, reference, after)) = next_reference(rest) {
-        let value = providers.look_up(reference)?;
+        let value = providers.look_up(reference, fetched)?;
         remember(&value, &format!("${{{reference}}}"), providers.is_restricted);
         resolved.extend([before, &value]);
         if resolved.len() > FILE_BYTES_MAX {
@@ -174,11 +185,17 @@ pub(crate) fn is_reference(text: &str) -> bool {
 }
 
 impl Providers {
+    /// Under the aliases that are usual in Connect.
     pub fn unrestricted() -> Self {
+        let store = |store| Provider::Store(store, Allowed::Everything);
         let providers = [
             ("env", Provider::Environment(Allowed::Everything)),
             ("file", Provider::File(Allowed::Everything)),
             ("directory", Provider::Directory(Allowed::Everything)),
+            ("secrets", store(SecretStore::Kubernetes(KubernetesResource::Secret))),
+            ("configmaps", store(SecretStore::Kubernetes(KubernetesResource::ConfigMap))),
+            ("secretsmanager", store(SecretStore::Aws(Box::default(), None))),
+            ("secretManager", store(SecretStore::Aws(Box::default(), None))),
         ];
         let by_alias = providers.map(|(alias, provider)| (alias.to_owned(), provider)).into();
         Self { by_alias, is_restricted: false }
@@ -188,15 +205,29 @@ impl Providers {
         Self { by_alias, is_restricted: true }
     }
 
-    fn look_up(&self, reference: &str) -> Result<String, String> {
+    /// For the file that declares these: its own references may name them, and read anything.
+    pub fn widened(self) -> Self {
+        let widen = |provider| match provider {
+            Provider::Environment(_) => Provider::Environment(Allowed::Everything),
+            Provider::File(_) => Provider::File(Allowed::Everything),
+            Provider::Directory(_) => Provider::Directory(Allowed::Everything),
+            Provider::Store(store, _) => Provider::Store(store, Allowed::Everything),
+        };
+        let mut all = Self::unrestricted();
+        all.by_alias.extend(self.by_alias.into_iter().map(|(alias, it)| (alias, widen(it))));
+        all
+    }
+
+    fn look_up(&self, reference: &str, fetched: &mut Fetched) -> Result<String, String> {
         let (alias, place) = reference.split_once(':').unwrap_or_default();
         match (self.by_alias.get(alias), place.split_once(':')) {
-            (Some(Provider::Environment(allowed)), None) => env::var(allowed.variable(place)?)
-                .map_err(|_| {
+            (Some(Provider::Environment(allowed)), None) => {
+                env::var(allowed.name("the environment variable ", place)?).map_err(|_| {
                     format!(
                         "refers to the environment variable {place}, which is not set or not UTF-8"
                     )
-                }),
+                })
+            }
             (Some(Provider::File(allowed)), Some((path, key))) => {
                 let mut settings = read_properties(allowed.file(Path::new(path))?)
                     .map_err(|it| format!("refers to a bad file: {}", it.errors().join(", ")))?;
@@ -210,26 +241,38 @@ impl Providers {
                     format!("refers to {}, which cannot be read: {error}", path.display())
                 })
             }
+            (Some(Provider::Store(store, allowed)), _) => {
+                let (name, key) = store.locate(place);
+                allowed.name("", &name)?;
+                let entry = fetched.entry((alias.to_owned(), name.clone()));
+                let document = entry.or_insert_with(|| store.fetch(&name)).as_ref();
+                let document = document
+                    .map_err(|fault| format!("refers to {name}, which cannot be read: {fault}"))?;
+                document.value(key).ok_or_else(|| match key {
+                    Some(key) => format!("refers to the key {key}, for which {name} has no text"),
+                    None => format!("refers to {name} without a key; add :KEY"),
+                })
+            }
             // It is not quoted, as it may be part of a password that merely looks like a reference.
             _ if self.is_restricted => {
                 Err("has a reference that none of the worker's config.providers \
                                           takes; declare one in the worker file, or give the value"
                     .into())
             }
-            _ => Err("has a reference that is none of ${env:NAME}, ${file:PATH:KEY} and \
-                      ${directory:PATH:FILE}; use one of those, or give the value"
+            _ => Err("has a reference that is none of ${env:NAME}, ${file:PATH:KEY}, \
+                      ${directory:PATH:FILE}, ${secrets:NAME:KEY}, ${configmaps:NAME:KEY} and \
+                      ${secretsmanager:NAME:KEY}; use one of those, or give the value"
                 .into()),
         }
     }
 }
 
 impl Allowed<ExactPattern> {
-    fn variable<'a>(&self, name: &'a str) -> Result<&'a str, String> {
+    fn name<'a>(&self, kind: &str, name: &'a str) -> Result<&'a str, String> {
         let allows = |pattern: &ExactPattern| pattern.matches(name).unwrap_or(false);
         match self {
             Self::Only(patterns) if !patterns.iter().any(allows) => Err(format!(
-                "refers to the environment variable {name}, which the worker's \
-                 allowlist.pattern does not allow"
+                "refers to {kind}{name}, which the worker's allowlist.pattern does not allow"
             )),
             _ => Ok(name),
         }
@@ -268,7 +311,8 @@ mod tests {
 
     #[test]
     fn references_are_replaced_once_and_placeholders_are_left() {
-        let substitute = |text: &str| substitute(text, &Providers::unrestricted());
+        let substitute =
+            |text: &str| substitute(text, &Providers::unrestricted(), &mut Fetched::new());
         let (folder, file) = secrets("a=first7f\nb=${env:PATH}");
         let text = format!("${{topic}}-{file}:a}}-{file}:b}}-${{env:CARGO_PKG_NAME}}$");
         assert_eq!(substitute(&text).unwrap().unwrap(), "${topic}-first7f-${env:PATH}-rowferry$");

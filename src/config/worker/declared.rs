@@ -11,7 +11,19 @@ choices! {
     pub(super) enum ProviderClass {
         File = "org.apache.kafka.common.config.provider.FileConfigProvider",
         Directory = "org.apache.kafka.common.config.provider.DirectoryConfigProvider",
-        Environment = "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
+        Environment = "org.apache.kafka.common.config.provider.EnvVarConfigProvider" | "io.strimzi.kafka.EnvVarConfigProvider",
+        Secrets = "io.strimzi.kafka.KubernetesSecretConfigProvider",
+        ConfigMaps = "io.strimzi.kafka.KubernetesConfigMapConfigProvider",
+        SecretsManager = "com.amazonaws.kafka.config.providers.SecretsManagerConfigProvider"
+            | "com.github.jcustenborder.kafka.config.aws.SecretsManagerConfigProvider"
+            | "io.lenses.connect.secrets.providers.AWSSecretProvider",
+    }
+    pub(super) enum AwsMethod {
+        Credentials = "credentials",
+        Default = "default",
+    }
+    pub(super) enum RawEncoding {
+        None = "none",
     }
 }
 
@@ -53,7 +65,20 @@ settings! {
         ALLOWED_PATHS = "param.allowed.paths": List, Unset,
             "Files and directories: the absolute paths that it may read in; if unset, none";
         ALLOWED_NAMES = "param.allowlist.pattern": Text, Unset,
-            "Environment: a regular expression for the variables that it may read; if unset, none";
+            "Environment: a regular expression for the variables that it may read; if unset, none. Kubernetes and Secrets Manager: one for the names; if unset, all that the worker's account may read";
+        AWS_REGION = "param.region" | "param.aws.region": Text, Unset,
+            "Secrets Manager: the region of secrets that are not named by ARN; if unset, `AWS_REGION`";
+        AWS_ENDPOINT = "param.endpoint" | "param.aws.endpoint.override": Text, Unset,
+            "Secrets Manager: its URL; if unset, `AWS_ENDPOINT_URL_SECRETS_MANAGER`, `AWS_ENDPOINT_URL` or the region's";
+        AWS_PREFIX = "param.secret.prefix": Text, Unset,
+            "Secrets Manager: what comes before each name, with a `/` between";
+        AWS_ACCESS_KEY = "param.aws.access.key": Secret, Unset,
+            "Secrets Manager: an access key's id; if unset, AWS's default chain gives the credentials";
+        AWS_SECRET_KEY = "param.aws.secret.key": Secret, Unset, "Secrets Manager: that key's secret";
+        AWS_METHOD = "param.aws.auth.method": OneOf(AwsMethod::SPELLINGS), Value("credentials"),
+            "Secrets Manager: `default` ignores that key";
+        AWS_RAW_ENCODING = "param.RawSecretEncoding": OneOf(RawEncoding::SPELLINGS), Value("none"),
+            "Secrets Manager: how a reference without a key gives the whole secret";
     }
 }
 

@@ -64,7 +64,8 @@ impl WorkerConfig {
     }
 
     fn from_settings(settings: Settings) -> Result<Self, ConfigError> {
-        let mut reader = Reader::new(settings, Vec::new());
+        let own_providers = providers::of_own_file(&settings);
+        let mut reader = Reader::resolving(settings, Vec::new(), &own_providers);
         let config = Self::read(&mut reader);
         Ok(Self { warnings: reader.finish()?, ..config })
     }

@@ -9,7 +9,7 @@ use super::endpoint::Client;
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::wait::{SLICE, Wait};
 use crate::kafka::ffi::{Code, ConfigResource, Error, OffsetSpec, Submitted, TopicDescription};
-use crate::model::Fault;
+use crate::model::{Fault, Halt, HaltCode};
 
 const NEARBY: Duration = Duration::from_millis(2);
 const NEARBY_TRIES: usize = 3;
@@ -59,6 +59,22 @@ impl Client {
             thread::sleep(PROPAGATION_PAUSE);
         }
         Ok(())
+    }
+
+    /// Halts if the brokers have no transactions, for which librdkafka would wait without a word.
+    /// For an admin client that has had an answer.
+    pub fn check_transactions(&self) -> Result<(), Fault> {
+        let asked_at = Instant::now();
+        while self.native.has_transactions().is_none() && asked_at.elapsed() < SLICE {
+            thread::sleep(Duration::from_millis(1));
+        }
+        if self.native.has_transactions() != Some(false) {
+            return Ok(());
+        }
+        let address = self.endpoint.address();
+        let cause =
+            format!("Kafka at {address} has no transactions, which rowferry cannot do without");
+        Err(Halt::new(HaltCode::KafkaFailed, cause, self.transactions_remedy()).into())
     }
 
     pub fn broker_count(&self) -> Result<u64, Fault> {

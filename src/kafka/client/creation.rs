@@ -1,14 +1,15 @@
 //! Creates topics with enough replicas to survive the loss of a broker, and warns of any without.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use super::admin::{PROPAGATION_PAUSE, Topics, topics_phrase};
 use super::endpoint::Client;
-use super::wait::Wait;
+use super::wait::{SLICE, Wait};
 use crate::config::TopicSettings;
 use crate::kafka::ffi::{ByTopic, Code, ConfigResource, Error};
-use crate::model::{Fault, Finding, Subject};
+use crate::model::{Fault, Finding, Halt, Subject};
 
 const REPLICAS: i32 = 3;
 const IN_SYNC: i32 = 2;
@@ -22,22 +23,7 @@ impl Client {
         let names: Vec<_> = topics.iter().map(|&(name, _)| name).collect();
         let goal = format!("create {}", topics_phrase(&names));
         self.raise_replication(&mut topics)?;
-        for some in topics.chunks(TOPICS_PER_CREATION) {
-            for (name, outcome) in self.request_creation(&goal, some, false)? {
-                match outcome {
-                    Ok(()) => tracing::info!("created topic {name}"),
-                    Err(error) if error.code == Code::TopicAlreadyExists => {}
-                    Err(error)
-                        if error.code == Code::InvalidReplicationFactor
-                            && self.lacks_brokers()? =>
-                    {
-                        let cause = format!("too few brokers are up to create topic {name}");
-                        return Err(Fault::Unreachable(cause));
-                    }
-                    Err(error) => return Err(self.fault(&format!("create topic {name}"), &error)),
-                }
-            }
-        }
+        let mut taken = self.create_each(&goal, &topics)?;
         let mut wait = Wait::new(self, &goal);
         loop {
             let found = self.describe(&names)?;
@@ -45,8 +31,37 @@ impl Client {
                 return Ok(found);
             }
             wait.check()?;
-            thread::sleep(PROPAGATION_PAUSE);
+            thread::sleep((wait.stalled_for() / 2).clamp(PROPAGATION_PAUSE, SLICE));
+            // With ZooKeeper, a deleted topic's name stays taken for a while after it has gone.
+            topics.retain(|(name, _)| taken.contains(*name) && !found.contains_key(*name));
+            taken = self.create_each(&goal, &topics)?;
         }
+    }
+
+    /// Gives the names that were taken.
+    fn create_each(
+        &self,
+        goal: &str,
+        topics: &[(&str, TopicSettings)],
+    ) -> Result<BTreeSet<String>, Fault> {
+        let mut taken = BTreeSet::new();
+        for some in topics.chunks(TOPICS_PER_CREATION) {
+            for (name, outcome) in self.request_creation(goal, some, false)? {
+                match outcome {
+                    Ok(()) => tracing::info!("created topic {name}"),
+                    Err(error) if error.code == Code::TopicAlreadyExists => _ = taken.insert(name),
+                    Err(error)
+                        if error.code == Code::InvalidReplicationFactor
+                            && self.lacks_brokers()? =>
+                    {
+                        let cause = format!("too few brokers are up to create topic {name}");
+                        return Err(Fault::Unreachable(cause));
+                    }
+                    Err(error) => return Err(self.refusal(&name, some, &error)),
+                }
+            }
+        }
+        Ok(taken)
     }
 
     /// Has the cluster validate a creation, without carrying it out.
@@ -55,11 +70,35 @@ impl Client {
         for some in topics.chunks(TOPICS_PER_CREATION) {
             for (name, outcome) in self.request_creation("try out creating topics", some, true)? {
                 if let Some(error) = outcome.err().filter(|e| e.code != Code::TopicAlreadyExists) {
-                    return Err(self.fault(&format!("create topic {name}"), &error));
+                    return Err(self.refusal(&name, some, &error));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Names compaction as the cause, if the cluster would create the topic without it.
+    fn refusal(&self, name: &str, topics: &[(&str, TopicSettings)], error: &Error) -> Fault {
+        let goal = format!("create topic {name}");
+        let takes_it_bare = |(_, wanted): &(&str, TopicSettings)| {
+            let mut bare = wanted.clone();
+            let is_compacted =
+                bare.configs.remove("cleanup.policy").is_some_and(|it| it == "compact");
+            bare.configs.retain(|key, _| !wanted.dispensable.concat().contains(&key.as_str()));
+            is_compacted
+                && (self.answer(&goal, self.native.create_topics(&[(name, bare)], true)))
+                    .is_ok_and(|outcomes| outcomes.values().all(Result::is_ok))
+        };
+        if !refuses_settings(error) || !topics.iter().filter(|it| it.0 == name).any(takes_it_bare) {
+            return self.fault(&goal, error);
+        }
+        let address = self.endpoint.address();
+        let cause = format!("Kafka at {address} refuses to make topic {name} compacted: {error}");
+        let remedy = match self.endpoint.is_event_hubs {
+            true => self.compaction_remedy(),
+            false => "have it created with cleanup.policy=compact, or use a cluster that compacts",
+        };
+        Halt::bad_config(cause, remedy).into()
     }
 
     /// Managed clusters refuse some settings. A topic then does without those that it can.
@@ -72,8 +111,6 @@ impl Client {
         let request = |topics: &[(&str, TopicSettings)], is_trial| {
             self.answer(goal, self.native.create_topics(topics, is_trial))
         };
-        let refuses_settings =
-            |error: &Error| matches!(error.code, Code::InvalidConfig | Code::PolicyViolation);
         let mut outcomes = request(topics, is_trial)?;
         for (name, wanted) in topics.iter().filter(|(_, it)| !it.dispensable.is_empty()) {
             if !outcomes.get(*name).is_some_and(|it| it.as_ref().is_err_and(refuses_settings)) {
@@ -178,4 +215,8 @@ impl Client {
         };
         Ok(risks.into_iter().filter_map(warn).collect())
     }
+}
+
+fn refuses_settings(error: &Error) -> bool {
+    matches!(error.code, Code::InvalidConfig | Code::PolicyViolation)
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
 
-use crate::config::{ClientSettings, KafkaConfig, Security};
-use crate::kafka::ffi::{self, Role};
+use super::event_hubs;
+use crate::config::{ClientSettings, KafkaConfig, Security, TokenSource};
+use crate::kafka::ffi::{self, Role, Sockets};
+use crate::kafka::tokens::Tokens;
 use crate::model::{Fault, Halt};
-use crate::net::Tokens;
 use crate::runtime::StopHandle;
 
 type Settings = BTreeMap<&'static str, String>;
@@ -73,6 +74,11 @@ const MEMBER_DEFAULTS: &[(&str, &str)] = &[
 pub(crate) struct Endpoint {
     settings: ClientSettings,
     tokens: Option<Arc<Tokens>>,
+    /// Of all its clients.
+    pub(super) sockets: Arc<Sockets>,
+    /// Whether a thread is looking for brokers that have departed.
+    pub(super) is_looking: AtomicBool,
+    pub(super) is_event_hubs: bool,
     pub stop: StopHandle,
     pub stall_timeout: Duration,
     /// Whether a transaction's records wait for a silent broker until they expire. The source
@@ -113,11 +119,18 @@ impl Endpoint {
         stop: &StopHandle,
     ) -> Result<Self, Halt> {
         // Whoever read the settings has shown their warnings.
-        let settings = kafka.settings(&mut Vec::new())?.overridden_by(overrides)?;
-        let tokens = settings.token_endpoint.clone().map(Tokens::new).map(Arc::new);
+        let mut settings = kafka.settings(&mut Vec::new())?.overridden_by(overrides)?;
+        let is_event_hubs = event_hubs::is_named_in(&settings);
+        if is_event_hubs {
+            event_hubs::add_defaults(&mut settings);
+        }
+        let tokens = settings.token_source.clone().map(Tokens::new).map(Arc::new);
         Ok(Self {
             settings,
             tokens,
+            sockets: Arc::default(),
+            is_looking: AtomicBool::new(false),
+            is_event_hubs,
             stop: stop.clone(),
             stall_timeout: STALL_TIMEOUT,
             waits_out_stalls: false,
@@ -132,6 +145,10 @@ impl Endpoint {
 
     pub fn security(&self) -> &Security {
         &self.settings.security
+    }
+
+    pub(super) fn logs_in_by_iam(&self) -> bool {
+        matches!(self.settings.token_source, Some(TokenSource::Iam(_)))
     }
 
     /// `transaction.timeout.ms`, if the user has set it.
@@ -157,7 +174,8 @@ impl Endpoint {
 
     /// A client for admin requests alone.
     pub fn admin(self: &Arc<Self>) -> Result<Client, Fault> {
-        self.client(Role::Producer, Settings::new())
+        // librdkafka tells which requests a broker takes only in this part of its log.
+        self.client(Role::Producer, owned(&[("debug", "feature")]))
     }
 
     pub fn consumer(self: &Arc<Self>, reading: Reading) -> Result<Client, Fault> {
@@ -240,7 +258,8 @@ impl Endpoint {
         }
         settings.extend(self.settings.connection.clone());
         settings.extend(own);
-        let native = ffi::Client::new(role, &settings, self.tokens.clone()).map_err(|error| {
+        let (tokens, sockets) = (self.tokens.clone(), Arc::clone(&self.sockets));
+        let native = ffi::Client::new(role, &settings, tokens, sockets).map_err(|error| {
             let cause = format!("the Kafka client cannot start: {error}");
             Halt::bad_config(cause, "correct the Kafka client settings")
         })?;

@@ -1,8 +1,19 @@
 //! Maps each Kafka error to a [`Fault`], which says whether to retry, fence again or halt.
 
 use super::endpoint::Client;
+use super::event_hubs;
 use crate::kafka::ffi::{Code, Error, Rejection};
 use crate::model::{Fault, Halt, HaltCode};
+
+/// What a failed login says when the next may succeed. The last three are MSK's.
+const PASSING_LOGIN_FAILURES: &[&str] = &[
+    "Local: ",
+    "Disconnected",
+    "to acquire",
+    "Cannot change principals",
+    "Session too short",
+    "Too many connects",
+];
 
 impl Client {
     /// `goal` is what was being tried, as a clause that follows "to".
@@ -27,7 +38,7 @@ impl Client {
             | Code::InvalidTransactionalState
             | Code::OutOfOrderSequenceNumber => Fault::ProducerLost(cause),
             Code::SaslAuthenticationFailed | Code::UnsupportedSASLMechanism => {
-                halt(HaltCode::AuthFailed, "check sasl.mechanism and sasl.jaas.config")
+                halt(HaltCode::AuthFailed, self.login_remedy())
             }
             Code::TopicAuthorizationFailed
             | Code::ClusterAuthorizationFailed
@@ -72,9 +83,41 @@ impl Client {
                 "if a transform picks the partition, add partitions to the topic, then start again",
             ),
             Code::UnsupportedFeature | Code::UnsupportedVersion => {
-                halt(HaltCode::KafkaFailed, "use Kafka 2.5 or newer, with transactions")
+                halt(HaltCode::KafkaFailed, self.transactions_remedy())
             }
+            Code::UnsupportedCompressionType | Code::UnsupportedForMessageFormat => halt(
+                HaltCode::BadConfig,
+                "set producer.override.compression.type to a codec that the cluster takes: gzip or \
+                 none on Event Hubs",
+            ),
             _ => retriable("look in the brokers' logs for the reason, then start again"),
+        }
+    }
+
+    fn login_remedy(&self) -> &'static str {
+        match self.endpoint.logs_in_by_iam() {
+            true => {
+                "allow rowferry's IAM identity kafka-cluster:Connect on this cluster, and use its \
+                 bootstrap servers for IAM"
+            }
+            false => "check sasl.mechanism and sasl.jaas.config",
+        }
+    }
+
+    pub(super) fn transactions_remedy(&self) -> &'static str {
+        match self.endpoint.is_event_hubs {
+            true => event_hubs::TRANSACTIONS_REMEDY,
+            false => {
+                "use Kafka 2.8 or newer, which before 3.0 has transactions only with ZooKeeper"
+            }
+        }
+    }
+
+    /// For one of our own topics that is not compacted.
+    pub fn compaction_remedy(&self) -> &'static str {
+        match self.endpoint.is_event_hubs {
+            true => event_hubs::COMPACTION_REMEDY,
+            false => "set its cleanup.policy to compact alone",
         }
     }
 
@@ -111,10 +154,9 @@ impl Client {
         let error = self.native.connection_error()?;
         let server = format!("Kafka at {}", self.endpoint.address());
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.detail.contains(phrase));
-        if error.code == Code::Authentication && !says(&["Local: ", "Disconnected", "to acquire"]) {
+        if error.code == Code::Authentication && !says(PASSING_LOGIN_FAILURES) {
             let cause = format!("cannot log in to {server}: {error}");
-            let remedy = "check sasl.mechanism and sasl.jaas.config";
-            return Some(Halt::new(HaltCode::AuthFailed, cause, remedy));
+            return Some(Halt::new(HaltCode::AuthFailed, cause, self.login_remedy()));
         }
         let reason = self.native.certificate_fault().unwrap_or("no reason is known");
         // The address that failed may be an advertised listener, and not the bootstrap server.

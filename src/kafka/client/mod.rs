@@ -3,7 +3,9 @@
 mod admin;
 mod compaction;
 mod creation;
+mod departures;
 mod endpoint;
+mod event_hubs;
 mod faults;
 mod first_batches;
 mod partial_batches;

@@ -21,6 +21,8 @@ use crate::model::{Fault, Halt, HaltCode, Header, Stamp};
 const TRANSACTION_TIMEOUT_MILLIS: u64 = 600_000;
 /// Java's default, for a cluster that refuses ours and does not tell its ceiling.
 const MODEST_TRANSACTION_TIMEOUT_MILLIS: u64 = 60_000;
+/// A commit takes milliseconds, and giving one up costs only a new start, whose fence settles it.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(3);
 const FULL_BATCHES_WAIT_MAX: Duration = Duration::from_secs(1);
@@ -177,7 +179,7 @@ impl Producer {
         self.flush()?;
         let (client, goal) = (self.client.clone(), "commit a transaction");
         let sockets_closed = client.native.sockets_closed();
-        let mut wait = Wait::new(&client, goal);
+        let mut wait = Wait::new(&client, goal).at_most(COMMIT_TIMEOUT);
         while let Err(error) = client.native.commit_transaction(SLICE) {
             let fault = match error.code {
                 Code::OperationTimedOut => match wait.check() {

@@ -17,6 +17,7 @@ pub(crate) struct Wait<'a> {
     /// What is awaited, as a clause that follows "to".
     pub goal: &'a str,
     pub has_no_timeout: bool,
+    timeout: Duration,
     progressed_at: Instant,
     warnings: u32,
     stop_seen_at: Option<Instant>,
@@ -30,6 +31,7 @@ impl<'a> Wait<'a> {
             client,
             goal,
             has_no_timeout: false,
+            timeout: client.endpoint.stall_timeout,
             progressed_at: Instant::now(),
             warnings: 0,
             stop_seen_at: None,
@@ -40,6 +42,10 @@ impl<'a> Wait<'a> {
     /// Drops the stall timeout if the endpoint allows. The transaction's timeout still applies.
     pub fn waiting_out_stalls(self) -> Self {
         Self { has_no_timeout: self.client.endpoint.waits_out_stalls, ..self }
+    }
+
+    pub fn at_most(self, timeout: Duration) -> Self {
+        Self { timeout: self.timeout.min(timeout), ..self }
     }
 
     pub fn progressed(&mut self) {
@@ -65,9 +71,10 @@ impl<'a> Wait<'a> {
             Waiting::since(what, self.progressed_at)
         });
         let stalled = self.stalled_for();
-        if stalled >= endpoint.stall_timeout && !self.has_no_timeout {
+        if stalled >= self.timeout && !self.has_no_timeout {
             return Err(self.client.unreachable(self.goal));
         }
+        endpoint.look_for_departures(stalled);
         if stalled >= WARNING_INTERVAL * (self.warnings + 1) {
             self.warnings += 1;
             tracing::warn!(

@@ -46,6 +46,7 @@ impl Cluster {
     ) -> Result<Self, Fault> {
         let admin = Arc::new(endpoint).admin()?;
         admin.describe_one(&connector.state_topic)?;
+        admin.check_transactions()?;
         Ok(Self {
             admin,
             state_topic: connector.state_topic.clone(),

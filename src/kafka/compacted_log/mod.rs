@@ -44,6 +44,7 @@ impl CompactedLog {
     ) -> Result<Self, Fault> {
         let (admin, topic) = (topic_client.admin.clone(), wanted.name.clone());
         let mut found = admin.describe(&[&topic])?;
+        admin.check_transactions()?;
         if found.is_empty() {
             let settings = state::topic_settings(wanted.replication_factor);
             let settings = TopicSettings { partitions: wanted.partitions, ..settings };
@@ -58,13 +59,13 @@ impl CompactedLog {
             editing: Mutex::default(),
             appender: Mutex::default(),
         };
-        log.read_up_to_end(0)?;
+        log.read_up_to(OffsetSpec::Stable, 0)?;
         let policy = log.admin.setting(ConfigResource::Topic(&log.topic), "cleanup.policy")?;
         match policy.unwrap_or_default().trim() {
             "compact" => Ok(log),
             policy => Err(log.unusable(
                 &format!("has cleanup.policy={policy}, so it would lose what is seldom written"),
-                "set its cleanup.policy to compact alone",
+                log.admin.compaction_remedy(),
             )),
         }
     }
@@ -76,29 +77,29 @@ impl CompactedLog {
 
     /// Waits until everything that has been appended so far has been read.
     pub fn catch_up_with_appends(&self) -> Result<(), Fault> {
-        self.read_up_to_end(0).map(drop)
+        self.read_up_to(OffsetSpec::End, 0)
     }
 
     /// Waits until every edit that has returned so far has been read.
+    ///
+    /// An edit returns only once it can be read, so it lies before any open transaction. One that
+    /// a killed editor has left open ends with the next edit's fence, and must not hold that up.
     pub fn catch_up(&self) -> Result<(), Fault> {
-        self.read_edits().map(drop)
+        self.read_edits(OffsetSpec::Stable)
     }
 
-    /// Stops one offset short, as the last is a transaction marker or an uncommitted record. A
-    /// consumer learns that it has passed a marker only when a further fetch comes back empty.
-    fn read_edits(&self) -> Result<i64, Fault> {
-        self.read_up_to_end(1)
+    /// Stops one offset short, as the last is never a committed record. A consumer learns that it
+    /// has passed a marker only when a further fetch comes back empty.
+    fn read_edits(&self, end: OffsetSpec) -> Result<(), Fault> {
+        self.read_up_to(end, 1)
     }
 
-    /// Gives the end of the first partition.
-    fn read_up_to_end(&self, short_by: i64) -> Result<i64, Fault> {
-        let mut ends = self.admin.offsets(&self.describe()?, OffsetSpec::End)?;
-        let ends = ends.remove(&self.topic).unwrap_or_default();
-        for (&partition, end) in &ends {
+    fn read_up_to(&self, end: OffsetSpec, short_by: i64) -> Result<(), Fault> {
+        let mut ends = self.admin.offsets(&self.describe()?, end)?;
+        for (partition, end) in ends.remove(&self.topic).unwrap_or_default() {
             self.cache.await_offset(&self.admin, partition, end - short_by)?;
         }
-        self.check_ours()?;
-        Ok(ends.get(&0).copied().unwrap_or_default())
+        self.check_ours()
     }
 
     fn describe(&self) -> Result<Topics, Fault> {
@@ -175,7 +176,7 @@ impl CompactedLog {
         in_doubt: &mut Option<(Edits, T)>,
     ) -> Result<Result<T, E>, Fault> {
         let mut producer = Producer::fence(&self.admin.endpoint, &self.topic, &self.topic)?;
-        let end = self.read_edits()?;
+        self.read_edits(OffsetSpec::End)?;
         let values = self.values();
         let has_landed = |(edits, _): &(Edits, T)| {
             edits.iter().all(|(key, value)| values.get(key) == value.as_ref())
@@ -187,19 +188,22 @@ impl CompactedLog {
             Ok(decision) => decision,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        if let Err(fault) = self.commit(&mut producer, &edits) {
-            producer.abort();
-            *in_doubt = Some((edits, outcome));
-            return Err(fault);
-        }
-        // Waits to read it back, so that anyone whom the caller tells can read it too.
-        if !edits.is_empty() {
-            self.cache.await_offset(&self.admin, 0, end + edits.len() as i64)?;
+        match self.commit(&mut producer, &edits) {
+            // Waits to read it back, so that anyone whom the caller tells can read it too.
+            Ok(Some(end)) => self.cache.await_offset(&self.admin, 0, end)?,
+            Ok(None) => {}
+            Err(fault) => {
+                producer.abort();
+                *in_doubt = Some((edits, outcome));
+                return Err(fault);
+            }
         }
         Ok(Ok(outcome))
     }
 
-    fn commit(&self, producer: &mut Producer, edits: &Edits) -> Result<(), Fault> {
+    /// Gives the offset after the last edit. Only the broker can tell it, as more than records and
+    /// markers may take up offsets.
+    fn commit(&self, producer: &mut Producer, edits: &Edits) -> Result<Option<i64>, Fault> {
         let cause = format!("topic {} has been deleted", self.topic);
         let if_deleted = Halt::new(HaltCode::TopicMissing, cause, "restart every worker");
         let topic = producer.open(&self.topic, if_deleted)?;
@@ -208,7 +212,9 @@ impl CompactedLog {
             let value = Some(value.as_deref().unwrap_or_default());
             producer.put(&topic, &format!("{KEY_PREFIX}{key}"), value)?;
         }
-        producer.commit()
+        producer.flush()?;
+        let end = producer.client.native.stored_end(&topic, 0);
+        producer.commit().map(|()| end)
     }
 
     /// Stores values unconditionally. A log takes either appends or edits, never both.

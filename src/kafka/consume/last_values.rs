@@ -94,7 +94,8 @@ fn read_range(
             // A transaction that an instance has abandoned stays open until the next fence, which
             // may be waiting for this very read.
             None if held_back && may_look_ahead && wait.stalled_for() >= MARKER_DELAY => {
-                if !has_marker(&wait, topic, position..end)? {
+                // Its own first offset is no marker. On Redpanda it is no record either.
+                if !has_marker(&wait, topic, position + 1..end)? {
                     break;
                 }
                 may_look_ahead = false;
@@ -110,6 +111,9 @@ fn read_range(
 
 /// Whether any transaction has ended within `offsets`. Its marker takes up an offset, but is no record.
 fn has_marker(read: &Wait<'_>, topic: &str, mut offsets: Range<i64>) -> Result<bool, Fault> {
+    if offsets.is_empty() {
+        return Ok(false);
+    }
     let (client, goal) = (read.client.endpoint.consumer(Reading::Uncommitted)?, read.goal);
     client.describe_one(topic)?;
     let mut consumer = Consumer::new(&client.native);

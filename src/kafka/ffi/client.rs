@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+use std::{io, ptr, slice};
 
 use openssl::x509::X509VerifyResult;
 use rdkafka::config::RDKafkaLogLevel;
@@ -17,9 +17,10 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use super::deliveries::{Rejection, Stored, note_delivery};
 use super::login::Login;
-use super::{Code, Error, Owned, sys, text};
+use super::sockets::Sockets;
+use super::{Code, Error, Owned, millis, sys, text};
+use crate::kafka::tokens::Tokens;
 use crate::model::Fault;
-use crate::net::Tokens;
 use crate::runtime::{lock, spawn};
 
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
@@ -47,12 +48,17 @@ pub(super) struct Reports {
     /// Why a broker's certificate last failed verification.
     certificate_fault: Mutex<Option<&'static str>>,
     login: Arc<Login>,
+    sockets: Arc<Sockets>,
 }
 
 #[derive(Default)]
 pub(super) struct Seen {
     connection_error: Option<Error>,
     refreshed_at: Option<Instant>,
+    lists_produce: bool,
+    lists_transactions: bool,
+    /// Whether a broker's list of the requests that it takes has been read to its end.
+    has_listed_requests: bool,
     pub rejection: Option<Rejection>,
     pub stored: Stored,
 }
@@ -64,6 +70,7 @@ impl Client {
         role: Role,
         settings: &BTreeMap<&'static str, String>,
         tokens: Option<Arc<Tokens>>,
+        sockets: Arc<Sockets>,
     ) -> Result<Self, Error> {
         // If librdkafka used it first, OpenSSL would free its state at exit, under running threads.
         openssl::init();
@@ -71,7 +78,8 @@ impl Client {
         for (&name, value) in settings {
             config.set(name, value);
         }
-        config.set_log_level(RDKafkaLogLevel::Info);
+        let debugs = settings.contains_key("debug");
+        config.set_log_level(if debugs { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info });
         let native = config.create_native_config().map_err(refused)?;
         let (kind, events) = match role {
             Role::Producer => (RDKafkaType::RD_KAFKA_PRODUCER, sys::RD_KAFKA_EVENT_DR),
@@ -81,10 +89,12 @@ impl Client {
         // SAFETY: the configuration is live, and not yet shared.
         unsafe {
             sys::rd_kafka_conf_set_events(native.ptr(), events | wanted);
+            sys::rd_kafka_conf_set_connect_cb(native.ptr(), Some(connect_socket));
             sys::rd_kafka_conf_set_closesocket_cb(native.ptr(), Some(close_socket));
             sys::rd_kafka_conf_set_ssl_cert_verify_cb(native.ptr(), Some(on_certificate_verified));
         }
-        let reports = Reports { login: Arc::new(Login::new(tokens)), ..Reports::default() };
+        let reports =
+            Reports { login: Arc::new(Login::new(tokens)), sockets, ..Reports::default() };
         let handle =
             rdkafka::client::Client::new(&config, native, kind, reports).map_err(refused)?;
         // SAFETY: the client is live, and outlives the queue.
@@ -135,6 +145,32 @@ impl Client {
                 sys::rd_kafka_metadata_destroy(metadata);
             }
         }
+    }
+
+    /// The `host:port` of each broker, if one answers in time. For a client that knows no topic.
+    pub fn broker_addresses(&self, timeout: Duration) -> Option<Vec<String>> {
+        let (all_topics, mut answer) = (0, ptr::null());
+        // SAFETY: the client is live, and what it gives is ours to free, after its text is copied.
+        unsafe {
+            let timeout = millis(timeout);
+            sys::rd_kafka_metadata(self.ptr(), all_topics, ptr::null_mut(), &mut answer, timeout);
+            let metadata = answer.as_ref()?;
+            let brokers = match usize::try_from(metadata.broker_cnt) {
+                Ok(count @ 1..) => slice::from_raw_parts(metadata.brokers, count),
+                _ => &[],
+            };
+            let addresses = brokers.iter().map(|it| format!("{}:{}", text(it.host), it.port));
+            let addresses = addresses.collect();
+            sys::rd_kafka_metadata_destroy(answer);
+            Some(addresses)
+        }
+    }
+
+    /// Whether the brokers take a transaction's requests. Only a client with `debug=feature` learns
+    /// that, a moment after it has connected.
+    pub fn has_transactions(&self) -> Option<bool> {
+        let seen = self.handle.context().seen();
+        seen.has_listed_requests.then_some(seen.lists_transactions)
     }
 
     /// The last thing that went wrong with a connection.
@@ -213,6 +249,8 @@ impl Reports {
                         let detail = line.split_once("]: ").map_or(&*line, |(_, rest)| rest).into();
                         let error = Error { code: Code::BrokerTransportFailure, detail };
                         self.seen().connection_error.get_or_insert(error);
+                    } else if facility == "APIVERSION" {
+                        self.seen().note_request_list(&line);
                     }
                 }
                 _ => {}
@@ -221,12 +259,43 @@ impl Reports {
     }
 }
 
+impl Seen {
+    /// The log has a line for each request, in the order of their keys, and then one for each
+    /// feature. A list counts only from its first line, as the log may have begun in its midst.
+    fn note_request_list(&mut self, line: &str) {
+        self.lists_produce |= line.contains("ApiKey Produce ");
+        self.lists_transactions |= line.contains("ApiKey EndTxn ");
+        self.has_listed_requests |= self.lists_produce && line.contains("abling feature ");
+    }
+}
+
+/// Connects as librdkafka would, and notes where to.
+unsafe extern "C" fn connect_socket(
+    socket: c_int,
+    address: *const libc::sockaddr,
+    address_size: c_int,
+    name: *const c_char,
+    opaque: *mut c_void,
+) -> c_int {
+    // SAFETY: librdkafka gives a socket, an address of that size and a string. `rdkafka` made the
+    // client's context the opaque pointer, and frees it only after the client.
+    unsafe {
+        (*opaque.cast::<Reports>()).sockets.opened(socket, &text(name));
+        if libc::connect(socket, address, address_size.cast_unsigned()) == 0 {
+            return 0;
+        }
+    }
+    io::Error::last_os_error().raw_os_error().filter(|&code| code != libc::EINPROGRESS).unwrap_or(0)
+}
+
 unsafe extern "C" fn close_socket(socket: c_int, opaque: *mut c_void) -> c_int {
     // SAFETY: librdkafka hands over the socket for closing. `rdkafka` made the client's context
     // the opaque pointer, and frees it only after the client.
     unsafe {
+        let reports = &*opaque.cast::<Reports>();
+        reports.sockets.closing(socket);
         drop(OwnedFd::from_raw_fd(socket));
-        (*opaque.cast::<Reports>()).sockets_closed.fetch_add(1, Ordering::SeqCst);
+        reports.sockets_closed.fetch_add(1, Ordering::SeqCst);
     }
     0
 }
@@ -279,7 +348,10 @@ mod tests {
     fn openssl_is_not_cleaned_up_at_exit() {
         const IS_ALONE: &str = "TEST_IS_ALONE";
         if std::env::var_os(IS_ALONE).is_some() {
-            Client::new(Role::Producer, &BTreeMap::new(), None).map(drop).ok().unwrap();
+            Client::new(Role::Producer, &BTreeMap::new(), None, Arc::default())
+                .map(drop)
+                .ok()
+                .unwrap();
             // SAFETY: it only stores the function.
             assert_eq!(unsafe { OPENSSL_atexit(libc::abort) }, 1);
             return;

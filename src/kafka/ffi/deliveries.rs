@@ -89,6 +89,10 @@ impl Stored {
         }
     }
 
+    pub fn end_offset(&self, partition: TopicPartition) -> Option<i64> {
+        self.0.get(&partition).map(|prefix| prefix.end_offset)
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }

@@ -4,8 +4,9 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
 use super::{Error, c_string, sys};
+use crate::kafka::tokens::Tokens;
 use crate::model::Fault;
-use crate::net::{Token, Tokens};
+use crate::net::Token;
 use crate::runtime::{in_current_span, lock, spawn};
 
 #[derive(Default)]
@@ -57,7 +58,7 @@ impl Login {
     }
 
     fn fetch_token(&self, tokens: &Tokens) -> Result<(), Fault> {
-        self.set_token(&tokens.get()?, &tokens.endpoint.extensions)
+        self.set_token(&tokens.get()?, tokens.extensions())
             .map_err(|error| Fault::Unreachable(format!("a token cannot be used: {error}")))
     }
 

@@ -11,6 +11,7 @@ mod deliveries;
 mod group;
 mod login;
 mod producer;
+mod sockets;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt;
@@ -28,6 +29,7 @@ pub(super) use deliveries::{Rejection, Sent, Shortfall, TopicPartition};
 pub(super) use group::Subscription;
 pub(super) use producer::Topic;
 pub(super) use rdkafka::types::RDKafkaErrorCode as Code;
+pub(super) use sockets::Sockets;
 
 /// An error as librdkafka or a broker gave it. Neither ever quotes a record.
 #[derive(Clone, Debug)]

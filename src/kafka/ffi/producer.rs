@@ -177,6 +177,11 @@ impl Client {
         sent.shortfall(&self.handle.context().seen().stored)
     }
 
+    /// The offset after the last record that those reports have shown in this partition.
+    pub fn stored_end(&self, topic: &Topic, partition: i32) -> Option<i64> {
+        self.handle.context().seen().stored.end_offset((topic.id(), partition))
+    }
+
     pub fn forget_deliveries(&self) {
         let mut seen = self.handle.context().seen();
         seen.rejection = None;

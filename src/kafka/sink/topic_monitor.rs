@@ -29,7 +29,7 @@ impl TopicMonitor {
     /// A topic that is missing is left to the next write, as it may be a dropped table's.
     pub fn check_if_due(
         &mut self,
-        Client { native, .. }: &Client,
+        client @ Client { native, .. }: &Client,
         data_topics: &mut DataTopics,
         state_writer: &mut StateWriter,
     ) -> Result<(), Halt> {
@@ -63,7 +63,7 @@ impl TopicMonitor {
             found.iter().try_for_each(|found| data_topics.check_open(name, found))?;
         }
         match settings.and_then(Result::ok) {
-            Some(settings) => state::check_settings(own, &settings),
+            Some(settings) => state::check_settings(client, own, &settings),
             None => Ok(()),
         }
     }

@@ -25,17 +25,21 @@ pub(crate) fn topic_settings(replication_factor: i32) -> TopicSettings {
 }
 
 pub(crate) fn check_policy(client: &Client, topic: &str) -> Result<(), Fault> {
-    Ok(check_settings(topic, &client.settings(ConfigResource::Topic(topic))?)?)
+    Ok(check_settings(client, topic, &client.settings(ConfigResource::Topic(topic))?)?)
 }
 
 /// Under any other policy, retention would one day remove a value that is seldom written.
-pub(crate) fn check_settings(topic: &str, settings: &BTreeMap<String, String>) -> Result<(), Halt> {
+pub(crate) fn check_settings(
+    client: &Client,
+    topic: &str,
+    settings: &BTreeMap<String, String>,
+) -> Result<(), Halt> {
     let policy = settings.get("cleanup.policy").map_or("", |policy| policy.trim());
     if policy == "compact" {
         return Ok(());
     }
     let cause = format!("the state topic {topic} has cleanup.policy={policy}");
-    Err(Halt::new(HaltCode::StateTopic, cause, "set its cleanup.policy to compact alone"))
+    Err(Halt::new(HaltCode::StateTopic, cause, client.compaction_remedy()))
 }
 
 /// Partitions cannot be removed, so extra ones are tolerated as long as they are empty.

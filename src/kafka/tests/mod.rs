@@ -1,5 +1,6 @@
 //! Tests against a real broker. Only `faults` uses librdkafka's mock, to inject errors.
 
+mod compacted_log;
 mod faults;
 mod signals;
 mod sink;

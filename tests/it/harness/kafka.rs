@@ -231,3 +231,17 @@ pub fn produce_to(topic: &str, partition: i32, key: &[u8], value: &[u8]) {
     producer.send(BaseRecord::to(topic).partition(partition).key(key).payload(value)).unwrap();
     producer.flush(DEADLINE).unwrap();
 }
+
+/// Leaves a transaction open under the topic's name, as a killed instance does. Each record is a
+/// batch of its own.
+pub fn abandon_transaction(topic: &str, records: &[(&[u8], &[u8])]) {
+    let mut config = client_config();
+    config.set("transactional.id", topic).set("transaction.timeout.ms", "600000");
+    let producer: BaseProducer = config.create().unwrap();
+    producer.init_transactions(DEADLINE).unwrap();
+    producer.begin_transaction().unwrap();
+    for &(key, value) in records {
+        producer.send(BaseRecord::to(topic).partition(0).key(key).payload(value)).unwrap();
+        producer.flush(DEADLINE).unwrap();
+    }
+}

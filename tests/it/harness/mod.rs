@@ -3,12 +3,14 @@
 //! Nothing here uses rowferry's own code, so a fault there cannot hide itself.
 
 mod avro;
+pub mod aws;
 pub mod backfill;
 #[allow(dead_code, reason = "tests/security uses the rest")]
 mod certificates;
 mod checks;
 mod environment;
 pub mod kafka;
+pub mod mock;
 mod process;
 mod proxy;
 mod scenario;
@@ -23,7 +25,7 @@ pub use checks::{assert_folds_to, assert_ledger, assert_whole_transactions, colu
 pub use environment::variable;
 pub use kafka::Record;
 pub use process::{CANARY, Process};
-pub use proxy::{Kind, Proxy, Verdict};
+pub use proxy::{Kind, Proxy, Verdict, services};
 pub use scenario::{Scenario, Server};
 pub use servers::database::Database;
 #[allow(unused_imports, reason = "tests/security has no use for it")]

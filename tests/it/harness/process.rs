@@ -30,7 +30,8 @@ impl Process {
         // Another build can be named, to see a new test fail on it.
         let other = std::env::var("TEST_BINARY");
         let mut command = Command::new(other.as_deref().unwrap_or(env!("CARGO_BIN_EXE_rowferry")));
-        let is_ours = |name: &str| name.starts_with("ROWFERRY_") || name.starts_with("AWS_");
+        let is_ours =
+            |name: &str| ["ROWFERRY_", "AWS_", "KUBERNETES_"].iter().any(|it| name.starts_with(it));
         for (name, _) in std::env::vars().filter(|(name, _)| is_ours(name)) {
             command.env_remove(name);
         }

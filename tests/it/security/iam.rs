@@ -2,7 +2,6 @@
 //! LDAP, and it stands before MySQL, which has no plugin that takes a password as it is.
 //! rowferry gets its credentials from a mock of a container's endpoint.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -10,7 +9,6 @@ use std::thread;
 use std::time::Duration;
 
 use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod};
-use openssl::{hash::MessageDigest, pkey::PKey, sha::sha256, sign::Signer};
 use serde_json::json;
 
 use super::*;
@@ -82,26 +80,8 @@ impl Account {
     }
 
     fn has_signed(&self, token: &str) -> bool {
-        let (host, query) = token.split_once("/?").unwrap();
-        let mut query: BTreeMap<_, _> =
-            query.split('&').filter_map(|it| it.split_once('=')).collect();
-        let (signature, time) = (query.remove("X-Amz-Signature").unwrap(), query["X-Amz-Date"]);
-        let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
-        let pairs = Vec::from_iter(query.iter().map(|(name, value)| format!("{name}={value}")));
-        let request =
-            format!("GET\n/\n{}\nhost:{host}\n\nhost\n{}", pairs.join("&"), hex(&sha256(b"")));
-        let scope = format!("{}/eu-west-1/rds-db/aws4_request", &time[..8]);
-        let signed =
-            format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{}", hex(&sha256(request.as_bytes())));
-        let mac = |key: Vec<u8>, text: &str| {
-            let key = PKey::hmac(&key).unwrap();
-            Signer::new(MessageDigest::sha256(), &key)
-                .unwrap()
-                .sign_oneshot_to_vec(text.as_bytes())
-                .unwrap()
-        };
-        let secret = format!("AWS4{}", self.key().1).into_bytes();
-        hex(&scope.split('/').chain([&*signed]).fold(secret, mac)) == signature
+        let (host, query) = aws::parts_of(token);
+        aws::is_presigned(token, "eu-west-1/rds-db", &self.key().1)
             && host == format!("{ENDPOINT}:5432")
             && (query["Action"], query["DBUser"]) == ("connect", &self.1)
             && query.contains_key("X-Amz-Security-Token")

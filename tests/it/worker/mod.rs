@@ -5,6 +5,7 @@ mod cluster;
 mod files;
 pub mod observe;
 mod offsets;
+mod secret_stores;
 mod secrets;
 mod starting;
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Worker, ask, config_topic, config_with, ledger, path};
-use crate::harness::{Server, kafka};
+use crate::harness::{Server, kafka, services};
 
 const COMPACT: &[(&str, &str)] = &[("cleanup.policy", "compact")];
 
@@ -102,4 +102,16 @@ fn without_kafka_it_says_so_and_waits() {
     });
     proxy.resume();
     Worker::ready(process).process.stop();
+}
+
+#[test]
+fn an_edit_that_a_killed_worker_left_open_on_redpanda_holds_nothing_up() {
+    let mut s = ledger();
+    kafka::create_topic(&config_topic(&s), 1, &[("cleanup.policy", "compact")]);
+    kafka::abandon_transaction(&config_topic(&s), &[services::BEGIN, (b"rowferry:lost", b"{}")]);
+    let broker = s.proxy(Server::Kafka);
+    broker.intercept(services::redpanda);
+    let w = Worker::start(&s, &format!("bootstrap.servers={}", s.bootstrap));
+    w.create(&s);
+    w.await_state(&s, "RUNNING");
 }

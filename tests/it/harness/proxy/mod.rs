@@ -1,6 +1,7 @@
 //! A loopback proxy in front of a test server, which injects faults, forces races, or sends
 //! each connection to another server.
 
+pub mod services;
 mod wire;
 
 use std::io::{self, BufReader, Write};

@@ -38,8 +38,12 @@ impl Kind {
     pub const PRODUCE: Self = Self::Kafka(0);
     pub const FETCH: Self = Self::Kafka(1);
     pub const LIST_OFFSETS: Self = Self::Kafka(2);
+    pub const SASL_HANDSHAKE: Self = Self::Kafka(17);
+    pub const API_VERSIONS: Self = Self::Kafka(18);
+    pub const CREATE_TOPICS: Self = Self::Kafka(19);
     pub const ADD_PARTITIONS: Self = Self::Kafka(24);
     pub const END_TRANSACTION: Self = Self::Kafka(26);
+    pub const SASL_AUTHENTICATE: Self = Self::Kafka(36);
 }
 
 pub struct Message {
@@ -54,6 +58,11 @@ pub struct Message {
 impl Message {
     pub fn contains(&self, text: &str) -> bool {
         memmem::find(&self.bytes, text.as_bytes()).is_some()
+    }
+
+    /// Both are of one length.
+    pub fn replace(&mut self, old: &[u8], new: &[u8]) {
+        replace(&mut self.bytes, old, new);
     }
 }
 
@@ -165,11 +174,18 @@ impl Conversation {
 
     /// A client connects to the address that the broker gives for itself, so give it the proxy's.
     fn advertise_proxy(&self, response: &mut [u8]) {
-        let address = |port: u16| [&b"127.0.0.1\0\0"[..], &port.to_be_bytes()].concat();
-        let (real, proxy) = (address(self.server_port), address(self.proxy_port));
-        while let Some(at) = memmem::find(response, &real) {
-            response[at..at + real.len()].copy_from_slice(&proxy);
-        }
+        replace(response, &broker_address(self.server_port), &broker_address(self.proxy_port));
+    }
+}
+
+/// As Kafka's answers have it.
+pub fn broker_address(port: u16) -> Vec<u8> {
+    [&b"127.0.0.1\0\0"[..], &port.to_be_bytes()].concat()
+}
+
+fn replace(bytes: &mut [u8], old: &[u8], new: &[u8]) {
+    while let Some(at) = memmem::find(bytes, old) {
+        bytes[at..at + old.len()].copy_from_slice(new);
     }
 }
 
