@@ -20,6 +20,7 @@ const SHAPING_STARTS: &[&str] = &[
     "topic.prefix",
     "database.server.name",
     "topic.delimiter",
+    "topic.naming.strategy",
     "sanitize.field.names",
     "money.fraction.digits",
     "enable.time.adjuster",

@@ -13,7 +13,7 @@ fn the_users_statements_run_and_cannot_change_what_is_read<D: Database>() {
     let (beats, note) = (s.qualified("beats"), D::dialect("current_setting('app.note')", "@note"));
     let initial = D::dialect(
         "SET app.note = 'a;;b'; SET client_encoding = 'LATIN1'",
-        "SET @note = 'a;;b'; SET NAMES latin1; SET sql_select_limit = 1",
+        "SET @note = 'a;;b'; SET NAMES latin1; SET sql_select_limit = 1, autocommit = 0",
     );
     if D::dialect(false, true) {
         s.sql(&format!("GRANT UPDATE ON {beats} TO {}", s.name));
@@ -73,14 +73,17 @@ fn replica_identities_are_set_unless_that_could_make_updates_fail() {
 }
 
 #[test]
-fn a_published_column_list_keeps_its_tables_replica_identity() {
+fn a_published_column_list_or_a_generated_column_keeps_its_tables_replica_identity() {
     let mut s = Scenario::on(
         Cluster::newest(&[]),
-        "CREATE TABLE t (id int PRIMARY KEY, a int, b int); CREATE PUBLICATION other FOR TABLE t (id, a)",
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b int); CREATE PUBLICATION other FOR TABLE t (id, a);
+         CREATE TABLE g (id int PRIMARY KEY, a int, b int GENERATED ALWAYS AS (a) VIRTUAL);
+         CREATE PUBLICATION whole FOR TABLE g",
     );
-    let run = s.set("replica.identity.autoset.values", "public.t:FULL").start_and_backfill();
+    let run = s.set("replica.identity.autoset.values", "public.[tg]:FULL").start_and_backfill();
     run.wait_for_log("a publication has a column list");
-    s.sql("UPDATE t SET a = 1");
+    run.wait_for_log("it has a generated column");
+    s.sql("UPDATE t SET a = 1; UPDATE g SET a = 1");
 }
 
 #[test]

@@ -36,7 +36,7 @@ const MARIADB_VERSION_MIN: (u16, u16, u16) = (10, 6, 0);
 /// Pinned on every connection, so that a value has one text whatever the server's defaults, and
 /// so that no limit meant for the application cuts a read short.
 const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', \
-     lc_messages = 'en_US', autocommit = 1, completion_type = 'NO_CHAIN', sql_auto_is_null = 0, \
+     lc_messages = 'en_US', completion_type = 'NO_CHAIN', sql_auto_is_null = 0, \
      sql_select_limit = 18446744073709551615, sql_big_selects = 1, wait_timeout = 86400, \
      net_write_timeout = 3600";
 const MYSQL_SETTINGS: &str = "SESSION transaction_read_only = 1, \
@@ -85,6 +85,7 @@ impl Client {
         client.handshake(password).await?;
         client.check_version().await?;
         user_statements::run_initial(&mut client, &target.config.initial_statements).await?;
+        client.execute("SET autocommit = 1").await?;
         Ok(client)
     }
 

@@ -12,7 +12,8 @@ const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = 200";
 const LOCKED: &str = "55P03";
 
 /// Its identity and that index, whether it has a primary key, and whether any publication has a
-/// column list or a row filter for it or a parent. Those must fit the identity, or updates fail.
+/// column list or a row filter for it or a parent. Those must fit the identity, or updates fail. So
+/// must generated columns from version 18 on, of which few are published.
 const PRESENT: &str = "
     SELECT c.relreplident::text,
            (SELECT i.relname::text FROM pg_catalog.pg_index JOIN pg_catalog.pg_class i ON i.oid = indexrelid
@@ -20,7 +21,8 @@ const PRESENT: &str = "
            EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate),
            EXISTS (SELECT FROM pg_catalog.pg_publication_rel r
                    WHERE (prrelid = c.oid OR prrelid IN (SELECT relid FROM pg_catalog.pg_partition_ancestors(c.oid)))
-                     AND coalesce(to_jsonb(r) ->> 'prattrs', to_jsonb(r) ->> 'prqual') IS NOT NULL)
+                     AND coalesce(to_jsonb(r) ->> 'prattrs', to_jsonb(r) ->> 'prqual') IS NOT NULL),
+           EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped)
     FROM pg_catalog.pg_class c WHERE c.oid = $1";
 
 /// Each table is dealt with once in a run, so that someone who alters it back is not fought.
@@ -93,6 +95,8 @@ impl IdentitySetter {
                     .into(),
                 remove,
             )
+        } else if client.version >= 18_0000 && present.get(4) {
+            ("it has a generated column, so its updates could fail".into(), remove)
         } else if *wanted == ReplicaIdentity::Default && !has_key {
             ("it has no primary key to serve as one, so its updates could fail".into(), remove)
         } else {
