@@ -186,7 +186,7 @@ fn lack(key: &str) -> &'static str {
         "transaction.metadata.factory",
     ];
     match key {
-        "gtid.source.excludes" | "gtid.source.includes" => {
+        _ if key.ends_with(".source.excludes") || key.ends_with(".source.includes") => {
             "reads every server's transactions, as a topic would differ from its table without them"
         }
         "slot.stream.params" => "chooses the stream's options itself",

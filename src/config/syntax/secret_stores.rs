@@ -45,7 +45,7 @@ impl SecretStore {
 
     /// The error is a cause and its remedy.
     pub(super) fn fetch(&self, name: &str) -> Result<Document, String> {
-        let mut retry = Retry::new(Some(RETRIES), 0);
+        let mut retry = Retry::new(Some(RETRIES), RETRIES);
         loop {
             let fault = match self.fetch_once(name) {
                 Ok(document) => return Ok(document),

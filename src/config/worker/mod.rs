@@ -21,6 +21,7 @@ use self::masking::affects_connection;
 use super::ConfigError;
 use super::connector::{ConnectorConfig, Converter, RawBytes, name_in_topic, unsupported};
 use super::kafka::{ClientSettings, KafkaConfig, client};
+use super::kafka::{ClientSettings, TokenSource};
 use super::schema::{Reader, SIDES, covers};
 use super::source::PROFILES;
 use super::syntax::file::{self, Settings, read_properties};
@@ -148,8 +149,29 @@ impl WorkerConfig {
         }
         let client = kafka.settings(&mut Vec::new());
         let client = client.and_then(|client| client.overridden_by(&config.producer_overrides));
-        errors.extend(client.err().map(|halt| halt.cause().to_owned()));
+        match client {
+            Ok(client) => errors.extend(self.redirected_iam_login(&client, settings)),
+            Err(halt) => errors.push(halt.cause().to_owned()),
+        }
         ConfigError::check(errors).map(|()| (config, kafka))
+    }
+
+    /// Such a token is good for every cluster in the region that the worker's identity may use.
+    fn redirected_iam_login(&self, client: &ClientSettings, settings: &Settings) -> Option<String> {
+        let Some(TokenSource::Iam(iam)) = &client.token_source else { return None };
+        let redirects = |(key, value): &(&String, &String)| {
+            key.trim().strip_prefix(OVERRIDE_PREFIX).is_some_and(|name| {
+                affects_connection(name) && self.producer.get(name) != Some(value)
+            })
+        };
+        let (key, _) = settings
+            .iter()
+            .find(redirects)
+            .filter(|_| iam.login.keys.is_none() || iam.login.profile.is_some())?;
+        Some(format!(
+            "{key} differs from the worker's, so an IAM login could give the worker's AWS identity \
+             away; remove it, or log in with awsRoleArn and an access key of the connector's own"
+        ))
     }
 
     /// Refuses the files that are outside `connector.file.paths`, before any is opened.

@@ -110,6 +110,29 @@ fn the_workers_login_follows_no_override_of_where_it_goes() {
 }
 
 #[test]
+fn the_workers_aws_identity_logs_in_only_to_its_own_brokers() {
+    const BROKERS: &str = "bootstrap.servers=b-1.c.kafka.eu-west-1.amazonaws.com:9098";
+    let open = worker(&format!(
+        "{BROKERS}\nsecurity.protocol=SASL_SSL\nsasl.mechanism=AWS_MSK_IAM
+         sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required;"
+    ))
+    .unwrap();
+    let with = |line: &str, options: &str| {
+        connector(&open, &format!("producer.override.{line}
+             producer.override.sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required {options};"))
+    };
+    let (role, other) = (r#"awsRoleArn="r""#, BROKERS.replace("b-1", "b-2"));
+    let keyed = format!(r#"{role} awsRoleAccessKeyId="a" awsRoleSecretAccessKey="s""#);
+    with(BROKERS, role).unwrap();
+    with(&other, &keyed).unwrap();
+    for options in ["", role, &format!(r#"{keyed} awsProfileName="p""#)] {
+        for line in [&other, "security.protocol=SASL_PLAINTEXT"] {
+            assert!(with(line, options).unwrap_err().contains("AWS identity"));
+        }
+    }
+}
+
+#[test]
 fn references_reach_only_what_the_worker_allows() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().display();

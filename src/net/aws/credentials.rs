@@ -11,6 +11,7 @@ use aws_config::provider_config::ProviderConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials, SharedCredentialsProvider};
 use aws_smithy_types::DateTime;
 use tracing::subscriber::{NoSubscriber, with_default};
@@ -108,7 +109,9 @@ impl AwsLogin {
         if let Some(name) = &self.profile {
             let profile = ProfileFileCredentialsProvider::builder().configure(&config);
             let found = profile.profile_name(name).build().provide_credentials().await;
-            if found.is_ok() || self.role.is_none() {
+            if self.role.is_none()
+                || !matches!(found, Err(CredentialsError::CredentialsNotLoaded(_)))
+            {
                 return found;
             }
         }
