@@ -274,4 +274,5 @@ class Sandbox:
 
     def _topics(self) -> list[str]:
         prefixes = (f"{self.name}.", f"rowferry.{self.name}.")
-        return [name for name in self.admin.list_topics().topics if name.startswith(prefixes)]
+        # The topic of schema changes is named by the prefix alone.
+        return [name for name in self.admin.list_topics().topics if f"{name}.".startswith(prefixes)]

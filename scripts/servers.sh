@@ -295,6 +295,14 @@ export_postgres() {
 }
 
 # Exports the addresses of the running servers.
+export_mysql() {
+    TEST_MYSQL_PORT=$(port_of mysql)
+    TEST_MYSQL_BIN=$(<"$STACK/mysql/bin")
+    TEST_MYSQL_TEMPLATE=$(mysql_template "$TEST_MYSQL_BIN")
+    MYSQL_VERSION=$(<"$STACK/mysql/version")
+    export TEST_MYSQL_PORT TEST_MYSQL_BIN TEST_MYSQL_TEMPLATE MYSQL_VERSION
+}
+
 export_servers() {
     local server
     for server in "${SERVERS[@]}"; do
@@ -304,11 +312,7 @@ export_servers() {
         export_postgres postgres
     fi
     if is_running mysql; then
-        TEST_MYSQL_PORT=$(port_of mysql)
-        TEST_MYSQL_BIN=$(<"$STACK/mysql/bin")
-        TEST_MYSQL_TEMPLATE=$(mysql_template "$TEST_MYSQL_BIN")
-        MYSQL_VERSION=$(<"$STACK/mysql/version")
-        export TEST_MYSQL_PORT TEST_MYSQL_BIN TEST_MYSQL_TEMPLATE MYSQL_VERSION
+        export_mysql
     fi
     TEST_KAFKA=127.0.0.1:$(port_of kafka)
     TEST_REGISTRY=http://127.0.0.1:$(port_of registry)/apis/ccompat/v6

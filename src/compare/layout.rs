@@ -103,7 +103,10 @@ impl From<DecodeError> for Incomparable {
 impl SampleEncoder {
     pub fn new(config: &ConnectorConfig) -> Self {
         let offline_schemas = OfflineSchemas::default();
-        let encoder = Encoder::offline(config, database(config), &offline_schemas);
+        // The sample update changes nothing, and a real one that is skipped leaves its topic right.
+        let mut unskipping = config.clone();
+        unskipping.records.skips_unchanged = false;
+        let encoder = Encoder::offline(&unskipping, database(config), &offline_schemas);
         Self {
             encoder,
             dialect: database(config),

@@ -5,13 +5,27 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use super::codec::logical::temporal;
 use super::types::ConvertError;
 use super::types::mapping::Mapping;
-use crate::config::TypeModes;
-use crate::model::{Column, ColumnType, TypeRules};
+use crate::config::{ColumnConverter, TypeModes};
+use crate::model::{Column, ColumnType, Declaration, Halt, TypeRules};
 
 /// One database's column types. It does no I/O, and is consulted when planning, never per value.
 pub(crate) trait Dialect: TypeRules {
     /// The field that Debezium gives the column, and how the column's text becomes its value.
     fn map_column(&self, column: &Column, modes: TypeModes) -> Mapping;
+
+    /// The same under a converter, with the column as the field has it. `None` if the converter
+    /// leaves it alone. `name` is the column's in full.
+    fn convert_column(
+        &self,
+        _: &ColumnConverter,
+        (_name, _column): (&str, &Column),
+        _: TypeModes,
+    ) -> Option<Result<(Column, Mapping), Halt>> {
+        None
+    }
+
+    /// As far as the column's type tells it, if the catalog has not.
+    fn declaration(&self, column: &Column) -> Declaration;
 
     /// Whether the type has no mapping, and consumers would not expect its text.
     fn is_sent_as_text(&self, _kind: &ColumnType, _modes: TypeModes) -> bool {

@@ -8,6 +8,7 @@ use super::codec::Serializer;
 use super::debezium::control_events;
 use super::debezium::envelope::RecordKind;
 use super::debezium::event_metadata::{EventMetadata, Order};
+use super::debezium::schema_change;
 use super::debezium::source_block::truncate_has_transaction;
 use super::debezium::transaction_metadata::OpenTransaction;
 use super::plan::planner::{Extent, Planner};
@@ -16,8 +17,9 @@ use super::plan::table_plan::TablePlan;
 use super::{Dialect, KeySchemas, OfflineSchemas, Registry};
 use crate::config::ConnectorConfig;
 use crate::model::{
-    Alteration, Altered, ControlEvent, Event, EventKind, Fault, Ghost, Halt, HaltCode, Header,
-    Notice, Position, Record, Records, RecordsMark, Stamp, Table, TableName, Transaction,
+    Alteration, Altered, ControlEvent, Event, EventKind, Fault, FilePlace, Ghost, Halt, HaltCode,
+    Header, Notice, Position, Record, Records, RecordsMark, SchemaChange, SnapshotMark, Stamp,
+    Table, TableName, Transaction,
 };
 use crate::runtime::now_micros;
 use crate::transform::Template;
@@ -208,6 +210,9 @@ impl Encoder {
             }
             ControlEvent::End => self.transaction.take().and_then(|open| open.end(config)),
             ControlEvent::Heartbeat => Some(control_events::heartbeat(config)),
+            ControlEvent::SchemaChange { change, logged } => {
+                Some(self.schema_change(change, logged))
+            }
             ControlEvent::Message { message, transaction, previous_commit } => {
                 self.begin_transaction(records)?;
                 let order = self.transaction.as_mut().map(OpenTransaction::add_message);
@@ -240,6 +245,31 @@ impl Encoder {
         };
         template.into_iter().try_for_each(|template| self.encode_constants(template, records))?;
         Ok(records.len() > count)
+    }
+
+    /// Where the transforms send its record, if anywhere. Does no I/O.
+    pub fn topic_of_schema_change(
+        &self,
+        change: &SchemaChange,
+        logged: Option<(&Transaction, &FilePlace)>,
+    ) -> Result<Option<String>, Halt> {
+        self.planner.topic_of_constants(self.schema_change(change, logged))
+    }
+
+    fn schema_change(
+        &self,
+        change: &SchemaChange,
+        logged: Option<(&Transaction, &FilePlace)>,
+    ) -> Template {
+        let (transaction, file_place) = logged.unzip();
+        let metadata = EventMetadata {
+            file_place,
+            snapshot: logged.is_none().then_some(SnapshotMark::Middle),
+            ..control_metadata(transaction, Position::default(), None, None)
+        };
+        let mut template = schema_change::template(&self.planner.config, change, logged.is_none());
+        template.value.iter_mut().for_each(|value| metadata.resolve(value));
+        template
     }
 
     /// A transaction that gives no other record gets no BEGIN and END either.

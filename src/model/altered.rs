@@ -16,10 +16,12 @@ pub(crate) enum Alteration {
     ZeroDate,
     /// A year below 100 was taken for one from 1970 to 2069.
     YearAdjusted,
+    /// A converter took a number other than 0 or 1 for a boolean.
+    MadeBoolean,
 }
 
 impl Alteration {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Unchanged,
         Self::DecimalRounded,
         Self::TimeCut,
@@ -27,6 +29,7 @@ impl Alteration {
         Self::BitsShortened,
         Self::ZeroDate,
         Self::YearAdjusted,
+        Self::MadeBoolean,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -38,6 +41,7 @@ impl Alteration {
             Self::BitsShortened => "bits_shortened",
             Self::ZeroDate => "zero_date",
             Self::YearAdjusted => "year_adjusted",
+            Self::MadeBoolean => "made_boolean",
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Pipeline;
+use super::schema_topic::SchemaTopic;
 use crate::config::ConnectorConfig;
 use crate::engine::{self, Protection};
 use crate::format::{Encoder, OfflineSchemas};
@@ -80,7 +81,7 @@ pub(crate) fn gather(
     asks_registry: bool,
     findings: &mut Findings,
 ) {
-    let mut topics = BTreeMap::new();
+    let (mut topics, mut names) = (BTreeMap::new(), Vec::new());
     if let Some(mut source) = source {
         let of_server = findings.step(Subject::Retention, source.server_findings());
         findings.0.extend(of_server.into_iter().flatten());
@@ -93,6 +94,7 @@ pub(crate) fn gather(
             let tables = judge_changes(config, &tables, stored, findings);
             judge_schemas(config, &tables, asks_registry, findings);
             for table in &tables {
+                names.push(table.name.clone());
                 let contents = match config.records.columns.key(table).is_empty() {
                     true => TopicContents::KeylessRows,
                     false if config.may_compact(&table.name) => TopicContents::KeyedRows,
@@ -108,6 +110,14 @@ pub(crate) fn gather(
         findings.0.extend(of_brokers.into_iter().flatten());
         let of_topics = findings.step(Subject::Topics, cluster.topic_findings(&topics, stored));
         findings.0.extend(of_topics.into_iter().flatten());
+        if config.database.has_schema_changes() {
+            let mut topic = SchemaTopic::new(&Arc::new(config.clone()), cluster);
+            topic.recall(stored);
+            topic.note_tables(&names);
+            let finding = topic.finding(&Encoder::new(config, database(config)));
+            let finding = findings.step(Subject::Topics, finding).flatten();
+            findings.0.extend(finding);
+        }
     }
 }
 

@@ -15,6 +15,7 @@ mod lease;
 mod monitor;
 mod oversize;
 mod run;
+mod schema_topic;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -24,8 +24,8 @@ use crate::config::ConnectorConfig;
 use crate::format::Dialect;
 use crate::model::{
     Blocker, Checkpoint, ColumnListing, Discovery, Fault, Finding, Halt, NewTableCoverage, Opaque,
-    Position, Probe, ReadOutcome, ReadRequest, Row, SchemaPage, State, Subject, Table, TableName,
-    TransactionSet,
+    Position, Probe, ReadOutcome, ReadRequest, Row, SchemaChange, SchemaPage, State, Subject,
+    Table, TableName, TransactionSet,
 };
 
 /// What is known of a kind of database without a connection, as it may be down.
@@ -117,6 +117,11 @@ pub(crate) trait Source: Sync {
 
     /// Creates what the stream needs, and gives the checkpoint its first position.
     fn set_up(&mut self, checkpoint: &mut Checkpoint) -> Result<Discovery, Fault>;
+
+    /// The statement that would create the table as it is, if the database has schema changes.
+    fn creation(&mut self, _: &TableName) -> Result<Option<SchemaChange>, Fault> {
+        Ok(None)
+    }
 
     /// Fails if a start could not go on from the checkpoint. Changes nothing.
     fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;

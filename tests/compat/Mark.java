@@ -12,17 +12,19 @@ import org.apache.kafka.connect.transforms.Transformation;
 
 /**
  * Tells the comparison how far Debezium has got. First in the chain, it swallows each logical
- * decoding message whose prefix is a mark, and each of MySQL's schema changes. For a mark in either
- * it creates a file of that name.
+ * decoding message whose prefix is a mark, and each of MySQL's schema changes that the case does not
+ * compare. For a mark in either it creates a file of that name.
  */
 public class Mark implements Transformation<SourceRecord> {
     private static final Pattern MARK = Pattern.compile("mark-\\d+");
 
     private Path folder;
+    private boolean comparesSchemaChanges;
 
     @Override
     public void configure(Map<String, ?> settings) {
         folder = Path.of((String) settings.get("folder"));
+        comparesSchemaChanges = "true".equals(settings.get("schema.changes"));
     }
 
     @Override
@@ -30,7 +32,7 @@ public class Mark implements Transformation<SourceRecord> {
         String statement = text(record.value(), "ddl");
         Matcher mark = MARK.matcher(statement + text(record.key(), "prefix"));
         if (!mark.find()) {
-            return statement.isEmpty() ? record : null;
+            return statement.isEmpty() || isCompared(record, statement) ? record : null;
         }
         try {
             Files.write(folder.resolve(mark.group()), new byte[0]);
@@ -38,6 +40,13 @@ public class Mark implements Transformation<SourceRecord> {
             throw new UncheckedIOException(error);
         }
         return null;
+    }
+
+    /** Of a snapshot's statements, rowferry writes only those that create tables. */
+    private boolean isCompared(SourceRecord record, String statement) {
+        String snapshot = text(((Struct) record.value()).get("source"), "snapshot");
+        boolean isStreamed = snapshot.isEmpty() || snapshot.equals("false");
+        return comparesSchemaChanges && (isStreamed || statement.startsWith("CREATE TABLE"));
     }
 
     private static String text(Object part, String field) {

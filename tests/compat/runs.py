@@ -96,6 +96,7 @@ class Runs:
             "transforms": ",".join(filter(None, ["mark", settings.get("transforms")])),
             "transforms.mark.type": "Mark",
             "transforms.mark.folder": str(self.folder),
+            "transforms.mark.schema.changes": settings.get("include.schema.changes", "false"),
         }
 
     def _await_mark(self, mark: str) -> None:
@@ -117,6 +118,9 @@ class Runs:
         file = self.folder / "connector.json"
         # Debezium heals nothing, and whether a pass ends before the case does is chance.
         settings = self.settings | {"healing.enabled": "false"} | self.case.rowferry
+        if isinstance(self.database, Mysql):
+            # Mark swallows Debezium's, unless the case asks for them.
+            settings.setdefault("include.schema.changes", "false")
         file.write_text(json.dumps({"name": self.name, "config": settings}, indent=2))
         # With no slot to go by, rowferry would take Debezium's records for a sign of lost state.
         if isinstance(self.database, Mysql):

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::*;
 
 /// The manual's ACLs for one use, as `grant.py` takes them. Every name in them is the scenario's.
-pub fn listed(s: &Scenario, purpose: &str) -> Vec<String> {
+pub fn listed(s: &Scenario<impl Database>, purpose: &str) -> Vec<String> {
     let (_, section) = include_str!("../../docs/security.md").split_once("### ACLs").unwrap();
     let rows = section.lines().skip_while(|line| !line.starts_with('|'));
     let mut acls = Vec::new();
@@ -24,7 +24,7 @@ pub fn listed(s: &Scenario, purpose: &str) -> Vec<String> {
 }
 
 /// A new user who has just these ACLs, as the path of a file of client settings.
-pub fn user_with(s: &Scenario, authority: &Authority, acls: &[String]) -> String {
+pub fn user_with(s: &Scenario<impl Database>, authority: &Authority, acls: &[String]) -> String {
     let name = format!("user{}", fastrand::u64(..));
     let mut grant = Command::new(variable("TEST_PYTHON"));
     grant.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/security/grant.py")]);
@@ -118,4 +118,24 @@ fn without_read_on_its_topics_a_connector_streams_and_says_that_it_cannot_heal()
     command("heal", &acls, &["--table", "public.t"]).expect_exit(0);
     run.wait_for_log("table public.t equals its topic");
     assert_eq!(ops(&s.records("t")), "rcd-");
+}
+
+#[test]
+fn schema_changes_are_written_once_their_topic_is_granted() {
+    let (authority, mut s) = (authority(), Scenario::mysql(TABLE));
+    s.bootstrap = variable("TEST_KAFKA_MUTUAL");
+    let [create, write] = listed(&s, "include.schema.changes").try_into().unwrap();
+    let rounds = [vec![], vec![create.clone()], vec![create, write]];
+    for (id, granted) in (2..).zip(rounds) {
+        let user = user_with(&s, &authority, &[listed(&s, "run"), granted].concat());
+        let run = s.command("run", &["--command-config", &user]);
+        run.wait_for_log("streaming");
+        s.sql(&format!("ALTER TABLE t ADD c{id} int; INSERT INTO t (id) VALUES ({id})"));
+        s.catch_up(&run);
+        assert_eq!(run.log().contains("schema changes are not written"), id < 4, "{}", run.log());
+        run.stop();
+    }
+    let statements = kafka::read(&s.name).into_iter().map(|record| record.value["ddl"].clone());
+    assert_eq!(Vec::from_iter(statements), ["ALTER TABLE t ADD c4 int"]);
+    assert!(column(&s.records("t"), "id").ends_with(&[3, 4]));
 }

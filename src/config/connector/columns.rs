@@ -129,6 +129,12 @@ impl ColumnRules {
         self.filter.exclude.iter().map(|it| (declared::COLUMN_EXCLUDE.name, it)).chain(treated)
     }
 
+    /// The name of a setting that hides columns, in whole or in part.
+    pub(super) fn hiding_setting(&self) -> Option<&'static str> {
+        let listed = (!self.filter.include.is_empty()).then_some(declared::COLUMN_INCLUDE.name);
+        listed.or(self.protective_patterns().next().map(|(setting, _)| setting))
+    }
+
     /// Whether `column.unprotected.list` says that no mask or exclusion is meant for this column.
     pub fn is_unprotected(&self, name: &str) -> bool {
         self.unprotected.iter().any(|pattern| pattern.matches_text(name))

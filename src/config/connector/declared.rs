@@ -47,6 +47,8 @@ settings! {
             "Tables at which such a change halts under either policy";
         UNCHANGED_VALUES = "unchanged.toast.handling": OneOf(UnchangedValues::SPELLINGS),
             Value("reread"), "What an update carries for a large value that it left unchanged";
+        POST_PROCESSORS = "post.processors": List, Unset,
+            "Aliases of Debezium's `ReselectColumnsPostProcessor`, which asks for what `unchanged.toast.handling=reread` does";
     }
     "Healing" {
         HEALING = "healing.enabled": Boolean, Value("true"),
@@ -117,6 +119,8 @@ settings! {
             "Follow each delete with a tombstone";
         SKIPPED_OPERATIONS = "skipped.operations": AnyOf(<Option<Operation>>::SPELLINGS), Value("t"),
             "The changes that give no record; as in Debezium, `r` skips nothing";
+        SKIP_UNCHANGED = "skip.messages.without.change": Boolean, Value("false"),
+            "Give no record for an update that changes nothing that records show; on PostgreSQL only under `REPLICA IDENTITY FULL`";
     }
 }
 

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::choices::{Operation, SchemaChangePolicy};
 use super::declared;
 use super::records::RecordConfig;
-use crate::config::schema::Reader;
+use crate::config::schema::{Reader, items};
 use crate::config::syntax::{Pattern, Settings};
 use crate::model::TableName;
 
@@ -80,8 +80,10 @@ impl HealingConfig {
 
 /// It is stored, so it is too short to test guesses of a salt against.
 pub(super) fn fingerprint(settings: &Settings) -> u32 {
+    let converters = settings.get("converters").map_or("", String::as_str);
     let shapes = |name: &str| {
-        SHAPING_STARTS.iter().any(|start| name.starts_with(start))
+        name.split_once('.').is_some_and(|(first, _)| items(converters).any(|it| it == first))
+            || SHAPING_STARTS.iter().any(|start| name.starts_with(start))
             || SHAPING_ENDS.iter().any(|end| name.ends_with(end))
     };
     let mut hash = Sha256::new();

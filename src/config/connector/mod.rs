@@ -7,6 +7,7 @@ mod control_events;
 pub(super) mod declared;
 mod healing;
 mod oversize;
+mod post_processors;
 mod raw_bytes;
 mod records;
 mod routing;
@@ -136,7 +137,7 @@ impl ConnectorConfig {
             name,
             control_events,
             topic_prefix,
-            database: DatabaseConfig::read(reader, class),
+            database: DatabaseConfig::read(reader, class, &records.fields),
             tables,
             topic_naming: TopicNaming::read(reader, class.profile()),
             discovery_interval: Duration::from_millis(reader.integer(declared::DISCOVERY_INTERVAL)),
@@ -158,6 +159,14 @@ impl ConnectorConfig {
             topic_creation: TopicCreation::read(reader),
             warnings: Vec::new(),
         };
+        post_processors::check(reader, config.unchanged_values);
+        if config.database.has_queries()
+            && let Some(setting) = config.records.hiding_from_query()
+        {
+            reader.errors.push(format!(
+                "include.query would show the values that {setting} hides; set include.query=false"
+            ));
+        }
         let mut topics: Vec<_> = config.own_topics().filter(|topic| !topic.is_empty()).collect();
         topics.sort_unstable();
         if let Some(pair) = topics.windows(2).find(|pair| pair[0] == pair[1]) {

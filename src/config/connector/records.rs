@@ -9,8 +9,8 @@ use super::declared;
 use super::raw_bytes::RawBytes;
 use crate::config::kafka::read_tls_settings;
 use crate::config::schema::{Reader, SIDES, Secret};
-use crate::config::source::TypeModes;
-use crate::config::transforms::{NameAdjustment, Transform, read_transforms};
+use crate::config::source::{FieldRules, TypeModes};
+use crate::config::transforms::{Action, Edit, NameAdjustment, Transform, Unwrap, read_transforms};
 use crate::net::TlsSettings;
 
 #[derive(Clone, Debug)]
@@ -22,7 +22,10 @@ pub(crate) struct RecordConfig {
     pub topic_delimiter: String,
     pub tombstones: bool,
     pub skipped: Vec<Operation>,
+    /// Whether an update is left out if its two rows look the same.
+    pub skips_unchanged: bool,
     pub types: TypeModes,
+    pub fields: FieldRules,
     /// Stands for a value that the log left out.
     pub placeholder: Vec<u8>,
     pub schema_names: NameAdjustment,
@@ -78,12 +81,41 @@ impl RecordConfig {
         self.types.nulls_zero_dates()
     }
 
+    /// The setting that hides a column whose values `source.query` would show, if there is one.
+    pub(super) fn hiding_from_query(&self) -> Option<String> {
+        if let Some(setting) = self.columns.hiding_setting() {
+            return Some(setting.to_owned());
+        }
+        // Any other transform could copy the statement before the envelope is taken off.
+        let first = self.transforms.iter().find(|it| {
+            !matches!(it.action, Action::Route(_) | Action::MergeTables(_) | Action::Filter)
+        });
+        let is_query_gone = first.is_some_and(|transform| match &transform.action {
+            Action::Unwrap(Unwrap { fields, headers, .. }) => {
+                let mut added = fields.iter().chain(headers);
+                transform.predicate.is_none()
+                    && !added.any(|it| matches!(&*it.field, "query" | "source"))
+            }
+            _ => false,
+        });
+        let hides = |transform: &&Transform| match &transform.action {
+            Action::EditValue(Edit::Mask { .. }) => true,
+            Action::EditValue(Edit::Replace { include, exclude, .. }) => {
+                !(include.is_empty() && exclude.is_empty())
+            }
+            _ => false,
+        };
+        let hiding = self.transforms.iter().find(hides).filter(|_| !is_query_gone)?;
+        Some(format!("the transform {}", hiding.alias))
+    }
+
     pub(super) fn read(reader: &mut Reader) -> Self {
         let [(key, raw_keys), (value, raw_values)] = SIDES.map(|side| {
             reader.side = side;
             RawBytes::read(reader, Converter::read)
         });
         let skipped: Vec<Option<Operation>> = reader.choices(declared::SKIPPED_OPERATIONS);
+        let fields = FieldRules::read(reader);
         Self {
             key,
             value,
@@ -91,7 +123,9 @@ impl RecordConfig {
             topic_delimiter: reader.text(declared::TOPIC_DELIMITER),
             tombstones: reader.boolean(declared::TOMBSTONES),
             skipped: skipped.into_iter().flatten().collect(),
-            types: TypeModes::read(reader),
+            skips_unchanged: reader.boolean(declared::SKIP_UNCHANGED),
+            types: TypeModes::read(reader, &fields),
+            fields,
             placeholder: read_placeholder(reader),
             schema_names: reader.choice(declared::SCHEMA_NAMES),
             field_names: read_field_names(reader),

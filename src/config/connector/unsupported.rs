@@ -29,7 +29,6 @@ const NO_EFFECT: &[&str] = &[
     "extended.headers.enabled",
     "guardrail.collections.*",
     "header.converter.plugin.version",
-    "include.schema.changes",
     "include.unknown.datatypes",
     "incremental.snapshot.allow.schema.changes",
     "incremental.snapshot.watermarking.strategy",
@@ -86,13 +85,7 @@ const NO_EFFECT: &[&str] = &[
 type Refused = &'static [(&'static str, &'static [&'static str])];
 
 const REFUSED: Refused = &[
-    ("column.propagate.source.type", &[]),
-    ("converters", &[]),
-    ("datatype.propagate.source.type", &[]),
     ("header.converter", &["org.apache.kafka.connect.storage.SimpleHeaderConverter"]),
-    ("include.schema.comments", &["false"]),
-    ("post.processors", &[]),
-    ("skip.messages.without.change", &["false"]),
     ("snapshot.query.mode", &["select_all"]),
     (
         "transaction.metadata.factory",
@@ -151,8 +144,6 @@ fn report(reader: &mut Reader, also_refused: Refused, key: &str, value: &str) {
              the settings for their certificates",
             Vec::from_iter(modes).join(" or ")
         ));
-    } else if key == "include.schema.changes" && value.eq_ignore_ascii_case("true") {
-        warnings.push(format!("{key} has no effect: no schema-change topic is written"));
     } else if declared::ALL.iter().any(|it| it.name == key || it.aliases.contains(&key))
         || refused_keys().any(|(name, _)| covers(name, key))
     {
@@ -178,13 +169,8 @@ fn report(reader: &mut Reader, also_refused: Refused, key: &str, value: &str) {
 
 /// What is missing for a refused key.
 fn lack(key: &str) -> &'static str {
-    const CLASSES: &[&str] = &[
-        "converters",
-        "header.converter",
-        "post.processors",
-        "sourceinfo.struct.maker",
-        "transaction.metadata.factory",
-    ];
+    const CLASSES: &[&str] =
+        &["header.converter", "sourceinfo.struct.maker", "transaction.metadata.factory"];
     match key {
         _ if key.ends_with(".source.excludes") || key.ends_with(".source.includes") => {
             "reads every server's transactions, as a topic would differ from its table without them"

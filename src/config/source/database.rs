@@ -1,6 +1,7 @@
 //! The list of databases, and the choice among them by `connector.class`.
 
 use super::declared::{LOGIN, TABLE_LISTS};
+use super::fields::FieldRules;
 use super::hosts::Host;
 use super::mysql::MysqlConfig;
 use super::postgres::PostgresConfig;
@@ -29,9 +30,9 @@ macro_rules! databases {
         pub(crate) const PROFILES: &[&Profile] = &[$(<$config>::$profile),+];
 
         impl DatabaseConfig {
-            pub fn read(reader: &mut Reader, class: ConnectorClass) -> Self {
+            pub fn read(reader: &mut Reader, class: ConnectorClass, fields: &FieldRules) -> Self {
                 match class {
-                    $(ConnectorClass::$variant => Self::$variant(<$config>::read(reader)),)+
+                    $(ConnectorClass::$variant => Self::$variant(<$config>::read(reader, fields)),)+
                 }
             }
 
@@ -81,6 +82,20 @@ impl DatabaseConfig {
     /// Whether an orderly stop gives up the log that the server holds.
     pub fn discards_log_on_stop(&self) -> bool {
         self.postgres().is_some_and(|it| it.drops_slot_on_stop)
+    }
+
+    fn mysql(&self) -> Option<&MysqlConfig> {
+        if let Self::Mysql(it) | Self::Mariadb(it) = self { Some(it) } else { None }
+    }
+
+    /// Whether DDL is written to a topic.
+    pub fn has_schema_changes(&self) -> bool {
+        self.mysql().is_some_and(|it| it.has_schema_changes)
+    }
+
+    /// Whether a change's record has the statement that made it.
+    pub fn has_queries(&self) -> bool {
+        self.mysql().is_some_and(|it| it.has_queries)
     }
 
     /// Turns a feature off until the process ends.

@@ -3,8 +3,10 @@
 //! To add one, write a file like `mysql.rs`, with its settings and its `Profile`, and add its line
 //! to `DatabaseConfig`.
 
+mod converters;
 mod database;
 pub(super) mod declared;
+mod fields;
 mod hosts;
 mod mysql;
 mod password;
@@ -17,6 +19,14 @@ mod topic_naming;
 mod type_modes;
 
 pub(crate) use {
-    database::*, hosts::Host, mysql::*, postgres::*, replica_identities::*, tables::TableFilter,
-    topic_naming::TopicNaming, type_modes::*,
+    converters::{ColumnConverter, DateType},
+    database::*,
+    fields::FieldRules,
+    hosts::Host,
+    mysql::*,
+    postgres::*,
+    replica_identities::*,
+    tables::TableFilter,
+    topic_naming::TopicNaming,
+    type_modes::*,
 };

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::declared::{IGNORE_BUILTIN, USER};
+use super::fields::FieldRules;
 use super::hosts::Host;
 use super::password::Password;
 use super::profile::Profile;
@@ -57,6 +58,10 @@ settings! {
             "Capture only the databases that match";
         DATABASE_EXCLUDE = "database.exclude.list" | "database.blacklist": Patterns, Unset,
             "Capture all but the databases that match";
+        SCHEMA_CHANGE_RECORDS = "include.schema.changes": Boolean, Value("true"),
+            "Write the captured tables' DDL to the [topic](mysql-records.md#schema-changes) named `topic.prefix`";
+        INCLUDE_QUERY = "include.query": Boolean, Value("false"),
+            "Put each change's [statement](mysql-records.md#statements) in `source.query`, if the server logs it";
     }
 }
 
@@ -88,6 +93,10 @@ pub(crate) struct MysqlConfig {
     pub silence_max: Duration,
     /// Whether the catalog must list the server's own tables, for the table filter to judge.
     pub may_capture_builtin: bool,
+    pub has_schema_changes: bool,
+    pub has_queries: bool,
+    pub reads_declarations: bool,
+    pub reads_comments: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -133,7 +142,6 @@ impl MysqlConfig {
         refused: &[
             ("gtid.source.excludes", &[]),
             ("gtid.source.includes", &[]),
-            ("include.query", &["false"]),
             (
                 "sourceinfo.struct.maker",
                 &[
@@ -154,7 +162,7 @@ impl MysqlConfig {
         ("database.server.id", self.server_id.to_string(), &self.hosts)
     }
 
-    pub(super) fn read(reader: &mut Reader) -> Self {
+    pub(super) fn read(reader: &mut Reader, fields: &FieldRules) -> Self {
         let password = Password::read(reader);
         Self {
             hosts: Host::read_all(reader, PORT),
@@ -166,6 +174,10 @@ impl MysqlConfig {
             connect_timeout: Duration::from_millis(reader.integer(CONNECT_TIMEOUT)),
             silence_max: Duration::from_millis(reader.integer(KEEP_ALIVE)),
             may_capture_builtin: reader.was_given(IGNORE_BUILTIN),
+            has_schema_changes: reader.boolean(SCHEMA_CHANGE_RECORDS),
+            has_queries: reader.boolean(INCLUDE_QUERY),
+            reads_declarations: fields.needs_declarations(),
+            reads_comments: fields.has_comments,
         }
     }
 }
@@ -212,10 +224,15 @@ pub(crate) struct MysqlModes {
 }
 
 impl MysqlModes {
-    pub(super) fn read(reader: &mut Reader) -> Self {
+    /// A converter's fallbacks keep fields required, which `null` would make optional.
+    pub(super) fn read(reader: &mut Reader, has_fallbacks: bool) -> Self {
+        let zero_dates = match reader.choice(ZERO_DATE_MODE) {
+            _ if has_fallbacks && !reader.was_given(ZERO_DATE_MODE) => ZeroDateMode::Replace,
+            mode => mode,
+        };
         Self {
             unsigned: reader.choice(UNSIGNED_MODE),
-            zero_dates: reader.choice(ZERO_DATE_MODE),
+            zero_dates,
             json: reader.choice(JSON_MODE),
             adjusts_years: reader.boolean(TIME_ADJUSTER),
         }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::declared::{SCHEMA_EXCLUDE, SCHEMA_INCLUDE, USER};
+use super::fields::FieldRules;
 use super::hosts::Host;
 use super::password::Password;
 use super::profile::Profile;
@@ -113,6 +114,7 @@ pub(crate) struct PostgresConfig {
     pub trusts_insert_position: bool,
     /// Whether the database says how many decimal places `money` has.
     pub asks_money_digits: bool,
+    pub reads_declarations: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,7 +174,7 @@ impl PostgresConfig {
         ("slot.name", self.slot.clone(), &self.hosts)
     }
 
-    pub(super) fn read(reader: &mut Reader) -> Self {
+    pub(super) fn read(reader: &mut Reader, fields: &FieldRules) -> Self {
         if let Plugin::Decoderbufs = reader.choice(PLUGIN) {
             reader.warnings.push(
                 "plugin.name=decoderbufs is treated as pgoutput, which needs a publication and a \
@@ -216,6 +218,7 @@ impl PostgresConfig {
             streaming: reader.boolean(SLOT_STREAMING),
             trusts_insert_position: true,
             asks_money_digits: !reader.was_given(MONEY_DIGITS),
+            reads_declarations: fields.needs_declarations(),
         }
     }
 }

@@ -48,6 +48,13 @@ impl TableFilter {
         self.admits(name) && !self.is_unnamed_working_copy(name)
     }
 
+    /// Whether the lists select it, and do not only select some tables, wherever those are.
+    pub fn selects_schema(&self, schema: &str) -> bool {
+        (self.tables.include.is_empty() || !self.schemas.include.is_empty())
+            && !self.is_system(&TableName::new(schema, ""))
+            && self.schemas.admits(schema)
+    }
+
     /// Set if the table is left out only because a pattern is too costly to match with its name.
     pub fn undecided(&self, name: &TableName) -> Option<Blocker> {
         self.schemas.undecided(&name.schema).or_else(|| {
@@ -75,12 +82,15 @@ impl TableFilter {
         (self.class.profile().is_working_copy)(name) && !self.tables.include.iter().any(is_name)
     }
 
-    fn admits(&self, name: &TableName) -> bool {
+    fn is_system(&self, name: &TableName) -> bool {
         let profile = self.class.profile();
-        let system = name.schema == "information_schema"
+        name.schema == "information_schema"
             || (profile.is_system_table)(name)
-            || (self.ignores_builtin && (profile.is_builtin_table)(name));
-        !system
+            || (self.ignores_builtin && (profile.is_builtin_table)(name))
+    }
+
+    fn admits(&self, name: &TableName) -> bool {
+        !self.is_system(name)
             && !self.is_unnamed_timescale_schema(&name.schema)
             && self.schemas.admits(&name.schema)
             && self.tables.admits(&name.to_string())

@@ -1,5 +1,7 @@
 //! The settings that decide how columns' values are written. Every connector class accepts all.
 
+use super::converters::ColumnConverter;
+use super::fields::{FieldRules, field_settings};
 use super::mysql::{MYSQL_TYPE_SETTINGS, MysqlModes, ZeroDateMode};
 use crate::config::schema::{Reader, Setting, choices, settings};
 
@@ -65,7 +67,7 @@ settings! {
 }
 
 pub(crate) fn type_settings() -> Vec<&'static Setting> {
-    [COMMON_TYPE_SETTINGS, MYSQL_TYPE_SETTINGS].concat()
+    [COMMON_TYPE_SETTINGS, MYSQL_TYPE_SETTINGS, &field_settings()].concat()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +85,9 @@ pub(crate) struct TypeModes {
 }
 
 impl TypeModes {
-    pub fn read(reader: &mut Reader) -> Self {
+    pub fn read(reader: &mut Reader, fields: &FieldRules) -> Self {
+        let has_fallbacks =
+            fields.converters.iter().any(|it| matches!(it, ColumnConverter::ZeroDates(_)));
         Self {
             decimal: reader.choice(DECIMAL_MODE),
             money_digits: reader.optional(MONEY_DIGITS).and_then(|it| it.parse().ok()),
@@ -93,7 +97,7 @@ impl TypeModes {
             hstore: reader.choice(HSTORE_MODE),
             array: reader.choice(ARRAY_MODE),
             varbit: reader.choice(VARBIT_MODE),
-            mysql: MysqlModes::read(reader),
+            mysql: MysqlModes::read(reader, has_fallbacks),
         }
     }
 

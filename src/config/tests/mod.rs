@@ -1,4 +1,5 @@
 mod limits;
+mod record_options;
 pub(super) mod reference;
 
 use super::connector::declared;
@@ -72,7 +73,7 @@ fn a_setting_of_the_other_database_and_the_schema_history_have_no_effect() {
         (&[][..], "database.server.id"),
         (&mysql, "slot.name"),
         (&mysql, "schema.history.internal.kafka.topic"),
-        (&mysql, "include.schema.changes"),
+        (&[], "include.schema.changes"),
     ] {
         let warnings = accepted(&[class, &[(key, "true")]].concat()).warnings().join("\n");
         assert!(warnings.contains(&format!("{key} has no effect")), "{warnings}");

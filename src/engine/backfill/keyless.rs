@@ -23,7 +23,7 @@ impl HeldChanges {
     }
 
     pub fn push(&mut self, transaction: &Transaction, change: &Change) {
-        self.size_bytes += ENTRY_BYTES + change.rows.size_bytes();
+        self.size_bytes += ENTRY_BYTES + change.size_bytes();
         self.changes
             .push((*transaction, Change { rows: change.rows.detached(), ..change.clone() }));
     }
@@ -32,7 +32,7 @@ impl HeldChanges {
     pub fn trim(&mut self, snapshot: &Snapshot) {
         self.changes.retain(|(transaction, _)| !snapshot.sees(transaction.id));
         self.size_bytes =
-            self.changes.iter().map(|(_, held)| ENTRY_BYTES + held.rows.size_bytes()).sum();
+            self.changes.iter().map(|(_, held)| ENTRY_BYTES + held.size_bytes()).sum();
     }
 
     /// The changes that came after `snapshot`, in commit order.

@@ -120,7 +120,12 @@ impl Splits {
         })
     }
 
-    /// The same for a message, which has a position of its own.
+    /// Whether Kafka has what comes before the transaction's first change.
+    pub fn is_resumed(&self, transaction: &Transaction, file_place: &FilePlace) -> bool {
+        self.open.is_some() || self.find(transaction, Some(file_place)).is_some()
+    }
+
+    /// As [`count`](Self::count) for a message, which has a position of its own.
     pub fn count_message(&mut self, position: Position) -> bool {
         self.last_message = Some(position);
         let split = self.open.and_then(|index| self.unfinished.get(index));

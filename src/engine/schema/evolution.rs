@@ -135,6 +135,7 @@ mod tests {
             default: None,
             is_filled: false,
             former_kinds: Vec::new(),
+            declaration: None,
             inherited: None,
         };
         let columns = columns.iter().map(column).collect();

@@ -10,7 +10,7 @@ use crate::engine::status_log::StatusLog;
 use crate::engine::{Protection, Settings, TableTest};
 use crate::model::{
     AcceptedTable, Blocker, CHANGES_JOINER, ColumnHistory, Halt, HaltCode, Position, Row,
-    Suspicion, Table, TableName, TypeRules,
+    SchemaChange, Suspicion, Table, TableName, TypeRules,
 };
 
 pub(crate) struct Schemas {
@@ -98,6 +98,10 @@ impl Schemas {
         self.protection.hold(table)
     }
 
+    pub fn screen(&self, change: SchemaChange) -> Option<SchemaChange> {
+        self.protection.screen(change)
+    }
+
     pub fn excluded_name(&self, id: u32, name: &TableName) -> Option<&TableName> {
         self.protection.excluded_name(id, name)
     }
@@ -159,6 +163,7 @@ impl Schemas {
             rules.includes_name(name, it)
         });
         let keys = [&*schema.accepted, &evolution.table].map(|table| rules.key(table));
+        keep_declarations(&schema.accepted, &mut evolution.table, &keys[1]);
         let has_wider_key = note_former_key(&schema.accepted, &mut evolution, keys);
         if !evolution.destructive.is_empty() {
             let description = evolution.destructive.join(CHANGES_JOINER);
@@ -228,6 +233,19 @@ impl Schemas {
     pub fn take_sealed(&mut self, as_of: Position) -> Vec<AcceptedTable> {
         let tables = mem::take(&mut self.sealed).into_values();
         tables.map(|table| AcceptedTable { table: Arc::unwrap_or_clone(table), as_of }).collect()
+    }
+}
+
+/// The catalog may no longer have a column that the log does. And a new comment or display width
+/// must not change a key's bytes.
+fn keep_declarations(accepted: &Table, table: &mut Table, key: &[usize]) {
+    for (index, column) in table.columns.iter_mut().enumerate() {
+        let old = accepted.column(&column.name).filter(|old| old.kind.is_same_as(&column.kind));
+        if let Some(old) = old.and_then(|old| old.declaration.as_ref())
+            && (column.declaration.is_none() || key.contains(&index))
+        {
+            column.declaration = Some(old.clone());
+        }
     }
 }
 

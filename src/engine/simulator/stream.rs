@@ -76,6 +76,7 @@ impl Stream {
         let binlog = logged.gtid.map(|gtid| {
             let (transaction, file) = (gtid.to_string().into(), "binlog".into());
             let event = FileEvent {
+                query: None,
                 global_id_name: Some("GTID"),
                 server_id: 1,
                 transaction,

@@ -30,6 +30,7 @@ impl Catalog {
                 default: None,
                 is_filled: false,
                 former_kinds: Vec::new(),
+                declaration: None,
                 inherited: None,
             });
             let key = if tables[table].is_keyed() { vec![0] } else { vec![] };

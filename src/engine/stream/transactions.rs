@@ -92,6 +92,15 @@ impl Engine {
                 self.visibility.delivered(transaction);
                 self.apply_unlogged(&unlogged)?;
             }
+            StreamEvent::SchemaChange(change, place) => {
+                if !self.splits.is_resumed(transaction, &place)
+                    && let Some(change) = &self.schemas.screen(*change)
+                {
+                    let logged = Some((transaction, &place));
+                    let control = ControlEvent::SchemaChange { change, logged };
+                    self.emit_control(control, change.size_bytes(), out)?;
+                }
+            }
             StreamEvent::Named { table, name } => {
                 self.visibility.delivered(transaction);
                 self.follow_rename(table, &name);
@@ -219,7 +228,7 @@ impl Engine {
         }
         let emitted = self.emit(&event, out)?;
         if emitted {
-            self.batch.add_record(change.rows.size_bytes());
+            self.batch.add_record(change.size_bytes());
         }
         Ok(emitted)
     }

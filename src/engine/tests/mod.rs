@@ -31,6 +31,7 @@ fn shape(name: TableName, width: usize) -> Arc<Table> {
         default: None,
         is_filled: false,
         former_kinds: Vec::new(),
+        declaration: None,
         inherited: None,
     });
     Arc::new(Table { name, columns: columns.collect(), key: vec![0] })
@@ -109,8 +110,11 @@ impl Output for Recorder {
     fn answer(&mut self, _: heal_protocol::Healer, _: heal_protocol::Answer) {}
 
     fn emit_control(&mut self, control: ControlEvent<'_>) -> Result<bool, Fault> {
-        let ControlEvent::Message { message, .. } = control else { return Ok(false) };
-        self.open.push(message.prefix.clone());
+        self.open.push(match control {
+            ControlEvent::Message { message, .. } => message.prefix.clone(),
+            ControlEvent::SchemaChange { change, .. } => change.statement.clone(),
+            _ => return Ok(false),
+        });
         Ok(true)
     }
 

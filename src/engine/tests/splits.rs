@@ -1,6 +1,7 @@
 //! Transactions that cannot fit the timeout. Each record is a part, and every third is the last.
 
 use super::*;
+use crate::model::{FileEvent, FilePlace, SchemaChange};
 
 fn slow(adjust: impl FnOnce(&mut Settings)) -> Script {
     let mut script = Script::new(&[name(), other()], |settings| {
@@ -67,6 +68,37 @@ fn only_a_checkpoint_inside_a_transaction_needs_the_second_format() {
     assert_eq!(version(&script), 2);
     script.transact(["1", "2", "3", "4"].map(update));
     assert_eq!((script.committed(), version(&script)), (vec!["4".to_owned()], 1));
+}
+
+#[test]
+fn the_statement_that_begins_a_split_transaction_is_sent_once() {
+    let apply = |script: &mut Script| {
+        let (transaction, file, global_id_name) = ("".into(), "".into(), None);
+        let event = FileEvent {
+            server_id: 1,
+            transaction,
+            global_id_name,
+            file,
+            offset: 4,
+            thread: None,
+            query: None,
+        };
+        let change = SchemaChange { statement: "create".to_owned(), ..SchemaChange::default() };
+        let place = FilePlace { event: event.into(), row: 0 };
+        script.begin();
+        script
+            .engine
+            .handle_stream(StreamEvent::SchemaChange(change.into(), place), &mut script.out)
+            .unwrap();
+        send(script, name(), &["1", "2", "3", "4"]).unwrap();
+    };
+    let mut script = slow(|_| {});
+    apply(&mut script);
+    assert_eq!(script.out.topic, ["create", "1", "2", "3"]);
+    script.restart();
+    apply(&mut script);
+    script.commit();
+    assert_eq!(script.committed(), ["create", "1", "2", "3", "4"]);
 }
 
 #[test]

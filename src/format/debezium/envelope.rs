@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::declared_type::propagate;
 use super::fallback_value::{default, unchanged, zero};
 use super::source_block::{source, truncate_has_transaction};
-use crate::config::{ConnectorConfig, Converter, Operation, RecordConfig};
+use crate::config::{ConnectorConfig, Converter, Operation, RecordConfig, Treatment};
 use crate::format::Dialect;
 use crate::format::codec::{can_be_default, name_adjustment};
 use crate::model::{Column, Halt, HaltCode, Table};
@@ -113,7 +114,7 @@ impl<'a> TableTemplates<'a> {
         let mut fields = Vec::new();
         for &index in &self.key_columns {
             let Some(column) = table.columns.get(index) else { continue };
-            let node = self.column(column, index, image, &records.key).into_key();
+            let node = self.column(column, index, image, &records.key)?.into_key();
             let node = self.masks.in_key(column, node)?;
             fields.push((field_name(&column.name, records.field_names), node));
         }
@@ -154,7 +155,18 @@ impl<'a> TableTemplates<'a> {
         let (table, records) = (self.table, &self.config.records);
         let mut fields = Vec::new();
         for (index, column) in included_columns(table, records) {
-            let node = self.column(column, index, image, &records.value);
+            let mut node = self.column(column, index, image, &records.value)?;
+            // Debezium gives a column a mask or its declaration, never both.
+            if let Node::Leaf(schema, _) = &mut node
+                && records.fields.needs_declarations()
+                && records.columns.treatment(&table.name, column).is_none()
+            {
+                let mut declaration = self.dialect.declaration(column);
+                declaration.comment = self.comment(column);
+                if records.fields.propagates(&table.name, &column.name, &declaration.type_name) {
+                    propagate(schema, &column.name, declaration);
+                }
+            }
             let length = self.dialect.declared_length(&column.kind).unwrap_or(usize::MAX);
             let node = self.masks.in_row(column, length, node)?;
             fields.push((field_name(&column.name, records.field_names), node));
@@ -163,9 +175,23 @@ impl<'a> TableTemplates<'a> {
         Ok(if is_present { row } else { Node::null(row.schema()) })
     }
 
-    fn column(&self, column: &Column, index: usize, image: Image, converter: &Converter) -> Node {
+    fn column(
+        &self,
+        column: &Column,
+        index: usize,
+        image: Image,
+        converter: &Converter,
+    ) -> Result<Node, Halt> {
         let records = &self.config.records;
-        let (mut schema, conversion) = self.dialect.map_column(column, records.types);
+        let converted = records.fields.converters.iter().find_map(|converter| {
+            let name = format!("{}.{}", self.table.name, column.name);
+            self.dialect.convert_column(converter, (&name, column), records.types)
+        });
+        let (converted, mapping) = converted.transpose()?.unzip();
+        let column = converted.as_ref().unwrap_or(column);
+        let (mut schema, conversion) =
+            mapping.unwrap_or_else(|| self.dialect.map_column(column, records.types));
+        schema.doc = self.comment(column).or(schema.doc);
         schema.optional |= column.nullable;
         let default = column.default.as_ref().and_then(|text| default(&schema, &conversion, text));
         schema.default = default.filter(|value| can_be_default(converter, &schema, value));
@@ -175,7 +201,22 @@ impl<'a> TableTemplates<'a> {
         };
         let when_unchanged = Some(unchanged(&schema, &conversion, &records.placeholder));
         let value = ColumnValue { image, index, conversion, when_absent, when_unchanged };
-        Node::Leaf(schema, Expression::Column(Box::new(value)))
+        Ok(Node::Leaf(schema, Expression::Column(Box::new(value))))
+    }
+
+    fn comment(&self, column: &Column) -> Option<String> {
+        let declaration = column.declaration.as_ref()?;
+        declaration.comment.clone().filter(|_| self.config.records.fields.has_comments)
+    }
+
+    /// For each column, whether a change of its value can show in a record.
+    pub fn shown_columns(&self) -> Vec<bool> {
+        let (name, rules) = (&self.table.name, &self.config.records.columns);
+        let is_shown = |column| {
+            rules.includes(name, column)
+                && !matches!(rules.treatment(name, column), Some(Treatment::Mask { .. }))
+        };
+        self.table.columns.iter().map(is_shown).collect()
     }
 
     fn name(&self, last: &str) -> String {

@@ -94,6 +94,9 @@ impl<'a> EventMetadata<'a> {
             Metadata::Thread => {
                 logged.and_then(|it| it.thread).map_or(Null, |id| Number(id.into()))
             }
+            Metadata::Query => {
+                logged.and_then(|it| it.query.as_ref()).map_or(Null, |it| Text(it.0.as_bytes()))
+            }
             Metadata::SourceTime(unit) => {
                 let micros = self.source_time_micros;
                 let nanos = u32::try_from(micros.rem_euclid(1_000_000) * 1_000).unwrap_or_default();

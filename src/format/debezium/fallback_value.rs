@@ -39,7 +39,7 @@ pub(crate) fn zero(conversion: &Conversion) -> Option<Constant> {
         DecimalText { scale } => return Some(json!(format!("{:.*}", usize::from(*scale), 0.0))),
         Text | Bits | BitsAsNumber | VaryingBits | PaddedBits | HstoreJson | HstoreMap => "",
         Boolean | VaryingBit | Integer { .. } | UnsignedLong | Float | WidenedFloat | Double => "0",
-        DecimalDouble | Decimal { .. } | VariableDecimal | Money { .. } => "0",
+        Flag { .. } | DecimalDouble | Decimal { .. } | VariableDecimal | Money { .. } => "0",
         Binary(_) => "\\x",
         Date | IsoDate => "1970-01-01",
         Time(_) | IsoTime | Span(_) | TimeOfDay(_) => "00:00:00",

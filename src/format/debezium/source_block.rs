@@ -55,7 +55,7 @@ pub(super) fn source(table: &TableName, config: &ConnectorConfig, is_read: bool)
             (&postgres.database, sequence, postgres_fields(table))
         }
         DatabaseConfig::Mysql(_) | DatabaseConfig::Mariadb(_) => {
-            (&table.schema, null(Kind::String), mysql_fields(table))
+            (&table.schema, null(Kind::String), mysql_fields(table, config.database.has_queries()))
         }
     };
     let common = [
@@ -84,7 +84,8 @@ fn postgres_fields(table: &TableName) -> Vec<(&'static str, Node)> {
     ]
 }
 
-fn mysql_fields(table: &TableName) -> Vec<(&'static str, Node)> {
+fn mysql_fields(table: &TableName, has_query: bool) -> Vec<(&'static str, Node)> {
+    let query = has_query.then(|| Node::metadata(Kind::String.optional(), Metadata::Query));
     vec![
         ("table", Node::text(&table.table).optional()),
         ("server_id", Node::metadata(Kind::Int64.required(), Metadata::ServerId)),
@@ -93,7 +94,7 @@ fn mysql_fields(table: &TableName) -> Vec<(&'static str, Node)> {
         ("pos", Node::metadata(Kind::Int64.required(), Metadata::FileOffset)),
         ("row", Node::metadata(Kind::Int32.required(), Metadata::RowInEvent)),
         ("thread", Node::metadata(Kind::Int64.optional(), Metadata::Thread)),
-        ("query", null(Kind::String)),
+        ("query", query.unwrap_or_else(|| null(Kind::String))),
     ]
 }
 

@@ -94,6 +94,7 @@ fn column(name: &str, kind: ColumnType) -> Column {
         default: None,
         is_filled: false,
         former_kinds: Vec::new(),
+        declaration: None,
         inherited: None,
     }
 }

@@ -137,10 +137,18 @@ impl Planner {
         Ok(programs)
     }
 
-    pub fn plan_constants(&mut self, template: Template) -> Result<Option<RecordPlan>, Fault> {
+    /// Where the transforms send a record that has only constants, if anywhere. Does no I/O.
+    pub fn topic_of_constants(&self, template: Template) -> Result<Option<String>, Halt> {
+        Ok(self.transform_constants(template)?.map(|template| template.topic))
+    }
+
+    fn transform_constants(&self, template: Template) -> Result<Option<Template>, Halt> {
         let origin = format!("topic {}", template.topic);
-        let template = self.transform(template, &origin, &mut ConstantEvaluator)?;
-        template.map(|template| self.compile(template)).transpose()
+        self.transform(template, &origin, &mut ConstantEvaluator)
+    }
+
+    pub fn plan_constants(&mut self, template: Template) -> Result<Option<RecordPlan>, Fault> {
+        self.transform_constants(template)?.map(|template| self.compile(template)).transpose()
     }
 
     fn transform(

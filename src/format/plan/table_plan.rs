@@ -26,6 +26,8 @@ pub(crate) struct TablePlan {
     key_columns: Vec<usize>,
     /// The old and the new key, for telling whether they differ.
     keys: Option<(Program, Program)>,
+    /// `None` unless an update that changes none of these is left out.
+    shown_columns: Option<Vec<bool>>,
     outcomes: [Outcome; RecordKind::COUNT],
     record_plans: usize,
     has_warned: bool,
@@ -50,6 +52,8 @@ impl TablePlan {
         let mut compile = |image| templates.key(image)?.as_ref().map(Program::question).transpose();
         // A topic that is taken is reported before a key that cannot be compiled.
         let keys = (compile(Image::Before), compile(Image::After));
+        let shown_columns =
+            planner.config.records.skips_unchanged.then(|| templates.shown_columns());
         let TableTemplates { topic, key_columns, .. } = templates;
         planner.owners.claim(&topic, &table.name)?;
         let (table, keys) = (Arc::clone(table), keys.0?.zip(keys.1?));
@@ -57,6 +61,7 @@ impl TablePlan {
             table,
             key_columns,
             keys,
+            shown_columns,
             outcomes: Default::default(),
             record_plans: 0,
             has_warned: false,
@@ -99,6 +104,9 @@ impl TablePlan {
                 }
             },
         };
+        if old.zip(new).is_some_and(|(old, new)| self.is_skipped(old, new)) {
+            return Ok(false);
+        }
         let mut frame = Frame::new(event, old, new, planner.dialect, workspace);
         if let Some((old, new)) = old.zip(new)
             && self.key_text_differs(old, new)
@@ -119,6 +127,14 @@ impl TablePlan {
             written |= self.push(kind, &mut frame, planner, output, records)?;
         }
         Ok(written)
+    }
+
+    #[inline]
+    fn is_skipped(&self, old: &OldRow, new: &Row) -> bool {
+        self.shown_columns.as_ref().filter(|_| old.whole).is_some_and(|shown| {
+            let mut pairs = old.row.values().zip(new.values()).zip(shown);
+            pairs.all(|((old, new), is_shown)| !is_shown || old == new)
+        })
     }
 
     /// A key column that the old row lacks is not known to have changed.

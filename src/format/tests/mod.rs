@@ -48,6 +48,7 @@ fn required(name: &str, kind: &str, modifier: i32) -> Column {
         default: None,
         is_filled: false,
         former_kinds: Vec::new(),
+        declaration: None,
         inherited: None,
     }
 }

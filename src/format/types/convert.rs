@@ -21,6 +21,19 @@ pub(crate) fn convert<W: Writer>(
         Conversion::Text => W::string(out, checked_utf8(text)?),
         Conversion::VaryingBit if text.is_empty() => return Err(ConvertError::BitLength),
         Conversion::Boolean | Conversion::VaryingBit => W::boolean(out, boolean(text)?),
+        Conversion::Flag { is_number, is_in_key } => {
+            let value = integer(text)?;
+            let is_altered = !matches!(value, 0 | 1);
+            if is_altered && *is_in_key {
+                return Err(ConvertError::NotBooleanInKey);
+            }
+            scratch.altered.count_if(Alteration::MadeBoolean, is_altered);
+            if *is_number {
+                W::integer(out, (value > 0).into())
+            } else {
+                W::boolean(out, value != 0)
+            }
+        }
         Conversion::Integer { bits } => match integer(text)? {
             value if matches!(value >> (bits - 1), 0 | -1) => W::integer(out, value),
             _ => return Err(ConvertError::Malformed),

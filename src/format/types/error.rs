@@ -17,6 +17,7 @@ pub(crate) enum ConvertError {
     NotTimeOfDay,
     ZeroDate,
     ZeroDateInKey,
+    NotBooleanInKey,
     /// A zero date that is sent as null, which is an error only if the field is required.
     BecomesNull,
 }
@@ -63,6 +64,10 @@ impl ConvertError {
             Self::ZeroDate | Self::BecomesNull => (
                 "holds a zero or impossible date",
                 "set zero.date.handling.mode=null, which sends null for it",
+            ),
+            Self::NotBooleanInKey => (
+                "holds a number other than 0 and 1, and is part of the key",
+                "narrow the selector of the converter that makes it a boolean",
             ),
             Self::ZeroDateInKey => (
                 "holds a zero or impossible date, and is part of the key",

@@ -2,6 +2,7 @@
 
 mod checks;
 mod key_schemas;
+mod optional_topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -109,6 +109,21 @@ impl Client {
         Ok(request)
     }
 
+    /// Whether the account may write to the topic. A cluster that does not tell is taken to allow it.
+    pub fn describe_write_right(&self, topic: &str) -> Submitted<'_, bool> {
+        let name = c_string(topic)?;
+        let request = self.request(REQUEST_TIMEOUT, read_write_right);
+        // SAFETY: every pointer is live for the call, which copies what it keeps. The option has
+        // no error for this kind of request.
+        unsafe {
+            sys::rd_kafka_AdminOptions_set_include_authorized_operations(request.options.0, 1);
+            let list = sys::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
+            let list = Owned(list, sys::rd_kafka_TopicCollection_destroy);
+            sys::rd_kafka_DescribeTopics(self.ptr(), list.0, request.options.0, request.queue.0);
+        }
+        Ok(request)
+    }
+
     pub fn create_topics(
         &self,
         topics: &[(&str, TopicSettings)],
@@ -284,6 +299,22 @@ unsafe fn read_descriptions(event: Event) -> Result<ByTopic<TopicDescription>, E
         };
         let topics = array(|n| sys::rd_kafka_DescribeTopics_result_topics(event, n)).iter();
         Ok(topics.map(|&t| (text(sys::rd_kafka_TopicDescription_name(t)), describe(t))).collect())
+    }
+}
+
+unsafe fn read_write_right(event: Event) -> Result<bool, Error> {
+    use sys::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_ALL, RD_KAFKA_ACL_OPERATION_WRITE};
+    // SAFETY: `event` is a live DescribeTopics result, which owns all that is read here.
+    unsafe {
+        let topics = array(|n| sys::rd_kafka_DescribeTopics_result_topics(event, n));
+        Ok(topics.iter().all(|&topic| {
+            let mut count = 0;
+            let first = sys::rd_kafka_TopicDescription_authorized_operations(topic, &mut count);
+            let allowed = if first.is_null() { &[] } else { slice::from_raw_parts(first, count) };
+            allowed.is_empty()
+                || allowed.contains(&RD_KAFKA_ACL_OPERATION_WRITE)
+                || allowed.contains(&RD_KAFKA_ACL_OPERATION_ALL)
+        }))
     }
 }
 

@@ -27,10 +27,12 @@ impl TopicRules {
         let optional = [&connector.oversize.dead_letter_topic, &connector.notification_topic];
         let expendable =
             optional.into_iter().flatten().chain([&connector.control_events.heartbeat_topic]);
+        let schema_changes =
+            connector.database.has_schema_changes().then_some(&connector.topic_prefix);
         Self {
             creation: connector.topic_creation.clone(),
             accepted_changes: connector.accepted_topic_changes.clone(),
-            expendable: expendable.cloned().collect(),
+            expendable: expendable.chain(schema_changes).cloned().collect(),
             has_avro_keys: matches!(connector.records.key, Converter::Avro { .. }),
         }
     }

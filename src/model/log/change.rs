@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::model::{Blocker, Position, Row, Signal, Table, TableName, TransactionId, Unlogged};
+use crate::model::{
+    Blocker, Position, Row, SchemaChange, Signal, Table, TableName, TransactionId, Unlogged,
+};
 
 /// One step of the log, in commit order.
 #[derive(Debug)]
@@ -21,6 +23,8 @@ pub(crate) enum StreamEvent {
         file_place: Option<FilePlace>,
     },
     Unlogged(Box<Unlogged>),
+    /// It comes before any change of its transaction.
+    SchemaChange(Box<SchemaChange>, FilePlace),
     /// The table with this id, captured or not, is being written to under this name.
     Named {
         table: u32,
@@ -48,7 +52,8 @@ impl StreamEvent {
     pub fn size_bytes(&self) -> usize {
         size_of::<Self>()
             + match self {
-                Self::Change(change) => change.rows.size_bytes(),
+                Self::Change(change) => change.size_bytes(),
+                Self::SchemaChange(change, _) => change.size_bytes(),
                 Self::Message(message) => message.content.len(),
                 _ => 0,
             }
@@ -84,6 +89,15 @@ pub(crate) struct Change {
     pub file_place: Option<FilePlace>,
 }
 
+impl Change {
+    /// Of what each of its records holds.
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        let query = self.file_place.as_ref().and_then(|place| place.event.query.as_ref());
+        self.rows.size_bytes() + query.map_or(0, |query| query.0.len())
+    }
+}
+
 /// Where a change is in a log whose positions are private, and so name no file or offset.
 #[derive(Clone, Debug)]
 pub(crate) struct FilePlace {
@@ -103,6 +117,18 @@ pub(crate) struct FileEvent {
     /// Where the event starts in the file.
     pub offset: u64,
     pub thread: Option<u32>,
+    /// The statement that changed the rows, if it is logged and wanted.
+    pub query: Option<QueryText>,
+}
+
+#[derive(Clone)]
+pub(crate) struct QueryText(pub Arc<str>);
+
+/// It holds row values.
+impl fmt::Debug for QueryText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("QueryText(..)")
+    }
 }
 
 impl FileEvent {

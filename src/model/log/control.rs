@@ -1,8 +1,8 @@
-//! Control events: transaction boundaries, log messages, truncates and heartbeats.
+//! Control events: transaction boundaries, log messages, truncates, schema changes and heartbeats.
 
 use std::sync::Arc;
 
-use crate::model::{FilePlace, LogMessage, Position, Table, Transaction};
+use crate::model::{FilePlace, LogMessage, Position, SchemaChange, Table, Transaction};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ControlEvent<'a> {
@@ -20,6 +20,11 @@ pub(crate) enum ControlEvent<'a> {
         position: Position,
         previous_commit: Option<Position>,
         file_place: Option<&'a FilePlace>,
+    },
+    SchemaChange {
+        change: &'a SchemaChange,
+        /// `None` for a table as a first start finds it.
+        logged: Option<(&'a Transaction, &'a FilePlace)>,
     },
     Heartbeat,
 }

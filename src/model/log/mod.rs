@@ -3,4 +3,5 @@
 pub(crate) mod change;
 pub(crate) mod control;
 pub(crate) mod retention;
+pub(crate) mod schema_change;
 pub(crate) mod unlogged;

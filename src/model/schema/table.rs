@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Key, Row, SqlType, Value, is_real_date};
+use crate::model::{Declaration, Key, Row, SqlType, Value, is_real_date};
 
 /// A table's name, exactly as the catalog spells it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "(String, String)", into = "(String, String)")]
 pub(crate) struct TableName {
     pub schema: String,
@@ -104,6 +104,9 @@ pub(crate) struct Column {
     /// For a column of the records' key: its type before each time that the key was widened.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_kinds: Vec<ColumnType>,
+    /// Read only if the settings need it, and while the catalog has the column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declaration: Option<Box<Declaration>>,
     /// The mask or exclusion that has followed it from another name.
     #[serde(skip)]
     pub inherited: Option<Inherited>,

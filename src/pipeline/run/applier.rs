@@ -21,6 +21,7 @@ use crate::model::{Checkpoint, Discovery, Fault, Halt, Signal, TableName};
 use crate::pipeline::Pipeline;
 use crate::pipeline::heal::Healers;
 use crate::pipeline::oversize::filter::OversizeFilter;
+use crate::pipeline::schema_topic::SchemaTopic;
 use crate::runtime::in_current_span;
 use crate::source::{Running, Source, SourceEvent, database};
 
@@ -40,6 +41,7 @@ pub(super) struct Servers {
     pub source: Box<dyn Source>,
     pub encoder: Encoder,
     pub cluster: Cluster,
+    pub schema_topic: SchemaTopic,
 }
 
 pub(super) struct Applier<'a> {
@@ -47,6 +49,7 @@ pub(super) struct Applier<'a> {
     engine: Engine,
     encoder: Encoder,
     overlap: Overlap,
+    schema_topic: SchemaTopic,
     oversize: OversizeFilter,
     transaction_timeout: Duration,
     source: Running,
@@ -64,7 +67,8 @@ impl<'a> Applier<'a> {
         first_signal: Option<Signal>,
         transaction_timeout: Duration,
     ) -> Result<Self, Fault> {
-        let (config, Servers { source, encoder, cluster }) = (&pipeline.config, servers);
+        let (config, Servers { source, encoder, cluster, schema_topic }) =
+            (&pipeline.config, servers);
         let (sender, inbox) = mpsc::channel();
         // Before the stream, as a signal may accept the change that it is about to bring.
         let signals = SignalFeed::start(&cluster, config, &recovered.checkpoint, sender.clone())?;
@@ -106,6 +110,7 @@ impl<'a> Applier<'a> {
             engine,
             encoder,
             overlap,
+            schema_topic,
             oversize,
             transaction_timeout,
             source,
@@ -148,6 +153,7 @@ impl<'a> Applier<'a> {
                 encoder: self.encoder,
                 oversize: self.oversize,
                 overlap: self.overlap,
+                schema_topic: self.schema_topic,
                 healers,
                 batches: to_committer,
                 spares: from_committer,

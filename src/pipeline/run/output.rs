@@ -16,6 +16,7 @@ use crate::model::{
 use crate::pipeline::heal::Healers;
 use crate::pipeline::monitor::{Counts, Monitor};
 use crate::pipeline::oversize::filter::OversizeFilter;
+use crate::pipeline::schema_topic::SchemaTopic;
 use crate::runtime::now_millis;
 use crate::source::{Database, Running};
 
@@ -25,6 +26,7 @@ pub(super) struct PipelineOutput<'a> {
     pub encoder: Encoder,
     pub oversize: OversizeFilter,
     pub overlap: Overlap,
+    pub schema_topic: SchemaTopic,
     pub healers: Healers,
     pub batches: SyncSender<Batch>,
     pub spares: Receiver<Records>,
@@ -70,6 +72,14 @@ impl PipelineOutput<'_> {
         control: ControlEvent<'_>,
         mark: RecordsMark,
     ) -> Result<bool, Fault> {
+        if let ControlEvent::SchemaChange { change, logged } = control {
+            let records = &mut self.pending.records;
+            // It comes before the rows that Debezium has delivered.
+            if !logged.is_some_and(|(transaction, _)| self.overlap.is_in(transaction)) {
+                self.schema_topic.write(change, logged, &mut self.encoder, records)?;
+            }
+            return Ok(records.mark() != mark);
+        }
         let is_emitted = self.encoder.encode_control(control, &mut self.pending.records)?;
         self.overlap.trim_control(control, &mut self.pending.records, mark);
         if matches!(control, ControlEvent::Begin(transaction) if self.overlap.is_in(transaction)) {

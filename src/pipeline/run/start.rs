@@ -14,6 +14,7 @@ use crate::model::{
     Checkpoint, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
     SignalAction, State, Status,
 };
+use crate::pipeline::schema_topic::SchemaTopic;
 use crate::pipeline::{Attempt, Pipeline, advice};
 use crate::runtime::StopHandle;
 use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, database};
@@ -39,6 +40,7 @@ impl Pipeline {
         self.confirm_lease()?;
         let mut key_schemas = KeySchemaLookup::new(servers.cluster.clone(), &stored);
         servers.encoder.keep_key_schemas(Box::new(move |topic| key_schemas.of(topic)));
+        servers.schema_topic.recall(&stored);
 
         let (mut checkpoint, state, is_first_start) = match writer.checkpoint(&stored)? {
             Some(checkpoint) if checkpoint.retired => {
@@ -113,7 +115,8 @@ impl Pipeline {
         let encoder = Encoder::new(&self.config, database(&self.config));
         encoder.check_registry()?;
         let cluster = Cluster::connect(&self.kafka, &self.config, &self.stop)?;
-        let mut servers = Servers { source, encoder, cluster };
+        let schema_topic = SchemaTopic::new(&self.config, &cluster);
+        let mut servers = Servers { source, encoder, cluster, schema_topic };
         let unfenced = servers.cluster.read_state()?;
         if self.is_owner && unfenced.owner.as_ref().is_some_and(|owner| self.yields_to(owner)) {
             let name = &self.config.name;
@@ -143,7 +146,7 @@ impl Pipeline {
         servers: &mut Servers,
         was_interrupted: bool,
     ) -> Result<StartPlan, Fault> {
-        let Servers { source, encoder, cluster } = servers;
+        let Servers { source, encoder, cluster, .. } = servers;
         check_first_start(&self.config, &mut **source, encoder, cluster, was_interrupted)
     }
 
@@ -171,6 +174,9 @@ impl Pipeline {
         let (mut state, notice) = engine::first_state(&discovery, position, reads_rows);
         state.has_whole_history = !afresh;
         let mut records = Records::default();
+        if self.config.database.has_schema_changes() {
+            self.define_tables(servers, start_plan, stored, &mut records)?;
+        }
         notice.iter().try_for_each(|notice| servers.encoder.encode_notice(notice, &mut records))?;
         writer.sink.send(&records)?;
         let mut status = Status::default();
@@ -192,6 +198,28 @@ impl Pipeline {
             ..Commit::default()
         })?;
         Ok((checkpoint, state))
+    }
+
+    /// Gives the schema-change topic a `CREATE TABLE` for each table that exists already.
+    fn define_tables(
+        &self,
+        Servers { source, encoder, schema_topic, .. }: &mut Servers,
+        start_plan: &StartPlan,
+        stored: &StoredState,
+        records: &mut Records,
+    ) -> Result<(), Fault> {
+        let protection = advice::protect(&self.config, stored, &start_plan.listings)?;
+        let names = start_plan.tables.iter().map(|table| &table.name);
+        schema_topic.note_tables(names.clone());
+        for name in names {
+            let change = source.creation(name)?.and_then(|change| protection.screen(change));
+            if let Some(change) = change
+                && !schema_topic.write(&change, None, encoder, records)?
+            {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// What `snapshot.mode=always` asks for at each start. A table that is being read goes on.

@@ -17,6 +17,7 @@ mod offset;
 mod position;
 mod queries;
 mod running;
+mod schema_changes;
 mod schema_history;
 mod setup;
 mod takeover;
@@ -38,7 +39,8 @@ use super::{
 use crate::config::{ConnectorConfig, MysqlConfig};
 use crate::model::{
     Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, NewTableCoverage, Opaque, Position,
-    Probe, ReadOutcome, ReadRequest, Row, SchemaPage, Table, TableName, TransactionSet,
+    Probe, ReadOutcome, ReadRequest, Row, SchemaChange, SchemaPage, Table, TableName,
+    TransactionSet,
 };
 use crate::runtime::StopHandle;
 use crate::source::identity::SourceIdentity;
@@ -221,6 +223,10 @@ impl Source for Mysql {
         let discovery = self.discover();
         self.queries.discoverer.forget();
         discovery
+    }
+
+    fn creation(&mut self, table: &TableName) -> Result<Option<SchemaChange>, Fault> {
+        self.ask(async |client| schema_changes::creation(client, table).await)
     }
 
     fn check_resumable(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {

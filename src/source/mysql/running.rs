@@ -86,7 +86,7 @@ impl Mysql {
                 trail.clone(),
                 (history, pages),
             );
-            definitions.start(!server.describes_rows)?;
+            definitions.start(!server.describes_rows || config.database.has_schema_changes())?;
             drop(loading);
             let tables = Tables::new(
                 config,

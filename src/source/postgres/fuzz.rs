@@ -124,6 +124,7 @@ fn resolve(relation: &Relation) -> Resolved {
         default: None,
         is_filled: false,
         former_kinds: Vec::new(),
+        declaration: None,
         inherited: None,
     });
     let (name, key) = (relation.name.clone(), relations::key(relation, None, None));

@@ -7,6 +7,12 @@ use crate::config::{BinaryMode, DecimalMode};
 pub(crate) enum Conversion {
     Text,
     Boolean,
+    /// An integer that stands for a boolean. As a number, that is 1 if it is positive and else 0.
+    Flag {
+        is_number: bool,
+        /// Then it must be 0 or 1, or two rows could have one key.
+        is_in_key: bool,
+    },
     /// A signed integer that must fit so many bits.
     Integer {
         bits: u8,

@@ -45,13 +45,14 @@ pub(crate) enum Metadata {
     TotalOrder,
     TableOrder,
     LogOffset,
-    /// This and the next five come from the event's `FilePlace`.
+    /// This and the next six come from the event's `FilePlace`.
     ServerId,
     GlobalId,
     File,
     FileOffset,
     RowInEvent,
     Thread,
+    Query,
     SourceTime(Unit),
     WrittenTime(Unit),
 }
@@ -211,6 +212,9 @@ impl Node {
         match self {
             Self::Leaf(_, Expression::Column(column)) => {
                 (column.when_absent, column.when_unchanged) = (None, None);
+                if let Conversion::Flag { is_in_key, .. } = &mut column.conversion {
+                    *is_in_key = true;
+                }
                 if let Some(calendar) =
                     column.conversion.calendar().filter(|it| !it.may_replace_in_key)
                 {

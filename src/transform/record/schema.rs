@@ -19,7 +19,7 @@ pub(crate) struct Schema {
     pub optional: bool,
     pub name: Option<String>,
     pub version: Option<u32>,
-    pub doc: Option<&'static str>,
+    pub doc: Option<String>,
     pub parameters: Vec<(&'static str, String)>,
     /// Never null.
     pub default: Option<Constant>,
@@ -81,8 +81,8 @@ impl Schema {
         Self { optional: true, ..self }
     }
 
-    pub fn with_doc(self, doc: &'static str) -> Self {
-        Self { doc: Some(doc), ..self }
+    pub fn with_doc(self, doc: &str) -> Self {
+        Self { doc: Some(doc.to_owned()), ..self }
     }
 
     pub fn with_parameter(mut self, name: &'static str, value: impl ToString) -> Self {

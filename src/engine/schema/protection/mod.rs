@@ -6,6 +6,7 @@
 
 mod exclusions;
 mod renames;
+mod statements;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;

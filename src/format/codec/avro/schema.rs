@@ -106,7 +106,7 @@ fn annotate(members: &mut Map<String, Value>, schema: &Schema) {
     let annotations = [
         ("scale", schema.number_parameter(DECIMAL_SCALE).filter(|_| is_decimal).map(Value::from)),
         ("precision", is_decimal.then(|| precision.into())),
-        ("connect.doc", schema.doc.map(Value::from)),
+        ("connect.doc", schema.doc.as_deref().map(Value::from)),
         ("connect.version", schema.version.map(Value::from)),
         ("connect.parameters", (!schema.parameters.is_empty()).then(|| parameters.collect())),
         ("connect.default", own_default(schema).filter(|_| is_scalar)),

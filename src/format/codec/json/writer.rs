@@ -162,7 +162,7 @@ fn describe(schema: &Schema) -> Value {
         ("optional", Some(schema.optional.into())),
         ("name", schema.name.as_deref().map(Value::from)),
         ("version", schema.version.map(Value::from)),
-        ("doc", schema.doc.map(Value::from)),
+        ("doc", schema.doc.as_deref().map(Value::from)),
         ("parameters", (!schema.parameters.is_empty()).then(|| parameters.collect())),
         ("default", schema.default.clone()),
     ] {

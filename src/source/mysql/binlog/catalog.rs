@@ -1,5 +1,6 @@
 //! What the stream has to ask the server, beside reading its log.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -73,6 +74,12 @@ pub(crate) trait Catalog {
         if query.text == b"BEGIN" {
             return Ok(Some(Statement::Begin));
         }
+        let (text, sql_mode) = self.text(query)?;
+        Ok(Statement::read(&text, &String::from_utf8_lossy(query.database), sql_mode))
+    }
+
+    /// With the mode to read it in.
+    fn text<'a>(&self, query: &Query<'a>) -> Result<(Cow<'a, str>, u64), Fault> {
         // In some character sets a backslash or a backtick can be the second byte of a character.
         let text = match query.collation.filter(|_| !query.text.is_ascii()) {
             Some(collation) => self.decode_text(collation, query.text)?.into(),
@@ -80,7 +87,7 @@ pub(crate) trait Catalog {
         };
         let sql_mode =
             if self.is_mariadb() { query.sql_mode | MARIADB } else { query.sql_mode & !MARIADB };
-        Ok(Statement::read(&text, &String::from_utf8_lossy(query.database), sql_mode))
+        Ok((text, sql_mode))
     }
 }
 

@@ -95,6 +95,14 @@ impl Decoder {
             }
             (start, _) if kind::STARTS.contains(&start) => return Ok(self.begin(event)?),
             (kind::QUERY | kind::LOAD_QUERY, _) => self.query(event)?,
+            (kind::ROWS_QUERY | kind::ANNOTATE_ROWS, _) => {
+                if let Some(open) = &mut self.open
+                    && self.tables.config.database.has_queries()
+                {
+                    open.buffer.set_query(event.rows_query());
+                }
+                None
+            }
             (kind::COMMIT, _) => Some(Ending::Commit),
             (kind::XA_PREPARE, _) => {
                 let name = self.open.as_mut().and_then(|open| open.xa_name.take());
@@ -171,6 +179,9 @@ impl Decoder {
                 }),
             }
         }
+        if event.ends_statement() {
+            buffer.set_query(b"");
+        }
         Ok(())
     }
 
@@ -211,7 +222,8 @@ impl Decoder {
                     body.take_if(|body| body.lacks_charset());
                 }
                 if open.sight == Sight::New {
-                    self.tables.follow(&mut other, query.server_collation);
+                    let changes = self.tables.follow(&mut other, &query)?;
+                    open.buffer.schema_changes.extend(changes);
                 }
                 let text = |name| String::from_utf8_lossy(name).into_owned();
                 let used = query.databases_used.map(|used| used.into_iter().map(text).collect());

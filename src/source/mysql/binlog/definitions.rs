@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use crate::config::ConnectorConfig;
-use crate::model::{Fault, Position, TableName};
+use crate::model::{Fault, Position, TableDefinition, TableName};
 use crate::source::mysql::catalog::server::NameCase;
 use crate::source::mysql::ddl::definition::{Definition, Form};
 use crate::source::mysql::ddl::statement::Statement;
 use crate::source::mysql::position::{Coordinates, SharedTrail};
+use crate::source::mysql::schema_changes::described;
 use crate::source::mysql::schema_history::{PageQueue, SchemaHistory, Surroundings};
 use crate::source::mysql::values::{RowDecoder, TableMap};
 
@@ -23,7 +24,7 @@ pub(crate) struct Definitions {
     catalog: Rc<dyn Catalog>,
     trail: SharedTrail,
     name_case: NameCase,
-    /// `None` for as long as the table maps have been complete.
+    /// `None` for as long as the table maps have been complete, and no schema change is wanted.
     history: Option<SchemaHistory>,
     queue: PageQueue,
     /// Where the last statement is known to be that changes a table, or with no table's name, a
@@ -76,11 +77,48 @@ impl Definitions {
         );
     }
 
+    /// Whether the database has had a captured table.
+    pub fn follows(&self, database: &str) -> bool {
+        self.history.as_ref().is_some_and(|history| history.follows(database))
+    }
+
+    /// The table after the last statement that was followed, or if that is not known, as it is now.
+    pub fn describe(&self, name: &TableName) -> Result<Option<TableDefinition>, Fault> {
+        let followed = self.history.as_ref().and_then(|history| history.get(name));
+        let is_whole = |it: &Definition| it.columns.iter().all(|it| it.details.is_some());
+        let present = match followed.as_deref().is_some_and(is_whole) {
+            true => None,
+            false => self.present(name)?,
+        };
+        let definition = followed.as_deref().or(present.as_ref());
+        Ok(definition.and_then(|definition| described(definition, present.as_ref())))
+    }
+
+    fn present(&self, name: &TableName) -> Result<Option<Definition>, Fault> {
+        Ok(self.catalog.definitions(&name.schema, Some(&name.table))?.remove(name).flatten())
+    }
+
+    /// A complete map needs no definition, but can show that ours has missed a change.
+    fn read_complete(&mut self, map: &TableMap) -> Result<Resolved, Fault> {
+        let resolved = self.read_as(map, None)?;
+        if let (Resolved::Rows(decoder), Some(history)) = (&resolved, &mut self.history)
+            && let Some(followed) = history.get(&map.name)
+            && !(followed.columns.iter().map(|it| it.name.to_lowercase())).eq(decoder
+                .table
+                .columns
+                .iter()
+                .map(|it| it.name.to_lowercase()))
+        {
+            history.set(&map.name, None);
+        }
+        Ok(resolved)
+    }
+
     /// For rows of the transaction that starts at `at`.
     pub fn resolve(&mut self, map: &TableMap, at: &Coordinates) -> Result<Resolved, Fault> {
         let name = &map.name;
         if map.is_complete()? {
-            return self.read_as(map, None);
+            return self.read_complete(map);
         } else if self.history.is_none() {
             self.load_databases()?;
         }
@@ -92,8 +130,7 @@ impl Definitions {
         if self.changes_after(name, at) || !is_wanted(&self.config, name) {
             return self.read_if_known(map, followed.as_deref());
         }
-        let mut present =
-            self.catalog.definitions(&name.schema, Some(&name.table))?.remove(name).flatten();
+        let mut present = self.present(name)?;
         if let Some((present, followed)) = present.as_mut().zip(followed.as_deref()) {
             present.learn_labels(followed);
         }

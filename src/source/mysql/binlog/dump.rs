@@ -22,6 +22,8 @@ const DUMP_BY_GTID: u8 = 0x1E;
 const UNTIL_THE_END: u16 = 0x01;
 const THROUGH_GTID: u16 = 0x04;
 const ACCESS_DENIED: u16 = 1045;
+/// MariaDB leaves the SQL of rows out unless it is asked for.
+const WITH_ANNOTATIONS: u16 = 2;
 const CANNOT_SEND_BINLOG: u16 = 1236;
 const SERVER_ID_TAKEN: u16 = 4052;
 const HEARTBEAT_INTERVAL_MAX: Duration = Duration::from_secs(2);
@@ -69,6 +71,9 @@ impl Dump {
         }
         client.execute(&settings).await?;
         let (flags, server_id) = match reach {
+            Reach::Endless if client.is_mariadb && target.config.has_queries => {
+                (WITH_ANNOTATIONS, target.config.server_id)
+            }
             Reach::Endless => (0, target.config.server_id),
             Reach::PresentEnd => (UNTIL_THE_END, 0),
         };

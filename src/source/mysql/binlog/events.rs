@@ -16,11 +16,13 @@ pub(crate) mod kind {
     pub const TABLE_MAP: u8 = 19;
     pub const INCIDENT: u8 = 26;
     pub const HEARTBEAT: u8 = 27;
+    pub const ROWS_QUERY: u8 = 29;
     pub const GTID: u8 = 33;
     pub const ANONYMOUS: u8 = 34;
     pub const XA_PREPARE: u8 = 38;
     pub const COMPRESSED: u8 = 40;
     pub const TAGGED_GTID: u8 = 42;
+    pub const ANNOTATE_ROWS: u8 = 160;
     pub const MARIADB_GTID: u8 = 162;
     pub const COMPRESSED_QUERY: u8 = 165;
 
@@ -104,6 +106,16 @@ impl<'a> Event<'a> {
     /// For a rows event, whether its session had `foreign_key_checks` on.
     pub fn checks_foreign_keys(&self) -> bool {
         self.body.get(6).is_none_or(|flags| flags & 0x02 == 0)
+    }
+
+    /// For a rows event, whether it is its statement's last.
+    pub fn ends_statement(&self) -> bool {
+        self.body.get(6).is_some_and(|flags| flags & 0x01 != 0)
+    }
+
+    /// The SQL of the rows that follow. MySQL has a byte of length before it, which may overflow.
+    pub fn rows_query(&self) -> &'a [u8] {
+        self.body.get(usize::from(self.kind == kind::ROWS_QUERY)..).unwrap_or_default()
     }
 
     /// For one of [`kind::STARTS`]. The caller knows where it is.

@@ -10,13 +10,14 @@ use foldhash::HashMap;
 
 use super::catalog::Catalog;
 use super::definitions::{Definitions, Resolved};
-use super::events::Event;
+use super::events::{Event, Query};
 use crate::config::ConnectorConfig;
-use crate::model::{Blocker, ChangedRows, Fault, Position, Table, TableName};
+use crate::model::{Blocker, ChangedRows, Fault, Position, SchemaChange, Table, TableName, Verb};
 use crate::source::mysql::catalog::cascades::{Cascades, Write};
 use crate::source::mysql::catalog::server::NameCase;
 use crate::source::mysql::ddl::statement::Statement;
 use crate::source::mysql::position::{Coordinates, SharedTrail};
+use crate::source::mysql::schema_changes::{Subject, subjects};
 use crate::source::mysql::values::{self, RowDecoder, RowsKind, TableMap};
 
 /// A table map starts with the table's id and flags, which change while the table does not.
@@ -199,8 +200,16 @@ impl Tables {
         Ok(if let Access::Denied(blocker, _) = &*access { Some(blocker.clone()) } else { None })
     }
 
-    /// Applies a statement to the definitions, and spells its names as the catalog does.
-    pub fn follow(&mut self, statement: &mut Statement, server_collation: Option<u16>) {
+    /// Applies a statement to the definitions, and spells its names as the catalog does. Gives
+    /// what the schema-change topic is to say of it.
+    pub fn follow(
+        &mut self,
+        statement: &mut Statement,
+        query: &Query<'_>,
+    ) -> Result<Vec<SchemaChange>, Fault> {
+        if !self.config.records.fields.has_comments {
+            statement.drop_comments();
+        }
         for name in statement.tables_mut() {
             *name = self.normalized(name);
             self.redefined(name);
@@ -209,7 +218,27 @@ impl Tables {
             *name = self.normalized_database(name);
             self.maps.retain(|_, mapped| mapped.name().schema != *name);
         }
-        self.definitions.follow(statement, server_collation);
+        let mut wanted = Vec::new();
+        if self.config.database.has_schema_changes() && statement.is_ddl() {
+            let (text, sql_mode) = self.catalog.text(query)?;
+            wanted = subjects(statement, (&text, sql_mode));
+            wanted.retain(|subject| self.captures(&subject.change));
+        }
+        self.definitions.follow(statement, query.server_collation);
+        let complete = |Subject { change, last_name }| {
+            let definition = last_name.map(|name| self.definitions.describe(&name)).transpose()?;
+            Ok(SchemaChange { definition: definition.flatten(), ..change })
+        };
+        wanted.into_iter().map(complete).collect()
+    }
+
+    fn captures(&self, SchemaChange { table, origin, verb, .. }: &SchemaChange) -> bool {
+        let filter = &self.config.tables;
+        if table.table.is_empty() {
+            return filter.selects_schema(&table.schema) || self.definitions.follows(&table.schema);
+        }
+        let former_name = origin.as_ref().filter(|_| *verb == Some(Verb::Alter));
+        filter.matches(table) || former_name.is_some_and(|name| filter.matches(name))
     }
 
     /// A statement may have changed the user's privileges.

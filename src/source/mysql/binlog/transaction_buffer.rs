@@ -12,8 +12,8 @@ use super::events::Event;
 use super::tables::Mapped;
 use crate::format::parse_signal_row;
 use crate::model::{
-    Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Halt, Position, Reach,
-    StreamEvent, Suspicion, Table, TableName, Unlogged,
+    Blocker, Change, ChangedRows, Effect, Fault, FileEvent, FilePlace, Halt, Position, QueryText,
+    Reach, SchemaChange, StreamEvent, Suspicion, Table, TableName, Unlogged,
 };
 use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::mysql::conn::Input;
@@ -25,6 +25,8 @@ use crate::source::spill::{Spill, SpillArea};
 pub(super) const MEMORY_BYTES: usize = 4 << 20;
 /// Starts a held record in place of an event's kind.
 const SAVEPOINT: u8 = 0;
+/// Likewise, before the rows of a statement.
+const QUERY: u8 = 1;
 const NO_SAVEPOINT: u64 = u64::MAX;
 
 pub(crate) struct TransactionBuffer {
@@ -36,6 +38,11 @@ pub(crate) struct TransactionBuffer {
     tables: Vec<(Rc<Mapped>, Rc<RowDecoder>)>,
     /// Each savepoint's record points to the one before, so that they take no memory.
     last_savepoint: u64,
+    /// The SQL of the statement whose rows are coming, if it is logged and wanted.
+    query: Vec<u8>,
+    /// Whether it is that of the last rows that are held. Most statements have none to hold.
+    is_query_held: bool,
+    pub schema_changes: Vec<SchemaChange>,
     pub unlogged: Vec<Unlogged>,
     /// Tables that a foreign key may have changed, each with a table whose rows set it off.
     cascaded: BTreeMap<(TableName, Suspicion), TableName>,
@@ -62,6 +69,9 @@ impl TransactionBuffer {
             held: Spill::new(area, MEMORY_BYTES),
             tables: Vec::new(),
             last_savepoint: NO_SAVEPOINT,
+            query: Vec::new(),
+            is_query_held: true,
+            schema_changes: Vec::new(),
             unlogged: Vec::new(),
             cascaded: BTreeMap::new(),
             denied: BTreeMap::new(),
@@ -72,6 +82,7 @@ impl TransactionBuffer {
 
     pub fn is_empty(&self) -> bool {
         self.tables.is_empty()
+            && self.schema_changes.is_empty()
             && self.unlogged.is_empty()
             && self.cascaded.is_empty()
             && self.denied.is_empty()
@@ -90,10 +101,21 @@ impl TransactionBuffer {
             self.tables.push((mapped.clone(), decoder.clone()));
             self.tables.len() - 1
         });
+        if !std::mem::replace(&mut self.is_query_held, true) {
+            self.held.push(&[QUERY], &self.query)?;
+        }
         let mut head = [event.kind; 13];
         head[1..5].copy_from_slice(&event.offset.to_le_bytes());
         head[5..].copy_from_slice(&(index as u64).to_le_bytes());
         self.held.push(&head, event.body)
+    }
+
+    /// An empty one stands for none.
+    #[inline]
+    pub fn set_query(&mut self, query: &[u8]) {
+        if !(query.is_empty() && self.query.is_empty()) {
+            (self.query, self.is_query_held) = (query.to_vec(), false);
+        }
     }
 
     pub fn note(&mut self, unlogged: Unlogged) {
@@ -130,6 +152,7 @@ impl TransactionBuffer {
                 record.byte().and_then(|_| record.little_endian(8)).ok_or_else(damaged)?;
             if record.0 == name.as_bytes() {
                 self.held.truncate(end);
+                self.is_query_held = false;
                 return Ok(true);
             }
             self.last_savepoint = earlier;
@@ -142,6 +165,7 @@ impl TransactionBuffer {
     pub fn rolled_back(mut self) -> Self {
         self.held.truncate(0);
         self.tables.clear();
+        self.schema_changes.clear();
         self.cascaded.clear();
         self.denied.clear();
         Self { truncated: None, last_savepoint: NO_SAVEPOINT, ..self }
@@ -158,10 +182,18 @@ impl TransactionBuffer {
         // As Debezium has it.
         let transaction: Arc<str> =
             id.map_or_else(|| format!("file={file},pos={offset}"), |id| id.to_string()).into();
-        let place = |offset: u32| {
+        let place = |offset: u32, query| {
             let (transaction, file, offset) = (transaction.clone(), file.clone(), offset.into());
             let global_id_name = id.map(|_| "GTID");
-            Arc::new(FileEvent { server_id, transaction, global_id_name, file, offset, thread })
+            Arc::new(FileEvent {
+                server_id,
+                transaction,
+                global_id_name,
+                file,
+                offset,
+                thread,
+                query,
+            })
         };
         self.unlogged.extend(self.cascaded.into_iter().map(|((child, suspicion), parent)| Unlogged {
             reach: Reach::Table(child),
@@ -177,15 +209,25 @@ impl TransactionBuffer {
         for unlogged in self.unlogged {
             batcher.push(StreamEvent::Unlogged(Box::new(unlogged)))?;
         }
+        for change in self.schema_changes {
+            let place = FilePlace { event: place(offset, None), row: 0 };
+            batcher.push(StreamEvent::SchemaChange(Box::new(change), place))?;
+        }
         if let Some((table, shape)) = self.truncated {
-            let file_place = Some(FilePlace { event: place(offset), row: 0 });
+            let file_place = Some(FilePlace { event: place(offset, None), row: 0 });
             batcher.push(StreamEvent::Truncate { table, position, shape, file_place })?;
         }
         let (mut next, mut buffer, mut changes) = (0, Vec::new(), Vec::new());
+        let mut query = None;
         while next < self.held.end() {
             let mut record = Input(self.held.read(&mut next, &mut buffer)?);
             let Some(kind) = record.byte().filter(|&kind| kind != SAVEPOINT) else { continue };
-            let event = place(record.u32().ok_or_else(damaged)?);
+            if kind == QUERY {
+                let text = String::from_utf8_lossy(record.0);
+                query = (!text.is_empty()).then(|| QueryText(text.into()));
+                continue;
+            }
+            let event = place(record.u32().ok_or_else(damaged)?, query.clone());
             let index = record.little_endian(8).and_then(|index| usize::try_from(index).ok());
             let (mapped, decoder) =
                 index.and_then(|index| self.tables.get(index)).ok_or_else(damaged)?;

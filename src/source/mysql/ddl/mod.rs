@@ -5,6 +5,7 @@
 pub(super) mod definition;
 pub(super) mod foreign_keys;
 pub(super) mod statement;
+pub(super) mod text;
 mod tokens;
 
 pub(super) use tokens::{MARIADB, unescape};

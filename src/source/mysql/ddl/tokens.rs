@@ -80,6 +80,15 @@ impl<'a> Tokens<'a> {
         self.clone().next()
     }
 
+    /// Takes a token, and gives what stood before it and how it was written.
+    pub fn next_spelled(&mut self) -> Option<(&'a str, &'a str)> {
+        let before = self.rest;
+        self.skip_blanks_and_comments();
+        let (gap, start) = before.split_at(before.len() - self.rest.len());
+        self.next()?;
+        Some((gap, &start[..start.len() - self.rest.len()]))
+    }
+
     pub fn has_mode(&self, mode: u64) -> bool {
         self.sql_mode & mode != 0
     }

@@ -1,14 +1,16 @@
 //! MySQL's column types: their names, their fields, their changes, and their values' texts.
 
+mod converters;
 mod fields;
 mod names;
 mod texts;
 mod widening;
 
-use crate::config::TypeModes;
+use crate::config::{ColumnConverter, TypeModes};
 use crate::format::mapping::{self, Mapping};
 use crate::format::{ConvertError, Dialect};
-use crate::model::{Column, ColumnType, SqlType};
+use crate::model::{Column, ColumnType, Declaration, Halt, SqlType};
+use crate::source::mysql::ddl::statement::implied_declaration;
 
 /// Every column that this source describes has a declared [`SqlType`].
 #[derive(Debug)]
@@ -18,6 +20,20 @@ impl Dialect for MysqlDialect {
     fn map_column(&self, column: &Column, modes: TypeModes) -> Mapping {
         let declared = column.kind.declared();
         declared.map_or_else(mapping::text, |kind| fields::map_column(column, kind, modes))
+    }
+
+    fn convert_column(
+        &self,
+        converter: &ColumnConverter,
+        column: (&str, &Column),
+        modes: TypeModes,
+    ) -> Option<Result<(Column, Mapping), Halt>> {
+        converters::convert(converter, column, modes)
+    }
+
+    fn declaration(&self, column: &Column) -> Declaration {
+        let known = column.declaration.as_deref().cloned();
+        known.or_else(|| column.kind.declared().map(implied_declaration)).unwrap_or_default()
     }
 
     fn declared_length(&self, kind: &ColumnType) -> Option<usize> {

@@ -40,6 +40,10 @@ pub(super) fn guess(kind: &SqlType, text: &str) -> Vec<String> {
     let as_decimal = |scale| decimal(&BASE64_STANDARD.decode(text).ok()?, scale);
     match *kind {
         Integer { bytes: 8, unsigned: true } => own.chain(as_decimal(0)).collect(),
+        // A converter has made it a boolean.
+        Integer { .. } if matches!(text, "true" | "false") => {
+            vec![u8::from(text == "true").to_string()]
+        }
         Decimal { scale, .. } => {
             let is_spelled_so = |guess: &String| {
                 guess.split_once('.').map_or(0, |(_, places)| places.len()) == usize::from(scale)

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 
 use crate::model::fuzz::{Script, Target, words};
 use crate::model::{Position, TableName};
+use crate::source::mysql::ddl::definition::ColumnDefinition;
 use crate::source::mysql::ddl::statement::Statement;
+use crate::source::mysql::ddl::text::StatementText;
 use crate::source::mysql::ddl::{MARIADB, foreign_keys, unescape};
 use crate::source::mysql::schema_history::{PageQueue, SchemaHistory, Surroundings};
 
@@ -42,8 +44,12 @@ fn run(input: &[u8]) -> Option<()> {
     for text in script.parts().map(String::from_utf8_lossy) {
         let _ = (foreign_keys::rules(&text), unescape(&text, true));
         let statement = Statement::read(&text, "s", sql_mode)?;
-        let read_as =
-            |history: &SchemaHistory| history.get(&name).map(|it| (it.columns.clone(), it.key()));
+        let written = StatementText::new(&text, sql_mode);
+        let _ = (written.whole(), written.bare(), written.list());
+        let read_as = |history: &SchemaHistory| {
+            let plain = |it: &ColumnDefinition| ColumnDefinition { details: None, ..it.clone() };
+            history.get(&name).map(|it| (Vec::from_iter(it.columns.iter().map(plain)), it.key()))
+        };
         let before = read_as(&history);
         history.follow(&statement, &around);
         // Or the catalog would be taken for the time before it.

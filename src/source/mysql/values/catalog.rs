@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::defaults;
-use crate::model::{Column, Fault, Halt, HaltCode, SqlType, Table, TableName};
+use crate::model::{Column, Declaration, Fault, Halt, HaltCode, SqlType, Table, TableName};
 use crate::source::mysql::conn::{Client, QueryResult, sql};
 use crate::source::mysql::ddl::definition::{as_in_catalog, charset_name};
+use crate::source::mysql::ddl::statement::listed_declaration;
 
 pub(super) struct Listed {
     pub column: Column,
@@ -58,20 +59,34 @@ pub(super) async fn columns(
         Option<u32>,
         Option<String>,
         bool,
+        String,
     );
     let sql = format!(
         "SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE = 'YES', COLUMN_DEFAULT, EXTRA,
-                CHARACTER_SET_NAME, MAXLEN, COLLATION_NAME, COLUMN_KEY = 'PRI'
+                CHARACTER_SET_NAME, MAXLEN, COLLATION_NAME, COLUMN_KEY = 'PRI', {1}
          FROM information_schema.COLUMNS LEFT JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME)
          WHERE {0} AND EXISTS (SELECT 1 FROM information_schema.TABLES WHERE {0} AND TABLE_TYPE = 'BASE TABLE')
          ORDER BY ORDINAL_POSITION",
-        sql::is_table(name)
+        sql::is_table(name),
+        comment(client, "COLUMN_COMMENT")
     );
-    let is_mariadb = client.is_mariadb;
+    let (is_mariadb, reads_declarations) =
+        (client.is_mariadb, client.target.config.reads_declarations);
     let listed = |fields: Fields| {
-        let (column, declared, nullable, default, extra, charset, bytes_max, collation, is_key) =
-            fields;
-        let kind = parse_type(&String::from_utf8_lossy(&declared)).ok_or_else(|| {
+        let (
+            column,
+            declared,
+            nullable,
+            default,
+            extra,
+            charset,
+            bytes_max,
+            collation,
+            is_key,
+            comment,
+        ) = fields;
+        let declared = String::from_utf8_lossy(&declared);
+        let kind = parse_type(&declared).ok_or_else(|| {
             Halt::new(
                 HaltCode::Protocol,
                 format!("column {column} of {name} has an unknown type"),
@@ -81,9 +96,10 @@ pub(super) async fn columns(
         let default = default.filter(|default| !(is_mariadb && default == b"NULL"));
         let is_filled =
             default.is_some() || extra.contains("auto_increment") || extra.contains("GENERATED");
-        let default = default.and_then(|default| String::from_utf8(default).ok());
-        let stated = if is_mariadb { defaults::stated_by_mariadb } else { defaults::stated };
-        let default = default.and_then(|default| stated(&default, &extra, &kind, nullable));
+        let default = defaults::listed(default, (&extra, is_mariadb), &kind, nullable);
+        let declaration = reads_declarations.then(|| {
+            Box::new(Declaration { charset: charset.clone(), ..declaration(&declared, comment) })
+        });
         let column = Column {
             name: column,
             kind: kind.into(),
@@ -91,11 +107,22 @@ pub(super) async fn columns(
             default,
             is_filled,
             former_kinds: Vec::new(),
+            declaration,
             inherited: None,
         };
         Ok(Listed { column, charset: charset.zip(bytes_max), collation, is_key })
     };
     Ok(client.rows(&sql).await?.into_iter().map(listed).collect())
+}
+
+/// What to select for a comment, which is empty unless the settings ask for comments.
+pub(super) fn comment<'a>(client: &Client, column: &'a str) -> &'a str {
+    if client.target.config.reads_comments { column } else { "''" }
+}
+
+pub(super) fn declaration(column_type: &str, comment: String) -> Declaration {
+    let comment = Some(comment).filter(|it| !it.is_empty());
+    Declaration { comment, ..listed_declaration(column_type) }
 }
 
 /// The index that the server treats as the primary key, and its columns in its order. Without a
@@ -144,6 +171,7 @@ pub(super) fn complete(table: &mut Table, listed: &[Result<Listed, Halt>]) {
             today.find(|it| it.name == column.name && it.kind.name == column.kind.name)
         {
             (column.default, column.is_filled) = (today.default.clone(), today.is_filled);
+            column.declaration.clone_from(&today.declaration);
             if let Some(SqlType::Float { .. }) = column.kind.declared() {
                 column.kind = today.kind.clone();
             }

@@ -4,6 +4,17 @@ use super::numbers::{append_hex, without_padding};
 use crate::model::SqlType;
 use crate::source::mysql::ddl::unescape;
 
+/// For either server's `COLUMN_DEFAULT`.
+pub(super) fn listed(
+    default: Option<Vec<u8>>,
+    (extra, is_mariadb): (&str, bool),
+    kind: &SqlType,
+    nullable: bool,
+) -> Option<String> {
+    let stated = if is_mariadb { stated_by_mariadb } else { stated };
+    stated(&String::from_utf8(default?).ok()?, extra, kind, nullable)
+}
+
 /// `default` and `extra` are the catalog's `COLUMN_DEFAULT` and `EXTRA`. The result need not be a
 /// value that the field can hold, and then the field has no default.
 pub(super) fn stated(default: &str, extra: &str, kind: &SqlType, nullable: bool) -> Option<String> {

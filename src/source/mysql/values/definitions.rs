@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::catalog::{self, parse_type};
+use super::defaults;
 use crate::model::{Fault, TableName};
 use crate::source::mysql::conn::{Client, sql};
 use crate::source::mysql::ddl::definition::{
-    BINARY, ColumnDefinition, Definition, Form, Index, PRIMARY, charset_name, essence,
+    BINARY, ColumnDefinition, Definition, Details, Form, Index, PRIMARY, charset_name, essence,
 };
 
 /// These can hold characters that the catalog shows as `?`.
@@ -32,9 +33,11 @@ pub(in crate::source::mysql) async fn definitions(
     };
     let (mut tables, is_first_load) = (BTreeMap::new(), table.is_none());
     let listed = format!(
-        "SELECT TABLE_NAME, TABLE_TYPE, TABLE_COLLATION FROM information_schema.TABLES WHERE {scope}"
+        "SELECT TABLE_NAME, TABLE_TYPE, TABLE_COLLATION, {} FROM information_schema.TABLES WHERE {scope}",
+        catalog::comment(client, "TABLE_COMMENT")
     );
-    for (table, kind, collation) in client.rows::<(String, String, Option<String>)>(&listed).await?
+    for (table, kind, collation, comment) in
+        client.rows::<(String, String, Option<String>, Option<String>)>(&listed).await?
     {
         let form = match &*kind {
             "BASE TABLE" => Form::Table,
@@ -43,9 +46,16 @@ pub(in crate::source::mysql) async fn definitions(
             _ => continue,
         };
         let charset = collation.and_then(|it| it.split('_').next().map(charset_name));
+        let comment = comment.filter(|it| !it.is_empty());
         tables.insert(
             table,
-            Some(Definition { charset, form, is_confirmed: true, ..Definition::default() }),
+            Some(Definition {
+                charset,
+                form,
+                is_confirmed: true,
+                comment,
+                ..Definition::default()
+            }),
         );
     }
     add_columns(client, &scope, &mut tables).await?;
@@ -71,15 +81,19 @@ type Tables = BTreeMap<String, Option<Definition>>;
 
 async fn add_columns(client: &mut Client, scope: &str, tables: &mut Tables) -> Result<(), Fault> {
     let sql = format!(
-        "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE = 'NO', CHARACTER_SET_NAME
-         FROM information_schema.COLUMNS WHERE {scope} ORDER BY ORDINAL_POSITION"
+        "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE = 'NO', CHARACTER_SET_NAME,
+                COLUMN_DEFAULT, EXTRA, {}
+         FROM information_schema.COLUMNS WHERE {scope} ORDER BY ORDINAL_POSITION",
+        catalog::comment(client, "COLUMN_COMMENT")
     );
-    for (table, name, declared, is_required, charset) in
-        client.rows::<(String, String, Vec<u8>, bool, Option<String>)>(&sql).await?
+    type Fields = (String, String, Vec<u8>, bool, Option<String>, Option<Vec<u8>>, String, String);
+    for (table, name, declared, is_required, charset, default, extra, comment) in
+        client.rows::<Fields>(&sql).await?
     {
+        let declared = String::from_utf8_lossy(&declared);
         let Some(entry) = tables.get_mut(&table) else { continue };
         let Some(definition) = entry.as_mut().filter(|it| it.form == Form::Table) else { continue };
-        let Some(kind) = parse_type(&String::from_utf8_lossy(&declared)).map(essence) else {
+        let Some(kind) = parse_type(&declared).map(essence) else {
             *entry = None;
             continue;
         };
@@ -91,12 +105,18 @@ async fn add_columns(client: &mut Client, scope: &str, tables: &mut Tables) -> R
         };
         let doubtful_labels =
             (0..kind.labels().len()).filter(|&it| may_be_garbled(&kind.labels()[it])).collect();
+        let details = Details {
+            declaration: catalog::declaration(&declared, comment),
+            default: defaults::listed(default, (&extra, client.is_mariadb), &kind, false),
+            is_automatic: extra.contains("auto_increment") || extra.contains("on update"),
+        };
         definition.columns.push(ColumnDefinition {
             name,
             kind,
             charset,
             is_required,
             doubtful_labels,
+            details: Some(Box::new(details)),
         });
     }
     Ok(())

@@ -201,6 +201,7 @@ impl TableMap {
                     default: None,
                     is_filled: false,
                     former_kinds: Vec::new(),
+                    declaration: None,
                     inherited: None,
                 },
                 cell,

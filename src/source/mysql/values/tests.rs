@@ -138,6 +138,7 @@ fn a_key_that_is_no_value_of_its_column_never_reaches_sql() {
                 default: None,
                 is_filled: false,
                 former_kinds: Vec::new(),
+                declaration: None,
                 inherited: None,
             },
             text,

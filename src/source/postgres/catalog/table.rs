@@ -1,7 +1,7 @@
 //! One table, as the catalog describes it now.
 
 use super::{defaults, partitions, types};
-use crate::model::{Column, Halt};
+use crate::model::{Column, Declaration, Halt};
 use crate::source::postgres::conn::{Client, QueryResult};
 
 /// Debezium states no default for a column of a domain.
@@ -9,7 +9,7 @@ const COLUMNS: &str = "
     SELECT a.attnum, a.attname::text, a.atttypid, a.atttypmod, a.attnotnull, a.attgenerated::text,
            CASE WHEN a.attgenerated = '' AND t.typtype <> 'd'
                 THEN pg_catalog.pg_get_expr(d.adbin, d.adrelid) END,
-           a.attcollation, a.atthasdef OR t.typdefault IS NOT NULL
+           a.attcollation, a.atthasdef OR t.typdefault IS NOT NULL, t.typname::text
     FROM pg_catalog.pg_attribute a
     JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
     LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
@@ -77,6 +77,10 @@ pub(crate) async fn describe(
             _ => return Err(Halt::internal("a column is generated in an unknown way").into()),
         };
         let default = row.get::<_, Option<&str>>(6).and_then(|text| defaults::stated(text, &kind));
+        let declaration = client.target.config.reads_declarations.then(|| {
+            let type_name = declared_name(row.get(9), row.get(6)).to_owned();
+            Box::new(Declaration { type_name, ..Declaration::default() })
+        });
         let column = Column {
             name: row.get(1),
             kind,
@@ -84,6 +88,7 @@ pub(crate) async fn describe(
             default,
             is_filled: row.get(8),
             former_kinds: Vec::new(),
+            declaration,
             inherited: None,
         };
         let (number, collation) = (row.get(0), row.get(7));
@@ -119,6 +124,16 @@ pub(crate) async fn describe(
         }
     }
     Ok(Some(CatalogTable { is_partitioned, may_have_children: relation.get(2), columns, key }))
+}
+
+/// JDBC calls an integer that a sequence fills by the name that declares one.
+fn declared_name<'a>(type_name: &'a str, default: Option<&str>) -> &'a str {
+    match (type_name, default.is_some_and(|it| it.contains("nextval("))) {
+        ("int2", true) => "smallserial",
+        ("int4", true) => "serial",
+        ("int8", true) => "bigserial",
+        _ => type_name,
+    }
 }
 
 struct UniqueIndex {

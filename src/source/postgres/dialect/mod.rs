@@ -1,5 +1,6 @@
 //! PostgreSQL's column types: their fields, their changes, and their values' texts.
 
+mod declarations;
 mod fields;
 mod texts;
 mod widening;
@@ -9,7 +10,7 @@ pub(super) use fields::USUAL_MONEY_DIGITS;
 use crate::config::TypeModes;
 use crate::format::Dialect;
 use crate::format::mapping::Mapping;
-use crate::model::{Column, ColumnType};
+use crate::model::{Column, ColumnType, Declaration};
 
 #[derive(Debug)]
 pub(crate) struct PostgresDialect;
@@ -17,6 +18,10 @@ pub(crate) struct PostgresDialect;
 impl Dialect for PostgresDialect {
     fn map_column(&self, column: &Column, modes: TypeModes) -> Mapping {
         fields::map_type(&column.kind, modes)
+    }
+
+    fn declaration(&self, column: &Column) -> Declaration {
+        declarations::of(column)
     }
 
     fn is_sent_as_text(&self, kind: &ColumnType, modes: TypeModes) -> bool {

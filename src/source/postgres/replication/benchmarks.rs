@@ -40,6 +40,7 @@ fn resolved(relation: &pgoutput::Relation) -> Resolved {
         default: None,
         is_filled: false,
         former_kinds: Vec::new(),
+        declaration: None,
         inherited: None,
     });
     let (name, key) = (relation.name.clone(), relations::key(relation, None, None));

@@ -119,6 +119,7 @@ impl RelationResolver {
                     default: None,
                     is_filled: false,
                     former_kinds: Vec::new(),
+                    declaration: None,
                     inherited: None,
                 },
             });

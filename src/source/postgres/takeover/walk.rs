@@ -261,6 +261,7 @@ mod tests {
             default: None,
             is_filled: false,
             former_kinds: Vec::new(),
+            declaration: None,
             inherited: None,
         };
         let table =

@@ -151,9 +151,9 @@ fn retiring_waits_for_a_stop_and_a_yes_and_then_leaves_only_the_data() {
     wait_until("the stream to end", || status(&s)["state"] == "stopped");
 
     assert!(output_of(&s, "retire", &[], 2).contains(&format!("delete topic {}", s.state_topic())));
-    assert_eq!(kafka::topics(&s.name).len(), 3);
+    assert_eq!(kafka::topics(&s.name).len(), 4);
     output_of(&s, "retire", &["--yes"], 0);
-    assert_eq!(Vec::from_iter(kafka::topics(&s.name).into_keys()), [s.topic("t")]);
+    assert_eq!(Vec::from_iter(kafka::topics(&s.name).into_keys()), [s.name.clone(), s.topic("t")]);
     assert!(output_of(&s, "retire", &[], 0).contains("nothing to do"));
 }
 

@@ -4,6 +4,7 @@ mod backfill;
 mod binlog;
 mod commands;
 mod generated;
+mod options;
 mod reading_back;
 mod values;
 mod watermarks;

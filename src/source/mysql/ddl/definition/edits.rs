@@ -40,6 +40,12 @@ pub(crate) enum Edit {
     Charset(Option<String>),
     Convert(Option<String>),
     Form(Form),
+    Default {
+        column: String,
+        value: Option<String>,
+    },
+    /// The table's.
+    Comment(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +55,11 @@ pub(crate) enum Placement {
 }
 
 impl Edit {
+    /// Whether it has no bearing on how rows are read.
+    pub fn is_detail(&self) -> bool {
+        matches!(self, Self::Default { .. } | Self::Comment(_))
+    }
+
     /// The old column that it changes or drops, and whether that may be absent.
     fn target(&self) -> Option<(&str, bool)> {
         match self {
@@ -63,6 +74,28 @@ impl Edit {
 impl Definition {
     /// `None` if the edits cannot have been meant for this table.
     pub fn edited(&self, edits: &[Edit], database_charset: Option<&str>) -> Option<Self> {
+        let mut next = match !edits.is_empty() && edits.iter().all(Edit::is_detail) {
+            true => self.clone(),
+            false => self.restructured(edits, database_charset)?,
+        };
+        next.comment.clone_from(&self.comment);
+        for edit in edits {
+            match edit {
+                Edit::Comment(text) => {
+                    next.comment = Some(text.clone()).filter(|it| !it.is_empty())
+                }
+                Edit::Default { column, value } => {
+                    let details =
+                        next.place(column).and_then(|it| next.columns[it].details.as_mut());
+                    details.into_iter().for_each(|it| it.default.clone_from(value));
+                }
+                _ => {}
+            }
+        }
+        Some(next)
+    }
+
+    fn restructured(&self, edits: &[Edit], database_charset: Option<&str>) -> Option<Self> {
         let mut next = Self { charset: self.charset.clone(), form: self.form, ..Self::default() };
         for edit in edits {
             match edit {

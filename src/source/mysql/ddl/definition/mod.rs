@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use edits::{Edit, Placement};
 
-use crate::model::{SqlType, is_default};
+use crate::model::{Declaration, SqlType, is_default};
 
 pub(crate) const PRIMARY: &str = "PRIMARY";
 pub(crate) const BINARY: &str = "binary";
@@ -28,6 +28,8 @@ pub(crate) struct Definition {
     /// Whether the catalog has shown it so since the last statement about it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_confirmed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub comment: Option<String>,
 }
 
 /// MariaDB logs rows of the last two as it does a table's.
@@ -54,6 +56,21 @@ pub(crate) struct ColumnDefinition {
     /// The indexes of the labels that the catalog may have garbled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub doubtful_labels: Vec<usize>,
+    /// `None` in a history that was stored without them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: Option<Box<Details>>,
+}
+
+/// What only the schema-change topic shows of a column.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(Debug))]
+pub(crate) struct Details {
+    #[serde(flatten)]
+    pub declaration: Declaration,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_automatic: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

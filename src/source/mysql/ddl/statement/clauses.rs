@@ -64,10 +64,24 @@ impl<'a> Reader<'a> {
                     false => Edit::RenameIndex { from, to },
                 });
             }
-        } else if !self.tokens.take_any(&["ALTER", "ORDER"]) {
+        } else if self.takes("ALTER") {
+            edits.extend(self.clone().new_default());
+        } else if !self.takes("ORDER") {
             return self.options(edits);
         }
         self.skip_clause()
+    }
+
+    fn new_default(mut self) -> Option<Edit> {
+        self.takes("COLUMN");
+        self.condition();
+        let column = self.name()?;
+        match self.takes_all(&["SET", "DEFAULT"]) {
+            true => Some(Edit::Default { column, value: self.default_value() }),
+            false => self
+                .takes_all(&["DROP", "DEFAULT"])
+                .then_some(Edit::Default { column, value: None }),
+        }
     }
 
     fn addition(&mut self, edits: &mut Vec<Edit>) -> Option<()> {
@@ -165,6 +179,9 @@ impl<'a> Reader<'a> {
                 edits.push(Edit::Form(Form::SystemVersioned));
             } else if token.is("SEQUENCE") && self.tokens.take_symbol('=') {
                 return None;
+            } else if token.is("COMMENT") {
+                self.tokens.take_symbol('=');
+                edits.extend(self.tokens.take_text().map(Edit::Comment));
             }
             edits.extend(self.charset(&token).map(Edit::Charset));
         }

@@ -32,6 +32,7 @@ impl Reader<'_> {
             name = self.name()?;
         }
         let is_serial = self.tokens.peek()?.is("SERIAL");
+        let details = self.clone().details().map(Box::new);
         let (kind, charset) = self.column_type()?;
         let column = ColumnDefinition {
             name: name.clone(),
@@ -39,6 +40,7 @@ impl Reader<'_> {
             charset: charset.map(str::to_owned),
             is_required: is_serial,
             doubtful_labels: Vec::new(),
+            details,
         };
         let unique = Vec::from_iter(is_serial.then_some(""));
         let mut declared = Declared { column, placement: None, unique, is_row_start: false };

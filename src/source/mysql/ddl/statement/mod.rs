@@ -6,9 +6,12 @@
 mod alterations;
 mod clauses;
 mod columns;
+mod details;
 mod objects;
 
 use std::collections::BTreeSet;
+
+pub(crate) use details::{implied_declaration, jdbc_type, listed_declaration};
 
 use super::definition::Edit;
 use super::tokens::{Token, Tokens};
@@ -105,14 +108,15 @@ impl Statement {
 
     /// The tables whose rows may read otherwise after it. A database has no table's name.
     pub fn redefined(mut self) -> Vec<TableName> {
-        let adds_plain_index =
-            |edit: &Edit| matches!(edit, Edit::AddIndex { index, .. } if !index.is_unique);
+        let leaves_rows = |edit: &Edit| {
+            edit.is_detail() || matches!(edit, Edit::AddIndex { index, .. } if !index.is_unique)
+        };
         match &self {
             Self::Create { creation: Creation::UnlessExists, .. }
             | Self::Database { creation: Some(Creation::UnlessExists) | None, .. } => Vec::new(),
-            Self::Index(_, Some(edits)) if edits.iter().all(adds_plain_index) => Vec::new(),
+            Self::Index(_, Some(edits)) if edits.iter().all(leaves_rows) => Vec::new(),
             Self::Alter(_, alterations, Some(edits))
-                if alterations.is_empty() && edits.iter().all(adds_plain_index) =>
+                if alterations.is_empty() && edits.iter().all(leaves_rows) =>
             {
                 Vec::new()
             }
@@ -121,6 +125,35 @@ impl Statement {
             }
             Self::Create { table, .. } => vec![table.clone()],
             _ => self.tables_mut().into_iter().map(|name| name.clone()).collect(),
+        }
+    }
+
+    /// Whether it defines a table, an index or a database.
+    pub fn is_ddl(&self) -> bool {
+        use Statement::*;
+        matches!(
+            self,
+            Create { .. }
+                | Alter(..)
+                | Index(..)
+                | Rename(_)
+                | Drop(_)
+                | Database { .. }
+                | DropDatabase(_)
+        )
+    }
+
+    pub fn drop_comments(&mut self) {
+        let (Self::Create { body: Some(Body::Edits(edits)), .. } | Self::Alter(_, _, Some(edits))) =
+            self
+        else {
+            return;
+        };
+        edits.retain(|edit| !matches!(edit, Edit::Comment(_)));
+        for edit in edits {
+            if let Edit::Column { column, .. } = edit {
+                column.details.iter_mut().for_each(|it| it.declaration.comment = None);
+            }
         }
     }
 

@@ -88,7 +88,7 @@ fn a_sequence_is_no_table_and_a_versioned_table_is_uncaptured() {
          INSERT INTO past VALUES (1); DELETE FROM past; CREATE OR REPLACE TABLE made (PRIMARY KEY (id)) SELECT 3 AS id",
     );
     s.catch_up(&run);
-    let topics = kafka::topics(&s.name).into_keys().filter(|topic| topic.starts_with(&s.name));
+    let topics = kafka::topics(&s.topic("")).into_keys();
     assert_eq!(
         (ids(&s), Vec::from_iter(topics)),
         (vec![1, 7], vec![s.topic("made"), s.topic("t")])

@@ -50,7 +50,7 @@ fn a_swap_is_judged_as_the_alteration_that_it_makes() {
     s.catch_up(&s.start());
 
     assert_eq!(ids(&s), [1, 2, 3, 4, 5, 6, 7]);
-    let topics = kafka::topics(&s.name).into_keys().filter(|topic| topic.starts_with(&s.name));
+    let topics = kafka::topics(&s.topic("")).into_keys();
     assert_eq!(Vec::from_iter(topics), [s.topic("t")]);
 }
 

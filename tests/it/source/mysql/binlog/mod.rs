@@ -20,6 +20,7 @@ mod gtids;
 mod mariadb;
 mod migrations;
 mod offsets;
+mod schema_topic;
 mod services;
 mod settings;
 mod transactions;

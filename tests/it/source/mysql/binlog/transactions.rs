@@ -52,7 +52,7 @@ fn statements_that_touch_no_rows_pass_and_show_nowhere() {
 
     assert_eq!(ids(&s), [1]);
     assert!(!has_drifted(&s, &run, "t"));
-    let topics = kafka::topics(&s.name).into_keys().filter(|topic| topic.starts_with(&s.name));
+    let topics = kafka::topics(&s.topic("")).into_keys();
     assert_eq!(Vec::from_iter(topics), [s.topic("t")]);
 }
 

@@ -72,7 +72,7 @@ fn under_evolve_they_are_drift_whatever_the_character_set() {
 
 #[test]
 fn a_truncate_that_consumers_asked_for_is_a_record_and_no_halt() {
-    let mut s = Scenario::mysql(&with_rows(&["t"]));
+    let mut s = Scenario::mysql(&with_rows(&["t"])).without_healing();
     s.set("skipped.operations", "none");
     let run = s.start_and_backfill();
     // Only the backfill sees the new column before the second truncate.
