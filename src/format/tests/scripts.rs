@@ -6,7 +6,7 @@ use super::*;
 const GROOVY: &str = "jsr223.groovy";
 const JAVASCRIPT: &str = "jsr223.graal.js";
 
-fn filter(language: &str, condition: &str) -> Result<ConnectorConfig, crate::ConfigError> {
+fn filter(language: &str, condition: &str) -> Result<ConnectorConfig, crate::config::ConfigError> {
     let others = [
         ("transforms.0.language", language),
         ("transforms.0.condition", condition),
