@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::config::ConnectorConfig;
+use crate::config::{ConnectorConfig, Destination};
 use crate::format::Encoder;
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{
@@ -22,12 +22,20 @@ pub(super) struct SchemaTopic {
     in_use: HashSet<String>,
     /// The topics of tables, in which a schema change would pass for a row.
     of_tables: HashSet<String>,
+    /// Whether rows also go to topics that their contents choose.
+    has_unknown_topics: bool,
 }
 
 impl SchemaTopic {
     pub fn new(config: &Arc<ConnectorConfig>, cluster: &Cluster) -> Self {
-        let (in_use, of_tables) = Default::default();
-        Self { config: config.clone(), cluster: cluster.clone(), in_use, of_tables }
+        let (in_use, of_tables, has_unknown_topics) = Default::default();
+        Self {
+            config: config.clone(),
+            cluster: cluster.clone(),
+            in_use,
+            of_tables,
+            has_unknown_topics,
+        }
     }
 
     pub fn recall(&mut self, stored: &StoredState) {
@@ -38,8 +46,13 @@ impl SchemaTopic {
     }
 
     pub fn note_tables<'a>(&mut self, tables: impl IntoIterator<Item = &'a TableName>) {
-        let tables = tables.into_iter().filter(|table| !table.table.is_empty());
-        self.of_tables.extend(tables.map(|table| self.config.topic_of(table)));
+        for table in tables.into_iter().filter(|table| !table.table.is_empty()) {
+            self.of_tables.insert(self.config.topic_of(table));
+            self.has_unknown_topics |= !matches!(
+                self.config.destination(table),
+                Destination::Topic(_) | Destination::Nowhere
+            );
+        }
     }
 
     /// Appends its record, if it gets one. False if the topic cannot be had.
@@ -51,6 +64,12 @@ impl SchemaTopic {
         records: &mut Records,
     ) -> Result<bool, Fault> {
         self.note_tables([&change.table]);
+        let mut change = change.clone();
+        // Such a transform hides fields of rows, and would leave their defaults and labels here.
+        if self.config.records.hiding_transform().is_some() {
+            change.conceal_values();
+        }
+        let change = &change;
         let refusal = match self.open(encoder.topic_of_schema_change(change, logged), false)? {
             Ok(None) => return Ok(true),
             Ok(Some(topic)) => {
@@ -84,16 +103,17 @@ impl SchemaTopic {
         is_trial: bool,
     ) -> Result<Result<Option<String>, Halt>, Fault> {
         let Ok(Some(topic)) = &routed else { return Ok(routed) };
-        let refusal =
-            if self.of_tables.contains(topic) || self.config.own_topics().any(|it| it == topic) {
-                let cause = format!("their topic {topic} is in other use");
-                let remedy = "give them a topic of their own with a RegexRouter";
-                Some(Halt::new(HaltCode::NameCollision, cause, remedy))
-            } else if self.in_use.contains(topic) {
-                None
-            } else {
-                self.cluster.refusal_of(topic, is_trial)?
-            };
+        let may_have_rows = self.of_tables.contains(topic)
+            || (self.has_unknown_topics && !topic.contains(&self.config.topic_prefix));
+        let refusal = if may_have_rows || self.config.own_topics().any(|it| it == topic) {
+            let cause = format!("their topic {topic} is in other use");
+            let remedy = "give them a topic of their own with a RegexRouter";
+            Some(Halt::new(HaltCode::NameCollision, cause, remedy))
+        } else if self.in_use.contains(topic) {
+            None
+        } else {
+            self.cluster.refusal_of(topic, is_trial)?
+        };
         Ok(refusal.map_or(routed, Err))
     }
 }

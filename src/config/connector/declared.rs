@@ -120,7 +120,7 @@ settings! {
         SKIPPED_OPERATIONS = "skipped.operations": AnyOf(<Option<Operation>>::SPELLINGS), Value("t"),
             "The changes that give no record; as in Debezium, `r` skips nothing";
         SKIP_UNCHANGED = "skip.messages.without.change": Boolean, Value("false"),
-            "Give no record for an update that changes nothing that records show; on PostgreSQL only under `REPLICA IDENTITY FULL`";
+            "Give no record for an update that changes nothing that records show, if the log has its whole old row";
     }
 }
 

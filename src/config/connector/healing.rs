@@ -14,6 +14,8 @@ use crate::model::TableName;
 /// A setting shapes rows' records if its name starts with one of these, or ends with one of those.
 const SHAPING_STARTS: &[&str] = &[
     "column.",
+    "datatype.propagate.",
+    "include.schema.comments",
     "message.key.columns",
     "transforms",
     "predicates",

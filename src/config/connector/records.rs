@@ -98,6 +98,12 @@ impl RecordConfig {
             }
             _ => false,
         });
+        let hiding = self.hiding_transform().filter(|_| !is_query_gone)?;
+        Some(format!("the transform {}", hiding.alias))
+    }
+
+    /// The first that masks or leaves out fields of values.
+    pub fn hiding_transform(&self) -> Option<&Transform> {
         let hides = |transform: &&Transform| match &transform.action {
             Action::EditValue(Edit::Mask { .. }) => true,
             Action::EditValue(Edit::Replace { include, exclude, .. }) => {
@@ -105,8 +111,7 @@ impl RecordConfig {
             }
             _ => false,
         };
-        let hiding = self.transforms.iter().find(hides).filter(|_| !is_query_gone)?;
-        Some(format!("the transform {}", hiding.alias))
+        self.transforms.iter().find(hides)
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {

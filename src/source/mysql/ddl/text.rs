@@ -81,6 +81,11 @@ impl<'a> StatementText<'a> {
                 && next.is_some_and(|next| next.is("ROW") || *next == Token::Symbol('(')))
             || (token.is_any(&["CONNECTION", "PASSWORD", "OPTION_LIST", "REMOTE_PASSWORD"])
                 && matches!(next, Some(Token::Text(_))))
+            // Spider keeps its login in a comment, as `password "…"`.
+            || (matches!(token, Token::Text(_))
+                && self.pieces[index].spelling.to_ascii_lowercase().split("password").skip(1).any(
+                    |rest| rest.trim_start().starts_with(['"', '\\']) || rest.trim_start().starts_with("''"),
+                ))
     }
 
     /// Whether this is the bracket after a column's name and its type.
@@ -122,6 +127,8 @@ mod tests {
             ("CREATE TABLE t AS SELECT 'a' AS v, 2", "CREATE TABLE t AS SELECT ? AS v, ?"),
             ("CREATE TABLE t VALUES ROW('a')", "CREATE TABLE t VALUES ROW(?)"),
             ("CREATE TABLE t (a int) AS VALUES (5)", "CREATE TABLE t (a int) AS VALUES (?)"),
+            (r#"ALTER TABLE t COMMENT 'user "u", PASSWORD "p"'"#, "ALTER TABLE t COMMENT ?"),
+            ("ALTER TABLE t COMMENT 'The password'", "ALTER TABLE t COMMENT 'The password'"),
             ("ALTER TABLE t CONNECTION = 'mysql://u:p@h'", "ALTER TABLE t CONNECTION = ?"),
             (
                 "/* app */ ALTER TABLE t ADD password int DEFAULT 1 ",

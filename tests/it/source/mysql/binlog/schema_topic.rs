@@ -131,3 +131,23 @@ fn a_connector_goes_on_without_a_topic_that_it_cannot_have() {
         assert_eq!((ids(&s), kafka::topics(&s.name).get(&s.name)), (vec![1, 2], None));
     }
 }
+
+#[test]
+fn transforms_neither_show_hidden_literals_nor_put_statements_among_events() {
+    let mut s = Scenario::mysql(
+        "CREATE TABLE t (id int PRIMARY KEY, aggregatetype text, aggregateid text, payload text,
+                         ssn varchar(9) DEFAULT 'hush')",
+    );
+    let (events, connect) =
+        (format!("events_{}", &s.name[5..]), "org.apache.kafka.connect.transforms");
+    s.set("transforms", "m").set("transforms.m.type", format!("{connect}.ReplaceField$Value"));
+    s.set("transforms.m.exclude", "transaction").start_and_backfill().stop();
+    assert!(changes(&s)[0].0.contains("DEFAULT ?"), "{:?}", changes(&s));
+
+    s.set("transforms", "o,r")
+        .set("transforms.o.type", "io.debezium.transforms.outbox.EventRouter");
+    s.set("transforms.r.type", format!("{connect}.RegexRouter")).set("transforms.r.regex", ".*");
+    let run = s.set("transforms.r.replacement", &events).start();
+    s.sql("ALTER TABLE t ADD n int");
+    assert!(run.wait_for_log("schema changes are not written").contains("is in other use"));
+}
