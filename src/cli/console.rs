@@ -7,11 +7,11 @@ use clap::ValueEnum;
 use indicatif::MultiProgress;
 use tracing::Level;
 use tracing_subscriber::Layer;
-use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
 use super::failure::Failure;
 use crate::config::conceal;
+use crate::runtime::Loggers;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum LogLevel {
@@ -56,9 +56,8 @@ impl Console {
             LogLevel::Debug => Level::DEBUG,
             LogLevel::Trace => Level::TRACE,
         };
-        // Other crates are shut out at every level, as some log queries and their parameters.
-        let ours = Targets::new().with_targets([("rowferry", level), ("librdkafka", level)]);
-        let subscriber = tracing_subscriber::registry().with(lines).with(ours);
+        let subscriber =
+            tracing_subscriber::registry().with(Loggers::install(level.into())).with(lines);
         tracing::subscriber::set_global_default(subscriber).expect("logging is set up only once");
         // A panic's message can quote a row.
         std::panic::set_hook(Box::new(|panic| match panic.location() {

@@ -37,5 +37,5 @@ pub(super) fn cluster(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<C
 
 /// An encoder that uses the connector's schema registry.
 pub(super) fn encoder(config: &ConnectorConfig) -> Encoder {
-    Encoder::new(config, source::database(config))
+    Encoder::new(config, source::database(config), &StopHandle::default())
 }

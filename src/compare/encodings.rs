@@ -45,10 +45,11 @@ impl Encodings {
 }
 
 /// A hash of the key's field names, if its value's bytes do not have them. Keys of other columns
-/// are other keys, even if their values are the same.
+/// are other keys, even if their values are the same. But not if a header has their schema, as
+/// their bytes are then the same too, and a delete of one would take the other.
 pub(super) fn field_names(decoder: &Decoder, key: Datum<'_>) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    if let Kind::Avro(_) = key.kind {
+    if let (Kind::Avro(_), None) = (key.kind, decoder.header_id(key)) {
         let _ = decoder.fields(key, |name, _| {
             hasher.update(name);
             hasher.update(b",");

@@ -79,6 +79,8 @@ pub(super) struct SampleEncoder {
     encoder: Encoder,
     pub dialect: &'static dyn Database,
     nulls_zero_dates: bool,
+    /// Whether real keys, unlike its own, have their schema's id in a header.
+    has_bare_keys: bool,
     pub decoder: Decoder,
     pub records: Records,
 }
@@ -111,6 +113,7 @@ impl SampleEncoder {
             encoder,
             dialect: database(config),
             nulls_zero_dates: config.records.nulls_zero_dates(),
+            has_bare_keys: config.records.key.has_id_in_header(),
             decoder: Decoder::new(Schemas::OfflineSchemas(offline_schemas)),
             records: Records::default(),
         }
@@ -209,7 +212,8 @@ impl SampleEncoder {
             return Err(Incomparable::Is("a transform leaves no sign that a row was deleted"));
         }
         let key = read.key.as_ref().map(|(kind, bytes)| Datum { kind: *kind, bytes });
-        let key_names = key.map_or(0, |key| field_names(&self.decoder, key));
+        let key_names =
+            key.filter(|_| !self.has_bare_keys).map_or(0, |key| field_names(&self.decoder, key));
         Ok(TableLayout {
             table: table.clone(),
             key_kind: key.map(|key| key.kind),

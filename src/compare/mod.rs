@@ -110,7 +110,8 @@ impl<'a> Comparison<'a> {
         meter: &'a Meter,
     ) -> Result<Self, Fault> {
         let client = TopicClient::new(kafka, &config.producer_overrides, stop)?;
-        let (keys, values) = (Decoder::of(&config.records.key), Decoder::of(&config.records.value));
+        let [keys, values] =
+            [&config.records.key, &config.records.value].map(|it| Decoder::of(it, stop));
         let encoder = SampleEncoder::new(config);
         let key_encoder = SampleEncoder::new(config).writing_only(Extent::Key);
         let allowance = Allowance::default();
@@ -279,10 +280,13 @@ impl<'a> Comparison<'a> {
             .and_then(|key| keys::recover(&mut self.key_encoder, layout, owner, &self.keys, key));
         let (table, columns) =
             recovered.map_or((owner.unwrap_or(0), None), |(table, key)| (table, Some(key)));
+        let (converter, header_id) =
+            (&self.config.records.key, key.and_then(|key| self.keys.header_id(key)));
         copies.iter().filter_map(move |copy| {
             let key = digests.encodings.key_bytes(copy.encoding, key.as_ref()?.bytes)?;
-            let (digest, partition) = (key_digest(&key), copy.place.partition);
-            Some((table, Ghost { key: KeyBytes(key), partition, digest, columns: columns.clone() }))
+            let (digest, partition) = (key_digest(converter, &key), copy.place.partition);
+            let (key, columns) = (KeyBytes(key), columns.clone());
+            Some((table, Ghost { key, header_id, partition, digest, columns }))
         })
     }
 

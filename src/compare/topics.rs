@@ -99,14 +99,15 @@ impl Notes<'_> {
         [keys, decoder]: &mut [&mut Decoder; 2],
     ) -> Result<Result<(), Halt>, DecodeError> {
         let Self { digester, entries, buckets, .. } = self;
-        let value = decoder.open(record.value())?;
+        let [key, value] = record.payloads();
+        let value = decoder.open(value)?;
         let (has_row, source) = digester.read_sourced(decoder, value, true)?;
         let owner = self.owners.of(decoder, source);
         if owner == Owner::OTHER_CONNECTOR {
             *self.foreign += 1;
             return Ok(Ok(()));
         }
-        if let Some((bytes, key)) = record.key().zip(keys.open(record.key())?) {
+        if let Some((bytes, key)) = record.key().zip(keys.open(key)?) {
             let (encoding, names) = self.encodings.of(keys, bytes, key);
             let copy = LastRecord { place: meta.place, encoding, owner, has_row };
             return Ok(entries.record(buckets, meta, (key, names), copy, digester.digest()));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::codec::Serializer;
+use super::codec::{Serializer, key_digest};
 use super::debezium::control_events;
 use super::debezium::envelope::RecordKind;
 use super::debezium::event_metadata::{EventMetadata, Order};
@@ -18,13 +18,13 @@ use super::{Dialect, KeySchemas, OfflineSchemas, Registry};
 use crate::config::ConnectorConfig;
 use crate::model::{
     Alteration, Altered, ControlEvent, Event, EventKind, Fault, FilePlace, Ghost, Halt, HaltCode,
-    Header, Notice, Position, Record, Records, RecordsMark, SchemaChange, SnapshotMark, Stamp,
-    Table, TableName, Transaction,
+    Header, Notice, Position, Record, Records, RecordsMark, SchemaChange, Side, SnapshotMark,
+    Stamp, Table, TableName, Transaction,
 };
-use crate::runtime::now_micros;
-use crate::transform::Template;
+use crate::runtime::{StopHandle, now_micros};
+use crate::transform::{Kind, Node, Template};
 
-/// Its methods block while the registry answers, and never retry.
+/// Its methods block while the registry answers, and retry only a lag or a rate limit.
 pub(crate) struct Encoder {
     planner: Planner,
     /// One for each table, for the schema that it last had.
@@ -33,8 +33,8 @@ pub(crate) struct Encoder {
     /// The index of the last plan used, which is most often the next.
     recent: usize,
     buffers: Buffers,
-    /// A header leaves the envelope's schema as Debezium has it.
-    healed_header: [Header; 1],
+    /// A header leaves the envelope's schema as Debezium has it. Made when first needed.
+    healed_header: Option<Header>,
     /// One event's records, while they are being changed.
     own: Records,
     /// `None` unless transaction metadata is wanted.
@@ -42,17 +42,15 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(config: &ConnectorConfig, dialect: &'static dyn Dialect) -> Self {
+    /// `stop` ends a wait for the registry.
+    pub fn new(config: &ConnectorConfig, dialect: &'static dyn Dialect, stop: &StopHandle) -> Self {
         Self {
-            planner: Planner::new(config, dialect),
+            planner: Planner::new(config, dialect, stop),
             plans: Vec::new(),
             indexes: HashMap::new(),
             recent: 0,
             buffers: Buffers::default(),
-            healed_header: [Header {
-                name: "__rowferry.healed".into(),
-                value: Some(b"true".into()),
-            }],
+            healed_header: None,
             own: Records::default(),
             transaction: None,
         }
@@ -64,7 +62,7 @@ impl Encoder {
         dialect: &'static dyn Dialect,
         offline_schemas: &OfflineSchemas,
     ) -> Self {
-        let mut encoder = Self::new(config, dialect);
+        let mut encoder = Self::new(config, dialect, &StopHandle::default());
         let Planner { keys, values, .. } = &mut encoder.planner;
         for subjects in [keys, values].into_iter().filter_map(Serializer::subjects) {
             subjects.offline_schemas = Some(offline_schemas.clone());
@@ -79,7 +77,9 @@ impl Encoder {
 
     /// Lets Avro keys keep the schema ids that their topics' keys already have.
     pub fn keep_key_schemas(&mut self, key_schemas: KeySchemas) {
-        if let Some(subjects) = self.planner.keys.subjects() {
+        if let Some(subjects) = self.planner.keys.subjects()
+            && subjects.config.placement.is_in_payload()
+        {
             subjects.key_schemas = Some(key_schemas);
         }
     }
@@ -93,7 +93,8 @@ impl Encoder {
     /// Whether each registry in use is there and takes our credentials. Creates nothing.
     pub fn check_registry(&self) -> Result<(), Fault> {
         let records = &self.planner.config.records;
-        let registries = [&records.key, &records.value].map(Registry::of);
+        let registries = [&records.key, &records.value]
+            .map(|converter| Registry::of(converter, &self.planner.stop));
         registries.iter().flatten().try_for_each(Registry::check)
     }
 
@@ -101,6 +102,10 @@ impl Encoder {
     /// suit their rows. Does no I/O.
     pub fn check_tables(&self, tables: &[Arc<Table>]) -> Result<(), Halt> {
         self.planner.check_tables(tables)
+    }
+
+    pub fn key_digest(&self, key: &[u8]) -> u64 {
+        key_digest(&self.planner.config.records.key, key)
     }
 
     pub fn topic(&self, table: &TableName) -> String {
@@ -154,18 +159,37 @@ impl Encoder {
                 partition_key: None,
             });
         }
+        let healed = self.healed_header()?;
         for mut record in own.iter() {
             if let Some(Ghost { key, partition, .. }) = ghost {
                 (record.key, record.stamp.partition) = (Some(&key.0[..]), Some(*partition));
             }
-            let headers = match record.headers {
-                [] => &self.healed_header[..],
-                own => &[own, &self.healed_header].concat(),
+            // A ghost's key may have another schema than the table's keys have now.
+            let of_ghost = ghost.and_then(|it| it.header_id).map(|id| id.headers(Side::Key));
+            let headers = match (record.headers, of_ghost) {
+                ([], None) => std::slice::from_ref(healed),
+                (own, of_ghost) => {
+                    let own =
+                        own.iter().filter(|it| ghost.is_none() || !Side::Key.is_described_by(it));
+                    let others = of_ghost.into_iter().flatten().chain([healed.clone()]);
+                    &Vec::from_iter(own.cloned().chain(others))
+                }
             };
             records.push(Record { headers, ..record });
         }
         self.own = own;
         Ok(!self.own.is_empty())
+    }
+
+    fn healed_header(&mut self) -> Result<&Header, Fault> {
+        let header = match self.healed_header.take() {
+            Some(header) => header,
+            None => {
+                let part = self.planner.header(Node::constant(Kind::Boolean.required(), true))?;
+                Header { name: "__rowferry.healed".into(), value: part.constant()?.map(Vec::from) }
+            }
+        };
+        Ok(self.healed_header.insert(header))
     }
 
     fn write(&mut self, event: &Event<'_>, records: &mut Records) -> Result<bool, Fault> {

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::num::NonZeroI64;
 use std::sync::Arc;
 
-use super::Key;
+use super::{Header, Key, SchemaId};
 
 /// A run of records in one buffer, so that adding one allocates nothing.
 #[derive(Default)]
@@ -30,12 +30,6 @@ pub(crate) struct Stamp {
     pub partition: Option<i32>,
     /// Whether a topic that is created for this record may be compacted.
     pub is_compactable: bool,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Header {
-    pub name: Arc<str>,
-    pub value: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +57,8 @@ impl Record<'_> {
 #[derive(Debug)]
 pub(crate) struct Ghost {
     pub key: KeyBytes,
+    /// The id of the key's schema, if its records have that in a header.
+    pub header_id: Option<SchemaId>,
     pub partition: i32,
     /// The [`digest`] of the key's value, which is the same under each of its encodings.
     pub digest: u64,

@@ -15,7 +15,7 @@ pub(crate) use aws::{
 pub(crate) use http::HttpClient;
 pub(crate) use keystore::{Identity, Keystores, Trust};
 pub(crate) use kubernetes::KubernetesResource;
-pub(crate) use oauth::{Token, TokenEndpoint, Tokens};
+pub(crate) use oauth::{Token, TokenEndpoint, Tokens, form_encode};
 pub(crate) use tls::client::{TlsClient, Verifies, bad_keystore, is_loopback};
 pub(crate) use tls::refusal::TlsRefusal;
 pub(crate) use tls::settings::TlsSettings;

@@ -5,7 +5,8 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::Request;
 
@@ -39,6 +40,7 @@ pub(crate) struct TokenEndpoint {
     pub extensions: Vec<(String, String)>,
 }
 
+#[derive(Debug)]
 pub(crate) struct Tokens {
     pub endpoint: TokenEndpoint,
     last: Mutex<Option<Token>>,
@@ -50,6 +52,26 @@ pub(crate) struct Token {
     pub expires_at_millis: i64,
     /// Halfway through its life, which is before any client asks for the next.
     shared_until_millis: i64,
+}
+
+impl TokenEndpoint {
+    pub fn for_client(
+        (url_setting, url): (&str, &str),
+        (id, secret): (&str, &str),
+        scope: Option<&str>,
+        tls: TlsSettings,
+    ) -> Self {
+        let credentials = BASE64_STANDARD.encode(format!("{id}:{secret}"));
+        let scope = scope.map(|scope| format!("&scope={}", form_encode(scope)));
+        Self {
+            url: url.to_owned(),
+            url_setting: url_setting.to_owned(),
+            authorization: Secret::new(format!("Basic {credentials}")),
+            form: format!("grant_type=client_credentials{}", scope.unwrap_or_default()),
+            tls,
+            extensions: Vec::new(),
+        }
+    }
 }
 
 impl Tokens {
@@ -124,6 +146,13 @@ impl Token {
         let end = ends.into_iter().flatten().filter(|&end| end > now_millis).min()?;
         Some(Self::new(value, now_millis, end - now_millis))
     }
+}
+
+/// As Java's `URLEncoder` does.
+pub(crate) fn form_encode(text: &str) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'*').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string().replace("%20", "+")
 }
 
 /// Some providers send seconds as text.

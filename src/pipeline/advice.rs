@@ -114,7 +114,8 @@ pub(crate) fn gather(
             let mut topic = SchemaTopic::new(&Arc::new(config.clone()), cluster);
             topic.recall(stored);
             topic.note_tables(&names);
-            let finding = topic.finding(&Encoder::new(config, database(config)));
+            let finding =
+                topic.finding(&Encoder::new(config, database(config), &Default::default()));
             let finding = findings.step(Subject::Topics, finding).flatten();
             findings.0.extend(finding);
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::StopHandle;
 use crate::model::{Fault, Halt, HaltCode};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -49,10 +50,7 @@ impl Retry {
                 self.unreachable = self.unreachable.saturating_add(1);
             }
         }
-        let doublings = (self.unreachable.saturating_add(self.passing) - 1).min(8);
-        let delay = (FIRST_DELAY * (1 << doublings)).min(LONGEST_DELAY);
-        // Connectors that one outage has hit must not all come back at once.
-        Ok(delay.mul_f64(1.0 - JITTER * fastrand::f64()))
+        Ok(backoff(self.unreachable.saturating_add(self.passing) - 1))
     }
 
     /// Every server has answered. A fault that they answer with may still be there.
@@ -65,6 +63,33 @@ impl Retry {
         self.unreachable = 0;
         self.passing = 0;
     }
+}
+
+/// Waits between the tries of one request, for a fault that is not worth a new start.
+pub(crate) struct Patience {
+    left: Duration,
+    waits: u32,
+}
+
+impl Patience {
+    pub fn new(total: Duration) -> Self {
+        Self { left: total, waits: 0 }
+    }
+
+    /// Sleeps for the next delay, and at least as long as the server `asked`. `false`, at once, if
+    /// that is more than is left.
+    pub fn wait(&mut self, asked: Option<Duration>, stop: &StopHandle) -> Result<bool, Fault> {
+        let delay = backoff(self.waits).max(asked.unwrap_or_default());
+        let Some(left) = self.left.checked_sub(delay) else { return Ok(false) };
+        (self.left, self.waits) = (left, self.waits + 1);
+        stop.sleep(delay).map(|()| true)
+    }
+}
+
+fn backoff(earlier_delays: u32) -> Duration {
+    let delay = (FIRST_DELAY * (1 << earlier_delays.min(8))).min(LONGEST_DELAY);
+    // Connectors that one outage has hit must not all come back at once.
+    delay.mul_f64(1.0 - JITTER * fastrand::f64())
 }
 
 #[cfg(test)]

@@ -16,7 +16,9 @@ use serde_json::Value;
 
 use super::{Deliver, SourceEvent};
 use crate::config::ConnectorConfig;
-use crate::model::{Checkpoint, Fault, Halt, HaltCode, PartlyDelivered, Position, StreamEvent};
+use crate::model::{
+    Checkpoint, Fault, Halt, HaltCode, PartlyDelivered, Payload, Position, StreamEvent,
+};
 
 pub(super) const TRY_LATER: &str = "let Debezium deliver some more changes, then import again";
 
@@ -71,12 +73,16 @@ pub(crate) fn payload(value: &Value) -> &Value {
 }
 
 /// The rows of a bulk load can share their position, so only this tells them apart.
-pub(crate) fn row_hash(topic: &str, key: Option<&[u8]>, value: impl FnOnce() -> Value) -> u64 {
+pub(crate) fn row_hash<'a>(
+    topic: &str,
+    key: impl Into<Payload<'a>>,
+    value: impl FnOnce() -> Value,
+) -> u64 {
     let mut hasher = DefaultHasher::new();
     topic.hash(&mut hasher);
-    match key {
-        // An offline encoder's schema ids are its own.
-        Some([0, _, _, _, _, datum @ ..] | datum) => datum.hash(&mut hasher),
+    // An offline encoder's schema ids are its own.
+    match key.into().without_id() {
+        Some(datum) => datum.hash(&mut hasher),
         None => payload(&value())["after"].to_string().hash(&mut hasher),
     }
     hasher.finish()

@@ -27,9 +27,9 @@ DIFFERENCES = [
     "* (an unknown state): 500 => 400",
     "* (no class): 500 => 400",
     "* (not JSON): 500 => 400",
-    "plugins: *.order: only rowferry",
-    "plugins: *.database.hostname*.required: false => true",
-    "plugins: *.value.value: null => *",
+    "*/connector-plugins/*.order: only rowferry",
+    "*/connector-plugins/*.database.hostname*.required: false => true",
+    "*/connector-plugins/*.value.value: null => *",
     "plugins: * (a bad value) *.errors: 2 => 1",
     "plugins: * (a bad value) .error_count: 2 => 1",
 ]

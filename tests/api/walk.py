@@ -50,7 +50,8 @@ class Walk:
         self.step("GET N/status")
 
     def run(self) -> Answers:
-        for stage in [self.empty, self.plugins, self.refusals, self.running, self.stopped]:
+        stages = [self.empty, self.loggers, self.plugins, self.refusals, self.running, self.stopped]
+        for stage in stages:
             self.stage = stage.__name__
             stage()
         return self.answers
@@ -66,6 +67,16 @@ class Walk:
         for request in ["POST N/restart", "POST N/tasks/0/restart", "DELETE N/offsets", "DELETE N"]:
             self.step(request)
         self.step("PATCH N/config", {})
+
+    def loggers(self) -> None:
+        for request, body, note in [
+            ("PUT /admin/loggers/a.b", {}, "no level"),
+            ("PUT /admin/loggers/a.b", {"level": "LOUD"}, "an unknown level"),
+            ("PUT /admin/loggers/a.b", {"level": "debug"}, ""),
+            ("PUT /admin/loggers/a.b?scope=cluster", {"level": "WARN"}, ""),
+        ]:
+            self.step(request, body, note)
+        self.step("GET /admin/loggers/missing")
 
     def plugins(self) -> None:
         self.step("GET /connector-plugins")
@@ -100,6 +111,8 @@ class Walk:
         self.step("POST /connectors/", {"name": self.name, "config": self.settings})
         self.reach("running", "RUNNING")
         self.step("POST /connectors", {"name": self.name, "config": self.settings}, "again")
+        validate = "PUT /connector-plugins/PostgresConnector/config/validate"
+        self.step(validate, self.settings | {"name": "dummy-name"}, "as kcctl's dry run")
         self.await_delivery()
         for route in ["", "/config", "/tasks", "/tasks/0/status", "/tasks/1/status", "/topics"]:
             self.step(f"GET N{route}")

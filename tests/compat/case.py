@@ -12,6 +12,8 @@ from scripts.sandbox import REGISTRY
 Settings = dict[str, str]
 
 AVRO = "io.confluent.connect.avro.AvroConverter"
+APICURIO_AVRO = "io.apicurio.registry.utils.converter.AvroConverter"
+APICURIO_API = REGISTRY.replace("ccompat/v6", "registry/v2")
 CONVERTERS: dict[str, Settings] = {
     "json": {},
     "schemaless": {
@@ -19,6 +21,11 @@ CONVERTERS: dict[str, Settings] = {
         "converter.schemas.enable": "false",
     },
     "avro": {"converter": AVRO, "converter.schema.registry.url": REGISTRY},
+    "apicurio": {
+        "converter": APICURIO_AVRO,
+        "converter.apicurio.registry.url": APICURIO_API,
+        "converter.apicurio.registry.auto-register": "true",
+    },
     "string": {"converter": "org.apache.kafka.connect.storage.StringConverter"},
 }
 
@@ -55,9 +62,16 @@ class Trial:
         return " ".join([self.converter, *(f"{k}={v}" for k, v in self.variant.items())])
 
     def settings(self) -> Settings:
-        converter = CONVERTERS[self.converter].items()
-        sides = {f"{side}.{key}": value for side in ("key", "value") for key, value in converter}
-        return sides | self.case.config | self.variant
+        return for_both_sides(CONVERTERS[self.converter] | self.case.config | self.variant)
+
+
+def for_both_sides(settings: Settings) -> Settings:
+    """A setting that is `converter`, or starts with `converter.`, is for keys and for values."""
+    return {
+        side + key: value
+        for key, value in settings.items()
+        for side in (["key.", "value."] if key.split(".")[0] == "converter" else [""])
+    }
 
 
 def load_cases() -> list[Case]:

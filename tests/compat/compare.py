@@ -45,7 +45,7 @@ def compare(
             # The registry gives one text one id, so this is a new version that was not needed.
             schema = their_tree.get("value-schema")
             is_same_schema = schema is not None and schema == our_tree.get("value-schema")
-            if is_same_schema and _schema_id(their.value) != _schema_id(our.value):
+            if is_same_schema and _schema_id(their) != _schema_id(our):
                 yield f"{topic} value-schema is spelt differently"
             yield from (f"{topic} {line}" for line in _differences("", their_tree, our_tree))
 
@@ -57,8 +57,12 @@ def _without_empty_transactions(records: list[Record], settings: Settings) -> li
     return [record for record in records if record not in marks or record.key in full]
 
 
-def _schema_id(data: bytes | None) -> bytes | None:
-    return data[1:5] if data and data[0] == 0 else None
+def _schema_id(record: Record) -> bytes | None:
+    """That of the value, unless it is in a header, which is compared as such."""
+    data = record.value or b""
+    if data[:1] != b"\0" or "apicurio.value.encoding" in dict(record.headers):
+        return None
+    return data[1:5] if any(data[1:5]) else data[1:9]
 
 
 def _by_topic(

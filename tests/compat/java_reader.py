@@ -5,27 +5,25 @@ import subprocess
 from base64 import b64encode
 from pathlib import Path
 
-from .case import AVRO, Settings
-from .records import Record, avro_schema
+from .case import Settings
+from .records import Record, avro_parts
 
 
 class JavaReader:
     def __init__(self) -> None:
-        self.data: set[bytes] = set()
+        self.data: set[tuple[str, bytes]] = set()
 
     def add(self, records: list[Record], settings: Settings) -> None:
         for record in records:
-            for side, data in (("key", record.key), ("value", record.value)):
-                if data is not None and settings.get(f"{side}.converter") == AVRO:
-                    self.data.add(data)
+            sides = (avro_parts(side, record, settings) for side in ("key", "value"))
+            self.data.update(filter(None, sides))
 
     def report(self) -> bool:
         if not self.data:
             return True
-        damaged = max(self.data, key=len)[:-1]
-        lines = [
-            f"{b64encode(d[5:]).decode()} {avro_schema(d[1:5])}" for d in [damaged, *self.data]
-        ]
+        schema, longest = max(self.data, key=lambda parts: len(parts[1]))
+        with_damaged = [(schema, longest[:-1]), *self.data]
+        lines = [f"{b64encode(datum).decode()} {schema}" for schema, datum in with_damaged]
         java = ["java", "-XX:TieredStopAtLevel=1", "-cp", os.environ["CONNECT_CLASSPATH"]]
         control, *answers = subprocess.check_output(
             [*java, Path(__file__).with_name("ReadAvro.java")], input="\n".join(lines).encode()

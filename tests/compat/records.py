@@ -15,7 +15,7 @@ from confluent_kafka.admin import AdminClient
 
 from scripts.sandbox import KAFKA, REGISTRY, Failure, end_offset
 
-from .case import AVRO, Settings
+from .case import APICURIO_API, APICURIO_AVRO, AVRO, Settings
 
 ADMIN = AdminClient({"bootstrap.servers": KAFKA})
 RECENT_MILLIS = 3_600_000
@@ -89,9 +89,32 @@ class Topics:
 
 
 @cache
-def avro_schema(schema_id: bytes) -> str:
-    with urlopen(f"{REGISTRY}/schemas/ids/{int.from_bytes(schema_id, 'big')}") as answer:
-        return str(json.load(answer)["schema"])
+def _registry_text(url: str) -> str:
+    with urlopen(url) as answer:
+        return str(answer.read().decode())
+
+
+def avro_parts(side: str, record: Record, settings: Settings) -> tuple[str, bytes] | None:
+    """The schema and the datum, if that side is Avro. The id must be where the settings put it."""
+    data, converter = record.key if side == "key" else record.value, f"{side}.converter"
+    if data is None or settings.get(converter) not in (AVRO, APICURIO_AVRO):
+        return None
+
+    def option(name: str, default: str) -> str:
+        return settings.get(f"{converter}.apicurio.registry.{name}", default)
+
+    is_confluent, kind = settings[converter] == AVRO, option("use-id", "globalId")
+    if not is_confluent and option("headers.enabled", "true") == "true":
+        schema_id, datum = dict(record.headers)[f"apicurio.{side}.{kind}"], data
+    elif data[0] == 0:
+        end = 5 if is_confluent or option("as-confluent", "false") == "true" else 9
+        schema_id, datum = data[1:end], data[end:]
+    else:
+        raise Failure(f"a {side} does not start with its schema's id")
+    number = int.from_bytes(schema_id, "big")
+    if is_confluent:
+        return json.loads(_registry_text(f"{REGISTRY}/schemas/ids/{number}"))["schema"], datum
+    return _registry_text(f"{APICURIO_API}/ids/{kind}s/{number}"), datum
 
 
 def decode(record: Record, settings: Settings) -> dict[str, Any]:
@@ -99,8 +122,8 @@ def decode(record: Record, settings: Settings) -> dict[str, Any]:
     return {
         "timestamp": "now" if is_recent else record.timestamp,
         "headers": _headers(record.headers),
-        **_side("key", record.key, settings),
-        **_side("value", record.value, settings),
+        **_side("key", record, settings),
+        **_side("value", record, settings),
     }
 
 
@@ -113,16 +136,16 @@ def _headers(headers: list[tuple[str, bytes | None]]) -> dict[str, str | None]:
     return named
 
 
-def _side(side: str, data: bytes | None, settings: Settings) -> dict[str, Any]:
+def _side(side: str, record: Record, settings: Settings) -> dict[str, Any]:
+    data = record.key if side == "key" else record.value
     converter = settings.get(f"{side}.converter", "JsonConverter")
     if data is None:
         return {side: None}
-    if converter == AVRO:
-        text = avro_schema(data[1:5])
-        body = io.BytesIO(data[5:])
+    if avro := avro_parts(side, record, settings):
+        text, body = avro[0], io.BytesIO(avro[1])
         value = fastavro.schemaless_reader(body, json.loads(text, object_hook=_plain), None)
-        if data[0] != 0 or body.read():
-            raise Failure(f"a {side} is not in Confluent's wire format")
+        if body.read():
+            raise Failure(f"a {side} has bytes after its datum")
         return {
             side: _sorted(value),
             f"{side}-schema": json.loads(text, object_hook=_fields_by_name),

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from scripts.sandbox import REGISTRY, Failure, Run
+from scripts.sandbox import Failure, Run
 from scripts.workers import Api
 
-from .case import AVRO, Settings, Trial
+from .case import APICURIO_API, APICURIO_AVRO, AVRO, Settings, Trial
 from .databases import Mysql, database_for
 from .records import Record, Topics
 
@@ -26,8 +26,8 @@ INTERRUPTED = threading.Event()
 
 # Confluent's converter is not on Maven Central. Apicurio's is derived from it.
 APICURIO = {
-    "": "io.apicurio.registry.utils.converter.AvroConverter",
-    ".apicurio.registry.url": REGISTRY.replace("ccompat/v6", "registry/v2"),
+    "": APICURIO_AVRO,
+    ".apicurio.registry.url": APICURIO_API,
     ".apicurio.registry.auto-register": "true",
     ".apicurio.registry.as-confluent": "true",
     ".apicurio.registry.use-id": "contentId",

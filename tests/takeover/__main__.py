@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from scripts.sandbox import Failure
-from tests.compat.case import AVRO
+from tests.compat.case import APICURIO_API, AVRO, CONVERTERS, for_both_sides
 
 from .mysql import FILL, MysqlShop
 from .shop import Shop, expect
@@ -31,6 +31,14 @@ def take_over_inside(shop: Shop, table: str, statement: str) -> None:
 def avro_copy(shop: Shop) -> None:
     take_over_inside(shop, "slow", COPY)
     expect(shop.try_import().returncode == 2, "a second import to be refused")
+
+
+def apicurio_copy(shop: Shop) -> None:
+    """Schemas' ids are in headers. The key's converter is left to be told from the records."""
+    refused = shop.try_import("--set=key.converter.apicurio.registry.headers.enabled=false")
+    expect("a global id in a header" in refused.stderr, f"a refusal:\n{refused.stderr}")
+    shop.options[-1:] = [f"--schema-registry={APICURIO_API}", "--unset=key.converter"]
+    take_over_inside(shop, "slow", COPY)
 
 
 def json_keyless_copy(shop: Shop) -> None:
@@ -123,6 +131,7 @@ BARE = {
 }
 CASES: dict[Callable[[Shop], None], dict[str, str]] = {
     avro_copy: IN_AVRO,
+    apicurio_copy: for_both_sides(CONVERTERS["apicurio"]),
     json_keyless_copy: {"provide.transaction.metadata": "true"},
     # Debezium ignores this list, so it must not apply after the takeover.
     stale_offset: {"schema.whitelist": "other"},

@@ -71,8 +71,8 @@ impl EvidenceReader<'_> {
         if record.value().is_none() {
             return Ok(if record.key().is_some() { Seen::Tombstone } else { Seen::Unrelated });
         }
-        let mut json = Vec::new();
-        self.decoder.write_as_sent(record.value(), &mut json).map_err(|error| match error {
+        let ([key, value], mut json) = (record.payloads(), Vec::new());
+        self.decoder.write_as_sent(value, &mut json).map_err(|error| match error {
             DecodeError::Registry(fault) => fault,
             DecodeError::Malformed(reason) => {
                 let (topic, index, offset) = (&partition.topic, partition.index, record.offset());
@@ -93,7 +93,7 @@ impl EvidenceReader<'_> {
             Place::Covered => Seen::Covered,
             Place::Unknown => Seen::Sourceless,
             Place::Beyond(origin) => {
-                let row = row_hash(&partition.topic, record.key(), || value.clone());
+                let row = row_hash(&partition.topic, key, || value.clone());
                 Seen::Beyond(Identity { origin, row, is_tombstone: false })
             }
         })

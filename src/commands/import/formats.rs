@@ -5,9 +5,11 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::config::{ConnectorConfig, Converter, RawBytes, TlsSettings};
+use crate::config::{
+    ConnectorConfig, Converter, RawBytes, RegistryApi, RegistryConfig, TlsSettings,
+};
 use crate::kafka::{Partition, PartitionReader};
-use crate::model::{Fault, Halt};
+use crate::model::{Fault, Halt, IdKind, IdPlacement, Payload, SchemaId};
 use crate::source::takeover::payload;
 
 /// Enough to reach past a tombstone and the markers of transactions.
@@ -15,7 +17,7 @@ const RECORDS_READ: i64 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
-    Avro { id: u32 },
+    Avro(SchemaId),
     Json { schemas: bool },
     Text,
     Unknown,
@@ -29,9 +31,11 @@ pub(super) struct Formats {
 }
 
 impl Format {
-    fn of(bytes: &[u8]) -> Self {
-        match (bytes, serde_json::from_slice::<Value>(bytes)) {
-            (&[0, a, b, c, d, ..], _) => Self::Avro { id: u32::from_be_bytes([a, b, c, d]) },
+    /// `None` for a null.
+    fn of(part: Payload<'_>) -> Option<Self> {
+        let bytes = part.bytes?;
+        Some(match (part.split(), serde_json::from_slice::<Value>(bytes)) {
+            (Some((id, _)), _) => Self::Avro(id),
             (_, Ok(value)) => Self::Json { schemas: !std::ptr::eq(payload(&value), &value) },
             _ if str::from_utf8(bytes).is_ok_and(|text| {
                 !text.contains(|c: char| c.is_control() && !c.is_whitespace())
@@ -40,14 +44,14 @@ impl Format {
                 Self::Text
             }
             _ => Self::Unknown,
-        }
+        })
     }
 
     fn fits(self, converter: &Converter) -> bool {
         match (self, converter) {
-            (Self::Json { schemas }, Converter::Json { schemas: wanted }) => schemas == *wanted,
-            (Self::Avro { .. }, Converter::Avro { .. })
-            | (Self::Text | Self::Json { schemas: false }, Converter::String) => true,
+            (Self::Json { schemas }, Converter::Json { schemas: wanted, .. }) => schemas == *wanted,
+            (Self::Avro(id), Converter::Avro(avro)) => id.placement == avro.placement,
+            (Self::Text | Self::Json { schemas: false }, Converter::String) => true,
             _ => false,
         }
     }
@@ -56,7 +60,12 @@ impl Format {
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Avro { .. } => "Avro",
+            Self::Avro(id) => match id.placement {
+                IdPlacement::FourBytes => "Avro after an id of four bytes",
+                IdPlacement::EightBytes => "Avro after an id of eight bytes",
+                IdPlacement::Header(IdKind::Global) => "Avro with a global id in a header",
+                IdPlacement::Header(IdKind::Content) => "Avro with a content id in a header",
+            },
             Self::Json { schemas: true } => "JSON with a schema",
             Self::Json { schemas: false } => "JSON without a schema",
             Self::Text => "plain text",
@@ -75,14 +84,11 @@ impl Formats {
                 (end - RECORDS_READ).max(partition.offsets.start)..end,
                 |record| {
                     let newest = newest.entry(topic).or_default();
-                    if let Some(value) =
-                        record.value().filter(|_| record.timestamp_millis() >= *newest)
-                    {
+                    let [key, value] = record.payloads().map(Format::of);
+                    if let Some(value) = value.filter(|_| record.timestamp_millis() >= *newest) {
                         *newest = record.timestamp_millis();
-                        formats.values.insert(topic.clone(), Format::of(value));
-                        formats
-                            .keys
-                            .extend(record.key().map(|key| (topic.clone(), Format::of(key))));
+                        formats.values.insert(topic.clone(), value);
+                        formats.keys.extend(key.map(|key| (topic.clone(), key)));
                     }
                     Ok(())
                 },
@@ -109,25 +115,24 @@ impl Formats {
                     remedy,
                 )
             };
-            let (class, option) = match formats.values().next() {
-                Some(Format::Avro { .. }) => {
+            let (class, options) = match formats.values().next() {
+                Some(Format::Avro(id)) => {
                     let url = registry_url.ok_or_else(|| {
                         unknown("the topics hold Avro", "add --schema-registry URL")
                     })?;
-                    for (option, value) in registry_tls.entries() {
-                        let option = format!("{name}.schema.registry.{option}");
-                        settings.entry(option).or_insert(value.to_owned());
-                    }
-                    (
-                        "io.confluent.connect.avro.AvroConverter",
-                        Some(("schema.registry.url", url.to_owned())),
-                    )
+                    avro_converter(id.placement, url, registry_tls).ok_or_else(|| {
+                        let remedy = "give --schema-registry the URL that the converter has, \
+                                      which ends in /apis/registry/v2 or /v3";
+                        unknown("the topics hold Avro from Apicurio's converter", remedy)
+                    })?
                 }
                 Some(Format::Json { schemas }) => (
                     "org.apache.kafka.connect.json.JsonConverter",
-                    Some(("schemas.enable", schemas.to_string())),
+                    vec![("schemas.enable".to_owned(), schemas.to_string())],
                 ),
-                Some(Format::Text) => ("org.apache.kafka.connect.storage.StringConverter", None),
+                Some(Format::Text) => {
+                    ("org.apache.kafka.connect.storage.StringConverter", Vec::new())
+                }
                 Some(Format::Unknown) | None => {
                     return Err(unknown(
                         "no record shows it",
@@ -135,7 +140,12 @@ impl Formats {
                     ));
                 }
             };
-            settings.extend(option.map(|(option, value)| (format!("{name}.{option}"), value)));
+            for (option, value) in options {
+                let option = format!("{name}.{option}");
+                if !(option.contains(".ssl.") && settings.contains_key(&option)) {
+                    settings.insert(option, value);
+                }
+            }
             tracing::info!("setting {name}={class}, as the topics show");
             settings.insert(name, class.to_owned());
         }
@@ -163,4 +173,44 @@ impl Formats {
         }
         Ok(())
     }
+}
+
+/// The class and the options that go on as the records are, by the API that `url` names.
+fn avro_converter(
+    placement: IdPlacement,
+    url: &str,
+    tls: &TlsSettings,
+) -> Option<(&'static str, Vec<(String, String)>)> {
+    let (class, prefix, stores, mut options) = match (RegistryConfig::at(url, tls).api, placement) {
+        (RegistryApi::Confluent, IdPlacement::FourBytes) => {
+            ("io.confluent.connect.avro.AvroConverter", "schema.registry", "", Vec::new())
+        }
+        (RegistryApi::Confluent, _) => return None,
+        (RegistryApi::Apicurio(_), _) => {
+            let id = match placement {
+                IdPlacement::FourBytes => {
+                    ("id-handler", "io.apicurio.registry.serde.Legacy4ByteIdHandler")
+                }
+                IdPlacement::EightBytes => {
+                    ("id-handler", "io.apicurio.registry.serde.Legacy8ByteIdHandler")
+                }
+                IdPlacement::Header(IdKind::Global) => ("use-id", "globalId"),
+                IdPlacement::Header(IdKind::Content) => ("use-id", "contentId"),
+            };
+            let in_header = if placement.is_in_payload() { "false" } else { "true" };
+            let options = vec![id, ("headers.enabled", in_header), ("auto-register", "true")];
+            (
+                "io.apicurio.registry.utils.converter.AvroConverter",
+                "apicurio.registry",
+                "request.",
+                options,
+            )
+        }
+    };
+    options.push(("url", url));
+    let options =
+        options.into_iter().map(|(name, value)| (format!("{prefix}.{name}"), value.into()));
+    let stores =
+        tls.entries().map(|(name, value)| (format!("{prefix}.{stores}{name}"), value.into()));
+    Some((class, options.chain(stores).collect()))
 }

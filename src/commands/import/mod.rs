@@ -27,7 +27,8 @@ use super::lifecycle::adopt::Adoption;
 use crate::config::{ConnectorConfig, Destination, KafkaConfig, TlsSettings};
 use crate::format::{Decoder, Encoder, OfflineSchemas};
 use crate::kafka::{Partition, PartitionReader};
-use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records, Table};
+use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records, SchemaId, Table};
+use crate::runtime::StopHandle;
 use crate::source::takeover::{DebeziumOffset, Takeover};
 use crate::source::{Source, database};
 
@@ -116,7 +117,7 @@ impl Import {
             destinations.any(|to| matches!(to, Destination::Outbox | Destination::ByColumn));
         let read_topics = |offset: &dyn DebeziumOffset| {
             let (decoder, topic_prefix) =
-                (Decoder::of(&config.records.value), &config.topic_prefix);
+                (Decoder::of(&config.records.value, &StopHandle::default()), &config.topic_prefix);
             let mut evidence =
                 EvidenceReader { reader, decoder, offset, topic_prefix }.gather(&partitions)?;
             evidence.is_incomplete |= routes_by_content;
@@ -186,7 +187,8 @@ fn check_schemas(
         }
     }
     for (topic, ours) in key_ids {
-        if let Some(&Format::Avro { id }) = formats.keys.get(&topic)
+        if let Some(&Format::Avro(SchemaId { number: id, placement })) = formats.keys.get(&topic)
+            && placement.is_in_payload()
             && !ours.contains(&Some(id))
         {
             return Err(Fault::Halt(Halt::new(

@@ -64,7 +64,7 @@ impl Tail {
         let follows = self.follows && self.to_offset.is_none();
         let ending = if follows { Ending::Follow } else { Ending::Stop };
         let mut reader = client.read(&self.topic, &self.spans(&client, follows)?, ending)?;
-        let mut decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls);
+        let mut decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls, stop);
         let mut output = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
         let mut line = Vec::new();
         while !reader.is_done() && !stop.is_stopped() {
@@ -112,14 +112,15 @@ impl Tail {
         decoder: &mut Decoder,
         line: &mut Vec<u8>,
     ) -> Result<(), DecodeError> {
+        let [key, value] = record.payloads();
         if let Some(wanted) = &self.key {
-            let key = decoder.open(record.key())?;
+            let key = decoder.open(key)?;
             if !key.map_or(Ok(wanted == "null"), |key| is_key(decoder, key, wanted))? {
                 return Ok(());
             }
         }
         if !self.operations.is_empty() {
-            let value = decoder.open(record.value())?;
+            let value = decoder.open(value)?;
             let change = Change::read(decoder, value)?;
             if !self.operations.iter().any(|operation| change.is(operation)) {
                 return Ok(());
@@ -135,9 +136,9 @@ impl Tail {
             record.timestamp_millis().map_or("null", |millis| number.format(millis)).as_bytes(),
         );
         line.extend(br#","key":"#);
-        decoder.write_record(record.key(), line)?;
+        decoder.write_record(key, line)?;
         line.extend(br#","value":"#);
-        decoder.write_record(record.value(), line)?;
+        decoder.write_record(value, line)?;
         line.extend(b"}\n");
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The values that a connector's enumerated settings can take.
 
 use crate::config::schema::{Choice, Spellings, choices};
+use crate::model::IdKind;
 
 choices! {
     pub(crate) enum SchemaChangePolicy {
@@ -51,15 +52,48 @@ choices! {
     pub(crate) enum ConverterClass {
         Json = "org.apache.kafka.connect.json.JsonConverter" | "JsonConverter",
         Avro = "io.confluent.connect.avro.AvroConverter" | "AvroConverter",
+        Apicurio = "io.apicurio.registry.utils.converter.AvroConverter",
         String = "org.apache.kafka.connect.storage.StringConverter" | "StringConverter",
         ByteArray = "org.apache.kafka.connect.converters.ByteArrayConverter" | "ByteArrayConverter",
         BinaryData = "io.debezium.converters.BinaryDataConverter" | "BinaryDataConverter"
             | "io.debezium.converters.ByteArrayConverter",
     }
+    pub(super) enum HeaderConverterClass {
+        Simple = "org.apache.kafka.connect.storage.SimpleHeaderConverter" | "SimpleHeaderConverter",
+        Json = "org.apache.kafka.connect.json.JsonConverter" | "JsonConverter",
+        String = "org.apache.kafka.connect.storage.StringConverter" | "StringConverter",
+    }
+    pub(crate) enum DecimalFormat {
+        Base64 = "BASE64",
+        Numeric = "NUMERIC",
+    }
+    pub(super) enum ArtifactStrategy {
+        Topic = "io.apicurio.registry.serde.strategy.TopicIdStrategy",
+        SimpleTopic = "io.apicurio.registry.serde.strategy.SimpleTopicIdStrategy",
+        Record = "io.apicurio.registry.serde.avro.strategy.RecordIdStrategy",
+        TopicRecord = "io.apicurio.registry.serde.avro.strategy.TopicRecordIdStrategy",
+        QualifiedRecord = "io.apicurio.registry.serde.avro.strategy.QualifiedRecordIdStrategy",
+    }
+    pub(super) enum IdHandler {
+        FourBytes = "io.apicurio.registry.serde.Default4ByteIdHandler"
+            | "io.apicurio.registry.serde.Legacy4ByteIdHandler"
+            | "io.apicurio.registry.serde.OptimisticFallbackIdHandler",
+        EightBytes = "io.apicurio.registry.serde.Legacy8ByteIdHandler"
+            | "io.apicurio.registry.serde.DefaultIdHandler",
+    }
+    pub(super) enum BearerSource {
+        Static = "STATIC_TOKEN",
+        Oauth = "OAUTHBEARER",
+    }
     pub(super) enum CredentialsSource {
         Url = "URL",
         UserInfo = "USER_INFO",
     }
+}
+
+impl Choice for IdKind {
+    const SPELLINGS: Spellings = &[&["globalId"], &["contentId"]];
+    const VALUES: &'static [Self] = &[Self::Global, Self::Content];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

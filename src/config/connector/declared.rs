@@ -6,6 +6,7 @@ use super::choices::*;
 use crate::config::schema::{INT_MAX, Setting, settings};
 use crate::config::source::{ConnectorClass, source_settings, type_settings};
 use crate::config::transforms::NameAdjustment;
+use crate::model::IdKind;
 
 /// Every setting of a connector, in the order of the reference page and the REST API.
 pub(crate) static ALL: LazyLock<Vec<&Setting>> = LazyLock::new(|| {
@@ -183,23 +184,101 @@ settings! {
             "`BinaryDataConverter`: the converter for what is not bytes, whose settings go after this name";
         SCHEMAS_ENABLE = "{side}.converter.schemas.enable": Boolean, Value("true"),
             "JSON: put the schema beside the payload in every record";
+        DECIMAL_FORMAT = "{side}.converter.decimal.format": OneOf(DecimalFormat::SPELLINGS),
+            Value("BASE64"), "JSON: whether a `Decimal` is its bytes or a number";
+        REPLACE_NULL = "{side}.converter.replace.null.with.default": Boolean, Value("false"),
+            "JSON: write a column's default in place of a null";
+        IGNORE_DEFAULT = "{side}.converter.ignore.default.for.nullables": Boolean, Value("true"),
+            "Avro: if false, write a column's default in place of a null";
+        CONNECT_METADATA = "{side}.converter.connect.meta.data": Boolean, Value("true"),
+            "Avro: give schemas the `connect.*` members, which name Debezium's types";
+        HEADER_CONVERTER = "header.converter": OneOf(HeaderConverterClass::SPELLINGS),
+            Value("org.apache.kafka.connect.storage.SimpleHeaderConverter"),
+            "The encoding of headers. JSON's settings follow `header.converter.` too";
+    }
+    "Confluent's Avro converter" {
         REGISTRY_URL = "{side}.converter.schema.registry.url": List, Unset,
-            "Avro: the registry's base URL, or several to try in turn";
+            "The registry's base URL, or several to try in turn";
         AUTO_REGISTER = "{side}.converter.auto.register.schemas": Boolean, Value("true"),
-            "Avro: register new schemas; if false, they must be there already";
+            "Register new schemas; if false, they must be there already";
+        USE_LATEST = "{side}.converter.use.latest.version": Boolean, Value("false"),
+            "Without registering, use the subject's latest version if it [reads the records](records.md#converters)";
         SUBJECT_STRATEGY = "{side}.converter.{side}.subject.name.strategy":
             OneOf(SubjectStrategy::SPELLINGS),
             Value("io.confluent.kafka.serializers.subject.TopicNameStrategy"),
-            "Avro: how subjects are named";
+            "How subjects are named";
         CREDENTIALS_SOURCE = "{side}.converter.basic.auth.credentials.source":
             OneOf(CredentialsSource::SPELLINGS), Unset,
-            "Avro: where basic credentials come from; if unset, from wherever they are given";
+            "Where basic credentials come from; if unset, from wherever they are given";
         USER_INFO = "{side}.converter.basic.auth.user.info"
             | "{side}.converter.schema.registry.basic.auth.user.info": Secret, Unset,
-            "Avro: `user:password` for the registry";
+            "`user:password` for the registry";
+        BEARER_SOURCE = "{side}.converter.bearer.auth.credentials.source":
+            OneOf(BearerSource::SPELLINGS), Value("STATIC_TOKEN"),
+            "Whether a bearer token is given, or comes from an [OAuth provider](security.md#the-schema-registry)";
         BEARER_TOKEN = "{side}.converter.bearer.auth.token": Secret, Unset,
-            "Avro: a bearer token for the registry";
+            "A bearer token for the registry";
+        ISSUER_URL = "{side}.converter.bearer.auth.issuer.endpoint.url": Text, Unset,
+            "OAuth: the provider's token endpoint";
+        CLIENT_ID = "{side}.converter.bearer.auth.client.id": Text, Unset, "OAuth: the client's id";
+        CLIENT_SECRET = "{side}.converter.bearer.auth.client.secret": Secret, Unset, "OAuth: its secret";
+        CLIENT_SCOPE = "{side}.converter.bearer.auth.scope": Text, Unset, "OAuth: the scope to ask for";
+        LOGICAL_CLUSTER = "{side}.converter.bearer.auth.logical.cluster": Text, Unset,
+            "On Confluent Cloud, the registry's id, such as `lsrc-abc123`";
+        IDENTITY_POOL = "{side}.converter.bearer.auth.identity.pool.id": Text, Unset,
+            "On Confluent Cloud, the identity pool's id";
+        REGISTRY_HEADERS = "{side}.converter.request.header.*": Secret, Unset,
+            "Further HTTP headers for the registry";
+        PROXY_HOST = "{side}.converter.proxy.host" | "{side}.converter.schema.registry.proxy.host":
+            Text, Unset, "An HTTP proxy to reach the registry through";
+        PROXY_PORT = "{side}.converter.proxy.port" | "{side}.converter.schema.registry.proxy.port":
+            Integer(-1, 65535), Unset, "Its port";
         REGISTRY_TLS = "{side}.converter.schema.registry.ssl.*": Text, Unset,
-            "Avro: the [stores](security.md#stores) for a registry on HTTPS";
+            "The [stores](security.md#stores) for a registry on HTTPS";
+    }
+    "Apicurio's Avro converter" {
+        APICURIO_URL = "{side}.converter.apicurio.registry.url": Text, Unset,
+            "The URL of the registry's core API, whose version [chooses the defaults](records.md#apicurio)";
+        APICURIO_AUTO_REGISTER = "{side}.converter.apicurio.registry.auto-register": Boolean,
+            Value("false"), "Register new schemas; if false, they must be there already";
+        APICURIO_FIND_LATEST = "{side}.converter.apicurio.registry.find-latest": Boolean,
+            Value("false"), "Without registering, use the artifact's latest version if it reads the records";
+        APICURIO_ID_IN_HEADER = "{side}.converter.apicurio.registry.headers.enabled": Boolean, Unset,
+            "Put the schema's id in a header, and not before the datum";
+        APICURIO_ID_KIND = "{side}.converter.apicurio.registry.use-id": OneOf(IdKind::SPELLINGS),
+            Unset, "Which of a schema's ids records carry";
+        APICURIO_ID_HANDLER = "{side}.converter.apicurio.registry.id-handler":
+            OneOf(IdHandler::SPELLINGS), Unset, "The length of an id before the datum";
+        APICURIO_AS_CONFLUENT = "{side}.converter.apicurio.registry.as-confluent": Boolean,
+            Value("false"), "Version 2: make that four bytes";
+        APICURIO_STRATEGY = "{side}.converter.apicurio.registry.artifact-resolver-strategy":
+            OneOf(ArtifactStrategy::SPELLINGS),
+            Value("io.apicurio.registry.serde.strategy.TopicIdStrategy"), "How artifacts are named";
+        APICURIO_GROUP = "{side}.converter.apicurio.registry.artifact.group-id": Text, Unset,
+            "The artifacts' group, in place of the strategy's";
+        APICURIO_ARTIFACT = "{side}.converter.apicurio.registry.artifact.artifact-id": Text, Unset,
+            "One artifact for all schemas, in place of the strategy's";
+        APICURIO_USER = "{side}.converter.apicurio.auth.username"
+            | "{side}.converter.apicurio.registry.auth.username": Text, Unset,
+            "The user for basic authentication";
+        APICURIO_PASSWORD = "{side}.converter.apicurio.auth.password"
+            | "{side}.converter.apicurio.registry.auth.password": Secret, Unset, "Its password";
+        APICURIO_TOKEN_URL = "{side}.converter.apicurio.auth.service.token.endpoint"
+            | "{side}.converter.apicurio.registry.auth.service.token.endpoint": Text, Unset,
+            "OAuth: the provider's token endpoint";
+        APICURIO_AUTH_URL = "{side}.converter.apicurio.auth.service.url": Text, Unset,
+            "OAuth: a Keycloak's URL instead";
+        APICURIO_REALM = "{side}.converter.apicurio.auth.realm": Text, Unset, "OAuth: its realm";
+        APICURIO_CLIENT_ID = "{side}.converter.apicurio.auth.client.id"
+            | "{side}.converter.apicurio.registry.auth.client.id": Text, Unset, "OAuth: the client's id";
+        APICURIO_SECRET = "{side}.converter.apicurio.auth.client.secret"
+            | "{side}.converter.apicurio.registry.auth.client.secret": Secret, Unset, "OAuth: its secret";
+        APICURIO_SCOPE = "{side}.converter.apicurio.auth.client.scope"
+            | "{side}.converter.apicurio.registry.auth.client.scope": Text, Unset,
+            "OAuth: the scope to ask for";
+        APICURIO_HEADERS = "{side}.converter.apicurio.registry.request.headers.*": Secret, Unset,
+            "Further HTTP headers for the registry";
+        APICURIO_TLS = "{side}.converter.apicurio.registry.request.ssl.*": Text, Unset,
+            "The [stores](security.md#stores) for a registry on HTTPS";
     }
 }

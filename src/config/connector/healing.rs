@@ -38,6 +38,15 @@ const SHAPING_ENDS: &[&str] = &[
     ".precision.mode",
     ".adjustment.mode",
 ];
+/// These ends count only with this value, so that a default which is written out changes nothing.
+const SHAPING_VALUES: &[(&str, &str)] = &[
+    (".decimal.format", "numeric"),
+    (".replace.null.with.default", "true"),
+    (".ignore.default.for.nullables", "false"),
+    (".connect.meta.data", "false"),
+    (".registry.headers.enabled", "false"),
+    (".registry.headers.enabled", "true"),
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct HealingConfig {
@@ -83,13 +92,16 @@ impl HealingConfig {
 /// It is stored, so it is too short to test guesses of a salt against.
 pub(super) fn fingerprint(settings: &Settings) -> u32 {
     let converters = settings.get("converters").map_or("", String::as_str);
-    let shapes = |name: &str| {
+    let shapes = |name: &str, value: &str| {
         name.split_once('.').is_some_and(|(first, _)| items(converters).any(|it| it == first))
             || SHAPING_STARTS.iter().any(|start| name.starts_with(start))
             || SHAPING_ENDS.iter().any(|end| name.ends_with(end))
+            || (SHAPING_VALUES.iter()).any(|(end, shaping)| {
+                name.ends_with(end) && shaping.eq_ignore_ascii_case(value.trim())
+            })
     };
     let mut hash = Sha256::new();
-    for (name, value) in settings.iter().filter(|(name, _)| shapes(name)) {
+    for (name, value) in settings.iter().filter(|(name, value)| shapes(name, value)) {
         hash.update([name, "\0", value.trim(), "\0"].concat());
     }
     hash.finalize().iter().take(3).fold(0, |number, &byte| number << 8 | u32::from(byte))

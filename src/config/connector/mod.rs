@@ -1,5 +1,6 @@
 //! One connector's settings, checked and typed.
 
+mod avro;
 mod backfill;
 mod choices;
 mod columns;
@@ -10,6 +11,7 @@ mod oversize;
 mod post_processors;
 mod raw_bytes;
 mod records;
+mod registry;
 mod routing;
 mod spill;
 mod typos;
@@ -19,6 +21,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+pub(crate) use {avro::*, registry::*};
 pub(crate) use {backfill::*, choices::*, columns::*, records::*, routing::*, spill::*, typos::*};
 
 pub(crate) use self::raw_bytes::RawBytes;

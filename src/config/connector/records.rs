@@ -1,17 +1,13 @@
 //! The settings that decide what records look like.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
-
-use super::choices::{ConverterClass, CredentialsSource, Operation, SubjectStrategy};
+use super::avro::AvroConfig;
+use super::choices::{ConverterClass, DecimalFormat, HeaderConverterClass, Operation};
 use super::columns::ColumnRules;
 use super::declared;
 use super::raw_bytes::RawBytes;
-use crate::config::kafka::read_tls_settings;
-use crate::config::schema::{Reader, SIDES, Secret};
+use crate::config::schema::{Reader, SIDES};
 use crate::config::source::{FieldRules, TypeModes};
 use crate::config::transforms::{Action, Edit, NameAdjustment, Transform, Unwrap, read_transforms};
-use crate::net::TlsSettings;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RecordConfig {
@@ -19,6 +15,8 @@ pub(crate) struct RecordConfig {
     pub value: Converter,
     /// For keys and for values.
     pub raw_bytes: [RawBytes; 2],
+    /// `None` for Connect's `SimpleHeaderConverter`.
+    pub header: Option<Converter>,
     pub topic_delimiter: String,
     pub tombstones: bool,
     pub skipped: Vec<Operation>,
@@ -36,39 +34,9 @@ pub(crate) struct RecordConfig {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Converter {
-    Avro { registry: Vec<RegistryAddress>, auto_register: bool, subjects: SubjectStrategy },
-    Json { schemas: bool },
+    Avro(Box<AvroConfig>),
+    Json { schemas: bool, decimals: DecimalFormat, replaces_nulls: bool },
     String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct RegistryAddress {
-    /// Free of credentials, so that it can be shown, and of a final slash.
-    pub url: String,
-    /// The value of the `Authorization` header.
-    pub authorization: Option<Secret>,
-    pub tls: TlsSettings,
-}
-
-impl RegistryAddress {
-    /// Moves any `user:password@` into the header. `None` unless `url` is an HTTP(S) URL.
-    pub fn parse(url: &str) -> Option<Self> {
-        let (scheme, rest) = url.trim().split_once("://")?;
-        let scheme = scheme.to_ascii_lowercase();
-        let (user_info, place) = rest.rsplit_once('@').unzip();
-        let url = format!("{scheme}://{}", place.unwrap_or(rest).trim_end_matches('/'));
-        let uri: ureq::http::Uri = url.parse().ok()?;
-        let authority = uri.authority()?;
-        let port_is_number = authority.as_str() == authority.host() || uri.port_u16().is_some();
-        let usable =
-            matches!(&*scheme, "http" | "https") && port_is_number && uri.query().is_none();
-        let authorization = user_info.map(|it| basic(&Vec::from_iter(percent_decode_str(it))));
-        usable.then_some(Self { url, authorization, tls: TlsSettings::default() })
-    }
-}
-
-fn basic(user_info: &[u8]) -> Secret {
-    Secret::new(format!("Basic {}", BASE64_STANDARD.encode(user_info)))
 }
 
 impl RecordConfig {
@@ -125,6 +93,7 @@ impl RecordConfig {
             key,
             value,
             raw_bytes: [raw_keys, raw_values],
+            header: Converter::read_for_headers(reader),
             topic_delimiter: reader.text(declared::TOPIC_DELIMITER),
             tombstones: reader.boolean(declared::TOMBSTONES),
             skipped: skipped.into_iter().flatten().collect(),
@@ -162,55 +131,54 @@ impl Converter {
     pub fn read(reader: &mut Reader) -> Self {
         // Configs often keep another converter's settings, which Connect lets pass too.
         let class = reader.choice(declared::CONVERTER);
-        let schemas = reader.boolean(declared::SCHEMAS_ENABLE);
-        let auto_register = reader.boolean(declared::AUTO_REGISTER);
-        let subjects = reader.choice(declared::SUBJECT_STRATEGY);
-        let urls = reader.list(declared::REGISTRY_URL);
-        let authorization = read_authorization(reader);
-        let tls = read_registry_tls(reader);
+        let json = Self::read_json(reader);
+        let confluent = AvroConfig::read_confluent(reader, class == ConverterClass::Avro);
+        let apicurio = confluent.read_apicurio(reader, class == ConverterClass::Apicurio);
         match class {
-            ConverterClass::Json => Self::Json { schemas },
+            ConverterClass::Json => json,
             ConverterClass::String => Self::String,
             // These encode nothing, which `RawBytes` sees to.
             ConverterClass::ByteArray | ConverterClass::BinaryData => Self::String,
-            ConverterClass::Avro => {
-                let address = |url: &String| {
-                    let own = RegistryAddress::parse(url)?;
-                    let authorization = authorization.clone().or(own.authorization);
-                    Some(RegistryAddress { url: own.url, authorization, tls: tls.clone() })
-                };
-                let registry: Vec<_> = urls.iter().filter_map(address).collect();
-                if urls.is_empty() || registry.len() < urls.len() {
-                    let fault = "must be the registry's URL, such as http://localhost:8081";
-                    reader.reject(declared::REGISTRY_URL, fault);
-                }
-                Self::Avro { registry, auto_register, subjects }
-            }
+            ConverterClass::Avro => Self::Avro(Box::new(confluent)),
+            ConverterClass::Apicurio => Self::Avro(Box::new(apicurio)),
         }
     }
-}
 
-fn read_registry_tls(reader: &mut Reader) -> TlsSettings {
-    let pattern = reader.name(declared::REGISTRY_TLS);
-    let family = reader.family(pattern.trim_end_matches('*'));
-    let entries = family.into_iter().map(|(name, value)| (format!("ssl.{name}"), value)).collect();
-    let prefix = pattern.trim_end_matches("ssl.*");
-    read_tls_settings(&entries, prefix, reader)
-}
+    /// `None` for Connect's `SimpleHeaderConverter`.
+    pub fn read_for_headers(reader: &mut Reader) -> Option<Self> {
+        reader.side = "header";
+        let json = Self::read_json(reader);
+        match reader.choice(declared::HEADER_CONVERTER) {
+            HeaderConverterClass::Simple => None,
+            HeaderConverterClass::Json => Some(json),
+            HeaderConverterClass::String => Some(Self::String),
+        }
+    }
 
-/// The credentials that are given apart from the URL.
-fn read_authorization(reader: &mut Reader) -> Option<Secret> {
-    let source = reader.choices(declared::CREDENTIALS_SOURCE).pop();
-    let user_info = reader.secret(declared::USER_INFO);
-    if source == Some(CredentialsSource::UserInfo) && user_info.is_none() {
-        reader.reject(declared::USER_INFO, "is required when the credentials' source is USER_INFO");
+    fn read_json(reader: &mut Reader) -> Self {
+        Self::Json {
+            schemas: reader.boolean(declared::SCHEMAS_ENABLE),
+            decimals: reader.choice(declared::DECIMAL_FORMAT),
+            replaces_nulls: reader.boolean(declared::REPLACE_NULL),
+        }
     }
-    let token = reader.secret(declared::BEARER_TOKEN);
-    let token = token.as_ref().map(|token| token.expose().trim());
-    if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-        reader.reject(declared::BEARER_TOKEN, "must be printable ASCII with no spaces");
+
+    pub fn avro(&self) -> Option<&AvroConfig> {
+        if let Self::Avro(avro) = self { Some(avro) } else { None }
     }
-    let user_info = user_info.filter(|_| source != Some(CredentialsSource::Url));
-    let bearer = token.map(|token| Secret::new(format!("Bearer {token}")));
-    bearer.or(user_info.map(|user_info| basic(user_info.expose().trim().as_bytes())))
+
+    /// Whether a null is written as its field's default.
+    pub fn replaces_nulls(&self) -> bool {
+        matches!(self, Self::Json { replaces_nulls: true, .. })
+            || self.avro().is_some_and(|avro| avro.replaces_nulls)
+    }
+
+    /// Whether the bytes start with their schema's id.
+    pub fn has_id_in_payload(&self) -> bool {
+        self.avro().is_some_and(|avro| avro.placement.is_in_payload())
+    }
+
+    pub fn has_id_in_header(&self) -> bool {
+        self.avro().is_some_and(|avro| !avro.placement.is_in_payload())
+    }
 }

@@ -73,7 +73,20 @@ const NO_EFFECT: &[&str] = &[
     // A transform or predicate is inert unless `transforms` or `predicates` lists it.
     "predicates.*",
     "transforms.*",
+    "{side}.converter.apicurio.registry.cache-latest",
+    "{side}.converter.apicurio.registry.check-period-ms",
+    "{side}.converter.apicurio.registry.dereference-schema",
+    "{side}.converter.apicurio.registry.deserializer.*",
+    "{side}.converter.apicurio.registry.fallback.*",
+    "{side}.converter.apicurio.registry.fault-tolerant-refresh",
+    "{side}.converter.apicurio.registry.retry-*",
+    "{side}.converter.apicurio.registry.serializer.dereference-schema",
+    "{side}.converter.apicurio.registry.use-specific-avro-reader",
+    "{side}.converter.bearer.auth.cache.*",
+    "{side}.converter.bearer.auth.scope.claim.name",
+    "{side}.converter.bearer.auth.sub.claim.name",
     "{side}.converter.enhanced.avro.schema.support",
+    "{side}.converter.latest.*",
     "{side}.converter.max.schemas.per.subject",
     "{side}.converter.normalize.schemas",
     "{side}.converter.plugin.version",
@@ -85,21 +98,30 @@ const NO_EFFECT: &[&str] = &[
 type Refused = &'static [(&'static str, &'static [&'static str])];
 
 const REFUSED: Refused = &[
-    ("header.converter", &["org.apache.kafka.connect.storage.SimpleHeaderConverter"]),
     ("snapshot.query.mode", &["select_all"]),
     (
         "transaction.metadata.factory",
         &["io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"],
     ),
-    ("{side}.converter.bearer.auth.credentials.source", &["STATIC_TOKEN"]),
-    ("{side}.converter.connect.meta.data", &["true"]),
+    ("{side}.converter.apicurio.registry.artifact.version", &[]),
+    (
+        "{side}.converter.apicurio.registry.auto-register.if-exists",
+        &["RETURN_OR_UPDATE", "FIND_OR_CREATE_VERSION"],
+    ),
+    ("{side}.converter.apicurio.registry.avro.encoding", &["BINARY"]),
+    (
+        "{side}.converter.apicurio.registry.headers.handler",
+        &["io.apicurio.registry.serde.headers.DefaultHeadersHandler"],
+    ),
+    ("{side}.converter.apicurio.registry.headers.key.*", &[]),
+    ("{side}.converter.apicurio.registry.headers.value.*", &[]),
+    (
+        "{side}.converter.apicurio.registry.schema-resolver",
+        &["io.apicurio.registry.resolver.DefaultSchemaResolver"],
+    ),
     ("{side}.converter.context.name.strategy", &[]),
     ("{side}.converter.converter.encoding", &["UTF-8", "UTF8"]),
-    ("{side}.converter.decimal.format", &["BASE64"]),
-    ("{side}.converter.ignore.default.for.nullables", &["true"]),
-    ("{side}.converter.replace.null.with.default", &["false"]),
     ("{side}.converter.rule.*", &[]),
-    ("{side}.converter.use.latest.version", &["false"]),
     ("{side}.converter.use.latest.with.metadata", &[]),
     ("{side}.converter.use.schema.id", &["-1"]),
 ];
@@ -169,8 +191,7 @@ fn report(reader: &mut Reader, also_refused: Refused, key: &str, value: &str) {
 
 /// What is missing for a refused key.
 fn lack(key: &str) -> &'static str {
-    const CLASSES: &[&str] =
-        &["header.converter", "sourceinfo.struct.maker", "transaction.metadata.factory"];
+    const CLASSES: &[&str] = &["sourceinfo.struct.maker", "transaction.metadata.factory"];
     match key {
         _ if key.ends_with(".source.excludes") || key.ends_with(".source.includes") => {
             "reads every server's transactions, as a topic would differ from its table without them"

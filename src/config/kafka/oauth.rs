@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
 use super::iam;
 use super::tls::read_tls_settings;
-use crate::config::schema::{Reader, Secret};
+use crate::config::schema::Reader;
 use crate::config::syntax::Settings;
-use crate::net::{TokenEndpoint, is_loopback};
+use crate::net::{TokenEndpoint, form_encode, is_loopback};
 
 pub(super) const HANDLER: &str = "sasl.login.callback.handler.class";
 const RETRIEVER: &str = "sasl.oauthbearer.jwt.retriever.class";
@@ -62,9 +59,14 @@ pub(super) fn check(name: &str, value: &str) -> Result<(), String> {
 }
 
 pub(super) fn warning(settings: &OauthSettings) -> Option<String> {
-    let url: ureq::http::Uri = settings.get(URL)?.parse().ok()?;
+    clear_text_warning(URL, settings.get(URL)?)
+}
+
+/// For a token endpoint's `url`, which the setting `name` gave.
+pub(crate) fn clear_text_warning(name: &str, url: &str) -> Option<String> {
+    let url: ureq::http::Uri = url.parse().ok()?;
     (url.scheme_str() == Some("http") && !is_loopback(url.host()?))
-        .then(|| format!("{URL} is not HTTPS, so the client's secret travels in the clear"))
+        .then(|| format!("{name} is not HTTPS, so the client's secret travels in the clear"))
 }
 
 /// Drops the inherited settings that would win over an override's JAAS options, so that the
@@ -78,7 +80,7 @@ pub(super) fn yield_to_options(settings: &mut OauthSettings, options: &Settings)
     }
 }
 
-fn is_plain_url(text: &str) -> bool {
+pub(crate) fn is_plain_url(text: &str) -> bool {
     text.parse::<ureq::http::Uri>().is_ok_and(|url| {
         matches!(url.scheme_str(), Some("http" | "https"))
             && url.authority().is_some_and(|authority| !authority.as_str().contains('@'))
@@ -103,22 +105,14 @@ impl TokenEndpoint {
         };
         let (id, secret) =
             (credential(CLIENT_ID, "clientId")?, credential(CLIENT_SECRET, "clientSecret")?);
-        let scope = given(SCOPE, "scope").map(|scope| format!("&scope={}", form_encode(scope)));
         // As in Java, the stores are JAAS options: those for the brokers do not apply.
         let mut reader = Reader::default();
         let tls = read_tls_settings(options, "sasl.jaas.config's ", &mut reader);
         if !reader.errors.is_empty() {
             return Err(reader.errors.join("; "));
         }
-        let credentials = BASE64_STANDARD.encode(format!("{id}:{secret}"));
-        Ok(Self {
-            url: url.clone(),
-            url_setting: URL.to_owned(),
-            authorization: Secret::new(format!("Basic {credentials}")),
-            form: format!("grant_type=client_credentials{}", scope.unwrap_or_default()),
-            tls,
-            extensions: extensions(options)?,
-        })
+        let endpoint = Self::for_client((URL, url), (&id, &secret), given(SCOPE, "scope"), tls);
+        Ok(Self { extensions: extensions(options)?, ..endpoint })
     }
 }
 
@@ -139,11 +133,4 @@ fn extensions(options: &Settings) -> Result<Vec<(String, String)>, String> {
     Err("an extension_ in sasl.jaas.config needs a name of letters other than auth, and a value \
          of printable ASCII"
         .to_owned())
-}
-
-/// As Java's `URLEncoder` does.
-fn form_encode(text: &str) -> String {
-    const ESCAPED: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'*').remove(b'_');
-    utf8_percent_encode(text, ESCAPED).to_string().replace("%20", "+")
 }

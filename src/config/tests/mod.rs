@@ -45,7 +45,7 @@ fn defaults_are_debeziums() {
         (&config.signals.debezium_topic, config.backfill.rows_per_second_max),
         (&None, None)
     );
-    assert!(matches!(config.records.value, Converter::Json { schemas: true }));
+    assert!(matches!(config.records.value, Converter::Json { schemas: true, .. }));
     assert!(config.records.tombstones && config.warnings().is_empty());
 }
 
@@ -103,7 +103,7 @@ fn what_would_change_or_leak_data_if_ignored_is_refused_by_name() {
         ("Table.Include.List", "public.users"),
         ("table.include.list", " , "),
         ("value.converter", "io.confluent.connect.protobuf.ProtobufConverter"),
-        ("value.converter.use.latest.version", "true"),
+        ("value.converter.use.schema.id", "7"),
         ("database.sslmode", "required"),
         ("database.password", "${vault:db:password}"),
         ("plugin.name", "wal2json"),

@@ -51,6 +51,10 @@ settings! {
         STATUS_PARTITIONS = "status.storage.partitions": Integer(-1, 1000), Value("1"),
             "What it is created with; -1 for the brokers' default";
     }
+    "What the API shows" {
+        MASK_SECRETS = "rest.mask.secrets": Boolean, Value("true"),
+            "If false, a connector's config is returned as it was sent, [as Terraform needs](#secrets)";
+    }
     "What connectors may use" {
         OVERRIDE_POLICY = "connector.client.config.override.policy":
             OneOf(OverridePolicy::SPELLINGS), Value("All"),

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use crate::config::ConfigError;
 use crate::config::connector::declared;
-use crate::config::schema::{Kind, SIDES};
+use crate::config::schema::{Kind, covers};
 use crate::config::syntax::Settings;
 use crate::config::syntax::providers::is_reference;
 
@@ -22,7 +22,7 @@ const SECRET_WORDS: &[&str] = &[
 /// Keys that end so say where a secret is, or of what kind.
 const PLAIN_ENDINGS: &[&str] = &[".class", ".location", ".source", ".type", ".url"];
 const CONNECTION_WORDS: &[&str] =
-    &["host", "mechanism", "port", "protocol", "servers", "ssl", "uri", "url"];
+    &["endpoint", "host", "mechanism", "port", "protocol", "realm", "servers", "ssl", "uri", "url"];
 
 /// The settings with the secrets in their keys and values masked.
 pub(crate) fn mask(settings: &Settings) -> Settings {
@@ -141,10 +141,11 @@ fn is_secret_key(key: &str) -> bool {
 }
 
 fn declared_kind(key: &str) -> Option<&'static Kind> {
-    let is_spelled =
-        |name: &&str| SIDES.iter().any(|side| name.replace("{side}", side) == key.trim());
-    let setting =
-        declared::ALL.iter().find(|it| [it.name].iter().chain(it.aliases).any(is_spelled))?;
+    let setting = declared::ALL.iter().find(|it| {
+        // The members of other families are judged by their own names.
+        let counts = |name: &&&str| !name.ends_with('*') || matches!(it.kind, Kind::Secret);
+        [it.name].iter().chain(it.aliases).filter(counts).any(|name| covers(name, key.trim()))
+    })?;
     Some(&setting.kind)
 }
 
@@ -166,6 +167,10 @@ mod tests {
             ("value.converter.schema.registry.url", "http://a:hidden@one,http://a:hidden@two"),
             ("value.converter.schema.registry.basic.auth.user.info", "a:hidden"),
             ("value.converter.bearer.auth.token", "hidden"),
+            ("value.converter.bearer.auth.client.secret", "hidden"),
+            ("value.converter.request.header.X-Tenant", "hidden"),
+            ("value.converter.apicurio.auth.client.secret", "hidden"),
+            ("value.converter.apicurio.registry.request.ssl.keystore.password", "hidden"),
             ("producer.override.sasl.jaas.config", "M required password=\"hidden${env:A}\";"),
             ("producer.override.ssl.keystore.key", "hidden"),
             ("schema.history.internal.consumer.sasl.jaas.config", "hidden"),
@@ -208,6 +213,12 @@ mod tests {
             ("database.port", "5433", "database.password must be given again"),
             ("database.sslmode", "disable", "database.password must be given again"),
             ("value.converter.schema.registry.url", "http://other", "token must be given again"),
+            ("value.converter.proxy.host", "other", "secret must be given again"),
+            (
+                "value.converter.apicurio.auth.service.token.endpoint",
+                "http://other",
+                "secret must be given again",
+            ),
             ("producer.override.bootstrap.servers", "other:1", "config must be given again"),
             ("key.converter.schema.registry.url", "https://********@other/path", "is masked"),
             ("database.sslpassword", MASK, "is masked"),

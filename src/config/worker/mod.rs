@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub(crate) use http::{HttpConfig, Listener, ListenerTls};
 pub(crate) use masking::{mask, mask_keys_in, unmask};
-pub(crate) use plugins::ConnectorPlugin;
+pub(crate) use plugins::{ConnectorPlugin, Definition};
 
 use self::declared::OverridePolicy;
 use self::masking::affects_connection;
@@ -29,6 +29,7 @@ use super::syntax::providers::{Allowed, Providers};
 use super::syntax::spelling::suggestion;
 
 const LOGIN_SETTINGS: [&str; 3] = ["security.protocol", "sasl.mechanism", "sasl.jaas.config"];
+const CONVERTED: [&str; 3] = ["key", "value", "header"];
 const OVERRIDE_PREFIX: &str = "producer.override.";
 
 pub(crate) struct WorkerConfig {
@@ -42,10 +43,11 @@ pub(crate) struct WorkerConfig {
     pub advertised_port: Option<u16>,
     pub http: HttpConfig,
     pub warnings: Vec<String>,
+    masks_secrets: bool,
     /// The client settings that connectors start from.
     producer: Settings,
-    /// For each side, its converter and that converter's settings.
-    converters: [Settings; 2],
+    /// For keys, values and headers, the converter and that converter's settings.
+    converters: [Settings; 3],
     override_policy: OverridePolicy,
     providers: Providers,
     files: Allowed<PathBuf>,
@@ -94,11 +96,12 @@ impl WorkerConfig {
         let mut http = HttpConfig::read(reader);
         http.allowed_hosts.extend(advertised_host.clone());
         let session_timeout = Duration::from_millis(reader.integer(declared::SESSION_TIMEOUT));
+        let masks_secrets = reader.boolean(declared::MASK_SECRETS);
         let override_policy = reader.choice(declared::OVERRIDE_POLICY);
         let providers = providers::read(reader);
         let folders = reader.list(declared::FILE_PATHS);
         let files = Allowed::Only(folders.iter().map(PathBuf::from).collect());
-        let converters = SIDES.map(|side| read_converter(reader, side));
+        let converters = CONVERTED.map(|side| read_converter(reader, side));
         let for_producers = reader.family("producer.");
         ClientSettings::from_java(&for_producers, "producer.", reader);
         let mut connection = read_connection(reader);
@@ -114,6 +117,7 @@ impl WorkerConfig {
             advertised_port: advertised_port.filter(|&port| port > 0),
             http,
             warnings: Vec::new(),
+            masks_secrets,
             producer: connection.into_iter().chain(for_producers).collect(),
             converters,
             override_policy,
@@ -174,6 +178,11 @@ impl WorkerConfig {
         ))
     }
 
+    /// A connector's settings, as the REST API returns them.
+    pub fn shown(&self, settings: &Settings) -> Settings {
+        if self.masks_secrets { mask(settings) } else { settings.clone() }
+    }
+
     /// Refuses the files that are outside `connector.file.paths`, before any is opened.
     fn check_files(&self, entries: &Settings) -> Result<(), ConfigError> {
         let is_forbidden = |(key, path): &(&String, &String)| {
@@ -194,7 +203,7 @@ impl WorkerConfig {
     /// As in Connect, a side takes all of its converter's settings from where its class is named.
     fn default_converters(&self, entries: &mut Settings, warnings: &mut Vec<String>) -> Settings {
         let mut defaults = Settings::new();
-        for (side, of_worker) in SIDES.iter().zip(&self.converters) {
+        for (side, of_worker) in CONVERTED.iter().zip(&self.converters) {
             let class = format!("{side}.converter");
             let names_one = |settings: &Settings| {
                 settings.get(&class).is_some_and(|class| !class.trim().is_empty())
@@ -249,7 +258,11 @@ fn read_converter(reader: &mut Reader, side: &'static str) -> Settings {
     // A fault here would otherwise show only when a connector is created.
     let mut own = Reader::nested(settings.clone());
     own.side = side;
-    RawBytes::read(&mut own, Converter::read);
+    if SIDES.contains(&side) {
+        RawBytes::read(&mut own, Converter::read);
+    } else {
+        Converter::read_for_headers(&mut own);
+    }
     unsupported::check_remaining(&mut own, &[]);
     match own.finish() {
         Ok(warnings) => reader.warnings.extend(warnings),
@@ -269,14 +282,9 @@ fn read_connection(reader: &mut Reader) -> Settings {
         let keys: Vec<_> = known.into_iter().map(|(key, _)| key).collect();
         reader.warnings.push(format!("these settings have no effect: {}", keys.join(", ")));
     }
-    for (key, value) in unknown {
-        if key != "header.converter" {
-            let hint = suggestion(&key, "", declared::WORKER_SETTINGS.iter().map(|it| it.name));
-            reader.warnings.push(format!("{key} is not a setting of the worker{hint}"));
-        } else if !value.ends_with(".SimpleHeaderConverter") {
-            let fault = "is not supported, and ignoring it could change data; remove it";
-            reader.errors.push(format!("{key} {fault}"));
-        }
+    for (key, _) in unknown {
+        let hint = suggestion(&key, "", declared::WORKER_SETTINGS.iter().map(|it| it.name));
+        reader.warnings.push(format!("{key} is not a setting of the worker{hint}"));
     }
     connection
 }

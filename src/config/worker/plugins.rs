@@ -72,6 +72,18 @@ impl ConnectorPlugin {
     }
 }
 
+impl Definition {
+    /// For a key that has an error and no declaration. Clients name an error by its definition.
+    pub fn undeclared(name: String) -> Self {
+        let (kind, default) = (Kind::Text, Fallback::Unset);
+        define(
+            name,
+            &Setting { name: "", aliases: &[], kind, default, help: "", group: "Other" },
+            1,
+        )
+    }
+}
+
 fn define(name: String, setting: &Setting, order: usize) -> Definition {
     let required = matches!(setting.default, Fallback::Required);
     Definition {

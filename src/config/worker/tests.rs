@@ -65,7 +65,7 @@ fn a_wrong_worker_setting_is_named() {
         ("status.storage.topic=rowferry.g.configs", "must differ"),
         ("value.converter=io.confluent.connect.avro.AvroConverter", "value.converter.schema.reg"),
         ("key.converter=Protobuf", "key.converter does not support"),
-        ("header.converter=Json", "header.converter is not supported"),
+        ("header.converter=Json", "header.converter does not support"),
         ("producer.acks=1", "producer.acks cannot be changed"),
         ("security.protocol=TLS", "security.protocol must be"),
         ("config.providers=vault", "config.providers.vault.class is required"),
@@ -83,8 +83,8 @@ fn a_side_takes_its_converters_settings_from_where_the_class_is_named() {
     );
     let own = "key.converter.schemas.enable=true\nvalue.converter=JsonConverter";
     let (config, _) = connector(&worker.unwrap(), own).unwrap();
-    assert!(matches!(config.records.key, Converter::Json { schemas: false }));
-    assert!(matches!(config.records.value, Converter::Json { schemas: true }));
+    assert!(matches!(config.records.key, Converter::Json { schemas: false, .. }));
+    assert!(matches!(config.records.value, Converter::Json { schemas: true, .. }));
     assert_eq!(
         config.warnings(),
         ["key.converter.schemas.enable has no effect without key.converter"]

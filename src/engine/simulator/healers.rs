@@ -175,6 +175,7 @@ impl Run {
         let wrong = (keys.len() + ghosts.len()) as u64;
         for some in ghosts.chunks(random.usize(1..8)) {
             let ghost = |&&key: &&u64| Ghost {
+                header_id: None,
                 key: KeyBytes(Vec::new()),
                 partition: 0,
                 digest: key,

@@ -14,6 +14,7 @@ pub(crate) fn write_constant<W: Writer>(
     value: &Constant,
 ) -> Result<(), Halt> {
     let nullability = Nullability::of(schema);
+    let value = schema.null_replacement().filter(|_| value.is_null()).unwrap_or(value);
     match (name, value.is_null() && schema.optional) {
         (Some(name), true) => W::null_field(out, name, nullability),
         (None, true) => W::null(out, nullability),

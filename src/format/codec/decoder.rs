@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 use super::avro::reader::AvroTypes;
 use super::json::reader::{self as json, JsonTypes, PLAIN};
 use super::logical;
-use super::serializer::MAGIC_BYTE;
 use super::string::reader as struct_text;
-use crate::config::{Converter, TlsSettings};
+use crate::config::{Converter, RegistryConfig, TlsSettings};
 use crate::format::{OfflineSchemas, Registry};
-use crate::model::{Fault, Halt};
+use crate::model::{Fault, Halt, Payload, SchemaId};
+use crate::runtime::StopHandle;
 
 /// Where Avro schemas are found.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub(crate) struct Decoder {
     avro: AvroTypes,
     json: JsonTypes,
     /// `None` for a schema that is not Avro.
-    by_id: foldhash::HashMap<u32, Option<u32>>,
+    by_id: foldhash::HashMap<SchemaId, Option<u32>>,
 }
 
 /// A value that is not null, without the schema or schema id that came with it.
@@ -89,21 +89,29 @@ impl Decoder {
     }
 
     /// For what this converter wrote.
-    pub fn of(converter: &Converter) -> Self {
-        Self::new(Registry::of(converter).map_or(Schemas::None, Schemas::Registry))
+    pub fn of(converter: &Converter, stop: &StopHandle) -> Self {
+        Self::new(Registry::of(converter, stop).map_or(Schemas::None, Schemas::Registry))
     }
 
     /// `url` is that of a registry, if one was given.
-    pub fn at(url: Option<&String>, tls: &TlsSettings) -> Self {
-        Self::new(url.map_or(Schemas::None, |url| Schemas::Registry(Registry::new(url, tls))))
+    pub fn at(url: Option<&String>, tls: &TlsSettings, stop: &StopHandle) -> Self {
+        let registry = url.map(|url| Registry::new(&RegistryConfig::at(url, tls), stop));
+        Self::new(registry.map_or(Schemas::None, Schemas::Registry))
     }
 
     /// `None` for a null.
     #[inline]
-    pub fn open<'a>(&mut self, bytes: Option<&'a [u8]>) -> Result<Option<Datum<'a>>, DecodeError> {
-        match bytes {
+    pub fn open<'a>(
+        &mut self,
+        payload: impl Into<Payload<'a>>,
+    ) -> Result<Option<Datum<'a>>, DecodeError> {
+        let payload = payload.into();
+        if let Some((id, bytes)) = payload.split() {
+            return self.open_avro(id, bytes);
+        }
+        match payload.bytes {
             None => Ok(None),
-            Some([MAGIC_BYTE, framed @ ..]) => self.open_avro(framed),
+            Some([0, ..]) => Err(DecodeError::Malformed("its schema id is cut short".into())),
             Some(bytes) if bytes.starts_with(struct_text::OPENING) => {
                 Ok(Some(Datum { kind: Kind::Text, bytes }))
             }
@@ -171,12 +179,12 @@ impl Decoder {
         written.ok_or_else(|| DecodeError::unfit(kind))
     }
 
-    pub fn write_record(
+    pub fn write_record<'a>(
         &mut self,
-        bytes: Option<&[u8]>,
+        payload: impl Into<Payload<'a>>,
         out: &mut Vec<u8>,
     ) -> Result<(), DecodeError> {
-        match self.open(bytes)? {
+        match self.open(payload)? {
             Some(datum) => self.write_json(datum, out)?,
             None => out.extend(b"null"),
         }
@@ -184,13 +192,14 @@ impl Decoder {
     }
 
     /// As [`write_record`](Self::write_record), but JSON stays as it was sent, with its schema.
-    pub fn write_as_sent(
+    pub fn write_as_sent<'a>(
         &mut self,
-        bytes: Option<&[u8]>,
+        payload: impl Into<Payload<'a>>,
         out: &mut Vec<u8>,
     ) -> Result<(), DecodeError> {
-        match bytes {
-            None | Some([MAGIC_BYTE, ..]) => self.write_record(bytes, out),
+        let payload = payload.into();
+        match payload.bytes.filter(|_| payload.header_id.is_none()) {
+            None | Some([0, ..]) => self.write_record(payload, out),
             Some(bytes) => self.write_json(Datum { kind: Kind::Json(PLAIN), bytes }, out),
         }
     }
@@ -202,29 +211,44 @@ impl Decoder {
         Ok(serde_json::from_slice(&json).unwrap_or_else(|_| String::from_utf8_lossy(&json).into()))
     }
 
-    fn open_avro<'a>(&mut self, framed: &'a [u8]) -> Result<Option<Datum<'a>>, DecodeError> {
-        let malformed = DecodeError::Malformed;
-        let cut_short = || malformed("its schema id is cut short".into());
-        let (id, mut bytes) = framed.split_first_chunk().ok_or_else(cut_short)?;
-        let id = u32::from_be_bytes(*id);
+    /// The id of the datum's schema, if that came in a header.
+    pub fn header_id(&self, datum: Datum<'_>) -> Option<SchemaId> {
+        let Kind::Avro(kind) = datum.kind else { return None };
+        // A schema's types follow its root.
+        let earlier = self.by_id.iter().filter(|(_, root)| root.is_some_and(|root| root <= kind));
+        let (id, _) = earlier.max_by_key(|(_, root)| **root)?;
+        Some(*id).filter(|id| !id.placement.is_in_payload())
+    }
+
+    fn open_avro<'a>(
+        &mut self,
+        id: SchemaId,
+        mut bytes: &'a [u8],
+    ) -> Result<Option<Datum<'a>>, DecodeError> {
         let root = match self.by_id.get(&id) {
             Some(&root) => root,
             None => {
-                let root = self.avro.add(&self.schema(id).map_err(DecodeError::Registry)?);
+                let (text, counts_lone_bytes) = self.schema(id).map_err(DecodeError::Registry)?;
+                let root = self.avro.add(&text, counts_lone_bytes);
                 *self.by_id.entry(id).or_insert(root)
             }
         };
-        let root = root.ok_or_else(|| malformed(format!("schema {id} is not Avro")))?;
+        let not_avro = || DecodeError::Malformed(format!("schema {} is not Avro", id.number));
+        let root = root.ok_or_else(not_avro)?;
         let unfit = || DecodeError::unfit(Kind::Avro(root));
         let root = self.avro.branch(root, &mut bytes).ok_or_else(unfit)?;
         Ok(root.map(|id| Datum { kind: Kind::Avro(id), bytes }))
     }
 
-    fn schema(&self, id: u32) -> Result<String, Fault> {
+    /// Its text, and whether its converter counts lone bytes.
+    fn schema(&self, id: SchemaId) -> Result<(String, bool), Fault> {
         match &self.schemas {
-            Schemas::Registry(registry) => registry.schema(id),
+            Schemas::Registry(registry) => {
+                Ok((registry.schema(id)?, registry.config().api.counts_lone_bytes()))
+            }
             Schemas::OfflineSchemas(offline_schemas) => {
-                Ok(offline_schemas.get(id).map(|schema| schema.text).unwrap_or_default())
+                let schema = offline_schemas.get(id.number);
+                Ok(schema.map(|it| (it.text, it.counts_lone_bytes)).unwrap_or_default())
             }
             Schemas::None => {
                 let cause = "it is Avro, and its schema is in a registry";

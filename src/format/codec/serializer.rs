@@ -5,16 +5,14 @@ use memchr::memmem;
 use super::avro::schema::{default_value, full_name, schema_text};
 use super::avro::writer::{Avro, BareBytes};
 use super::json::reader::{PAYLOAD_OPENING, SCHEMA_OPENING};
-use super::json::writer::{Json, schema_prefix};
+use super::json::writer::{Json, NumericJson, schema_prefix};
 use super::string::writer::JavaString;
 use super::writer::Writer;
-use crate::config::{Converter, NameAdjustment};
+use crate::config::{Converter, DecimalFormat, NameAdjustment};
 use crate::format::registry::subjects::Subjects;
-use crate::model::{Fault, Halt, digest};
+use crate::model::{Fault, Halt, Header, SchemaId, Side, digest};
+use crate::runtime::StopHandle;
 use crate::transform::{Constant, Kind, Node, Schema};
-
-/// Starts Confluent's wire format, before the schema's id. No JSON or text starts with it.
-pub(super) const MAGIC_BYTE: u8 = 0;
 
 /// What a tree is compiled into, once its writer has been chosen.
 pub(crate) trait Compiled: Sized {
@@ -22,49 +20,79 @@ pub(crate) trait Compiled: Sized {
     fn compile<W: Writer>(root: &Node, prefix: &[u8], suffix: &[u8]) -> Result<Self, Halt>;
 }
 
-pub(crate) enum Serializer {
+pub(crate) struct Serializer {
+    encoding: Encoding,
+    side: Side,
+    replaces_nulls: bool,
+}
+
+enum Encoding {
     Avro(Box<Subjects>),
-    Json { schemas: bool },
+    Json { schemas: bool, decimals: DecimalFormat },
     String,
 }
 
 impl Serializer {
-    pub fn new(converter: &Converter, is_for_keys: bool) -> Self {
-        match converter {
-            Converter::Avro { registry, auto_register, subjects } => Self::Avro(Box::new(
-                Subjects::new(registry, *auto_register, *subjects, is_for_keys),
-            )),
-            Converter::Json { schemas } => Self::Json { schemas: *schemas },
-            Converter::String => Self::String,
-        }
+    /// `stop` ends a wait for the registry.
+    pub fn new(converter: &Converter, side: Side, stop: &StopHandle) -> Self {
+        let encoding = match *converter {
+            Converter::Avro(ref avro) => {
+                Encoding::Avro(Box::new(Subjects::new(avro, side == Side::Key, stop)))
+            }
+            Converter::Json { schemas, decimals, .. } => Encoding::Json { schemas, decimals },
+            Converter::String => Encoding::String,
+        };
+        Self { encoding, side, replaces_nulls: converter.replaces_nulls() }
     }
 
-    /// For Avro, this asks the registry unless it has been asked about the same schema before.
-    pub fn compile<P: Compiled>(&mut self, topic: &str, root: &Node) -> Result<P, Fault> {
-        let schema = root.schema();
-        Ok(match self {
-            Self::Avro(subjects) => {
-                let id = subjects.id(topic, &full_name(&schema), schema_text(&schema))?;
+    /// Also gives the headers that say how to read the result. For Avro, this asks the registry
+    /// unless it has been asked about the same schema before.
+    pub fn compile<P: Compiled>(
+        &mut self,
+        topic: &str,
+        root: &Node,
+    ) -> Result<(P, Vec<Header>), Fault> {
+        let replaced = self.replaces_nulls.then(|| root.clone().with_defaults_for_nulls());
+        let root = replaced.as_ref().unwrap_or(root);
+        let (schema, mut headers) = (root.schema(), Vec::new());
+        let compiled = match self.encoding {
+            Encoding::Avro(ref mut subjects) => {
+                let text = schema_text(&schema, subjects.config.has_metadata);
+                let id = subjects.id(topic, &full_name(&schema), text)?;
+                let is_bare = !schema.optional && !subjects.config.registry.api.counts_lone_bytes();
                 let compile = match schema.kind {
-                    Kind::Bytes if !schema.optional => P::compile::<BareBytes>,
+                    Kind::Bytes if is_bare => P::compile::<BareBytes>,
                     _ => P::compile::<Avro>,
                 };
-                compile(root, &[&[MAGIC_BYTE][..], &id.to_be_bytes()].concat(), b"")
+                headers = id.headers(self.side);
+                compile(root, &id.prefix(), b"")
             }
-            Self::Json { schemas: true } => P::compile::<Json>(root, &schema_prefix(&schema), b"}"),
-            Self::Json { schemas: false } => P::compile::<Json>(root, b"", b""),
-            Self::String => P::compile::<JavaString>(root, b"", b""),
-        }?)
+            Encoding::Json { schemas, decimals: DecimalFormat::Base64 } => {
+                compile_json::<P, Json>(root, schemas)
+            }
+            Encoding::Json { schemas, decimals: DecimalFormat::Numeric } => {
+                compile_json::<P, NumericJson>(root, schemas)
+            }
+            Encoding::String => P::compile::<JavaString>(root, b"", b""),
+        };
+        Ok((compiled?, headers))
     }
 
     /// `None` if the encoding uses no registry.
     pub fn subjects(&mut self) -> Option<&mut Subjects> {
-        if let Self::Avro(subjects) = self { Some(subjects) } else { None }
+        if let Encoding::Avro(subjects) = &mut self.encoding { Some(subjects) } else { None }
     }
 
     /// Whether anything is written for a null that has a schema.
     pub fn writes_null(&self) -> bool {
-        matches!(self, Self::Json { .. })
+        matches!(self.encoding, Encoding::Json { .. })
+    }
+}
+
+fn compile_json<P: Compiled, W: Writer>(root: &Node, with_schema: bool) -> Result<P, Halt> {
+    match with_schema {
+        true => P::compile::<W>(root, &schema_prefix::<W>(&root.schema())?, b"}"),
+        false => P::compile::<W>(root, b"", b""),
     }
 }
 
@@ -79,9 +107,11 @@ pub(crate) fn name_adjustment(converter: &Converter) -> NameAdjustment {
 }
 
 /// A hash of a key's value, whichever schema or schema id comes before it.
-pub(crate) fn key_digest(key: &[u8]) -> u64 {
-    let value = match key {
-        [MAGIC_BYTE, _, _, _, _, value @ ..] => value,
+pub(crate) fn key_digest(converter: &Converter, key: &[u8]) -> u64 {
+    let value = match SchemaId::split(key) {
+        // Such a key may start with any bytes.
+        _ if converter.has_id_in_header() => key,
+        Some((_, value)) => value,
         _ if key.starts_with(SCHEMA_OPENING) => {
             &key[memmem::find(key, PAYLOAD_OPENING).unwrap_or(0)..]
         }

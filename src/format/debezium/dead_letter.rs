@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::config::ConnectorConfig;
 use crate::model::{
-    ChangedRows, Event, EventKind, Halt, Header, LogMessage, Record, Records, Stamp,
+    ChangedRows, Event, EventKind, Halt, Header, LogMessage, Record, Records, Side, Stamp,
 };
 
 /// A longer key is left out, as it may be what made the record too large.
@@ -58,12 +58,14 @@ impl DeadLetter<'_> {
             name: format!("__connect.errors.{name}").into(),
             value: Some(value.into()),
         };
+        let of_key =
+            record.headers.iter().filter(|it| key.is_some() && Side::Key.is_described_by(it));
         records.push(Record {
             partition_key: None,
             topic: &topic.into(),
             key,
             value: Some(value.to_string().as_bytes()),
-            headers: &context.map(header).collect::<Vec<_>>(),
+            headers: &context.map(header).chain(of_key.cloned()).collect::<Vec<_>>(),
             stamp: Stamp::default(),
         });
     }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::frame::Frame;
 use super::program::{ConstantEvaluator, Program, parse_answer};
-use super::record_plan::{Part, RecordPlan};
+use super::record_plan::{Part, RecordPlan, SchemaHeaders};
 use super::topic_owners::TopicOwners;
 use crate::config::{ConnectorConfig, RawBytes};
 use crate::format::Dialect;
 use crate::format::codec::{Compiled, HeaderJson, JavaString, Raw, Serializer};
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
-use crate::model::{Fault, Halt, HaltCode, Table};
+use crate::model::{Fault, Halt, HaltCode, Header, Side, Table};
+use crate::runtime::StopHandle;
 use crate::transform::{
     Constant, DECIMAL, Evaluator, Function, Kind, Node, Schema, Template, TimeForm, apply_chain,
 };
@@ -20,6 +21,9 @@ pub(crate) struct Planner {
     pub dialect: &'static dyn Dialect,
     pub keys: Serializer,
     pub values: Serializer,
+    /// `None` for Connect's `SimpleHeaderConverter`.
+    headers: Option<Serializer>,
+    pub stop: StopHandle,
     pub extent: Extent,
     pub(super) owners: TopicOwners,
 }
@@ -37,12 +41,15 @@ pub(crate) enum Extent {
 pub(crate) type Questions = Vec<(Program, Vec<u8>)>;
 
 impl Planner {
-    pub fn new(config: &ConnectorConfig, dialect: &'static dyn Dialect) -> Self {
+    pub fn new(config: &ConnectorConfig, dialect: &'static dyn Dialect, stop: &StopHandle) -> Self {
+        let records = &config.records;
         Self {
             config: config.clone(),
             dialect,
-            keys: Serializer::new(&config.records.key, true),
-            values: Serializer::new(&config.records.value, false),
+            keys: Serializer::new(&records.key, Side::Key, stop),
+            values: Serializer::new(&records.value, Side::Value, stop),
+            headers: records.header.as_ref().map(|it| Serializer::new(it, Side::Value, stop)),
+            stop: stop.clone(),
             extent: Extent::Whole,
             owners: TopicOwners::new(config),
         }
@@ -114,7 +121,7 @@ impl Planner {
         table: &Table,
         kind: RecordKind,
         evaluator: &mut dyn Evaluator,
-    ) -> Result<Vec<Program>, Fault> {
+    ) -> Result<Vec<(Program, Vec<Header>)>, Fault> {
         let mut programs = Vec::new();
         for index in 0..table.columns.iter().map(|it| it.former_kinds.len()).max().unwrap_or(0) {
             let mut former = table.clone();
@@ -168,24 +175,16 @@ impl Planner {
     fn compile(&mut self, template: Template) -> Result<RecordPlan, Fault> {
         let Template { topic, key, value, headers, timestamp, partition, .. } = template;
         let [raw_keys, raw_values] = self.config.records.raw_bytes;
-        let part = |serializer: &mut Serializer, raw_bytes, node: Option<Node>| {
-            if let Some(node) = &node
-                && is_raw(raw_bytes, node)?
-            {
-                return Ok(unless_null(node, Program::compile::<Raw>(node, b"", b"")?)?);
-            }
-            let writes_null = serializer.writes_null();
-            let Some(node) = node.filter(|node| writes_null || !node.is_null()) else {
-                return Ok::<_, Fault>(Part::Absent);
-            };
-            let program = serializer.compile(&topic, &node)?;
-            Ok(if writes_null { Part::Present(program) } else { unless_null(&node, program)? })
-        };
-        let header = |(name, node): (String, Node)| Ok((name.into(), compile_header(node)?));
+        let (key, mut schema_headers) = compile_part(&mut self.keys, raw_keys, &topic, key)?;
+        let key_headers = schema_headers.len();
+        let (value, of_value) = compile_part(&mut self.values, raw_values, &topic, value)?;
+        schema_headers.extend(of_value);
+        let header = |(name, node): (String, Node)| Ok((name.into(), self.header(node)?));
         Ok(RecordPlan {
-            key: part(&mut self.keys, raw_keys, key)?,
-            value: part(&mut self.values, raw_values, value)?,
-            headers: headers.into_iter().map(header).collect::<Result<_, Halt>>()?,
+            key,
+            value,
+            headers: headers.into_iter().map(header).collect::<Result<_, Fault>>()?,
+            schema_headers: SchemaHeaders { all: schema_headers, of_key: key_headers },
             timestamp_millis: timestamp.as_ref().map(Program::operand).transpose()?,
             partition: partition.as_ref().map(Program::operand).transpose()?,
             topic: topic.into(),
@@ -193,6 +192,33 @@ impl Planner {
             is_compactable: false,
         })
     }
+
+    pub fn header(&mut self, node: Node) -> Result<Part, Fault> {
+        match &mut self.headers {
+            Some(serializer) => Ok(compile_part(serializer, RawBytes::Never, "", Some(node))?.0),
+            None => Ok(compile_header(node)?),
+        }
+    }
+}
+
+/// With the headers that say how to read it.
+fn compile_part(
+    serializer: &mut Serializer,
+    raw_bytes: RawBytes,
+    topic: &str,
+    node: Option<Node>,
+) -> Result<(Part, Vec<Header>), Fault> {
+    if let Some(node) = &node
+        && is_raw(raw_bytes, node)?
+    {
+        return Ok((unless_null(node, Program::compile::<Raw>(node, b"", b"")?)?, Vec::new()));
+    }
+    let writes_null = serializer.writes_null();
+    let Some(node) = node.filter(|node| writes_null || !node.is_null()) else {
+        return Ok((Part::Absent, Vec::new()));
+    };
+    let (program, headers) = serializer.compile(topic, &node)?;
+    Ok((if writes_null { Part::Present(program) } else { unless_null(&node, program)? }, headers))
 }
 
 /// Whether the node goes without an encoding.

@@ -150,14 +150,18 @@ fn label<W: Writer>(name: Option<&str>, nullability: Nullability) -> Vec<u8> {
     })
 }
 
-fn null_field<W: Writer>(name: Option<&str>, nullability: Nullability) -> Vec<u8> {
-    written(|out| match name {
+fn null_field<W: Writer>(name: Option<&str>, schema: &Schema) -> Result<Vec<u8>, Halt> {
+    if let Some(default) = schema.null_replacement() {
+        return constant_field::<W>(name, schema, default);
+    }
+    let nullability = Nullability::of(schema);
+    Ok(written(|out| match name {
         Some(name) => W::null_field(out, name, nullability),
         None => {
             W::null(out, nullability);
             W::close_field(out);
         }
-    })
+    }))
 }
 
 fn constant_field<W: Writer>(
@@ -210,7 +214,7 @@ fn compile<W: Writer>(steps: &mut Vec<Step>, name: Option<&str>, node: &Node) ->
         Node::Leaf(schema, Expression::Metadata(field)) => steps.push(Step::Metadata {
             field: *field,
             label: label::<W>(name, Nullability::of(schema)),
-            when_null: null_field::<W>(name, Nullability::of(schema)),
+            when_null: null_field::<W>(name, schema)?,
         }),
         Node::Leaf(schema, Expression::Column(column)) => {
             steps.push(Step::Column(compile_column::<W>(name, schema, column)?));
@@ -250,7 +254,7 @@ fn compile_column<W: Writer>(
         index: column.index,
         conversion: column.conversion.clone(),
         label: label::<W>(name, nullability),
-        when_null: schema.optional.then(|| null_field::<W>(name, nullability)),
+        when_null: schema.optional.then(|| null_field::<W>(name, schema)).transpose()?,
         when_absent: field(&column.when_absent)?,
         when_unchanged: field(&column.when_unchanged)?,
     })
@@ -287,7 +291,7 @@ fn compile_derived<W: Writer>(
         schema: schema.clone(),
         field: derived.field.clone(),
         label: label::<W>(name, Nullability::of(schema)),
-        when_null: null_field::<W>(name, Nullability::of(schema)),
+        when_null: null_field::<W>(name, schema)?,
         when_unchanged,
         when_absent,
     })

@@ -13,12 +13,38 @@ pub(crate) struct RecordPlan {
     pub key: Part,
     pub value: Part,
     pub headers: Vec<(Arc<str>, Part)>,
+    pub schema_headers: SchemaHeaders,
     /// Integers, if a transform sets them.
     pub timestamp_millis: Option<Program>,
     pub partition: Option<Program>,
-    /// The key as it was before each time that it was widened.
-    pub former_keys: Vec<Program>,
+    /// The key as it was before each time that it was widened, with its schema's headers.
+    pub former_keys: Vec<(Program, Vec<Header>)>,
     pub is_compactable: bool,
+}
+
+/// The headers with the schemas' ids, if the converters put them there: the key's, then the value's.
+pub(crate) struct SchemaHeaders {
+    pub all: Vec<Header>,
+    pub of_key: usize,
+}
+
+impl SchemaHeaders {
+    /// Those of the parts that are not null, after the record's `own`.
+    #[inline]
+    fn after<'a>(
+        &'a self,
+        own: &'a mut Vec<Header>,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) -> &'a [Header] {
+        let start = if key.is_some() { 0 } else { self.of_key };
+        let headers = &self.all[start..if value.is_some() { self.all.len() } else { self.of_key }];
+        if own.is_empty() {
+            return headers;
+        }
+        own.extend_from_slice(headers);
+        own
+    }
 }
 
 /// A key, value or header.
@@ -87,7 +113,7 @@ impl RecordPlan {
             topic: &self.topic,
             key,
             value,
-            headers: &headers,
+            headers: self.schema_headers.after(&mut headers, key, value),
             stamp,
             partition_key: None,
         };
@@ -104,16 +130,18 @@ impl RecordPlan {
     #[cold]
     fn push_widened(&self, record: Record<'_>, frame: &mut Frame<'_>, records: &mut Records) {
         // A value that a former type cannot hold has never had its bytes.
-        let write = |program: &Program| {
+        let write = |(program, headers): &(Program, Vec<Header>)| {
             let mut key = Vec::new();
-            program.write(frame, &mut key).ok().map(|()| key)
+            program.write(frame, &mut key).ok().map(|()| (key, headers.clone()))
         };
         let keys = Vec::from_iter(self.former_keys.iter().filter_map(write));
-        let record = Record { partition_key: keys.first().map(Vec::as_slice), ..record };
+        let record = Record { partition_key: keys.first().map(|(key, _)| &key[..]), ..record };
         let is_healed_row =
             frame.workspace.is_healing && matches!(frame.event.kind, EventKind::Read { .. });
-        for key in keys.iter().filter(|&key| is_healed_row && record.key != Some(key)) {
-            records.push(Record { key: Some(key), value: None, headers: &[], ..record });
+        for (key, headers) in
+            keys.iter().filter(|(key, _)| is_healed_row && record.key != Some(key))
+        {
+            records.push(Record { key: Some(key), value: None, headers, ..record });
         }
         records.push(record);
     }
@@ -123,7 +151,8 @@ impl RecordPlan {
         let header = |(name, part): (_, Part)| {
             Ok(Header { name, value: part.constant()?.map(<[u8]>::to_vec) })
         };
-        let headers: Vec<_> = self.headers.into_iter().map(header).collect::<Result<_, Halt>>()?;
+        let mut headers: Vec<_> =
+            self.headers.into_iter().map(header).collect::<Result<_, Halt>>()?;
         let (key, value) = (self.key.constant()?, self.value.constant()?);
         let mut stamp = Stamp::default();
         if let Some(program) = &self.timestamp_millis
@@ -140,7 +169,7 @@ impl RecordPlan {
             topic: &self.topic,
             key,
             value,
-            headers: &headers,
+            headers: self.schema_headers.after(&mut headers, key, value),
             stamp,
             partition_key: None,
         });
@@ -193,7 +222,7 @@ impl Part {
         Ok(Some(out))
     }
 
-    fn constant(&self) -> Result<Option<&[u8]>, Halt> {
+    pub fn constant(&self) -> Result<Option<&[u8]>, Halt> {
         match self {
             Self::Absent => Ok(None),
             Self::Present(program) | Self::Nullable { program, .. } => program.constant().map(Some),

@@ -14,18 +14,20 @@ pub(crate) struct OfflineSchema {
     pub subject: String,
     pub text: String,
     pub is_key: bool,
+    /// See `RegistryApi::counts_lone_bytes`.
+    pub counts_lone_bytes: bool,
 }
 
 impl OfflineSchemas {
-    /// Gives the id that records carry, which means nothing to a registry.
+    /// Gives the id that records carry, which means nothing to a registry. The first is 1.
     pub(crate) fn add(&self, schema: OfflineSchema) -> u32 {
         let mut offline_schemas = self.lock();
         offline_schemas.push(schema);
-        u32::try_from(offline_schemas.len() - 1).unwrap_or(u32::MAX)
+        u32::try_from(offline_schemas.len()).unwrap_or(u32::MAX)
     }
 
     pub fn get(&self, id: u32) -> Option<OfflineSchema> {
-        self.lock().get(usize::try_from(id).ok()?).cloned()
+        self.lock().get(usize::try_from(id.checked_sub(1)?).ok()?).cloned()
     }
 
     /// Those after the first `known`.

@@ -1,16 +1,18 @@
 //! Decides which id a schema's records carry.
 //!
-//! A key's bytes hold its schema's id, so under a new id every key moves to another partition, and
+//! Where a key's bytes hold its schema's id, under a new id every key moves to another partition, and
 //! no delete reaches the old one. A topic's keys therefore keep their id for as long as its schema
 //! reads them correctly.
 
 use std::collections::HashMap;
 
+use super::api::{Registered, subject_name};
 use super::canonical::{Canonical, record_name};
-use super::client::{Registered, Registry, refused};
+use super::client::{Registry, refused};
 use super::offline_schemas::{OfflineSchema, OfflineSchemas};
-use crate::config::{Converter, RecordConfig, RegistryAddress, SubjectStrategy};
-use crate::model::Fault;
+use crate::config::{AvroConfig, RecordConfig, RegistryApi};
+use crate::model::{Fault, IdPlacement, SchemaId};
+use crate::runtime::StopHandle;
 
 /// Gives the schema ids that a topic's keys have been written with, the newest last.
 pub(crate) type KeySchemas = Box<dyn FnMut(&str) -> Result<Vec<u32>, Fault> + Send>;
@@ -20,8 +22,7 @@ pub(crate) struct Subjects {
     /// If set, schemas go here, and the registry is not asked.
     pub offline_schemas: Option<OfflineSchemas>,
     pub key_schemas: Option<KeySchemas>,
-    auto_register: bool,
-    strategy: SubjectStrategy,
+    pub config: AvroConfig,
     is_for_keys: bool,
     /// By subject and schema text, and for keys by topic.
     ids: HashMap<(String, String, String), u32>,
@@ -33,10 +34,8 @@ impl OfflineSchema {
     /// would carry, if the subject has it already.
     pub fn dry_run(&self, records: &RecordConfig) -> Result<Option<u32>, Fault> {
         let converter = if self.is_key { &records.key } else { &records.value };
-        let Converter::Avro { registry, auto_register, subjects } = converter else {
-            return Ok(None);
-        };
-        let subjects = Subjects::new(registry, *auto_register, *subjects, self.is_key);
+        let Some(avro) = converter.avro() else { return Ok(None) };
+        let subjects = Subjects::new(avro, self.is_key, &StopHandle::default());
         let Self { subject, text, .. } = self;
         subjects.choose(subject, text, &Canonical::of(text), None, || {
             match subjects.registry.look_up(subject, text)? {
@@ -48,32 +47,30 @@ impl OfflineSchema {
 }
 
 impl Subjects {
-    pub fn new(
-        addresses: &[RegistryAddress],
-        auto_register: bool,
-        strategy: SubjectStrategy,
-        is_for_keys: bool,
-    ) -> Self {
+    pub fn new(config: &AvroConfig, is_for_keys: bool, stop: &StopHandle) -> Self {
         Self {
-            registry: Registry::at(addresses.to_vec()),
+            registry: Registry::new(&config.registry, stop),
             offline_schemas: None,
             key_schemas: None,
-            auto_register,
-            strategy,
+            config: config.clone(),
             is_for_keys,
             ids: HashMap::new(),
             newest: None,
         }
     }
 
-    /// `name` is the schema's full name.
-    pub fn id(&mut self, topic: &str, name: &str, text: String) -> Result<u32, Fault> {
-        let subject = match self.strategy {
-            SubjectStrategy::Topic if self.is_for_keys => format!("{topic}-key"),
-            SubjectStrategy::Topic => format!("{topic}-value"),
-            SubjectStrategy::Record => name.to_owned(),
-            SubjectStrategy::TopicRecord => format!("{topic}-{name}"),
+    /// `name` is the schema's full name. An offline id is always in the payload, so that its record
+    /// can be read without headers.
+    pub fn id(&mut self, topic: &str, name: &str, text: String) -> Result<SchemaId, Fault> {
+        let placement = match self.offline_schemas {
+            Some(_) => IdPlacement::FourBytes,
+            None => self.config.placement,
         };
+        Ok(SchemaId { number: self.number(topic, name, text)?, placement })
+    }
+
+    fn number(&mut self, topic: &str, name: &str, text: String) -> Result<u32, Fault> {
+        let subject = subject_name(self.config.subjects.of(topic, name));
         let entry = (subject, text, self.key_schemas.as_ref().map_or("", |_| topic).to_owned());
         if let Some(&id) = self.ids.get(&entry) {
             return Ok(id);
@@ -81,11 +78,14 @@ impl Subjects {
         let (subject, text, _) = &entry;
         if let Some(offline_schemas) = &self.offline_schemas {
             let (subject, text) = (subject.clone(), text.clone());
-            let id = offline_schemas.add(OfflineSchema { subject, text, is_key: self.is_for_keys });
+            let (is_key, counts_lone_bytes) =
+                (self.is_for_keys, self.config.registry.api.counts_lone_bytes());
+            let id =
+                offline_schemas.add(OfflineSchema { subject, text, is_key, counts_lone_bytes });
             return Ok(*self.ids.entry(entry).or_insert(id));
         }
         self.check_nothing_was_lost()?;
-        let (canonical, in_use) = (Canonical::of(text), self.id_in_use(topic, subject, text)?);
+        let (canonical, in_use) = (Canonical::of(text), self.id_in_use(topic, text)?);
         let id = self
             .choose(subject, text, &canonical, in_use, || self.registry.register(subject, text))?;
         // The registry can add its default rules to a schema that it registers.
@@ -103,13 +103,15 @@ impl Subjects {
 
     /// An id of the topic's keys that reads these too. Tables that share a topic are told apart by
     /// their records' names, which must match if the subject goes by them.
-    fn id_in_use(&mut self, topic: &str, subject: &str, text: &str) -> Result<Option<u32>, Fault> {
+    fn id_in_use(&mut self, topic: &str, text: &str) -> Result<Option<u32>, Fault> {
         let Some(key_schemas) = &mut self.key_schemas else { return Ok(None) };
         let (canonical, name, mut of_other_name) = (Canonical::of(text), record_name(text), None);
         for id in key_schemas(topic)?.into_iter().rev() {
             match self.registry.find_schema(id)?.filter(|it| Canonical::of(&it.text) == canonical) {
                 Some(found) if record_name(&found.text) == name => return Ok(Some(id)),
-                Some(_) if subject == format!("{topic}-key") => _ = of_other_name.get_or_insert(id),
+                Some(_) if !self.config.subjects.go_by_record() => {
+                    _ = of_other_name.get_or_insert(id)
+                }
                 _ => {}
             }
         }
@@ -132,10 +134,11 @@ impl Subjects {
             latest.as_ref().filter(|(_, latest)| latest == canonical).map(|&(id, _)| id);
         let (id, refusal, remedy) = match (in_use, equivalent) {
             (Some(id), _) => return Ok(id.into()),
+            (_, Some(id)) if self.config.prefers_latest => return Ok(id.into()),
             (_, Some(id)) if self.is_for_keys => {
                 return Ok(registry.look_up(subject, text)?.unwrap_or(id).into());
             }
-            _ if self.auto_register => (
+            _ if self.config.auto_register => (
                 register()?,
                 "found the new schema incompatible with",
                 "relax the subject's compatibility level once its consumers can cope, or write to \
@@ -144,7 +147,14 @@ impl Subjects {
             _ => (
                 registry.look_up(subject, text)?.or(equivalent).map(Id::from),
                 "lacks the schema that is needed under",
-                "register the schema, or set auto.register.schemas=true; then start again",
+                match self.config.registry.api {
+                    RegistryApi::Confluent => {
+                        "register the schema, or set auto.register.schemas=true; then start again"
+                    }
+                    RegistryApi::Apicurio(_) => {
+                        "register the schema, or set apicurio.registry.auto-register=true; then start again"
+                    }
+                },
             ),
         };
         id.ok_or_else(|| {

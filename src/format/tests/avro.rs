@@ -47,7 +47,7 @@ fn write(
         Frame::new(&event, rows.old_row(), rows.new_row(), &PostgresDialect, &mut workspace);
     let program = Program::compile::<avro::Avro>(&root, b"", b"").unwrap();
     program.write(&mut frame, &mut bytes).unwrap();
-    (bytes, apache_avro::Schema::parse_str(&schema_text(&root.schema())).unwrap())
+    (bytes, apache_avro::Schema::parse_str(&schema_text(&root.schema(), true)).unwrap())
 }
 
 /// Fails unless the crate uses up the bytes, and would write the same ones.
@@ -175,8 +175,11 @@ fn every_type_is_readable_as_a_value_a_filler_and_a_mark_and_can_be_added() {
         let (bytes, earlier) = write(settings, &earlier, &insert(&["1", text]));
         let reader = GenericDatumReader::builder(&earlier).reader_schema(&schema).build().unwrap();
         // The crate cannot resolve a decimal that has fewer bytes than its precision allows.
-        if !schema_text(&template(settings, &later, RecordKind::Create).value.unwrap().schema())
-            .contains("\"decimal\"")
+        if !schema_text(
+            &template(settings, &later, RecordKind::Create).value.unwrap().schema(),
+            true,
+        )
+        .contains("\"decimal\"")
         {
             assert_eq!(after(reader.read_value(&mut &*bytes).expect(text)).len(), 3);
         }
@@ -203,10 +206,10 @@ fn schema_text_is_confluents() {
     ]);
     let template = template(&[("topic.prefix", "my-shop")], &table, RecordKind::Create);
     assert_eq!(
-        schema_text(&template.key.unwrap().schema()),
+        schema_text(&template.key.unwrap().schema(), true),
         r#"{"type":"record","name":"Key","namespace":"my_shop.public.t","fields":[{"name":"id","type":"int"}],"connect.name":"my-shop.public.t.Key"}"#
     );
-    let text = schema_text(&template.value.unwrap().schema()).replace('\u{96}', "~");
+    let text = schema_text(&template.value.unwrap().schema(), true).replace('\u{96}', "~");
     for part in [
         r#"{"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"int"},"#,
         r#"{"name":"small","type":{"type":"int","connect.default":7,"connect.type":"int16"},"default":7}"#,

@@ -3,6 +3,7 @@
 mod avro;
 mod benchmarks;
 mod columns;
+mod converters;
 mod events;
 mod registry;
 mod scripts;
@@ -19,7 +20,7 @@ use crate::model::*;
 use crate::source::{PostgresDialect, database};
 
 fn encoder_for(config: &ConnectorConfig) -> Encoder {
-    Encoder::new(config, database(config))
+    Encoder::new(config, database(config), &Default::default())
 }
 
 fn config(settings: &[(&str, &str)]) -> ConnectorConfig {

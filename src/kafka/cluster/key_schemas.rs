@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use super::Cluster;
 use crate::kafka::consume::PartitionReader;
-use crate::kafka::sink::schema_id;
 use crate::kafka::state::StoredState;
 use crate::model::{Fault, HaltCode};
 
@@ -55,9 +54,10 @@ impl KeySchemaLookup {
             while !has_key && end > partition.offsets.start && length <= LAST_RANGE_OFFSETS {
                 let start = partition.offsets.start.max(end - length);
                 reader.read(&partition, start..end, |record| {
-                    if let Some(id) = schema_id(record.key()) {
+                    let [key, _] = record.payloads();
+                    if let Some((id, _)) = key.split().filter(|_| key.header_id.is_none()) {
                         let time = (record.timestamp_millis(), record.offset());
-                        let last = last_used.entry(id).or_insert(time);
+                        let last = last_used.entry(id.number).or_insert(time);
                         (*last, has_key) = (time.max(*last), true);
                     }
                     Ok(())

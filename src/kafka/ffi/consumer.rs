@@ -1,12 +1,13 @@
 //! Reading given partitions, with no consumer group.
 
+use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{ptr, slice};
 
 use super::{Client, Code, Error, Owned, Topic, millis, sys, text};
-use crate::model::Header;
+use crate::model::{Header, Payload, SchemaId, Side};
 
 pub(crate) struct Consumer {
     // Declared before `client`, as they must be freed first.
@@ -117,6 +118,29 @@ impl Message<'_> {
             }
         }
         headers
+    }
+
+    /// The key and the value, each with the schema id that the headers give it.
+    #[inline]
+    pub fn payloads(&self) -> [Payload<'_>; 2] {
+        let mut list = ptr::null_mut();
+        // SAFETY: the message is live, and owns the list, which stays null if it has no headers.
+        unsafe { sys::rd_kafka_message_headers(self.0.0, &mut list) };
+        let header = |name: &CStr| {
+            let (mut value, mut length) = (ptr::null(), 0);
+            // SAFETY: the list owns the value, which stays null if no header has that name.
+            unsafe {
+                sys::rd_kafka_header_get_last(
+                    list.as_ref()?,
+                    name.as_ptr(),
+                    &mut value,
+                    &mut length,
+                );
+                (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), length))
+            }
+        };
+        [(Side::Key, self.key()), (Side::Value, self.value())]
+            .map(|(side, bytes)| Payload { bytes, header_id: SchemaId::in_headers(side, header) })
     }
 
     pub fn key(&self) -> Option<&[u8]> {

@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::config::{ConnectorConfig, Converter, TopicCreation};
+use crate::config::{ConnectorConfig, TopicCreation};
 use crate::kafka::client::Producer;
 use crate::kafka::ffi::{Topic, TopicDescription};
 use crate::kafka::state::TopicMarker;
-use crate::model::{Fault, Halt, Records};
+use crate::model::{Fault, Halt, Records, SchemaId};
 
 /// How a connector makes its data topics, and which changes of them it lets through.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub(crate) struct TopicRules {
     accepted_changes: Vec<String>,
     /// They hold no table's rows, and operators empty them by deleting them.
     expendable: Vec<String>,
-    has_avro_keys: bool,
+    has_ids_in_keys: bool,
 }
 
 impl TopicRules {
@@ -33,7 +33,7 @@ impl TopicRules {
             creation: connector.topic_creation.clone(),
             accepted_changes: connector.accepted_topic_changes.clone(),
             expendable: expendable.chain(schema_changes).cloned().collect(),
-            has_avro_keys: matches!(connector.records.key, Converter::Avro { .. }),
+            has_ids_in_keys: connector.records.key.has_id_in_payload(),
         }
     }
 
@@ -63,7 +63,7 @@ impl TopicRules {
 
 pub(crate) struct DataTopic {
     pub topic: Topic,
-    /// The schema ids in its marker. `None` unless keys are in Avro.
+    /// The schema ids in its marker. `None` unless keys start with one.
     key_schemas: Option<Vec<u32>>,
 }
 
@@ -72,15 +72,8 @@ impl DataTopic {
     #[inline]
     pub fn new_schema_of(&self, key: Option<&[u8]>) -> Option<u32> {
         let known = self.key_schemas.as_ref()?;
-        schema_id(key).filter(|id| !known.contains(id))
+        SchemaId::split(key?).map(|(id, _)| id.number).filter(|id| !known.contains(id))
     }
-}
-
-/// The id in a key of Confluent's wire format.
-#[inline]
-pub(crate) fn schema_id(key: Option<&[u8]>) -> Option<u32> {
-    let &[0, a, b, c, d] = key?.first_chunk()? else { return None };
-    Some(u32::from_be_bytes([a, b, c, d]))
 }
 
 pub(crate) struct DataTopics {
@@ -142,7 +135,7 @@ impl DataTopics {
                 key_schemas: earlier.map(|it| it.key_schemas.clone()).unwrap_or_default(),
             };
             let topic = producer.open(&name, marker.deleted(&name))?.keyed_over(partitions);
-            let key_schemas = self.rules.has_avro_keys.then(|| marker.key_schemas.clone());
+            let key_schemas = self.rules.has_ids_in_keys.then(|| marker.key_schemas.clone());
             self.open.insert(name.as_str().into(), DataTopic { topic, key_schemas });
             if let Some(before) = earlier.map(|it| it.partitions).filter(|&it| it != partitions) {
                 tracing::warn!(

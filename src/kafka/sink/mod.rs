@@ -17,7 +17,7 @@ use crate::model::{
 };
 use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
-pub(super) use data_topics::{TopicRules, schema_id};
+pub(super) use data_topics::TopicRules;
 pub(crate) use oversize::{Oversize, SizeLimit};
 use topic_monitor::TopicMonitor;
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use ureq::http::{Request, Response};
 use ureq::unversioned::resolver::DefaultResolver;
-use ureq::unversioned::transport::{Connector, TcpConnector};
-use ureq::{Agent, AsSendBody};
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
+use ureq::{Agent, AsSendBody, Proxy};
 
 use self::tls::TlsConnector;
 use super::TlsSettings;
@@ -24,17 +24,24 @@ pub(crate) struct HttpClient {
     timeout: Duration,
     tls: TlsSettings,
     idle_connections: usize,
+    proxy: Option<Proxy>,
     agent: OnceLock<Agent>,
 }
 
 impl HttpClient {
     pub fn new(server: String, timeout: Duration, tls: &TlsSettings) -> Self {
-        Self { server, timeout, tls: tls.clone(), idle_connections: 0, agent: OnceLock::new() }
+        let (tls, agent) = (tls.clone(), OnceLock::new());
+        Self { server, timeout, tls, idle_connections: 0, proxy: None, agent }
     }
 
     /// For requests that come in bursts.
     pub fn reusing_connections(self) -> Self {
         Self { idle_connections: 1, ..self }
+    }
+
+    /// Tunnels each connection through an HTTP proxy, with `CONNECT`.
+    pub fn through(self, proxy: Option<Proxy>) -> Self {
+        Self { proxy, ..self }
     }
 
     pub fn server(&self) -> &str {
@@ -80,12 +87,13 @@ impl HttpClient {
             .http_status_as_error(false)
             .max_redirects(0)
             // Like Java's client, this one does not take a proxy from the environment.
-            .proxy(None)
+            .proxy(self.proxy.clone())
             .max_idle_connections(self.idle_connections)
             .max_idle_age(IDLE_MAX)
             .timeout_global(Some(self.timeout))
             .build();
-        let connector = ().chain(TcpConnector::default()).chain(tls);
+        let connector =
+            ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(tls);
         Ok(self
             .agent
             .get_or_init(|| Agent::with_parts(config, connector, DefaultResolver::default())))

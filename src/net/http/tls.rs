@@ -25,7 +25,10 @@ impl<In: Transport> Connector<In> for TlsConnector {
         plain: Option<In>,
     ) -> Result<Option<Self::Out>, Error> {
         let Some(plain) = plain else { return Ok(None) };
-        let Some(client) = &self.0 else { return Ok(Some(Either::A(plain))) };
+        // The connection to a proxy passes here too.
+        let Some(client) = self.0.as_ref().filter(|_| details.needs_tls()) else {
+            return Ok(Some(Either::A(plain)));
+        };
         let mut plain = TransportAdapter::new(plain.boxed(), details.current_time.clone());
         plain.set_timeout(details.timeout);
         let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);

@@ -8,7 +8,7 @@ use super::committer::Batch;
 use super::overlap::Overlap;
 use crate::engine::heal_protocol::{Answer, Healer};
 use crate::engine::{Commit, Emitted, Output, Report, Request};
-use crate::format::{Encoder, Origin, key_digest};
+use crate::format::{Encoder, Origin};
 use crate::model::{
     Blocker, ControlEvent, Event, EventKind, Fault, Ghost, Inherited, Notice, NoticeStep, Opaque,
     Position, Records, RecordsMark,
@@ -139,7 +139,7 @@ impl Output for PipelineOutput<'_> {
         records
             .filter(|it| **it.topic == *topic)
             .filter_map(|it| it.key)
-            .map(key_digest)
+            .map(|key| self.encoder.key_digest(key))
             .for_each(visit);
     }
 

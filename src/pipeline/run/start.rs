@@ -112,7 +112,7 @@ impl Pipeline {
     fn check(&self, runtime: &Handle) -> Result<(Servers, Option<StartPlan>), Fault> {
         SpillArea::check(&self.config.spill)?;
         let source = source::connect_for_capture(&self.config, runtime, &self.stop)?;
-        let encoder = Encoder::new(&self.config, database(&self.config));
+        let encoder = Encoder::new(&self.config, database(&self.config), &self.stop);
         encoder.check_registry()?;
         let cluster = Cluster::connect(&self.kafka, &self.config, &self.stop)?;
         let schema_topic = SchemaTopic::new(&self.config, &cluster);

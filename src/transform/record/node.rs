@@ -132,6 +132,18 @@ impl Node {
         }
     }
 
+    /// Has each field that is null written as its default, if it has one.
+    pub fn with_defaults_for_nulls(self) -> Self {
+        let Self::Struct(group) = self else { return self };
+        let replace = |(name, node)| match node {
+            Self::Leaf(schema, expression) => {
+                (name, Self::Leaf(Schema { default_replaces_null: true, ..schema }, expression))
+            }
+            group => (name, Self::with_defaults_for_nulls(group)),
+        };
+        Self::Struct(Group { fields: group.fields.into_iter().map(replace).collect(), ..group })
+    }
+
     pub fn rename_schema(&mut self, name: String) {
         match self {
             Self::Leaf(schema, _) => schema.name = Some(name),

@@ -23,6 +23,8 @@ pub(crate) struct Schema {
     pub parameters: Vec<(&'static str, String)>,
     /// Never null.
     pub default: Option<Constant>,
+    /// Set only once the transforms have run, if the converter asks for it.
+    pub default_replaces_null: bool,
 }
 
 #[derive(Clone)]
@@ -63,6 +65,7 @@ impl Kind {
             doc: None,
             parameters: Vec::new(),
             default: None,
+            default_replaces_null: false,
         }
     }
 
@@ -88,6 +91,11 @@ impl Schema {
     pub fn with_parameter(mut self, name: &'static str, value: impl ToString) -> Self {
         self.parameters.push((name, value.to_string()));
         self
+    }
+
+    /// What is written in place of a null.
+    pub fn null_replacement(&self) -> Option<&Constant> {
+        self.default.as_ref().filter(|_| self.default_replaces_null)
     }
 
     pub fn is_named(&self, name: &str) -> bool {

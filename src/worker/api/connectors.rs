@@ -28,9 +28,10 @@ struct Creation {
     initial_state: Option<String>,
 }
 
-fn info_of(name: &str, connector: &Connector) -> Value {
+fn info_of(node: &Node, name: &str, connector: &Connector) -> Value {
     let tasks = Vec::from_iter(connector.has_task().then(|| json!({"connector": name, "task": 0})));
-    json!({"name": name, "config": mask(&connector.settings), "tasks": tasks, "type": "source"})
+    let config = node.config.shown(&connector.settings);
+    json!({"name": name, "config": config, "tasks": tasks, "type": "source"})
 }
 
 pub(super) async fn list(State(api): Shared, Query(query): Query<Vec<(String, String)>>) -> Answer {
@@ -47,7 +48,7 @@ pub(super) async fn list(State(api): Shared, Query(query): Query<Vec<(String, St
             parts.insert("status".to_owned(), status_of(name, &status));
         }
         if let Some(connector) = find(&values, name).ok().filter(|_| wanted.contains(&"info")) {
-            parts.insert("info".to_owned(), info_of(name, &connector));
+            parts.insert("info".to_owned(), info_of(&node, name, &connector));
         }
         (name.to_owned(), parts)
     };
@@ -55,18 +56,21 @@ pub(super) async fn list(State(api): Shared, Query(query): Query<Vec<(String, St
 }
 
 pub(super) async fn info(State(api): Shared, Path(name): Path<String>) -> Answer {
-    let connector = find(&api.fresh_node().await?.configs.values(), &name)?;
-    answer(StatusCode::OK, info_of(&name, &connector))
+    let node = api.fresh_node().await?;
+    let connector = find(&node.configs.values(), &name)?;
+    answer(StatusCode::OK, info_of(&node, &name, &connector))
 }
 
 pub(super) async fn config(State(api): Shared, Path(name): Path<String>) -> Answer {
-    let connector = find(&api.fresh_node().await?.configs.values(), &name)?;
-    answer(StatusCode::OK, json!(mask(&connector.settings)))
+    let node = api.fresh_node().await?;
+    let connector = find(&node.configs.values(), &name)?;
+    answer(StatusCode::OK, json!(node.config.shown(&connector.settings)))
 }
 
 pub(super) async fn tasks(State(api): Shared, Path(name): Path<String>) -> Answer {
-    let connector = find(&api.fresh_node().await?.configs.values(), &name)?;
-    let mut config = mask(&connector.settings);
+    let node = api.fresh_node().await?;
+    let connector = find(&node.configs.values(), &name)?;
+    let mut config = node.config.shown(&connector.settings);
     let plugin = config.get("connector.class").and_then(|class| ConnectorPlugin::named(class));
     config
         .extend(plugin.map(|plugin| ("task.class".to_owned(), format!("{}Task", plugin.class()))));
@@ -138,7 +142,7 @@ fn store(
             Ok((edits, Some(connector)))
         })?;
         let Some(connector) = stored else { continue };
-        let mut info = info_of(name, &connector);
+        let mut info = info_of(node, name, &connector);
         if stored_in(&before).is_some() {
             return answer(StatusCode::OK, info);
         }

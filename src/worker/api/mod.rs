@@ -5,6 +5,7 @@
 mod connectors;
 mod control;
 mod failure;
+mod loggers;
 mod offsets;
 mod overview;
 mod plugins;
@@ -89,6 +90,8 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         ("/connector-plugins", get(plugins::list)),
         ("/connector-plugins/{class}/config", get(plugins::definitions)),
         ("/connector-plugins/{class}/config/validate", put(plugins::validate)),
+        ("/admin/loggers", get(loggers::list)),
+        ("/admin/loggers/{name}", get(loggers::get).put(loggers::set)),
     ];
     let mut router = Router::new().route("/", get(root));
     for (path, methods) in routes {

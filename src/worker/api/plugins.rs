@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 
 use super::failure::{bad_request, not_found, parse};
 use super::{Answer, Shared, VERSION, answer, settings};
-use crate::config::{ConnectorPlugin, mask};
+use crate::config::{ConnectorPlugin, Definition, mask};
 use crate::worker::http::ApiError;
+
+/// What `kcctl apply --dry-run` sends for a config whose name is beside it.
+const STAND_IN_NAME: &str = "dummy-name";
 
 fn plugin(class: &str) -> Result<ConnectorPlugin, ApiError> {
     ConnectorPlugin::named(class).ok_or_else(|| {
@@ -43,7 +46,10 @@ pub(super) async fn validate(State(api): Shared, Path(class): Path<String>, body
     }
     api.call(move |node| {
         let shown = mask(&given);
-        let errors = settings::check(node, &node.configs.values(), given).err().unwrap_or_default();
+        // With no name, the connector that has the same slot may be the one that is to be changed.
+        let is_nameless = given.get("name").is_some_and(|name| name == STAND_IN_NAME);
+        let stored = if is_nameless { Default::default() } else { node.configs.values() };
+        let errors = settings::check(node, &stored, given).err().unwrap_or_default();
         let (count, mut errors) = (errors.len(), by_setting(errors));
         let (mut groups, mut configs) = (Vec::new(), Vec::new());
         for definition in plugin.definitions() {
@@ -53,11 +59,13 @@ pub(super) async fn validate(State(api): Shared, Path(class): Path<String>, body
             groups.push(definition.group);
             configs.push(json!({"definition": definition, "value": value}));
         }
-        groups.dedup();
         for (name, errors) in errors {
             let value = value_of(&name, shown.get(&name).map(String::as_str), &[], errors);
-            configs.push(json!({"definition": null, "value": value}));
+            let definition = Definition::undeclared(name);
+            groups.push(definition.group);
+            configs.push(json!({"definition": definition, "value": value}));
         }
+        groups.dedup();
         let name = plugin.class();
         answer(
             StatusCode::OK,

@@ -5,6 +5,7 @@
 //! is something that a zombie worker can be checked against.
 
 mod connect_status;
+mod log_levels;
 mod node;
 mod notify;
 mod placement;
@@ -16,6 +17,7 @@ mod run;
 mod supervisor;
 
 pub(super) use connect_status::{ConnectStatus, FAILED, RESTARTING};
+pub(super) use log_levels::LevelChange;
 pub(super) use node::Node;
 pub(crate) use proposal::Proposal;
 pub(super) use publisher::publish;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::log_levels::LevelChange;
 use super::notify::Notify;
 use super::records::{Connector, Ending, Member, Record, Status, Target};
 use crate::config::{ClientSettings, WorkerConfig, conceal};
@@ -25,6 +26,8 @@ pub(crate) struct Node {
     pub stop: StopHandle,
     /// Set while the config topic has been unreadable for as long as a session lasts.
     pub is_cut_off: AtomicBool,
+    /// The number of the last [`LevelChange`] from before this worker.
+    pub log_levels_at_start: u64,
     client: TopicClient,
     group_admin: GroupAdmin,
     group_view: Mutex<GroupView>,
@@ -100,6 +103,7 @@ impl Node {
             me: me.clone(),
             cluster_id: client.cluster_id()?,
             statuses: statuses.map_or_else(open_statuses, Ok)?,
+            log_levels_at_start: LevelChange::last_number(&configs.values()),
             configs,
             wakeups,
             stop: stop.clone(),

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::log_levels::LevelChange;
 use super::node::Node;
 use super::records::{Connector, Record};
 use super::run::Run;
@@ -16,7 +17,9 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(60);
 /// Returns once the worker has been asked to stop, and its runs have.
 pub(crate) fn supervise(node: &Arc<Node>) {
     let mut runs = BTreeMap::<String, Run>::new();
+    let mut applied = node.log_levels_at_start;
     loop {
+        LevelChange::apply_new(&node.configs.values(), &mut applied);
         let is_leaving = node.stop.is_stopped();
         let mut wanted = Connector::all(&node.configs.values());
         wanted.retain(|_, connector| !is_leaving && connector.worker.as_ref() == Some(&node.me));

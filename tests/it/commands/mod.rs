@@ -84,7 +84,7 @@ fn on_topic(command: &str, topic: &str, options: &[&str]) -> Process {
 
 /// The JSON Lines of a command that ends with this code.
 #[track_caller]
-fn lines(process: &Process, code: i32) -> Vec<Value> {
+pub fn lines(process: &Process, code: i32) -> Vec<Value> {
     process.expect_exit(code);
     process.output().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

@@ -1,5 +1,6 @@
 //! Topics come to equal their tables with no command, and keep what was dropped.
 
+mod converters;
 mod kept;
 mod keys;
 mod limits;

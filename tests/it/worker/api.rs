@@ -115,6 +115,13 @@ fn bad_requests_are_refused_with_their_cause_and_store_nothing() {
     let wrong: Vec<_> =
         values.filter(|it| it["errors"] != json!([])).map(|it| &it["name"]).collect();
     assert_eq!((&verdict["error_count"], wrong), (&json!(1), vec![&json!("database.port")]));
+    let mut misspelt = config_with(&s, "column.exclude.lst", "a");
+    misspelt["name"] = json!(s.name);
+    let configs = w.expect(200, "PUT", validate, misspelt)["configs"].take();
+    assert_eq!(
+        configs.as_array().unwrap().last().unwrap()["definition"]["name"],
+        "column.exclude.lst"
+    );
     assert_eq!(w.get("/connector-plugins")[0]["class"], CLASS);
     assert_eq!(w.get("/connectors"), json!([]));
     assert_eq!(s.slot("slot_name"), None);
@@ -132,6 +139,12 @@ fn bad_requests_are_refused_with_their_cause_and_store_nothing() {
     for (slot, shared) in [(&*s.name, "slot.name"), ("other", "state.topic")] {
         let message = w.refusal(400, "PUT", &config, config_with(&s, "slot.name", slot));
         assert!(message.contains(&format!("{shared} is that of connector <a/b é>")), "{message}");
+    }
+    for (name, errors) in [("another", 1), ("dummy-name", 0)] {
+        assert_eq!(
+            w.expect(200, "PUT", validate, config_with(&s, "name", name))["error_count"],
+            errors
+        );
     }
     let message = Worker::spawn(&s, "", &[&s.connector_file()]).expect_refusal("bad-config");
     assert!(message.contains("slot.name is that of"), "{message}");

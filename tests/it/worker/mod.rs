@@ -3,6 +3,7 @@
 mod api;
 mod cluster;
 mod files;
+mod loggers;
 pub mod observe;
 mod offsets;
 mod secret_stores;

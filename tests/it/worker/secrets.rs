@@ -68,3 +68,28 @@ fn a_reference_is_stored_as_it_is_and_reaches_only_an_allowed_file() {
     let failed = w.await_state(&s, "FAILED");
     assert!(failed["trace"].as_str().unwrap().starts_with("[bad-config]"), "{failed}");
 }
+
+#[test]
+fn a_worker_that_does_not_mask_returns_the_config_as_it_was_sent() {
+    let s = ledger();
+    let password = s.file(&format!("key=password-{CANARY}"));
+    let w = Worker::start(
+        &s,
+        &format!(
+            "rest.mask.secrets=false
+             config.providers=file
+             config.providers.file.class=org.apache.kafka.common.config.provider.FileConfigProvider
+             config.providers.file.param.allowed.paths={password}"
+        ),
+    );
+    let mut sent = config_with(&s, "name", &s.name);
+    // The test's client refuses an answer with the canary, so that one goes by a reference.
+    sent["database.password"] = json!(format!("${{file:{password}:key}}"));
+    sent["value.converter.basic.auth.user.info"] = json!("user:shown");
+    let created = json!({"name": s.name, "config": sent, "initial_state": "STOPPED"});
+    assert_eq!(w.expect(201, "POST", "/connectors", created)["config"], sent);
+    assert_eq!(
+        [w.get(&path(&s, "/config")), w.get(&path(&s, ""))["config"].take()],
+        [sent.clone(), sent]
+    );
+}

@@ -107,7 +107,7 @@ impl Replay {
         let mut reader = client.read(topic, &spans, ending)?;
         meter.begin(format!("reading {topic}"), offsets_in(&spans));
 
-        let decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls);
+        let decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls, &stop);
         let mut history = History::new(decoder, &self.placeholder);
         let mut cutoff = Cutoff::new(topic, &self.as_of);
         while !reader.is_done() {
@@ -147,7 +147,8 @@ impl History {
         record: &Message<'_>,
         cutoff: &mut Cutoff<'_>,
     ) -> Result<Result<bool, Halt>, DecodeError> {
-        let (key, value) = (self.decoder.open(record.key())?, self.decoder.open(record.value())?);
+        let [key, value] = record.payloads();
+        let (key, value) = (self.decoder.open(key)?, self.decoder.open(value)?);
         let (change, place) = (Change::read(&self.decoder, value)?, Place::of(record));
         match cutoff.admits(&self.decoder, record, &change)? {
             Ok(true) => {}

@@ -57,9 +57,11 @@ pub(crate) struct AvroTypes(Vec<Type>);
 
 impl AvroTypes {
     /// `None` if the text is no Avro schema.
-    pub fn add(&mut self, schema: &str) -> Option<TypeId> {
+    pub fn add(&mut self, schema: &str, counts_lone_bytes: bool) -> Option<TypeId> {
         let id = self.compile(&serde_json::from_str(schema).ok()?, "", &mut HashMap::new())?;
-        if let Type::Bytes { size: None, scale } = *self.get(id)? {
+        if let Type::Bytes { size: None, scale } = *self.get(id)?
+            && !counts_lone_bytes
+        {
             *self.0.get_mut(id as usize)? = Type::BareBytes { scale };
         }
         Some(id)
@@ -329,7 +331,7 @@ mod tests {
 
     fn decode(schema: Json, datum: &[u8]) -> Option<Json> {
         let (mut types, mut json) = (AvroTypes::default(), Vec::new());
-        let root = types.add(&schema.to_string()).unwrap();
+        let root = types.add(&schema.to_string(), false).unwrap();
         types.write_json(root, datum, &mut json)?;
         Some(serde_json::from_slice(&json).unwrap())
     }

@@ -18,8 +18,9 @@ const MAP_ENTRY: &str = "io.confluent.connect.avro.MapEntry";
 const LOGICAL_TYPES: [(&str, &str); 4] =
     [(DECIMAL, "decimal"), (DATE, "date"), (TIME, "time-millis"), (TIMESTAMP, "timestamp-millis")];
 
-pub(crate) fn schema_text(schema: &Schema) -> String {
-    Translation::default().nullable(schema, "").to_string()
+/// Without `has_metadata`, it has none of the `connect.*` members.
+pub(crate) fn schema_text(schema: &Schema, has_metadata: bool) -> String {
+    Translation { has_metadata, defined: HashSet::new() }.nullable(schema, "").to_string()
 }
 
 /// A struct's name, made legal where the configured adjustment has not done so.
@@ -30,8 +31,8 @@ pub(crate) fn full_name(schema: &Schema) -> String {
     parts.map(legal).collect::<Vec<_>>().join(".")
 }
 
-#[derive(Default)]
 struct Translation {
+    has_metadata: bool,
     /// Avro defines a record once, and then refers to it by name.
     defined: HashSet<String>,
 }
@@ -67,6 +68,7 @@ impl Translation {
         };
         if let Value::Object(members) = &mut avro {
             annotate(members, schema);
+            members.retain(|name, _| self.has_metadata || !name.starts_with("connect."));
             if members.len() == 1 {
                 return avro["type"].take();
             }

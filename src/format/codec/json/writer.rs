@@ -4,19 +4,23 @@ use std::fmt::{Debug, UpperExp};
 use std::io::Write;
 
 use base64::prelude::BASE64_STANDARD;
-use serde_json::{Value, json};
 
+use super::reader::{PAYLOAD_OPENING, SCHEMA_OPENING};
+use crate::format::codec::constant::write_constant;
 use crate::format::codec::java_text::{append_base64, append_decimal, append_java_float};
 use crate::format::codec::writer::{Collection, Nullability, Writer};
+use crate::model::Halt;
 use crate::transform::{Kind, Schema};
 
-pub(crate) type Json = JsonWriter<false>;
+pub(crate) type Json = JsonWriter<false, false>;
+/// Under `decimal.format=NUMERIC`.
+pub(crate) type NumericJson = JsonWriter<false, true>;
 /// The form of a struct in a header: a decimal is a number, and only `"` and `\` are escaped.
-pub(crate) type HeaderJson = JsonWriter<true>;
+pub(crate) type HeaderJson = JsonWriter<true, true>;
 
-pub(crate) struct JsonWriter<const IN_HEADER: bool>;
+pub(crate) struct JsonWriter<const IN_HEADER: bool, const NUMERIC: bool>;
 
-impl<const IN_HEADER: bool> Writer for JsonWriter<IN_HEADER> {
+impl<const IN_HEADER: bool, const NUMERIC: bool> Writer for JsonWriter<IN_HEADER, NUMERIC> {
     fn null(out: &mut Vec<u8>, _: Nullability) {
         out.extend_from_slice(b"null");
     }
@@ -60,7 +64,7 @@ impl<const IN_HEADER: bool> Writer for JsonWriter<IN_HEADER> {
     }
 
     fn decimal(out: &mut Vec<u8>, unscaled: &[u8], scale: u16) {
-        if IN_HEADER { append_decimal(out, unscaled, scale) } else { Self::bytes(out, unscaled) }
+        if NUMERIC { append_decimal(out, unscaled, scale) } else { Self::bytes(out, unscaled) }
     }
 
     fn open_struct(out: &mut Vec<u8>) {
@@ -126,73 +130,75 @@ fn write_number<F: Copy + Debug + UpperExp + Into<f64>>(out: &mut Vec<u8>, value
 }
 
 /// What comes before the payload when `schemas.enable` is set. A `}` follows the payload.
-pub(crate) fn schema_prefix(schema: &Schema) -> Vec<u8> {
-    let mut out = b"{\"schema\":".to_vec();
-    write_value(&mut out, &describe(schema));
-    out.extend_from_slice(b",\"payload\":");
-    out
+pub(crate) fn schema_prefix<W: Writer>(schema: &Schema) -> Result<Vec<u8>, Halt> {
+    let mut out = SCHEMA_OPENING.to_vec();
+    describe::<W>(&mut out, schema, None)?;
+    out.extend_from_slice(PAYLOAD_OPENING);
+    Ok(out)
 }
 
-fn describe(schema: &Schema) -> Value {
-    let field = |(name, schema): &(String, Schema)| {
-        let mut field = describe(schema);
-        field["field"] = json!(name);
-        field
+fn describe<W: Writer>(
+    out: &mut Vec<u8>,
+    schema: &Schema,
+    field: Option<&str>,
+) -> Result<(), Halt> {
+    const REQUIRED: Nullability = Nullability::Required;
+    let text = |out: &mut _, name: &str, text: Option<&str>| {
+        if let Some(text) = text {
+            W::field(out, name, REQUIRED, |out| W::string(out, text.as_bytes()));
+        }
     };
-    let mut json = match &schema.kind {
-        Kind::Boolean => json!({"type": "boolean"}),
-        Kind::Int8 => json!({"type": "int8"}),
-        Kind::Int16 => json!({"type": "int16"}),
-        Kind::Int32 => json!({"type": "int32"}),
-        Kind::Int64 => json!({"type": "int64"}),
-        Kind::Float32 => json!({"type": "float"}),
-        Kind::Float64 => json!({"type": "double"}),
-        Kind::String => json!({"type": "string"}),
-        Kind::Bytes => json!({"type": "bytes"}),
-        Kind::Array(item) => json!({"type": "array", "items": describe(item)}),
+    let part = |out: &mut _, name, part| {
+        W::field(out, name, REQUIRED, |out| describe::<W>(out, part, None))
+    };
+    W::open_struct(out);
+    text(out, "type", Some(type_name(&schema.kind)));
+    match &schema.kind {
+        Kind::Array(item) => part(out, "items", item)?,
         Kind::Map(key, value) => {
-            json!({"type": "map", "keys": describe(key), "values": describe(value)})
+            part(out, "keys", key).and_then(|()| part(out, "values", value))?
         }
-        Kind::Struct(fields) => {
-            json!({"type": "struct", "fields": Value::from_iter(fields.iter().map(field))})
-        }
-    };
-    let parameters = schema.parameters.iter().map(|(name, value)| (*name, value.as_str()));
-    for (name, value) in [
-        ("optional", Some(schema.optional.into())),
-        ("name", schema.name.as_deref().map(Value::from)),
-        ("version", schema.version.map(Value::from)),
-        ("doc", schema.doc.as_deref().map(Value::from)),
-        ("parameters", (!schema.parameters.is_empty()).then(|| parameters.collect())),
-        ("default", schema.default.clone()),
-    ] {
-        if let Some(value) = value {
-            json[name] = value;
-        }
+        Kind::Struct(fields) => W::field(out, "fields", REQUIRED, |out| {
+            W::collection(out, Collection::Array, fields, |out, (name, field)| {
+                describe::<W>(out, field, Some(name))
+            })
+        })?,
+        _ => {}
     }
-    json
+    W::field(out, "optional", REQUIRED, |out| W::boolean(out, schema.optional));
+    text(out, "name", schema.name.as_deref());
+    if let Some(version) = schema.version {
+        W::field(out, "version", REQUIRED, |out| W::integer(out, version.into()));
+    }
+    text(out, "doc", schema.doc.as_deref());
+    if !schema.parameters.is_empty() {
+        W::field(out, "parameters", REQUIRED, |out| {
+            W::open_struct(out);
+            schema.parameters.iter().for_each(|(name, value)| text(out, name, Some(value)));
+            W::close_struct(out);
+        });
+    }
+    if let Some(default) = &schema.default {
+        write_constant::<W>(out, Some("default"), schema, default)?;
+    }
+    text(out, "field", field);
+    W::close_struct(out);
+    Ok(())
 }
 
-/// Unlike `serde_json`, this escapes strings and writes floats as Java does.
-fn write_value(out: &mut Vec<u8>, value: &Value) {
-    match value {
-        Value::String(text) => Json::string(out, text.as_bytes()),
-        Value::Number(number) if number.is_f64() => {
-            Json::double(out, number.as_f64().unwrap_or_default())
-        }
-        Value::Array(items) => {
-            let Ok(()) = Json::collection(out, Collection::Array, items, |out, item| {
-                write_value(out, item);
-                Ok::<_, std::convert::Infallible>(())
-            });
-        }
-        Value::Object(members) => {
-            Json::open_struct(out);
-            for (name, value) in members {
-                Json::field(out, name, Nullability::Required, |out| write_value(out, value));
-            }
-            Json::close_struct(out);
-        }
-        _ => out.extend_from_slice(value.to_string().as_bytes()),
+fn type_name(kind: &Kind) -> &'static str {
+    match kind {
+        Kind::Boolean => "boolean",
+        Kind::Int8 => "int8",
+        Kind::Int16 => "int16",
+        Kind::Int32 => "int32",
+        Kind::Int64 => "int64",
+        Kind::Float32 => "float",
+        Kind::Float64 => "double",
+        Kind::String => "string",
+        Kind::Bytes => "bytes",
+        Kind::Array(_) => "array",
+        Kind::Map(..) => "map",
+        Kind::Struct(_) => "struct",
     }
 }
