@@ -167,12 +167,22 @@ start_connect() {
     need_scripting
     javac -J-XX:TieredStopAtLevel=1 -proc:none -cp "$CONNECT_CLASSPATH" -d "$dir" \
         tests/compat/Mark.java tests/takeover/Throttle.java >"$dir/log" 2>&1 || server_failed connect
-    cat scripts/connect.properties - >"$dir/worker.properties" <<PROPERTIES
+    CONNECT_CLASSPATH=$CONNECT_CLASSPATH:$SCRIPTING_CLASSPATH launch_standalone connect
+}
+
+start_connect_sink() {
+    need_sink
+    CONNECT_CLASSPATH=$SINK_CLASSPATH launch_standalone connect_sink
+}
+
+# launch_standalone NAME
+launch_standalone() {
+    cat scripts/connect.properties - >"$STACK/$1/worker.properties" <<PROPERTIES
 bootstrap.servers=127.0.0.1:$(port_of kafka)
-listeners=http://127.0.0.1:$(port_of connect)
-offset.storage.file.filename=$dir/offsets
+listeners=http://127.0.0.1:$(port_of "$1")
+offset.storage.file.filename=$STACK/$1/offsets
 PROPERTIES
-    CONNECT_CLASSPATH=$CONNECT_CLASSPATH:$SCRIPTING_CLASSPATH launch_connect connect ConnectStandalone
+    launch_connect "$1" ConnectStandalone
 }
 
 # In distributed mode, some of the REST API's answers differ.
@@ -196,6 +206,10 @@ launch_connect() {
 
 connect_is_ready() {
     grep -q 'Kafka Connect started' "$STACK/connect/log"
+}
+
+connect_sink_is_ready() {
+    answers connect_sink /health
 }
 
 connect_cluster_is_ready() {

@@ -160,6 +160,14 @@ need_scripting() {
     export SCRIPTING_CLASSPATH="$dir/target/dependency/*"
 }
 
+# Sets SINK_CLASSPATH: Kafka Connect and Debezium's JDBC sink.
+need_sink() {
+    local dir
+    dir=$CACHE/sink-$(recipe_id scripts/sink-pom.xml)
+    maven_install "$dir" scripts/sink-pom.xml dependency:copy-dependencies
+    export SINK_CLASSPATH="$dir/target/dependency/*"
+}
+
 # installed_postgres OLDEST NEWEST: prints the folder of a usable server in that range of versions.
 installed_postgres() {
     local dir major candidates=()
