@@ -132,6 +132,7 @@ impl ConnectorConfig {
             vec![("<name>", name_in_topic(&name)), ("<topic.prefix>", topic_prefix.clone())];
         let overrides = reader.family("producer.override.");
         let tables = TableFilter::read(reader, class);
+        class.imply_comments(reader);
         let mut records = RecordConfig::read(reader);
         records.columns.excluded_tables.clone_from(&tables.tables.exclude);
         let backfill = BackfillConfig::read(reader);

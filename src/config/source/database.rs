@@ -1,9 +1,9 @@
 //! The list of databases, and the choice among them by `connector.class`.
 
 use super::declared::{LOGIN, TABLE_LISTS};
-use super::fields::FieldRules;
+use super::fields::{COMMENTS, FieldRules};
 use super::hosts::Host;
-use super::mysql::MysqlConfig;
+use super::mysql::{MysqlConfig, SCHEMA_CHANGE_RECORDS};
 use super::postgres::PostgresConfig;
 use super::profile::Profile;
 use crate::config::schema::{Choice, Reader, Setting, Spellings};
@@ -58,6 +58,16 @@ databases! {
 pub(crate) const LEFT_AFTER_DELETION: &str = "Its state and any slot stay, and a slot holds log";
 
 impl ConnectorClass {
+    /// Debezium's MariaDB connector has comments whenever it has schema changes. They are part of
+    /// a JSON key's bytes, so a connector that is taken over must have them too.
+    pub fn imply_comments(self, reader: &mut Reader) {
+        let changes = reader.entries.get(SCHEMA_CHANGE_RECORDS.name);
+        let has_changes = changes.is_none_or(|it| !it.trim().eq_ignore_ascii_case("false"));
+        if matches!(self, Self::Mariadb) && has_changes {
+            reader.entries.entry(COMMENTS.name.to_owned()).or_insert_with(|| "true".to_owned());
+        }
+    }
+
     pub fn profile(self) -> &'static Profile {
         PROFILES[self as usize]
     }

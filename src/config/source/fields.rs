@@ -13,7 +13,7 @@ settings! {
         PROPAGATED_TYPES = "datatype.propagate.source.type": Patterns, Unset,
             "The same by type, as `schema.table.type`";
         COMMENTS = "include.schema.comments": Boolean, Value("false"),
-            "Put the comments of MySQL's columns and tables into schemas and schema changes";
+            "Put the comments of MySQL's columns and tables into schemas and schema changes; under `MariaDbConnector` the default is `include.schema.changes`";
     }
 }
 

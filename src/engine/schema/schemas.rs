@@ -241,10 +241,12 @@ impl Schemas {
 fn keep_declarations(accepted: &Table, table: &mut Table, key: &[usize]) {
     for (index, column) in table.columns.iter_mut().enumerate() {
         let old = accepted.column(&column.name).filter(|old| old.kind.is_same_as(&column.kind));
-        if let Some(old) = old.and_then(|old| old.declaration.as_ref())
-            && (column.declaration.is_none() || key.contains(&index))
-        {
-            column.declaration = Some(old.clone());
+        match (old.map(|old| &old.declaration), &mut column.declaration, key.contains(&index)) {
+            (Some(Some(old)), None, _) | (Some(Some(old)), _, true) => {
+                column.declaration = Some(old.clone())
+            }
+            (Some(None), Some(new), true) => new.comment = None,
+            _ => {}
         }
     }
 }

@@ -162,7 +162,7 @@ impl<'a> TableTemplates<'a> {
                 && records.columns.treatment(&table.name, column).is_none()
             {
                 let mut declaration = self.dialect.declaration(column);
-                declaration.comment = self.comment(column);
+                declaration.comment = self.comment(column, index);
                 if records.fields.propagates(&table.name, &column.name, &declaration.type_name) {
                     propagate(schema, &column.name, declaration);
                 }
@@ -191,7 +191,7 @@ impl<'a> TableTemplates<'a> {
         let column = converted.as_ref().unwrap_or(column);
         let (mut schema, conversion) =
             mapping.unwrap_or_else(|| self.dialect.map_column(column, records.types));
-        schema.doc = self.comment(column).or(schema.doc);
+        schema.doc = self.comment(column, index).or(schema.doc);
         schema.optional |= column.nullable;
         let default = column.default.as_ref().and_then(|text| default(&schema, &conversion, text));
         schema.default = default.filter(|value| can_be_default(converter, &schema, value));
@@ -204,9 +204,10 @@ impl<'a> TableTemplates<'a> {
         Ok(Node::Leaf(schema, Expression::Column(Box::new(value))))
     }
 
-    fn comment(&self, column: &Column) -> Option<String> {
-        let declaration = column.declaration.as_ref()?;
-        declaration.comment.clone().filter(|_| self.config.records.fields.has_comments)
+    /// A key keeps its comment when comments are turned off, so that its bytes stay the same.
+    fn comment(&self, column: &Column, index: usize) -> Option<String> {
+        let is_shown = self.config.records.fields.has_comments || self.key_columns.contains(&index);
+        column.declaration.as_ref()?.comment.clone().filter(|_| is_shown)
     }
 
     /// For each column, whether a change of its value can show in a record.

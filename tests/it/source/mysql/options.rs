@@ -37,6 +37,23 @@ fn converted_and_skipped_rows_are_verified_and_healed() {
 }
 
 #[test]
+fn a_key_keeps_its_bytes_when_comments_are_turned_on_or_off() {
+    for was_on in [false, true] {
+        let mut s = Scenario::mysql(
+            "CREATE TABLE t (id int PRIMARY KEY COMMENT 'Which', v int); INSERT INTO t VALUES (1, 1)",
+        );
+        s.set("key.converter", "org.apache.kafka.connect.json.JsonConverter");
+        s.set("include.schema.comments", was_on).start_and_backfill().stop();
+        let run = s.set("include.schema.comments", !was_on).start();
+        s.sql("UPDATE t SET v = 2");
+        s.catch_up(&run);
+        let [first, second] = kafka::read_bytes(&s.topic("t")).try_into().unwrap();
+        assert_eq!(first.key_bytes, second.key_bytes);
+        assert_eq!(String::from_utf8(first.key_bytes.unwrap()).unwrap().contains("Which"), was_on);
+    }
+}
+
+#[test]
 fn a_row_has_its_own_statement_however_many_events_that_has() {
     let mut s = Scenario::mysql("CREATE TABLE t (id int PRIMARY KEY)");
     s.set("include.query", true);
