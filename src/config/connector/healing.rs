@@ -6,7 +6,8 @@ use sha2::{Digest, Sha256};
 
 use super::choices::{Operation, SchemaChangePolicy};
 use super::declared;
-use super::records::RecordConfig;
+use super::records::{Converter, RecordConfig};
+use super::registry::RegistryApi;
 use crate::config::schema::{Reader, items};
 use crate::config::syntax::{Pattern, Settings};
 use crate::model::TableName;
@@ -44,8 +45,6 @@ const SHAPING_VALUES: &[(&str, &str)] = &[
     (".replace.null.with.default", "true"),
     (".ignore.default.for.nullables", "false"),
     (".connect.meta.data", "false"),
-    (".registry.headers.enabled", "false"),
-    (".registry.headers.enabled", "true"),
 ];
 
 #[derive(Clone, Debug)]
@@ -68,7 +67,7 @@ impl HealingConfig {
         Self {
             is_enabled: reader.boolean(declared::HEALING),
             sweep_interval: (sweep_millis > 0).then(|| Duration::from_millis(sweep_millis)),
-            fingerprint,
+            fingerprint: fingerprint ^ id_fingerprint(records),
             keeps_truncated: reader.was_given(declared::SKIPPED_OPERATIONS)
                 && records.skipped.contains(&Operation::Truncate),
             deleted: reader.patterns(declared::DROPPED_ROWS),
@@ -87,6 +86,17 @@ impl HealingConfig {
         self.policy == SchemaChangePolicy::Evolve
             && !self.halting.iter().any(|pattern| pattern.matches(table))
     }
+}
+
+/// Of where Apicurio's converter puts which id. Several settings decide that, and the URL too.
+fn id_fingerprint(records: &RecordConfig) -> u32 {
+    let form = |converter: &Converter| match converter {
+        Converter::Avro(avro) if matches!(avro.registry.api, RegistryApi::Apicurio(_)) => {
+            format!("{:?} {:?}", avro.placement, avro.registry.api)
+        }
+        _ => String::new(),
+    };
+    crc32fast::hash([&records.key, &records.value].map(form).concat().as_bytes()) >> 8
 }
 
 /// It is stored, so it is too short to test guesses of a salt against.

@@ -15,6 +15,7 @@ use crate::model::{Fault, IdKind};
 const DEFAULT_GROUP: &str = "default";
 /// Bounds the requests for one schema.
 const REFERENCES_MAX: usize = 1000;
+const DEPTH_MAX: usize = 128;
 
 pub(super) struct Apicurio(pub IdKind);
 
@@ -56,7 +57,7 @@ impl Api for Apicurio {
         let path = format!("/ids/{ids}/{id}");
         let Some(mut schema) = server.find::<Value>(&Call::get(&path))? else { return Ok(None) };
         // Some versions of the converter register each nested record as an artifact of its own.
-        inline(&mut schema, "", &mut definitions(server, path)?);
+        inline(&mut schema, "", &mut definitions(server, path)?, 0);
         Ok(Some(Registered::without_rules(schema.to_string())))
     }
 
@@ -122,7 +123,8 @@ fn definitions(server: &Transport, path: String) -> Result<HashMap<String, Value
     while let Some(path) = paths.pop().filter(|_| definitions.len() < REFERENCES_MAX) {
         let references = server.find::<Vec<Reference>>(&Call::get(format!("{path}/references")))?;
         // Before 2.2 there are none, and the path is unknown.
-        for Reference { name, group_id, artifact_id, version } in references.unwrap_or_default() {
+        let references = references.into_iter().flatten().take(REFERENCES_MAX - definitions.len());
+        for Reference { name, group_id, artifact_id, version } in references {
             let group = group_id.unwrap_or(DEFAULT_GROUP.to_owned());
             let [group, artifact, version] = [group, artifact_id, version].map(|it| escape(&it));
             let path = format!("/groups/{group}/artifacts/{artifact}/versions/{version}");
@@ -135,23 +137,32 @@ fn definitions(server: &Transport, path: String) -> Result<HashMap<String, Value
     Ok(definitions)
 }
 
-/// Puts each definition where its name is first used.
-fn inline(schema: &mut Value, namespace: &str, definitions: &mut HashMap<String, Value>) {
+/// Puts each definition where its name is first used. One that lies too deep stays unknown.
+fn inline(
+    schema: &mut Value,
+    namespace: &str,
+    definitions: &mut HashMap<String, Value>,
+    depth: usize,
+) {
+    let depth = depth + 1;
     match schema {
+        _ if depth > DEPTH_MAX => {}
         Value::String(name) => {
             let found = definitions.remove(&format!("{namespace}.{name}"));
             if let Some(definition) = found.or_else(|| definitions.remove(name)) {
                 *schema = definition;
-                inline(schema, "", definitions);
+                inline(schema, "", definitions, depth);
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|it| inline(it, namespace, definitions)),
+        Value::Array(items) => {
+            items.iter_mut().for_each(|it| inline(it, namespace, definitions, depth))
+        }
         Value::Object(members) => {
             let namespace =
                 members.get("namespace").and_then(Value::as_str).unwrap_or(namespace).to_owned();
             for (name, member) in members {
                 if matches!(name.as_str(), "type" | "fields" | "items" | "values") {
-                    inline(member, &namespace, definitions);
+                    inline(member, &namespace, definitions, depth);
                 }
             }
         }

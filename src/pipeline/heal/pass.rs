@@ -181,6 +181,13 @@ fn mend(
         }
         for (index, ghost) in comparison.ghosts(digests, &difference) {
             (ghosts, bytes) = (ghosts + 1, bytes + ghost.key.0.len());
+            // After a change of converters this may be a live row's key in its former bytes, whose
+            // delete a consumer would take for the row's. A table that is read whole is read last.
+            let is_in_doubt = layouts[0].fields.is_strict && !to_read_whole[index];
+            if let Some(key) = ghost.columns.clone().filter(|_| is_in_doubt) {
+                (keys, bytes) = (keys + 1, bytes + ghost.key.0.len());
+                unsent[index].keys.push(key);
+            }
             unsent[index].ghosts.push(ghost);
         }
         if keys >= KEYS_PER_STEP || ghosts >= GHOSTS_PER_STEP || bytes >= BYTES_PER_STEP {

@@ -94,3 +94,18 @@ fn a_key_that_is_a_numeric_decimal_is_healed_and_a_replaced_null_is_no_differenc
     assert_eq!(read(&s, &variable("TEST_REGISTRY"), &["replay"]), [json!({"id": 2.25, "v": 7})]);
     assert_eq!(verified(&s, &[])["result"], "equal");
 }
+
+#[test]
+fn a_row_whose_former_key_bytes_are_deleted_is_sent_again() {
+    let mut s = under_apicurio(
+        "CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1)",
+        &[("headers.enabled", "false")],
+    );
+    s.start_and_backfill().stop();
+    s.sql("UPDATE t SET v = 2");
+    let run = s.unset("key.converter.apicurio.registry.headers.enabled").start();
+    await_state(&s, &run, "t", "equal");
+    let records = read(&s, &apicurio_url(), &["tail", "--exit"]);
+    let operations = Vec::from_iter(records.iter().filter_map(|it| it["value"]["op"].as_str()));
+    assert_eq!(operations, ["r", "u", "d", "r"]);
+}
