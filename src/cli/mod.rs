@@ -26,6 +26,10 @@ const EXIT_HALTED: u8 = 3;
 pub fn run_command_line() -> ExitCode {
     let arguments = Arguments::parse();
     let console = Console::install(arguments.log_format, arguments.log);
+    // Each connector takes some 30 descriptors, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("the limit on open files cannot be raised: {error}");
+    }
     let outcome =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match &arguments.command {
             Command::Run(arguments) => run::run(arguments, &console),

@@ -145,8 +145,7 @@ impl Pipeline {
         let _health_poller =
             self.lease.is_none().then(|| self.monitor.poll_health()).transpose()?;
         let mut retry = self.config.retry.clone();
-        let mut last_error_writer =
-            LastErrorWriter::start(self.config.clone(), self.kafka.clone())?;
+        let mut last_error_writer = LastErrorWriter::new(self.config.clone(), self.kafka.clone());
         loop {
             let mut attempt = Attempt::default();
             let Err(fault) = self.start_and_stream(runtime.handle(), &mut attempt) else {

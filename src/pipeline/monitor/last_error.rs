@@ -1,5 +1,6 @@
 //! Stores the fault that is being retried, on a thread of its own: Kafka may be away too.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
@@ -14,14 +15,21 @@ const EXIT_WAIT: Duration = Duration::from_secs(2);
 
 /// Dropping it reports that the instance has exited.
 pub(crate) struct LastErrorWriter {
-    reports: Option<Sender<LastError>>,
-    /// Hangs up when the thread ends.
-    ended: Receiver<()>,
+    config: Arc<ConnectorConfig>,
+    kafka: KafkaConfig,
+    /// Started by the first fault, as most connectors of a worker never have one.
+    thread: Option<Thread>,
     last: Option<LastError>,
 }
 
-impl LastErrorWriter {
-    pub fn start(config: Arc<ConnectorConfig>, kafka: KafkaConfig) -> Result<Self, Halt> {
+struct Thread {
+    reports: Sender<LastError>,
+    /// Hangs up when the thread ends.
+    ended: Receiver<()>,
+}
+
+impl Thread {
+    fn start(config: Arc<ConnectorConfig>, kafka: KafkaConfig) -> io::Result<Self> {
         let ((reports, inbox), (running, ended)) = (mpsc::channel::<LastError>(), mpsc::channel());
         let store = move || {
             let _running = running;
@@ -34,8 +42,13 @@ impl LastErrorWriter {
                 }
             }
         };
-        spawn("last-error", store).map_err(Halt::no_thread)?;
-        Ok(Self { reports: Some(reports), ended, last: None })
+        spawn("last-error", store).map(|_| Self { reports, ended })
+    }
+}
+
+impl LastErrorWriter {
+    pub fn new(config: Arc<ConnectorConfig>, kafka: KafkaConfig) -> Self {
+        Self { config, kafka, thread: None, last: None }
     }
 
     pub fn retrying(&mut self, fault: &Fault, position: Option<Position>) {
@@ -45,7 +58,11 @@ impl LastErrorWriter {
         let cause = fault.to_string();
         let last_error =
             LastError { cause, since_millis, at_millis, position, ended: false, halt: None };
-        self.reports.iter().for_each(|reports| drop(reports.send(last_error.clone())));
+        if self.thread.is_none() {
+            // The fault is logged too, so the retry need not fail for lack of a thread.
+            self.thread = Thread::start(self.config.clone(), self.kafka.clone()).ok();
+        }
+        self.thread.iter().for_each(|thread| drop(thread.reports.send(last_error.clone())));
         self.last = Some(last_error);
     }
 
@@ -64,10 +81,12 @@ impl LastErrorWriter {
 
 impl Drop for LastErrorWriter {
     fn drop(&mut self) {
-        if let (Some(reports), Some(last)) = (self.reports.take(), self.last.take()) {
+        if let (Some(Thread { reports, ended }), Some(last)) =
+            (self.thread.take(), self.last.take())
+        {
             let _ = reports.send(LastError { ended: true, ..last });
             drop(reports);
-            let _ = self.ended.recv_timeout(EXIT_WAIT);
+            let _ = ended.recv_timeout(EXIT_WAIT);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Flags, logs, shell completions and the basics of `tail`.
 
+use std::os::unix::process::CommandExt;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -85,4 +87,15 @@ fn the_completions_complete_a_command_and_a_flag_in_bash() {
     let bash = Process::spawn(command.args(["-c", script, env!("CARGO_BIN_EXE_rowferry")]));
     bash.expect_exit(0);
     assert_eq!(bash.output(), "status\n--keep-slot\n");
+}
+
+#[test]
+fn a_low_soft_limit_on_open_files_is_raised() {
+    let s = Scenario::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let mut command = Process::rowferry_command();
+    command.args(["run", &s.connector_file(), "--bootstrap-servers", &s.bootstrap]);
+    let (_, hard) = rlimit::Resource::NOFILE.get().unwrap();
+    // SAFETY: `setrlimit` may be called between fork and exec.
+    unsafe { command.pre_exec(move || rlimit::Resource::NOFILE.set(16, hard)) };
+    Process::spawn(&mut command).wait_for_log("backfill complete");
 }
