@@ -31,6 +31,7 @@ HEADLINE = by_name(
 )
 FURTHER = by_name(
     *[versus.json, versus.flatten, versus.distant, versus.updates, versus.wide, versus.heavy],
+    *[versus.toast, versus.metadata, versus.outbox, versus.random_keys],
     *[versus.spread, versus.transformed, versus.scripted, versus.tenfold, waits.at_rest],
 )
 COMPARISONS = HEADLINE | FURTHER

@@ -41,6 +41,32 @@ def updates(rows: int) -> Recipe:
     return Recipe("updates", rows, ("backlog",), before, f"CALL update_backlog({rows}, 1000)")
 
 
+def toasted_updates(rows: int) -> Recipe:
+    return Recipe(
+        "toast",
+        rows,
+        ("backlog",),
+        (f"CALL fill_toasted({rows})",),
+        f"CALL update_backlog({rows}, 1)",
+    )
+
+
+def pairs(rows: int) -> Recipe:
+    return Recipe("pairs", rows, ("backlog",), (), f"CALL fill_backlog({rows}, 2)")
+
+
+def events(rows: int) -> Recipe:
+    return Recipe("outbox", rows, ("outbox",), (), f"CALL fill_outbox({rows}, 1000)")
+
+
+def random_keys(rows: int) -> Recipe:
+    """The order of the keys is unrelated to that of the rows on disk."""
+    rekey = "ALTER TABLE backlog DROP CONSTRAINT backlog_pkey, ADD PRIMARY KEY (account)"
+    return Recipe(
+        "random", rows, ("backlog",), (f"CALL fill_backlog({rows}, {rows})", rekey), "SELECT"
+    )
+
+
 def wide_rows(rows: int) -> Recipe:
     return Recipe("wide", rows, ("wide",), ("CALL create_wide()",), f"CALL fill_wide({rows}, 100)")
 

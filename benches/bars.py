@@ -29,26 +29,30 @@ class Bar:
 
 
 HEADLINE = [
-    Bar("Drain, 1,000 rows a transaction", "drain", "rate", "2", "5"),
-    Bar("Drain, one-row transactions", "small", "rate", "1.5", "4"),
-    Bar("Backfill of one table", "backfill", "rate", "5", "8"),
+    Bar("Drain, 1,000 rows a transaction", "drain", "rate", "4", "6"),
+    Bar("Drain, one-row transactions", "small", "rate", "3", "5"),
+    Bar("Backfill of one table", "backfill", "rate", "5.5", "10"),
     Bar("MySQL drain", "mysql-drain", "rate", "3", "8"),
-    Bar("MySQL backfill", "mysql-backfill", "rate", "3", "8"),
+    Bar("MySQL backfill", "mysql-backfill", "rate", "5", "10"),
     Bar("CPU, drain", "drain", "cpu", "1/6", "1/12"),
     Bar("CPU, backfill", "backfill", "cpu", "1/6", "1/12"),
     Bar("Peak resident memory", "drain small backfill", "peak", "1/10", "1/25"),
     Bar("Commit to consumer, p50", "latency", "p50", "1/2", "1/3"),
-    Bar("Commit to consumer, p99", "latency", "p99", "3/4", "1/3"),
+    Bar("Commit to consumer, p99", "latency", "p99", "1/2", "1/3"),
     Bar("Start after SIGKILL to the next row", "restart", "seconds", "1/10", "1/25"),
 ]
 FURTHER = [
-    Bar("JSON output", "json", "rate", "1"),
-    Bar("The flattening transform", "flatten", "rate", "1"),
-    Bar("20 ms of round trip to Kafka", "distant", "rate", "1"),
-    Bar("Updates with full old rows", "updates", "rate", "1"),
-    Bar("Rows of 100 columns", "wide", "rate", "1"),
-    Bar("Rows of 100 kB", "heavy", "rate", "1"),
-    Bar("1,000 tables, as JSON", "spread", "rate", "1"),
+    Bar("JSON output", "json", "rate", "3", "5"),
+    Bar("The flattening transform", "flatten", "rate", "3", "5"),
+    Bar("20 ms of round trip to Kafka", "distant", "rate", "3", "5"),
+    Bar("Updates with full old rows", "updates", "rate", "3", "5"),
+    Bar("Rows of 100 columns", "wide", "rate", "3", "5"),
+    Bar("Rows of 100 kB", "heavy", "rate", "3", "5"),
+    Bar("Updates of one row that leave 3 kB alone", "toast", "rate", "3", "5"),
+    Bar("Transaction metadata, two rows a transaction", "metadata", "rate", "4", "6"),
+    Bar("An outbox with expanded JSON payloads", "outbox", "rate", "5", "8"),
+    Bar("Backfill with random UUID keys", "random-keys", "rate", "5.5", "10"),
+    Bar("1,000 tables, as JSON", "spread", "rate", "3", "5"),
 ]
 # What is above ten, and above one, is room for noise.
 ALONE = [
@@ -93,12 +97,6 @@ class Verdict:
     @property
     def is_met(self) -> bool:
         return self.reaches(self.bar.bar)
-
-    @property
-    def outcome(self) -> str:
-        if not self.is_met:
-            return "missed"
-        return "goal met" if self.bar.goal and self.reaches(self.bar.goal) else "bar met"
 
     @property
     def ratio(self) -> str:

@@ -6,7 +6,7 @@ from benches.bars import Verdict
 from benches.results import OURS, THEIRS, UNITS, number
 
 # The page's background is unknown, so there is none, and each colour reads on white and on black.
-INK, BLUE, GREY, RED = "#757e89", "#2f81f7", "#959da7", "#e5534b"
+INK, BLUE, GREY = "#757e89", "#2f81f7", "#959da7"
 WIDTH, BARS_LEFT, BAR_LENGTH_MAX = 800, 250, 320
 BAR_HEIGHT, ROW_HEIGHT = 13, 42
 FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
@@ -33,14 +33,7 @@ def pair(top: float, verdict: Verdict) -> list[str]:
         shapes.append(box(BARS_LEFT, y, length, fill))
         shapes.append(text(BARS_LEFT + length + 6, y + 11, label, ink, 'font-size="12"'))
     bold = 'text-anchor="end" font-size="16" font-weight="600"'
-    if verdict.is_met:
-        return [*shapes, text(WIDTH, middle, verdict.ratio, BLUE, bold)]
-    miss = f"misses {verdict.bar.show(verdict.bar.bar)}"
-    return [
-        *shapes,
-        text(WIDTH, middle - 5, verdict.ratio, RED, bold),
-        text(WIDTH, middle + 8, miss, RED, 'text-anchor="end" font-size="11"'),
-    ]
+    return [*shapes, text(WIDTH, middle, verdict.ratio, BLUE, bold)]
 
 
 def draw(verdicts: list[Verdict]) -> str:

@@ -73,7 +73,9 @@ def measure_tables(sandbox: Sandbox, count: int, settings: dict[str, str]) -> tu
     watch = Watch(sandbox, settings)
 
     def write() -> None:
-        with sandbox.load("growth", "INSERT INTO growth.t1 DEFAULT VALUES", TRANSACTIONS_PER_SECOND):
+        with sandbox.load(
+            "growth", "INSERT INTO growth.t1 DEFAULT VALUES", TRANSACTIONS_PER_SECOND
+        ):
             time.sleep(TRANSACTIONS / TRANSACTIONS_PER_SECOND)
 
     def migrate() -> None:

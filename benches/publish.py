@@ -24,7 +24,6 @@ def cells(verdict: Verdict, saved: Results) -> dict[str, str]:
         "At a tenth": str(verdict.theirs or ""),
         "Without": str(verdict.theirs or ""),
         "Ratio": verdict.ratio,
-        "Outcome": verdict.outcome if verdict.is_met else f"**{verdict.outcome}**",
     }
 
 
@@ -37,9 +36,8 @@ def table(bars: list[Bar], saved: Results, columns: list[str]) -> str:
     rows = [columns]
     for bar in bars:
         verdict = judge(bar, saved)
-        row = cells(verdict, saved) if verdict else {"Outcome": "not measured"}
+        row = cells(verdict, saved) if verdict else {OURS: "not measured"}
         row |= {"Work": bar.work, "Case": ", ".join(f"`{case}`" for case in bar.cases.split())}
-        row |= {"Bar": bar.show(bar.bar), "Goal": bar.show(bar.goal) if bar.goal else ""}
         rows.append([row.get(column, "") for column in columns])
     return markdown(rows)
 
@@ -70,17 +68,17 @@ def figures(saved: Results, picture: str) -> str:
     work, compared = ["Work", "Case", "Rows"], [OURS, THEIRS, "Ratio"]
     parts = [
         f"![The figures of the table below, as bars]({picture})",
-        table(HEADLINE, saved, [*work, "Unit", *compared, "Bar", "Goal", "Outcome"]),
+        table(HEADLINE, saved, [*work, "Unit", *compared]),
         "### The limits",
         limits(saved),
         "### Further cases",
-        "Each drains a backlog, in rows a second. The bar is Debezium's rate.",
-        table(FURTHER, saved, [*work, *compared, "Outcome"]),
+        "In rows a second. Each but the backfill drains a backlog.",
+        table(FURTHER, saved, [*work, *compared]),
         "### Transforms",
-        "Each drains a backlog, in rows a second. The bar is a share of the rate without them.",
-        table(TRANSFORMS, saved, [*work, OURS, "Without", "Ratio", "Bar", "Outcome"]),
+        "Each drains a backlog, in rows a second. The ratio is to the rate without them.",
+        table(TRANSFORMS, saved, [*work, OURS, "Without", "Ratio"]),
         "### Growth and rest",
-        table(ALONE, saved, [*work, "Unit", OURS, "At a tenth", "Ratio", "Bar", "Outcome"]),
+        table(ALONE, saved, [*work, "Unit", OURS, "At a tenth", "Ratio"]),
         "### Hardware and versions",
         machines(saved),
     ]

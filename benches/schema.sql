@@ -132,3 +132,28 @@ BEGIN
     END LOOP;
 END
 $$;
+
+-- Each note has 3 kB, which is stored apart from its row.
+CREATE PROCEDURE fill_toasted(total bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    digits text := (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 94) n);
+BEGIN
+    ALTER TABLE backlog ALTER note SET STORAGE EXTERNAL;
+    INSERT INTO backlog
+    SELECT id, version, account, name, id || digits, amount, score, active, created, details FROM sample_rows(1, total);
+END
+$$;
+
+CREATE TABLE outbox (id uuid PRIMARY KEY, aggregatetype text NOT NULL, aggregateid text NOT NULL, type text NOT NULL, payload jsonb)
+WITH (autovacuum_enabled = false);
+
+CREATE PROCEDURE fill_outbox(total bigint, per_transaction bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR low IN 1..total BY per_transaction LOOP
+        INSERT INTO outbox
+        SELECT account, 'order', id, 'created', to_jsonb(sample) - 'score'
+        FROM sample_rows(low, least(low + per_transaction - 1, total)) sample;
+        COMMIT;
+    END LOOP;
+END
+$$;

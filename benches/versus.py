@@ -86,8 +86,16 @@ def small(arena: Arena) -> Measured:
 
 def backfill(arena: Arena) -> Measured:
     """the existing rows of one table"""
-    rows = arena.scaled(ROWS)
-    tools, (backlog,) = arena.tools(), arena.backlogs(backlogs.inserts(rows))
+    return backfill_of(arena, backlogs.inserts(arena.scaled(ROWS)))
+
+
+def random_keys(arena: Arena) -> Measured:
+    """the existing rows of a table whose keys are random UUIDs"""
+    return backfill_of(arena, backlogs.random_keys(arena.scaled(ROWS)))
+
+
+def backfill_of(arena: Arena, recipe: Recipe) -> Measured:
+    rows, tools, (backlog,) = recipe.rows, arena.tools(), arena.backlogs(recipe)
 
     def trial(tool: Tool) -> Figures:
         with arena.connector(backlog, create_slot=None) as (connector, feed):
@@ -153,6 +161,45 @@ def distant(arena: Arena) -> Measured:
 def updates(arena: Arena) -> Measured:
     """a backlog of updates under REPLICA IDENTITY FULL"""
     return drain_of(arena, backlogs.updates(arena.scaled(200_000)))
+
+
+def toast(arena: Arena) -> Measured:
+    """a backlog of one-row updates that leave a value of 3 kB alone"""
+    # Without this Debezium sends a placeholder, where rowferry sends the value.
+    processor = "io.debezium.processors.reselect.ReselectColumnsPostProcessor"
+    reselect = {
+        "post.processors": "reselect",
+        "post.processors.reselect.type": processor,
+        "post.processors.reselect.reselect.null.values": "false",
+    }
+    return drain_of(arena, backlogs.toasted_updates(arena.scaled(50_000)), {THEIRS: reselect})
+
+
+def metadata(arena: Arena) -> Measured:
+    """a backlog of two-row transactions, with their BEGIN and END records"""
+    settings = {
+        "provide.transaction.metadata": "true",
+        "topic.creation.default.partitions": "1",
+        "topic.creation.default.replication.factor": "1",
+    }
+    recipe = backlogs.pairs(arena.scaled(200_000))
+    return drain_of(arena, recipe, {OURS: settings, THEIRS: settings})
+
+
+def outbox(arena: Arena) -> Measured:
+    """a backlog of outbox events, with their JSON payloads expanded"""
+    recipe = backlogs.events(arena.scaled(FEWER_ROWS))
+    tools, (backlog,) = arena.tools(), arena.backlogs(recipe)
+    with arena.shared_feed(backlog) as feed:
+        router = {
+            "transforms": "outbox",
+            "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
+            "transforms.outbox.table.expand.json.payload": "true",
+            "transforms.outbox.route.topic.replacement": feed.topics[0],
+        }
+        only = {OURS: router | JSON, THEIRS: router}
+        runs = arena.compare(tools, lambda tool: arena.drain(tool, backlog, feed, only))
+    return Measured(recipe.rows, runs)
 
 
 def wide(arena: Arena) -> Measured:
