@@ -14,8 +14,8 @@ use crate::format::{
     Datum, DecodeError, Decoder, Dialect, Encoder, Extent, Kind, OfflineSchemas, Schemas,
 };
 use crate::model::{
-    ChangedRows, Event, EventKind, Fault, Kept, OldRow, Position, Records, RecordsMark, Row,
-    SnapshotMark, Table, TableName, Value,
+    ChangedRows, Event, EventKind, Fault, FileEvent, FilePlace, Kept, OldRow, Position, QueryText,
+    Records, RecordsMark, Row, SnapshotMark, Table, TableName, Value,
 };
 use crate::source::{Database, database};
 
@@ -81,6 +81,8 @@ pub(super) struct SampleEncoder {
     nulls_zero_dates: bool,
     /// Whether real keys, unlike its own, have their schema's id in a header.
     has_bare_keys: bool,
+    /// Of each change. A read has none.
+    file_place: FilePlace,
     pub decoder: Decoder,
     pub records: Records,
 }
@@ -114,6 +116,7 @@ impl SampleEncoder {
             dialect: database(config),
             nulls_zero_dates: config.records.nulls_zero_dates(),
             has_bare_keys: config.records.key.has_id_in_header(),
+            file_place: made_up_place(),
             decoder: Decoder::new(Schemas::OfflineSchemas(offline_schemas)),
             records: Records::default(),
         }
@@ -131,7 +134,8 @@ impl SampleEncoder {
     /// Replaces `records` with those of the event.
     pub fn encode(&mut self, table: &Arc<Table>, kind: EventKind<'_>) -> Result<(), Fault> {
         let late = u32::from(matches!(kind, EventKind::Change { .. }));
-        let (position, previous_commit, file_place) = (Position::count(late.into()), None, None);
+        let (position, previous_commit) = (Position::count(late.into()), None);
+        let file_place = (late > 0).then_some(&self.file_place);
         let source_time_micros = i64::from(late) * 1_700_000_000_123_456;
         let event =
             Event { table, kind, position, previous_commit, source_time_micros, file_place };
@@ -255,6 +259,20 @@ impl SampleEncoder {
 /// A name, and unless it is null a value.
 type Field = (Vec<u8>, Option<Vec<u8>>);
 
+/// It differs in every part from what a read's record has.
+fn made_up_place() -> FilePlace {
+    let event = FileEvent {
+        server_id: 1,
+        transaction: "1".into(),
+        global_id_name: Some("id"),
+        file: "1".into(),
+        offset: 1,
+        thread: Some(1),
+        query: Some(QueryText("1".into())),
+    };
+    FilePlace { event: Arc::new(event), row: 1 }
+}
+
 /// With `with_placeholders`, each value outside the key is the placeholder of an unchanged one.
 fn made_up_row(dialect: &dyn Dialect, table: &Table, with_placeholders: bool) -> Row {
     let texts: Vec<_> = table.columns.iter().map(|it| dialect.sample_text(&it.kind)).collect();
@@ -263,4 +281,38 @@ fn made_up_row(dialect: &dyn Dialect, table: &Table, with_placeholders: bool) ->
         false => Value::Text(texts[index].as_bytes()),
     };
     (0..texts.len()).map(value).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Column, ColumnType};
+
+    #[test]
+    fn a_place_in_the_binlog_is_not_compared() {
+        let unwrap =
+            "ExtractNewRecordState add.fields=file,pos,gtid,row,server_id,thread,query,table";
+        let mysql = [
+            ("connector.class", "MySqlConnector"),
+            ("database.server.id", "1"),
+            ("include.query", "true"),
+        ];
+        let config = ConnectorConfig::with_chain(&[unwrap], &mysql).unwrap();
+        let id = Column {
+            name: "id".into(),
+            kind: ColumnType::builtin("int", -1),
+            nullable: false,
+            default: None,
+            is_filled: false,
+            former_kinds: Vec::new(),
+            declaration: None,
+            inherited: None,
+        };
+        let table = Table { name: TableName::new("db", "t"), columns: vec![id], key: vec![0] };
+        let mut encoder = SampleEncoder::new(&config);
+        let mut layout = TopicLayout::new(encoder.topic(&table.name));
+        encoder.add(&mut layout, Some(Arc::new(table)));
+        assert_eq!(layout.blocker, None);
+        assert_eq!(layout.fields.names, [&b"id"[..], b"__table"]);
+    }
 }

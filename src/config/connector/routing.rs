@@ -2,6 +2,7 @@
 //! alone can tell.
 
 use super::ConnectorConfig;
+use super::choices::Operation;
 use super::raw_bytes::RawBytes;
 use crate::config::transforms::{Action, Edit, Predicate, Script, Transfer, Transform, Unwrap};
 use crate::model::TableName;
@@ -54,10 +55,26 @@ impl ConnectorConfig {
         }
         let course = self.course(table);
         let Destination::Topic(topic) = &course.destination else { return course.obstacle };
-        let is_shared = self.may_be_scripted_topic(topic);
-        course
-            .obstacle
-            .or(is_shared.then_some("a script may send other tables' records to its topic"))
+        let routes_by_column = |it: &Transform| {
+            matches!(it.action, Action::Unwrap(Unwrap { topic_column: Some(_), .. }))
+        };
+        if course.obstacle.is_some() {
+            course.obstacle
+        } else if self.may_be_scripted_topic(topic) {
+            Some("a script may send other tables' records to its topic")
+        } else if self.records.transforms.iter().any(routes_by_column) {
+            Some("route.by.field may send other tables' rows to its topic")
+        } else {
+            None
+        }
+    }
+
+    /// Whether a script may leave an update out for what its row holds.
+    pub(crate) fn filters_updates_by_values(&self) -> bool {
+        !self.records.skipped.contains(&Operation::Update)
+            && self.records.transforms.iter().any(|it| {
+                matches!(&it.action, Action::FilterByScript(script) if script.formula.may_read_row())
+            })
     }
 
     fn may_be_scripted_topic(&self, topic: &str) -> bool {
@@ -83,6 +100,7 @@ impl ConnectorConfig {
             let applies = holds != Some(*negate);
             // The other predicates may hold for a delete, or for a change of key.
             if applies || !matches!(predicate, Some(Predicate::Topic(_))) {
+                record.possible_headers.extend(written_headers(action));
                 obstacle = obstacle.or(record.obstacle(action));
             }
             if applies && let Some(destination) = record.pass(action) {
@@ -103,6 +121,18 @@ impl ConnectorConfig {
     }
 }
 
+fn written_headers(action: &Action) -> Vec<&String> {
+    match action {
+        Action::Unwrap(unwrap) => unwrap.headers.iter().map(|added| &added.name).collect(),
+        Action::InsertHeader(header) => vec![&header.name],
+        Action::KeyToHeaders(transfer) | Action::ValueToHeaders(transfer) => {
+            transfer.pairs.iter().map(|(_, header)| header).collect()
+        }
+        Action::ListChanges(headers) => headers.names().collect(),
+        _ => Vec::new(),
+    }
+}
+
 struct Course {
     destination: Destination,
     obstacle: Option<&'static str>,
@@ -116,6 +146,8 @@ struct Outline<'a> {
     /// Whether a script may have picked another topic.
     is_scripted: bool,
     headers: Vec<&'a String>,
+    /// The headers that any of the table's records may have been given.
+    possible_headers: Vec<&'a String>,
     /// The headers that list what an update changed.
     change_headers: Vec<&'a String>,
     /// Whether such a list has become a field of the envelope.
@@ -137,7 +169,7 @@ impl<'a> Outline<'a> {
         Some(match action {
             Action::FilterByScript(script)
                 if self.runs(script)
-                    && (self.is_unwrapped || !script.formula.depends_only_on_table()) =>
+                    && !script.formula.depends_only_on_table(!self.is_unwrapped) =>
             {
                 "a script filters its records by their content"
             }
@@ -147,7 +179,12 @@ impl<'a> Outline<'a> {
             Action::Partition(_) if !self.is_unwrapped => {
                 "PartitionRouting can put one key in several partitions"
             }
-            Action::Unwrap(Unwrap { dropping: Some(_), .. }) => {
+            Action::Unwrap(Unwrap { topic_column: Some(_), .. }) if !self.is_unwrapped => {
+                "route.by.field picks each record's topic"
+            }
+            Action::Unwrap(Unwrap { dropping: Some(dropping), .. })
+                if self.possible_headers.contains(&&dropping.header) =>
+            {
                 "drop.fields.header.name leaves fields out of its rows"
             }
             Action::Unwrap(_) | Action::EditValue(Edit::Extract(_)) if self.has_change_field => {
@@ -181,15 +218,14 @@ impl<'a> Outline<'a> {
                     return Some(Destination::ByColumn);
                 }
                 self.is_unwrapped = true;
-                self.headers.extend(unwrap.headers.iter().map(|added| &added.name));
+                self.headers.extend(written_headers(action));
             }
             Action::EditValue(Edit::Extract(_)) => self.is_unwrapped = true,
             Action::Route(rewrite) => renamed = rewrite.apply(&self.topic).ok().flatten(),
             Action::MergeTables(merge) => renamed = merge.topic.apply(&self.topic).ok().flatten(),
-            Action::InsertHeader(header) => self.headers.push(&header.name),
             Action::DropHeaders(names) => self.headers.retain(|name| !names.contains(name)),
-            Action::KeyToHeaders(transfer) | Action::ValueToHeaders(transfer) => {
-                self.headers.extend(transfer.pairs.iter().map(|(_, header)| header));
+            Action::InsertHeader(_) | Action::KeyToHeaders(_) | Action::ValueToHeaders(_) => {
+                self.headers.extend(written_headers(action));
             }
             Action::HeadersToValue(transfer) => {
                 let takes_changes = self.change_fields(transfer).next().is_some();

@@ -139,6 +139,19 @@ fn a_topic_that_need_not_mirror_its_table_is_neither_compared_nor_compacted() {
             ],
             false,
         ),
+        (&[&format!("{FILTER} condition=value?.source?.table!='a'")], true),
+        (&[UNWRAP, &format!("{FILTER} condition=topic!='a'")], true),
+        (&[UNWRAP, &format!("{FILTER} condition=value.source.table!='a'")], false),
+        (&["ExtractNewRecordState route.by.field=a"], false),
+        (&["ExtractNewRecordState route.by.field=a if TopicNameMatches pattern=.*other"], false),
+        (&[CHANGES, "ExtractNewRecordState drop.fields.header.name=other"], true),
+        (
+            &[
+                &format!("{CHANGES} if HasHeaderKey name=__debezium.oldkey"),
+                "ExtractNewRecordState drop.fields.header.name=c",
+            ],
+            false,
+        ),
         (&[PARTITION], false),
         (&[&format!("{PARTITION} if TopicNameMatches pattern=.*other")], true),
         (&[CHANGES, TO_VALUE], true),
@@ -156,5 +169,19 @@ fn a_topic_that_need_not_mirror_its_table_is_neither_compared_nor_compacted() {
             (mirrors, mirrors),
             "{steps:?}"
         );
+    }
+}
+
+#[test]
+fn only_a_filter_that_reads_the_row_can_misjudge_an_update() {
+    for (condition, skipped, expected) in [
+        ("value.op=='d'||value.after?.a.contains('x')", "t", true),
+        ("value.after.a=='x'", "u", false),
+        ("value.op!='u'&&key.id>1&&value.source.table=='t'", "t", false),
+    ] {
+        let step =
+            format!("io.debezium.transforms.Filter language=jsr223.groovy condition={condition}");
+        let config = ConnectorConfig::with_chain(&[&step], &[("skipped.operations", skipped)]);
+        assert_eq!(config.unwrap().filters_updates_by_values(), expected, "{condition}");
     }
 }

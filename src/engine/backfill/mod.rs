@@ -52,6 +52,8 @@ pub(crate) struct BackfillSettings {
     pub existing_rows: bool,
     /// Whether every row that arrives without one of its values is read again.
     pub whole_rows: bool,
+    /// Whether a change may be left out for its values, and so for the placeholder of a missing one.
+    pub filters_by_values: bool,
     pub chunk_rows: usize,
     pub chunk_bytes: usize,
     pub readers: usize,

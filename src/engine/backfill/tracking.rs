@@ -75,7 +75,12 @@ impl Backfill {
         // The value that a consumer carries over may be stale, and a pass judges no key that has just changed.
         let is_doubted =
             || status_log.status().marks.contains_key(name) && Guard::DoubtedValue.holds();
-        if ((emitted && (self.settings.whole_rows || is_doubted())) || escapes())
+        // A whole old row gives the filter the values that the new one lacks.
+        let may_be_misjudged = self.settings.filters_by_values
+            && new.is_partial()
+            && !change.rows.old_row().is_some_and(|old| old.whole);
+        let is_owed = emitted || may_be_misjudged;
+        if ((is_owed && self.settings.whole_rows) || (emitted && is_doubted()) || escapes())
             && Guard::Reread.holds()
         {
             self.reread(name, [new.key(key)], status_log);

@@ -175,6 +175,7 @@ impl Script {
         let backfill = BackfillSettings {
             existing_rows: true,
             whole_rows: false,
+            filters_by_values: false,
             chunk_rows: 2,
             chunk_bytes: 1 << 20,
             readers: 1,

@@ -98,3 +98,23 @@ fn a_table_that_keeps_needing_repair_lets_the_others_have_their_turn() {
     script.answer(&["1,a,x"], None, 0);
     assert_eq!(script.out.reads[0].table, other);
 }
+
+#[test]
+fn a_row_that_a_filter_may_have_dropped_for_its_placeholder_is_read_again() {
+    for (filters_by_values, expected) in [(true, &["read 1,a,x"][..]), (false, &[])] {
+        let mut script = Script::new(&[name()], |Settings { backfill, .. }| {
+            (backfill.existing_rows, backfill.whole_rows) = (false, true);
+            backfill.filters_by_values = filters_by_values;
+        });
+        script.out.leaves_changes_out = true;
+        let old = Some(OldRow { row: row("3,a,x"), whole: true });
+        let completed = ChangedRows::Update { old, new: row("3,b,?") };
+        script.transact([update("1,a,?"), update("2,a,x"), completed]);
+        assert_eq!(keys_to_mend(&script), Vec::from_iter(filters_by_values.then(|| key("1"))));
+        if filters_by_values {
+            script.probe();
+            script.answer(&["1,a,x"], None, 0);
+        }
+        assert_eq!(script.committed(), expected);
+    }
+}

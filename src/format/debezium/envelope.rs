@@ -200,7 +200,9 @@ impl<'a> TableTemplates<'a> {
             false => schema.default.clone().or_else(|| zero(&conversion)),
         };
         let when_unchanged = Some(unchanged(&schema, &conversion, &records.placeholder));
-        let value = ColumnValue { image, index, conversion, when_absent, when_unchanged };
+        let placeholder_text = String::from_utf8_lossy(&records.placeholder).into_owned();
+        let value =
+            ColumnValue { image, index, conversion, when_absent, when_unchanged, placeholder_text };
         Ok(Node::Leaf(schema, Expression::Column(Box::new(value))))
     }
 

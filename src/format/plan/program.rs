@@ -266,13 +266,24 @@ fn compile_derived<W: Writer>(
     derived: &Derived,
 ) -> Result<DerivedStep, Halt> {
     let (mut when_unchanged, mut when_absent) = (None, None);
-    if let Node::Leaf(_, Expression::Column(column)) = &derived.source {
+    let origin = match &derived.source {
+        Node::Leaf(_, Expression::Derived(json))
+            if matches!(derived.function, Function::VectorText | Function::Geometry(_)) =>
+        {
+            &json.source
+        }
+        source => source,
+    };
+    if let Node::Leaf(_, Expression::Column(column)) = origin {
         let instead = |value: &Constant| {
             Ok::<_, Halt>((column.image, column.index, constant_field::<W>(name, schema, value)?))
         };
         match derived.function {
-            Function::Hash { .. } | Function::Truncate(_) => {
+            Function::Hash { .. } | Function::Truncate(_) | Function::Geometry(_) => {
                 when_unchanged = column.when_unchanged.as_ref().map(instead).transpose()?;
+            }
+            Function::VectorText if column.when_unchanged.is_some() => {
+                when_unchanged = Some(instead(&column.placeholder_text.as_str().into())?);
             }
             Function::Cast(_) | Function::Time { .. } => {
                 when_absent = Some(instead(&blank(schema))?)

@@ -41,6 +41,8 @@ fn what_an_expression_may_not_have_is_refused_by_name() {
         (GROOVY, "value.op ==~ /(/", "a pattern that is not a regular"),
         (GROOVY, &deep, "more or less than one expression, or one that is nested too deeply"),
         (GROOVY, &long, "over 400 signs"),
+        (GROOVY, "key.id == 010", "the number 010"),
+        (JAVASCRIPT, "key.id > -07", "the number 07"),
         (JAVASCRIPT, "value.op in ['c']", "the operator in"),
         (JAVASCRIPT, "parseInt(value.after.s) > 1", "the function parseInt"),
     ] {
@@ -82,6 +84,27 @@ fn one_encoder_judges_each_row_by_its_own_values() {
             "value.after.s === null && value.after.no !== null && value.after.no == null",
             [false, true, false, false, false],
         ),
+        (GROOVY, "!!value.after.s", [true, false, false, true, true]),
+        (
+            JAVASCRIPT,
+            "! !value.after.s === !(!value.after.s) && !!!value.after.s",
+            [false, true, true, false, false],
+        ),
+        (GROOVY, "value.after.n == 1e-02", [true, false, false, false, false]),
+        (GROOVY, "value.before?.s.toString() == 'null'", [true; 5]),
+        (
+            GROOVY,
+            "value.after.s?.equalsIgnoreCase('A') == null",
+            [false, true, false, false, false],
+        ),
+        (JAVASCRIPT, "value.before?.s.length == null", [true; 5]),
+        (
+            JAVASCRIPT,
+            "'x' + (value.after.s && value.after.no) == 'xundefined'",
+            [true, false, false, true, true],
+        ),
+        (JAVASCRIPT, "value.before?.s !== value.after.s && null !== value.after.no", [true; 5]),
+        (JAVASCRIPT, "value.before?.s === value.after.no && ![null].includes(value.no)", [true; 5]),
         (GROOVY, "value.after.secret.startsWith('can')", [false; 5]),
     ] {
         let mut encoder = encoder_for(&filter(language, condition).unwrap());
@@ -96,6 +119,7 @@ fn an_expression_that_has_no_answer_halts_and_drops_nothing() {
     for (language, condition, cause) in [
         (GROOVY, "value.before.s == 'a'", "takes the field s of a null"),
         (GROOVY, "value.after.s.startsWith('a')", "takes a method of a null"),
+        (GROOVY, "value.before?.s.trim() == 'a'", "takes a method of a null"),
         (GROOVY, "value.after.absent == 1", "it has no field absent"),
         (GROOVY, "value.after.id == '1'", "compares values of different types"),
         (GROOVY, "value.after.secret", "is neither true nor false"),

@@ -352,16 +352,49 @@ fn no_transform_tells_anything_of_a_masked_column() {
 
 #[test]
 fn a_mask_that_flattening_or_hoisting_has_put_out_of_reach_halts() {
+    const HOIST: &str = "HoistField$Value field=a";
     let (table, rows) = (table([nullable("v", "text", -1)]), insert(&["1", "canary"]));
     for steps in [
         &["Flatten$Value delimiter=_", "MaskField$Value fields=v"][..],
         &["HoistField$Value field=a", "ReplaceField$Value exclude=v"],
-        &[UNWRAP, "HoistField$Value field=a", "MaskField$Value fields=v"],
+        &[UNWRAP, HOIST, "MaskField$Value fields=v"],
+        &[UNWRAP, HOIST, "MaskField$Value fields=a.v"],
+        &[UNWRAP, HOIST, "InsertField$Value topic.field=t", "ReplaceField$Value exclude=v"],
+        &[UNWRAP, HOIST, "Flatten$Value delimiter=_", "MaskField$Value fields=v"],
+        &[HOIST, "InsertField$Value topic.field=t", "MaskField$Value fields=after.v"],
+        &[HOIST, "MaskField$Value fields=a.after.v"],
     ] {
-        assert!(halt(run(steps, &table, &rows)).cause().contains("cannot hide the field v"));
+        assert!(halt(run(steps, &table, &rows)).cause().contains("cannot hide the field"));
     }
     let masked = run(&["Flatten$Value", "MaskField$Value fields=after.v"], &table, &rows).unwrap();
     assert!(!masked[0].contains("canary"));
+}
+
+#[test]
+fn an_exclusion_that_names_no_column_of_the_table_passes() {
+    let columns = [("before_balance", "int4"), ("after_balance", "int4"), ("n", "numeric")];
+    let table = table(columns.map(|(name, kind)| nullable(name, kind, -1)));
+    let exclude = "ReplaceField$Value exclude=balance,scale,table";
+    for steps in [&[UNWRAP, exclude][..], &[UNWRAP, "Flatten$Value", exclude], &[exclude]] {
+        let lines = run(steps, &table, &insert(&["1", "2", "3", "4"])).unwrap();
+        assert!(lines[0].contains(r#""before_balance":2,"after_balance":3"#), "{lines:?}");
+    }
+}
+
+#[test]
+fn an_unchanged_vector_or_geometry_stays_a_placeholder() {
+    let rows = ChangedRows::Update { old: None, new: row(&["1", UNCHANGED]) };
+    let unchanged = |steps, kind| run(steps, &table([nullable("v", kind, -1)]), &rows).unwrap();
+    for kind in ["vector", "halfvec", "sparsevec"] {
+        assert_eq!(
+            unchanged(&["VectorToJsonConverter", UNWRAP][..], kind),
+            [r#"shop.public.t {"id":1} {"id":1,"v":"__debezium_unavailable_value"}"#]
+        );
+    }
+    assert_eq!(
+        unchanged(&["GeometryFormatTransformer format=ewkb", UNWRAP], "geometry"),
+        unchanged(&[UNWRAP], "geometry")
+    );
 }
 
 #[test]

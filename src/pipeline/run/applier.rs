@@ -275,6 +275,7 @@ fn engine_settings(config: &ConnectorConfig, timeout: Duration, expiries: u32) -
         backfill: BackfillSettings {
             existing_rows: backfill.mode != SnapshotMode::NoData,
             whole_rows: config.unchanged_values == UnchangedValues::Reread,
+            filters_by_values: config.filters_updates_by_values(),
             chunk_rows: backfill.chunk_rows,
             chunk_bytes: backfill.chunk_bytes,
             readers: backfill.readers,

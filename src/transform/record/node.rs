@@ -72,6 +72,8 @@ pub(crate) struct ColumnValue {
     pub when_absent: Option<Constant>,
     /// For a value that the log left out as unchanged. `None` halts instead.
     pub when_unchanged: Option<Constant>,
+    /// What takes the place of that in a field that has become a string.
+    pub placeholder_text: String,
 }
 
 /// A function of another node's value.

@@ -2,7 +2,7 @@
 
 use crate::config::CastType;
 use crate::model::Halt;
-use crate::transform::{Constant, Function, Group, Kind, Node};
+use crate::transform::{Constant, Function, Group, Kind, Node, Schema};
 
 pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
 pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
@@ -23,6 +23,8 @@ pub(crate) struct Template {
     /// In Debezium a tombstone gets what is added to its delete's headers, until a transform
     /// makes that record anew.
     pub has_own_headers: bool,
+    /// What the value was before each `Flatten`.
+    pub unflattened: Vec<Schema>,
 }
 
 /// Gives a node's value for the event that is being planned for. The resulting template is cached

@@ -5,7 +5,8 @@ use crate::config::{Edit, FieldPath, Inserted, Insertion};
 use crate::model::Halt;
 use crate::transform::record::template::{as_struct, inapplicable, no_field};
 use crate::transform::{
-    Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, TIMESTAMP, Template,
+    Evaluator, Expression, Group, Kind, NEW_KEY_HEADER, Node, OLD_KEY_HEADER, Schema, TIMESTAMP,
+    Template,
 };
 
 pub(crate) fn value_to_key(
@@ -68,7 +69,9 @@ pub(crate) fn edit_value(
         Edit::Mask { fields, .. } | Edit::Replace { exclude: fields, .. },
     ) = (&template.value, edit)
     {
-        check_reach(value, fields)?;
+        check_reach(value, &template.unflattened, fields)?;
+    } else if let Edit::Flatten(_) = edit {
+        template.unflattened.extend(template.value.as_ref().map(Node::schema));
     }
     // A failure is the delete's to report, if it comes this far.
     let delete = template.follows.take().map(Node::Struct);
@@ -81,10 +84,11 @@ pub(crate) fn edit_value(
 }
 
 /// Connect passes over a name that is not at the top, and so sends what was meant to be hidden.
-fn check_reach(value: &Group, hidden: &[String]) -> Result<(), Halt> {
+fn check_reach(value: &Group, unflattened: &[Schema], hidden: &[String]) -> Result<(), Halt> {
+    let schema = Node::Struct(value.clone()).schema();
     let is_missed = |name: &&String| {
-        let column = ["before.", "after."].iter().find_map(|row| name.strip_prefix(row));
-        value.field(name).is_none() && is_in_row(value, column.unwrap_or(name))
+        value.field(name).is_none()
+            && unflattened.iter().chain([&schema]).any(|schema| is_nested(schema, name))
     };
     hidden.iter().find(is_missed).map_or(Ok(()), |name| {
         Err(Halt::bad_config(
@@ -94,19 +98,21 @@ fn check_reach(value: &Group, hidden: &[String]) -> Result<(), Halt> {
     })
 }
 
-/// Whether a row within `value` has the column: an envelope's, also after `Flatten`, or one that
-/// `HoistField` has wrapped.
-fn is_in_row(value: &Group, column: &str) -> bool {
-    if let [(_, Node::Struct(hoisted))] = &value.fields[..] {
-        return hoisted.field(column).is_some() || is_in_row(hoisted, column);
-    }
-    value.fields.iter().any(|(name, node)| match name.as_str() {
-        "before" | "after" => node.field(column).is_some(),
-        _ => name.strip_prefix("before").is_some_and(|rest| {
-            rest.strip_suffix(column).is_some_and(|it| !it.contains(char::is_alphanumeric))
-                && value.field(&format!("after{rest}")).is_some()
-        }),
+/// Whether a struct within `schema`, at any depth, has a field of this name or dotted path.
+fn is_nested(schema: &Schema, name: &str) -> bool {
+    fields_of(schema).iter().any(|(own_name, inner)| {
+        let own_type = inner.name.as_deref().unwrap_or_default();
+        let has = |name| fields_of(inner).iter().any(|it| it.0 == name) || is_nested(inner, name);
+        let rest = name.strip_prefix(own_name).and_then(|rest| rest.strip_prefix('.'));
+        // The fields of a block such as `source`, or of a type such as a point, are not columns.
+        let is_block = own_type.starts_with("io.debezium.connector.") || own_type == "event.block";
+        let is_type = own_type.starts_with("io.debezium.data.");
+        !is_block && (rest.is_some_and(has) || (!is_type && has(name)))
     })
+}
+
+fn fields_of(schema: &Schema) -> &[(String, Schema)] {
+    if let Kind::Struct(fields) = &schema.kind { fields } else { &[] }
 }
 
 fn apply(

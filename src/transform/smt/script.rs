@@ -11,9 +11,10 @@ use crate::model::Halt;
 use crate::transform::{Evaluator, Kind, Node, Schema, Template};
 
 /// What a part of an expression gives.
+#[derive(Clone)]
 enum Term {
     Value(Node),
-    /// A null that `?.` has met, which ends the chain of fields and calls after it.
+    /// A null that `?.` has met, which skips the field or call after it.
     Skipped,
     /// JavaScript's `undefined`.
     Missing,
@@ -22,6 +23,12 @@ enum Term {
     Schema(Schema),
     /// A schema's description of a field.
     Field(Schema),
+}
+
+impl Term {
+    fn is_undefined(&self) -> bool {
+        matches!(self, Self::Skipped | Self::Missing)
+    }
 }
 
 struct Run<'a> {
@@ -94,6 +101,11 @@ impl Run<'_> {
         self.script.language == Language::Groovy
     }
 
+    /// What a step gives that `?.` has skipped. JavaScript skips the rest of the chain too.
+    fn skipped(&self) -> Term {
+        if self.is_groovy() { Term::Value(null()) } else { Term::Skipped }
+    }
+
     fn value(&mut self, formula: &Formula) -> Result<Node, Halt> {
         Ok(into_node(self.term(formula)?))
     }
@@ -119,31 +131,44 @@ impl Run<'_> {
                 let target = self.term(target)?;
                 return Ok(if self.is_null(&target)? { Term::Skipped } else { target });
             }
-            Formula::Strict(part) => match self.term(part)? {
-                Term::Missing | Term::Skipped => opaque(),
-                term => return Ok(term),
-            },
             Formula::Call(target, method, argument) => {
                 return self.call(target, *method, argument.as_deref());
             }
             Formula::Matches { text, pattern, takes_null } => match self.term(text)? {
-                Term::Skipped if !takes_null => return Ok(Term::Skipped),
+                Term::Skipped if !takes_null => return Ok(self.skipped()),
                 text if !takes_null && self.is_null(&text)? => return Err(of_null("a match")),
                 text => operators::matches(into_node(text), pattern).map_err(unfit)?,
             },
             Formula::Not(part) => boolean(!self.holds(part)?),
-            Formula::And(parts) => self.unless_settled(parts, false)?,
-            Formula::Or(parts) => self.unless_settled(parts, true)?,
+            Formula::And(parts) => return self.unless_settled(parts, false),
+            Formula::Or(parts) => return self.unless_settled(parts, true),
             Formula::Choice(parts) => {
                 let chosen = if self.holds(&parts[0])? { &parts[1] } else { &parts[2] };
                 return self.term(chosen);
             }
             Formula::Compare(comparison, parts) => self.compare(*comparison, parts)?,
-            Formula::OneOf(item, items) => {
-                operators::one_of(self.value(item)?, items).map_err(unfit)?
-            }
+            Formula::Identical(parts) => match [self.term(&parts[0])?, self.term(&parts[1])?] {
+                [left, right] if left.is_undefined() != right.is_undefined() => boolean(false),
+                [left, right] => {
+                    operators::compare(Comparison::Equal, into_node(left), into_node(right))
+                        .map_err(unfit)?
+                }
+            },
+            Formula::OneOf(item, items) => match self.term(item)? {
+                item if item.is_undefined() => boolean(false),
+                item => operators::one_of(into_node(item), items).map_err(unfit)?,
+            },
             Formula::Join(parts) => {
-                operators::join(self.value(&parts[0])?, self.value(&parts[1])?).map_err(unfit)?
+                let mut side = |part| {
+                    let term = self.term(part)?;
+                    let is_undefined = term.is_undefined();
+                    Ok::<_, Halt>(if is_undefined {
+                        Node::text("undefined")
+                    } else {
+                        into_node(term)
+                    })
+                };
+                operators::join(side(&parts[0])?, side(&parts[1])?).map_err(unfit)?
             }
             Formula::Remainder(parts) => {
                 let (number, divisor) = (self.value(&parts[0])?, self.value(&parts[1])?);
@@ -175,7 +200,7 @@ impl Run<'_> {
     fn is_null(&mut self, term: &Term) -> Result<bool, Halt> {
         match term {
             Term::Value(node) => self.evaluator.is_null(Some(node)),
-            _ => Ok(matches!(term, Term::Skipped | Term::Missing)),
+            _ => Ok(term.is_undefined()),
         }
     }
 
@@ -186,7 +211,7 @@ impl Run<'_> {
     fn member(&mut self, target: Term, name: &str) -> Result<Term, Halt> {
         let is_groovy = self.is_groovy();
         let found = match target {
-            Term::Skipped => return Ok(Term::Skipped),
+            Term::Skipped => return Ok(self.skipped()),
             _ if self.is_null(&target)? => return Err(of_null(&format!("the field {name}"))),
             Term::Headers => {
                 self.header(name).map(Term::Header).or(is_groovy.then(|| Term::Value(null())))
@@ -220,7 +245,7 @@ impl Run<'_> {
     ) -> Result<Term, Halt> {
         let target = self.term(target)?;
         if let Term::Skipped = target {
-            return Ok(target);
+            return Ok(self.skipped());
         }
         // Groovy's null has these two.
         let takes_null = self.is_groovy() && matches!(method, Method::Equals | Method::ToString);
@@ -257,20 +282,20 @@ impl Run<'_> {
         &mut self,
         [left, right]: &[Formula; 2],
         settling: bool,
-    ) -> Result<Node, Halt> {
-        let left = self.value(left)?;
-        Ok(match (self.is_true(left.clone())? == settling, self.is_groovy()) {
-            (true, true) => boolean(settling),
-            (false, true) => boolean(self.holds(right)?),
+    ) -> Result<Term, Halt> {
+        let left = self.term(left)?;
+        Ok(match (self.is_true(into_node(left.clone()))? == settling, self.is_groovy()) {
+            (true, true) => Term::Value(boolean(settling)),
+            (false, true) => Term::Value(boolean(self.holds(right)?)),
             (true, false) => left,
-            (false, false) => self.value(right)?,
+            (false, false) => self.term(right)?,
         })
     }
 
     fn compare(&mut self, comparison: Comparison, parts: &[Formula; 2]) -> Result<Node, Halt> {
         let terms = [self.term(&parts[0])?, self.term(&parts[1])?];
         let is_equality = matches!(comparison, Comparison::Equal | Comparison::Unequal);
-        let is_undefined = terms.iter().any(|term| matches!(term, Term::Missing | Term::Skipped));
+        let is_undefined = terms.iter().any(Term::is_undefined);
         let [mut left, mut right] = terms.map(into_node);
         // Groovy's null is less than anything, as that of `operators::compare` is. JavaScript's is zero.
         if !self.is_groovy() && !is_equality {

@@ -12,8 +12,6 @@ pub(crate) enum Formula {
     Member(Box<Self>, String),
     /// What stands before `?.`.
     UnlessNull(Box<Self>),
-    /// What stands before `=== null`, which a missing field is not.
-    Strict(Box<Self>),
     Call(Box<Self>, Method, Option<Box<Self>>),
     /// Unlike a method, Groovy's operators for this take null.
     Matches {
@@ -27,6 +25,8 @@ pub(crate) enum Formula {
     /// The condition, and the results if it holds and if not.
     Choice(Box<[Self; 3]>),
     Compare(Comparison, Box<[Self; 2]>),
+    /// JavaScript's `===`, by which a missing field is not null.
+    Identical(Box<[Self; 2]>),
     OneOf(Box<Self>, Vec<Value>),
     Join(Box<[Self; 2]>),
     Remainder(Box<[Self; 2]>),
@@ -72,31 +72,59 @@ pub(crate) enum Method {
 
 impl Formula {
     /// Whether it gives the same for every record of a table.
-    pub fn depends_only_on_table(&self) -> bool {
-        let all = |parts: &[Self]| parts.iter().all(Self::depends_only_on_table);
+    pub fn depends_only_on_table(&self, in_envelope: bool) -> bool {
+        self.reads_only(&|variable, path| match (variable, path) {
+            (Variable::Value, ["source", "connector" | "name" | "db" | "schema" | "table"]) => {
+                in_envelope
+            }
+            _ => variable == Variable::Topic,
+        })
+    }
+
+    /// Whether it may read a column that is not in the key.
+    pub fn may_read_row(&self) -> bool {
+        !self.reads_only(&|variable, path| match variable {
+            Variable::Value => matches!(path, ["op" | "__op"] | ["source", ..]),
+            _ => variable != Variable::Header,
+        })
+    }
+
+    /// Whether `allows` holds for each variable that it reads, with the fields that it takes of it.
+    fn reads_only(&self, allows: &dyn Fn(Variable, &[&str]) -> bool) -> bool {
+        if let Some((variable, path)) = self.path() {
+            return allows(variable, &path);
+        }
+        let all = |parts: &[Self]| parts.iter().all(|part| part.reads_only(allows));
         match self {
-            Self::Literal(_) | Self::Variable(Variable::Topic) => true,
-            Self::Variable(_) => false,
-            Self::Member(source, name) => {
-                ["connector", "name", "db", "schema", "table"].contains(&name.as_str())
-                    && matches!(&**source, Self::Member(value, block) if block == "source"
-                        && matches!(**value, Self::Variable(Variable::Value)))
-            }
+            Self::Literal(_) | Self::Variable(_) => true,
             Self::Call(target, _, argument) => {
-                target.depends_only_on_table()
-                    && argument.iter().all(|it| it.depends_only_on_table())
+                target.reads_only(allows) && argument.iter().all(|it| it.reads_only(allows))
             }
-            Self::UnlessNull(part)
-            | Self::Strict(part)
+            Self::Member(part, _)
+            | Self::UnlessNull(part)
             | Self::Matches { text: part, .. }
             | Self::Not(part)
-            | Self::OneOf(part, _) => part.depends_only_on_table(),
+            | Self::OneOf(part, _) => part.reads_only(allows),
             Self::And(parts)
             | Self::Or(parts)
             | Self::Compare(_, parts)
+            | Self::Identical(parts)
             | Self::Join(parts)
             | Self::Remainder(parts) => all(&**parts),
             Self::Choice(parts) => all(&**parts),
+        }
+    }
+
+    fn path(&self) -> Option<(Variable, Vec<&str>)> {
+        match self {
+            Self::Variable(variable) => Some((*variable, Vec::new())),
+            Self::UnlessNull(target) => target.path(),
+            Self::Member(target, name) => {
+                let (variable, mut path) = target.path()?;
+                path.push(name);
+                Some((variable, path))
+            }
+            _ => None,
         }
     }
 

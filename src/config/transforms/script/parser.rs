@@ -5,7 +5,7 @@ use cel::parser::Parser;
 use serde_json::Value;
 
 use super::expression::{Comparison, Formula, Method, Variable};
-use super::spelling::{PART_MATCH, STRICTLY, UNLESS_NULL, WHOLE_MATCH};
+use super::spelling::{PART_MATCH, STRICTLY, TRUTH, UNLESS_NULL, WHOLE_MATCH};
 use crate::config::syntax::rewrite::ExactPattern;
 use crate::config::transforms::declared::Language;
 
@@ -87,14 +87,17 @@ fn operator(call: &CallExpr, language: Language) -> Parsed<Formula> {
         (_, [left, right]) => (left, right),
         _ => return Err(unknown(name)),
     };
-    let pair = || {
-        Ok::<_, String>(Box::new(match &right.expr {
-            Expr::Ident(name) if name.strip_prefix(STRICTLY) == Some("null") => {
-                [Formula::Strict(part(left)?.into()), Formula::Literal(Value::Null)]
-            }
-            _ => [part(left)?, part(right)?],
-        }))
-    };
+    let pair = || Ok::<_, String>(Box::new([part(left)?, part(right)?]));
+    let is_marker = |tree: &IdedExpr, marker| matches!(&tree.expr, Expr::Ident(it) if it == marker);
+    if name == operators::MULTIPLY && is_marker(left, TRUTH) {
+        return Ok(Formula::Not(Formula::Not(part(right)?.into()).into()));
+    } else if let Expr::Call(inner) = &left.expr
+        && let [left, marker] = &inner.args[..]
+        && is_marker(marker, STRICTLY)
+    {
+        let same = Formula::Identical([part(left)?, part(right)?].into());
+        return Ok(if name == operators::EQUALS { same } else { Formula::Not(same.into()) });
+    }
     if let Expr::Call(CallExpr { func_name, args, .. }) = &right.expr
         && let (operators::EQUALS, [pattern]) = (name, &args[..])
     {
@@ -150,7 +153,12 @@ fn method(target: &IdedExpr, call: &CallExpr, language: Language) -> Parsed<Form
         ("equalsIgnoreCase", [other]) => {
             let lower = |text| Box::new(Formula::Call(text, Method::LowerCase, None));
             let other = Box::new(Formula::UnlessNull(part(other)?));
-            return Ok(Formula::Call(lower(part(target)?), Method::Equals, Some(lower(other))));
+            let target = part(target)?;
+            let target = match *target {
+                Formula::UnlessNull(_) => Box::new(Formula::UnlessNull(lower(target))),
+                _ => lower(target),
+            };
+            return Ok(Formula::Call(target, Method::Equals, Some(lower(other))));
         }
         ("startsWith", [_]) => Method::StartsWith,
         ("endsWith", [_]) => Method::EndsWith,

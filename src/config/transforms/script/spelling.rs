@@ -7,8 +7,10 @@ use crate::config::transforms::declared::Language;
 pub(super) const UNLESS_NULL: &str = "__unless_null";
 pub(super) const WHOLE_MATCH: &str = "__whole_match";
 pub(super) const PART_MATCH: &str = "__part_match";
-/// Is put before a `null` that `undefined` is not equal to.
-pub(super) const STRICTLY: &str = "__strictly_";
+/// `a === b` becomes `a == __strictly == b`.
+pub(super) const STRICTLY: &str = "__strictly";
+/// `!!a` becomes `__truth * a`, as CEL's parser takes it for `a`.
+pub(super) const TRUTH: &str = "__truth";
 /// The parser recurses for each operator, so this bounds its stack.
 const OPERATORS_MAX: usize = 400;
 
@@ -23,6 +25,9 @@ pub(super) fn to_cel(source: &str, language: Language) -> Result<String, String>
         let (word, after_word) = rest.split_at(word_bytes.unwrap_or(rest.len()));
         let starts = |sign: &&str| rest.starts_with(sign);
         if !word.is_empty() {
+            if is_octal(word, &cel) {
+                return Err(format!("the number {word}, whose leading zero makes it octal"));
+            }
             let is_long = is_groovy && first.is_ascii_digit();
             cel += word.strip_suffix(['L', 'l']).filter(|_| is_long).unwrap_or(word);
             rest = after_word;
@@ -41,13 +46,12 @@ pub(super) fn to_cel(source: &str, language: Language) -> Result<String, String>
             if is_groovy {
                 return Err(format!("{sign}, which in Groovy compares objects and not values"));
             }
-            // Types are never converted, so it differs from `==` only beside null.
-            if cel.trim_end().ends_with("null") {
-                return Err(format!("null before {sign}, rather than after it"));
-            }
-            rest = rest[sign.len()..].trim_start();
-            cel += &sign[..2];
-            cel += if rest.starts_with("null") { STRICTLY } else { " " };
+            cel += &format!("== {STRICTLY} {} ", &sign[..2]);
+            rest = &rest[sign.len()..];
+        } else if let Some(after) = strip_negations(rest) {
+            let negations = rest[..rest.len() - after.len()].matches('!').count();
+            cel += &if negations.is_multiple_of(2) { format!(" {TRUTH} * ") } else { "!".into() };
+            rest = after;
         } else if let Some(after) = rest.strip_prefix("?.") {
             cel += &format!(".{UNLESS_NULL}().");
             rest = after;
@@ -61,6 +65,20 @@ pub(super) fn to_cel(source: &str, language: Language) -> Result<String, String>
         }
     }
     Ok(cel)
+}
+
+/// The digits of a fraction or an exponent may start with a zero.
+fn is_octal(word: &str, before: &str) -> bool {
+    let mantissa = before.strip_suffix(['+', '-']).and_then(|it| it.strip_suffix(['e', 'E']));
+    matches!(word.as_bytes(), [b'0', b'0'..=b'9', ..])
+        && !before.ends_with('.')
+        && !mantissa.is_some_and(|it| it.ends_with(|last: char| last.is_ascii_digit()))
+}
+
+/// What follows two or more `!` at the start.
+fn strip_negations(rest: &str) -> Option<&str> {
+    let after_two = rest.strip_prefix('!')?.trim_start().strip_prefix('!')?;
+    Some(after_two.trim_start_matches(|it: char| it == '!' || it.is_whitespace()))
 }
 
 /// What `rest` has up to the next of its first character, with both.
