@@ -3,12 +3,13 @@ the work is the same."""
 
 import json
 import os
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benches.measure import Report, cpu_seconds_of, peak_mib_of, time_command
-from scripts.sandbox import Run, Sandbox
+from benches.measure import Report, cpu_seconds_of, peak_mib_of
+from scripts.sandbox import BINARY, KAFKA, Run, Sandbox
 
 TENFOLD_MAX = 12
 SAME_MAX = 1.5
@@ -51,11 +52,13 @@ class Watch:
         return cpu_seconds_of(self.run), sum(self._backends.values())
 
     def await_healing(self) -> None:
+        command = [BINARY, "status", str(self.sandbox.connector), "--bootstrap-servers", KAFKA]
+        command.append("--json")
         is_healing = True
         while is_healing:
             time.sleep(DISCOVERY_SECONDS)
             self.run.check_alive()
-            _, output = time_command(["status", str(self.sandbox.connector), "--json"], ["cat"])
+            output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
             is_healing = any(it["state"] == "healing" for it in json.loads(output)["healing"])
 
     def charge(self, name: str, work: Callable[[], object]) -> None:
