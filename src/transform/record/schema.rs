@@ -13,7 +13,7 @@ pub(crate) const DECIMAL_SCALE: &str = "scale";
 pub(crate) const DECIMAL_PRECISION: &str = "connect.decimal.precision";
 
 /// It has no `Debug`, as a default is a row value.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Schema {
     pub kind: Kind,
     pub optional: bool,
@@ -27,7 +27,7 @@ pub(crate) struct Schema {
     pub default_replaces_null: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Kind {
     Boolean,
     Int8,
