@@ -298,16 +298,7 @@ mod tests {
             ("include.query", "true"),
         ];
         let config = ConnectorConfig::with_chain(&[unwrap], &mysql).unwrap();
-        let id = Column {
-            name: "id".into(),
-            kind: ColumnType::builtin("int", -1),
-            nullable: false,
-            default: None,
-            is_filled: false,
-            former_kinds: Vec::new(),
-            declaration: None,
-            inherited: None,
-        };
+        let id = Column::required("id", ColumnType::builtin("int", -1));
         let table = Table { name: TableName::new("db", "t"), columns: vec![id], key: vec![0] };
         let mut encoder = SampleEncoder::new(&config);
         let mut layout = TopicLayout::new(encoder.topic(&table.name));

@@ -192,13 +192,11 @@ fn report(reader: &mut Reader, also_refused: Refused, key: &str, value: &str) {
 /// What is missing for a refused key.
 fn lack(key: &str) -> &'static str {
     const CLASSES: &[&str] = &["sourceinfo.struct.maker", "transaction.metadata.factory"];
-    match key {
-        _ if key.ends_with(".source.excludes") || key.ends_with(".source.includes") => {
-            "reads every server's transactions, as a topic would differ from its table without them"
-        }
-        "slot.stream.params" => "chooses the stream's options itself",
-        _ if CLASSES.contains(&key) => "cannot load Java classes",
-        _ => "does not do what it asks for",
+    let mut reasons = distinct_profiles().flat_map(|profile| profile.reasons);
+    match reasons.find(|(name, _)| covers(name, key)) {
+        Some((_, reason)) => reason,
+        None if CLASSES.contains(&key) => "cannot load Java classes",
+        None => "does not do what it asks for",
     }
 }
 

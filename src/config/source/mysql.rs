@@ -139,6 +139,10 @@ impl MysqlConfig {
             "resolve.create.table.like.schema",
             "use.nongraceful.disconnect",
         ],
+        reasons: &[(
+            "gtid.source.*",
+            "reads every server's transactions, as a topic would differ from its table without them",
+        )],
         refused: &[
             ("gtid.source.excludes", &[]),
             ("gtid.source.includes", &[]),

@@ -154,6 +154,7 @@ impl PostgresConfig {
             "truncate.handling.mode",
             "xmin.fetch.interval.ms",
         ],
+        reasons: &[("slot.stream.params", "chooses the stream's options itself")],
         refused: &[
             ("slot.stream.params", &[]),
             (

@@ -28,4 +28,6 @@ pub(crate) struct Profile {
     /// Keys of Debezium's connector, as in `connector::unsupported`.
     pub no_effect: &'static [&'static str],
     pub refused: &'static [(&'static str, &'static [&'static str])],
+    /// What rowferry does instead, for those refused keys of which more can be said.
+    pub reasons: &'static [(&'static str, &'static str)],
 }

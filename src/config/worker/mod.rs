@@ -20,8 +20,7 @@ use self::declared::OverridePolicy;
 use self::masking::affects_connection;
 use super::ConfigError;
 use super::connector::{ConnectorConfig, Converter, RawBytes, name_in_topic, unsupported};
-use super::kafka::TokenSource;
-use super::kafka::{ClientSettings, KafkaConfig, client};
+use super::kafka::{ClientSettings, KafkaConfig, TokenSource, client};
 use super::schema::{Reader, SIDES, covers};
 use super::source::PROFILES;
 use super::syntax::file::{self, Settings, read_properties};
@@ -160,13 +159,16 @@ impl WorkerConfig {
         ConfigError::check(errors).map(|()| (config, kafka))
     }
 
+    /// Whether this override changes where the worker's client connects, or how safely.
+    fn redirects(&self, name: &str, value: &String) -> bool {
+        affects_connection(name) && self.producer.get(name) != Some(value)
+    }
+
     /// Such a token is good for every cluster in the region that the worker's identity may use.
     fn redirected_iam_login(&self, client: &ClientSettings, settings: &Settings) -> Option<String> {
         let Some(TokenSource::Iam(iam)) = &client.token_source else { return None };
         let redirects = |(key, value): &(&String, &String)| {
-            key.trim().strip_prefix(OVERRIDE_PREFIX).is_some_and(|name| {
-                affects_connection(name) && self.producer.get(name) != Some(value)
-            })
+            key.trim().strip_prefix(OVERRIDE_PREFIX).is_some_and(|name| self.redirects(name, value))
         };
         let (key, _) = settings
             .iter()
@@ -238,7 +240,7 @@ impl WorkerConfig {
             if name == "sasl.jaas.config" {
                 client.retain(|name, _| !name.contains(".client.credentials."));
             }
-            if affects_connection(name) && self.producer.get(name) != Some(value) {
+            if self.redirects(name, value) {
                 client.retain(|name, _| !name.starts_with("sasl.") || name == "sasl.mechanism");
             }
         }

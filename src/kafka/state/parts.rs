@@ -13,6 +13,8 @@ use crate::model::Stored;
 /// Well below what brokers take by default.
 const PART_BYTES: usize = 256 << 10;
 const PART_PREFIX: &str = "part:";
+/// Tells a [`Header`] from a value without parsing either.
+const HEADER_START: &[u8] = br#"{"version":1000,"#;
 
 /// Stands in a value's place. A release that cannot join parts takes it for a later format.
 #[derive(Serialize, Deserialize)]
@@ -52,7 +54,7 @@ pub(super) fn split<E>(
 /// The key's value. `None` if it has none, or if a part is missing or damaged.
 pub(super) fn value<'a>(values: &'a LastValues, key: &str) -> Option<Cow<'a, [u8]>> {
     let stored = values.get(key.as_bytes())?.as_deref()?;
-    if !stored.starts_with(format!(r#"{{"version":{},"#, Header::VERSION).as_bytes()) {
+    if !stored.starts_with(HEADER_START) {
         return Some(stored.into());
     }
     let mut compressed = Vec::new();

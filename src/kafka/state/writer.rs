@@ -23,11 +23,10 @@ const NEW_BYTES_PER_REWRITTEN: usize = 4;
 const RECORD_OVERHEAD_BYTES: usize = 150;
 
 pub(crate) struct StateWriter {
-    topic: Topic,
+    log: Log,
     committed: BTreeMap<String, Vec<u8>>,
     /// `None` deletes a key.
     uncommitted: BTreeMap<String, Option<Vec<u8>>>,
-    part_counts: PartCounts,
     /// How much more may be written before the next index. The first commit has one.
     allowance_bytes: usize,
 }
@@ -36,23 +35,22 @@ impl StateWriter {
     pub fn open(producer: &mut Producer, name: &str) -> Result<Self, Fault> {
         Ok(Self {
             // Readers look at the first partition alone, however many are added.
-            topic: producer.open(name, deleted(name))?,
+            log: Log { topic: producer.open(name, deleted(name))?, part_counts: PartCounts::new() },
             committed: BTreeMap::new(),
             uncommitted: BTreeMap::new(),
-            part_counts: PartCounts::new(),
             allowance_bytes: 0,
         })
     }
 
     /// Commits the fence's token, which no index lists.
-    pub fn commit_fence(&self, producer: &mut Producer, fence: &Owner) -> Result<(), Fault> {
-        producer.put(&self.topic, &StateKey::Fence.to_string(), Some(&fence.encode()))?;
+    pub fn commit_fence(&mut self, producer: &mut Producer, fence: &Owner) -> Result<(), Fault> {
+        self.log.write(producer, &StateKey::Fence.to_string(), Some(&fence.encode()))?;
         producer.commit()
     }
 
     /// Starts from the values that the topic holds, including any keys of a later release.
     pub fn inherit(&mut self, (values, part_counts): (LastValues, PartCounts)) {
-        self.part_counts = part_counts;
+        self.log.part_counts = part_counts;
         let lasting = values.into_iter().filter_map(|(key, value)| {
             let is_transient = StateKey::parse(&key).is_some_and(|key| key.is_transient());
             String::from_utf8(key).ok().zip(value).filter(|_| !is_transient)
@@ -67,7 +65,7 @@ impl StateWriter {
         value: Option<&[u8]>,
     ) -> Result<(), Fault> {
         let key = key.to_string();
-        let size_bytes = write((producer, &self.topic, &mut self.part_counts), &key, value)?;
+        let size_bytes = self.log.write(producer, &key, value)?;
         // A deletion forces a new index, or a reader would search for a key that compaction removed.
         self.allowance_bytes = value.map_or(0, |_| self.allowance_bytes.saturating_sub(size_bytes));
         self.uncommitted.insert(key, value.map(<[u8]>::to_vec));
@@ -89,13 +87,12 @@ impl StateWriter {
         let mut size_bytes = 0;
         for (key, value) in &self.committed {
             if !self.uncommitted.contains_key(key) {
-                size_bytes +=
-                    write((producer, &self.topic, &mut self.part_counts), key, Some(value))?;
+                size_bytes += self.log.write(producer, key, Some(value))?;
                 index.keys.insert(key.clone());
             }
         }
         let (key, index) = (StateKey::Index.to_string(), index.encode());
-        size_bytes += write((producer, &self.topic, &mut self.part_counts), &key, Some(&index))?;
+        size_bytes += self.log.write(producer, &key, Some(&index))?;
         self.allowance_bytes = BYTES_BETWEEN_INDEXES_MIN.max(size_bytes * NEW_BYTES_PER_REWRITTEN);
         Ok(())
     }
@@ -120,16 +117,24 @@ impl StateWriter {
     }
 }
 
-/// Gives the size of its records in the log.
-fn write(
-    (producer, topic, part_counts): (&mut Producer, &Topic, &mut PartCounts),
-    key: &str,
-    value: Option<&[u8]>,
-) -> Result<usize, Fault> {
-    let mut size_bytes = 0;
-    parts::split(key, value, part_counts, |key, value| {
-        size_bytes += key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES;
-        producer.put(topic, key, value)
-    })?;
-    Ok(size_bytes)
+struct Log {
+    topic: Topic,
+    part_counts: PartCounts,
+}
+
+impl Log {
+    /// Gives the size of the value's records in the log.
+    fn write(
+        &mut self,
+        producer: &mut Producer,
+        key: &str,
+        value: Option<&[u8]>,
+    ) -> Result<usize, Fault> {
+        let mut size_bytes = 0;
+        parts::split(key, value, &mut self.part_counts, |key, value| {
+            size_bytes += key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES;
+            producer.put(&self.topic, key, value)
+        })?;
+        Ok(size_bytes)
+    }
 }

@@ -183,3 +183,21 @@ pub(crate) enum TypeClass {
     #[serde(rename = "mysql")]
     Declared(SqlType),
 }
+
+#[cfg(test)]
+impl Column {
+    pub fn required(name: &str, kind: ColumnType) -> Self {
+        let (default, is_filled, former_kinds, declaration, inherited) = Default::default();
+        let name = name.into();
+        Self {
+            name,
+            kind,
+            nullable: false,
+            default,
+            is_filled,
+            former_kinds,
+            declaration,
+            inherited,
+        }
+    }
+}

@@ -254,16 +254,7 @@ mod tests {
             let origin = Origin::of((XID, COPY_AT));
             evidence.add(Identity { origin, row, is_tombstone: false });
         }
-        let id = Column {
-            name: "id".into(),
-            kind: ColumnType::builtin("int4", -1),
-            nullable: false,
-            default: None,
-            is_filled: false,
-            former_kinds: Vec::new(),
-            declaration: None,
-            inherited: None,
-        };
+        let id = Column::required("id", ColumnType::builtin("int4", -1));
         let table =
             Arc::new(Table { name: TableName::new("s", "t"), columns: vec![id], key: vec![0] });
         let insert = |id: &[u8]| {
