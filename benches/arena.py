@@ -14,7 +14,7 @@ from confluent_kafka.cimpl import NewTopic
 from benches import backlogs
 from benches.backlogs import Backlog, Recipe
 from benches.debezium import PATIENT, Debezium
-from benches.measure import Report, cpu_seconds_of, peak_mib_of
+from benches.measure import Report, cpu_seconds_of, cpu_seconds_of_server, peak_mib_of
 from benches.results import Figures, Runs, describe
 from benches.tally import Tally
 from benches.tool import Connector, Rowferry, Settings, Tool
@@ -42,6 +42,8 @@ class Feed:
 
     def __init__(self, sandbox: Sandbox, prefix: str, tables: Sequence[str]) -> None:
         self.prefix = prefix
+        database = "mysql" if isinstance(sandbox, MysqlSandbox) else "postgres"
+        self._servers = [sandbox.folder.parent / server for server in (database, "kafka")]
         self.topics = [prefix + sandbox.topic(table).removeprefix(sandbox.name) for table in tables]
         for created in sandbox.admin.create_topics([NewTopic(t, 1) for t in self.topics]).values():
             created.result()
@@ -65,8 +67,9 @@ class Feed:
         rows_per_record = len(self.topics) / len(self._watched_topics)
         first, count = watched.records, round(rows / rows_per_record)
 
-        def mark() -> tuple[float, float, int]:
-            return time.monotonic(), cpu_seconds_of(tool), watched.records
+        def mark() -> list[float]:
+            servers = map(cpu_seconds_of_server, self._servers)
+            return [time.monotonic(), watched.records, cpu_seconds_of(tool), *servers]
 
         with tool.turn():
             tool.start(connector)
@@ -76,15 +79,18 @@ class Feed:
             if watched.records <= first + count / 2:
                 start = mark()
             watched.reach(first + count, tool.check_alive)
-            seconds, cpu_seconds, records = (b - a for a, b in zip(start, mark(), strict=True))
+            seconds, records, *cpu_seconds = (b - a for a, b in zip(start, mark(), strict=True))
             peak_mib = peak_mib_of(tool)
             tool.stop()
         watched.settle()
         self.check(earlier + rows, tool)
         timed_rows = records * rows_per_record
+        own, database, broker = (spent / timed_rows * 1e6 for spent in cpu_seconds)
         return {
             "rate": timed_rows / seconds,
-            "cpu": cpu_seconds / timed_rows * 1e6,
+            "cpu": own,
+            "database": database,
+            "broker": broker,
             "peak": peak_mib,
             "timed": 100 * records / count,
         }

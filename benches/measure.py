@@ -41,8 +41,23 @@ class TimedRun:
 
 
 def cpu_seconds_of(run: Run | Tool) -> float:
-    stat = Path(f"/proc/{run.process.pid}/stat").read_text()
-    return sum(map(int, stat.rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
+    return _cpu_seconds_of_family(run.process.pid)
+
+
+def cpu_seconds_of_server(folder: Path) -> float:
+    """`folder` is one that ./dev keeps for a server."""
+    return _cpu_seconds_of_family(int((folder / "pid").read_text()))
+
+
+def _cpu_seconds_of_family(pid: int) -> float:
+    """With that of its children, running or ended, as PostgreSQL has one for each connection."""
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        stat = Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    own = sum(map(int, stat.rpartition(")")[2].split()[11:15])) / os.sysconf("SC_CLK_TCK")
+    return own + sum(_cpu_seconds_of_family(int(child)) for child in children)
 
 
 def peak_mib_of(run: Run | Tool) -> float:

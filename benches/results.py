@@ -9,6 +9,8 @@ PUBLISHED = Path("benches/results")
 UNITS = {
     "rate": "rows/s",
     "cpu": "CPU s per million",
+    "database": "of the database",
+    "broker": "of the broker",
     "peak": "MiB",
     "timed": "% of the rows timed",
     "p50": "ms",

@@ -167,6 +167,7 @@ class Sandbox:
 
     def __init__(self, name: str, folder: Path, afresh: bool = True) -> None:
         self.name = name
+        self.folder = folder
         self.connector = folder / "connector.json"
         self.admin = AdminClient({"bootstrap.servers": KAFKA})
         if afresh:
