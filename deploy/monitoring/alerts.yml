@@ -1,4 +1,5 @@
-# Prometheus alert rules for rowferry. docs/operations.md explains each metric and halt code.
+# Prometheus alert rules for rowferry. docs/reference/metrics.md explains each metric, and
+# docs/troubleshooting.md each halt code.
 groups:
   - name: rowferry
     rules:

@@ -132,22 +132,87 @@ Example:
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use std::fmt::Write;
+
+    use clap::{Arg, CommandFactory};
 
     use super::*;
+    use crate::config::tests::reference::assert_current;
+
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
+    const MARK: &str =
+        "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib cli::arguments -->\n";
+
+    fn flags(command: &clap::Command) -> impl Iterator<Item = &Arg> {
+        command.get_arguments().filter(|argument| !argument.is_positional())
+    }
+
+    fn is_for_kafka(flag: &&Arg) -> bool {
+        flag.get_help_heading() == Some("Kafka")
+    }
+
+    /// The name of an argument's value, unless it is a switch.
+    fn value_name(argument: &Arg) -> Option<String> {
+        let named = argument.get_value_names().map(|names| names[0].to_string());
+        named.filter(|_| argument.get_action().takes_values())
+    }
+
+    fn row(flag: &Arg) -> String {
+        let mut name = match flag.get_long() {
+            Some(long) => format!("--{long}"),
+            None => format!("-{}", flag.get_short().unwrap()),
+        };
+        let mut help = flag.get_help().unwrap().to_string();
+        if let Some(value) = value_name(flag) {
+            write!(name, " {value}").unwrap();
+            let choices = flag.get_possible_values();
+            let choices = Vec::from_iter(choices.iter().map(|it| format!("`{}`", it.get_name())));
+            if !choices.is_empty() {
+                write!(help, ": {}", choices.join(", ")).unwrap();
+            }
+            if let [default] = flag.get_default_values() {
+                write!(help, " (default `{}`)", default.display()).unwrap();
+            }
+        }
+        format!("| `{name}` | `{}` | {help} |\n", flag.get_env().unwrap().display())
+    }
+
+    fn table<'a>(flags: impl Iterator<Item = &'a Arg>) -> String {
+        let rows = String::from_iter(flags.map(row));
+        if rows.is_empty() {
+            return rows;
+        }
+        format!("\n| Flag | Variable | Meaning |\n|---|---|---|\n{rows}")
+    }
 
     #[test]
-    fn every_flag_has_a_variable_and_is_documented() {
-        let manual = include_str!("../../docs/commands.md");
+    fn every_command_has_an_example_and_every_flag_a_variable() {
         let root = Arguments::command();
         root.clone().debug_assert();
         for command in root.get_subcommands().chain([&root]) {
             assert!(command.get_after_help().unwrap().to_string().contains("Example"));
-            for flag in command.get_arguments().filter(|argument| !argument.is_positional()) {
-                let variable = flag.get_env().unwrap().to_str().unwrap();
-                assert!(variable.starts_with("ROWFERRY_"));
-                assert!(manual.contains(&format!("`{variable}`")), "{variable}");
+            for flag in flags(command) {
+                assert!(flag.get_env().unwrap().to_str().unwrap().starts_with("ROWFERRY_"));
             }
         }
+    }
+
+    #[test]
+    fn the_page_lists_every_flag() {
+        let root = Arguments::command();
+        let page = std::fs::read_to_string(PAGE).unwrap();
+        let mut current = format!("{}{MARK}", page.split_once(MARK).unwrap().0);
+        write!(current, "\n### Every command\n{}", table(flags(&root))).unwrap();
+        let kafka = flags(root.find_subcommand("run").unwrap()).filter(is_for_kafka);
+        write!(current, "\n### Commands that reach Kafka, except worker\n{}", table(kafka))
+            .unwrap();
+        for command in root.get_subcommands() {
+            let operands = command.get_positionals().filter_map(value_name);
+            let usage = Vec::from_iter([command.get_name().into()].into_iter().chain(operands));
+            let about = command.get_about().unwrap();
+            let own = table(flags(command).filter(|flag| !is_for_kafka(flag)));
+            write!(current, "\n### rowferry {}\n\n{about}.\n{own}", usage.join(" ")).unwrap();
+        }
+        assert_current(PAGE, &current);
     }
 }

@@ -14,7 +14,7 @@ mod schema;
 mod source;
 mod syntax;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod transforms;
 mod worker;
 

@@ -16,7 +16,8 @@ VOLATILE = {
 # Each list of settings is compared by these.
 SAMPLE_SETTINGS = {"database.hostname", "database.port", "tombstones.on.delete"}
 
-# What docs/worker.md lists, as `Connect's => rowferry's`. One that does not occur is a failure too.
+# What docs/reference/worker.md lists, as `Connect's => rowferry's`. One that does not occur is a
+# failure too.
 DIFFERENCES = [
     '*.database.password: "unused" => "[*]*"',
     "*.health: only rowferry",

@@ -18,8 +18,9 @@ from .records import Record, decode
 from .runs import CONNECT, INTERRUPTED, Runs
 
 CONNECTORS_AT_ONCE = 4
+PAGE = "docs/reference/debezium.md"
 # The names of the differences and of the options.
-DOCUMENTED = set(re.findall(r"^\| `(.+?)` \|", Path("docs/debezium.md").read_text(), re.M))
+DOCUMENTED = set(re.findall(r"^\| `(.+?)` \|", Path(PAGE).read_text(), re.M))
 
 
 def run_trial(trial: Trial, folder: Path, shows_records: bool, java: JavaReader) -> list[str]:
@@ -52,7 +53,7 @@ def judge(case: Case, lines: list[str]) -> list[str]:
         for pattern in listed
         if not any(matches(pattern, line) for line in lines)
     ]
-    problems += [f"not in docs/debezium.md: {why}" for why in case.differences.keys() - DOCUMENTED]
+    problems += [f"not in {PAGE}: {why}" for why in case.differences.keys() - DOCUMENTED]
     if case.must_report:
         missed = [p for p in case.must_report if not any(matches(p, line) for line in problems)]
         return [f"planted, but not reported: {pattern}" for pattern in missed]
@@ -80,7 +81,7 @@ def report_options() -> bool:
     # A family of options is declared as a regular expression, and documented with <placeholders>.
     listed = {re.sub(r"<.*?>", "*", name) for name in DOCUMENTED}
     missing = sorted(name for name in declared if re.sub(r"\(.*?\)", "*", name) not in listed)
-    print(f"{'FAILED' if missing else 'ok':6} docs/debezium.md lists all {len(declared)} options")
+    print(f"{'FAILED' if missing else 'ok':6} {PAGE} lists all {len(declared)} options")
     for name in missing:
         print(f"    missing: {name}")
     return not missing

@@ -1,4 +1,4 @@
-"""The cases in cases/*.toml. docs/development.md describes their keys."""
+"""The cases in cases/*.toml. docs/contributing/development.md describes their keys."""
 
 from dataclasses import dataclass, field
 from itertools import product

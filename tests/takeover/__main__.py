@@ -71,7 +71,7 @@ def stale_offset(shop: Shop) -> None:
 
 
 def there_and_back(shop: Shop) -> None:
-    """The steps of docs/takeover.md."""
+    """The steps of docs/migrating.md."""
     with shop.live_writes():
         shop.await_rows("ledger", 5)
         shop.take_over()

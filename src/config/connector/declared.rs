@@ -31,7 +31,7 @@ settings! {
         STATE_MAX_RETRIES = "state.max.retries": Integer(0, INT_MAX), Value("5"),
             "How often to retry an error that a server answers with";
         SPILL_DIRECTORY = "spill.dir": Text, Unset,
-            "Where [large transactions](operations.md#large-transactions) and keyless tables wait; `TMPDIR` if unset";
+            "Where [large transactions](../deploying.md#disk) and keyless tables wait; `TMPDIR` if unset";
         SPILL_BYTES = "spill.max.bytes": Integer(1 << 20, i64::MAX), Unset,
             "The most disk that they may take together; if unset, 100 GiB more than `snapshot.keyless.max.bytes`";
     }
@@ -53,7 +53,7 @@ settings! {
     }
     "Healing" {
         HEALING = "healing.enabled": Boolean, Value("true"),
-            "[Mend topics](healing.md) after changes that the log does not carry; if false, those are drift";
+            "[Mend topics](../healing.md) after changes that the log does not carry; if false, those are drift";
         SWEEP_INTERVAL = "healing.sweep.interval.ms": Integer(0, i64::MAX), Value("604800000"),
             "How often each table is compared with its topic without a cause; 0 for never";
         DROPPED_ROWS = "dropped.rows.delete.list": Patterns, Unset,
@@ -90,9 +90,9 @@ settings! {
     "Too large for Kafka" {
         TRANSACTION_OVERSIZE = "transaction.oversize": OneOf(TransactionOversize::SPELLINGS),
             Value("split"),
-            "What to do with a source transaction that [cannot fit](oversize.md#transactions) Kafka's transaction timeout";
+            "What to do with a source transaction that [cannot fit](../oversize.md#transactions) Kafka's transaction timeout";
         TOLERANCE = "errors.tolerance": OneOf(Tolerance::SPELLINGS), Value("none"),
-            "With `all` and a dead-letter topic, a record that is [too large](oversize.md#records) is skipped; no other error is";
+            "With `all` and a dead-letter topic, a record that is [too large](../oversize.md#records) is skipped; no other error is";
         DEAD_LETTER_TOPIC = "errors.deadletterqueue.topic.name": Topic, Unset,
             "The topic that gets a dead letter for each skipped record";
         DEAD_LETTER_HEADERS = "errors.deadletterqueue.context.headers.enable": Boolean,
@@ -152,11 +152,11 @@ settings! {
         TRUNCATE = "column.truncate.to.<n>.chars": Patterns, Unset,
             "Columns that are cut to so many characters or bytes";
         UNPROTECTED = "column.unprotected.list": Patterns, Unset,
-            "Columns that no mask or exclusion is meant for, although they [look as if one were](transforms.md#protection-that-follows)";
+            "Columns that no mask or exclusion is meant for, although they [look as if one were](../masking.md#renamed-and-copied-columns)";
         KEY_COLUMNS = "message.key.columns": Text, Unset,
             "Keys other than the tables' own, as `schema.table:column,column;schema.table:column`";
         TRANSFORMS = "transforms": List, Unset,
-            "The aliases of the [transforms](transforms.md), in order";
+            "The aliases of the [transforms](../transforms.md), in order";
         PREDICATES = "predicates": List, Unset, "The aliases of their predicates";
     }
     "Heartbeats, transaction metadata and messages" {
@@ -215,7 +215,7 @@ settings! {
             "`user:password` for the registry";
         BEARER_SOURCE = "{side}.converter.bearer.auth.credentials.source":
             OneOf(BearerSource::SPELLINGS), Value("STATIC_TOKEN"),
-            "Whether a bearer token is given, or comes from an [OAuth provider](security.md#the-schema-registry)";
+            "Whether a bearer token is given, or comes from an [OAuth provider](../security.md#the-schema-registry)";
         BEARER_TOKEN = "{side}.converter.bearer.auth.token": Secret, Unset,
             "A bearer token for the registry";
         ISSUER_URL = "{side}.converter.bearer.auth.issuer.endpoint.url": Text, Unset,
@@ -234,7 +234,7 @@ settings! {
         PROXY_PORT = "{side}.converter.proxy.port" | "{side}.converter.schema.registry.proxy.port":
             Integer(-1, 65535), Unset, "Its port";
         REGISTRY_TLS = "{side}.converter.schema.registry.ssl.*": Text, Unset,
-            "The [stores](security.md#stores) for a registry on HTTPS";
+            "The [stores](../security.md#stores) for a registry on HTTPS";
     }
     "Apicurio's Avro converter" {
         APICURIO_URL = "{side}.converter.apicurio.registry.url": Text, Unset,
@@ -279,6 +279,6 @@ settings! {
         APICURIO_HEADERS = "{side}.converter.apicurio.registry.request.headers.*": Secret, Unset,
             "Further HTTP headers for the registry";
         APICURIO_TLS = "{side}.converter.apicurio.registry.request.ssl.*": Text, Unset,
-            "The [stores](security.md#stores) for a registry on HTTPS";
+            "The [stores](../security.md#stores) for a registry on HTTPS";
     }
 }

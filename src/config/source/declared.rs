@@ -18,11 +18,11 @@ settings! {
     LOGIN:
     "Database" {
         HOSTNAME = "database.hostname": Text, Required,
-            "The server's host name or address; or [several](failover.md#several-hosts), of which the primary is used";
+            "The server's host name or address; or [several](../failover.md#several-hosts), of which the primary is used";
         USER = "database.user": Text, Required, "A user that may replicate and read the tables";
         PASSWORD = "database.password": Secret, Unset, "The user's password";
         WRAPPER_PLUGINS = "database.wrapperPlugins" | "driver.wrapperPlugins": List, Unset,
-            "With `iam`, log in to RDS or Aurora with [IAM tokens](managed.md#iam-logins)";
+            "With `iam`, log in to RDS or Aurora with [IAM tokens](../managed.md#iam-logins)";
         CONNECTION_FACTORY = "database.connection.factory.class": OneOf(ConnectionFactory::SPELLINGS),
             Unset, "Another way to ask for IAM tokens";
         IAM_REGION = "database.iamRegion" | "driver.iamRegion": Text, Unset,

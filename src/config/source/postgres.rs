@@ -50,7 +50,7 @@ settings! {
         PORT = "database.port": Integer(1, 65535), Value("5432"), "The port of each host that names none";
         DBNAME = "database.dbname": Text, Required, "The database to capture";
         SSLMODE = "database.sslmode": OneOf(SslMode::SPELLINGS), Value("prefer"),
-            "Whether connections are [encrypted](security.md#postgresql), and how far the server's certificate is checked";
+            "Whether connections are [encrypted](../security.md#postgresql), and how far the server's certificate is checked";
         SSL_ROOT_CERT = "database.sslrootcert": Text, Unset,
             "The file of the authorities to trust; under `verify-full`, the system's if unset";
         SSL_CERT = "database.sslcert": Text, Unset, "The file of the client's certificate";
@@ -67,7 +67,7 @@ settings! {
         SLOT_DROP_ON_STOP = "slot.drop.on.stop": Boolean, Value("false"),
             "For tests: [drop the slot](debezium.md#writes-to-the-source) at each orderly stop, so that the next start copies every table again";
         SLOT_FAILOVER = "slot.failover": Boolean, Value("false"),
-            "Have the stream [outlive a promotion](failover.md#postgresql): standbys copy the slot, or before version 17, changes wait for the listed standbys";
+            "Have the stream [outlive a promotion](../failover.md#postgresql): standbys copy the slot, or before version 17, changes wait for the listed standbys";
         SLOT_STREAMING = "slot.streaming": Boolean, Value("true"),
             "Receive a large transaction while it runs, and keep it on rowferry's disk rather than the server's";
         PUBLICATION = "publication.name": List, Value("dbz_publication"),

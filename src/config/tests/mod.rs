@@ -1,6 +1,6 @@
 mod limits;
 mod record_options;
-pub(super) mod reference;
+pub(crate) mod reference;
 
 use super::connector::declared;
 use super::*;

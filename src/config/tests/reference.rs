@@ -1,4 +1,4 @@
-//! Writes the tables of settings in `docs/` from the declarations.
+//! Writes the tables of settings in `docs/reference/` from the declarations.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -8,9 +8,9 @@ use crate::config::connector::{declared, unsupported};
 use crate::config::schema::{Fallback, Kind, Setting, Spellings};
 use crate::config::transforms::declared::TRANSFORM_OPTIONS;
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
-const OPTIONS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/debezium.md");
-const TRANSFORMS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/transforms.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/configuration.md");
+const OPTIONS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/debezium.md");
+const TRANSFORMS_PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/transforms.md");
 const OPTIONS_HEAD: &str = "| Option | Here | Why, or how |\n|---|---|---|\n";
 const MARK: &str =
     "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib config::tests::reference -->\n";
@@ -136,5 +136,5 @@ pub(crate) fn assert_current(path: &str, current: &str) {
         std::fs::write(path, current).unwrap();
     }
     let page = std::fs::read_to_string(path).unwrap();
-    assert!(page == current, "{path} is out of date; see {MARK}");
+    assert!(page == current, "{path} is out of date; run this test with UPDATE_DOCS=1");
 }

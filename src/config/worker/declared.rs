@@ -53,7 +53,7 @@ settings! {
     }
     "What the API shows" {
         MASK_SECRETS = "rest.mask.secrets": Boolean, Value("true"),
-            "If false, a connector's config is returned as it was sent, [as Terraform needs](#secrets)";
+            "If false, a connector's config is returned as it was sent, [as Terraform needs](../security.md#secrets)";
     }
     "What connectors may use" {
         OVERRIDE_POLICY = "connector.client.config.override.policy":

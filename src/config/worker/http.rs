@@ -234,7 +234,7 @@ mod tests {
         let rows = HTTP_SETTINGS.iter().copied().map(crate::config::tests::reference::row);
         let rows = String::from_iter(rows);
         assert!(
-            include_str!("../../../docs/operations.md").contains(&rows),
+            include_str!("../../../docs/reference/worker.md").contains(&rows),
             "it should have:\n{rows}"
         );
     }

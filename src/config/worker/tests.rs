@@ -3,7 +3,7 @@ use std::fs;
 use super::*;
 use crate::config::tests::reference::{assert_current, sections};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/worker.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/worker.md");
 const MARK: &str =
     "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib config::worker -->\n";
 const PROVIDER: &str = "org.apache.kafka.common.config.provider";

@@ -3,7 +3,7 @@
 //! A chunk is read under a snapshot, and waits until the stream has delivered every transaction
 //! that the snapshot sees. At that moment each of its rows is either current, or has been
 //! overtaken by a delivered transaction that the snapshot does not see. The drop-set knows which.
-//! `docs/backfill.md` has the whole argument.
+//! `docs/contributing/correctness.md` has the whole argument.
 //!
 //! [`State`] is the only truth. A window is derived from it, and can be thrown away at any time.
 

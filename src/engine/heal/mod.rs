@@ -6,8 +6,8 @@
 //! unless it has had a record meanwhile. A mark is cleared only by a pass that began after it and
 //! found nothing to mend. A *sweep* is a pass that no mark called for.
 //!
-//! Nothing of a pass is stored, so after a crash the marks call for another. `docs/healing.md` has
-//! the rules.
+//! Nothing of a pass is stored, so after a crash the marks call for another.
+//! `docs/contributing/correctness.md` has the rules.
 
 mod ending;
 mod requests;

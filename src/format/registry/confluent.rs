@@ -1,7 +1,7 @@
 //! Confluent's schema registry API, which Karapace, Redpanda and Apicurio have too.
 //!
 //! The crate `schema_registry_converter` cannot take its place: it gives a response's status only
-//! inside a message, and drops a schema's `ruleSet`. See `docs/development.md`.
+//! inside a message, and drops a schema's `ruleSet`. See `docs/contributing/architecture.md`.
 
 use serde::Deserialize;
 use ureq::http::Method;

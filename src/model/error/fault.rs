@@ -6,7 +6,7 @@ use std::fmt;
 
 macro_rules! halt_codes {
     ($($(#[doc = $doc:literal])+ $variant:ident = $name:literal,)+) => {
-        /// Why a pipeline ended. The names are stable, and `docs/operations.md` gives each one's remedy.
+        /// Why a pipeline ended. The names are stable, and `docs/troubleshooting.md` has the remedies.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum HaltCode {
@@ -238,7 +238,7 @@ mod tests {
     #[test]
     fn the_manual_lists_each_code_under_its_exit_code() {
         let (configuration, halted) =
-            include_str!("../../../docs/operations.md").split_once("### Halted").unwrap();
+            include_str!("../../../docs/troubleshooting.md").split_once("### Halted").unwrap();
         for code in HaltCode::ALL {
             let section = if code.is_configuration() { configuration } else { halted };
             assert!(section.contains(&format!("\n| `{code}` |")), "the manual lacks {code}");

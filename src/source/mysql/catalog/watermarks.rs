@@ -13,7 +13,7 @@
 //!
 //! Without GTIDs, the end of the binlog is an upper bound, and the number of transactions that are
 //! committing leads to a lower one. MariaDB tells the end of what is visible, which is both.
-//! `docs/backfill.md` has the whole argument.
+//! `docs/contributing/correctness.md` has the whole argument.
 
 use std::time::{Duration, Instant};
 

@@ -8,7 +8,7 @@ use super::*;
 
 const ALERTS: &str = include_str!("../../../../deploy/monitoring/alerts.yml");
 const DASHBOARD: &str = include_str!("../../../../deploy/monitoring/dashboard.json");
-const MANUAL: &str = include_str!("../../../../docs/operations.md");
+const MANUAL: &str = include_str!("../../../../docs/reference/metrics.md");
 
 #[test]
 fn rows_backfill_progress_and_drift_are_counted() {
