@@ -161,7 +161,7 @@ settings! {
     }
     "Heartbeats, transaction metadata and messages" {
         HEARTBEAT_INTERVAL = "heartbeat.interval.ms": Integer(0, INT_MAX), Value("0"),
-            "How often to send a heartbeat record; 0 for never. The slot advances without them.";
+            "How often to send a heartbeat record; 0 for never. The slot advances without them";
         HEARTBEAT_ACTION = "heartbeat.action.query": Text, Unset,
             "A statement to [run on the source](debezium.md#writes-to-the-source) as often";
         HEARTBEAT_PREFIX = "topic.heartbeat.prefix" | "heartbeat.topics.prefix": Topic,
