@@ -10,7 +10,8 @@ use super::debezium::envelope::RecordKind;
 use super::debezium::event_metadata::{EventMetadata, Order};
 use super::debezium::schema_change;
 use super::debezium::source_block::truncate_has_transaction;
-use super::debezium::transaction_metadata::OpenTransaction;
+use super::debezium::transaction_metadata::{Boundary, OpenTransaction};
+use super::plan::boundary_plan::BoundaryPlan;
 use super::plan::planner::{Extent, Planner};
 use super::plan::record_plan::Buffers;
 use super::plan::table_plan::TablePlan;
@@ -18,8 +19,8 @@ use super::{Dialect, KeySchemas, OfflineSchemas, Registry};
 use crate::config::ConnectorConfig;
 use crate::model::{
     Alteration, Altered, ControlEvent, Event, EventKind, Fault, FilePlace, Ghost, Halt, HaltCode,
-    Header, Notice, Position, Record, Records, RecordsMark, SchemaChange, Side, SnapshotMark,
-    Stamp, Table, TableName, Transaction,
+    Header, Notice, Position, Record, Records, SchemaChange, Side, SnapshotMark, Stamp, Table,
+    TableName, Transaction,
 };
 use crate::runtime::{StopHandle, now_micros};
 use crate::transform::{Kind, Node, Template};
@@ -37,7 +38,8 @@ pub(crate) struct Encoder {
     healed_header: Option<Header>,
     /// One event's records, while they are being changed.
     own: Records,
-    /// `None` unless transaction metadata is wanted.
+    /// These two are `None` unless transaction metadata is wanted.
+    boundaries: Option<BoundaryPlan>,
     transaction: Option<OpenTransaction>,
 }
 
@@ -52,6 +54,7 @@ impl Encoder {
             buffers: Buffers::default(),
             healed_header: None,
             own: Records::default(),
+            boundaries: config.control_events.transaction_topic.as_deref().map(BoundaryPlan::new),
             transaction: None,
         }
     }
@@ -120,6 +123,10 @@ impl Encoder {
         }
         let mark = records.mark();
         let zero_dates = self.buffers.altered().get(Alteration::ZeroDate);
+        self.buffers.make_room(match event.kind {
+            EventKind::Change { rows, .. } => rows.size_bytes(),
+            EventKind::Read { row, .. } => row.size_bytes(),
+        });
         let written = self.write(event, records);
         if written.is_ok() && self.buffers.altered().get(Alteration::ZeroDate) > zero_dates {
             self.plans[self.recent].warn_of_zero_dates();
@@ -137,7 +144,7 @@ impl Encoder {
         records: &mut Records,
     ) -> Result<bool, Fault> {
         let mut own = std::mem::take(&mut self.own);
-        own.truncate(RecordsMark::default());
+        own.clear();
         self.buffers.workspace.is_healing = true;
         let encoded = self.encode(event, &mut own);
         self.buffers.workspace.is_healing = false;
@@ -232,7 +239,13 @@ impl Encoder {
                 self.transaction = is_wanted.then(|| OpenTransaction::new(*transaction));
                 None
             }
-            ControlEvent::End => self.transaction.take().and_then(|open| open.end(config)),
+            ControlEvent::End => {
+                if self.transaction.as_ref().is_some_and(|open| open.has_begun) {
+                    self.write_boundary(Boundary::End, records)?;
+                }
+                self.transaction = None;
+                None
+            }
             ControlEvent::Heartbeat => Some(control_events::heartbeat(config)),
             ControlEvent::SchemaChange { change, logged } => {
                 Some(self.schema_change(change, logged))
@@ -298,8 +311,19 @@ impl Encoder {
 
     /// A transaction that gives no other record gets no BEGIN and END either.
     pub fn begin_transaction(&mut self, records: &mut Records) -> Result<(), Fault> {
-        let begin = self.transaction.as_mut().and_then(|open| open.begin(&self.planner.config));
-        begin.into_iter().try_for_each(|template| self.encode_constants(template, records))
+        match self.transaction.as_mut().filter(|open| !open.has_begun) {
+            Some(open) => open.has_begun = true,
+            None => return Ok(()),
+        }
+        self.write_boundary(Boundary::Begin, records)
+    }
+
+    fn write_boundary(&mut self, boundary: Boundary, records: &mut Records) -> Result<(), Fault> {
+        let Self { boundaries, transaction, planner, buffers, .. } = self;
+        let Some((plan, open)) = boundaries.as_mut().zip(transaction.as_ref()) else {
+            return Ok(());
+        };
+        plan.write(boundary, open, planner, buffers, records)
     }
 
     /// Appends nothing unless there is a notification topic.

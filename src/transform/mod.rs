@@ -28,5 +28,5 @@ pub(crate) use record::names::{field_name, schema_name};
 pub(crate) use record::node::*;
 pub(crate) use record::schema::*;
 pub(crate) use record::template::{Evaluator, NEW_KEY_HEADER, OLD_KEY_HEADER, Template};
-pub(crate) use smt::payload::outline_payload;
+pub(crate) use smt::payload::{JsonText, outline_payload};
 pub(crate) use smt::values::blank;

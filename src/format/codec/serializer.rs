@@ -24,9 +24,6 @@ pub(crate) struct Serializer {
     encoding: Encoding,
     side: Side,
     replaces_nulls: bool,
-    /// The last topic and schema that were given an id. Each BEGIN and END record is compiled anew,
-    /// and to write out its schema would be most of that work.
-    last_id: Option<(String, Schema, SchemaId)>,
 }
 
 enum Encoding {
@@ -45,7 +42,7 @@ impl Serializer {
             Converter::Json { schemas, decimals, .. } => Encoding::Json { schemas, decimals },
             Converter::String => Encoding::String,
         };
-        Self { encoding, side, replaces_nulls: converter.replaces_nulls(), last_id: None }
+        Self { encoding, side, replaces_nulls: converter.replaces_nulls() }
     }
 
     /// Also gives the headers that say how to read the result. For Avro, this asks the registry
@@ -60,18 +57,8 @@ impl Serializer {
         let (schema, mut headers) = (root.schema(), Vec::new());
         let compiled = match self.encoding {
             Encoding::Avro(ref mut subjects) => {
-                let id = match &self.last_id {
-                    Some((of_topic, of_schema, id))
-                        if of_topic == topic && *of_schema == schema =>
-                    {
-                        *id
-                    }
-                    _ => {
-                        let text = schema_text(&schema, subjects.config.has_metadata);
-                        let id = subjects.id(topic, &full_name(&schema), text)?;
-                        self.last_id.insert((topic.to_owned(), schema.clone(), id)).2
-                    }
-                };
+                let text = schema_text(&schema, subjects.config.has_metadata);
+                let id = subjects.id(topic, &full_name(&schema), text)?;
                 let is_bare = !schema.optional && !subjects.config.registry.api.counts_lone_bytes();
                 let compile = match schema.kind {
                     Kind::Bytes if is_bare => P::compile::<BareBytes>,
@@ -93,7 +80,6 @@ impl Serializer {
 
     /// `None` if the encoding uses no registry.
     pub fn subjects(&mut self) -> Option<&mut Subjects> {
-        self.last_id = None;
         if let Encoding::Avro(subjects) = &mut self.encoding { Some(subjects) } else { None }
     }
 

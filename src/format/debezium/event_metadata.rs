@@ -161,7 +161,7 @@ fn write_sequence(text: &mut Vec<u8>, previous_commit: Option<Position>, positio
 
 /// Replaces `text` with the id that the log gives the transaction, or else with `xid:position`. It is the same
 /// in every record of a transaction.
-pub(super) fn write_transaction_id(
+fn write_transaction_id(
     text: &mut Vec<u8>,
     xid: u32,
     commit: Position,

@@ -1,14 +1,25 @@
 //! Transaction metadata: an event's order in its transaction, and the BEGIN and END records.
 
-use std::mem;
-
-use serde_json::json;
+use std::io::Write;
+use std::sync::Arc;
 
 use super::control_events::common;
-use super::event_metadata::{Order, write_transaction_id};
-use crate::config::ConnectorConfig;
-use crate::model::{FilePlace, TableName, Transaction};
-use crate::transform::{Constant, Kind, Node, Template};
+use super::event_metadata::Order;
+use crate::model::{
+    Column, ColumnType, Event, EventKind, FilePlace, Row, SnapshotMark, Table, TableName,
+    Transaction, Value,
+};
+use crate::transform::{
+    ColumnValue, Conversion, Expression, Function, Image, Kind, Metadata, Node, Template, Unit,
+};
+
+const COUNTS: &str = "data_collections";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Boundary {
+    Begin,
+    End,
+}
 
 /// Counts the events of the open transaction.
 pub(crate) struct OpenTransaction {
@@ -30,8 +41,12 @@ impl OpenTransaction {
     pub fn order(&self, table: &TableName) -> Order {
         let in_table =
             self.tables.iter().find(|(name, _)| name == table).map_or(0, |(_, count)| *count);
+        Order { in_table, ..self.totals() }
+    }
+
+    pub fn totals(&self) -> Order {
         let Transaction { xid, commit, .. } = self.transaction;
-        Order { xid, commit, total: self.total, in_table }
+        Order { xid, commit, total: self.total, in_table: 0 }
     }
 
     pub fn count(&mut self, table: &TableName, order: Order) {
@@ -52,57 +67,81 @@ impl OpenTransaction {
     }
 
     pub fn add_message(&mut self) -> Order {
-        let Transaction { xid, commit, .. } = self.transaction;
-        let order = Order { xid, commit, total: self.total, in_table: self.messages }.advance();
+        let order = Order { in_table: self.messages, ..self.totals() }.advance();
         (self.total, self.messages) = (order.total, order.in_table);
         order
     }
 
-    /// The BEGIN record, the first time that it is asked for.
-    pub fn begin(&mut self, config: &ConnectorConfig) -> Option<Template> {
-        if mem::replace(&mut self.has_begun, true) {
-            return None;
-        }
-        self.record(config, "BEGIN", Constant::Null, Constant::Null)
-    }
-
-    /// The END record, if there was a BEGIN.
-    pub fn end(self, config: &ConnectorConfig) -> Option<Template> {
-        if !self.has_begun {
-            return None;
-        }
+    /// A row of [`counts_table`]: for an END, the events of each table, in JSON.
+    pub fn counts(&self, boundary: Boundary) -> Row {
+        let mut packed = Vec::with_capacity(if boundary == Boundary::End { 128 } else { 0 });
         let tables = self.tables.iter().map(|(name, count)| (name.to_string(), *count));
         let messages = (self.messages > 0).then(|| ("message".to_owned(), self.messages));
-        let entry = |(name, count)| json!({"data_collection": name, "event_count": count});
-        self.record(config, "END", self.total.into(), tables.chain(messages).map(entry).collect())
+        if boundary == Boundary::End {
+            Value::pack_written(&mut packed, |json| {
+                json.push(b'[');
+                for (name, count) in tables.chain(messages) {
+                    json.extend_from_slice(br#"{"data_collection":"#);
+                    serde_json::to_writer(&mut *json, &name).ok()?;
+                    write!(json, r#","event_count":{count}}},"#).ok()?;
+                }
+                json.pop_if(|last| *last == b',');
+                json.push(b']');
+                Some(())
+            });
+        }
+        Row::from_packed(packed.into())
     }
 
-    fn record(
-        &self,
-        config: &ConnectorConfig,
-        status: &str,
-        total: Constant,
-        tables: Constant,
-    ) -> Option<Template> {
-        let Transaction { xid, commit, committed_at_micros, .. } = self.transaction;
-        let mut id = Vec::new();
-        write_transaction_id(&mut id, xid, commit, self.file_place.as_ref());
-        let id = ("id", Node::text(&String::from_utf8_lossy(&id)));
-        let table = Kind::fields([
-            ("data_collection", Kind::String.required()),
-            ("event_count", Kind::Int64.required()),
-        ]);
-        let table = table.named("event.collection").optional();
-        let fields = [
-            ("status", Node::text(status)),
-            id.clone(),
-            ("event_count", Node::constant(Kind::Int64.optional(), total)),
-            ("data_collections", Node::constant(Kind::array(table).optional(), tables)),
-            ("ts_ms", Node::constant(Kind::Int64.required(), committed_at_micros.div_euclid(1000))),
-        ];
-        let key = common("TransactionMetadataKey", [id]);
-        let value = common("TransactionMetadataValue", fields);
-        let topic = config.control_events.transaction_topic.clone()?;
-        Some(Template::new(topic, Some(key), Some(value)))
+    /// What a [`template`] reads its values from.
+    pub fn event<'a>(&'a self, table: &'a Arc<Table>, counts: &'a Row) -> Event<'a> {
+        Event {
+            table,
+            kind: EventKind::Read { row: counts, mark: SnapshotMark::Middle },
+            position: self.transaction.commit,
+            previous_commit: None,
+            source_time_micros: self.transaction.committed_at_micros,
+            file_place: self.file_place.as_ref(),
+        }
     }
+}
+
+pub(crate) fn counts_table() -> Table {
+    let columns = vec![Column::required(COUNTS, ColumnType::builtin("text", -1))];
+    Table { name: TableName::new("transaction", "metadata"), columns, key: Vec::new() }
+}
+
+pub(crate) fn template(topic: &str, boundary: Boundary) -> Template {
+    let table = Kind::fields([
+        ("data_collection", Kind::String.required()),
+        ("event_count", Kind::Int64.required()),
+    ]);
+    let tables = Kind::array(table.named("event.collection").optional()).optional();
+    let (status, total, tables) = match boundary {
+        Boundary::Begin => ("BEGIN", Node::null(Kind::Int64.optional()), Node::null(tables)),
+        Boundary::End => {
+            let json = Expression::Column(Box::new(ColumnValue {
+                image: Image::After,
+                index: 0,
+                conversion: Conversion::Text,
+                when_absent: None,
+                when_unchanged: None,
+                placeholder_text: String::new(),
+            }));
+            let json = Node::Leaf(Kind::String.required(), json);
+            let total = Node::metadata(Kind::Int64.optional(), Metadata::TotalOrder);
+            ("END", total, json.derive(COUNTS, tables, Function::JsonMember(Vec::new())))
+        }
+    };
+    let id = ("id", Node::metadata(Kind::String.required(), Metadata::TransactionId));
+    let time = Node::metadata(Kind::Int64.required(), Metadata::SourceTime(Unit::Millis));
+    let fields = [
+        ("status", Node::text(status)),
+        id.clone(),
+        ("event_count", total),
+        (COUNTS, tables),
+        ("ts_ms", time),
+    ];
+    let key = common("TransactionMetadataKey", [id]);
+    Template::new(topic.to_owned(), Some(key), Some(common("TransactionMetadataValue", fields)))
 }

@@ -115,6 +115,18 @@ impl Planner {
         Ok((evaluator.questions, Some(record)))
     }
 
+    /// The same for a record that is not a table's row.
+    pub fn plan_control(
+        &mut self,
+        template: Template,
+        frame: &mut Frame<'_>,
+    ) -> Result<(Questions, Option<RecordPlan>), Fault> {
+        let mut evaluator = EventEvaluator { frame, questions: Vec::new() };
+        let origin = format!("topic {}", template.topic);
+        let template = self.transform(template, &origin, &mut evaluator)?;
+        Ok((evaluator.questions, template.map(|it| self.compile(it)).transpose()?))
+    }
+
     /// The record's key as it was before each time that it was widened.
     fn former_keys(
         &mut self,

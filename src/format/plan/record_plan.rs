@@ -67,10 +67,19 @@ pub(crate) struct Output {
     pub value: Vec<u8>,
 }
 
+const KEPT_BYTES_MAX: usize = 4 << 20;
+
 impl Buffers {
+    /// A buffer that grew after a huge value would hold that twice.
+    #[inline]
+    pub fn make_room(&mut self, row_bytes: usize) {
+        if row_bytes > KEPT_BYTES_MAX {
+            self.output.value = Vec::with_capacity(row_bytes + KEPT_BYTES_MAX);
+        }
+    }
+
     /// One huge row must not cost its size for ever.
     pub fn release_excess(&mut self) {
-        const KEPT_BYTES_MAX: usize = 4 << 20;
         if self.output.value.capacity().max(self.workspace.largest_bytes()) > KEPT_BYTES_MAX {
             let altered = *self.altered();
             *self = Self::default();

@@ -1,25 +1,18 @@
 //! Which records an event of one table gives.
-//!
-//! Each kind of record is planned when it first comes up. Where a transform depends on a row's
-//! value, as in picking a topic, that value is a question, and each answer seen has its own plan.
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
-
 use super::frame::Frame;
-use super::planner::{Planner, Questions};
+use super::outcomes::Outcomes;
+use super::planner::Planner;
 use super::program::Program;
-use super::record_plan::{Buffers, Output, RecordPlan};
+use super::record_plan::{Buffers, Output};
 use crate::format::debezium::envelope::{RecordKind, TableTemplates};
 use crate::format::debezium::event_metadata::Order;
 use crate::model::{
     ChangedRows, Event, EventKind, Fault, Halt, OldRow, Records, Row, Table, Value,
 };
 use crate::transform::Image;
-
-/// Rows can give any number of answers, so past this many a table's plans are made afresh.
-const RECORD_PLANS_MAX: usize = 1024;
 
 pub(crate) struct TablePlan {
     pub table: Arc<Table>,
@@ -28,21 +21,8 @@ pub(crate) struct TablePlan {
     keys: Option<(Program, Program)>,
     /// `None` unless an update that changes none of these is left out.
     shown_columns: Option<Vec<bool>>,
-    outcomes: [Outcome; RecordKind::COUNT],
-    record_plans: usize,
+    outcomes: [Outcomes; RecordKind::COUNT],
     has_warned: bool,
-}
-
-#[derive(Default)]
-enum Outcome {
-    #[default]
-    Unplanned,
-    /// `None` if the configuration removes the record.
-    Planned(Option<Box<RecordPlan>>),
-    Depends {
-        question: Program,
-        answers: HashMap<Vec<u8>, Outcome>,
-    },
 }
 
 impl TablePlan {
@@ -63,7 +43,6 @@ impl TablePlan {
             keys,
             shown_columns,
             outcomes: Default::default(),
-            record_plans: 0,
             has_warned: false,
         })
     }
@@ -124,7 +103,8 @@ impl TablePlan {
             {
                 frame.metadata.order = order.advance();
             }
-            written |= self.push(kind, &mut frame, planner, output, records)?;
+            let plan = |frame: &mut Frame<'_>| planner.plan_record(kind, frame);
+            written |= self.outcomes[kind as usize].write(&mut frame, plan, output, records)?;
         }
         Ok(written)
     }
@@ -152,55 +132,5 @@ impl TablePlan {
         old.write(frame, &mut output.key)?;
         new.write(frame, &mut output.value)?;
         Ok(output.key != output.value)
-    }
-
-    fn push(
-        &mut self,
-        kind: RecordKind,
-        frame: &mut Frame<'_>,
-        planner: &mut Planner,
-        output: &mut Output,
-        records: &mut Records,
-    ) -> Result<bool, Fault> {
-        let mut outcome = &self.outcomes[kind as usize];
-        while let Outcome::Depends { question, answers } = outcome {
-            question.write(frame, &mut output.value)?;
-            let Some(next) = answers.get(&output.value) else { break };
-            outcome = next;
-        }
-        let record = match outcome {
-            Outcome::Planned(record) => record.as_deref(),
-            _ => {
-                let (questions, record) = planner.plan_record(kind, frame)?;
-                self.remember(kind, questions, record)
-            }
-        };
-        let Some(record) = record else { return Ok(false) };
-        record.write(frame, output, records)?;
-        Ok(true)
-    }
-
-    #[cold]
-    fn remember(
-        &mut self,
-        kind: RecordKind,
-        questions: Questions,
-        record: Option<RecordPlan>,
-    ) -> Option<&RecordPlan> {
-        if self.record_plans == RECORD_PLANS_MAX {
-            (self.outcomes, self.record_plans) = Default::default();
-        }
-        self.record_plans += 1;
-        let mut outcome = &mut self.outcomes[kind as usize];
-        for (question, answer) in questions {
-            if !matches!(outcome, Outcome::Depends { .. }) {
-                *outcome = Outcome::Depends { question, answers: HashMap::new() };
-            }
-            let Outcome::Depends { answers, .. } = outcome else { unreachable!("just set") };
-            outcome = answers.entry(answer).or_default();
-        }
-        *outcome = Outcome::Planned(record.map(Box::new));
-        let Outcome::Planned(record) = outcome else { unreachable!("just set") };
-        record.as_deref()
     }
 }

@@ -140,7 +140,6 @@ pub(crate) struct ColumnType {
 }
 
 impl ColumnType {
-    #[cfg(any(test, fuzzing))]
     pub fn builtin(name: impl Into<String>, modifier: i32) -> Self {
         Self { name: name.into(), modifier, class: TypeClass::Builtin }
     }
@@ -184,7 +183,6 @@ pub(crate) enum TypeClass {
     Declared(SqlType),
 }
 
-#[cfg(test)]
 impl Column {
     pub fn required(name: &str, kind: ColumnType) -> Self {
         let (default, is_filled, former_kinds, declaration, inherited) = Default::default();

@@ -3,8 +3,8 @@
 use jiff::tz::TimeZone;
 
 use crate::config::{
-    CastType, Comparison, DateFormat, ExactPattern, Expansion, GeometryEdit, Hashing, Method,
-    PartitionHash, UnixPrecision,
+    CastType, Comparison, DateFormat, ExactPattern, GeometryEdit, Hashing, Method, PartitionHash,
+    UnixPrecision,
 };
 use crate::transform::{Constant, DATE, Schema, TIME, TIMESTAMP, Unit};
 
@@ -28,7 +28,7 @@ pub(crate) enum Function {
         to: TimeForm,
     },
     /// What [`outline_payload`](super::outline_payload) gives for a JSON text.
-    JsonOutline(Expansion),
+    JsonOutline,
     /// The value at this path in a JSON text, under the schema that its outline gave.
     JsonMember(Vec<String>),
     /// The value's JSON text. The next two take that.

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::payload::{outline_payload, payload_schema};
+use super::payload::schema_of_payload;
 use crate::config::Expansion;
 use crate::model::Halt;
 use crate::transform::record::template::no_field;
@@ -54,7 +54,7 @@ pub(crate) fn decode_message(
 
 fn as_row(base64: &Value, expansion: Expansion) -> Option<Node> {
     let text = String::from_utf8(BASE64_STANDARD.decode(base64.as_str()?).ok()?).ok()?;
-    let schema = payload_schema(&outline_payload(&text, expansion)?, None)?;
+    let schema = schema_of_payload(&text, expansion)?;
     Some(Node::constant(schema, serde_json::from_str::<Value>(&text).ok()?))
 }
 

@@ -133,10 +133,11 @@ fn expand(
     expansion: Expansion,
     evaluator: &mut dyn Evaluator,
 ) -> Result<Node, Halt> {
-    let function = Function::JsonOutline(expansion);
+    let function = Function::JsonOutline;
     let outline =
         evaluator.evaluate(&payload.clone().derive(field, Kind::String.optional(), function))?;
-    Ok(match outline.as_str().and_then(|outline| payload_schema(outline, Some(field))) {
+    let schema = |outline: &str| payload_schema(outline.as_bytes(), expansion, Some(field));
+    Ok(match outline.as_str().and_then(schema) {
         Some(schema) => payload.derive(field, schema, Function::JsonMember(Vec::new())),
         None => payload,
     })

@@ -43,15 +43,19 @@ impl<const IN_HEADER: bool, const NUMERIC: bool> Writer for JsonWriter<IN_HEADER
 
     fn string(out: &mut Vec<u8>, mut text: &[u8]) {
         out.push(b'"');
-        let needs_escape = |&byte: &u8| match byte {
-            b'"' | b'\\' => true,
-            ..0x20 | 0xF0.. => !IN_HEADER,
-            _ => false,
+        let needs_escape = |&byte: &u8| {
+            (byte == b'"') | (byte == b'\\') | (!IN_HEADER & !(0x20..0xF0).contains(&byte))
         };
-        while let Some(index) = text.iter().position(needs_escape) {
+        while let Some(index) = find(text, needs_escape) {
             let (plain, rest) = text.split_at(index);
             out.extend_from_slice(plain);
-            text = escape_first(out, rest);
+            text = match rest {
+                [b'"', rest @ ..] => {
+                    out.extend_from_slice(b"\\\"");
+                    rest
+                }
+                _ => escape_first(out, rest),
+            };
         }
         out.extend_from_slice(text);
         out.push(b'"');
@@ -99,12 +103,20 @@ impl<const IN_HEADER: bool, const NUMERIC: bool> Writer for JsonWriter<IN_HEADER
     }
 }
 
-/// Escapes the first character of `text`, and gives the rest.
+/// `position`, but a block at a time and with no branch in it, so that it compiles to vector code.
+#[inline]
+fn find(text: &[u8], is_wanted: impl Fn(&u8) -> bool) -> Option<usize> {
+    let lacks_it = |block: &&[u8; 16]| !block.iter().fold(false, |any, it| any | is_wanted(it));
+    let skipped = 16 * text.as_chunks().0.iter().take_while(lacks_it).count();
+    Some(skipped + text[skipped..].iter().position(&is_wanted)?)
+}
+
+/// Escapes the first character of `text`, unless it is a quote, and gives the rest.
+#[cold]
 fn escape_first<'a>(out: &mut Vec<u8>, text: &'a [u8]) -> &'a [u8] {
     let width = if text.first().is_some_and(u8::is_ascii) { 1 } else { 4 };
     let (first, rest) = text.split_at(width.min(text.len()));
     match first {
-        b"\"" => out.extend_from_slice(b"\\\""),
         b"\\" => out.extend_from_slice(b"\\\\"),
         b"\x08" => out.extend_from_slice(b"\\b"),
         b"\t" => out.extend_from_slice(b"\\t"),

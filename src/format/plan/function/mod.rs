@@ -5,12 +5,11 @@ mod date_text;
 mod geometry;
 mod hash;
 mod hash_code;
+mod json_member;
 mod operand;
 mod script;
 mod time;
 mod zone;
-
-use serde_json::Value as Json;
 
 pub(crate) use operand::{Operand, OperandWriter};
 
@@ -125,17 +124,13 @@ pub(crate) fn apply<W: Writer>(
         }
         (Function::Cast(target), _) => cast::write::<W>(*target, input, text, out)?,
         (Function::Time { from, to }, _) => time::write::<W>(from, to, input, text, out)?,
-        (Function::JsonOutline(expansion), Operand::Text(json)) => {
-            let Some(outline) = outline_payload(json, *expansion) else { return Ok(false) };
-            W::string(out, outline.as_bytes());
+        (Function::JsonOutline, Operand::Text(json)) => {
+            let Some(()) = outline_payload(json, text) else { return Ok(false) };
+            W::string(out, text);
         }
-        (Function::JsonOutline(_), _) => return Ok(false),
+        (Function::JsonOutline, _) => return Ok(false),
         (Function::JsonMember(path), Operand::Text(json)) => {
-            let whole: Json = serde_json::from_str(json).map_err(|_| FunctionError::WrongType)?;
-            match path.iter().fold(&whole, |value, name| &value[name]) {
-                Json::Null => return Ok(false),
-                member => constant(out, member)?,
-            }
+            return json_member::write::<W>(json, path, schema, out);
         }
         _ => return Err(FunctionError::WrongType),
     }
