@@ -126,7 +126,11 @@ impl Scan<'_> {
     fn run(&self) -> Result<(), Interruption> {
         let ranges_max = self.config.backfill.readers;
         let note = |outcome| self.note(&mut self.encoder(), outcome).map(drop);
-        let plan = match self.read(Scope::Plan { ranges_max, await_writers: false })? {
+        let plan = match self.read(Scope::Plan {
+            ranges_max,
+            await_writers: false,
+            may_be_by_page: false,
+        })? {
             ReadOutcome::Planned(plan) => plan,
             ReadOutcome::Keyless => return note(self.read(Scope::Whole)?),
             other => return note(other),

@@ -35,6 +35,8 @@ guards! {
     Merge,
     /// A row that moved to another key without all its values is read again.
     Reread,
+    /// So is a row that any such update moves to another page, while its table is read by page.
+    MovedRow,
     /// The transactions that were delivered but are not yet visible are remembered over a restart.
     StoredUnseen,
     /// A table that joins the publication is not read until its earlier writers have ended.

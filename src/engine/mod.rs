@@ -51,7 +51,7 @@ use stream::assembler::Assembler;
 pub(crate) use backfill::{BackfillSettings, first_state};
 pub(crate) use commit::checkpoint::CHECKPOINT_INTERVAL;
 pub(crate) use commit::deadline::DeadlineSettings;
-pub(crate) use commit::grouping::{BatchKind, Group};
+pub(crate) use commit::grouping::{BatchKind, Group, Pace};
 pub(crate) use heal::HealSettings;
 pub(crate) use output::{Commit, Emitted, Output, Request};
 pub(crate) use report::Report;

@@ -26,6 +26,11 @@ pub(crate) trait Output {
     /// with no values stands for one whose key's columns are not known.
     fn delete_ghost(&mut self, event: &Event<'_>, ghost: &Ghost) -> Result<(), Fault>;
 
+    /// The size of the last row's records, which may be many times the row's.
+    fn last_bytes(&self) -> usize {
+        0
+    }
+
     /// Gives the [`Ghost::digest`] of each key that the last event has in this topic.
     fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64));
 

@@ -47,8 +47,10 @@ pub(crate) enum Scope {
         /// First wait for the transactions that are writing to the table: what they wrote before
         /// it was published is in neither the log nor an earlier snapshot.
         await_writers: bool,
+        /// Whether ranges may be of pages. Only the stream then has a row that is updated meanwhile.
+        may_be_by_page: bool,
     },
-    /// The first rows of a range, in key order.
+    /// The first rows of a range. One of pages may give none, and still have more.
     Range {
         key_shape: String,
         range: KeyRange,
@@ -105,6 +107,15 @@ pub(crate) enum ChunkRows {
         /// Too many for one Kafka transaction, and the user chose at-least-once for such a table.
         oversized: bool,
     },
+}
+
+impl ChunkRows {
+    /// How many rows like these a chunk should have, if there are any. It aims below the byte bound,
+    /// as a read that passes it costs its connection.
+    pub fn fitting(rows: &[Row], chunk_bytes: usize) -> Option<usize> {
+        let row_bytes = rows.iter().map(Row::size_bytes).sum::<usize>().checked_div(rows.len())?;
+        Some((chunk_bytes / 4 * 3 / (row_bytes + size_of::<Row>())).max(1))
+    }
 }
 
 impl fmt::Debug for ChunkRows {

@@ -7,6 +7,9 @@ use std::sync::Arc;
 
 use super::{Header, Key, SchemaId};
 
+/// One huge record must not cost its size for ever.
+const KEPT_BYTES_MAX: usize = 16 << 20;
+
 /// A run of records in one buffer, so that adding one allocates nothing.
 #[derive(Default)]
 pub(crate) struct Records {
@@ -90,7 +93,12 @@ pub(crate) struct RecordsMark {
 impl Records {
     pub fn push(&mut self, record: Record<'_>) {
         self.bytes.extend_from_slice(record.key.unwrap_or_default());
-        self.bytes.extend_from_slice(record.value.unwrap_or_default());
+        // A large value must not double the buffer.
+        let value = record.value.unwrap_or_default();
+        if value.len() > KEPT_BYTES_MAX {
+            self.bytes.reserve_exact(value.len() + KEPT_BYTES_MAX);
+        }
+        self.bytes.extend_from_slice(value);
         // Healed records, among others, all have the same.
         let headers = (!record.headers.is_empty()).then(|| {
             let last = self.entries.last().and_then(|last| last.headers.as_ref());
@@ -149,6 +157,11 @@ impl Records {
 
     pub fn mark(&self) -> RecordsMark {
         RecordsMark { bytes: self.bytes.len(), entries: self.entries.len() }
+    }
+
+    pub fn clear(&mut self) {
+        self.truncate(RecordsMark::default());
+        self.bytes.shrink_to(KEPT_BYTES_MAX);
     }
 
     /// Forgets the records added since `mark`.

@@ -2,7 +2,7 @@
 //! alone can tell.
 
 use super::ConnectorConfig;
-use super::choices::Operation;
+use super::choices::{Operation, UnchangedValues};
 use super::raw_bytes::RawBytes;
 use crate::config::transforms::{Action, Edit, Predicate, Script, Transfer, Transform, Unwrap};
 use crate::model::TableName;
@@ -67,6 +67,20 @@ impl ConnectorConfig {
         } else {
             None
         }
+    }
+
+    /// Whether a backfill may go by page. That needs chunks of many pages, and suits only a stream
+    /// that has a whole record for each update.
+    pub(crate) fn may_read_by_page(&self) -> bool {
+        let filters =
+            |it: &Transform| matches!(it.action, Action::Filter | Action::FilterByScript(_));
+        self.unchanged_values == UnchangedValues::Reread
+            && !self.records.skipped.contains(&Operation::Update)
+            && !self.records.skips_unchanged
+            && !self.records.transforms.iter().any(filters)
+            && self.backfill.chunk_rows >= 1024
+            && self.backfill.chunk_bytes >= 256 << 10
+            && self.backfill.rows_per_second_max.is_none_or(|rate| rate >= 10_000)
     }
 
     /// Whether a script may leave an update out for what its row holds.

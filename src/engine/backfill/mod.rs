@@ -54,6 +54,9 @@ pub(crate) struct BackfillSettings {
     pub whole_rows: bool,
     /// Whether a change may be left out for its values, and so for the placeholder of a missing one.
     pub filters_by_values: bool,
+    /// Whether a table may be read in the order of its pages. Each update that is left out or
+    /// lacks a value meanwhile then costs a read of its row.
+    pub reads_by_page: bool,
     pub chunk_rows: usize,
     pub chunk_bytes: usize,
     pub readers: usize,

@@ -9,7 +9,7 @@ use crate::engine::guard::Guard;
 use crate::engine::status_log::StatusLog;
 use crate::model::{
     Chunk, ChunkRows, Job, Plan, Position, ReadId, ReadOutcome, ReadReply, ReadRequest, Reason,
-    Row, Scope, TableName,
+    Scope, TableName,
 };
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
@@ -65,6 +65,7 @@ impl Backfill {
             return None;
         }
         let (table, index) = self.lane_next_in_turn(now)?;
+        let may_be_by_page = self.may_plan_by_page(&table);
         let progress = self.state.tables.get(&table)?;
         let job = progress.jobs.first();
         let window = self.windows.get_mut(&table)?;
@@ -73,7 +74,7 @@ impl Backfill {
         let (scope, rows_max) = match &mut lane.work {
             Work::Plan => {
                 let await_writers = job?.await_writers && Guard::AwaitWriters.holds();
-                (Scope::Plan { ranges_max: settings.readers, await_writers }, 0)
+                (Scope::Plan { ranges_max: settings.readers, await_writers, may_be_by_page }, 0)
             }
             Work::Range(range) => {
                 let key_shape = job?.plan.as_ref()?.key_shape.clone();
@@ -150,11 +151,8 @@ impl Backfill {
             ReadOutcome::Chunk(chunk) => {
                 if let ChunkRows::Memory(rows) = &chunk.rows {
                     self.throttle.refund(rows_asked.saturating_sub(rows.len()));
-                    // Aim below the byte bound, as a read that passes it costs its connection.
-                    let bytes: usize = rows.iter().map(Row::size_bytes).sum();
-                    if let Some(row_bytes) = bytes.checked_div(rows.len()) {
-                        let fitting = self.settings.chunk_bytes / 4 * 3 / row_bytes.max(1);
-                        window.rows_max = fitting.clamp(1, self.settings.chunk_rows);
+                    if let Some(fitting) = ChunkRows::fitting(rows, self.settings.chunk_bytes) {
+                        window.rows_max = fitting.min(self.settings.chunk_rows);
                     }
                 }
                 self.add_chunk(&table, read_id.lane, chunk, status_log);

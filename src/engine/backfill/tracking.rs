@@ -69,9 +69,13 @@ impl Backfill {
         let Some(new) = change.rows.new_row().filter(is_incomplete) else {
             return;
         };
-        // A row can move to a key that the cursor has passed, or will never reach.
-        let escapes =
-            || change.rows.changes_key(key) && self.may_be_unread(name, key, &change.rows);
+        // A row can move to a key or a page that the cursor has passed, or will never reach.
+        let escapes = || {
+            (change.rows.changes_key(key) && self.may_be_unread(name, key, &change.rows))
+                || (matches!(change.rows, ChangedRows::Update { .. })
+                    && self.may_be_read_by_page(name)
+                    && Guard::MovedRow.holds())
+        };
         // The value that a consumer carries over may be stale, and a pass judges no key that has just changed.
         let is_doubted =
             || status_log.status().marks.contains_key(name) && Guard::DoubtedValue.holds();
@@ -107,6 +111,19 @@ impl Backfill {
         };
         let is_in = |keys: &BTreeSet<Key>| keys.contains(&old.row.key(key));
         !progress.jobs.is_empty() || is_in(&progress.reread) || is_in(&progress.repairs)
+    }
+
+    /// An outbox's updates give no records, so they could not stand for its rows.
+    pub(super) fn may_plan_by_page(&self, table: &TableName) -> bool {
+        self.settings.reads_by_page && !self.event_tables.contains(table)
+    }
+
+    /// A plan that has yet to arrive may have been made already.
+    fn may_be_read_by_page(&self, table: &TableName) -> bool {
+        self.job(table).is_some_and(|job| match &job.plan {
+            Some(plan) => plan.ranges.iter().any(|range| range.file.is_some()),
+            None => self.may_plan_by_page(table),
+        })
     }
 
     pub fn has_room_to_reread(&self, table: &TableName, keys: usize) -> bool {

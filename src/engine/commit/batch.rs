@@ -49,6 +49,16 @@ impl Batch {
         self.open_bytes += row_bytes + RECORD_OVERHEAD_BYTES;
     }
 
+    /// For a row whose records are known to have taken `encoded_bytes`.
+    pub fn add_row(&mut self, row_bytes: usize, encoded_bytes: usize) {
+        self.open_bytes += (row_bytes + RECORD_OVERHEAD_BYTES).max(encoded_bytes);
+    }
+
+    /// A chunk is sized by its rows, and only an encoding that swells them takes it this far.
+    pub fn is_overfull(&self) -> bool {
+        self.open_bytes >= 2 * self.bytes_max
+    }
+
     pub fn must_release(&self) -> bool {
         self.open_bytes >= self.bytes_max
     }

@@ -9,18 +9,23 @@ use std::time::Duration;
 const OPENING: Duration = Duration::from_micros(1300);
 const FLUSH_PATIENCE: Duration = Duration::from_micros(300);
 const LIGHT_BYTES_MAX: usize = 64 << 10;
+const HEAVY_BYTES_MIN: usize = 1 << 20;
 
-/// librdkafka sends a request for each partition, and the broker checks them one after the other.
-const MANY_PARTITIONS: usize = 200;
+/// A transaction spends about six round trips on itself, which is then a seventh of its time.
+const ROUND_TRIPS_PER_GROUP: u32 = 40;
+const ROUND_TRIPS_TIME_MAX: Duration = Duration::from_millis(500);
+/// The broker checks each partition, and writes it a marker, one after the other.
+const TIME_PER_PARTITION: Duration = Duration::from_millis(1);
 const PARTITIONS_COUNTED_MAX: usize = 2000;
-const PATIENCE_PER_PARTITION: Duration = Duration::from_micros(200);
-/// So many more full batches fit the producer's queue when it is at its largest.
-const JOINED_MAX: usize = 4;
+/// The next batch is awaited for this share of a group's time.
+const PATIENCE_SHARE: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BatchKind {
     /// A few whole transactions, for which the delay matters more than the rate.
     Light,
+    Medium,
+    /// So large that more is likely to be waiting behind it.
     Heavy,
     /// A part of a large transaction, which needs all of the timeout, or a batch with a record
     /// that the broker may refuse, which would fail the others too.
@@ -33,41 +38,63 @@ impl BatchKind {
         match record_bytes {
             _ if !is_whole || may_be_refused => Self::Exclusive,
             Some(..=LIGHT_BYTES_MAX) => Self::Light,
-            _ => Self::Heavy,
+            Some(HEAVY_BYTES_MIN..) => Self::Heavy,
+            _ => Self::Medium,
         }
+    }
+}
+
+/// How long Kafka allows a transaction, and how quick it has been.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub timeout: Duration,
+    pub round_trip: Duration,
+    /// How long the last transaction with a heavy batch took, if there has been one.
+    pub last_heavy: Option<Duration>,
+}
+
+impl Pace {
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, round_trip: Duration::ZERO, last_heavy: None }
     }
 }
 
 /// The batches of one Kafka transaction.
 pub(crate) struct Group {
     first: BatchKind,
+    last: BatchKind,
     joined: usize,
-    timeout: Duration,
+    pace: Pace,
 }
 
 /// How to wait for another batch.
 pub(crate) struct Wait {
-    /// If set, first sleep this long and then call [`flush_records`](crate::engine::Engine::flush_records).
-    pub flush_after: Option<Duration>,
+    /// If none has come by then, call [`flush_records`](crate::engine::Engine::flush_records).
+    pub flush_after: Duration,
+    /// How long to wait after that.
     pub patience: Duration,
 }
 
 impl Group {
-    /// `timeout` is Kafka's, for a transaction.
-    pub fn new(first: BatchKind, timeout: Duration) -> Self {
-        Self { first, joined: 0, timeout }
+    pub fn new(first: BatchKind, pace: Pace) -> Self {
+        Self { first, last: first, joined: 0, pace }
     }
 
     /// `None` means commit now. The transaction is `age` old, and has records for `partitions`.
     pub fn wait(&self, age: Duration, partitions: usize) -> Option<Wait> {
-        let patience = PATIENCE_PER_PARTITION * partitions.min(PARTITIONS_COUNTED_MAX) as u32;
-        let is_worth_it = partitions >= MANY_PARTITIONS && age + patience < self.timeout / 20;
-        match self.first {
+        let Pace { timeout, round_trip, last_heavy } = self.pace;
+        let allowed = (round_trip * ROUND_TRIPS_PER_GROUP).min(ROUND_TRIPS_TIME_MAX)
+            + TIME_PER_PARTITION * partitions.min(PARTITIONS_COUNTED_MAX) as u32;
+        // Batches are queued faster than a slow link takes them, so their age does not show that.
+        let has_time =
+            age < allowed.min(timeout / 20) && last_heavy.is_some_and(|took| took < timeout / 10);
+        match self.last {
             BatchKind::Light if self.joined == 0 => {
-                Some(Wait { flush_after: Some(OPENING), patience: FLUSH_PATIENCE })
+                Some(Wait { flush_after: OPENING, patience: FLUSH_PATIENCE })
             }
-            BatchKind::Heavy if self.joined < JOINED_MAX && is_worth_it => {
-                Some(Wait { flush_after: None, patience })
+            BatchKind::Heavy if has_time => {
+                let patience = allowed / PATIENCE_SHARE;
+                Some(Wait { flush_after: patience, patience })
             }
             _ => None,
         }
@@ -75,40 +102,67 @@ impl Group {
 
     /// Whether the batch that was waited for joins. If not, it begins the next transaction.
     pub fn admit(&mut self, next: BatchKind) -> bool {
-        let joins = next == BatchKind::Light || next == self.first;
-        self.joined += usize::from(joins);
+        let joins = match next {
+            BatchKind::Light => true,
+            BatchKind::Medium | BatchKind::Heavy => self.first == BatchKind::Heavy,
+            BatchKind::Exclusive => false,
+        };
+        if joins {
+            (self.last, self.joined) = (next, self.joined + 1);
+        }
         joins
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::BatchKind::{Exclusive, Heavy, Light};
+    use super::BatchKind::{Exclusive, Heavy, Light, Medium};
     use super::*;
 
-    const TIMEOUT: Duration = Duration::from_secs(60);
+    const MILLI: Duration = Duration::from_millis(1);
+    const NEARBY: Pace =
+        Pace { timeout: Duration::from_secs(60), round_trip: MILLI, last_heavy: Some(MILLI) };
 
-    /// How many of an endless run of `next` join a transaction that begins with `first`.
-    fn joined(first: BatchKind, next: BatchKind, partitions: usize, age_seconds: u64) -> usize {
-        let (mut group, age) = (Group::new(first, TIMEOUT), Duration::from_secs(age_seconds));
-        (0..99).take_while(|_| group.wait(age, partitions).is_some() && group.admit(next)).count()
+    /// How many of an endless run of `next`, 10 ms apart, join a transaction that begins with `first`.
+    fn joined(first: BatchKind, next: BatchKind, pace: Pace, partitions: usize) -> usize {
+        let mut group = Group::new(first, pace);
+        let joins =
+            |&n: &u32| group.wait(MILLI * 10 * n, partitions).is_some() && group.admit(next);
+        (0..999).take_while(joins).count()
     }
 
     #[test]
     fn a_light_batch_takes_one_more_that_is_light() {
-        assert_eq!([Light, Heavy, Exclusive].map(|next| joined(Light, next, 1, 0)), [1, 0, 0]);
+        let nexts = [Light, Medium, Heavy, Exclusive];
+        assert_eq!(nexts.map(|next| joined(Light, next, NEARBY, 1)), [1, 0, 0, 0]);
     }
 
     #[test]
-    fn heavy_batches_are_joined_only_over_many_partitions_and_with_time_to_spare() {
-        assert_eq!([Light, Heavy, Exclusive].map(|next| joined(Heavy, next, 200, 0)), [4, 4, 0]);
-        assert_eq!([joined(Heavy, Heavy, 199, 0), joined(Heavy, Heavy, 200, 3)], [0, 0]);
+    fn heavy_batches_are_joined_until_a_smaller_one_comes() {
+        let nexts = [Light, Medium, Heavy, Exclusive];
+        assert_eq!(nexts.map(|next| joined(Heavy, next, NEARBY, 0)), [1, 1, 4, 0]);
+        assert_eq!(nexts.map(|next| joined(Medium, next, NEARBY, 0)), [0; 4]);
+    }
+
+    #[test]
+    fn the_dearer_a_transaction_the_more_are_joined() {
+        let distant = |millis| Pace { round_trip: MILLI * millis, ..NEARBY };
+        assert_eq!([5, 300].map(|millis| joined(Heavy, Heavy, distant(millis), 0)), [20, 50]);
+        assert_eq!([1000, 9000].map(|count| joined(Heavy, Heavy, NEARBY, count)), [104, 204]);
+    }
+
+    #[test]
+    fn none_is_joined_without_time_to_spare() {
+        for last_heavy in [None, Some(NEARBY.timeout / 10)] {
+            assert_eq!(joined(Heavy, Heavy, Pace { last_heavy, ..NEARBY }, 1000), 0);
+        }
+        assert_eq!(joined(Heavy, Heavy, Pace { timeout: MILLI * 1000, ..NEARBY }, 1000), 5);
     }
 
     #[test]
     fn a_part_or_a_batch_that_may_be_refused_goes_alone() {
         for kind in [BatchKind::of(Some(1), false, false), BatchKind::of(Some(1), true, true)] {
-            assert_eq!(joined(kind, Light, 200, 0), 0);
+            assert_eq!(joined(kind, Light, NEARBY, 200), 0);
         }
     }
 }

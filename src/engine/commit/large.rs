@@ -52,6 +52,12 @@ impl Engine {
         Err(self.out_of_time(HaltCode::KeylessTooLarge, &what, otherwise).into())
     }
 
+    /// A chunk has a bounded size, so it commits whole however long that takes.
+    pub(crate) fn release_chunk(&mut self, out: &mut impl Output) -> Result<(), Fault> {
+        self.flush(out)?;
+        self.release(out).map(drop)
+    }
+
     /// Says whether there is no time for another part.
     fn release(&mut self, out: &mut impl Output) -> Result<bool, Fault> {
         self.batch.release();

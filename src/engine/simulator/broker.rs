@@ -50,6 +50,7 @@ pub(super) type Entry = (u64, Record);
 
 /// Stands for a record's size, so that batches of a few are light and others are not.
 const RECORD_BYTES: usize = 16 << 10;
+const HEAVY_RECORD_BYTES: usize = 128 << 10;
 
 pub(super) struct Batch {
     pub records: Vec<Entry>,
@@ -60,7 +61,9 @@ pub(super) struct Batch {
 
 impl Batch {
     pub fn kind(&self) -> BatchKind {
-        let bytes = (!self.records.is_empty()).then(|| self.records.len() * RECORD_BYTES);
+        let count = self.records.len();
+        let bytes =
+            (count > 0).then(|| count * if count > 4 { HEAVY_RECORD_BYTES } else { RECORD_BYTES });
         BatchKind::of(bytes, !self.has_parts, false)
     }
 }

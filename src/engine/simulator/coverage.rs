@@ -21,6 +21,7 @@ const PATHS: &[&str] = &[
     "transaction sent again",
     "commit at the last end",
     "chunk cut short",
+    "read by page",
     "keys read",
     "keys cut short",
     "spilled table",

@@ -132,14 +132,25 @@ impl Server<'_> {
             Some(_) => return ReadOutcome::BadFilter("it is no condition".into()),
         };
         let wanted = |tuple: &&Tuple| !even_only || tuple.key.is_multiple_of(2);
+        let mut last_page = None;
         let (mut tuples, mut has_more): (Vec<&Tuple>, _) = match &request.scope {
             Scope::Plan { await_writers: true, .. } if self.database.has_early_writers(index) => {
                 coverage.count("waited for writers");
                 return ReadOutcome::Busy;
             }
             Scope::Plan { .. } if !table.setup.is_keyed() => return ReadOutcome::Keyless,
-            Scope::Plan { ranges_max, .. } => {
-                return ReadOutcome::Planned(plan(table, *ranges_max, random));
+            Scope::Plan { ranges_max, may_be_by_page, .. } => {
+                let file = (*may_be_by_page && random.bool()).then_some(1);
+                return ReadOutcome::Planned(plan(table, *ranges_max, file, random));
+            }
+            Scope::Range { range: range @ KeyRange { file: Some(_), .. }, .. } => {
+                coverage.count("read by page");
+                let first = range.after.as_ref().map_or(0, |after| wire::key_number(after) + 1);
+                let through = wire::key_number(&range.through);
+                let last = through.min(first + random.u64(..3));
+                last_page = (last < through).then(|| wire::key(last));
+                let is_there = |tuple: &&Tuple| (first..=last).contains(&page(tuple));
+                (table.visible.values().filter(is_there).filter(wanted).collect(), false)
             }
             Scope::Range { range, rows_max, .. } => {
                 let after = range.after.as_ref().map(wire::key_number);
@@ -159,7 +170,9 @@ impl Server<'_> {
             Scope::Whole => (table.visible.values().filter(wanted).collect(), false),
         };
         let is_whole = matches!(request.scope, Scope::Whole);
-        if !is_whole && !tuples.is_empty() && chance(random, 15) {
+        let is_by_page =
+            matches!(request.scope, Scope::Range { range: KeyRange { file: Some(_), .. }, .. });
+        if !is_whole && !is_by_page && !tuples.is_empty() && chance(random, 15) {
             tuples.truncate(random.usize(1..=tuples.len()));
             has_more = true;
             let of_keys = matches!(request.scope, Scope::Keys(_));
@@ -178,7 +191,8 @@ impl Server<'_> {
             table_id: 0,
             table: self.catalog.shape(index, table.wide),
             rows,
-            resume_after: tuples.last().filter(|_| has_more).map(|last| wire::key(last.key)),
+            resume_after: last_page
+                .or(tuples.last().filter(|_| has_more).map(|last| wire::key(last.key))),
             snapshot,
             high_watermark: Position::new(self.database.head),
             read_at_micros: 0,
@@ -186,13 +200,19 @@ impl Server<'_> {
     }
 }
 
-fn plan(table: &Relation, ranges_max: usize, random: &mut Rng) -> Plan {
+/// Each version of a row is stored anew, on any page.
+fn page(tuple: &Tuple) -> u64 {
+    tuple.version * 7 % 11
+}
+
+fn plan(table: &Relation, ranges_max: usize, file: Option<u32>, random: &mut Rng) -> Plan {
     let mut ends = Vec::new();
-    if let Some(&largest) = table.visible.keys().next_back() {
+    let place = |tuple: &Tuple| if file.is_some() { page(tuple) } else { tuple.key };
+    if let Some(largest) = table.visible.values().map(place).max() {
         ends.extend((1..ranges_max).map(|_| random.u64(..=largest)).chain([largest]));
     }
     ends.sort_unstable();
     ends.dedup();
     let ranges = KeyRange::ending_at(ends.into_iter().map(wire::key).collect(), None);
-    Plan { key_shape: "key".into(), ranges: ranges.collect() }
+    Plan { key_shape: "key".into(), ranges: ranges.map(|it| KeyRange { file, ..it }).collect() }
 }

@@ -84,6 +84,7 @@ impl Setup {
             existing_rows: chance(random, 90),
             whole_rows: chance(random, 30),
             filters_by_values: false,
+            reads_by_page: chance(random, 25),
             chunk_rows: pick(random, &[1, 1, 2, 3, 8]),
             chunk_bytes: pick(random, &[100, 1 << 20]),
             readers: random.usize(1..=3),

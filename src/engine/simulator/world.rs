@@ -15,7 +15,7 @@ use super::setup::{Setup, TIMEOUT, chance, pick};
 use super::signals::{Ask, Signals, next_offset};
 use super::stream::Stream;
 use super::wire::{self, Catalog};
-use crate::engine::{Commit, Engine, Group, Input, Recovered, Selection, first_state};
+use crate::engine::{Commit, Engine, Group, Input, Pace, Recovered, Selection, first_state};
 use crate::model::{
     Checkpoint, Fault, Opaque, Position, ReadOutcome, ReadReply, Reason, State, Stored, Suspicion,
 };
@@ -366,11 +366,15 @@ impl World {
     fn land(&mut self, is_running: bool) -> Result<(), Violation> {
         let Process { engine, broker, .. } = &mut self.process;
         let Some(first) = broker.in_flight.pop_front() else { return Ok(()) };
-        let mut group = Group::new(first.kind(), TIMEOUT);
+        let pace = Pace { last_heavy: Some(Duration::ZERO), ..Pace::new(TIMEOUT) };
+        let mut group = Group::new(first.kind(), pace);
         let (mut batches, mut flushed) = (vec![first], Ok(()));
         let partitions = pick(&mut self.random, &[1, 1000]);
-        while let Some(wait) = group.wait(Duration::ZERO, partitions) {
-            if wait.flush_after.is_some() && is_running && self.random.bool() {
+        while group
+            .wait(Duration::from_millis(200) * (batches.len() as u32 - 1), partitions)
+            .is_some()
+        {
+            if is_running && self.random.bool() {
                 let in_flight = broker.in_flight.len();
                 flushed = engine.flush_records(broker);
                 self.coverage.count_if(broker.in_flight.len() > in_flight, "flushed to join");

@@ -158,13 +158,15 @@ impl Engine {
             let emitted =
                 if ready.is_healing { out.emit_healed(&event) } else { out.emit(&event) }?;
             self.note_emitted(&event, emitted, out);
-            self.batch.add_record(row.size_bytes());
+            self.batch.add_row(row.size_bytes(), out.last_bytes());
             if ready.is_spilled() && self.batch.must_release() {
                 if ready.is_oversized() {
                     self.seal(out)?
                 } else {
                     self.release_rows(&table.name, out)?
                 }
+            } else if self.batch.is_overfull() {
+                self.release_chunk(out)?;
             }
         }
         for (transaction, change) in mem::take(&mut ready.later_changes) {

@@ -228,7 +228,7 @@ impl Engine {
         }
         let emitted = self.emit(&event, out)?;
         if emitted {
-            self.batch.add_record(change.size_bytes());
+            self.batch.add_row(change.size_bytes(), out.last_bytes());
         }
         Ok(emitted)
     }

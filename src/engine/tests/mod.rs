@@ -176,6 +176,7 @@ impl Script {
             existing_rows: true,
             whole_rows: false,
             filters_by_values: false,
+            reads_by_page: false,
             chunk_rows: 2,
             chunk_bytes: 1 << 20,
             readers: 1,
@@ -284,7 +285,7 @@ impl Script {
     fn plan(&mut self) {
         let ReadRequest { table, read_id, scope, .. } = self.out.reads.pop_front().unwrap();
         assert!(matches!(scope, Scope::Plan { .. }));
-        let ranges = vec![KeyRange { after: None, through: key("9"), partition: None }];
+        let ranges = vec![KeyRange { after: None, through: key("9"), partition: None, file: None }];
         let outcome = ReadOutcome::Planned(Plan { key_shape: String::new(), ranges });
         self.handle(Input::Reply(ReadReply { table, read_id, outcome }));
     }

@@ -6,13 +6,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::endpoint::Client;
+use super::endpoint::NEARBY;
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::wait::{SLICE, Wait};
 use crate::kafka::ffi::{Code, ConfigResource, Error, OffsetSpec, Submitted, TopicDescription};
 use crate::model::{Fault, Halt, HaltCode};
 
-const NEARBY: Duration = Duration::from_millis(2);
-const NEARBY_TRIES: usize = 3;
+const ROUND_TRIP_TRIES: usize = 4;
 /// A host name's first address may refuse where its second accepts, so one failure proves nothing.
 const FAILURES_TO_GIVE_UP: u64 = 6;
 const WAIT_TO_GIVE_UP: Duration = Duration::from_secs(1);
@@ -101,16 +101,18 @@ impl Client {
         self.answer(&goal, self.native.describe_config(owner))
     }
 
-    /// Whether a round trip to the cluster is quick. `topic` is any that we may describe.
-    pub fn is_nearby(&self, topic: &str) -> Result<bool, Fault> {
-        for _ in 0..NEARBY_TRIES {
+    /// The shortest of a few round trips to the cluster. `topic` is any that we may describe.
+    pub fn round_trip(&self, topic: &str) -> Result<Duration, Fault> {
+        let mut shortest = Duration::MAX;
+        for _ in 0..ROUND_TRIP_TRIES {
             let asked_at = Instant::now();
             self.describe_one(topic)?;
-            if asked_at.elapsed() < NEARBY {
-                return Ok(true);
+            shortest = shortest.min(asked_at.elapsed());
+            if shortest < NEARBY {
+                break;
             }
         }
-        Ok(false)
+        Ok(shortest)
     }
 
     /// The offset that `spec` names, for every partition of `topics`.

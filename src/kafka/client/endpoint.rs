@@ -1,8 +1,8 @@
 //! Where the cluster is, and the settings that each kind of client starts with.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::event_hubs;
@@ -10,7 +10,7 @@ use crate::config::{ClientSettings, KafkaConfig, Security, TokenSource};
 use crate::kafka::ffi::{self, Role, Sockets};
 use crate::kafka::tokens::Tokens;
 use crate::model::{Fault, Halt};
-use crate::runtime::StopHandle;
+use crate::runtime::{StopHandle, lock};
 
 type Settings = BTreeMap<&'static str, String>;
 
@@ -18,13 +18,21 @@ type Settings = BTreeMap<&'static str, String>;
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a request waits for a broker that has frozen, as in librdkafka's other clients.
 const SOCKET_TIMEOUT_MILLIS: u64 = 60_000;
-const QUEUE_BYTES_DEFAULT: usize = 16 << 20;
+const QUEUE_BYTES_MIN: usize = 8 << 20;
+const QUEUE_BYTES_MAX: usize = 36 << 20;
+/// Emptying the queue costs a round trip, which so many full ones share.
+const QUEUE_BATCHES: usize = 8;
 const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;
 
 /// Just under a topic's default limit, as librdkafka sends a partition one batch per round trip.
 const BATCH_BYTES_DEFAULT: usize = 1_000_000;
 /// Where a round trip costs next to nothing, batches that the processor's cache holds go faster.
 const BATCH_BYTES_NEARBY: usize = 500_000;
+/// Where round trips limit the rate. A topic's limit is on the compressed batch, and records nearly
+/// always shrink by half. If they do not, one refusal halves it.
+const BATCH_BYTES_DISTANT: usize = 2_000_000;
+pub(super) const NEARBY: Duration = Duration::from_millis(2);
+const DISTANT: Duration = Duration::from_millis(10);
 /// The most that librdkafka allows.
 const LINGER_MAX: Duration = Duration::from_secs(900);
 
@@ -84,8 +92,8 @@ pub(crate) struct Endpoint {
     /// Whether a transaction's records wait for a silent broker until they expire. The source
     /// then keeps its connection and its place through an outage.
     pub waits_out_stalls: bool,
-    /// Whether round trips are short enough for smaller batches. Set before a producer is made.
-    pub is_nearby: AtomicBool,
+    /// It decides the size of batches, so it is set before a producer is made.
+    pub round_trip: Mutex<Duration>,
     /// How many replicas the state topic has, once that is known.
     pub state_replicas: AtomicI32,
 }
@@ -134,7 +142,7 @@ impl Endpoint {
             stop: stop.clone(),
             stall_timeout: STALL_TIMEOUT,
             waits_out_stalls: false,
-            is_nearby: AtomicBool::new(false),
+            round_trip: Mutex::new(NEARBY),
             state_replicas: AtomicI32::new(0),
         })
     }
@@ -158,12 +166,22 @@ impl Endpoint {
 
     pub(super) fn queue_bytes(&self) -> QueueBytes {
         let kibibytes = self.producer_number::<usize>("queue.buffering.max.kbytes");
-        QueueBytes(kibibytes.map(|kibibytes| kibibytes.saturating_mul(1024)))
+        let least = self
+            .batch_bytes()
+            .saturating_mul(QUEUE_BATCHES)
+            .clamp(QUEUE_BYTES_MIN, QUEUE_BYTES_MAX);
+        let chosen = kibibytes.map(|kibibytes| kibibytes.saturating_mul(1024));
+        QueueBytes { least: chosen.unwrap_or(least), most: chosen.unwrap_or(QUEUE_BYTES_MAX) }
     }
 
     pub fn batch_bytes(&self) -> usize {
-        let is_nearby = self.is_nearby.load(Ordering::Relaxed);
-        let usual = if is_nearby { BATCH_BYTES_NEARBY } else { BATCH_BYTES_DEFAULT };
+        let is_compressed =
+            self.settings.producer.get("compression.codec").is_none_or(|it| it != "none");
+        let usual = match *lock(&self.round_trip) {
+            short if short < NEARBY => BATCH_BYTES_NEARBY,
+            long if long >= DISTANT && is_compressed && !self.is_event_hubs => BATCH_BYTES_DISTANT,
+            _ => BATCH_BYTES_DEFAULT,
+        };
         let request_bytes = self.producer_number("message.max.bytes").unwrap_or(usize::MAX);
         self.producer_number("batch.size").unwrap_or(usual).min(request_bytes)
     }
@@ -267,16 +285,18 @@ impl Endpoint {
     }
 }
 
-/// How much a producer may have queued, if the user has said so.
+/// How much a producer may have queued.
 #[derive(Clone, Copy)]
-pub(super) struct QueueBytes(Option<usize>);
+pub(super) struct QueueBytes {
+    least: usize,
+    most: usize,
+}
 
 impl QueueBytes {
     /// Emptying the queue costs a request for each partition, so many partitions get more room.
     #[inline]
     pub fn max_for(self, partitions: usize) -> usize {
-        let wanted = partitions.saturating_mul(QUEUE_BYTES_PER_PARTITION);
-        self.0.unwrap_or(wanted.clamp(QUEUE_BYTES_DEFAULT, 5 * QUEUE_BYTES_DEFAULT))
+        partitions.saturating_mul(QUEUE_BYTES_PER_PARTITION).clamp(self.least, self.most)
     }
 }
 

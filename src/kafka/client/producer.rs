@@ -36,6 +36,8 @@ pub(crate) struct Producer {
     pub client: Client,
     /// The one that the brokers have agreed to.
     pub transaction_timeout: Duration,
+    /// How long the coordinator takes to answer a commit, when nothing else holds it up.
+    pub round_trip: Option<Duration>,
     phase: Phase,
     /// What has been queued since the queue was last seen empty.
     queued_bytes: usize,
@@ -92,6 +94,7 @@ impl Producer {
         Ok(Self {
             client,
             transaction_timeout: Duration::from_millis(millis),
+            round_trip: None,
             phase: Phase::Idle,
             queued_bytes: 0,
             queue_bytes: endpoint.queue_bytes(),
@@ -111,8 +114,8 @@ impl Producer {
         Ok(topic)
     }
 
-    pub fn waiting_partitions(&self) -> usize {
-        self.partial_batches.partitions()
+    pub fn written_partitions(&self) -> usize {
+        self.sent.partitions()
     }
 
     /// Fails unless records can be added.
@@ -180,6 +183,7 @@ impl Producer {
         let (client, goal) = (self.client.clone(), "commit a transaction");
         let sockets_closed = client.native.sockets_closed();
         let mut wait = Wait::new(&client, goal).at_most(COMMIT_TIMEOUT);
+        let asked_at = Instant::now();
         while let Err(error) = client.native.commit_transaction(SLICE) {
             let fault = match error.code {
                 Code::OperationTimedOut => match wait.check() {
@@ -202,6 +206,9 @@ impl Producer {
             let cause = format!("a connection to Kafka at {address} dropped during a commit");
             return Err(self.poison(Fault::ProducerLost(cause)));
         }
+        // It falls at once and rises slowly, so that one stall does not count.
+        let took = asked_at.elapsed();
+        self.round_trip = Some(self.round_trip.map_or(took, |usual| took.min(usual + usual / 8)));
         self.ended();
         Ok(())
     }

@@ -16,7 +16,7 @@ use super::sink::{Sink, TopicRules};
 use super::state::{self, Contents, Owner, StateKey, StateWriter, StoredState};
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::{Fault, Halt, HaltCode, LastError, Stored};
-use crate::runtime::StopHandle;
+use crate::runtime::{StopHandle, lock};
 pub(crate) use checks::Contents as TopicContents;
 pub(crate) use key_schemas::KeySchemaLookup;
 
@@ -99,7 +99,7 @@ impl Cluster {
     pub fn fence(&self) -> Result<(Sink, StoredState), Fault> {
         let (endpoint, topic) = (&self.admin.endpoint, &self.state_topic);
         self.prepare_own_topics()?;
-        endpoint.is_nearby.store(self.admin.is_nearby(topic)?, Ordering::Relaxed);
+        *lock(&endpoint.round_trip) = self.admin.round_trip(topic)?;
         let replicas = self.admin.describe_one(topic)?.map_or(0, |found| found.replicas);
         endpoint.state_replicas.store(replicas.try_into().unwrap_or(0), Ordering::Relaxed);
         // The transactional id is the state topic's name, so instances that share it fence each other.

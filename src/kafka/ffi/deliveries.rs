@@ -66,6 +66,10 @@ impl Sent {
         *count - 1
     }
 
+    pub fn partitions(&self) -> usize {
+        self.0.len()
+    }
+
     /// A partition with records that are not confirmed. Call it only once the queue is empty.
     pub(super) fn shortfall(&self, stored: &Stored) -> Option<Shortfall> {
         self.0.iter().find_map(|(&partition, &sent)| {

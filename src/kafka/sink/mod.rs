@@ -63,9 +63,13 @@ impl Sink {
         self.producer.flush()
     }
 
-    /// How many partitions have records queued.
-    pub fn waiting_partitions(&self) -> usize {
-        self.producer.waiting_partitions()
+    /// How many partitions the open transaction has records for.
+    pub fn written_partitions(&self) -> usize {
+        self.producer.written_partitions()
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        self.producer.round_trip.unwrap_or_default()
     }
 
     pub fn transaction_timeout(&self) -> Duration {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 const NULL: u8 = b'n';
 const UNCHANGED: u8 = b'u';
 const TEXT: u8 = b't';
+const PAGE_ROOM_MAX: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Value<'a> {
@@ -23,14 +24,15 @@ pub(crate) enum Value<'a> {
 
 impl Value<'_> {
     /// Appends this value to a row under construction.
+    #[inline]
     pub fn pack(self, row: &mut impl BufMut) {
         match self {
             Value::Null => row.put_u8(NULL),
             Value::Unchanged => row.put_u8(UNCHANGED),
             Value::Text(text) => {
-                row.put_u8(TEXT);
                 // The wire protocols frame every message with 32 bits, so no value is longer.
-                row.put_u32(text.len() as u32);
+                let [a, b, c, d] = (text.len() as u32).to_be_bytes();
+                row.put_slice(&[TEXT, a, b, c, d]);
                 row.put_slice(text);
             }
         }
@@ -134,7 +136,13 @@ impl Row {
 
 impl<'a> FromIterator<Value<'a>> for Row {
     fn from_iter<I: IntoIterator<Item = Value<'a>>>(values: I) -> Self {
-        let mut packed = Vec::new();
+        // A buffer that grew would copy a large value again, and hold room that no queue counts.
+        let values = Vec::from_iter(values);
+        let packed_bytes = |value: &Value<'_>| match value {
+            Value::Text(text) => 5 + text.len(),
+            _ => 1,
+        };
+        let mut packed = Vec::with_capacity(values.iter().map(packed_bytes).sum());
         values.into_iter().for_each(|value| value.pack(&mut packed));
         Self(packed.into())
     }
@@ -155,6 +163,11 @@ pub(crate) struct RowPage {
 }
 
 impl RowPage {
+    /// Room that is not used is given back, and costs no memory until then.
+    pub fn with_room(bytes: usize) -> Self {
+        Self { packed: Vec::with_capacity(bytes.min(PAGE_ROOM_MAX)), ends: Vec::new() }
+    }
+
     pub fn end_row(&mut self) {
         self.ends.push(self.packed.len());
     }

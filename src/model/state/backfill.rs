@@ -48,12 +48,18 @@ impl State {
 
 impl Stored for State {
     const NAME: &'static str = "backfill state";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
-    /// A release that knows no ranges of partitions would take two that end alike for one.
+    /// A release that knows no ranges of partitions would take two that end alike for one, and one
+    /// that knows no ranges of pages would take their ends for keys.
     fn version(&self) -> u32 {
         let plans = self.tables.values().flat_map(|table| &table.jobs).flat_map(|job| &job.plan);
-        if plans.flat_map(|plan| &plan.ranges).any(|it| it.partition.is_some()) { 2 } else { 1 }
+        let needed = plans.flat_map(|plan| &plan.ranges).map(|range| match range {
+            KeyRange { file: Some(_), .. } => 3,
+            KeyRange { partition: Some(_), .. } => 2,
+            _ => 1,
+        });
+        needed.fold(1, u32::max)
     }
 }
 
@@ -279,6 +285,10 @@ pub(crate) struct KeyRange {
     /// The one partition that it covers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<u32>,
+    /// Set if the rows are read in the order in which this file of the table has them. The bounds
+    /// are then places in it, and any update may move a row past the cursor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<u32>,
 }
 
 impl KeyRange {
@@ -289,6 +299,7 @@ impl KeyRange {
             after: last.replace(through.clone()),
             through,
             partition,
+            file: None,
         })
     }
 }

@@ -111,8 +111,11 @@ fn is_mostly_filled(
     source: &dyn Source,
 ) -> Result<bool, Fault> {
     let read = |scope| source.read(&ReadRequest::apart(name, scope, true));
-    let ReadOutcome::Planned(plan) =
-        read(Scope::Plan { ranges_max: SAMPLED_RANGES, await_writers: false })?
+    let ReadOutcome::Planned(plan) = read(Scope::Plan {
+        ranges_max: SAMPLED_RANGES,
+        await_writers: false,
+        may_be_by_page: false,
+    })?
     else {
         return Ok(false);
     };

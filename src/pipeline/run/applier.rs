@@ -13,7 +13,8 @@ use super::overlap::Overlap;
 use super::signals::SignalFeed;
 use crate::config::{ConnectorConfig, SnapshotMode, UnchangedValues};
 use crate::engine::{
-    self, BackfillSettings, DeadlineSettings, Engine, HealSettings, Input, Recovered, Selection,
+    self, BackfillSettings, DeadlineSettings, Engine, HealSettings, Input, Pace, Recovered,
+    Selection,
 };
 use crate::format::Encoder;
 use crate::kafka::Cluster;
@@ -139,7 +140,7 @@ impl<'a> Applier<'a> {
             inbox: self.sender,
             monitor: &self.pipeline.monitor,
             refusals: &self.pipeline.refusals,
-            transaction_timeout: self.transaction_timeout,
+            pace: Pace::new(self.transaction_timeout),
             open: OpenTransaction::default(),
         };
         let outcome = thread::scope(|scope| {
@@ -276,6 +277,7 @@ fn engine_settings(config: &ConnectorConfig, timeout: Duration, expiries: u32) -
             existing_rows: backfill.mode != SnapshotMode::NoData,
             whole_rows: config.unchanged_values == UnchangedValues::Reread,
             filters_by_values: config.filters_updates_by_values(),
+            reads_by_page: config.may_read_by_page(),
             chunk_rows: backfill.chunk_rows,
             chunk_bytes: backfill.chunk_bytes,
             readers: backfill.readers,

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::batch_writer::BatchWriter;
 use super::inbox::Message;
-use crate::engine::{BatchKind, Commit, Group};
-use crate::model::{Fault, Halt, Records, RecordsMark};
+use crate::engine::{BatchKind, Commit, Group, Pace};
+use crate::model::{Fault, Halt, Records};
 use crate::pipeline::monitor::{Counts, Monitor};
 use crate::pipeline::oversize::refusals::{LargeRecord, Refusals};
 use crate::source::Acknowledger;
@@ -38,7 +38,7 @@ pub(super) struct Committer<'a> {
     pub inbox: Sender<Message>,
     pub monitor: &'a Monitor,
     pub refusals: &'a Refusals,
-    pub transaction_timeout: Duration,
+    pub pace: Pace,
     pub open: OpenTransaction,
 }
 
@@ -86,7 +86,7 @@ impl Committer<'_> {
         // Outside stores are written after each Kafka transaction, for one batch.
         let is_whole = self.open.since.is_none() && self.writer.is_transactional();
         let kind = if is_whole { batch.kind() } else { BatchKind::Exclusive };
-        let mut group = Group::new(kind, self.transaction_timeout);
+        let mut group = Group::new(kind, self.pace);
         self.open.since.get_or_insert(started);
         let Some(first) = self.stage(batch)? else {
             // So the parts' pace is Kafka's and not the queue's, and a refusal is of this batch.
@@ -95,17 +95,20 @@ impl Committer<'_> {
             return Ok(None);
         };
         let (mut joined, mut next) = (Vec::new(), None);
-        while let Some(wait) = group.wait(started.elapsed(), self.writer.sink.waiting_partitions())
+        while let Some(wait) = group.wait(started.elapsed(), self.writer.sink.written_partitions())
         {
-            if let Some(delay) = wait.flush_after {
-                std::thread::sleep(delay);
+            next = self.batches.recv_timeout(wait.flush_after).ok().or_else(|| {
                 let _ = self.inbox.send(Message::Flush);
-            }
-            next = self.batches.recv_timeout(wait.patience).ok();
+                self.batches.recv_timeout(wait.patience).ok()
+            });
             let Some(batch) = next.take_if(|next| group.admit(next.kind())) else { break };
             joined.extend(self.stage(batch)?);
         }
         self.writer.commit_staged(&first.0)?;
+        self.pace.round_trip = self.writer.sink.round_trip();
+        if kind == BatchKind::Heavy {
+            self.pace.last_heavy = Some(started.elapsed());
+        }
         self.refusals.forget(std::mem::take(&mut self.open).replaced);
         for (commit, counts) in [first].into_iter().chain(joined) {
             self.monitor.committed(&commit, counts, started.elapsed());
@@ -120,7 +123,7 @@ impl Committer<'_> {
         self.writer.sink.send(&records)?;
         self.open.counts.records += records.len() as u64;
         self.open.counts.bytes += records.size_bytes() as u64;
-        records.truncate(RecordsMark::default());
+        records.clear();
         // The applier may have ended already, and then needs no message.
         let _ = self.spares.send(records);
         let Some((commit, mut counts)) = commit else { return Ok(None) };

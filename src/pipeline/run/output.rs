@@ -20,6 +20,8 @@ use crate::pipeline::schema_topic::SchemaTopic;
 use crate::runtime::now_millis;
 use crate::source::{Database, Running};
 
+const HUGE_PART_BYTES: usize = 24 << 20;
+
 pub(super) struct PipelineOutput<'a> {
     pub source: &'a mut Running,
     pub database: &'static dyn Database,
@@ -134,6 +136,10 @@ impl Output for PipelineOutput<'_> {
         self.encoder.encode_healed(event, Some(ghost), &mut self.pending.records).map(drop)
     }
 
+    fn last_bytes(&self) -> usize {
+        self.pending.records.bytes_since(self.pending.last_row)
+    }
+
     fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64)) {
         let records = self.pending.records.since(self.pending.last_row);
         records
@@ -205,7 +211,12 @@ impl Output for PipelineOutput<'_> {
 
     fn release(&mut self) -> Result<Duration, Fault> {
         self.oversize.seal();
+        let is_huge = self.pending.records.size_bytes() > HUGE_PART_BYTES;
         self.ship(self.pending.records.mark(), None)?;
+        // An empty part is taken once this one is in Kafka, so no two huge rows are in memory at once.
+        if is_huge {
+            self.ship(RecordsMark::default(), None)?;
+        }
         Ok(self.started.elapsed())
     }
 

@@ -112,3 +112,23 @@ fn a_batch_that_is_acknowledged_without_an_offset_is_sent_again<D: Database>() {
         s.topic("t0")
     ));
 }
+
+#[test]
+fn a_distant_broker_gets_larger_batches_until_one_does_not_compress_enough() {
+    let mut s = with_tables::<Cluster>(1);
+    let proxy = s.proxy(Server::Kafka);
+    proxy.intercept(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(6));
+        Verdict::Forward
+    });
+    let run = s.start_and_backfill();
+    let noise = "(SELECT string_agg(md5(g || '.' || n), '') FROM generate_series(1, 100) n)";
+    for (first, value, refusals) in [(1, "repeat('x', 3200)", 0), (801, noise, 1)] {
+        s.sql(&format!(
+            "INSERT INTO t0 SELECT g, {value} FROM generate_series({first}, {first} + 799) g"
+        ));
+        s.catch_up(&run);
+        assert_eq!(run.log().matches("refused a batch of").count(), refusals, "{}", run.log());
+    }
+    assert!(column(&s.records("t0"), "id").into_iter().eq(1..=1600));
+}

@@ -236,7 +236,7 @@ impl Readers {
         rows_max: usize,
     ) -> QueryResult<Page> {
         client.query(&statement).await?;
-        let (mut page, mut surplus) = (RowPage::default(), 0);
+        let (mut page, mut surplus) = (RowPage::with_room(self.config.chunk_bytes), 0);
         while surplus < 2
             && let Some(row) = client.next_row().await?
         {

@@ -232,6 +232,8 @@ impl TransactionBuffer {
             let (mapped, decoder) =
                 index.and_then(|index| self.tables.get(index)).ok_or_else(damaged)?;
             decoder.rows(kind, record.0, &mut changes)?;
+            buffer.clear();
+            buffer.shrink_to(MEMORY_BYTES);
             for (rows, row) in changes.drain(..).zip(0..) {
                 if let (true, ChangedRows::Insert { new }) = (mapped.is_signal_table, &rows)
                     && let Some(signal) = parse_signal_row(new)

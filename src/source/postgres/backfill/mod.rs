@@ -1,6 +1,7 @@
-//! Reads a table's existing rows, in chunks by key.
+//! Reads a table's existing rows, in chunks by key or by page.
 
 pub(super) mod filter;
+mod pages;
 pub(super) mod preview;
 mod ranges;
 pub(super) mod reader;

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::pages::{self, Span};
 use super::ranges::SampledIndex;
 use super::select::Select;
 use crate::config::BackfillConfig;
-use crate::model::{Blocker, ChunkRows, Key, Plan, ReadOutcome, ReadRequest, Row, Scope};
+use crate::model::{Blocker, ChunkRows, Key, KeyRange, Plan, ReadOutcome, ReadRequest, Row, Scope};
 use crate::source::driver::chunks::{self, View};
 use crate::source::driver::key_ranges;
 use crate::source::postgres::catalog::{
@@ -13,6 +14,8 @@ use crate::source::postgres::catalog::{
 };
 use crate::source::postgres::conn::{Client, Copy, QueryResult, sql};
 use crate::source::spill::{KeylessRows, SpillArea};
+
+const HUGE_ROW_BYTES: usize = 16 << 20;
 
 pub(crate) struct Scan<'a> {
     pub config: &'a BackfillConfig,
@@ -58,8 +61,12 @@ impl Scan<'_> {
         }
         // Each step is one statement: the part that it reads, and any keys that it looks up.
         let (steps, rows_max): (Vec<(_, &[Key])>, _) = match &request.scope {
-            Scope::Plan { ranges_max, .. } => {
-                return Ok(self.plan(client, request.partition, *ranges_max).await?.into());
+            Scope::Plan { ranges_max, may_be_by_page, .. } => {
+                let plan = self.plan(client, request.partition, *ranges_max, *may_be_by_page);
+                return Ok(plan.await?.into());
+            }
+            Scope::Range { range, rows_max, .. } if range.file.is_some() => {
+                return self.read_pages(client, range, *rows_max, view).await;
             }
             Scope::Range { range, rows_max, .. } => {
                 (vec![(range.partition.or(request.partition), &[])], *rows_max)
@@ -94,12 +101,9 @@ impl Scan<'_> {
             };
             let room =
                 self.config.chunk_bytes.saturating_sub(rows.iter().map(Row::size_bytes).sum());
-            let mut copy = Copy::start(client, statement, table.columns.len()).await?;
-            rows.append(&mut copy.read(room).await?);
-            // A chunk that ends right at the byte bound need not cost its connection.
-            is_last = copy.read(0).await?.is_empty();
-            copy.read(0).await?;
-            is_cut = !copy.is_finished();
+            let mut found;
+            (found, is_last, is_cut) = self.copy(client, statement, room).await?;
+            rows.append(&mut found);
             if !is_last {
                 break;
             }
@@ -114,11 +118,64 @@ impl Scan<'_> {
         Ok(Done { outcome, is_cut })
     }
 
+    /// The rows that fit `room`, whether those are all, and whether the connection has to be closed.
+    async fn copy(
+        &self,
+        client: &Client,
+        statement: &str,
+        room: usize,
+    ) -> QueryResult<(Vec<Row>, bool, bool)> {
+        let mut copy = Copy::start(client, statement, self.published.table.columns.len()).await?;
+        let rows = copy.read(room).await?;
+        // A chunk that ends right at the byte bound need not cost its connection.
+        let is_last = !copy.skip().await?;
+        // A connection keeps the room of the largest row that it has had.
+        let has_huge_row = rows.last().is_some_and(|row| row.size_bytes() > HUGE_ROW_BYTES);
+        Ok((rows, is_last, has_huge_row || copy.skip().await?))
+    }
+
+    async fn read_pages(
+        &self,
+        client: &mut Client,
+        range: &KeyRange,
+        rows_max: usize,
+        view: View,
+    ) -> QueryResult<Done> {
+        let Published { table, id, .. } = self.published;
+        let chunk = |rows, cursor| view.chunk(table, *id, ChunkRows::Memory(rows), cursor);
+        let select = match self.open(client, range.partition).await? {
+            Part::Open { select, .. } => select,
+            Part::Gone => return Ok(chunk(Vec::new(), None).into()),
+            Part::Closed(outcome) => return Ok(outcome.into()),
+        };
+        let span = Span::next(client, range.partition.unwrap_or(*id), range).await?;
+        let Some(span) = span.filter(|_| self.may_read_pages(&select)) else {
+            return Ok(ReadOutcome::KeyChanged.into());
+        };
+        let statement = select.meeting(span.condition(), chunks::limit(rows_max));
+        let (rows, is_whole, is_cut) =
+            self.copy(client, &statement, self.config.chunk_bytes).await?;
+        if !is_whole || rows.len() > rows_max {
+            return Ok(Done { outcome: chunk(Vec::new(), Some(span.shortened())), is_cut });
+        }
+        // The engine will ask for no more than this either, once it has seen these rows.
+        let fitting = ChunkRows::fitting(&rows, self.config.chunk_bytes).unwrap_or(rows_max);
+        let cursor = span.passed(rows.len(), rows_max.min(fitting));
+        Ok(Done { outcome: chunk(rows, cursor), is_cut })
+    }
+
+    /// A row that moves to a page that has been read must be in the stream.
+    fn may_read_pages(&self, select: &Select) -> bool {
+        let Published { has_updates, is_partitioned, may_have_children, .. } = *self.published;
+        has_updates && (is_partitioned || !may_have_children) && select.is_of_whole_table()
+    }
+
     async fn plan(
         &self,
         client: &mut Client,
         only: Option<u32>,
         ranges_max: usize,
+        may_be_by_page: bool,
     ) -> QueryResult<ReadOutcome> {
         let is_keyless = self.published.table.key.is_empty();
         if is_keyless && only.is_none() {
@@ -137,8 +194,16 @@ impl Scan<'_> {
                     // Compressed rows are on no page that could be sampled.
                     let ranges_max = if is_chunk { 1 } else { ranges_max };
                     let stored_in = partition.unwrap_or(self.published.id);
+                    let mut by_page = None;
+                    if may_be_by_page && self.may_read_pages(&select) {
+                        let table = (stored_in, partition);
+                        by_page = pages::divide(client, &select, table, ranges_max).await?;
+                    }
                     let index = SampledIndex { client, select: &select, stored_in };
-                    ranges.extend(key_ranges::divide(index, partition, ranges_max).await?);
+                    ranges.extend(match by_page {
+                        Some(ranges) => ranges,
+                        None => key_ranges::divide(index, partition, ranges_max).await?,
+                    });
                 }
                 Part::Gone => {}
                 Part::Closed(outcome) => return Ok(outcome),

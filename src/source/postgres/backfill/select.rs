@@ -117,6 +117,30 @@ impl Select {
         format!("{rows} ORDER BY {} LIMIT {limit}", self.keys.join(", "))
     }
 
+    /// Whether it reads every row of one table, so that `ctid` tells them apart.
+    pub fn is_of_whole_table(&self) -> bool {
+        self.from.starts_with("ONLY ") && self.conditions.is_empty()
+    }
+
+    /// In no particular order.
+    pub fn meeting(&self, condition: String, limit: usize) -> String {
+        format!("{} LIMIT {limit}", self.rows([condition]))
+    }
+
+    /// Of the rows on a random share of the pages, the share for which the order of the keys returns
+    /// to a page that it has left.
+    pub fn scatter(&self, percent: f64) -> String {
+        let page = "(ctid::text::point)[0]";
+        format!(
+            "SELECT (count(*) FILTER (WHERE page IS DISTINCT FROM earlier) - count(DISTINCT page))::float8
+                    / nullif(count(*), 0)
+             FROM (SELECT {page}, lag({page}) OVER (ORDER BY {}) FROM {} TABLESAMPLE SYSTEM ({percent}))
+                  sample (page, earlier)",
+            self.keys.join(", "),
+            self.from
+        )
+    }
+
     pub fn keys(&self, keys: &[Key]) -> String {
         let tuples = sql::list(keys.iter().map(|key| self.tuple(key)));
         self.rows([format!("({}) IN ({tuples})", self.keys.join(", "))])

@@ -14,6 +14,8 @@ pub(crate) struct Published {
     pub is_partitioned: bool,
     pub may_have_children: bool,
     pub row_filter: Option<String>,
+    /// Whether the stream is known to carry its updates.
+    pub has_updates: bool,
     /// Each key column's type and collation. Cursors mean nothing under any other.
     pub key_shape: String,
     /// The type ids of the key's columns.
@@ -93,7 +95,8 @@ pub(crate) async fn describe(
         let remedy = "publish the table through one of them, or in the same way through each";
         return Err(Halt::new(HaltCode::Publication, cause, remedy).into());
     }
-    Ok(Some(shown(name, id, &catalog, first)))
+    let has_updates = memberships.iter().any(|row| row.get(3));
+    Ok(Some(Published { has_updates, ..shown(name, id, &catalog, first) }))
 }
 
 /// The table that has this name now. Only a lock on it keeps that so.
@@ -143,6 +146,7 @@ fn shown(name: &TableName, id: u32, catalog: &table::CatalogTable, rules: Rules)
         is_partitioned: catalog.is_partitioned,
         may_have_children: catalog.may_have_children,
         row_filter: rules.row_filter,
+        has_updates: false,
         key_shape: sql::list(shape),
         key_types: key_columns().map(|key| key.type_id).collect(),
         left_out: generated.map(|column| column.column.name.clone()).collect(),
@@ -155,7 +159,7 @@ fn shown(name: &TableName, id: u32, catalog: &table::CatalogTable, rules: Rules)
 }
 
 /// For each publication that has the table: its column list, its row filter, and whether it
-/// publishes generated columns. `pg_publication_tables` would list every table to find this one.
+/// publishes generated columns and updates. `pg_publication_tables` would list every table to find this one.
 fn memberships_query(version: i32) -> String {
     let generated = if version >= 18_0000 { "p.pubgencols = 's'" } else { "false" };
     let (restrictions, by_schema) = if version >= 15_0000 {
@@ -170,7 +174,7 @@ fn memberships_query(version: i32) -> String {
     format!(
         "WITH family AS (
             SELECT $1::oid AS oid UNION SELECT relid::oid FROM pg_catalog.pg_partition_ancestors($1::oid))
-         SELECT {restrictions}, {generated}
+         SELECT {restrictions}, {generated}, p.pubupdate
          FROM pg_catalog.pg_publication p
          CROSS JOIN LATERAL (SELECT {by_schema} AS schema) whole
          LEFT JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = $1::oid

@@ -30,9 +30,18 @@ impl<'a> Copy<'a> {
         self.is_finished
     }
 
+    /// Throws the next row away, and says whether there was one.
+    pub async fn skip(&mut self) -> QueryResult<bool> {
+        if !self.is_finished {
+            let line = self.lines.try_next().await.map_err(|error| self.client.error(error))?;
+            self.is_finished = line.is_none();
+        }
+        Ok(!self.is_finished)
+    }
+
     /// The next rows, up to the one that takes them past `bytes_max`. They share one buffer.
     pub async fn read(&mut self, bytes_max: usize) -> QueryResult<Vec<Row>> {
-        let (mut page, mut unescaped) = (RowPage::default(), Vec::new());
+        let (mut page, mut unescaped) = (RowPage::with_room(bytes_max), Vec::new());
         while !self.is_finished && page.size_bytes() <= bytes_max {
             // The server sends each row as a message of its own.
             match self.lines.try_next().await.map_err(|error| self.client.error(error))? {

@@ -152,6 +152,13 @@ impl Wire {
             Err(error) => return Err(self.note(self.target.broken_login(error))),
         };
         // Rows keep their buffer alive, so each read gets one that is no larger than it needs.
+        // A long message gets all its room at once, as to grow would hold two copies of it.
+        let long = message_bytes(&self.partial).filter(|&it| it > 4 * READ_BYTES);
+        if let Some(length) = long.filter(|&length| length > self.partial.capacity()) {
+            let mut whole = BytesMut::with_capacity(length + READ_BYTES);
+            whole.put_slice(&self.partial);
+            self.partial = whole;
+        }
         self.partial.reserve(count);
         self.partial.put_slice(&self.scratch[..count]);
         let end = whole_bytes(&self.partial).map_err(|Malformed| self.malformed())?;

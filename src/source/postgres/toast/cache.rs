@@ -1,8 +1,9 @@
 //! Caches the large rows that the stream has carried lately, to save a query when one is updated.
 
-use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::model::{Change, ChangedRows, Row, Table, TableName};
 

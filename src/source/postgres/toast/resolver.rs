@@ -5,8 +5,10 @@
 //! or from the table while the row's version there is still the last change's. Failing all three
 //! the row stays partial: its record gets the mark, and the engine reads the key again.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::cache::ToastCache;
 use super::reread::{RUN_BYTES, Wanted};
@@ -138,6 +140,7 @@ impl ToastResolver {
     fn ask_table(&mut self, batch: &mut Batch, reread: &mut Reread<'_>) -> Result<(), Fault> {
         let keys_max = (RUN_BYTES / self.row_bytes.max(1)).clamp(1, KEYS_PER_QUERY_MAX);
         let (mut indexes, mut wanted) = (Vec::new(), Vec::<Wanted<'_>>::new());
+        let mut asked = HashSet::new();
         for index in (batch.done..batch.done + batch.events.len()).take(4 * KEYS_PER_QUERY_MAX) {
             let Some(&ValueSource::Table(source, transaction)) = batch.sources.get(&index) else {
                 continue;
@@ -145,9 +148,12 @@ impl ToastResolver {
             let Some(change) = batch.change(source) else { continue };
             let is_same_table =
                 wanted.first().is_none_or(|first| first.change.table == change.table);
-            if is_same_table && wanted.len() < keys_max && !indexes.contains(&source) {
+            if is_same_table && asked.insert(source) {
                 indexes.push(source);
                 wanted.push(Wanted { change, transaction });
+            }
+            if wanted.len() == keys_max {
+                break;
             }
         }
         let answers = reread(&wanted)?;

@@ -77,7 +77,9 @@ impl Framer {
             verify(checksum, *stated)?;
             body = content;
         }
-        handle(&header.event(header.span, body)).map_err(FrameError::Handler)
+        let handled = handle(&header.event(header.span, body));
+        release(&mut self.buffer);
+        handled.map_err(FrameError::Handler)
     }
 
     fn read_compressed(
@@ -125,6 +127,7 @@ impl Framer {
             let header = Header::read(events)?;
             read_body(events, header.body_bytes, &mut self.buffer)?;
             handle(&header.event(span, &self.buffer)).map_err(FrameError::Handler)?;
+            release(&mut self.buffer);
         }
         Ok(())
     }
@@ -179,7 +182,6 @@ fn read_body(
         return Err(FrameError::Damaged("is larger than the 1 GiB that a server allows"));
     }
     body.clear();
-    body.shrink_to(STEP_BYTES);
     while body.len() < length {
         let start = body.len();
         body.resize(length.min(start + STEP_BYTES), 0);
@@ -205,6 +207,12 @@ fn read_algorithm(body: &mut impl Read) -> Result<Option<usize>, FrameError> {
             algorithm = Input(&value).packed();
         }
     }
+}
+
+/// A large event's room is given back before its rows are decoded.
+fn release(body: &mut Vec<u8>) {
+    body.clear();
+    body.shrink_to(STEP_BYTES);
 }
 
 fn expect_end(packet: &mut impl Read) -> Result<(), FrameError> {

@@ -4,6 +4,7 @@ mod keyless;
 mod keys;
 mod later_tables;
 mod lock_table;
+mod pages;
 mod published;
 mod races;
 mod requests;
