@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing
 
 from confluent_kafka import Message
 
-from benches import cluster, growth, healing, huge, startup
+from benches import cluster, growth, healing, huge, memory, startup
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
 from scripts.sandbox import (
     REGISTRY,
@@ -252,5 +252,6 @@ CASES = {
         Bench.catalog,
         Bench.partitions,
         huge.huge,
+        memory.memory,
     ]
 }

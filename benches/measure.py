@@ -117,7 +117,7 @@ class Report:
         print(f"\n{name}: {title}")
 
     def figure(self, name: str, text: str) -> None:
-        print(f"  {name:<37}{text}")
+        print(f"  {name:<36} {text}")
 
     def bar(self, name: str, text: str, bar: str, is_met: bool) -> None:
         self.figure(name, f"{text:<19} {'ok' if is_met else 'MISSED'} ({bar})")

@@ -1,15 +1,17 @@
 """Redraws the tables and the chart of docs/performance.md from the saved results."""
 
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
 from benches import chart, results
 from benches.bars import ALONE, FURTHER, HEADLINE, TRANSFORMS, Bar, Verdict, judge, verdicts
-from benches.results import OURS, THEIRS, UNITS, Measured
+from benches.results import OURS, THEIRS, UNITS, Measured, number
 
 PAGE = Path("docs/performance.md")
 BEGIN = "<!-- From here to the next mark is generated: ./dev bench --redraw -->\n"
 END = "<!-- The end of what is generated. -->\n"
+SHARED_READS = {"backfill", "mysql-backfill", "random-keys", "toast"}
 Results = dict[str, Measured]
 
 
@@ -51,6 +53,32 @@ def limits(saved: Results) -> str:
     return markdown(rows)
 
 
+def cpu_shares(saved: Results) -> str:
+    """With the ratio that the servers would allow a rowferry that took no CPU at all."""
+    rows = [
+        ["Case", OURS, "The database", "The broker", "Cores busy", "Ratio", "The servers' limit"]
+    ]
+    for verdict in verdicts([bar for bar in HEADLINE + FURTHER if bar.more_is_better], saved):
+        case = verdict.bar.cases
+        runs, cores = saved[case].runs[OURS], int(saved[case].machine["Machine"].split()[0])
+        if "broker" not in runs[0]:
+            continue
+        own, database, broker = (
+            statistics.median(run[figure] for run in runs)
+            for figure in ("cpu", "database", "broker")
+        )
+        # One process reads the log, and any number serve a backfill.
+        seconds = max((database + broker) / cores, 0 if case in SHARED_READS else database)
+        busy = (own + database + broker) * verdict.ours.value / 1e6
+        limit = (
+            f"{number(verdict.score * 1e6 / seconds / verdict.ours.value)}\N{MULTIPLICATION SIGN}"
+        )
+        rows.append(
+            [f"`{case}`", *map(number, (own, database, broker, busy)), verdict.ratio, limit]
+        )
+    return markdown(rows)
+
+
 def machines(saved: Results) -> str:
     """Cases may have run apart. A fact on which they differ says which had what."""
     facts: dict[str, dict[str, list[str]]] = {}
@@ -74,6 +102,10 @@ def figures(saved: Results, picture: str) -> str:
         "### Further cases",
         "In rows a second. Each but the backfill drains a backlog.",
         table(FURTHER, saved, [*work, *compared]),
+        "### Where the CPU goes",
+        "In CPU seconds for a million rows, during rowferry's runs. The last column is the ratio to"
+        " Debezium that the database and the broker would allow if rowferry took no CPU at all.",
+        cpu_shares(saved),
         "### Transforms",
         "Each drains a backlog, in rows a second. The ratio is to the rate without them.",
         table(TRANSFORMS, saved, [*work, OURS, "Without", "Ratio"]),

@@ -138,7 +138,7 @@ def scripted(arena: Arena) -> Measured:
 
 def distant(arena: Arena) -> Measured:
     """a backlog, with 20 ms of round trip to Kafka"""
-    rows = arena.scaled(FEWER_ROWS)
+    rows = arena.scaled(2 * FEWER_ROWS)
     tools, (backlog,) = arena.tools(), arena.backlogs(backlogs.inserts(rows))
     with closing(Relay(ROUND_TRIP_SECONDS)) as relay:
         clients = {OURS: ["producer"], THEIRS: ["producer", "consumer", "admin"]}
@@ -214,7 +214,7 @@ def heavy(arena: Arena) -> Measured:
 
 def spread(arena: Arena) -> Measured:
     """a backlog over 1,000 tables"""
-    recipe = backlogs.many_tables(min(1000, arena.scaled(1000, 2)), arena.scaled(20, 5))
+    recipe = backlogs.many_tables(min(1000, arena.scaled(1000, 2)), arena.scaled(60, 5))
     tools, (backlog,) = arena.tools(), arena.backlogs(recipe)
     # Java's producer sets a whole batch aside for each partition, and stalls when it cannot.
     room = {"producer.override.batch.size": "32768", "producer.override.buffer.memory": "134217728"}
