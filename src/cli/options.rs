@@ -9,8 +9,8 @@ use clap::builder::BoolishValueParser;
 
 use super::failure::Failure;
 use crate::config::{
-    ConfigError, ConnectorConfig, KafkaConfig, Reader, TlsSettings, read_properties,
-    read_tls_settings,
+    ConfigError, ConnectorConfig, Declaration, KafkaConfig, Reader, TlsSettings, read_client_file,
+    read_declaration, read_tls_settings,
 };
 use crate::model::Halt;
 
@@ -20,7 +20,7 @@ const CONNECT: &str = "connect.";
 
 #[derive(Args)]
 pub(super) struct RequestOptions {
-    /// The connector's JSON or .properties file
+    /// The connector's file: JSON, .properties or a KafkaConnector resource
     pub file: PathBuf,
 
     /// Print the result as JSON
@@ -38,7 +38,11 @@ impl RequestOptions {
 }
 
 pub(super) fn read_connector(file: &Path) -> Result<ConnectorConfig, ConfigError> {
-    let connector = ConnectorConfig::from_file(file)?;
+    check_connector(read_declaration(file)?)
+}
+
+pub(super) fn check_connector(declaration: Declaration) -> Result<ConnectorConfig, ConfigError> {
+    let connector = ConnectorConfig::from_settings(declaration.pairs)?;
     connector.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(connector)
 }
@@ -76,7 +80,7 @@ impl KafkaOptions {
             return Ok(entries);
         }
         let mut entries = match &self.command_config {
-            Some(file) => read_properties(file)?,
+            Some(file) => read_client_file(file)?,
             None => BTreeMap::new(),
         };
         for setting in &self.settings {
@@ -135,6 +139,23 @@ impl KafkaOptions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_file_has_references_only_if_it_declares_providers() {
+        let read = |variable: &str, providers: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, format!("client.id=${{env:{variable}}}\n{providers}")).unwrap();
+            let settings = read_client_file(file.path()).map_err(|error| error.to_string());
+            settings.map(|settings| Vec::from_iter(settings.into_values()))
+        };
+        let declared = "config.providers=env\n\
+            config.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider";
+        assert_eq!(read("CARGO_PKG_NAME", "").unwrap(), ["${env:CARGO_PKG_NAME}"]);
+        assert_eq!(read("CARGO_PKG_NAME", declared).unwrap(), ["rowferry"]);
+        assert!(read("ROWFERRY_UNSET", declared).unwrap_err().contains("ROWFERRY_UNSET"));
+        let fault = read("CARGO_PKG_NAME", "config.providers=env").unwrap_err();
+        assert!(fault.contains("config.providers.env.class"), "{fault}");
+    }
 
     #[test]
     fn a_flag_overrides_a_setting_which_overrides_the_file() {

@@ -105,7 +105,7 @@ fn reader(settings: Settings) -> Reader {
 }
 
 fn read_connector(bytes: &[u8]) -> Option<ConnectorConfig> {
-    let (settings, _) = file::merge(file::parse_connector(bytes, false).ok()?);
+    let (settings, _) = file::merge(file::parse_connectors(bytes, "").ok()?.pop()?.pairs);
     let shown = mask(&settings);
     if !format!("{settings:?}").contains("********") {
         assert!(unmask(shown.clone(), &settings).unwrap() == settings);

@@ -7,9 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use super::api::{self, Api};
-use super::cluster::{Member, Node, Proposal, Target, catch_panic, publish, rebalance, supervise};
+use super::cluster::{Member, Node, Proposal, catch_panic, publish, rebalance, supervise};
 use super::http::Server;
-use crate::config::WorkerConfig;
+use crate::config::{Listener, WorkerConfig};
 use crate::kafka::Membership;
 use crate::model::{Fault, Halt};
 use crate::runtime::{Retry, StopHandle};
@@ -69,9 +69,7 @@ fn join_cluster(
         stop.sleep(Duration::ZERO)?;
     }
     node.set_members(Ok(node.list_members()?));
-    for proposal in connectors {
-        node.edit(|values| node.put(values, proposal, Target::Running))?;
-    }
+    connectors.iter().try_for_each(|proposal| node.declare(proposal))?;
     Ok((node, membership))
 }
 
@@ -132,8 +130,12 @@ fn advertised_address(config: &WorkerConfig, listeners: &[(&str, SocketAddr)]) -
         let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
         name.map_or_else(|_| "localhost".to_owned(), |name| name.trim().to_owned())
     };
+    // In a pod, where the API keeps to a loopback address that every peer has too.
+    let is_probed_by_name = config.http.monitoring_listeners.iter().any(Listener::is_everywhere);
     let host = config.advertised_host.clone().unwrap_or_else(|| match bound {
-        _ if bound.ip().is_unspecified() => own_name(),
+        _ if bound.ip().is_unspecified() || (bound.ip().is_loopback() && is_probed_by_name) => {
+            own_name()
+        }
         SocketAddr::V4(address) => address.ip().to_string(),
         SocketAddr::V6(address) => format!("[{}]", address.ip()),
     });

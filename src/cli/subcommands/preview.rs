@@ -13,7 +13,7 @@ use crate::model::Fault;
 
 #[derive(Args)]
 pub(crate) struct PreviewArguments {
-    /// The connector's JSON or .properties file
+    /// The connector's file: JSON, .properties or a KafkaConnector resource
     file: PathBuf,
 
     /// Show only this table; can be repeated

@@ -6,16 +6,17 @@ use clap::Args;
 
 use crate::cli::console::Console;
 use crate::cli::failure::Failure;
-use crate::cli::options::{KafkaOptions, read_connector};
+use crate::cli::options::{KafkaOptions, check_connector};
 use crate::cli::{progress, shutdown};
-use crate::config::HttpConfig;
+use crate::config::{DeclaredState, HttpConfig, read_declaration};
+use crate::model::Halt;
 use crate::pipeline::{Monitor, Pipeline};
 use crate::worker::http::{Server, Serving};
 use crate::worker::observe;
 
 #[derive(Args)]
 pub(crate) struct RunArguments {
-    /// The connector's JSON or .properties file
+    /// The connector's file: JSON, .properties or a KafkaConnector resource
     file: PathBuf,
 
     /// Serve /health, /metrics and the status page here, as in http://127.0.0.1:8083
@@ -31,7 +32,13 @@ pub(crate) struct RunArguments {
 }
 
 pub(crate) fn run(arguments: &RunArguments, console: &Console) -> Result<(), Failure> {
-    let connector = read_connector(&arguments.file)?;
+    let declaration = read_declaration(&arguments.file)?;
+    if declaration.state.is_some_and(|state| state != DeclaredState::Running) {
+        let cause =
+            format!("{} declares its connector paused or stopped", arguments.file.display());
+        return Err(Halt::bad_config(cause, "set spec.state to running").into());
+    }
+    let connector = check_connector(declaration)?;
     let pipeline = Pipeline::new(connector, arguments.kafka.to_config()?);
     shutdown::stop_on_signal(pipeline.stop_handle())?;
     let monitor = pipeline.monitor();

@@ -117,7 +117,7 @@ Examples:
   rowferry verify shop.json --bootstrap-servers localhost:9092
   rowferry verify shop.json --bootstrap-servers localhost:9092 --table public.orders --show-keys --repair")]
 pub(crate) struct VerifyArguments {
-    /// The connector's JSON or .properties file
+    /// The connector's file: JSON, .properties or a KafkaConnector resource
     file: PathBuf,
 
     /// Compare only this table; can be repeated

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::cli::failure::Failure;
 use crate::cli::shutdown;
-use crate::config::{ConfigError, WorkerConfig, read_settings};
+use crate::config::{ConfigError, Declaration, WorkerConfig, read_declarations, to_settings};
 use crate::runtime::StopHandle;
 use crate::worker::{self, Proposal};
 
@@ -17,7 +17,7 @@ pub(crate) struct WorkerArguments {
     #[arg(value_name = "WORKER.properties")]
     worker: PathBuf,
 
-    /// Connectors to create, or to update, at the start
+    /// Connectors to create, or to update, at the start: JSON, .properties or KafkaConnector resources
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -27,16 +27,25 @@ pub(crate) fn worker(arguments: &WorkerArguments) -> Result<(), Failure> {
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let (mut connectors, mut names) = (Vec::new(), BTreeSet::new());
     for file in &arguments.files {
-        let in_file = |errors: &[String]| {
-            let errors = errors.iter().map(|error| format!("{}: {error}", file.display()));
-            ConfigError::new(errors.collect(), Vec::new())
-        };
-        let settings = read_settings(file)?;
-        let (connector, _) = config.connector(&settings).map_err(|it| in_file(it.errors()))?;
-        if !names.insert(connector.name.clone()) {
-            return Err(in_file(&["name is that of an earlier file; keep one".to_owned()]).into());
+        let declarations = read_declarations(file)?;
+        let has_several = declarations.len() > 1;
+        for Declaration { pairs, state } in declarations {
+            let settings = to_settings(pairs)?;
+            let place = match settings.get("name").filter(|_| has_several) {
+                Some(name) => format!("{}: connector {name}", file.display()),
+                None => file.display().to_string(),
+            };
+            let in_file = |errors: &[String]| {
+                let errors = errors.iter().map(|error| format!("{place}: {error}"));
+                ConfigError::new(errors.collect(), Vec::new())
+            };
+            let (connector, _) = config.connector(&settings).map_err(|it| in_file(it.errors()))?;
+            if !names.insert(connector.name.clone()) {
+                let fault = "name is that of an earlier connector; keep one".to_owned();
+                return Err(in_file(&[fault]).into());
+            }
+            connectors.push(Proposal::new(&connector, settings).in_state(state));
         }
-        connectors.push(Proposal::new(&connector, settings));
     }
     let stop = StopHandle::default();
     shutdown::stop_on_signal(stop.clone())?;

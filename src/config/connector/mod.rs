@@ -75,9 +75,10 @@ pub(crate) struct SignalConfig {
 }
 
 impl ConnectorConfig {
-    /// Reads connector JSON, flat or as `{"name", "config"}`, or a `.properties` file.
+    /// Reads connector JSON, flat or as `{"name", "config"}`, a `.properties` file, or Strimzi's
+    /// `KafkaConnector` resource.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::from_settings(file::read_connector(path.as_ref())?)
+        Self::from_settings(file::read_declaration(path.as_ref())?.pairs)
     }
 
     /// Checks the settings that such a file would hold, `name` among them.

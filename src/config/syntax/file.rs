@@ -1,53 +1,66 @@
-//! Reads a configuration file: JSON or `.properties`, in UTF-8 or with a byte order mark.
+//! Reads a configuration file: JSON, YAML or `.properties`, in UTF-8 or with a byte order mark.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use super::declaration::{Declaration, Pairs};
 use super::json::{self, is_comment};
-use super::properties;
+use super::{properties, strimzi};
 use crate::config::ConfigError;
 
 pub(crate) const FILE_BYTES_MAX: usize = 16 << 20;
 /// More than Kafka Connect could store for a connector.
 const SETTINGS_MAX: usize = 20_000;
 
-/// Keys and values in the order of the file, duplicates included.
-pub(crate) type Pairs = Vec<(String, String)>;
-
 /// Settings as they were given, with their references unresolved.
 pub(crate) type Settings = BTreeMap<String, String>;
 
 /// Reads a Java `.properties` file.
 pub(crate) fn read_properties(path: impl AsRef<Path>) -> Result<Settings, ConfigError> {
-    let (settings, errors) = merge(read(path.as_ref(), parse_properties)?);
+    to_settings(read(path.as_ref(), parse_properties)?)
+}
+
+/// Resolves no reference.
+pub(crate) fn to_settings(pairs: Pairs) -> Result<Settings, ConfigError> {
+    let (settings, errors) = merge(pairs);
     ConfigError::check(errors).map(|()| settings)
 }
 
-/// Reads a connector's file, and resolves no reference.
-pub(crate) fn read_settings(path: &Path) -> Result<Settings, ConfigError> {
-    let (settings, errors) = merge(read_connector(path)?);
-    ConfigError::check(errors).map(|()| settings)
+/// Reads connector JSON, `.properties`, or one or more `KafkaConnector` resources.
+pub(crate) fn read_declarations(path: &Path) -> Result<Vec<Declaration>, ConfigError> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    read(path, |bytes| parse_connectors(bytes, &extension))
 }
 
-/// Reads connector JSON or `.properties`.
-pub(crate) fn read_connector(path: &Path) -> Result<Pairs, ConfigError> {
-    let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-    read(path, |bytes| parse_connector(bytes, named_json))
+/// Reads a file that has one connector.
+pub(crate) fn read_declaration(path: &Path) -> Result<Declaration, ConfigError> {
+    let only = <[_; 1]>::try_from(read_declarations(path)?);
+    only.map(|[only]| only).map_err(|all| {
+        let fault = format!("has {} connectors; give this command a file with one", all.len());
+        fault_in(path, &fault)
+    })
 }
 
 pub(crate) fn parse_properties(bytes: &[u8]) -> Result<Pairs, String> {
     properties::parse(&decode(bytes)?)
 }
 
-pub(crate) fn parse_connector(bytes: &[u8], named_json: bool) -> Result<Pairs, String> {
+/// A pipe has no `extension`, so the text can tell the syntax too.
+pub(crate) fn parse_connectors(bytes: &[u8], extension: &str) -> Result<Vec<Declaration>, String> {
     let text = decode(bytes)?;
-    if named_json || text.trim_start().starts_with(['{', '[']) {
-        json::parse(&text)
+    let pairs = if extension == "json" || text.trim_start().starts_with(['{', '[']) {
+        match json::parse(&text)? {
+            root if strimzi::is_resource(&root) => return strimzi::connectors(&[root]),
+            root => json::settings(&root)?,
+        }
+    } else if matches!(extension, "yaml" | "yml") || strimzi::is_yaml_resource(&text) {
+        return strimzi::connectors(&strimzi::parse_yaml(&text)?);
     } else {
-        properties::parse(&text)
-    }
+        properties::parse(&text)?
+    };
+    Ok(vec![Declaration { pairs, state: None }])
 }
 
 /// It may be a pipe, so its size is known only by reading it.
@@ -82,14 +95,15 @@ pub(crate) fn merge(pairs: Pairs) -> (Settings, Vec<String>) {
     (entries, errors)
 }
 
-fn read(
-    path: &Path,
-    parse: impl FnOnce(&[u8]) -> Result<Pairs, String>,
-) -> Result<Pairs, ConfigError> {
+fn read<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> Result<T, ConfigError> {
     read_bounded(path)
         .map_err(|error| format!("cannot be read: {error}"))
         .and_then(|bytes| parse(&bytes))
-        .map_err(|fault| ConfigError::new(vec![format!("{}: {fault}", path.display())], Vec::new()))
+        .map_err(|fault| fault_in(path, &fault))
+}
+
+fn fault_in(path: &Path, fault: &str) -> ConfigError {
+    ConfigError::new(vec![format!("{}: {fault}", path.display())], Vec::new())
 }
 
 /// The text is UTF-8, unless a byte order mark says that it is UTF-16. Line ends become `\n`.

@@ -4,12 +4,17 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use super::declaration::Pairs;
+
 /// What Connect's REST API puts beside `config`.
 const WRAPPER_KEYS: [&str; 3] = ["tasks", "type", "initial_state"];
 
-pub(crate) fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
+pub(super) fn parse(text: &str) -> Result<Node, String> {
     // Every JSON value is a `Node`, so the parser can only complain of syntax, and quotes nothing.
-    let root = serde_json::from_str(text).map_err(|error| format!("is not JSON: {error}"))?;
+    serde_json::from_str(text).map_err(|error| format!("is not JSON: {error}"))
+}
+
+pub(super) fn settings(root: &Node) -> Result<Pairs, String> {
     let Node::Object(members) = root else {
         return Err("must hold one JSON object, of settings or of \"name\" and \"config\"".into());
     };
@@ -17,7 +22,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
     for (key, node) in members {
         match node {
             Node::Object(settings) if key == "config" => {
-                settings.into_iter().try_for_each(|(key, node)| add(&mut pairs, key, node))?;
+                settings.iter().try_for_each(|(key, node)| add(&mut pairs, key, node))?;
             }
             _ if WRAPPER_KEYS.contains(&key.as_str()) => {}
             _ => add(&mut pairs, key, node)?,
@@ -31,28 +36,38 @@ pub(crate) fn is_comment(key: &str) -> bool {
     key.starts_with(['_', '#', '$', '/']) || key.to_ascii_lowercase().starts_with("comment")
 }
 
-fn add(pairs: &mut Vec<(String, String)>, key: String, node: Node) -> Result<(), String> {
-    if !is_comment(&key) {
+pub(super) fn add(pairs: &mut Pairs, key: &str, node: &Node) -> Result<(), String> {
+    if !is_comment(key) {
         let fault = || format!("{key} must be a string, number, boolean or list, not an object");
-        let value = node.into_text().ok_or_else(fault)?;
-        pairs.push((key, value));
+        let value = node.to_text().ok_or_else(fault)?;
+        pairs.push((key.to_owned(), value));
     }
     Ok(())
 }
 
 /// Unlike `serde_json::Value`, this keeps duplicate keys.
-enum Node {
+pub(super) enum Node {
     Scalar(String),
     List(Vec<Node>),
     Object(Vec<(String, Node)>),
 }
 
 impl Node {
-    fn into_text(self) -> Option<String> {
+    pub fn member(&self, name: &str) -> Option<&Self> {
+        let Self::Object(members) = self else { return None };
+        members.iter().find(|(key, _)| key == name).map(|(_, node)| node)
+    }
+
+    pub fn scalar(&self) -> Option<&str> {
+        let Self::Scalar(text) = self else { return None };
+        Some(text)
+    }
+
+    fn to_text(&self) -> Option<String> {
         match self {
-            Self::Scalar(text) => Some(text),
+            Self::Scalar(text) => Some(text.clone()),
             Self::List(items) => {
-                let items: Option<Vec<_>> = items.into_iter().map(Self::into_text).collect();
+                let items: Option<Vec<_>> = items.iter().map(Self::to_text).collect();
                 items.map(|items| items.join(","))
             }
             Self::Object(_) => None,

@@ -1,5 +1,6 @@
 //! The syntaxes that settings come in: files, references to secrets, and Java's patterns.
 
+mod declaration;
 pub(super) mod file;
 pub(super) mod json;
 pub(super) mod pattern;
@@ -8,8 +9,12 @@ pub(super) mod providers;
 pub(super) mod rewrite;
 pub(super) mod secret_stores;
 pub(super) mod spelling;
+mod strimzi;
 
-pub(crate) use file::{Settings, read_properties, read_settings};
+pub(crate) use declaration::{Declaration, DeclaredState};
+pub(crate) use file::{
+    Settings, read_declaration, read_declarations, read_properties, to_settings,
+};
 pub(crate) use pattern::Pattern;
 pub(crate) use providers::{conceal, conceal_from_caller};
 pub(crate) use rewrite::{ExactPattern, TooCostly};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::*;
-use crate::config::syntax::{file, json, pattern, properties, providers, rewrite};
+use crate::config::syntax::{file, pattern, properties, providers, rewrite};
 
 fn refusal(settings: &[(&str, &str)]) -> String {
     ConnectorConfig::minimal_with(settings).unwrap_err().to_string()
@@ -44,8 +44,9 @@ fn too_many_settings_patterns_or_transforms_are_refused() {
 #[test]
 fn what_is_nested_or_repeated_past_its_limit_is_refused() {
     let nested = |depth| format!(r#"{{"a": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
-    assert!(json::parse(&nested(126)).is_ok());
-    assert!(json::parse(&nested(127)).unwrap_err().contains("recursion limit"));
+    let fault = |depth| file::parse_connectors(nested(depth).as_bytes(), "json").err();
+    assert_eq!(fault(126), None);
+    assert!(fault(127).unwrap().contains("recursion limit"));
     assert!(DateFormat::parse(&"y".repeat(65_535)).is_ok());
     assert!(DateFormat::parse(&"y".repeat(65_536)).is_err());
     let groups = |depth| Pattern::new(&("(".repeat(depth) + &")".repeat(depth)));

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 use std::time::Duration;
 
 use crate::config::ConfigError;
-use crate::config::schema::{Reader, Secret, choices, settings};
+use crate::config::schema::{Reader, Secret, Setting, choices, settings};
 use crate::config::syntax::read_properties;
 use crate::net::{Identity, Keystores, Trust};
 
@@ -30,6 +31,8 @@ settings! {
     "HTTP" {
         LISTENERS = "listeners": List, Value("http://127.0.0.1:8083"),
             "Where to listen, as `http://HOST:PORT` or `https://HOST:PORT`. No host means every interface, and port 0 any free port";
+        MONITORING_LISTENERS = "monitoring.listeners": List, Unset,
+            "Where to serve only `/health`, `/live` and `/metrics`, with no password and under any host name, as `http://HOST:PORT`";
         USERS_FILE = "rest.basic.auth.file": Text, Unset,
             "A file of `user=password` lines. Every request must then carry one of them";
         UNAUTHENTICATED = "rest.allow.unauthenticated": Boolean, Value("false"),
@@ -50,6 +53,8 @@ settings! {
 #[derive(Clone, Debug)]
 pub(crate) struct HttpConfig {
     pub listeners: Vec<Listener>,
+    /// For probes and scrapes, which bring no password.
+    pub monitoring_listeners: Vec<Listener>,
     /// Set if any listener is secure.
     pub tls: Option<ListenerTls>,
     /// Each as `user:password`. With none, no password is asked for.
@@ -91,10 +96,16 @@ impl HttpConfig {
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let listeners = read_listeners(reader);
+        let listeners = read_listeners(reader, LISTENERS);
+        let monitoring_listeners = read_listeners(reader, MONITORING_LISTENERS);
+        if monitoring_listeners.iter().any(|listener| listener.is_secure) {
+            let fault = "takes only http://HOST:PORT; to scrape over TLS, use an https address of listeners";
+            reader.reject(MONITORING_LISTENERS, fault);
+        }
         Self {
             tls: read_tls(reader, listeners.iter().any(|listener| listener.is_secure)),
             listeners,
+            monitoring_listeners,
             users: read_users(reader),
             allows_unauthenticated: reader.boolean(UNAUTHENTICATED),
             allowed_hosts: reader.list(ALLOWED_HOSTS),
@@ -108,15 +119,18 @@ impl Listener {
         if self.is_secure { "https" } else { "http" }
     }
 
+    pub fn is_everywhere(&self) -> bool {
+        self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    }
+
     fn parse(url: &str) -> Option<Self> {
         let url = url.to_ascii_lowercase();
         let (scheme, address) = url.split_once("://")?;
         let (host, port) = address.trim_end_matches('/').rsplit_once(':')?;
         let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
         let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
-        let is_host = bracketed.map_or(host.chars().all(is_plain), |address| {
-            address.parse::<std::net::Ipv6Addr>().is_ok()
-        });
+        let is_host = bracketed
+            .map_or(host.chars().all(is_plain), |address| address.parse::<Ipv6Addr>().is_ok());
         (is_host && matches!(scheme, "http" | "https")).then_some(Self {
             is_secure: scheme == "https",
             host: bracketed.unwrap_or(host).to_owned(),
@@ -132,11 +146,11 @@ impl fmt::Display for Listener {
     }
 }
 
-fn read_listeners(reader: &mut Reader) -> Vec<Listener> {
-    let urls = reader.list(LISTENERS);
+fn read_listeners(reader: &mut Reader, setting: &Setting) -> Vec<Listener> {
+    let urls = reader.list(setting);
     let listeners: Option<_> = urls.iter().map(|url| Listener::parse(url)).collect();
     listeners.unwrap_or_else(|| {
-        reader.reject(LISTENERS, "must list http://HOST:PORT or https://HOST:PORT");
+        reader.reject(setting, "must list http://HOST:PORT or https://HOST:PORT");
         Vec::new()
     })
 }

@@ -15,6 +15,7 @@ use std::time::Duration;
 pub(crate) use http::{HttpConfig, Listener, ListenerTls};
 pub(crate) use masking::{mask, mask_keys_in, unmask};
 pub(crate) use plugins::{ConnectorPlugin, Definition};
+pub(crate) use providers::read_client_file;
 
 use self::declared::OverridePolicy;
 use self::masking::affects_connection;

@@ -1,20 +1,40 @@
 //! `config.providers`: which of the worker's files, variables and secrets a connector may refer to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::declared::{self, AwsMethod, ProviderClass, RawEncoding};
+use crate::config::ConfigError;
 use crate::config::schema::Reader;
-use crate::config::syntax::Settings;
 use crate::config::syntax::providers::{Allowed, Provider, Providers};
 use crate::config::syntax::rewrite::ExactPattern;
 use crate::config::syntax::secret_stores::SecretStore;
+use crate::config::syntax::{Settings, read_properties};
 use crate::net::{AccessKeys, AwsLogin, KubernetesResource, SecretsManager, aws_region};
 
 /// For the references of the worker file itself. Faults in it are reported when it is read.
 pub(super) fn of_own_file(settings: &Settings) -> Providers {
+    read(&mut declarations(settings)).widened()
+}
+
+fn declarations(settings: &Settings) -> Reader {
     let mut declarations = settings.clone();
     declarations.retain(|key, _| key.starts_with(declared::PROVIDERS.name));
-    read(&mut Reader::new(declarations, Vec::new())).widened()
+    Reader::new(declarations, Vec::new())
+}
+
+/// A Kafka client's file. As in Java, it has references only if it has `config.providers`.
+pub(crate) fn read_client_file(path: &Path) -> Result<Settings, ConfigError> {
+    let mut settings = read_properties(path)?;
+    if !settings.contains_key(declared::PROVIDERS.name) {
+        return Ok(settings);
+    }
+    let mut declarations = declarations(&settings);
+    let providers = read(&mut declarations).widened();
+    declarations.finish()?;
+    settings.retain(|key, _| !key.starts_with(declared::PROVIDERS.name));
+    let mut reader = Reader::resolving(settings, Vec::new(), &providers);
+    let resolved = std::mem::take(&mut reader.entries);
+    reader.finish().map(|_| resolved)
 }
 
 pub(super) fn read(reader: &mut Reader) -> Providers {

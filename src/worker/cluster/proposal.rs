@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::node::Node;
 use super::placement::moves;
 use super::records::{Connector, Record, Target};
-use crate::config::{ConnectorConfig, Settings};
+use crate::config::{ConnectorConfig, DeclaredState, Settings};
 use crate::kafka::{Edits, Values};
 use crate::model::{Fault, Halt, Stored};
 
@@ -17,6 +17,8 @@ pub(crate) struct Proposal {
     name: String,
     settings: Settings,
     claims: BTreeMap<String, String>,
+    /// What the connector's file says that it is to do.
+    target: Option<Target>,
 }
 
 impl Proposal {
@@ -39,7 +41,21 @@ impl Proposal {
         let digest = |(setting, what): (String, String)| {
             (setting, BASE64_STANDARD.encode(Sha256::digest(what)))
         };
-        Self { name: config.name.clone(), settings, claims: claims.map(digest).collect() }
+        Self {
+            name: config.name.clone(),
+            settings,
+            claims: claims.map(digest).collect(),
+            target: None,
+        }
+    }
+
+    pub fn in_state(self, state: Option<DeclaredState>) -> Self {
+        let target = state.map(|state| match state {
+            DeclaredState::Running => Target::Running,
+            DeclaredState::Paused => Target::Paused,
+            DeclaredState::Stopped => Target::Stopped,
+        });
+        Self { target, ..self }
     }
 
     /// Two connectors that read a log under one identity would acknowledge each other's changes.
@@ -54,6 +70,20 @@ impl Proposal {
 }
 
 impl Node {
+    /// Stores a connector from a file. If that names no state, one that is paused stays paused.
+    pub fn declare(&self, proposal: &Proposal) -> Result<(), Fault> {
+        self.edit(|values| {
+            let (edits, connector) = self.put(values, proposal, Target::Running)?;
+            let edits = match proposal.target.filter(|&target| target != connector.target) {
+                Some(target) => {
+                    vec![Connector { target, ..connector }.revised().edit(&proposal.name)]
+                }
+                None => edits,
+            };
+            Ok((edits, ()))
+        })
+    }
+
     /// Settings that the connector has already change nothing.
     pub fn put(
         &self,

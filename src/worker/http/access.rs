@@ -48,6 +48,11 @@ impl Access {
         Self { users, hosts: (!takes_any_host).then(|| hosts.collect()) }
     }
 
+    /// For a monitoring listener.
+    pub fn open() -> Self {
+        Self { users: Vec::new(), hosts: None }
+    }
+
     fn admit(&self, method: &Method, headers: &HeaderMap) -> Result<(), ApiError> {
         let (status, message) = if !self.knows_host(headers) {
             let message = "This server does not answer to that host name. \

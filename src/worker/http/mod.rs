@@ -5,11 +5,13 @@
 //! ```
 //!
 //! Each step that waits for the client has a time limit, and connections are limited in number.
+//! A monitoring listener asks for no host or password, and reaches only the probes and metrics.
 
 mod access;
 mod connection;
 mod error;
 mod middleware;
+mod monitoring;
 mod tls;
 mod write_timeout;
 
@@ -40,6 +42,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Server {
     config: HttpConfig,
     ports: Vec<Port>,
+    monitoring_ports: Vec<Port>,
 }
 
 struct Port {
@@ -57,11 +60,17 @@ pub(crate) struct Serving {
 
 impl Server {
     pub fn bind(config: &HttpConfig) -> Result<Self, Halt> {
-        let ports = config.listeners.iter().map(|listener| Port::bind(listener, config));
-        Ok(Self { ports: ports.collect::<Result<_, _>>()?, config: config.clone() })
+        let bind = |listeners: &[Listener], has_api| -> Result<Vec<_>, Halt> {
+            listeners.iter().map(|listener| Port::bind(listener, config, has_api)).collect()
+        };
+        Ok(Self {
+            ports: bind(&config.listeners, true)?,
+            monitoring_ports: bind(&config.monitoring_listeners, false)?,
+            config: config.clone(),
+        })
     }
 
-    /// The scheme and the address of each listener.
+    /// The scheme and the address of each listener that has the API.
     pub fn addresses(&self) -> Vec<(&'static str, SocketAddr)> {
         self.ports.iter().map(|port| (port.scheme, port.address)).collect()
     }
@@ -70,15 +79,28 @@ impl Server {
     pub fn serve(self, router: Router) -> Result<Serving, Halt> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Halt::no_thread)?;
-        let (addresses, permits) = (self.addresses(), Arc::new(Semaphore::new(CONNECTIONS_MAX)));
-        for Port { socket, tls, .. } in self.ports {
+        let addresses = self.addresses();
+        let monitoring_addresses =
+            Vec::from_iter(self.monitoring_ports.iter().map(|it| it.address));
+        let timeout = self.config.timeout;
+        let open = |Port { socket, tls, .. }, router, access, permits: &Arc<Semaphore>| {
             let _context = runtime.enter();
             let socket = tokio::net::TcpListener::from_std(socket)
                 .map_err(|error| Halt::internal(format!("a port cannot be watched: {error}")))?;
-            let (access, timeout) = (Access::new(&self.config, tls.is_some()), self.config.timeout);
-            let router = middleware::wrap(router.clone(), access, timeout);
+            let router = middleware::wrap(router, access, timeout);
             let acceptor = Acceptor { tls, router, timeout };
             runtime.spawn(accept(socket, Arc::new(acceptor), permits.clone()));
+            Ok::<_, Halt>(())
+        };
+        let permits = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+        for port in self.ports {
+            let access = Access::new(&self.config, port.tls.is_some());
+            open(port, router.clone(), access, &permits)?;
+        }
+        // Counted apart, so that a busy API fails no probe.
+        let permits = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+        for port in self.monitoring_ports {
+            open(port, monitoring::restrict(router.clone()), Access::open(), &permits)?;
         }
         let (stop, stopped) = oneshot::channel();
         let thread = spawn("http", move || {
@@ -89,6 +111,9 @@ impl Server {
         let serving = Serving { stop: Some(stop), thread: Some(thread.map_err(Halt::no_thread)?) };
         for (scheme, address) in addresses {
             tracing::info!("listening on {scheme}://{address}");
+        }
+        for address in monitoring_addresses {
+            tracing::info!("serving probes and metrics on http://{address}");
         }
         Ok(serving)
     }
@@ -102,7 +127,7 @@ impl Drop for Serving {
 }
 
 impl Port {
-    fn bind(listener: &Listener, config: &HttpConfig) -> Result<Self, Halt> {
+    fn bind(listener: &Listener, config: &HttpConfig, has_api: bool) -> Result<Self, Halt> {
         let unusable = |error| {
             let remedy = "free the port, or listen on another address";
             Halt::bad_config(format!("cannot listen on {listener}: {error}"), remedy)
@@ -111,7 +136,7 @@ impl Port {
         let mut addresses: Vec<_> =
             (host, listener.port).to_socket_addrs().map_err(unusable)?.collect();
         addresses.sort_by_key(SocketAddr::is_ipv6);
-        if !addresses.iter().all(|address| address.ip().to_canonical().is_loopback()) {
+        if has_api && !addresses.iter().all(|address| address.ip().to_canonical().is_loopback()) {
             check_exposure(listener, config)?;
         }
         let tls = config.tls.as_ref().filter(|_| listener.is_secure).map(tls::acceptor);

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Worker, ask, config_topic, config_with, ledger, path};
-use crate::harness::{Server, kafka, services};
+use super::{Worker, ask, config_topic, config_with, definition, ledger, path};
+use crate::harness::{Process, Server, kafka, services, variable};
 
 const COMPACT: &[(&str, &str)] = &[("cleanup.policy", "compact")];
 
@@ -53,6 +53,38 @@ fn a_file_creates_its_connector_which_outlasts_the_worker_and_is_one_groups() {
     let second = Worker::ready(Worker::spawn(&s, "", &[&s.connector_file()]));
     second.await_state(&s, "PAUSED");
     second.tell(202, "PUT", &s, "/resume");
+    second.assert_ledger(&s);
+}
+
+#[test]
+fn a_strimzi_resource_runs_only_in_the_state_that_it_declares() {
+    let s = ledger();
+    let resource = |state: &str| {
+        let config = definition(&s)["config"].take();
+        let (class, name) = (&config["connector.class"], &s.name);
+        let file = std::path::Path::new(&s.file("")).with_extension("yaml");
+        let text = format!(
+            "apiVersion: kafka.strimzi.io/v1\nkind: KafkaConnector\nmetadata:\n  name: {name}\n\
+             spec:\n  class: {class}\n  state: {state}\n  config: {config}\n"
+        );
+        std::fs::write(&file, text).unwrap();
+        file.into_os_string().into_string().unwrap()
+    };
+    let (stopped, running, kafka) =
+        (resource("stopped"), resource("running"), variable("TEST_KAFKA"));
+    let run = |file: &str| Process::rowferry(&["run", file, "--bootstrap-servers", &kafka]);
+    assert!(run(&stopped).expect_refusal("bad-config").contains("spec.state"));
+    let first = Worker::ready(Worker::spawn(&s, "", &[&stopped]));
+    first.await_state(&s, "STOPPED");
+    first.process.stop();
+    assert_eq!(first.starts(&s), 0);
+
+    let alone = run(&running);
+    alone.wait_for_log("streaming from");
+    alone.stop();
+    s.sql("INSERT INTO ledger VALUES (1)");
+    let second = Worker::ready(Worker::spawn(&s, "", &[&running]));
+    second.await_state(&s, "RUNNING");
     second.assert_ledger(&s);
 }
 

@@ -55,6 +55,25 @@ fn with_a_file_of_users_every_path_needs_a_password() {
 }
 
 #[test]
+fn a_monitoring_listener_gives_anyone_probes_and_metrics_and_nothing_else() {
+    let (s, _proxy) = idle();
+    let users = s.file(&format!("ada={CANARY}"));
+    let settings = format!("rest.basic.auth.file={users}\nmonitoring.listeners=http://127.0.0.1:0");
+    let mut served = Served::start(&s, &settings);
+    served.ask("GET /metrics", "").expect_error(401);
+    let line = served.run.wait_for_log("serving probes and metrics on");
+    served.address = line.rsplit('/').next().unwrap().to_owned();
+    let host = "Host: rowferry.shop.svc\r\n";
+    assert!(served.ask("GET /metrics", host).body.contains("rowferry_connector_state{"));
+    assert_eq!(served.ask("GET /live", host).status, 200);
+    let health = served.ask("GET /health", host);
+    assert_eq!((health.status, health.body.as_str()), (503, r#"{"ready":false}"#));
+    for path in ["GET /ui/overview", "GET /ui/", "GET /metrics/../ui/overview"] {
+        served.ask(path, &basic(&format!("ada:{CANARY}"))).expect_error(404);
+    }
+}
+
+#[test]
 fn other_sites_can_neither_write_nor_rebind_their_name_to_us() {
     let (s, _proxy) = idle();
     let served = Served::start(&s, "rest.allowed.hosts=Ferry.test");
