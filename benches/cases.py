@@ -195,6 +195,14 @@ class Bench:
         self.reset()
         cluster.failover(self.sandbox, self.report, self.settings_for("probe", "no_data"))
 
+    def crowd(self) -> None:
+        self.reset()
+        cluster.crowd(self.sandbox, self.report, self.scaled(200), self.settings)
+
+    def comeback(self) -> None:
+        self.reset()
+        cluster.comeback(self.sandbox, self.report, self.settings_for("probe", "no_data"))
+
     def startup(self) -> None:
         self.reset()
         settings = self.settings_for("probe", "no_data")
@@ -246,7 +254,9 @@ CASES = {
         Bench.live,
         healing.healing,
         Bench.idle,
+        Bench.crowd,
         Bench.failover,
+        Bench.comeback,
         Bench.startup,
         Bench.tables,
         Bench.catalog,

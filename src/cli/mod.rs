@@ -23,10 +23,11 @@ const EXIT_CONFIGURATION: u8 = 2;
 const EXIT_HALTED: u8 = 3;
 
 /// All of the `rowferry` binary. It is not part of the library's API.
-pub fn run_command_line() -> ExitCode {
+pub fn run_command_line(set_thrifty: fn(bool)) -> ExitCode {
+    crate::runtime::allocator::register(set_thrifty);
     let arguments = Arguments::parse();
     let console = Console::install(arguments.log_format, arguments.log);
-    // Each connector takes some 30 descriptors, and the usual soft limit is 1,024.
+    // Each connector takes a dozen descriptors or more, and the usual soft limit is 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("the limit on open files cannot be raised: {error}");
     }

@@ -14,7 +14,7 @@ use crate::source::{self, Source};
 /// It has the runtime that the sources run their queries on, and so must outlive them.
 pub(super) struct Connections {
     config: Arc<ConnectorConfig>,
-    runtime: Runtime,
+    runtime: Arc<Runtime>,
 }
 
 impl Connections {

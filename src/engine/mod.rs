@@ -242,6 +242,18 @@ impl Engine {
         self.run_between_transactions(out)
     }
 
+    /// Limits the batches and reads that are yet to come. `chunks_bytes` is for all chunks together.
+    pub fn resize(&mut self, batch_bytes: usize, chunks_bytes: usize) {
+        self.batch_bytes = batch_bytes;
+        self.batch.resize(self.deadline.batch_bytes(batch_bytes));
+        self.backfill.resize(chunks_bytes);
+    }
+
+    /// Whether larger batches would have been of use, since the last call.
+    pub fn take_has_filled_batch(&mut self) -> bool {
+        std::mem::take(&mut self.batch.has_filled)
+    }
+
     /// Has the input applied before anything else commits.
     pub fn defer(&mut self, input: Input) {
         self.deferred.push_back(input);

@@ -29,13 +29,23 @@ pub(crate) struct ReadRequest {
     /// The one partition to read.
     pub partition: Option<u32>,
     pub scope: Scope,
+    /// Ends a chunk early, if it is below `snapshot.max.chunk.bytes`.
+    pub bytes_max: usize,
 }
 
 impl ReadRequest {
     /// For a reader that is not the backfill.
     pub fn apart(table: &TableName, scope: Scope, is_automatic: bool) -> Self {
         let (table, read_id) = (table.clone(), ReadId { epoch: 0, lane: 0 });
-        Self { table, read_id, filter: None, is_automatic, partition: None, scope }
+        Self {
+            table,
+            read_id,
+            filter: None,
+            is_automatic,
+            partition: None,
+            scope,
+            bytes_max: usize::MAX,
+        }
     }
 }
 

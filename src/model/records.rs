@@ -170,6 +170,12 @@ impl Records {
         self.entries.truncate(mark.entries);
     }
 
+    /// Frees the room beyond `bytes`, and beyond its records.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        self.bytes.shrink_to(bytes);
+        self.entries.shrink_to(bytes / size_of::<Entry>());
+    }
+
     /// Moves the records added since `mark` to the end of `other`.
     pub fn move_tail(&mut self, mark: RecordsMark, other: &mut Records) {
         other.bytes.extend(self.bytes.drain(mark.bytes..));

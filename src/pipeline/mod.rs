@@ -31,7 +31,7 @@ pub(crate) use run::start::check_first_start;
 
 use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
 use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
-use crate::runtime::{StopHandle, query_runtime};
+use crate::runtime::{MemoryBudget, StopHandle, query_runtime};
 use monitor::last_error::LastErrorWriter;
 use oversize::refusals::Refusals;
 use run::batch_writer::Stores;
@@ -57,6 +57,7 @@ pub struct Pipeline {
     /// Names this instance in the state topic.
     token: String,
     lease: Option<Lease>,
+    memory: MemoryBudget,
     is_owner: bool,
     has_streamed: bool,
     /// Under `snapshot.mode=always`, until the request to read every table has committed.
@@ -85,6 +86,7 @@ impl Pipeline {
             stop: StopHandle::default(),
             token: uuid::Uuid::new_v4().to_string(),
             lease: None,
+            memory: MemoryBudget::default(),
             is_owner: false,
             has_streamed: false,
             refusals: Refusals::default(),
@@ -119,6 +121,11 @@ impl Pipeline {
         Self { monitor, ..self }
     }
 
+    /// Keeps its buffers within a share of `memory`.
+    pub(crate) fn within(self, memory: MemoryBudget) -> Self {
+        Self { memory, ..self }
+    }
+
     /// Runs until it is stopped, or with `snapshot.mode=initial_only` until the backfill is done.
     /// Retriable faults are retried, and logged through `tracing`.
     ///
@@ -151,6 +158,7 @@ impl Pipeline {
             let Err(fault) = self.start_and_stream(runtime.handle(), &mut attempt) else {
                 return Ok(());
             };
+            let fault = fault.retried_if_out_of_files();
             self.has_streamed |= attempt.streaming_since.is_some();
             match attempt.streaming_since {
                 Some(since) if since.elapsed() >= STEADY_AFTER => {

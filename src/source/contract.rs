@@ -27,6 +27,7 @@ use crate::model::{
     Position, Probe, ReadOutcome, ReadRequest, Row, SchemaChange, SchemaPage, State, Subject,
     Table, TableName, TransactionSet,
 };
+use crate::runtime::Scale;
 
 /// What is known of a kind of database without a connection, as it may be down.
 pub(crate) trait Database: Dialect {
@@ -154,11 +155,13 @@ pub(crate) trait Source: Sync {
     fn recall_schemas(&mut self, _: Vec<SchemaPage>) {}
 
     /// Streams from the checkpoint. `accepted` has the schemas that tables were last seen with.
+    /// Each buffer whose limit is a megabyte or more follows `scale`.
     fn start(
         self: Box<Self>,
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
+        scale: Scale,
     ) -> Result<Running, Fault>;
 
     // Reading tables as a backfill does, to compare them with their topics.

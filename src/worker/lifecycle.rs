@@ -7,7 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use super::api::{self, Api};
-use super::cluster::{Member, Node, Proposal, catch_panic, publish, rebalance, supervise};
+use super::cluster::{
+    Member, Node, Proposal, catch_panic, new_instance, publish, rebalance, supervise,
+};
 use super::http::Server;
 use crate::config::{Listener, WorkerConfig};
 use crate::kafka::Membership;
@@ -15,6 +17,7 @@ use crate::model::{Fault, Halt};
 use crate::runtime::{Retry, StopHandle};
 
 const POLL: Duration = Duration::from_millis(500);
+const JOIN_POLL: Duration = Duration::from_millis(50);
 const RETRIES_MAX: u32 = 5;
 
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
@@ -26,11 +29,12 @@ pub(crate) fn run(
     stop: &StopHandle,
 ) -> Result<(), Halt> {
     let server = Server::bind(&config.http)?;
-    let me = Member {
-        instance: uuid::Uuid::new_v4().simple().to_string(),
-        address: advertised_address(&config, &server.addresses()),
-        group: config.group.clone(),
-    };
+    let listeners = server.addresses();
+    let address = advertised_address(&config, &listeners);
+    let machine = ["random/boot_id", "hostname"].map(kernel_fact);
+    let place = (!listeners.is_empty()).then(|| format!("{machine:?} {listeners:?} {address}"));
+    let instance = new_instance(place);
+    let me = Member { instance, address, group: config.group.clone() };
     let (config, api) = (Arc::new(config), Arc::new(Api::new()));
     let _serving = server.serve(api::router(&api))?;
 
@@ -65,9 +69,11 @@ fn join_cluster(
 ) -> Result<(Node, Membership), Fault> {
     let node = Node::connect(config, me, stop)?;
     let membership = node.join()?;
-    while !membership.poll(POLL)? {
+    // The group lists a member long before its rebalance ends, if that waits for a dead one.
+    while !membership.poll(JOIN_POLL)? && node.list_members().is_err() {
         stop.sleep(Duration::ZERO)?;
     }
+    node.succeed()?;
     node.set_members(Ok(node.list_members()?));
     connectors.iter().try_for_each(|proposal| node.declare(proposal))?;
     Ok((node, membership))
@@ -124,12 +130,13 @@ fn stay_in_group(node: &Node, membership: Membership) {
     }
 }
 
+fn kernel_fact(name: &str) -> Option<String> {
+    Some(std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().to_owned())
+}
+
 fn advertised_address(config: &WorkerConfig, listeners: &[(&str, SocketAddr)]) -> String {
     let Some((_, bound)) = listeners.first() else { return String::new() };
-    let own_name = || {
-        let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
-        name.map_or_else(|_| "localhost".to_owned(), |name| name.trim().to_owned())
-    };
+    let own_name = || kernel_fact("hostname").unwrap_or_else(|| "localhost".to_owned());
     // In a pod, where the API keeps to a loopback address that every peer has too.
     let is_probed_by_name = config.http.monitoring_listeners.iter().any(Listener::is_everywhere);
     let host = config.advertised_host.clone().unwrap_or_else(|| match bound {

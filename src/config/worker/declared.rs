@@ -39,6 +39,10 @@ settings! {
         ADVERTISED_PORT = "rest.advertised.port": Integer(1, 65535), Unset,
             "The port in it; if unset, its listener's";
     }
+    "Memory" {
+        MEMORY_BUDGET = "memory.budget.bytes": Integer(0, i64::MAX), Value("201326592"),
+            "What the connectors' queues, batches, chunks and caches [share](../deploying.md#memory)";
+    }
     "Storage topics" {
         CONFIG_TOPIC = "config.storage.topic": Topic, Template("rowferry.<group.id>.configs"),
             "Holds each connector's settings and worker; compacted, with one partition";

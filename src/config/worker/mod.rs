@@ -39,6 +39,7 @@ pub(crate) struct WorkerConfig {
     pub config_topic: StorageTopic,
     pub status_topic: StorageTopic,
     pub session_timeout: Duration,
+    pub memory_budget_bytes: usize,
     pub advertised_host: Option<String>,
     pub advertised_port: Option<u16>,
     pub http: HttpConfig,
@@ -96,6 +97,7 @@ impl WorkerConfig {
         let mut http = HttpConfig::read(reader);
         http.allowed_hosts.extend(advertised_host.clone());
         let session_timeout = Duration::from_millis(reader.integer(declared::SESSION_TIMEOUT));
+        let memory_budget_bytes = reader.integer(declared::MEMORY_BUDGET);
         let masks_secrets = reader.boolean(declared::MASK_SECRETS);
         let override_policy = reader.choice(declared::OVERRIDE_POLICY);
         let providers = providers::read(reader);
@@ -113,6 +115,7 @@ impl WorkerConfig {
             config_topic,
             status_topic,
             session_timeout,
+            memory_budget_bytes,
             advertised_host,
             advertised_port: advertised_port.filter(|&port| port > 0),
             http,

@@ -96,6 +96,9 @@ pub(super) struct Backfill {
     epochs: u64,
     turns: u64,
     reads_in_flight: usize,
+    /// What the pipeline's share of memory leaves of the settings.
+    chunk_bytes: usize,
+    chunks_max: usize,
     head: Position,
     throttle: Throttle,
 }
@@ -124,6 +127,8 @@ impl Backfill {
             delivered,
             has_new_inserts: coverage.has_inserts,
             write_counts: BTreeMap::new(),
+            chunk_bytes: settings.chunk_bytes,
+            chunks_max: settings.readers * settings.pending_per_reader,
             settings,
             state,
             changed: false,
@@ -141,6 +146,20 @@ impl Backfill {
         };
         backfill.requeue_all();
         backfill
+    }
+
+    /// A read costs the server the same queries whatever its size. So with less room there are
+    /// first fewer chunks, and only then smaller ones.
+    pub fn resize(&mut self, chunks_bytes: usize) {
+        let usual_bytes = self.settings.chunk_bytes;
+        self.chunks_max = (chunks_bytes / usual_bytes).max(1);
+        let before = mem::replace(&mut self.chunk_bytes, chunks_bytes.min(usual_bytes));
+        if self.chunk_bytes < before {
+            for window in self.windows.values_mut() {
+                window.rows_max =
+                    (window.rows_max.saturating_mul(self.chunk_bytes) / before).max(1);
+            }
+        }
     }
 
     pub fn state(&self) -> &State {

@@ -59,7 +59,7 @@ impl Backfill {
         let is_lagging = self.head.bytes_since(frontier) > settings.lag_bytes_max / 2;
         if is_lagging
             || self.reads_in_flight >= settings.readers
-            || self.reads_in_flight + waiting >= settings.readers * settings.pending_per_reader
+            || self.reads_in_flight + waiting >= self.chunks_max
             || self.throttle.next_read_at() > now
         {
             return None;
@@ -100,6 +100,7 @@ impl Backfill {
             is_automatic: job.is_some_and(|job| !job.reason.is_requested()),
             partition: job.and_then(|job| job.partition),
             scope,
+            bytes_max: self.chunk_bytes,
         })
     }
 
@@ -151,7 +152,7 @@ impl Backfill {
             ReadOutcome::Chunk(chunk) => {
                 if let ChunkRows::Memory(rows) = &chunk.rows {
                     self.throttle.refund(rows_asked.saturating_sub(rows.len()));
-                    if let Some(fitting) = ChunkRows::fitting(rows, self.settings.chunk_bytes) {
+                    if let Some(fitting) = ChunkRows::fitting(rows, self.chunk_bytes) {
                         window.rows_max = fitting.min(self.settings.chunk_rows);
                     }
                 }

@@ -19,6 +19,8 @@ pub(crate) struct Batch {
     sealed_bytes: usize,
     /// Part of the open transaction is in Kafka already, so nothing may commit until it is whole.
     released: bool,
+    /// Whether a batch has gone that its size, and not the time, made due.
+    pub has_filled: bool,
     commits_in_flight: u64,
     commits: u64,
     last_commit_at: Duration,
@@ -33,6 +35,7 @@ impl Batch {
             open_bytes: 0,
             sealed_bytes: 0,
             released: false,
+            has_filled: false,
             commits_in_flight: 0,
             commits: 0,
             last_commit_at: Duration::ZERO,
@@ -66,6 +69,7 @@ impl Batch {
     pub fn release(&mut self) {
         self.open_bytes = 0;
         self.released = true;
+        self.has_filled = true;
     }
 
     pub fn seal(&mut self) {
@@ -127,6 +131,7 @@ impl Batch {
         if self.has_records() {
             self.last_records_at = now;
         }
+        self.has_filled |= !self.has_room_for_chunk();
         self.sealed_bytes = 0;
         self.commits_in_flight += 1;
         self.commits += 1;

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::endpoint::{Client, Endpoint};
-use crate::runtime::{in_current_span, spawn};
+use crate::runtime::{in_current_span, lock, spawn};
 
 const STALL_MIN: Duration = Duration::from_secs(2);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,7 +38,9 @@ impl Endpoint {
         let Some(brokers) = self.admin().ok().and_then(ask).filter(|it| !it.is_empty()) else {
             return;
         };
-        for address in self.sockets.shut_all_but(&brokers) {
+        let mut shut = self.sockets.shut_all_but(&brokers);
+        shut.extend(lock(&self.shared_sockets).shut_all_but(&brokers));
+        for address in shut {
             tracing::info!("leaving {address}, which Kafka does not list among its brokers");
         }
     }

@@ -10,7 +10,7 @@ use crate::config::{ClientSettings, KafkaConfig, Security, TokenSource};
 use crate::kafka::ffi::{self, Role, Sockets};
 use crate::kafka::tokens::Tokens;
 use crate::model::{Fault, Halt};
-use crate::runtime::{StopHandle, lock};
+use crate::runtime::{OnDemand, StopHandle, lock};
 
 type Settings = BTreeMap<&'static str, String>;
 
@@ -80,10 +80,11 @@ const MEMBER_DEFAULTS: &[(&str, &str)] = &[
 
 /// A cluster's address and settings, from which clients are made.
 pub(crate) struct Endpoint {
-    settings: ClientSettings,
+    pub(super) settings: ClientSettings,
     tokens: Option<Arc<Tokens>>,
-    /// Of all its clients.
+    /// Of all its own clients, and of the one that it shares with other endpoints.
     pub(super) sockets: Arc<Sockets>,
+    pub(super) shared_sockets: Mutex<Arc<Sockets>>,
     /// Whether a thread is looking for brokers that have departed.
     pub(super) is_looking: AtomicBool,
     pub(super) is_event_hubs: bool,
@@ -105,6 +106,23 @@ pub(crate) struct Client {
     pub endpoint: Arc<Endpoint>,
 }
 
+/// A client for admin requests that is there only while they are made. Clones share it.
+#[derive(Clone)]
+pub(crate) struct Admin {
+    pub endpoint: Arc<Endpoint>,
+    client: OnDemand<Client>,
+}
+
+impl Admin {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint: Arc::new(endpoint), client: OnDemand::default() }
+    }
+
+    pub fn client(&self) -> Result<Client, Fault> {
+        self.client.get_or_make(|| self.endpoint.admin())
+    }
+}
+
 /// What a consumer is for.
 #[derive(Clone, Copy)]
 pub(crate) enum Reading {
@@ -116,8 +134,6 @@ pub(crate) enum Reading {
     Following,
     /// Waits for new records, and rewinds to the earliest when its offset is out of range.
     Rewinding,
-    /// The same, with long fetches, which delay other requests on its connection.
-    Signals,
 }
 
 impl Endpoint {
@@ -137,6 +153,7 @@ impl Endpoint {
             settings,
             tokens,
             sockets: Arc::default(),
+            shared_sockets: Mutex::default(),
             is_looking: AtomicBool::new(false),
             is_event_hubs,
             stop: stop.clone(),
@@ -197,6 +214,14 @@ impl Endpoint {
     }
 
     pub fn consumer(self: &Arc<Self>, reading: Reading) -> Result<Client, Fault> {
+        self.consumer_with(reading, &self.sockets)
+    }
+
+    pub(super) fn consumer_with(
+        self: &Arc<Self>,
+        reading: Reading,
+        sockets: &Arc<Sockets>,
+    ) -> Result<Client, Fault> {
         let mut settings = owned(CONSUMER_DEFAULTS);
         settings.extend(owned(match reading {
             Reading::ToEnd => &[("fetch.wait.max.ms", "5")],
@@ -205,9 +230,8 @@ impl Endpoint {
             }
             Reading::Following => &[],
             Reading::Rewinding => &[("auto.offset.reset", "earliest")],
-            Reading::Signals => &[("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "2000")],
         }));
-        self.client(Role::Consumer, settings)
+        self.client_with(Role::Consumer, settings, sockets)
     }
 
     /// A client that can join `group`.
@@ -269,6 +293,15 @@ impl Endpoint {
     }
 
     fn client(self: &Arc<Self>, role: Role, own: Settings) -> Result<Client, Fault> {
+        self.client_with(role, own, &self.sockets)
+    }
+
+    fn client_with(
+        self: &Arc<Self>,
+        role: Role,
+        own: Settings,
+        sockets: &Arc<Sockets>,
+    ) -> Result<Client, Fault> {
         let mut settings = owned(CONNECTION_DEFAULTS);
         // The user's first backoff may be longer than our default maximum.
         if self.settings.connection.contains_key("reconnect.backoff.ms") {
@@ -276,7 +309,7 @@ impl Endpoint {
         }
         settings.extend(self.settings.connection.clone());
         settings.extend(own);
-        let (tokens, sockets) = (self.tokens.clone(), Arc::clone(&self.sockets));
+        let (tokens, sockets) = (self.tokens.clone(), Arc::clone(sockets));
         let native = ffi::Client::new(role, &settings, tokens, sockets).map_err(|error| {
             let cause = format!("the Kafka client cannot start: {error}");
             Halt::bad_config(cause, "correct the Kafka client settings")

@@ -10,10 +10,11 @@ mod faults;
 mod first_batches;
 mod partial_batches;
 mod producer;
+mod shared_consumers;
 mod wait;
 
 pub(crate) use admin::Spans;
 pub(super) use admin::{Offsets, Topics};
-pub(super) use endpoint::{Client, Endpoint, Reading};
+pub(super) use endpoint::{Admin, Client, Endpoint, Reading};
 pub(super) use producer::{Producer, await_plain_delivery};
 pub(super) use wait::{SLICE, Wait};

@@ -17,6 +17,7 @@ use super::partial_batches::PartialBatches;
 use super::wait::{SLICE, Wait};
 use crate::kafka::ffi::{Code, ConfigResource, Error, Sent, Shortfall, Topic};
 use crate::model::{Fault, Halt, HaltCode, Header, Stamp};
+use crate::runtime::Scale;
 
 const TRANSACTION_TIMEOUT_MILLIS: u64 = 600_000;
 /// Java's default, for a cluster that refuses ours and does not tell its ceiling.
@@ -42,6 +43,7 @@ pub(crate) struct Producer {
     /// What has been queued since the queue was last seen empty.
     queued_bytes: usize,
     queue_bytes: QueueBytes,
+    pub queue_scale: Scale,
     batch_bytes: usize,
     partial_batches: PartialBatches,
     first_batches: FirstBatches,
@@ -98,6 +100,7 @@ impl Producer {
             phase: Phase::Idle,
             queued_bytes: 0,
             queue_bytes: endpoint.queue_bytes(),
+            queue_scale: Scale::default(),
             batch_bytes: endpoint.batch_bytes(),
             partial_batches: PartialBatches::new(endpoint.batch_bytes()),
             first_batches: FirstBatches::new(endpoint.batch_bytes()),
@@ -153,7 +156,7 @@ impl Producer {
         let place = (topic.id(), partition);
         let room_bytes = size_bytes + RECORD_OVERHEAD_BYTES + headers.len() * HEADER_OVERHEAD_BYTES;
         if self.queued_bytes + size_bytes
-            > self.queue_bytes.max_for(self.partial_batches.partitions())
+            > self.queue_scale.of(self.queue_bytes.max_for(self.partial_batches.partitions()))
         {
             self.flush()?;
         }

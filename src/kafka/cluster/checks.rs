@@ -21,7 +21,7 @@ pub(crate) enum Contents {
 impl Cluster {
     /// Whether the state and signal topics are as they must be, or could be created so.
     pub fn check_own_topics(&self) -> Result<(), Fault> {
-        self.admin.validate_creation(self.missing_own_topics()?)
+        self.admin.client()?.validate_creation(self.missing_own_topics()?)
     }
 
     pub fn tls_finding(&self) -> Finding {
@@ -51,7 +51,7 @@ impl Cluster {
     }
 
     pub fn transaction_findings(&self) -> Result<Vec<Finding>, Fault> {
-        let settings = match self.admin.settings(ConfigResource::AnyBroker) {
+        let settings = match self.admin.client()?.settings(ConfigResource::AnyBroker) {
             Err(Fault::Halt(halt)) if halt.code() == HaltCode::PermissionDenied => {
                 let detail = "the brokers do not show their settings to this account, so only a start will try them";
                 return Ok(vec![Finding::pass(Subject::Transactions, detail)]);
@@ -71,7 +71,7 @@ impl Cluster {
             let halt = Halt::bad_config(cause, remedy);
             findings.push(Finding::fail(Subject::Transactions, halt));
         }
-        let brokers = self.admin.broker_count()?;
+        let brokers = self.admin.client()?.broker_count()?;
         for name in ["transaction.state.log.replication.factor", "transaction.state.log.min.isr"] {
             if let Some(needed) = number(name).filter(|&needed| needed > brokers) {
                 findings.push(Finding::warn(
@@ -96,9 +96,12 @@ impl Cluster {
         if topics.is_empty() {
             return Ok(Vec::new());
         }
-        let found =
-            self.admin.describe(&Vec::from_iter(topics.keys().chain([&self.state_topic])))?;
-        let (mut findings, mut new) = (self.admin.durability_findings(&found)?, Vec::new());
+        let found = self
+            .admin
+            .client()?
+            .describe(&Vec::from_iter(topics.keys().chain([&self.state_topic])))?;
+        let (mut findings, mut new) =
+            (self.admin.client()?.durability_findings(&found)?, Vec::new());
         let mut expiring = Vec::new();
         for (name, &contents) in topics {
             match self.topic_rules.marker_in_force(name, stored.topics.get(name), found.get(name)) {
@@ -118,13 +121,13 @@ impl Cluster {
             let mut settings = self.topic_rules.creation.settings_for(name).clone();
             let configs = if found.contains_key(name) {
                 // The account need not be allowed to see them.
-                let Ok(configs) = self.admin.settings(ConfigResource::Topic(name)) else {
+                let Ok(configs) = self.admin.client()?.settings(ConfigResource::Topic(name)) else {
                     continue;
                 };
                 configs
             } else {
                 if contents == Contents::KeyedRows {
-                    self.admin.add_compaction(vec![&mut settings])?;
+                    self.admin.client()?.add_compaction(vec![&mut settings])?;
                 }
                 new.push((name.as_str(), settings.clone()));
                 settings.configs
@@ -150,7 +153,7 @@ impl Cluster {
         }
         let summary =
             format!("{} exist, and {} can be created", topics.len() - new.len(), new.len());
-        self.admin.validate_creation(new)?;
+        self.admin.client()?.validate_creation(new)?;
         if findings.is_empty() {
             findings.push(Finding::pass(Subject::Topics, summary));
         }

@@ -6,6 +6,7 @@ use super::Cluster;
 use crate::kafka::consume::PartitionReader;
 use crate::kafka::state::StoredState;
 use crate::model::{Fault, HaltCode};
+use crate::runtime::OnDemand;
 
 /// How many offsets before a partition's end the search for a key begins.
 const FIRST_RANGE_OFFSETS: i64 = 8;
@@ -14,7 +15,7 @@ const LAST_RANGE_OFFSETS: i64 = 1 << 21;
 
 pub(crate) struct KeySchemaLookup {
     cluster: Cluster,
-    reader: Option<PartitionReader>,
+    reader: OnDemand<PartitionReader>,
     known: HashMap<String, Vec<u32>>,
 }
 
@@ -22,7 +23,7 @@ impl KeySchemaLookup {
     pub fn new(cluster: Cluster, stored: &StoredState) -> Self {
         let markers = stored.topics.iter().filter(|(_, marker)| !marker.key_schemas.is_empty());
         let known = markers.map(|(name, marker)| (name.clone(), marker.key_schemas.clone()));
-        Self { cluster, reader: None, known: known.collect() }
+        Self { cluster, reader: OnDemand::default(), known: known.collect() }
     }
 
     /// The newest last. If none is stored, as after a takeover, the topic's last records tell.
@@ -39,14 +40,11 @@ impl KeySchemaLookup {
         Ok(ids)
     }
 
-    fn read(&mut self, topic: &str) -> Result<Vec<u32>, Fault> {
+    fn read(&self, topic: &str) -> Result<Vec<u32>, Fault> {
         if self.cluster.existing(&[topic])?.is_empty() {
             return Ok(Vec::new());
         }
-        let reader = match &mut self.reader {
-            Some(reader) => reader,
-            none => none.insert(self.cluster.partition_reader()?),
-        };
+        let reader = self.reader.get_or_make(|| self.cluster.partition_reader())?;
         let mut last_used = HashMap::new();
         for partition in reader.partitions(&[topic.to_owned()])? {
             let (mut end, mut length, mut has_key) =

@@ -5,10 +5,9 @@ mod key_schemas;
 mod optional_topics;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::client::{Client, Endpoint, Offsets, Producer, Reading, await_plain_delivery};
+use super::client::{Admin, Client, Endpoint, Offsets, Producer, Reading, await_plain_delivery};
 use super::consume::last_values::Writer;
 use super::consume::{PartitionReader, SignalReader};
 use super::ffi::{ConfigResource, OffsetSpec, Topic};
@@ -22,7 +21,7 @@ pub(crate) use key_schemas::KeySchemaLookup;
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
-    pub(super) admin: Client,
+    pub(super) admin: Admin,
     state_topic: String,
     signal_topic: String,
     debezium_signal_topic: Option<String>,
@@ -45,9 +44,10 @@ impl Cluster {
         endpoint: Endpoint,
         connector: &ConnectorConfig,
     ) -> Result<Self, Fault> {
-        let admin = Arc::new(endpoint).admin()?;
-        admin.describe_one(&connector.state_topic)?;
-        admin.check_transactions()?;
+        let admin = Admin::new(endpoint);
+        let client = admin.client()?;
+        client.describe_one(&connector.state_topic)?;
+        client.check_transactions()?;
         Ok(Self {
             admin,
             state_topic: connector.state_topic.clone(),
@@ -72,14 +72,17 @@ impl Cluster {
 
     /// The first of `topics` that exists and has ever held a record.
     pub fn has_records(&self, topics: &[String]) -> Result<Option<String>, Fault> {
-        let ends = self.admin.offsets(&self.admin.describe(topics)?, OffsetSpec::End)?;
+        let ends = self
+            .admin
+            .client()?
+            .offsets(&self.admin.client()?.describe(topics)?, OffsetSpec::End)?;
         let used =
             |topic: &&String| ends.get(*topic).is_some_and(|e| e.values().any(|&end| end > 0));
         Ok(topics.iter().find(used).cloned())
     }
 
     pub fn existing(&self, topics: &[&str]) -> Result<Vec<String>, Fault> {
-        Ok(self.admin.describe(topics)?.into_keys().collect())
+        Ok(self.admin.client()?.describe(topics)?.into_keys().collect())
     }
 
     pub fn partition_reader(&self) -> Result<PartitionReader, Fault> {
@@ -88,19 +91,25 @@ impl Cluster {
 
     /// The topic's `max.message.bytes`, if the cluster tells it.
     pub fn batch_bytes_max(&self, topic: &str) -> Option<usize> {
-        self.admin.setting(ConfigResource::Topic(topic), "max.message.bytes").ok()??.parse().ok()
+        self.admin
+            .client()
+            .ok()?
+            .setting(ConfigResource::Topic(topic), "max.message.bytes")
+            .ok()??
+            .parse()
+            .ok()
     }
 
     pub fn delete_topics(&self, topics: &[&str]) -> Result<(), Fault> {
-        topics.iter().try_for_each(|topic| self.admin.delete(topic))
+        topics.iter().try_for_each(|topic| self.admin.client()?.delete(topic))
     }
 
     /// Fences every other instance of this connector, and only then reads what it has stored.
     pub fn fence(&self) -> Result<(Sink, StoredState), Fault> {
         let (endpoint, topic) = (&self.admin.endpoint, &self.state_topic);
         self.prepare_own_topics()?;
-        *lock(&endpoint.round_trip) = self.admin.round_trip(topic)?;
-        let replicas = self.admin.describe_one(topic)?.map_or(0, |found| found.replicas);
+        *lock(&endpoint.round_trip) = self.admin.client()?.round_trip(topic)?;
+        let replicas = self.admin.client()?.describe_one(topic)?.map_or(0, |found| found.replicas);
         endpoint.state_replicas.store(replicas.try_into().unwrap_or(0), Ordering::Relaxed);
         // The transactional id is the state topic's name, so instances that share it fence each other.
         let mut producer = Producer::fence(endpoint, topic, topic)?;
@@ -136,7 +145,7 @@ impl Cluster {
         if stored.topics.is_empty() {
             return Ok(());
         }
-        let found = self.admin.describe(&stored.data_topics())?;
+        let found = self.admin.client()?.describe(&stored.data_topics())?;
         for (name, marker) in std::mem::take(&mut stored.topics) {
             if found.get(&name).is_some_and(|found| marker.is_of(found)) {
                 stored.topics.insert(name, marker);
@@ -150,9 +159,9 @@ impl Cluster {
     fn prepare_own_topics(&self) -> Result<(), Fault> {
         let missing = self.missing_own_topics()?;
         if !missing.is_empty() {
-            self.admin.create(missing)?;
+            self.admin.client()?.create(missing)?;
             // Someone else may have created it first.
-            state::check_policy(&self.admin, &self.state_topic)?;
+            state::check_policy(&self.admin.client()?, &self.state_topic)?;
         }
         Ok(())
     }
@@ -168,10 +177,10 @@ impl Cluster {
             configs,
             ..TopicSettings::default()
         };
-        let found = self.admin.describe(&[&self.state_topic, &self.signal_topic])?;
+        let found = self.admin.client()?.describe(&[&self.state_topic, &self.signal_topic])?;
         if found.contains_key(&self.state_topic) {
-            state::check_partitions(&self.admin, &self.state_topic, &found)?;
-            state::check_policy(&self.admin, &self.state_topic)?;
+            state::check_partitions(&self.admin.client()?, &self.state_topic, &found)?;
+            state::check_policy(&self.admin.client()?, &self.state_topic)?;
         }
         let mut missing = vec![(&*self.state_topic, for_state), (&*self.signal_topic, for_signals)];
         missing.retain(|&(name, _)| !found.contains_key(name));
@@ -189,7 +198,9 @@ impl Cluster {
 
     /// The offsets from which only later signals are read.
     pub fn end_signal_offsets(&self) -> Result<Offsets, Fault> {
-        self.admin.offsets(&self.admin.describe(&self.signal_topics())?, OffsetSpec::End)
+        self.admin
+            .client()?
+            .offsets(&self.admin.client()?.describe(&self.signal_topics())?, OffsetSpec::End)
     }
 
     /// Returns once the signal is stored.

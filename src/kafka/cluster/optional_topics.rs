@@ -2,19 +2,19 @@
 //! abort the whole transaction.
 
 use super::Cluster;
+use crate::kafka::client::Client;
 use crate::model::{Fault, Halt, HaltCode};
 
 impl Cluster {
     /// Why records cannot go to the topic, if so. If it is missing, it is created, unless `is_trial`.
     pub fn refusal_of(&self, topic: &str, is_trial: bool) -> Result<Option<Halt>, Fault> {
-        match self.check_writable(topic, is_trial) {
+        match self.check_writable(&self.admin.client()?, topic, is_trial) {
             Err(Fault::Halt(halt)) => Ok(Some(halt)),
             checked => checked.map(|()| None),
         }
     }
 
-    fn check_writable(&self, topic: &str, is_trial: bool) -> Result<(), Fault> {
-        let admin = &self.admin;
+    fn check_writable(&self, admin: &Client, topic: &str, is_trial: bool) -> Result<(), Fault> {
         if admin.describe_one(topic)?.is_none() {
             let new = vec![(topic, self.topic_rules.creation.settings_for(topic).clone())];
             let created =

@@ -6,6 +6,7 @@ use crate::kafka::client::{Client, SLICE, Wait};
 use crate::kafka::ffi::{Consumer, Fetched, Message};
 use crate::model::Fault;
 
+#[derive(Clone)]
 pub(crate) struct PartitionReader(pub(in crate::kafka) Client);
 
 #[derive(PartialEq, Eq)]

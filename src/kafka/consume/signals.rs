@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::kafka::client::{Client, Offsets, Reading};
+use crate::kafka::client::{Admin, Client, Offsets};
 use crate::kafka::ffi::{Consumer, Fetched};
 use crate::model::Fault;
 
@@ -28,9 +28,8 @@ pub(crate) struct SignalRecord {
 pub(crate) struct SignalReader {
     consumer: Consumer,
     client: Client,
-    /// Describes the topics. If that is frequent it is a separate client, so as not to queue behind
-    /// a long fetch.
-    admin: Client,
+    /// Lists offsets, which on `client` would wait for a fetch at each request.
+    admin: Admin,
     discovery_interval: Duration,
     topics: Vec<String>,
     started: BTreeSet<(String, i32)>,
@@ -40,16 +39,14 @@ pub(crate) struct SignalReader {
 }
 
 impl SignalReader {
-    pub(crate) fn new(admin: &Client, topics: &[&str], offsets: &Offsets) -> Result<Self, Fault> {
-        let client = admin.endpoint.consumer(Reading::Signals)?;
-        let (admin, discovery_interval) = match topics {
-            [_] => (client.clone(), OWN_DISCOVERY_INTERVAL),
-            _ => (admin.clone(), DISCOVERY_INTERVAL),
-        };
+    pub(crate) fn new(admin: &Admin, topics: &[&str], offsets: &Offsets) -> Result<Self, Fault> {
+        let client = admin.endpoint.signal_consumer(topics)?;
+        let discovery_interval =
+            if topics.len() == 1 { OWN_DISCOVERY_INTERVAL } else { DISCOVERY_INTERVAL };
         let mut reader = Self {
             consumer: Consumer::new(&client.native),
             client,
-            admin,
+            admin: admin.clone(),
             discovery_interval,
             topics: topics.iter().map(|&topic| topic.to_owned()).collect(),
             started: BTreeSet::new(),
@@ -58,6 +55,16 @@ impl SignalReader {
         };
         reader.backlog = reader.start_new_partitions(offsets)?;
         Ok(reader)
+    }
+
+    /// Has `wake` called, from a thread that it must not block, when a record has come.
+    pub fn on_record(&mut self, wake: impl Fn() + Send + Sync + 'static) {
+        self.consumer.on_ready(wake);
+    }
+
+    /// Whether [`poll`](Self::poll) has anything to do.
+    pub fn is_ready(&self) -> bool {
+        self.consumer.is_ready() || self.discovered_at.elapsed() >= self.discovery_interval
     }
 
     /// The next signal, if one comes within `timeout`. It can return early without one.
@@ -90,7 +97,7 @@ impl SignalReader {
 
     /// Looks for topics and partitions that have appeared since.
     fn discover(&mut self) -> Result<(), Fault> {
-        let outcome = self.admin.describe(&self.topics).and_then(|found| {
+        let outcome = self.client.describe(&self.topics).and_then(|found| {
             let is_new = |(name, last): (String, i32)| !self.started.contains(&(name, last));
             if found.into_iter().map(|(name, topic)| (name, topic.partitions - 1)).any(is_new) {
                 self.start_new_partitions(&Offsets::new())?;
@@ -108,7 +115,7 @@ impl SignalReader {
     /// Gives the end of each started partition that has something to read.
     fn start_new_partitions(&mut self, stored: &Offsets) -> Result<Ends, Fault> {
         let mut backlog = BTreeMap::new();
-        for (topic, spans) in self.client.extents(&self.topics)? {
+        for (topic, spans) in self.admin.client()?.extents(&self.topics)? {
             for (partition, Range { start, end }) in spans {
                 let place = (topic.clone(), partition);
                 if self.started.contains(&place) {

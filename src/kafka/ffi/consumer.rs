@@ -1,6 +1,6 @@
 //! Reading given partitions, with no consumer group.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,11 @@ pub(crate) struct Consumer {
     started: Vec<(Topic, i32)>,
     queue: Owned<sys::rd_kafka_queue_t>,
     client: Arc<Client>,
+    /// Boxed twice, for a thin pointer that stays put.
+    wake: Option<Box<Wake>>,
 }
+
+type Wake = Box<dyn Fn() + Send + Sync>;
 
 pub(crate) enum Fetched<'a> {
     Record(Message<'a>),
@@ -32,7 +36,12 @@ impl Drop for Message<'_> {
 
 impl Consumer {
     pub fn new(client: &Arc<Client>) -> Self {
-        Self { started: Vec::new(), queue: client.new_queue(), client: Arc::clone(client) }
+        Self {
+            started: Vec::new(),
+            queue: client.new_queue(),
+            client: Arc::clone(client),
+            wake: None,
+        }
     }
 
     pub fn start(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), Error> {
@@ -44,6 +53,24 @@ impl Consumer {
         }
         self.started.push((topic, partition));
         Ok(())
+    }
+
+    /// Has `wake` called whenever the queue stops being empty. It runs under the queue's lock.
+    pub fn on_ready(&mut self, wake: impl Fn() + Send + Sync + 'static) {
+        unsafe extern "C" fn call(_: *mut sys::rd_kafka_t, wake: *mut c_void) {
+            // SAFETY: it is the pointer below.
+            unsafe { (*wake.cast::<Wake>())() }
+        }
+        let wake: Box<Wake> = Box::new(Box::new(wake));
+        let pointer = ptr::from_ref::<Wake>(&wake).cast_mut().cast();
+        // SAFETY: the queue is live, and the box is kept until the callback is replaced or removed.
+        unsafe { sys::rd_kafka_queue_cb_event_enable(self.queue.0, Some(call), pointer) };
+        self.wake = Some(wake);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        // SAFETY: the queue is live.
+        unsafe { sys::rd_kafka_queue_length(self.queue.0) > 0 }
     }
 
     pub fn poll(&self, timeout: Duration) -> Result<Option<Fetched<'_>>, Error> {
@@ -67,6 +94,8 @@ impl Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
+        // SAFETY: the queue is live. This takes its lock, so no call is under way afterwards.
+        unsafe { sys::rd_kafka_queue_cb_event_enable(self.queue.0, None, ptr::null_mut()) };
         for (topic, partition) in &self.started {
             // SAFETY: the topic is live, and this partition was started once.
             unsafe { sys::rd_kafka_consume_stop(topic.handle.0, *partition) };

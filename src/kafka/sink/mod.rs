@@ -15,6 +15,7 @@ use crate::model::{
     AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, Record,
     Records, SchemaPage, State, Status, Stored, TableName,
 };
+use crate::runtime::Scale;
 use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
 pub(super) use data_topics::TopicRules;
@@ -56,6 +57,10 @@ impl Sink {
     /// Queues `records`, creating the topics that are new. Waits while the queue is full.
     pub fn send(&mut self, records: &Records) -> Result<(), Fault> {
         self.produce_all(records).map_err(|fault| self.producer.fail(fault))
+    }
+
+    pub fn scale_queue(&mut self, scale: Scale) {
+        self.producer.queue_scale = scale;
     }
 
     /// Waits until Kafka has stored all that has been sent.

@@ -6,7 +6,7 @@ fn an_edit_returns_once_it_can_be_read_though_something_else_has_taken_an_offset
     let fixture = Fixture::new();
     let name = fixture.topic("log");
     let topic = StorageTopic { name, setting: "log", partitions: 1, replication_factor: 1 };
-    let client = TopicClient { admin: fixture.cluster.admin.clone() };
+    let client = TopicClient { admin: fixture.cluster.admin.client().unwrap() };
     let log = CompactedLog::open(&client, &topic, || {}).unwrap();
     for key in ["a", "b", "c"] {
         let decide = |_: &crate::kafka::Values| {

@@ -65,7 +65,7 @@ impl Fixture {
     }
 
     fn exists(&self, topic: &str) -> bool {
-        self.cluster.admin.describe_one(topic).unwrap().is_some()
+        self.cluster.admin.client().unwrap().describe_one(topic).unwrap().is_some()
     }
 
     fn create(&self, topic: &str, partitions: i32, configs: &[(&str, &str)]) {
@@ -76,7 +76,7 @@ impl Fixture {
             configs,
             ..TopicSettings::default()
         };
-        self.cluster.admin.create(vec![(topic, settings)]).unwrap();
+        self.cluster.admin.client().unwrap().create(vec![(topic, settings)]).unwrap();
     }
 
     fn delete(&self, topic: &str) {
@@ -87,7 +87,7 @@ impl Fixture {
     }
 
     fn ends(&self, topic: &str) -> BTreeMap<i32, i64> {
-        let admin = &self.cluster.admin;
+        let admin = self.cluster.admin.client().unwrap();
         admin.offsets(&admin.describe(&[topic]).unwrap(), OffsetSpec::End).unwrap()[topic].clone()
     }
 

@@ -73,7 +73,12 @@ fn topics_follow_topic_creation_and_keys_follow_javas_partitioner() {
         let record = found.iter().find(|record| record.key() == Some(key.as_bytes())).unwrap();
         assert_eq!(record.partition(), (hash & i32::MAX) % 7);
     }
-    let policy = fixture.cluster.admin.setting(ConfigResource::Topic(&topic), "cleanup.policy");
+    let policy = fixture
+        .cluster
+        .admin
+        .client()
+        .unwrap()
+        .setting(ConfigResource::Topic(&topic), "cleanup.policy");
     assert_eq!(policy.unwrap().as_deref(), Some("compact"));
 }
 

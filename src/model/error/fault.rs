@@ -130,6 +130,18 @@ impl fmt::Display for HaltCode {
     }
 }
 
+const FEW_FILES_LEFT: &str = "file descriptors are free";
+const OPEN_FILES_REMEDY: &str = "raise the hard limit on open files, to 30 for each connector \
+    (LimitNOFILE in systemd, --ulimit nofile in Docker), then start the process again";
+
+/// Whether this process, and not a server, has run out of file descriptors. Any call can fail so, in
+/// any library, and only the text of its error is sure to reach us.
+fn is_out_of_files(cause: &str) -> bool {
+    [FEW_FILES_LEFT, "(os error 24)", "create socket: Too many open files"]
+        .iter()
+        .any(|words| cause.contains(words))
+}
+
 /// The end of a pipeline that could not go on without losing or corrupting data.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("[{code}] {cause}. Remedy: {remedy}.")]
@@ -142,7 +154,9 @@ pub struct Halt {
 impl Halt {
     /// `cause` and `remedy` are clauses, with no full stop at the end.
     pub(crate) fn new(code: HaltCode, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { code, cause: cause.into(), remedy: remedy.into() }
+        let cause = cause.into();
+        let remedy = if is_out_of_files(&cause) { OPEN_FILES_REMEDY.into() } else { remedy.into() };
+        Self { code, cause, remedy }
     }
 
     pub(crate) fn bad_config(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -210,6 +224,22 @@ pub(crate) enum StreamFeature {
 }
 
 impl Fault {
+    pub fn few_files_left(free: u64, limit: u64) -> Self {
+        Self::Unreachable(format!("only {free} of the process's {limit} {FEW_FILES_LEFT}"))
+    }
+
+    /// Has a lack of file descriptors retried, whatever it was taken for, and shown with its remedy.
+    pub fn retried_if_out_of_files(self) -> Self {
+        let cause = match &self {
+            Self::Halt(halt) => halt.cause.clone(),
+            other => other.to_string(),
+        };
+        match is_out_of_files(&cause) {
+            true => Self::Unreachable(format!("{cause}; {OPEN_FILES_REMEDY}")),
+            false => self,
+        }
+    }
+
     /// Adds a place in the log to a halt's cause.
     pub fn at(mut self, place: impl fmt::Display) -> Self {
         if let Self::Halt(halt) = &mut self {
@@ -234,6 +264,16 @@ impl Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lack_of_descriptors_is_retried_and_has_its_own_remedy_unless_it_is_a_servers() {
+        let ours = Halt::no_thread(std::io::Error::from_raw_os_error(libc::EMFILE));
+        assert_eq!(ours.remedy(), OPEN_FILES_REMEDY);
+        let retried = Fault::from(ours).retried_if_out_of_files();
+        assert!(matches!(retried, Fault::Unreachable(text) if text.ends_with(OPEN_FILES_REMEDY)));
+        let theirs = Halt::internal("could not open file: Too many open files");
+        assert!(matches!(Fault::from(theirs).retried_if_out_of_files(), Fault::Halt(_)));
+    }
 
     #[test]
     fn the_manual_lists_each_code_under_its_exit_code() {

@@ -16,6 +16,8 @@ use crate::model::{Fault, Halt};
 
 /// Less than servers keep an idle connection for, so that none is closed as it is used again.
 const IDLE_MAX: Duration = Duration::from_secs(1);
+/// An idle connection keeps two of these. The headers of a request or a response have to fit.
+const BUFFER_BYTES: usize = 64 << 10;
 
 /// A client of one server. It returns a response of any status, and follows no redirect.
 pub(crate) struct HttpClient {
@@ -90,6 +92,8 @@ impl HttpClient {
             .proxy(self.proxy.clone())
             .max_idle_connections(self.idle_connections)
             .max_idle_age(IDLE_MAX)
+            .input_buffer_size(BUFFER_BYTES)
+            .output_buffer_size(BUFFER_BYTES)
             .timeout_global(Some(self.timeout))
             .build();
         let connector =

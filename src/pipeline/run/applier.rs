@@ -5,6 +5,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tokio::runtime::Handle;
+
 use super::batch_writer::BatchWriter;
 use super::committer::{Committer, OpenTransaction};
 use super::inbox::Message;
@@ -23,13 +25,14 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::heal::Healers;
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::pipeline::schema_topic::SchemaTopic;
-use crate::runtime::in_current_span;
+use crate::runtime::{Scale, Share, in_current_span};
 use crate::source::{Running, Source, SourceEvent, database};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
 const TICK: Duration = Duration::from_millis(200);
 /// The same with nothing to do, as a worker has many such pipelines.
 const IDLE_TICK: Duration = Duration::from_secs(1);
+const BATCH_BYTES: usize = 6 << 20;
 
 pub(super) enum Ending {
     Stopped,
@@ -54,6 +57,7 @@ pub(super) struct Applier<'a> {
     oversize: OversizeFilter,
     transaction_timeout: Duration,
     source: Running,
+    share: Share,
     _signals: SignalFeed,
     sender: Sender<Message>,
     inbox: Receiver<Message>,
@@ -62,6 +66,7 @@ pub(super) struct Applier<'a> {
 impl<'a> Applier<'a> {
     pub fn start(
         pipeline: &'a Pipeline,
+        runtime: &Handle,
         servers: Servers,
         recovered: Recovered,
         discovery: Discovery,
@@ -72,7 +77,8 @@ impl<'a> Applier<'a> {
             (&pipeline.config, servers);
         let (sender, inbox) = mpsc::channel();
         // Before the stream, as a signal may accept the change that it is about to bring.
-        let signals = SignalFeed::start(&cluster, config, &recovered.checkpoint, sender.clone())?;
+        let signals =
+            SignalFeed::start(&cluster, config, &recovered.checkpoint, sender.clone(), runtime)?;
         let accepted = recovered.tables.iter().map(|accepted| accepted.table.clone()).collect();
         let (to_inbox, monitor) = (sender.clone(), pipeline.monitor());
         let deliver = Arc::new(move |event| {
@@ -84,7 +90,9 @@ impl<'a> Applier<'a> {
             }
             drop(to_inbox.send(Message::Source(event)));
         });
-        let mut source = source.start(&recovered.checkpoint, accepted, deliver)?;
+        let share = pipeline.memory.share();
+        let mut source =
+            source.start(&recovered.checkpoint, accepted, deliver, share.scale().clone())?;
         let events = &config.control_events;
         if let Some((action, pause)) =
             events.heartbeat_action.clone().zip(events.heartbeat_interval)
@@ -115,6 +123,7 @@ impl<'a> Applier<'a> {
             oversize,
             transaction_timeout,
             source,
+            share,
             _signals: signals,
             sender,
             inbox,
@@ -132,6 +141,7 @@ impl<'a> Applier<'a> {
             Arc::new(move |healer, step| drop(to_inbox.send(Message::Heal(healer, step))));
         let healers =
             Healers::new(config.clone(), kafka.clone(), monitor.healing_meter(), send_step);
+        writer.sink.scale_queue(self.share.scale().clone());
         let committer = Committer {
             writer,
             batches,
@@ -163,7 +173,8 @@ impl<'a> Applier<'a> {
                 is_backfilling: !self.engine.state().is_done(),
                 pending: Pending::default(),
             };
-            let outcome = feed(self.pipeline, &mut self.engine, &self.inbox, &mut output);
+            let outcome =
+                feed(self.pipeline, &mut self.engine, &self.inbox, &mut output, &mut self.share);
             // Whatever ended the run, the whole transactions before it are delivered.
             let flushed = self.engine.flush(&mut output);
             drop(output);
@@ -186,12 +197,14 @@ fn feed(
     engine: &mut Engine,
     inbox: &Receiver<Message>,
     output: &mut PipelineOutput<'_>,
+    share: &mut Share,
 ) -> Result<Ending, Fault> {
     let Pipeline { config, stop, monitor, .. } = pipeline;
     let started = Instant::now();
     let (mut wake_at, mut tick_at) = (Duration::ZERO, Duration::ZERO);
     let mut heartbeat_at = config.control_events.heartbeat_interval.map(|_| Duration::ZERO);
     let mut signal_permits = Vec::new();
+    fit(share.scale(), config, engine, output);
     engine.poll(Duration::ZERO, output)?;
     loop {
         match inbox.recv_timeout(wake_at.saturating_sub(started.elapsed())) {
@@ -235,6 +248,9 @@ fn feed(
             }
         }
         let now = started.elapsed();
+        if share.review(now, engine.take_has_filled_batch()) {
+            fit(share.scale(), config, engine, output);
+        }
         if let Some(due) = heartbeat_at.as_mut().filter(|due| **due <= now) {
             *due = now + config.control_events.heartbeat_interval.unwrap_or_default();
             engine.handle(Input::Heartbeat, output)?;
@@ -249,6 +265,21 @@ fn feed(
         }
         wake_at =
             engine.poll(now, output)?.into_iter().chain(heartbeat_at).fold(tick_at, Duration::min);
+    }
+}
+
+/// Sizes batches and chunks to the pipeline's share of memory.
+fn fit(
+    scale: &Scale,
+    config: &ConnectorConfig,
+    engine: &mut Engine,
+    output: &mut PipelineOutput<'_>,
+) {
+    let backfill = &config.backfill;
+    let chunks_bytes = backfill.readers * backfill.pending_per_reader * backfill.chunk_bytes;
+    engine.resize(scale.of(BATCH_BYTES), scale.of(chunks_bytes));
+    if !scale.is_full() {
+        output.shrink_to(scale.of(BATCH_BYTES));
     }
 }
 
@@ -287,7 +318,7 @@ fn engine_settings(config: &ConnectorConfig, timeout: Duration, expiries: u32) -
             tracked_bytes_max: 16 << 20,
             reread_keys_max: 4096,
         },
-        batch_bytes: 6 << 20,
+        batch_bytes: BATCH_BYTES,
         deadline: DeadlineSettings {
             timeout,
             expiries,

@@ -51,6 +51,12 @@ pub(super) struct Pending {
 }
 
 impl PipelineOutput<'_> {
+    /// Frees the room that larger batches have left behind.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        self.spares.try_iter().for_each(drop);
+        self.pending.records.shrink_to(bytes);
+    }
+
     /// Hands over the records before `end`. It waits while the committer is behind.
     fn ship(&mut self, end: RecordsMark, commit: Option<(Commit, Counts)>) -> Result<(), Fault> {
         let mut rest = self.spares.try_recv().unwrap_or_default();

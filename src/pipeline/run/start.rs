@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::pipeline::schema_topic::SchemaTopic;
 use crate::pipeline::{Attempt, Pipeline, advice};
-use crate::runtime::StopHandle;
+use crate::runtime::{StopHandle, check_open_files};
 use crate::source::{self, EarlierRun, Source, SpillArea, StartPlan, database};
 
 /// How long an instance that has fenced us is given to store its token.
@@ -85,7 +85,8 @@ impl Pipeline {
         };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
         let timeout = writer.sink.transaction_timeout();
-        let applier = Applier::start(self, servers, recovered, discovery, signal, timeout)?;
+        let applier =
+            Applier::start(self, runtime, servers, recovered, discovery, signal, timeout)?;
         attempt.streaming_since = Some(Instant::now());
         if let Some(stored) = for_advice {
             advice::log_in_background(self, stored)?;
@@ -110,6 +111,7 @@ impl Pipeline {
     /// All that can be checked before fencing, so that a wrong setting creates nothing and does
     /// not disturb an instance that is running well.
     fn check(&self, runtime: &Handle) -> Result<(Servers, Option<StartPlan>), Fault> {
+        check_open_files()?;
         SpillArea::check(&self.config.spill)?;
         let source = source::connect_for_capture(&self.config, runtime, &self.stop)?;
         let encoder = Encoder::new(&self.config, database(&self.config), &self.stop);

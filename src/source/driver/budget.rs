@@ -3,13 +3,14 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::runtime::lock;
+use crate::runtime::{Scale, lock};
 
 #[derive(Clone)]
 pub(crate) struct Budget(Arc<Shared>);
 
 struct Shared {
     bytes_max: usize,
+    scale: Scale,
     bytes: Mutex<usize>,
     freed: Condvar,
 }
@@ -21,15 +22,18 @@ pub(crate) struct Permit {
 }
 
 impl Budget {
-    pub fn new(bytes_max: usize) -> Self {
-        Self(Arc::new(Shared { bytes_max, bytes: Mutex::new(0), freed: Condvar::new() }))
+    pub fn new(bytes_max: usize, scale: Scale) -> Self {
+        Self(Arc::new(Shared { bytes_max, scale, bytes: Mutex::new(0), freed: Condvar::new() }))
+    }
+
+    pub fn scale(&self) -> &Scale {
+        &self.0.scale
     }
 
     /// Whether there is room, after waiting for it no longer than `timeout`.
     pub fn wait_for_room(&self, timeout: Duration) -> bool {
-        let bytes = lock(&self.0.bytes);
-        let waited =
-            self.0.freed.wait_timeout_while(bytes, timeout, |bytes| *bytes >= self.0.bytes_max);
+        let (bytes, bytes_max) = (lock(&self.0.bytes), self.0.scale.of(self.0.bytes_max));
+        let waited = self.0.freed.wait_timeout_while(bytes, timeout, |bytes| *bytes >= bytes_max);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
@@ -53,7 +57,7 @@ mod tests {
 
     #[test]
     fn there_is_no_room_until_a_lease_is_dropped() {
-        let budget = Budget::new(10);
+        let budget = Budget::new(10, Scale::default());
         let permit = budget.permit(50);
         assert!(!budget.wait_for_room(Duration::ZERO));
         drop(permit);

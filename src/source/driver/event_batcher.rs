@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::budget::{Budget, Permit};
 use crate::model::{Discovery, Fault, LogUse, Position, Probe, ReadReply, StreamEvent};
-use crate::runtime::StopHandle;
+use crate::runtime::{Scale, StopHandle};
 
 const QUEUE_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 256 << 10;
@@ -36,14 +36,19 @@ pub(crate) struct EventBatcher {
 }
 
 impl EventBatcher {
-    pub(in crate::source) fn new(deliver: Deliver, closing: StopHandle) -> Self {
-        Self { deliver, closing, budget: Budget::new(QUEUE_BYTES), events: Vec::new(), bytes: 0 }
+    pub(in crate::source) fn new(deliver: Deliver, closing: StopHandle, scale: Scale) -> Self {
+        let budget = Budget::new(QUEUE_BYTES, scale);
+        Self { deliver, closing, budget, events: Vec::new(), bytes: 0 }
+    }
+
+    pub fn scale(&self) -> &Scale {
+        self.budget.scale()
     }
 
     pub fn push(&mut self, event: StreamEvent) -> Result<(), Fault> {
         self.bytes += event.size_bytes();
         self.events.push(event);
-        if self.bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
+        if self.bytes >= self.scale().of(BATCH_BYTES) { self.flush() } else { Ok(()) }
     }
 
     /// Moves the frontier over a transaction that has nothing for us.

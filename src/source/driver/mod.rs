@@ -4,6 +4,7 @@ pub(super) mod blocking;
 pub(super) mod budget;
 pub(super) mod chunks;
 pub(super) mod event_batcher;
+pub(super) mod idle;
 pub(super) mod key_ranges;
 pub(super) mod last_discovery;
 pub(super) mod lock_waits;

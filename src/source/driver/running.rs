@@ -21,7 +21,7 @@ use crate::model::{
     Discovery, Fault, Halt, LogUse, Opaque, Position, Probe, ReadOutcome, ReadReply, ReadRequest,
     SchemaPage,
 };
-use crate::runtime::{StopHandle, in_current_span, spawn};
+use crate::runtime::{Scale, StopHandle, in_current_span, spawn};
 use crate::source::spill::SpillArea;
 
 /// A probe takes no lock, so one that takes this long means that the server has stopped answering.
@@ -99,14 +99,15 @@ impl Running {
         area: SpillArea,
         runtime: Handle,
         deliver: Deliver,
+        scale: Scale,
         stream: impl FnOnce(StreamContext) -> Fault + Send + 'static,
     ) -> Result<Self, Fault> {
         let (closing, acknowledger) = (StopHandle::default(), Acknowledger::default());
         let context = StreamContext {
-            batcher: EventBatcher::new(deliver.clone(), closing.clone()),
+            batcher: EventBatcher::new(deliver.clone(), closing.clone(), scale.clone()),
             closing: closing.clone(),
             acknowledger: acknowledger.clone(),
-            area: area.clone(),
+            area: area.scaled(scale),
             runtime: runtime.clone(),
         };
         let (report, is_closing) = (deliver.clone(), closing.clone());

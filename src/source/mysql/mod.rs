@@ -42,7 +42,7 @@ use crate::model::{
     Probe, ReadOutcome, ReadRequest, Row, SchemaChange, SchemaPage, Table, TableName,
     TransactionSet,
 };
-use crate::runtime::StopHandle;
+use crate::runtime::{Scale, StopHandle};
 use crate::source::identity::SourceIdentity;
 use backfill::filter;
 use backfill::select::Select;
@@ -266,8 +266,9 @@ impl Source for Mysql {
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
+        scale: Scale,
     ) -> Result<Running, Fault> {
-        self.stream(checkpoint, accepted, deliver)
+        self.stream(checkpoint, accepted, deliver, scale)
     }
 
     fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {

@@ -2,7 +2,7 @@
 
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
@@ -29,6 +29,7 @@ use crate::model::{
     Checkpoint, Discovery, Fault, LogUse, Opaque, Position, Probe, ReadOutcome, ReadRequest,
     SchemaPage, Table,
 };
+use crate::runtime::Scale;
 use crate::source::contract::out_of_order;
 use crate::source::driver::blocking::Waiter;
 use crate::source::driver::running::{Answer, Backend, StreamContext};
@@ -50,6 +51,7 @@ impl Mysql {
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
+        scale: Scale,
     ) -> Result<Running, Fault> {
         let Self { config, waiter, queries, capture, schema_pages, .. } = self;
         let (mut client, server) = capture.ok_or_else(out_of_order)?;
@@ -67,6 +69,7 @@ impl Mysql {
 
         let (area, trail, pages) =
             (queries.area.clone(), SharedTrail::new(place), PageQueue::of(history.as_ref()));
+        let pool = queries.pool.clone();
         let backend = MysqlBackend {
             queries,
             server: server.clone(),
@@ -77,7 +80,8 @@ impl Mysql {
         let (loading, loaded) = oneshot::channel::<()>();
         let stream = move |StreamContext { batcher, closing, area, runtime, .. }| {
             let catalog = ServerCatalog::new(BlockingClient {
-                client,
+                pool,
+                own: Some((Instant::now(), client)),
                 waiter: Waiter::new(&runtime, &closing),
             })?;
             let mut definitions = Definitions::new(
@@ -103,10 +107,15 @@ impl Mysql {
                 watch: Watch::new(catalog),
             })
         };
-        let running =
-            Running::start(backend, target, area, waiter.runtime.clone(), deliver, |context| {
-                stream(context).map_or_else(|fault| fault, Stream::run)
-            })?;
+        let running = Running::start(
+            backend,
+            target,
+            area,
+            waiter.runtime.clone(),
+            deliver,
+            scale,
+            |context| stream(context).map_or_else(|fault| fault, Stream::run),
+        )?;
         // So that the first commit stores the definitions, before any table can be altered.
         waiter.wait(async { Ok::<_, Fault>(loaded.await.ok()) })?;
         Ok(running)

@@ -16,6 +16,7 @@ use crate::model::{
     Checkpoint, ControlEvent, Event, EventKind, Fault, Halt, HaltCode, PartlyDelivered, Position,
     Records, StreamEvent, Transaction,
 };
+use crate::runtime::Scale;
 use crate::source::takeover::{
     DebeziumOffset, Evidence, Identity, Origin, Place, ResumePoint, TRY_LATER, Takeover, payload,
     read_ahead, require_streaming, row_hash,
@@ -34,7 +35,7 @@ impl Mysql {
         ResumeToken::from(offset.0.clone()).store(checkpoint);
         self.resume(checkpoint)?;
         let mut walk = BinlogWalk::new(takeover.config, offset, evidence, self.head()?);
-        let start = |deliver| self.start(checkpoint, Vec::new(), deliver);
+        let start = |deliver| self.start(checkpoint, Vec::new(), deliver, Scale::default());
         let running = read_ahead(start, |event| walk.step(event))?;
         walk.finish(takeover.trusts_offset)?.apply(checkpoint);
         checkpoint.resume_token = checkpoint.position.and_then(|at| running.resume_token(at));

@@ -31,7 +31,7 @@ use crate::model::{
     Checkpoint, Discovery, Fault, Finding, Halt, HaltCode, NewTableCoverage, Opaque, Position,
     Probe, ReadOutcome, ReadRequest, Row, State, Table, TableName, TransactionSet,
 };
-use crate::runtime::StopHandle;
+use crate::runtime::{Scale, StopHandle};
 use crate::source::identity::SourceIdentity;
 use backfill::reader::Readers;
 use catalog::{Published, TreeRules, partitions, publications, published};
@@ -276,8 +276,9 @@ impl Source for Postgres {
         checkpoint: &Checkpoint,
         accepted: Vec<Table>,
         deliver: Deliver,
+        scale: Scale,
     ) -> Result<Running, Fault> {
-        self.stream(checkpoint, accepted, deliver)
+        self.stream(checkpoint, accepted, deliver, scale)
     }
 
     fn prepare_reads(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -418,7 +419,7 @@ impl Source for Postgres {
         checkpoint.position = Some(walk.start());
         self.check_capture()?;
         read_ahead(
-            |deliver| self.start(checkpoint, Vec::new(), deliver),
+            |deliver| self.start(checkpoint, Vec::new(), deliver, Scale::default()),
             |event| walk.step(event),
         )?;
         walk.finish()?.apply(checkpoint);

@@ -12,13 +12,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::config::SpillConfig;
 use crate::model::{Halt, HaltCode};
-use crate::runtime::lock;
+use crate::runtime::{Scale, lock};
 
 pub(super) const BLOCK_BYTES: u64 = 64 << 10;
 
 /// Clones share the file and the limit.
 #[derive(Clone)]
-pub(crate) struct SpillArea(Arc<Shared>);
+pub(crate) struct SpillArea(Arc<Shared>, pub(super) Scale);
 
 struct Shared {
     directory: PathBuf,
@@ -46,12 +46,18 @@ pub(super) struct Extent {
 
 impl SpillArea {
     pub fn new(config: &SpillConfig) -> Self {
-        Self(Arc::new(Shared {
+        let shared = Shared {
             directory: config.directory.clone().unwrap_or_else(std::env::temp_dir),
             bytes_max: config.bytes_max,
             used_bytes: AtomicU64::new(0),
             disk: Mutex::default(),
-        }))
+        };
+        Self(Arc::new(shared), Scale::default())
+    }
+
+    /// The same area, for spills that keep as much in memory as `scale` lets them.
+    pub fn scaled(&self, scale: Scale) -> Self {
+        Self(self.0.clone(), scale)
     }
 
     /// Refuses a `spill.dir` that cannot be written to, before a large transaction finds it out.

@@ -33,6 +33,7 @@ pub(super) struct Run(Bytes);
 
 impl Spill {
     pub fn new(area: &SpillArea, memory_bytes_max: usize) -> Self {
+        let memory_bytes_max = area.1.of(memory_bytes_max);
         Self { disk: Extent::new(area), memory: Vec::new(), memory_bytes_max }
     }
 

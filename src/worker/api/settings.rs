@@ -10,6 +10,8 @@ use crate::config::{
     ConnectorConfig, KafkaConfig, Settings, conceal_from_caller, mask_keys_in, unmask,
 };
 use crate::kafka::Values;
+use crate::model::Fault;
+use crate::runtime::check_open_files;
 use crate::worker::cluster::{Node, Proposal};
 use crate::worker::http::ApiError;
 
@@ -61,6 +63,9 @@ pub(super) fn check(
     let proposal = Proposal::new(&config, settings.clone());
     if let Some(conflict) = proposal.conflict(values) {
         return Err(vec![format!("{conflict}; choose another")]);
+    }
+    if let Err(halt) = check_open_files().map_err(Fault::into_halt) {
+        return Err(vec![format!("this worker is full, as {}; {}", halt.cause(), halt.remedy())]);
     }
     match commands::try_database(&config) {
         Ok(()) => Ok(proposal),

@@ -14,6 +14,7 @@ mod publisher;
 mod rebalancer;
 pub(super) mod records;
 mod run;
+mod succession;
 mod supervisor;
 
 pub(super) use connect_status::{ConnectStatus, FAILED, RESTARTING};
@@ -24,4 +25,5 @@ pub(super) use publisher::publish;
 pub(super) use rebalancer::rebalance;
 pub(super) use records::{Connector, Member, Record, Target, Verification};
 pub(super) use run::{catch_panic, conceal_halt};
+pub(super) use succession::new_instance;
 pub(super) use supervisor::supervise;

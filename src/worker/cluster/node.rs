@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::log_levels::LevelChange;
 use super::notify::Notify;
 use super::records::{Connector, Ending, Member, Record, Status, Target};
+use super::succession::{self, Replaced};
 use crate::config::{ClientSettings, WorkerConfig, conceal};
 use crate::kafka::{CompactedLog, Edits, GroupAdmin, Membership, TopicClient, Values};
 use crate::model::{Fault, Halt};
 use crate::pipeline::Monitor;
-use crate::runtime::{StopHandle, lock};
+use crate::runtime::{MemoryBudget, StopHandle, lock};
 
 /// A worker that dies during an edit holds up the config topic's readers for this long.
 const EDIT_TIMEOUT_MILLIS: &str = "10000";
@@ -24,6 +25,7 @@ pub(crate) struct Node {
     pub statuses: CompactedLog,
     pub wakeups: Wakeups,
     pub stop: StopHandle,
+    pub memory: MemoryBudget,
     /// Set while the config topic has been unreadable for as long as a session lasts.
     pub is_cut_off: AtomicBool,
     /// The number of the last [`LevelChange`] from before this worker.
@@ -107,6 +109,7 @@ impl Node {
             configs,
             wakeups,
             stop: stop.clone(),
+            memory: MemoryBudget::new(config.memory_budget_bytes),
             client,
             group_admin,
             is_cut_off: AtomicBool::new(false),
@@ -125,9 +128,29 @@ impl Node {
         Membership::join(&self.client, &config.group, &id, topic, config.session_timeout)
     }
 
-    /// The workers that the coordinator takes to be alive, in an order that all of them agree on.
-    /// A list without this worker is an error: it may be a new coordinator's, and lack others too.
+    /// The workers that are taken to be alive, in an order that all of them agree on.
     pub fn list_members(&self) -> Result<Vec<Member>, Fault> {
+        let (mut members, replaced) = (self.list_group()?, Replaced::of(&self.configs.values()));
+        members.retain(|member| *member == self.me || !replaced.contains(member));
+        Ok(members)
+    }
+
+    /// Takes over from any earlier process in this one's place that the group still counts.
+    pub fn succeed(&self) -> Result<(), Fault> {
+        let has_replaced = self.edit(|values| {
+            let members = self.list_group()?;
+            let is_due = members.iter().any(|member| succession::is_predecessor(member, &self.me));
+            let edits = is_due.then(|| succession::succeed(values, &members, &self.me));
+            Ok::<_, Fault>((edits.unwrap_or_default(), is_due))
+        })?;
+        if has_replaced {
+            tracing::info!("taking over from the last process at {}", self.me.address);
+        }
+        Ok(())
+    }
+
+    /// A list without this worker is an error: it may be a new coordinator's, and lack others too.
+    fn list_group(&self) -> Result<Vec<Member>, Fault> {
         let ids = self.group_admin.members(&self.config.group)?;
         let members: BTreeSet<_> =
             ids.iter().filter_map(|id| member_of(&self.config, id)).collect();

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::node::Node;
 use super::placement::moves;
 use super::records::{Connector, Member, Record, Status, Verification};
+use super::succession::{self, Replaced};
 use crate::kafka::{Edits, Values};
 use crate::model::Fault;
 
@@ -47,6 +48,10 @@ impl Rebalancer {
         // Read before the configs, or a new connector's status could pass for a deleted one's.
         let statuses = node.statuses.values();
         let configs = self.read_configs(node)?;
+        if Replaced::of(&configs).contains(&node.me) {
+            tracing::warn!("a worker with the same machine and listener took this one for dead");
+            node.edit(|configs| Ok::<_, Fault>((succession::object(configs, &node.me), ())))?;
+        }
         self.refresh_members(node)?;
         let is_first = self.members.first() == Some(&node.me);
         if self.plan(&configs).is_empty() {

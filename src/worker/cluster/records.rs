@@ -47,7 +47,7 @@ pub(crate) trait Record: Stored {
 /// One run of one worker process.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Member {
-    /// New at each start, as two workers can have one address.
+    /// New at each start, as two workers can have one address. See also `succession`.
     pub instance: String,
     /// The API's `worker_id`.
     pub address: String,

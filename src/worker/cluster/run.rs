@@ -97,7 +97,8 @@ impl Task {
             peers: serde_json::json!([self.node.me.group, self.name]).to_string(),
             is_held: Box::new(move || task.is_wanted()),
         };
-        let pipeline = Pipeline::new(config, kafka).watched_by(monitor);
+        let pipeline =
+            Pipeline::new(config, kafka).watched_by(monitor).within(self.node.memory.clone());
         pipeline.leased(lease, self.stop.clone()).run()
     }
 

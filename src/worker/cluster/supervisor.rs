@@ -10,6 +10,7 @@ use super::log_levels::LevelChange;
 use super::node::Node;
 use super::records::{Connector, Record};
 use super::run::Run;
+use crate::runtime::allocator;
 
 const STOPPING_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_INTERVAL: Duration = Duration::from_secs(60);
@@ -44,6 +45,7 @@ pub(crate) fn supervise(node: &Arc<Node>) {
         if is_leaving && runs.is_empty() {
             return;
         }
+        allocator::tune_for(wanted.len());
         for (name, connector) in &wanted {
             runs.entry(name.clone()).or_insert_with(|| Run::start(node, name, connector));
         }

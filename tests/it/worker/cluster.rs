@@ -7,9 +7,9 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 
-use super::{Worker, ask, definition, ledger, path};
+use super::{Worker, ask, config_topic, definition, ledger, path};
 use crate::harness::{
-    Scenario, Server, Verdict, Writer, assert_whole_transactions, variable, wait_until,
+    Scenario, Server, Verdict, Writer, assert_whole_transactions, kafka, variable, wait_until,
 };
 
 /// The least that a broker allows by default.
@@ -106,6 +106,40 @@ fn a_worker_that_is_cut_off_from_its_group_does_not_fence_back_and_runs_again_wh
     zombie.process.wait_until("it to run again", || zombie.starts(&s) >= 2);
     writer.finish();
     zombie.assert_ledger(&s);
+}
+
+#[test]
+fn a_killed_worker_has_its_connector_back_within_its_session_and_a_live_one_is_not_replaced() {
+    let (s, other) = (ledger(), ledger());
+    let mut workers = Vec::from(start_workers::<2>(&s, "session.timeout.ms=900000"));
+    [&s, &other].iter().for_each(|s| workers[0].create(s));
+    let victim = workers.remove(await_owner(&workers[0], &s, &workers));
+    let (peer, writer) = (workers.remove(0), keep_writing(&s));
+    peer.await_state(&other, "RUNNING");
+    let restart = |victim: Worker| {
+        s.catch_up(&victim.process);
+        victim.process.kill();
+        let again = Worker::start(&s, &format!("listeners=http://{}", victim.id));
+        again.process.wait_until("it to stream", || again.starts(&s) > 0);
+        again
+    };
+    let again = restart(restart(victim));
+    await_members(&peer, 2);
+
+    // What a clone of its machine would store.
+    let key = format!("rowferry:connector:{}", s.name);
+    let stored = kafka::read_text(&config_topic(&s)).into_iter().rfind(|it| it.key == key);
+    let stored = stored.unwrap().value;
+    let replaced = json!({"version": 1, "instances": [stored["worker"]["instance"]]}).to_string();
+    kafka::produce(&config_topic(&s), b"rowferry:replaced:workers", replaced.as_bytes());
+    again.process.wait_for_log("took this one for dead");
+    peer.process.wait_until("it to count again", || {
+        peer.get("/workers").as_array().unwrap().iter().any(|it| it["worker_id"] == again.id)
+    });
+    writer.finish();
+    again.assert_ledger(&s);
+    assert_whole_transactions(&s.records("ledger"));
+    again.process.stop();
 }
 
 /// Does what an instance does when it starts, and no more.

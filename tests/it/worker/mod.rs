@@ -6,6 +6,7 @@ mod files;
 mod loggers;
 pub mod observe;
 mod offsets;
+mod resources;
 mod secret_stores;
 mod secrets;
 mod starting;

@@ -196,8 +196,9 @@ impl Readers {
             Scope::Whole => return self.read_whole(client, lock, &select, filter).await,
         };
         let Some(statement) = statement else { return Ok(ReadOutcome::KeyChanged) };
+        let bytes_max = self.config.chunk_bytes.min(request.bytes_max);
         let Page { rows, is_last, is_cut } =
-            match self.read_page(client, &select, statement, rows_max).await {
+            match self.read_page(client, &select, statement, (rows_max, bytes_max)).await {
                 Err(error) if filter.is_some() => {
                     return Ok(ReadOutcome::BadFilter(filter::blame(error)?));
                 }
@@ -233,14 +234,14 @@ impl Readers {
         client: &mut Client,
         select: &Select,
         statement: String,
-        rows_max: usize,
+        (rows_max, bytes_max): (usize, usize),
     ) -> QueryResult<Page> {
         client.query(&statement).await?;
-        let (mut page, mut surplus) = (RowPage::with_room(self.config.chunk_bytes), 0);
+        let (mut page, mut surplus) = (RowPage::with_room(bytes_max), 0);
         while surplus < 2
             && let Some(row) = client.next_row().await?
         {
-            if page.len() < rows_max && page.packed.len() < self.config.chunk_bytes {
+            if page.len() < rows_max && page.packed.len() < bytes_max {
                 select.description.append(row, &mut page)?;
             } else {
                 surplus += 1;

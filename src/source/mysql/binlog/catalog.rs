@@ -92,16 +92,19 @@ pub(crate) trait Catalog {
 }
 
 pub(crate) struct ServerCatalog {
-    client: RefCell<BlockingClient>,
+    pub client: RefCell<BlockingClient>,
     collations: Collations,
+    is_mariadb: bool,
 }
 
 impl ServerCatalog {
     pub fn new(mut client: BlockingClient) -> Result<Rc<Self>, Fault> {
-        Ok(Rc::new(Self { collations: client.query(Collations::load)?, client: client.into() }))
+        let (collations, is_mariadb) = client
+            .query(async |client| Ok((Collations::load(client).await?, client.is_mariadb)))?;
+        Ok(Rc::new(Self { client: client.into(), collations, is_mariadb }))
     }
 
-    pub fn query<T>(
+    fn query<T>(
         &self,
         work: impl AsyncFnOnce(&mut Client) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
@@ -111,7 +114,7 @@ impl ServerCatalog {
 
 impl Catalog for ServerCatalog {
     fn is_mariadb(&self) -> bool {
-        self.client.borrow().client.is_mariadb
+        self.is_mariadb
     }
 
     fn charset_of(&self, collation: u16) -> Option<String> {
@@ -179,7 +182,7 @@ impl Catalog for ServerCatalog {
     ) -> Result<(), Fault> {
         let (target, waiter) = {
             let own = self.client.borrow();
-            (own.client.target.clone(), Waiter::new(&own.waiter.runtime, &own.waiter.stop))
+            (own.pool.target.clone(), Waiter::new(&own.waiter.runtime, &own.waiter.stop))
         };
         scan((&target, &waiter), origin, |event, start, _| {
             let inflated = (event.kind == kind::COMPRESSED_QUERY)

@@ -28,6 +28,7 @@ impl Watch {
 
     /// `is_idle` says that the server has nothing more to send.
     pub fn check(&mut self, trail: &SharedTrail, is_idle: bool) -> Result<(), Fault> {
+        self.catalog.client.borrow_mut().close_idle();
         if let Some((_, executed)) =
             self.switched_on.take_if(|(from, _)| trail.lock().position() >= *from)
         {
@@ -42,7 +43,7 @@ impl Watch {
             Place::Gtids(head) => return self.check_purged(&head.gtids, is_idle),
             Place::File(head) if head.has_all_gtids || self.switched_on.is_some() => {}
             Place::File(_) => {
-                self.switched_on = self.catalog.query(async |client| {
+                self.switched_on = self.catalog.client.borrow().query_in_pool(async |client| {
                     if !client.has_gtids().await? {
                         return Ok(None);
                     }
@@ -62,13 +63,13 @@ impl Watch {
             Some((purged, executed)) if !passed.contains_all(purged) => {
                 if is_idle || !executed.contains_all(passed) {
                     let lost = purged.without(passed);
-                    return self.catalog.query(async |client| {
+                    return self.catalog.client.borrow().query_in_pool(async |client| {
                         Err(Fault::Retriable(purged_undelivered(&client.target, &lost)))
                     });
                 }
             }
             _ => {
-                self.purged = Some(self.catalog.query(async |client| {
+                self.purged = Some(self.catalog.client.borrow().query_in_pool(async |client| {
                     Ok((client.purged().await?, client.executed().await?))
                 })?);
                 self.due = Instant::now() + INTERVAL;

@@ -1,14 +1,13 @@
 //! A pool of connections that can only read, and that wait for no lock longer than a second.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::client::{Client, QueryResult};
 use super::target::Target;
 use crate::model::Fault;
 use crate::runtime::lock;
-
-const IDLE_MAX: Duration = Duration::from_secs(30);
+use crate::source::driver::idle::{CONNECTION_IDLE_MAX, TURN_PATIENCE};
 
 /// With no expiry, asking for a table's size does not make the server store the answer.
 const SESSION: &str = "SET lock_wait_timeout = 1, information_schema_stats_expiry = 0";
@@ -17,17 +16,19 @@ const MARIADB_SESSION: &str = "SET lock_wait_timeout = 1";
 pub(crate) struct Pool {
     pub target: Arc<Target>,
     idle: Mutex<Vec<(Instant, Client)>>,
+    /// Has short queries follow one another on one connection.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Pool {
     pub fn new(target: Arc<Target>) -> Self {
-        Self { target, idle: Mutex::default() }
+        Self { target, idle: Mutex::default(), turn: Default::default() }
     }
 
     pub async fn take(&self) -> Result<Client, Fault> {
         let idle = {
             let mut idle = lock(&self.idle);
-            idle.retain(|(since, _)| since.elapsed() < IDLE_MAX);
+            idle.retain(|(since, _)| since.elapsed() < CONNECTION_IDLE_MAX);
             idle.pop()
         };
         if let Some((_, client)) = idle {
@@ -47,6 +48,7 @@ impl Pool {
         &self,
         work: impl AsyncFnOnce(&mut Client) -> QueryResult<T>,
     ) -> Result<T, Fault> {
+        let _turn = tokio::time::timeout(TURN_PATIENCE, self.turn.lock()).await;
         let mut client = self.take().await?;
         // After an error the connection is closed, which frees whatever it held.
         let value = work(&mut client).await?;

@@ -146,8 +146,10 @@ fn run(input: &[u8]) -> bool {
             sender.send(events).unwrap();
         }
     };
-    let mut sequencer =
-        Sequencer::new(trail.clone(), EventBatcher::new(Arc::new(deliver), StopHandle::default()));
+    let mut sequencer = Sequencer::new(
+        trail.clone(),
+        EventBatcher::new(Arc::new(deliver), StopHandle::default(), Default::default()),
+    );
     decoder.cursor.0 = first;
     let read = script.parts().filter_map(<[u8]>::split_first).try_for_each(|(&kind, body)| {
         let offset = decoder.cursor.0.offset as u32;

@@ -1,7 +1,7 @@
 //! Carries out the engine's reads, each in a short read-only transaction of its own.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::filter;
 use super::ranges::EarlyWriters;
@@ -9,6 +9,7 @@ use super::scan::{Done, Scan};
 use super::select::Select;
 use crate::model::{Blocker, Fault, ReadOutcome, ReadRequest, Scope, TableName};
 use crate::runtime::lock;
+use crate::source::driver::idle::CONNECTION_IDLE_MAX;
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::selection;
 use crate::source::postgres::catalog::{Access, FAMILY, TreeRules, published};
@@ -20,7 +21,6 @@ const BUSY_CODES: &[&str] = &["55P03", "42P01", "3F000", "40001", "40P01"];
 const DATA_EXCEPTION: &str = "22";
 /// How often a keyless read on a standby tries for a moment at which nothing is being replayed.
 const EXACT_VIEW_TRIES: usize = 200;
-const CONNECTION_IDLE_MAX: Duration = Duration::from_secs(30);
 
 /// Cancels the process `$1` if another waits for it.
 const CANCEL_IF_AWAITED: &str = "
@@ -79,7 +79,7 @@ impl Readers {
         Ok(done.outcome)
     }
 
-    async fn take(&self) -> Result<Client, Fault> {
+    pub async fn take(&self) -> Result<Client, Fault> {
         let idle = lock(&self.idle).pop();
         match idle {
             Some((_, client)) => Ok(client),
@@ -87,7 +87,7 @@ impl Readers {
         }
     }
 
-    fn give_back(&self, client: Client) {
+    pub fn give_back(&self, client: Client) {
         lock(&self.idle).push((Instant::now(), client));
     }
 

@@ -60,13 +60,14 @@ impl Scan<'_> {
             return Ok(ReadOutcome::KeyChanged.into());
         }
         // Each step is one statement: the part that it reads, and any keys that it looks up.
+        let bytes_max = self.config.chunk_bytes.min(request.bytes_max);
         let (steps, rows_max): (Vec<(_, &[Key])>, _) = match &request.scope {
             Scope::Plan { ranges_max, may_be_by_page, .. } => {
                 let plan = self.plan(client, request.partition, *ranges_max, *may_be_by_page);
                 return Ok(plan.await?.into());
             }
             Scope::Range { range, rows_max, .. } if range.file.is_some() => {
-                return self.read_pages(client, range, *rows_max, view).await;
+                return self.read_pages(client, range, (*rows_max, bytes_max), view).await;
             }
             Scope::Range { range, rows_max, .. } => {
                 (vec![(range.partition.or(request.partition), &[])], *rows_max)
@@ -80,7 +81,7 @@ impl Scan<'_> {
                 (parts.into_iter().map(|part| (part, &keys[..])).collect(), keys.len())
             }
             Scope::Whole => {
-                return Ok(self.whole(client, request.partition, view).await?.into());
+                return Ok(self.whole(client, request.partition, view, bytes_max).await?.into());
             }
         };
         let (mut rows, mut is_last, mut is_cut) = (Vec::new(), true, false);
@@ -99,8 +100,7 @@ impl Scan<'_> {
                 (Part::Gone, _) => continue,
                 (Part::Closed(outcome), _) => return Ok(outcome.into()),
             };
-            let room =
-                self.config.chunk_bytes.saturating_sub(rows.iter().map(Row::size_bytes).sum());
+            let room = bytes_max.saturating_sub(rows.iter().map(Row::size_bytes).sum());
             let mut found;
             (found, is_last, is_cut) = self.copy(client, statement, room).await?;
             rows.append(&mut found);
@@ -138,7 +138,7 @@ impl Scan<'_> {
         &self,
         client: &mut Client,
         range: &KeyRange,
-        rows_max: usize,
+        (rows_max, bytes_max): (usize, usize),
         view: View,
     ) -> QueryResult<Done> {
         let Published { table, id, .. } = self.published;
@@ -153,13 +153,12 @@ impl Scan<'_> {
             return Ok(ReadOutcome::KeyChanged.into());
         };
         let statement = select.meeting(span.condition(), chunks::limit(rows_max));
-        let (rows, is_whole, is_cut) =
-            self.copy(client, &statement, self.config.chunk_bytes).await?;
+        let (rows, is_whole, is_cut) = self.copy(client, &statement, bytes_max).await?;
         if !is_whole || rows.len() > rows_max {
             return Ok(Done { outcome: chunk(Vec::new(), Some(span.shortened())), is_cut });
         }
         // The engine will ask for no more than this either, once it has seen these rows.
-        let fitting = ChunkRows::fitting(&rows, self.config.chunk_bytes).unwrap_or(rows_max);
+        let fitting = ChunkRows::fitting(&rows, bytes_max).unwrap_or(rows_max);
         let cursor = span.passed(rows.len(), rows_max.min(fitting));
         Ok(Done { outcome: chunk(rows, cursor), is_cut })
     }
@@ -218,6 +217,7 @@ impl Scan<'_> {
         client: &mut Client,
         only: Option<u32>,
         view: View,
+        run_bytes: usize,
     ) -> QueryResult<ReadOutcome> {
         let table = &self.published.table;
         let mut spill = KeylessRows::new(&table.name, self.config, self.area);
@@ -229,7 +229,7 @@ impl Scan<'_> {
             };
             let mut copy = Copy::start(client, &select.whole(), table.columns.len()).await?;
             while !copy.is_finished() {
-                let rows = copy.read(self.config.chunk_bytes).await?;
+                let rows = copy.read(run_bytes).await?;
                 rows.iter().try_for_each(|row| spill.push(row))?;
                 if let Some(rate) = self.config.rows_per_second_max {
                     let seconds = rows.len() as f64 / rate.max(1) as f64;

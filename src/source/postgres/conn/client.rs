@@ -205,6 +205,11 @@ impl Client {
         self.inner.copy_out(&sql).await.map_err(|error| self.error(error))
     }
 
+    /// Every later query fails.
+    pub fn close(&self) {
+        self.connection.abort();
+    }
+
     /// Finishes when the connection has ended.
     pub fn watch(&self) -> AbortHandle {
         self.connection.clone()
@@ -222,6 +227,6 @@ impl Client {
 /// Ends the connection at once, rather than after whatever it is running.
 impl Drop for Client {
     fn drop(&mut self) {
-        self.connection.abort();
+        self.close();
     }
 }

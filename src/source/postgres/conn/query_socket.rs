@@ -3,11 +3,11 @@
 //! The server writes 8 kB at a time. Waking for each write costs about as much as parsing it.
 
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
@@ -20,14 +20,17 @@ const BATCH_BYTES: usize = 256 << 10;
 const BATCH_PAUSE: Duration = Duration::from_millis(1);
 
 pub(crate) struct QuerySocket {
-    tcp: BufReader<TcpStream>,
+    tcp: TcpStream,
+    /// A `BufReader` would write to all of its room, most of which a connection seldom needs.
+    batch: Vec<u8>,
+    taken: usize,
     pause: Option<Pin<Box<Sleep>>>,
 }
 
 impl QuerySocket {
     pub async fn dial(host: &Host) -> io::Result<Self> {
         let tcp = dial(&host.name, host.port, Some(DEAD_AFTER)).await?;
-        Ok(Self { tcp: BufReader::with_capacity(BATCH_BYTES, tcp), pause: None })
+        Ok(Self { tcp, batch: Vec::with_capacity(BATCH_BYTES), taken: 0, pause: None })
     }
 }
 
@@ -37,17 +40,23 @@ impl AsyncRead for QuerySocket {
         context: &mut Context<'_>,
         output: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.tcp.buffer().is_empty() {
+        if self.taken == self.batch.len() {
             if let Some(pause) = &mut self.pause {
                 ready!(pause.as_mut().poll(context));
                 self.pause = None;
             }
-            let count = ready!(Pin::new(&mut self.tcp).poll_fill_buf(context))?.len();
+            let Self { tcp, batch, taken, .. } = &mut *self;
+            batch.clear();
+            *taken = 0;
+            let count = ready!(pin!(tcp.read_buf(batch)).poll(context))?;
             if (SERVER_WRITE_BYTES..BATCH_BYTES).contains(&count) {
                 self.pause = Some(Box::pin(tokio::time::sleep(BATCH_PAUSE)));
             }
         }
-        Pin::new(&mut self.tcp).poll_read(context, output)
+        let count = output.remaining().min(self.batch.len() - self.taken);
+        output.put_slice(&self.batch[self.taken..][..count]);
+        self.taken += count;
+        Poll::Ready(Ok(()))
     }
 }
 

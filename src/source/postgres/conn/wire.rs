@@ -48,12 +48,20 @@ impl Wire {
         Self {
             target: target.clone(),
             socket,
-            scratch: vec![0; READ_BYTES].into(),
+            scratch: vec![0; READ_BYTES / 8].into(),
             whole: Bytes::new(),
             partial: BytesMut::new(),
             is_streaming: false,
             was_rejected: false,
         }
+    }
+
+    /// Has [`fill`](Self::fill) read up to about so many bytes, and gives how many.
+    pub fn limit_reads(&mut self, bytes: usize) -> usize {
+        if self.scratch.len() != bytes.next_power_of_two() {
+            self.scratch = vec![0; bytes.next_power_of_two()].into();
+        }
+        self.scratch.len()
     }
 
     /// Runs a command, and gives the values of its last row.

@@ -6,14 +6,16 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::pgoutput::{Relation, RelationColumn};
 use super::routes::Root;
 use super::tree_facts::TreeFacts;
 use crate::model::{Column, ColumnType, Table, TableName};
+use crate::source::driver::idle::CONNECTION_IDLE_MAX;
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::{CatalogTable, partitions, table, types};
-use crate::source::postgres::conn::{Client, QueryResult};
+use crate::source::postgres::conn::{Client, QueryResult, Target};
 use crate::source::postgres::setup::catch_all;
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
@@ -29,7 +31,10 @@ pub(crate) struct Resolved {
 }
 
 pub(crate) struct RelationResolver {
+    /// Each use follows a [`wake`](Self::wake).
     pub client: Client,
+    /// `None` while the connection is closed.
+    used_at: Option<Instant>,
     last_seen: HashMap<TableName, Arc<Table>>,
     type_names: HashMap<u32, (String, String)>,
     trees: TreeFacts,
@@ -40,7 +45,34 @@ impl RelationResolver {
     pub fn new(client: Client, source: SourceIdentity, accepted: Vec<Table>) -> Self {
         let last_seen =
             accepted.into_iter().map(|table| (table.name.clone(), Arc::new(table))).collect();
-        Self { client, last_seen, type_names: HashMap::new(), trees: TreeFacts::default(), source }
+        Self {
+            client,
+            used_at: Some(Instant::now()),
+            last_seen,
+            type_names: HashMap::new(),
+            trees: TreeFacts::default(),
+            source,
+        }
+    }
+
+    pub async fn connect(target: &Arc<Target>) -> QueryResult<Client> {
+        let client = Client::connect(target).await?;
+        client.execute("SET lock_timeout = '1s'").await?;
+        Ok(client)
+    }
+
+    pub async fn wake(&mut self) -> QueryResult<()> {
+        if self.used_at.is_none() {
+            self.client = Self::connect(&self.client.target).await?;
+        }
+        self.used_at = Some(Instant::now());
+        Ok(())
+    }
+
+    pub fn close_idle(&mut self) {
+        if self.used_at.take_if(|at| at.elapsed() >= CONNECTION_IDLE_MAX).is_some() {
+            self.client.close();
+        }
     }
 
     pub fn announced(&mut self, relation: &Relation) {

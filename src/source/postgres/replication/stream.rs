@@ -95,7 +95,7 @@ impl Stream {
 
     fn read(&mut self) -> Fault {
         let mut pacing = Pacing::default();
-        let mut read_bytes = 0;
+        let (mut read_bytes, mut read_bytes_max) = (0, READ_BYTES);
         loop {
             let mut events = Vec::new();
             let decoded = self.decode(&mut events, &mut pacing);
@@ -103,7 +103,7 @@ impl Stream {
                 pacing.saw_streamed_block();
                 self.connection.has_seen_block = true;
             }
-            let has_emptied_socket = matches!(decoded, Ok(true)) && read_bytes < READ_BYTES / 2;
+            let has_emptied_socket = matches!(decoded, Ok(true)) && read_bytes < read_bytes_max / 2;
             let has_changes =
                 events.iter().any(|event| !matches!(event, StreamEvent::Keepalive(_)));
             let handed = self.hand_over(events, read_bytes);
@@ -112,6 +112,9 @@ impl Stream {
             {
                 std::thread::sleep(pause);
             }
+            self.resolver.close_idle();
+            self.toast.iter_mut().for_each(|(_, rereader)| rereader.close_idle());
+            read_bytes_max = self.connection.wire.limit_reads(self.batcher.scale().of(READ_BYTES));
             match handed.and(decoded).and_then(|_| self.connection.fill(&self.batcher, has_changes))
             {
                 Ok(count) => read_bytes = count,
@@ -203,6 +206,7 @@ impl Stream {
         }
         while let Some(relation) = self.decoder.unresolved(&message) {
             let Self { connection, decoder, router, resolver, runtime, .. } = self;
+            connection.wait_for(runtime, resolver.wake())??;
             if !decoder.is_routed(relation.id) {
                 let transaction = decoder.transaction(position)?;
                 let route = router.route(&mut resolver.client, &relation, transaction);
@@ -223,6 +227,7 @@ impl Stream {
         while let Some((run, run_bytes)) =
             replay.next_run().map_err(|it| self.connection.fault(it))?
         {
+            self.connection.wait_for(&self.runtime, self.resolver.wake())??;
             let query = subtransactions::rolled_back(&mut self.resolver.client, xid, &run);
             let rolled_back = self.connection.wait_for(&self.runtime, query)??;
             for Spilled { xid, position, message } in run {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt};
 
 use crate::model::{Change, ChangedRows, Row, Table, TableName};
+use crate::runtime::Scale;
 
 /// A smaller row keeps all its values in line, so the log never leaves one out.
 const LARGE_ROW_BYTES: usize = 1000;
@@ -17,6 +18,8 @@ const GENERATION_BYTES: usize = 4 << 20;
 pub(crate) struct ToastCache {
     tables: HashMap<TableName, Rows>,
     young_bytes: usize,
+    old_bytes: usize,
+    pub scale: Scale,
     key: Vec<u8>,
 }
 
@@ -28,6 +31,13 @@ struct Rows {
 }
 
 impl ToastCache {
+    /// Forgets every row if the scale has fallen well below what they take.
+    pub fn trim(&mut self) {
+        if self.young_bytes + self.old_bytes > 3 * self.scale.of(GENERATION_BYTES) {
+            (self.tables, self.young_bytes, self.old_bytes) = Default::default();
+        }
+    }
+
     /// Takes out the row that `change` replaces.
     pub fn take(&mut self, change: &Change) -> Option<Row> {
         if self.tables.is_empty() {
@@ -48,16 +58,17 @@ impl ToastCache {
         let (ChangedRows::Insert { new } | ChangedRows::Update { new, .. }) = &change.rows else {
             return;
         };
-        let table = &change.table;
-        if !(LARGE_ROW_BYTES..=GENERATION_BYTES).contains(&new.size_bytes())
+        let (table, generation_bytes) = (&change.table, self.scale.of(GENERATION_BYTES));
+        if !(LARGE_ROW_BYTES..=generation_bytes).contains(&new.size_bytes())
             || table.key.is_empty()
             || new.is_partial()
         {
             return;
         }
         self.young_bytes += new.size_bytes();
-        if self.young_bytes > GENERATION_BYTES {
-            self.young_bytes = new.size_bytes();
+        if self.young_bytes > generation_bytes {
+            self.old_bytes =
+                mem::replace(&mut self.young_bytes, new.size_bytes()) - new.size_bytes();
             self.tables.retain(|_, rows| {
                 rows.old = mem::take(&mut rows.young);
                 !rows.old.is_empty()

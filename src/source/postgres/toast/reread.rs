@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::model::{Change, Column, Fault, Key, Row, Transaction, Value};
+use crate::source::driver::idle::CONNECTION_IDLE_MAX;
 use crate::source::postgres::backfill::select::Select;
 use crate::source::postgres::catalog::{
     Access, KEYS_PER_STATEMENT, TreeRules, partitions, published, trees,
@@ -25,7 +26,7 @@ pub(crate) struct Rereader {
     pub target: Arc<Target>,
     pub rules: TreeRules,
     pub watermarks: Arc<Watermarks>,
-    pub client: Option<Client>,
+    pub client: Option<(Instant, Client)>,
 }
 
 impl Rereader {
@@ -34,7 +35,7 @@ impl Rereader {
         let mut count = wanted.len();
         loop {
             let mut client = match self.client.take() {
-                Some(client) => client,
+                Some((_, client)) => client,
                 None => Client::connect(&self.target).await?,
             };
             let rows = match self.query(&mut client, &wanted[..count]).await {
@@ -49,9 +50,13 @@ impl Rereader {
                 Err(error) => return Err(error.into()),
             };
             client.execute("ROLLBACK").await?;
-            self.client = Some(client);
+            self.client = Some((Instant::now(), client));
             return Ok(rows);
         }
+    }
+
+    pub fn close_idle(&mut self) {
+        self.client.take_if(|(since, _)| since.elapsed() >= CONNECTION_IDLE_MAX);
     }
 
     async fn query(

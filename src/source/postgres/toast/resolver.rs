@@ -13,6 +13,7 @@ use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use super::cache::ToastCache;
 use super::reread::{RUN_BYTES, Wanted};
 use crate::model::{Change, ChangedRows, Fault, Row, StreamEvent, TableName, Transaction, Value};
+use crate::runtime::Scale;
 
 /// How much of a transaction is held, so that its later changes to a row are known.
 const HELD_BYTES_MAX: usize = 1 << 20;
@@ -52,8 +53,15 @@ enum ValueSource {
 }
 
 impl ToastResolver {
+    pub fn new(scale: Scale) -> Self {
+        let mut resolver = Self::default();
+        resolver.cache.scale = scale;
+        resolver
+    }
+
     /// Takes the next events of the stream, and gives those that need not wait for more.
     pub fn accept(&mut self, mut events: Vec<StreamEvent>) -> Batch {
+        self.cache.trim();
         if !self.held.is_empty() {
             events.splice(..0, self.held.drain(..));
         }
@@ -83,7 +91,7 @@ impl ToastResolver {
         reread: &mut Reread<'_>,
     ) -> Result<Vec<StreamEvent>, Fault> {
         let (mut run, mut added_bytes) = (Vec::with_capacity(batch.events.len()), 0);
-        while added_bytes < RUN_BYTES {
+        while added_bytes < self.cache.scale.of(RUN_BYTES) {
             let base = match batch.events.front() {
                 Some(event @ StreamEvent::Change(change)) => {
                     match (self.cache.take(change), is_partial(event)) {
