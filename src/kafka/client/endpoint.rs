@@ -25,7 +25,7 @@ const QUEUE_BATCHES: usize = 8;
 const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;
 
 /// Just under a topic's default limit, as librdkafka sends a partition one batch per round trip.
-const BATCH_BYTES_DEFAULT: usize = 1_000_000;
+pub(super) const BATCH_BYTES_DEFAULT: usize = 1_000_000;
 /// Where a round trip costs next to nothing, batches that the processor's cache holds go faster.
 const BATCH_BYTES_NEARBY: usize = 500_000;
 /// Where round trips limit the rate. A topic's limit is on the compressed batch, and records nearly

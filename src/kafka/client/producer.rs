@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::endpoint::{Client, Endpoint, QueueBytes};
+use super::endpoint::{BATCH_BYTES_DEFAULT, Client, Endpoint, QueueBytes};
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::first_batches::FirstBatches;
 use super::partial_batches::PartialBatches;
@@ -42,6 +42,8 @@ pub(crate) struct Producer {
     phase: Phase,
     /// What has been queued since the queue was last seen empty.
     queued_bytes: usize,
+    /// The part of that which is stored values.
+    put_bytes: usize,
     queue_bytes: QueueBytes,
     pub queue_scale: Scale,
     batch_bytes: usize,
@@ -99,6 +101,7 @@ impl Producer {
             round_trip: None,
             phase: Phase::Idle,
             queued_bytes: 0,
+            put_bytes: 0,
             queue_bytes: endpoint.queue_bytes(),
             queue_scale: Scale::default(),
             batch_bytes: endpoint.batch_bytes(),
@@ -171,9 +174,16 @@ impl Producer {
         Ok(())
     }
 
-    /// Adds a record that has only a key and a value.
+    /// Adds a stored value. Those may be compressed already, and a start that writes them cannot
+    /// try again with smaller batches, so they are kept within a topic's default limit as they are.
     pub fn put(&mut self, topic: &Topic, key: &str, value: Option<&[u8]>) -> Result<(), Fault> {
-        self.produce(topic, Some(key.as_bytes()), value, &[], Stamp::default())
+        let size_bytes = key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES;
+        if self.put_bytes > 0 && self.put_bytes + size_bytes > BATCH_BYTES_DEFAULT {
+            self.flush()?;
+        }
+        self.produce(topic, Some(key.as_bytes()), value, &[], Stamp::default())?;
+        self.put_bytes += size_bytes;
+        Ok(())
     }
 
     /// After an error other than a halt, only stored state can say whether the commit succeeded.
@@ -269,7 +279,7 @@ impl Producer {
         self.client.native.forget_deliveries();
         self.sent.clear();
         self.first_batches.clear();
-        (self.phase, self.queued_bytes) = (Phase::Idle, 0);
+        (self.phase, self.queued_bytes, self.put_bytes) = (Phase::Idle, 0, 0);
     }
 
     /// Waits until the brokers have shown every record of the transaction to be stored.
@@ -292,7 +302,7 @@ impl Producer {
         }
         self.first_batches.flushed();
         self.keyless_bytes = self.keyless_bytes.next_multiple_of(self.batch_bytes);
-        self.queued_bytes = 0;
+        (self.queued_bytes, self.put_bytes) = (0, 0);
         Ok(())
     }
 

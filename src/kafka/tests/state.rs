@@ -203,3 +203,13 @@ fn has_records_passes_over_missing_and_empty_topics() {
     assert_eq!(fixture.cluster.has_records(&topics).unwrap().as_ref(), Some(&topics[2]));
     assert!(!fixture.exists(&topics[0]));
 }
+
+#[test]
+fn a_value_that_does_not_compress_is_stored_whatever_the_size_of_batches() {
+    let fixture = Fixture::with(&[("producer.override.batch.size", "2000000")]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let token = String::from_iter((0..4_000_000).map(|_| random.alphanumeric()));
+    let mut sink = fixture.sink();
+    sink.put_owner(&token).and_then(|()| sink.commit()).unwrap();
+    assert!(fixture.cluster.fence().unwrap().1.owner == Some(token));
+}
