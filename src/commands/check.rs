@@ -55,7 +55,8 @@ pub(crate) fn check(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<Vec
     // A new connection, as a check that failed may have left the first one inside a transaction.
     let source = source.and_then(|_| findings.step(Subject::Database, connections.source()));
     let stored = stored.unwrap_or_default();
-    advice::gather(config, source, cluster.as_ref(), &stored, has_registry, &mut findings);
+    let registry_tables_max = if has_registry { usize::MAX } else { 0 };
+    advice::gather(config, source, cluster.as_ref(), &stored, registry_tables_max, &mut findings);
     findings.0.sort_by_key(|finding| finding.subject);
     Ok(findings.0)
 }

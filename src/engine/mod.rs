@@ -30,6 +30,7 @@ mod status_log;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod tracked;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -359,7 +360,7 @@ impl Engine {
     /// Ends the engine, giving its status if that has changed since the last commit. Its marks
     /// are the stored ones, as a mark must not be cleared without the audit that goes with that.
     pub fn into_unstored_status(mut self, stored: &Status) -> Option<Status> {
-        let status = self.status_log.take_status()?;
+        let status = self.status_log.take_status().map(|_| self.status_log.status().clone())?;
         Some(Status { marks: stored.marks.clone(), settings: stored.settings, ..status })
     }
 

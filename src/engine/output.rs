@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::heal_protocol::{Answer, Healer};
 use super::report::Report;
 use crate::model::{
-    AcceptedTable, Audit, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event, Fault,
-    Ghost, Notice, Opaque, Position, ReadRequest, SchemaPage, State, Status,
+    AcceptedTable, Amendment, Audit, Checkpoint, ColumnHistory, ControlEvent, DeliveredKeys, Event,
+    Fault, Ghost, Notice, Opaque, Position, ReadRequest, SchemaPage, State, Status,
 };
 
 /// The engine's effects. An implementation may block, which is how a slow Kafka slows the source.
@@ -90,11 +90,12 @@ pub(crate) enum Emitted {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Commit {
     pub checkpoint: Checkpoint,
-    pub state: Option<State>,
+    /// In order.
+    pub state: Vec<Amendment<State>>,
     pub tables: Vec<AcceptedTable>,
     pub histories: Vec<ColumnHistory>,
     pub delivered: Vec<DeliveredKeys>,
-    pub status: Option<Status>,
+    pub status: Option<Amendment<Status>>,
     pub audits: Vec<Audit>,
     /// These come from the source, which the [`Output`] asks.
     pub schema_pages: Vec<SchemaPage>,

@@ -37,5 +37,5 @@ pub(crate) use encoder::Encoder;
 pub(crate) use plan::planner::Extent;
 pub(crate) use registry::client::Registry;
 pub(crate) use registry::offline_schemas::OfflineSchemas;
-pub(crate) use registry::subjects::KeySchemas;
+pub(crate) use registry::subjects::{DryRun, KeySchemas};
 pub(crate) use types::{ConvertError, mapping};

@@ -46,6 +46,7 @@ pub(crate) use schema_id::*;
 pub(crate) use secret::*;
 pub(crate) use signal::*;
 pub(crate) use snapshot::*;
+pub(crate) use state::amendment::*;
 pub(crate) use state::backfill::*;
 pub(crate) use state::checkpoint::*;
 pub(crate) use state::column_history::*;

@@ -61,13 +61,16 @@ pub(crate) struct Selector {
     /// The name or pattern as it was written.
     pub text: String,
     pub matches: Arc<dyn Fn(&TableName) -> bool + Send + Sync>,
+    /// Set if it can match no other table.
+    pub only: Option<TableName>,
     /// A condition in the source's SQL. It can quote row values.
     pub filter: Option<String>,
 }
 
 impl Selector {
     pub fn exactly(name: TableName, filter: Option<String>) -> Self {
-        Self { text: name.to_string(), matches: Arc::new(move |table| *table == name), filter }
+        let (text, only) = (name.to_string(), Some(name.clone()));
+        Self { text, matches: Arc::new(move |table| *table == name), only, filter }
     }
 }
 

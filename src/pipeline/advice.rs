@@ -8,7 +8,7 @@ use super::Pipeline;
 use super::schema_topic::SchemaTopic;
 use crate::config::ConnectorConfig;
 use crate::engine::{self, Protection};
-use crate::format::{Encoder, OfflineSchemas};
+use crate::format::{DryRun, Encoder, OfflineSchemas};
 use crate::kafka::{Cluster, StoredState, TopicContents};
 use crate::model::{
     CHANGES_JOINER, ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table,
@@ -16,6 +16,9 @@ use crate::model::{
 };
 use crate::runtime::{in_current_span, query_runtime, spawn};
 use crate::source::{self, Source, database};
+
+/// Each takes several requests, which would compete with the stream's under a registry's rate limit.
+const REGISTRY_TABLES_IN_BACKGROUND: usize = 100;
 
 #[derive(Default)]
 pub(crate) struct Findings(pub Vec<Finding>);
@@ -55,7 +58,14 @@ pub(super) fn log_in_background(pipeline: &Pipeline, stored: StoredState) -> Res
         let source = source::connect(&config, runtime.handle(), &stop).ok();
         let (cluster, mut findings) =
             (Cluster::connect(&kafka, &config, &stop).ok(), Findings::default());
-        gather(&config, source, cluster.as_ref(), &stored, true, &mut findings);
+        gather(
+            &config,
+            source,
+            cluster.as_ref(),
+            &stored,
+            REGISTRY_TABLES_IN_BACKGROUND,
+            &mut findings,
+        );
         // The pipeline itself speaks of the tables that it leaves out, and of servers that are away.
         let is_news = |finding: &&Finding| {
             finding.verdict != Verdict::Pass
@@ -73,12 +83,13 @@ pub(super) fn log_in_background(pipeline: &Pipeline, stored: StoredState) -> Res
     spawn("advice", in_current_span(advise)).map(drop).map_err(Halt::no_thread)
 }
 
+/// The registry is asked about so many tables, of which those that have changed come first.
 pub(crate) fn gather(
     config: &ConnectorConfig,
     source: Option<Box<dyn Source>>,
     cluster: Option<&Cluster>,
     stored: &StoredState,
-    asks_registry: bool,
+    registry_tables_max: usize,
     findings: &mut Findings,
 ) {
     let (mut topics, mut names) = (BTreeMap::new(), Vec::new());
@@ -92,7 +103,7 @@ pub(crate) fn gather(
             let tables = judge_protection(config, plan.tables, &plan.listings, stored, findings);
             judge_columns(config, &tables, findings);
             let tables = judge_changes(config, &tables, stored, findings);
-            judge_schemas(config, &tables, asks_registry, findings);
+            judge_schemas(config, &tables, stored, registry_tables_max, findings);
             for table in &tables {
                 names.push(table.name.clone());
                 let contents = match config.records.columns.key(table).is_empty() {
@@ -246,21 +257,31 @@ fn judge_changes(
 fn judge_schemas(
     config: &ConnectorConfig,
     tables: &[Arc<Table>],
-    asks_registry: bool,
+    stored: &StoredState,
+    registry_tables_max: usize,
     findings: &mut Findings,
 ) {
+    let accepted: BTreeMap<_, _> =
+        stored.tables.iter().map(|accepted| (&accepted.table.name, &accepted.table)).collect();
+    let mut in_order = Vec::from_iter(tables);
+    in_order
+        .sort_by_cached_key(|table| accepted.get(&table.name).is_none_or(|it| **it == ***table));
     let schemas = OfflineSchemas::default();
     let mut encoder = Encoder::offline(config, database(config), &schemas);
-    for table in tables {
+    let (asked, others) = in_order.split_at(registry_tables_max.min(tables.len()));
+    for table in asked {
         findings.step(Subject::Names, encoder.prepare(table));
     }
+    if !others.is_empty() {
+        findings.step(Subject::Names, encoder.check_tables(tables).map_err(Fault::from));
+    }
     findings.otherwise_pass(Subject::Names, "no two tables share a topic, or columns a field");
-    let schemas = schemas.after(0);
-    if !asks_registry || schemas.is_empty() {
+    let (schemas, dry_run) = (schemas.after(0), DryRun::new(&config.records));
+    if schemas.is_empty() {
         return;
     }
     for schema in &schemas {
-        match schema.dry_run(&config.records) {
+        match dry_run.id(schema) {
             Ok(_) => {}
             Err(Fault::Halt(halt)) => findings.fail(Subject::Schemas, halt),
             Err(fault) => return findings.fail(Subject::Schemas, fault),

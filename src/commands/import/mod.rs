@@ -25,7 +25,7 @@ use self::formats::{Format, Formats};
 use super::connections::Connections;
 use super::lifecycle::adopt::Adoption;
 use crate::config::{ConnectorConfig, Destination, KafkaConfig, TlsSettings};
-use crate::format::{Decoder, Encoder, OfflineSchemas};
+use crate::format::{Decoder, DryRun, Encoder, OfflineSchemas};
 use crate::kafka::{Partition, PartitionReader};
 use crate::model::{ControlEvent, Fault, Halt, HaltCode, LogMessage, Records, SchemaId, Table};
 use crate::runtime::StopHandle;
@@ -174,13 +174,14 @@ fn check_schemas(
 ) -> Result<(), Fault> {
     let (offline_schemas, mut known) = (OfflineSchemas::default(), 0);
     let mut encoder = Encoder::offline(config, database(config), &offline_schemas);
+    let dry_run = DryRun::new(&config.records);
     // A transform can send several tables, each with a key of its own, to one topic.
     let mut key_ids = BTreeMap::<_, Vec<_>>::new();
     for table in tables {
         encoder.prepare(table)?;
         for schema in offline_schemas.after(known) {
             known += 1;
-            let id = schema.dry_run(&config.records)?;
+            let id = dry_run.id(&schema)?;
             if schema.is_key {
                 key_ids.entry(encoder.topic(&table.name)).or_default().push(id);
             }

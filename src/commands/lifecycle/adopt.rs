@@ -6,7 +6,7 @@ use crate::commands::connections::{Connections, cluster};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::Commit;
 use crate::kafka::{Cluster, StoredState};
-use crate::model::{Checkpoint, Fault, Halt, State, Status};
+use crate::model::{Amendment, Checkpoint, Fault, Halt, State, Status};
 use crate::source::StartPlan;
 
 pub(crate) struct Adoption<'a> {
@@ -40,11 +40,11 @@ impl<'a> Adoption<'a> {
         checkpoint.signal_offsets = cluster.end_signal_offsets()?;
         let tables = start_plan.streamed.into_iter().map(|name| (name, Default::default()));
         let p0 = checkpoint.position.unwrap_or_default();
-        let state = Some(State { p0, tables: tables.collect(), ..State::default() });
+        let state = State { p0, tables: tables.collect(), ..State::default() };
         writer.commit(Commit {
             checkpoint,
-            state,
-            status: Some(Status::default()),
+            state: vec![Amendment::whole(state)],
+            status: Some(Amendment::whole(Status::default())),
             ..Commit::default()
         })
     }

@@ -11,7 +11,7 @@ use crate::commands::connections::{Connections, cluster, encoder};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::Commit;
 use crate::kafka::{Cluster, StoredState, TopicClient};
-use crate::model::{Checkpoint, Drift, Fault, Halt, HaltCode};
+use crate::model::{Amendment, Checkpoint, Drift, Fault, Halt, HaltCode};
 use crate::pipeline::check_first_start;
 use crate::runtime::StopHandle;
 use crate::source::takeover::is_mid_snapshot;
@@ -110,7 +110,11 @@ fn skip_to(
     };
     let tables = state.into_iter().flat_map(|state| state.tables.into_keys());
     status.drift.extend(tables.map(|table| (table, drift.clone())));
-    writer.commit(Commit { checkpoint, status: Some(status), ..Commit::default() })
+    writer.commit(Commit {
+        checkpoint,
+        status: Some(Amendment::whole(status)),
+        ..Commit::default()
+    })
 }
 
 /// Has a stopped connector start afresh, unless its next start is a first one anyway.

@@ -2,7 +2,8 @@
 
 use super::declared;
 use crate::config::schema::{Choice, Reader, Secret, choices, main_names};
-use crate::config::syntax::pattern::{NameFilter, Pattern, compile_patterns};
+use crate::config::syntax::pattern::{Pattern, compile_patterns};
+use crate::config::syntax::pattern_list::{NameFilter, PatternList};
 use crate::model::{Column, Halt, Table, TableName};
 
 const MASK_CHARACTERS_MAX: usize = 65_536;
@@ -25,7 +26,7 @@ pub(crate) struct ColumnRules {
     filter: NameFilter,
     unprotected: Vec<Pattern>,
     /// `table.exclude.list`. It stays with a table that is renamed or copied, as masks do.
-    pub(super) excluded_tables: Vec<Pattern>,
+    pub(super) excluded_tables: PatternList,
     /// Those that conceal more come first.
     treatments: Vec<(Treatment, Vec<Pattern>)>,
     /// A pattern for tables, and one for each of their key's columns.
@@ -68,7 +69,7 @@ impl ColumnRules {
         let keys = reader.accept(declared::KEY_COLUMNS, keys).unwrap_or_default();
         let filter = reader.filter(declared::COLUMN_INCLUDE, declared::COLUMN_EXCLUDE);
         let unprotected = reader.patterns(declared::UNPROTECTED);
-        Self { filter, unprotected, excluded_tables: Vec::new(), treatments, keys }
+        Self { filter, unprotected, excluded_tables: PatternList::default(), treatments, keys }
     }
 
     /// Whether the settings let a column of this name through.
@@ -92,7 +93,7 @@ impl ColumnRules {
     }
 
     fn excludes(&self, name: &str) -> bool {
-        self.filter.exclude.iter().any(|pattern| pattern.may_match(name))
+        self.filter.exclude.candidates(name).any(|pattern| pattern.may_match(name))
     }
 
     fn treatment_index(&self, name: &str) -> Option<usize> {
@@ -114,7 +115,8 @@ impl ColumnRules {
     }
 
     pub fn excludes_table(&self, table: &TableName) -> bool {
-        self.excluded_tables.iter().any(|pattern| pattern.may_match(&table.to_string()))
+        let name = table.to_string();
+        self.excluded_tables.candidates(&name).any(|pattern| pattern.may_match(&name))
     }
 
     /// The patterns that exclude, mask or cut columns, each with the name of its setting.
@@ -146,7 +148,7 @@ impl ColumnRules {
         let of_column = |column: &Column| {
             let name = format!("{table_name}.{}", column.name);
             let mut patterns =
-                self.protective_patterns().map(|it| it.1).chain(&self.filter.include);
+                self.protective_patterns().map(|it| it.1).chain(self.filter.include.iter());
             let mut of_keys = self.keys.iter().flat_map(|(_, columns)| columns);
             (patterns.find_map(|pattern| pattern.undecided(&name)))
                 .or_else(|| of_keys.find_map(|pattern| pattern.undecided(&column.name)))

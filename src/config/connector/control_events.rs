@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::declared;
 use super::records::RecordConfig;
 use crate::config::schema::{Reader, Secret};
-use crate::config::syntax::pattern::NameFilter;
+use crate::config::syntax::pattern_list::NameFilter;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ControlEventConfig {

@@ -6,7 +6,8 @@
 use super::setting::{Choice, Fallback, Kind, Setting, Spellings, index_of, main_names};
 use crate::config::ConfigError;
 use crate::config::syntax::Settings;
-use crate::config::syntax::pattern::{NameFilter, Pattern, compile_patterns};
+use crate::config::syntax::pattern::{Pattern, compile_patterns};
+use crate::config::syntax::pattern_list::NameFilter;
 use crate::config::syntax::providers::{Providers, References};
 use crate::model::Secret;
 
@@ -109,8 +110,10 @@ impl Reader {
     }
 
     pub fn filter(&mut self, include: &Setting, exclude: &Setting) -> NameFilter {
-        let filter =
-            NameFilter { include: self.patterns(include), exclude: self.patterns(exclude) };
+        let filter = NameFilter {
+            include: self.patterns(include).into(),
+            exclude: self.patterns(exclude).into(),
+        };
         if !filter.include.is_empty() && !filter.exclude.is_empty() {
             self.reject(include, format!("and {} cannot both be set; keep one", exclude.name));
         }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::database::ConnectorClass;
 use super::declared::{IGNORE_BUILTIN, TABLE_EXCLUDE, TABLE_INCLUDE};
 use crate::config::schema::Reader;
-use crate::config::syntax::pattern::{NameFilter, Pattern};
+use crate::config::syntax::pattern::Pattern;
+use crate::config::syntax::pattern_list::NameFilter;
 use crate::model::{Blocker, TableName};
 
 #[derive(Clone, Debug)]
@@ -37,8 +38,7 @@ impl TableFilter {
             (TABLE_INCLUDE, &self.tables.include, &tables),
             (TABLE_EXCLUDE, &self.tables.exclude, &tables),
         ] {
-            let is_unmatched = |it: &&Pattern| !names.iter().any(|name| it.matches_text(name));
-            let patterns = patterns.iter().filter(is_unmatched);
+            let patterns = patterns.unmatched(names);
             unmatched.extend(patterns.map(|pattern| (setting.name, pattern.source())));
         }
         unmatched
@@ -98,7 +98,7 @@ impl TableFilter {
 
     /// TimescaleDB's own tables are captured only if an include list spells their schema out.
     fn is_unnamed_timescale_schema(&self, schema: &str) -> bool {
-        let mut patterns = self.schemas.include.iter().chain(&self.tables.include);
+        let mut patterns = self.schemas.include.iter().chain(self.tables.include.iter());
         schema.starts_with("_timescaledb_") && !patterns.any(|it| it.source().contains(schema))
     }
 }

@@ -4,6 +4,7 @@ mod declaration;
 pub(super) mod file;
 pub(super) mod json;
 pub(super) mod pattern;
+pub(super) mod pattern_list;
 pub(super) mod properties;
 pub(super) mod providers;
 pub(super) mod rewrite;

@@ -1,4 +1,4 @@
-//! Java's regular expressions, and include and exclude lists of them.
+//! Java's regular expressions.
 
 use fancy_regex::{Expr, Regex};
 
@@ -152,26 +152,6 @@ pub(crate) fn split_patterns(list: &str) -> Vec<String> {
     sources.push(source);
     let trimmed = sources.iter().map(|source| source.trim());
     trimmed.filter(|source| !source.is_empty()).map(str::to_owned).collect()
-}
-
-/// An include list or an exclude list; with neither, it admits everything.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct NameFilter {
-    pub include: Vec<Pattern>,
-    pub exclude: Vec<Pattern>,
-}
-
-impl NameFilter {
-    pub fn admits(&self, name: &str) -> bool {
-        (self.include.is_empty() || self.include.iter().any(|it| it.matches_text(name)))
-            && !self.exclude.iter().any(|it| it.may_match(name))
-    }
-
-    /// Set if `name` is not admitted, and a pattern could not be matched with it.
-    pub fn undecided(&self, name: &str) -> Option<Blocker> {
-        let mut patterns = self.include.iter().chain(&self.exclude);
-        patterns.find_map(|pattern| pattern.undecided(name)).filter(|_| !self.admits(name))
-    }
 }
 
 #[cfg(test)]

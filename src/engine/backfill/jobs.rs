@@ -1,5 +1,6 @@
 //! The list of backfills: how they are added, paused, cancelled and finished.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use super::Backfill;
@@ -8,7 +9,7 @@ use crate::model::{
     Discovery, Job, Notice, NoticeStep, Position, Reason, Selector, State, TableName, TableProgress,
 };
 
-/// The State is stored whole, so requests cannot pile up without limit. Commands refuse them
+/// A table's progress is stored whole, so requests cannot pile up without limit. Commands refuse them
 /// far sooner, so that those of several callers at once still fit.
 const JOBS_PER_TABLE_MAX: usize = 64;
 
@@ -43,7 +44,7 @@ impl Backfill {
         self.changed = true;
         for (table, job) in jobs {
             self.has_other_tables |= !self.state.tables.contains_key(&table);
-            let jobs = &mut self.state.tables.entry(table.clone()).or_default().jobs;
+            let jobs = &mut self.progress_or_new(&table).jobs;
             jobs.push(job);
             if jobs.len() == 1 {
                 self.restart(&table);
@@ -53,7 +54,7 @@ impl Backfill {
 
     /// Makes sure that every row of the table is read after this moment.
     pub fn repair(&mut self, table: &TableName, status_log: &mut StatusLog) {
-        let Some(progress) = self.state.tables.get_mut(table) else { return };
+        let Some(progress) = self.state.table_mut(table) else { return };
         progress.reread.clear();
         self.changed = true;
         match progress.jobs.iter_mut().find(|job| is_pending_full_read(job)) {
@@ -93,10 +94,8 @@ impl Backfill {
     pub fn request(&mut self, id: &str, selectors: &[Selector], status_log: &mut StatusLog) {
         let reason = Reason::Requested(id.to_owned());
         let mut jobs = Vec::new();
-        for (table, progress) in &mut self.state.tables {
-            let Some(selector) = selectors.iter().find(|selector| (selector.matches)(table)) else {
-                continue;
-            };
+        for (table, selector) in &self.selected(selectors) {
+            let Some(progress) = self.state.table_mut(table) else { continue };
             // The drift may be a cancelled backfill, which had yet to wait for its writers.
             let await_writers = status_log.has_drifted(table) || progress.has_unawaited_writers;
             if let Some(equal) = progress.waiting_request(selector.filter.as_deref()) {
@@ -123,10 +122,11 @@ impl Backfill {
         if let Some(cause) = self.unmatched(selectors) {
             status_log.refuse_signal(id, cause);
         }
-        let is_selected = |table: &&TableName| {
-            selectors.is_empty() || selectors.iter().any(|selector| (selector.matches)(table))
+        let tables: Vec<_> = match selectors {
+            [] => self.state.tables.keys().cloned().collect(),
+            _ => self.selected(selectors).into_keys().collect(),
         };
-        for table in self.state.tables.keys().filter(is_selected).cloned().collect::<Vec<_>>() {
+        for table in tables {
             self.drop_repairs(&table);
             while let Some(job) = self.job(&table) {
                 // Or healing would begin it again.
@@ -138,16 +138,32 @@ impl Backfill {
         }
     }
 
+    fn matching(&self, selector: &Selector) -> impl Iterator<Item = &TableName> {
+        let candidates = match &selector.only {
+            Some(table) => self.state.tables.range(table..=table),
+            None => self.state.tables.range::<TableName, _>(..),
+        };
+        candidates.map(|(table, _)| table).filter(|table| (selector.matches)(table))
+    }
+
+    /// Each table with the first selector that matches it.
+    fn selected<'a>(&self, selectors: &'a [Selector]) -> BTreeMap<TableName, &'a Selector> {
+        let mut selected = BTreeMap::new();
+        for selector in selectors.iter().rev() {
+            selected.extend(self.matching(selector).map(|table| (table.clone(), selector)));
+        }
+        selected
+    }
+
     fn unmatched(&self, selectors: &[Selector]) -> Option<String> {
-        let matches_none =
-            |selector: &&Selector| !self.state.tables.keys().any(|table| (selector.matches)(table));
+        let matches_none = |selector: &&Selector| self.matching(selector).next().is_none();
         let texts: Vec<_> =
             selectors.iter().filter(matches_none).map(|selector| selector.text.as_str()).collect();
         (!texts.is_empty()).then(|| format!("no captured table matches {}", texts.join(", ")))
     }
 
     pub fn set_paused(&mut self, paused: bool, status_log: &mut StatusLog) {
-        if mem::replace(&mut self.state.paused, paused) == paused {
+        if mem::replace(&mut self.state.head_mut().paused, paused) == paused {
             return;
         }
         self.changed = true;
@@ -191,7 +207,7 @@ impl Backfill {
     ) -> Option<Job> {
         let was_unawaited = self.state.tables.get(table).is_some_and(|it| it.has_unawaited_writers);
         let job = self.take_job(table)?;
-        if let Some(progress) = self.state.tables.get_mut(table).filter(|_| job.plan.is_none()) {
+        if let Some(progress) = self.state.table_mut(table).filter(|_| job.plan.is_none()) {
             progress.has_unawaited_writers =
                 was_unawaited || (job.await_writers && !job.reason.is_requested());
         }
@@ -215,7 +231,7 @@ impl Backfill {
 
     fn take_job(&mut self, table: &TableName) -> Option<Job> {
         let TableProgress { jobs, inserts_only_before, has_unawaited_writers, .. } =
-            self.state.tables.get_mut(table)?;
+            self.state.table_mut(table)?;
         let job = (!jobs.is_empty()).then(|| jobs.remove(0))?;
         *has_unawaited_writers &= !job.await_writers;
         *inserts_only_before = None;
@@ -227,11 +243,15 @@ impl Backfill {
 
     /// Whether any table but `except` has a job for this reason.
     pub(super) fn has_job(&self, reason: &Reason, except: Option<&TableName>) -> bool {
-        // The queue first, as the finished tables would be passed over again and again.
-        let queued = self.queue.tables().filter_map(|name| self.state.tables.get_key_value(name));
-        queued.chain(&self.state.tables).any(|(name, table)| {
-            Some(name) != except && table.jobs.iter().any(|job| job.reason == *reason)
-        })
+        let has_it = |name: &TableName| {
+            let mut jobs = self.state.tables.get(name).into_iter().flat_map(|table| &table.jobs);
+            Some(name) != except && jobs.any(|job| job.reason == *reason)
+        };
+        // A table with work has a window, or is queued for one.
+        let has_job = self.windows.keys().chain(self.queue.tables()).any(has_it);
+        #[cfg(test)]
+        assert_eq!(has_job, self.state.tables.keys().any(has_it));
+        has_job
     }
 }
 

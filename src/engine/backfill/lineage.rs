@@ -1,5 +1,6 @@
 //! Applies discoveries: tables that appear or vanish, and rows that changed without being logged.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Backfill;
@@ -103,9 +104,11 @@ impl Backfill {
             } else {
                 self.deferrable.remove(&name);
             }
-            let stored = &mut self.state.tables.entry(name.clone()).or_default().lineage;
-            let earlier = stored.replace(lineage.clone());
-            self.changed |= earlier.as_ref() != Some(&lineage);
+            let earlier = self.state.tables.get(&name).and_then(|it| it.lineage.clone());
+            if earlier.as_ref() != Some(&lineage) {
+                (self.progress_or_new(&name).lineage, self.changed) = (Some(lineage.clone()), true);
+                self.by_id.take();
+            }
             let newest_known = self.state.newest_table.max(self.newest_old_table);
             if let (None, Some(late)) = (&earlier, late)
                 && (was_blocked || lineage.table > newest_known)
@@ -141,7 +144,7 @@ impl Backfill {
         self.add_jobs(returned, status_log);
         self.compare_write_counts(discovery, (frontier, now), schemas, status_log);
         self.changed |= self.state.newest_table < discovery.newest_table;
-        self.state.newest_table = self.state.newest_table.max(discovery.newest_table);
+        self.state.head_mut().newest_table = self.state.newest_table.max(discovery.newest_table);
         self.has_discovered = true;
         self.has_other_tables = self.state.tables.len() != discovery.tables.len();
     }
@@ -175,7 +178,21 @@ impl Backfill {
         if id == 0 || self.state.tables.get(name).is_some_and(has_id) {
             return None;
         }
-        self.state.tables.iter().find(|(_, table)| has_id(table)).map(|(name, _)| name)
+        self.find_by_id(id, has_id)
+    }
+
+    fn find_by_id(&self, id: u32, fits: impl Fn(&TableProgress) -> bool) -> Option<&TableName> {
+        let by_id = self.by_id.get_or_init(|| {
+            let mut by_id = BTreeSet::new();
+            for (name, table) in &self.state.tables {
+                let Some(Lineage { table, partitions, .. }) = &table.lineage else { continue };
+                let ids = partitions.iter().map(|it| it.id).chain([*table]);
+                by_id.extend(ids.map(|id| (id, name.clone())));
+            }
+            by_id
+        });
+        let named = by_id.range((id, TableName::default())..).take_while(|it| it.0 == id);
+        named.map(|it| &it.1).find(|name| self.state.tables.get(name).is_some_and(&fits))
     }
 
     /// Notices a captured table being written to under another name, which it may have lost again
@@ -187,8 +204,7 @@ impl Backfill {
         if self.state.tables.get(name).is_some_and(has_id) {
             return;
         }
-        let known = self.state.tables.iter().find(|(_, table)| has_id(table));
-        if let Some(known) = known.map(|(name, _)| name.clone()) {
+        if let Some(known) = self.find_by_id(id, has_id).cloned() {
             status_log.mark(
                 &known,
                 Suspicion::Anything,
@@ -227,9 +243,9 @@ impl Backfill {
                 false => self.abort_job(table, cause.to_owned(), status_log),
             }
         }
-        self.has_other_tables |= self.state.tables.remove(table).is_some();
+        self.has_other_tables |= self.state.edit(table).tables.remove(table).is_some();
         self.missing_since.remove(table);
-        status_log.retain_unreadable(|other| other != table);
+        status_log.clear_unreadable(table);
         self.changed = true;
         self.restart(table);
     }

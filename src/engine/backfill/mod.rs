@@ -22,6 +22,7 @@ mod tracking;
 pub(crate) mod visibility;
 mod window;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Duration;
@@ -32,9 +33,10 @@ use super::report::Report;
 use super::schedule::Throttle;
 use super::schema::schemas::Schemas;
 use super::status_log::StatusLog;
+use super::tracked::Tracked;
 use crate::model::{
-    DeliveredKeys, Job, NewTableCoverage, Position, Reason, Snapshot, SnapshotMark, State,
-    TableName, TableProgress,
+    Advance, Amendment, DeliveredKeys, Job, NewTableCoverage, Position, Reason, Snapshot,
+    SnapshotMark, State, TableName, TableProgress,
 };
 use new_tables::WriteCounts;
 use outbox::Delivered;
@@ -71,11 +73,14 @@ pub(crate) struct BackfillSettings {
 
 pub(super) struct Backfill {
     settings: BackfillSettings,
-    state: State,
+    state: Tracked<State>,
     changed: bool,
     /// Set while the open transaction has added a job, whose notice cannot commit until it ends.
-    /// It holds the State from before that, if that has yet to be stored.
-    held_back: Option<Option<State>>,
+    is_held_back: bool,
+    /// The changes from before that, if they have yet to be stored.
+    sealed: Vec<Amendment<State>>,
+    /// The tables by the ids in their lineages. It may have some that are gone.
+    by_id: OnceCell<BTreeSet<(u32, TableName)>>,
     newest_old_table: u32,
     has_discovered: bool,
     /// Whether the State's tables may not be just those of the last discovery.
@@ -130,9 +135,11 @@ impl Backfill {
             chunk_bytes: settings.chunk_bytes,
             chunks_max: settings.readers * settings.pending_per_reader,
             settings,
-            state,
+            state: Tracked::new(state),
             changed: false,
-            held_back: None,
+            is_held_back: false,
+            sealed: Vec::new(),
+            by_id: OnceCell::new(),
             newest_old_table: coverage.newest_old_table,
             has_discovered: false,
             has_other_tables: false,
@@ -167,29 +174,32 @@ impl Backfill {
     }
 
     pub fn has_changed(&self) -> bool {
-        self.held_back.as_ref().map_or(self.changed, Option::is_some)
+        !self.sealed.is_empty() || (self.changed && !self.is_held_back)
     }
 
-    pub fn take_state(&mut self) -> Option<State> {
-        match &mut self.held_back {
-            Some(earlier) => earlier.take(),
-            None => mem::take(&mut self.changed).then(|| self.state.clone()),
+    pub fn take_state(&mut self) -> Vec<Amendment<State>> {
+        self.seal_state();
+        mem::take(&mut self.sealed)
+    }
+
+    fn seal_state(&mut self) {
+        if !self.is_held_back && mem::take(&mut self.changed) {
+            self.sealed.push(self.state.take_amendment());
         }
     }
 
     pub fn take_delivered(&mut self) -> Vec<DeliveredKeys> {
-        self.delivered.take_changes(self.held_back.is_none())
+        self.delivered.take_changes(!self.is_held_back)
     }
 
     /// Keeps further changes to the State out of any commit, until the next seal.
     fn hold_back(&mut self) {
-        if self.held_back.is_none() {
-            self.held_back = Some(self.take_state());
-        }
+        self.seal_state();
+        self.is_held_back = true;
     }
 
     pub fn seal(&mut self) {
-        self.changed |= self.held_back.take().is_some();
+        self.changed |= mem::take(&mut self.is_held_back);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -264,6 +274,7 @@ impl Backfill {
         }
         if !Guard::DiscardSignal.holds() {
             window.lanes = old.lanes.into_iter().map(|lane| window::Lane::new(lane.work)).collect();
+            window.later = old.later;
         }
         self.windows.insert(table.clone(), window);
     }
@@ -306,22 +317,33 @@ impl Backfill {
     /// Records the progress of a chunk whose rows have been emitted.
     pub fn applied(&mut self, ready: Ready, visibility: &Visibility, status_log: &mut StatusLog) {
         let name = &ready.table.name;
-        let Some(progress) = self.state.tables.get_mut(name) else { return };
+        if !self.state.tables.contains_key(name) {
+            return;
+        }
         self.changed = true;
         for key in &ready.settled {
+            let Some(progress) = self.state.table_mut(name) else { break };
             progress.reread.remove(key);
             progress.repairs.remove(key);
         }
         let is_reread = matches!(ready.work, Work::Reread(_));
-        if let (Some(job), false) = (progress.jobs.first_mut(), is_reread) {
-            job.rows_sent += ready.rows_taken;
-            self.state.sent_first_row |= job.reason == Reason::Initial && ready.rows_taken > 0;
-            if let (Some(plan), Work::Range(range)) = (&mut job.plan, &ready.work) {
-                plan.advance(range, ready.resume_after);
-            }
+        if let (Some(job), false) = (self.job(name), is_reread) {
+            let is_initial = job.reason == Reason::Initial;
+            self.state.head_mut().sent_first_row |= is_initial && ready.rows_taken > 0;
+            self.state.advance(Advance {
+                table: name.clone(),
+                rows: ready.rows_taken,
+                range: if let Work::Range(range) = &ready.work {
+                    Some(range.clone())
+                } else {
+                    None
+                },
+                cursor: ready.resume_after,
+            });
         }
         if let Some(window) = self.windows.get_mut(name) {
             window.discards = 0;
+            window.reuse_lanes();
             window.observe(visibility.latest());
         }
         self.reread(name, ready.to_reread, status_log);
@@ -365,6 +387,10 @@ impl Backfill {
         self.state.tables.get(table).is_some_and(TableProgress::is_in_first_load)
     }
 
+    fn progress_or_new(&mut self, table: &TableName) -> &mut TableProgress {
+        self.state.edit(table).tables.entry(table.clone()).or_default()
+    }
+
     /// The job that is under way.
     fn job(&self, table: &TableName) -> Option<&Job> {
         self.state.tables.get(table)?.jobs.first()
@@ -399,7 +425,7 @@ impl Backfill {
         self.epochs += 1;
         let mut window = Window::new(self.epochs, visibility, self.settings.chunk_rows);
         if let Some(job) = self.job(table) {
-            window.follow(job.plan.as_ref());
+            window.follow(job.plan.as_ref(), self.settings.readers);
         }
         window
     }

@@ -67,7 +67,7 @@ impl Backfill {
         if (self.holds_events)(table) {
             status_log.drift_again(table, "events were written to it while it could not be read");
         }
-        let Some(progress) = self.state.tables.get_mut(table) else { return };
+        let Some(progress) = self.state.table_mut(table) else { return };
         match progress.jobs.first_mut().filter(|job| !job.reason.is_requested()) {
             Some(job) => {
                 self.changed |= job.plan.take().is_some();
@@ -84,7 +84,7 @@ impl Backfill {
         late: PublishedLate,
         (head, now): (Position, Duration),
     ) {
-        if let Some(progress) = self.state.tables.get_mut(table) {
+        if let Some(progress) = self.state.table_mut(table) {
             progress.inserts_only_before = self.has_new_inserts.then_some(head);
             progress.may_have_missed = !self.has_new_inserts && !late.was_empty;
             if progress.may_have_missed && late.is_count_lost {
@@ -102,11 +102,10 @@ impl Backfill {
         let (table, name) = (&change.table, &change.table.name);
         // The stream deletes this key itself, so looking it up would give a second delete.
         if let Some(old) = change.rows.old_row().filter(|_| self.has_new_inserts && emitted)
-            && let Some(progress) = self.state.tables.get_mut(name)
-            && !progress.repairs.is_empty()
+            && self.state.tables.get(name).is_some_and(|it| !it.repairs.is_empty())
             && (change.rows.new_row().is_none() || change.rows.changes_key(&table.key))
         {
-            self.changed |= progress.repairs.remove(&old.row.key(&table.key));
+            self.changed |= self.progress_or_new(name).repairs.remove(&old.row.key(&table.key));
         }
         let ChangedRows::Insert { new } = &change.rows else {
             return self.write_counts.get_mut(name).into_iter().for_each(|it| it.streamed += 1);
@@ -115,13 +114,13 @@ impl Backfill {
             return;
         }
         // The row may be deleted unseen, so it is looked up once the table is published.
-        if let Some(progress) = self.state.tables.get_mut(name)
+        if let Some(progress) = self.state.tables.get(name)
             && progress.is_in_first_load()
             && (progress.lineage.is_none() || progress.inserts_only_before > Some(change.position))
             && progress.repairs.len() < self.settings.reread_keys_max
             && !self.event_tables.contains(name)
         {
-            self.changed |= progress.repairs.insert(new.key(&table.key));
+            self.changed |= self.progress_or_new(name).repairs.insert(new.key(&table.key));
         }
     }
 
@@ -166,9 +165,10 @@ impl Backfill {
             counts.counted = late.map(|late| (late.writes, discovery.head));
             now < until
         });
-        for (name, progress) in self.state.tables.iter_mut().filter(|it| it.1.may_have_missed) {
-            progress.may_have_missed = self.write_counts.contains_key(name);
-            self.changed |= !progress.may_have_missed;
+        let doubted = self.state.tables.iter().filter(|it| it.1.may_have_missed).map(|it| it.0);
+        let judged = doubted.filter(|&name| !self.write_counts.contains_key(name));
+        for name in Vec::from_iter(judged.cloned()) {
+            (self.progress_or_new(&name).may_have_missed, self.changed) = (false, true);
         }
     }
 }

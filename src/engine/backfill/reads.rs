@@ -146,7 +146,7 @@ impl Backfill {
         let is_reread = lane.is_reread();
         if matches!(outcome, ReadOutcome::Chunk(_) | ReadOutcome::Planned(_) | ReadOutcome::Keyless)
         {
-            status_log.retain_unreadable(|other| *other != table);
+            status_log.clear_unreadable(&table);
         }
         match outcome {
             ReadOutcome::Chunk(chunk) => {
@@ -197,7 +197,7 @@ impl Backfill {
         if let Work::Range(range) = &mut lane.work {
             range.after.clone_from(&chunk.resume_after);
             if !Guard::AtomicCursor.holds() {
-                let job = self.state.tables.get_mut(table).and_then(|table| table.jobs.first_mut());
+                let job = self.state.table_mut(table).and_then(|table| table.jobs.first_mut());
                 if let (Some(Job { plan: Some(plan), .. }), false) = (job, lane.exhausted) {
                     plan.advance(range, chunk.resume_after.clone());
                     self.changed = true;
@@ -227,7 +227,7 @@ impl Backfill {
             return;
         }
         if let Some(window) = self.windows.get_mut(table) {
-            window.follow(Some(&plan));
+            window.follow(Some(&plan), self.settings.readers);
         }
         self.set_plan(table, Some(plan));
     }
@@ -244,8 +244,7 @@ impl Backfill {
     }
 
     fn set_plan(&mut self, table: &TableName, plan: Option<Plan>) {
-        if let Some(job) = self.state.tables.get_mut(table).and_then(|table| table.jobs.first_mut())
-        {
+        if let Some(job) = self.state.table_mut(table).and_then(|table| table.jobs.first_mut()) {
             job.plan = plan;
             self.changed = true;
         }

@@ -21,7 +21,7 @@ impl Backfill {
     ) {
         let keys_max = self.settings.reread_keys_max;
         let waiting: usize = self.state.tables.values().map(|table| table.repairs.len()).sum();
-        let Some(progress) = self.state.tables.get_mut(table) else {
+        let Some(progress) = self.state.table_mut(table) else {
             return status_log.refuse_signal(id, format!("{table} is not captured"));
         };
         if progress.has_unawaited_writers {
@@ -41,11 +41,10 @@ impl Backfill {
     }
 
     pub(super) fn drop_repairs(&mut self, table: &TableName) {
-        let progress = self.state.tables.get_mut(table);
-        let Some(progress) = progress.filter(|progress| !progress.repairs.is_empty()) else {
+        if self.state.tables.get(table).is_none_or(|progress| progress.repairs.is_empty()) {
             return;
-        };
-        progress.repairs.clear();
+        }
+        self.progress_or_new(table).repairs.clear();
         self.changed = true;
         self.restart(table);
     }

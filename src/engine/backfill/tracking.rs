@@ -151,13 +151,13 @@ impl Backfill {
         keys: impl IntoIterator<Item = Key>,
         status_log: &mut StatusLog,
     ) {
-        let Some(progress) = self.state.tables.get_mut(table) else { return };
+        let Some(progress) = self.state.tables.get(table) else { return };
         let keys: Vec<_> = keys.into_iter().filter(|key| !progress.reread.contains(key)).collect();
         if progress.reread.len() + keys.len() > self.settings.reread_keys_max {
             self.hold_back();
             self.repair(table, status_log);
         } else if !keys.is_empty() {
-            progress.reread.extend(keys);
+            self.progress_or_new(table).reread.extend(keys);
             self.changed = true;
             if !self.windows.contains_key(table) {
                 self.restart(table);

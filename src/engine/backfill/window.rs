@@ -11,6 +11,9 @@ use crate::model::{
     Change, Chunk, Key, KeyRange, Plan, Position, Snapshot, Transaction, TransactionSet,
 };
 
+/// Each step looks at all lanes, and a table can have a range for each of thousands of partitions.
+const LANES_PER_READER_MAX: usize = 8;
+
 /// Tracking starts when a window opens. Transactions delivered before that left no keys, so no
 /// read starts until they are visible; those delivered after it are tracked, and judged against
 /// each chunk's snapshot.
@@ -21,6 +24,8 @@ pub(super) struct Window {
     /// Every read, waiting or still to come, sees at least what this does.
     floor: Snapshot,
     pub lanes: Vec<Lane>,
+    /// The ranges that wait for a lane, the next one last.
+    pub later: Vec<KeyRange>,
     pub drop_set: DropSet,
     pub held: HeldChanges,
     /// Whether the accepted schema is younger than the window, and so perhaps than its chunks.
@@ -75,6 +80,7 @@ impl Window {
             must_see: must_see.unwrap_or_default(),
             floor: visibility.latest().clone(),
             lanes: vec![Lane::new(Work::Reread(Vec::new()))],
+            later: Vec::new(),
             drop_set: DropSet::default(),
             held: HeldChanges::default(),
             schema_changed: false,
@@ -85,13 +91,23 @@ impl Window {
     }
 
     /// Sets the job's lanes from its stored progress.
-    pub fn follow(&mut self, plan: Option<&Plan>) {
+    pub fn follow(&mut self, plan: Option<&Plan>, readers: usize) {
         self.lanes.retain(Lane::is_reread);
-        match plan {
-            Some(plan) => {
-                self.lanes.extend(plan.ranges.iter().cloned().map(Work::Range).map(Lane::new))
-            }
-            None => self.lanes.push(Lane::new(Work::Plan)),
+        self.lanes.extend(plan.is_none().then(|| Lane::new(Work::Plan)));
+        let mut ranges = plan.iter().flat_map(|plan| &plan.ranges).cloned();
+        let first = ranges.by_ref().take(readers * LANES_PER_READER_MAX);
+        self.lanes.extend(first.map(Work::Range).map(Lane::new));
+        self.later = ranges.rev().collect();
+    }
+
+    /// Gives each lane whose range has been read and emitted the next range.
+    pub fn reuse_lanes(&mut self) {
+        let is_free = |lane: &&mut Lane| {
+            matches!(lane.work, Work::Range(_)) && lane.exhausted && lane.waiting.is_empty()
+        };
+        for lane in self.lanes.iter_mut().filter(is_free) {
+            let Some(range) = self.later.pop() else { return };
+            *lane = Lane::new(Work::Range(range));
         }
     }
 

@@ -22,7 +22,7 @@ impl Engine {
     pub(super) fn end_pass(&mut self, healer: Healer, run: Run, verdict: Verdict, now_millis: i64) {
         let Verdict { outcome, kept, read_for, unchanged } = verdict;
         for table in unchanged.iter().filter(|&it| run.altered.contains(it)) {
-            self.status_log.status_mut().marks.remove(table);
+            self.status_log.edit(table).marks.remove(table);
         }
         self.healing.look_at = [self.now; Healer::ALL.len()];
         if healer == Healer::Sweep {
@@ -183,9 +183,9 @@ impl Engine {
             }
         }
         if !next.suspicions.is_empty() {
-            self.status_log.status_mut().marks.insert(table.clone(), next);
+            self.status_log.edit(table).marks.insert(table.clone(), next);
         } else if is_marked {
-            self.status_log.status_mut().marks.remove(table);
+            self.status_log.edit(table).marks.remove(table);
         }
     }
 }

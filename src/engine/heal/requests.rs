@@ -16,7 +16,7 @@ impl Engine {
         }
         for table in tables {
             if action == HealAction::Dismiss {
-                if status_log.status_mut().drift.remove(table).is_some() {
+                if status_log.edit(table).drift.remove(table).is_some() {
                     let audit = status_log.audit_mut(table);
                     (audit.is_dismissed, audit.keeps_extra_rows) = (true, true);
                     // Lists the extra rows now, so that later ones are not taken for them.

@@ -13,9 +13,6 @@ use crate::model::{
     Row, Suspicion, Table, TableName,
 };
 
-/// A pass looks at each in turn, while other small topics wait.
-const ALTERED_PER_PASS_MAX: usize = 500;
-
 impl Engine {
     pub(in crate::engine) fn receive_step(&mut self, healer: Healer, step: Step) {
         if let Some(run) = &mut self.healing.runs[healer as usize] {
@@ -181,7 +178,7 @@ impl Engine {
         });
         let others = others.map(|(name, _)| self.pass_table(name, &(self.healing.topic_of)(name)));
         let may_be_unchanged = |it: &PassTable| it.is_captured && !it.has_dropped_columns;
-        others.filter(may_be_unchanged).take(ALTERED_PER_PASS_MAX).collect()
+        others.filter(may_be_unchanged).collect()
     }
 
     fn pass_table(&self, name: &TableName, topic: &str) -> PassTable {

@@ -64,6 +64,7 @@ impl Signals {
     pub fn signal(&self, id: usize) -> Signal {
         let select = |table: usize, filter: Option<&str>| {
             vec![Selector {
+                only: None,
                 text: wire::name(table).to_string(),
                 matches: Arc::new(move |name| wire::index(name) == table),
                 filter: filter.map(String::from),

@@ -17,7 +17,8 @@ use super::stream::Stream;
 use super::wire::{self, Catalog};
 use crate::engine::{Commit, Engine, Group, Input, Pace, Recovered, Selection, first_state};
 use crate::model::{
-    Checkpoint, Fault, Opaque, Position, ReadOutcome, ReadReply, Reason, State, Stored, Suspicion,
+    Amendable, Checkpoint, Fault, Opaque, Position, ReadOutcome, ReadReply, Reason, State, Stored,
+    Suspicion,
 };
 use crate::source::gtid::BinlogPosition;
 
@@ -398,8 +399,8 @@ impl World {
         let Commit { checkpoint, state, tables, status, audits, .. } = commit;
         let stored = &mut self.stored;
         stored.checkpoint = checkpoint;
-        state.into_iter().for_each(|state| stored.state = state);
-        status.into_iter().for_each(|status| stored.status = status);
+        state.iter().for_each(|it| stored.state.amend(it));
+        status.iter().for_each(|it| stored.status.amend(it));
         for audit in audits {
             stored.audits.retain(|earlier| earlier.table != audit.table);
             stored.audits.push(audit);

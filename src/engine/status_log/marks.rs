@@ -35,7 +35,7 @@ impl StatusLog {
             other => other,
         };
         self.marked.insert((table.clone(), suspicion));
-        let mark = self.status.marks.entry(table.clone()).or_default();
+        let mark = self.status.edit(table).marks.entry(table.clone()).or_default();
         let is_news = mark.suspicions.insert(suspicion);
         let is_news = is_news || (suspicion == Suspicion::Dropped && mark.cause != cause);
         self.changed |= is_news;
@@ -49,14 +49,14 @@ impl StatusLog {
     }
 
     pub fn note_new_columns(&mut self, table: &TableName, columns: Vec<String>) {
-        if let Some(mark) = self.status.marks.get_mut(table) {
+        if let Some(mark) = self.status.edit(table).marks.get_mut(table) {
             (mark.new_columns, self.changed) = (columns, true);
         }
     }
 
     /// Takes the table's mark away unhealed. Rows that were dropped stay kept.
     pub fn abandon_mark(&mut self, table: &TableName) -> Option<Mark> {
-        let mark = self.status.marks.remove(table)?;
+        let mark = self.status.edit(table).marks.remove(table)?;
         self.changed = true;
         if mark.has_dropped_rows() {
             let audit = self.audit_mut(table);
@@ -69,7 +69,7 @@ impl StatusLog {
     /// another, the old rows stay kept. If not, it was replaced, or out of sight for a time.
     pub fn returned(&mut self, table: &TableName, id: u32) {
         let marked = self.status.marks.get(table).and_then(Mark::absence);
-        if let Some(mark) = self.status.marks.get_mut(table) {
+        if let Some(mark) = self.status.edit(table).marks.get_mut(table) {
             mark.suspicions.retain(|it| !matches!(it, Suspicion::Absent(_)));
         }
         let settled = self.audit_mut(table).absence.take();

@@ -7,15 +7,16 @@ use std::mem;
 
 use super::Settings;
 use super::report::Report;
+use super::tracked::Tracked;
 use crate::model::{
-    Audit, BlockedChange, Blocker, CHANGES_JOINER, Drift, Notice, NoticeStep, Position, Reason,
-    Status, Suspicion, TableName,
+    Amendment, Audit, BlockedChange, Blocker, CHANGES_JOINER, Drift, Notice, NoticeStep, Position,
+    Reason, Status, Suspicion, TableName,
 };
 
 pub(super) struct StatusLog {
     /// Where in the log the engine is, for the entries that name it.
     pub position: Position,
-    status: Status,
+    status: Tracked<Status>,
     changed: bool,
     /// The accepted schema changes that the open transaction has applied. Their acceptance ends with it.
     passed: Vec<(TableName, String)>,
@@ -42,7 +43,7 @@ impl StatusLog {
         Self {
             position,
             changed: status.halt.take().is_some(),
-            status,
+            status: Tracked::new(status),
             passed: Vec::new(),
             heals: settings.is_some(),
             keeps_truncated: settings.is_some_and(|it| it.keeps_truncated),
@@ -58,9 +59,16 @@ impl StatusLog {
         &self.status
     }
 
+    /// For a change to no table's entry.
     pub fn status_mut(&mut self) -> &mut Status {
         self.changed = true;
-        &mut self.status
+        self.status.head_mut()
+    }
+
+    /// For a change to this table's mark, drift or blockers.
+    pub fn edit(&mut self, table: &TableName) -> &mut Status {
+        self.changed = true;
+        self.status.edit(table)
     }
 
     pub fn report(&mut self, report: Report) {
@@ -74,14 +82,13 @@ impl StatusLog {
     pub fn drift(&mut self, table: &TableName, cause: impl Into<String>) {
         let cause = cause.into();
         let drift = Drift { cause: cause.clone(), position: self.position };
-        self.status.drift.insert(table.clone(), drift);
-        self.changed = true;
+        self.edit(table).drift.insert(table.clone(), drift);
         self.report(Report::Drift { table: table.clone(), cause });
     }
 
     /// Like [`drift`](Self::drift), but warns only once of a cause that keeps recurring.
     pub fn drift_again(&mut self, table: &TableName, cause: &str) {
-        match self.status.drift.get_mut(table).filter(|drift| drift.cause == cause) {
+        match self.status.edit(table).drift.get_mut(table).filter(|drift| drift.cause == cause) {
             Some(drift) => (drift.position, self.changed) = (self.position, true),
             None => self.drift(table, cause),
         }
@@ -90,8 +97,7 @@ impl StatusLog {
     /// Forgets the table's drift, unless another has taken its place.
     pub fn clear_drift(&mut self, table: &TableName, drift: &Drift) {
         if self.status.drift.get(table) == Some(drift) {
-            self.status.drift.remove(table);
-            self.changed = true;
+            self.edit(table).drift.remove(table);
         }
     }
 
@@ -105,28 +111,38 @@ impl StatusLog {
     }
 
     pub fn set_uncaptured(&mut self, uncaptured: BTreeMap<TableName, Blocker>) {
-        self.changed |= self.status.uncaptured != uncaptured;
-        self.status.uncaptured = uncaptured;
+        let gone = self.status.uncaptured.keys().filter(|&table| !uncaptured.contains_key(table));
+        for table in Vec::from_iter(gone.cloned()) {
+            self.edit(&table).uncaptured.remove(&table);
+        }
+        for (table, blocker) in uncaptured {
+            if self.status.uncaptured.get(&table) != Some(&blocker) {
+                self.edit(&table).uncaptured.insert(table, blocker);
+            }
+        }
     }
 
     pub fn unreadable(&mut self, table: &TableName, blocker: Blocker) {
         if self.status.unreadable.get(table) != Some(&blocker) {
-            self.status.unreadable.insert(table.clone(), blocker.clone());
-            self.changed = true;
+            self.edit(table).unreadable.insert(table.clone(), blocker.clone());
             self.report(Report::Unreadable(blocker));
         }
     }
 
     /// Clears the unreadable mark of every table that `keeps` rejects.
     pub fn retain_unreadable(&mut self, keeps: impl Fn(&TableName) -> bool) {
-        let count = self.status.unreadable.len();
-        self.status.unreadable.retain(|table, _| keeps(table));
-        self.changed |= self.status.unreadable.len() < count;
+        let rejected = self.status.unreadable.keys().filter(|table| !keeps(table));
+        Vec::from_iter(rejected.cloned()).iter().for_each(|table| self.clear_unreadable(table));
+    }
+
+    pub fn clear_unreadable(&mut self, table: &TableName) {
+        if self.status.unreadable.contains_key(table) {
+            self.edit(table).unreadable.remove(table);
+        }
     }
 
     pub fn refuse_signal(&mut self, id: &str, cause: String) {
-        self.status.refused_signal = Some(format!("signal {id}: {cause}"));
-        self.changed = true;
+        self.status_mut().refused_signal = Some(format!("signal {id}: {cause}"));
         self.report(Report::SignalRefused { id: id.to_owned(), cause });
     }
 
@@ -138,7 +154,7 @@ impl StatusLog {
         }
         let (table, description) = (table.clone(), description.to_owned());
         // Those accepted for the same transaction stay, or two changes would block each other.
-        self.status.blocked.retain(|blocked| blocked.accepted);
+        self.status_mut().blocked.retain(|blocked| blocked.accepted);
         self.status_mut().blocked.push(BlockedChange { table, description, accepted: false });
         false
     }
@@ -172,7 +188,7 @@ impl StatusLog {
         self.changed || !self.changed_audits.is_empty()
     }
 
-    pub fn take_status(&mut self) -> Option<Status> {
-        mem::take(&mut self.changed).then(|| self.status.clone())
+    pub fn take_status(&mut self) -> Option<Amendment<Status>> {
+        mem::take(&mut self.changed).then(|| self.status.take_amendment())
     }
 }

@@ -8,7 +8,7 @@ impl Engine {
     pub(crate) fn apply_unlogged(&mut self, unlogged: &Unlogged) -> Result<(), Halt> {
         let Unlogged { reach, effect, cause } = unlogged;
         if let (Reach::Table(table), Effect::Removed) = (reach, effect) {
-            self.status_log.retain_unreadable(|other| other != table);
+            self.status_log.clear_unreadable(table);
         }
         let known = &self.backfill.state().tables;
         let is_new_table = matches!(effect, Effect::Arrived | Effect::Created);

@@ -3,7 +3,7 @@
 use super::*;
 
 fn backfill_all() -> SignalAction {
-    let all = Selector { text: ".*".into(), matches: Arc::new(|_| true), filter: None };
+    let all = Selector { text: ".*".into(), matches: Arc::new(|_| true), only: None, filter: None };
     SignalAction::Backfill(vec![all])
 }
 

@@ -148,8 +148,8 @@ impl Output for Recorder {
         self.topic.append(&mut self.sealed);
         self.checkpoint = commit.checkpoint;
         self.tables.extend(commit.tables);
-        commit.state.into_iter().for_each(|state| self.state = state);
-        commit.status.into_iter().for_each(|status| self.status = status);
+        commit.state.iter().for_each(|it| self.state.amend(it));
+        commit.status.iter().for_each(|it| self.status.amend(it));
         Ok(())
     }
 

@@ -194,7 +194,7 @@ pub(crate) fn table_selector(text: &str, filter: Option<String>) -> Result<Selec
         Arc::new(move |name| pattern.matches(name))
     };
     let filter = filter.filter(|filter| !filter.trim().is_empty());
-    Ok(Selector { text: text.to_owned(), matches, filter })
+    Ok(Selector { text: text.to_owned(), matches, only: None, filter })
 }
 
 #[cfg(test)]

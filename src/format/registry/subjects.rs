@@ -10,7 +10,7 @@ use super::api::{Registered, subject_name};
 use super::canonical::{Canonical, record_name};
 use super::client::{Registry, refused};
 use super::offline_schemas::{OfflineSchema, OfflineSchemas};
-use crate::config::{AvroConfig, RecordConfig, RegistryApi};
+use crate::config::{AvroConfig, Converter, RecordConfig, RegistryApi};
 use crate::model::{Fault, IdPlacement, SchemaId};
 use crate::runtime::StopHandle;
 
@@ -29,14 +29,26 @@ pub(crate) struct Subjects {
     newest: Option<(u32, Canonical)>,
 }
 
-impl OfflineSchema {
-    /// Asks the registry what a pipeline would, but registers nothing. Gives the id that records
-    /// would carry, if the subject has it already.
-    pub fn dry_run(&self, records: &RecordConfig) -> Result<Option<u32>, Fault> {
-        let converter = if self.is_key { &records.key } else { &records.value };
-        let Some(avro) = converter.avro() else { return Ok(None) };
-        let subjects = Subjects::new(avro, self.is_key, &StopHandle::default());
-        let Self { subject, text, .. } = self;
+/// Asks the registry what a pipeline would, but registers nothing. It keeps its connections.
+pub(crate) struct DryRun {
+    keys: Option<Subjects>,
+    values: Option<Subjects>,
+}
+
+impl DryRun {
+    pub fn new(records: &RecordConfig) -> Self {
+        let subjects = |converter: &Converter, is_for_keys| {
+            Some(Subjects::new(converter.avro()?, is_for_keys, &StopHandle::default()))
+        };
+        Self { keys: subjects(&records.key, true), values: subjects(&records.value, false) }
+    }
+
+    /// The id that records would carry, if the subject has the schema already.
+    pub fn id(&self, schema: &OfflineSchema) -> Result<Option<u32>, Fault> {
+        let OfflineSchema { subject, text, is_key, .. } = schema;
+        let Some(subjects) = (if *is_key { &self.keys } else { &self.values }) else {
+            return Ok(None);
+        };
         subjects.choose(subject, text, &Canonical::of(text), None, || {
             match subjects.registry.look_up(subject, text)? {
                 Some(id) => Ok(Some(Some(id))),

@@ -397,7 +397,7 @@ fn apicurios_rules_refuse_a_schema_beforehand_too_and_the_latest_version_must_re
     let dry_run = |table: Arc<Table>| {
         let (config, schemas) = (config(auto), OfflineSchemas::default());
         Encoder::offline(&config, database(&config), &schemas).prepare(&table).unwrap();
-        schemas.after(0)[0].dry_run(&config.records)
+        crate::format::DryRun::new(&config.records).id(&schemas.after(0)[0])
     };
     assert_eq!(halt(dry_run(text)).code(), HaltCode::RegistryRefused);
     assert_eq!(dry_run(table([required("v", "int8", -1)])).unwrap(), None);

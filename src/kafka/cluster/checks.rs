@@ -102,7 +102,12 @@ impl Cluster {
             .describe(&Vec::from_iter(topics.keys().chain([&self.state_topic])))?;
         let (mut findings, mut new) =
             (self.admin.client()?.durability_findings(&found)?, Vec::new());
-        let mut expiring = Vec::new();
+        let (mut expiring, mut missing) = (Vec::new(), BTreeMap::new());
+        for name in topics.keys().filter(|&name| !found.contains_key(name)) {
+            missing.insert(name, self.topic_rules.creation.settings_for(name).clone());
+        }
+        let for_rows = missing.iter_mut().filter(|(name, _)| topics[**name] == Contents::KeyedRows);
+        self.admin.client()?.add_compaction(for_rows.map(|(_, settings)| settings).collect())?;
         for (name, &contents) in topics {
             match self.topic_rules.marker_in_force(name, stored.topics.get(name), found.get(name)) {
                 Ok(marker) => {
@@ -118,19 +123,15 @@ impl Cluster {
                     continue;
                 }
             }
-            let mut settings = self.topic_rules.creation.settings_for(name).clone();
-            let configs = if found.contains_key(name) {
+            let configs = if let Some(settings) = missing.remove(name) {
+                new.push((name.as_str(), settings.clone()));
+                settings.configs
+            } else {
                 // The account need not be allowed to see them.
                 let Ok(configs) = self.admin.client()?.settings(ConfigResource::Topic(name)) else {
                     continue;
                 };
                 configs
-            } else {
-                if contents == Contents::KeyedRows {
-                    self.admin.client()?.add_compaction(vec![&mut settings])?;
-                }
-                new.push((name.as_str(), settings.clone()));
-                settings.configs
             };
             let policy = configs.get("cleanup.policy");
             let has_limit = |setting| configs.get(setting).is_some_and(|limit| limit != "-1");

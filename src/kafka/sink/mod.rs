@@ -12,8 +12,8 @@ use std::time::Duration;
 use super::client::Producer;
 use super::state::{Owner, StateKey, StateWriter, StoredState};
 use crate::model::{
-    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt, HaltCode, Record,
-    Records, SchemaPage, State, Status, Stored, TableName,
+    AcceptedTable, Amendment, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt,
+    HaltCode, Record, Records, SchemaPage, State, Status, Stored, TableName,
 };
 use crate::runtime::Scale;
 use commit_markers::CommitMarkers;
@@ -94,16 +94,30 @@ impl Sink {
     }
 
     pub fn put_status(&mut self, status: &Status) -> Result<(), Fault> {
-        self.put(&StateKey::Status, Some(&status.encode()))
+        self.amend_status(status, &Amendment::whole(status.clone()))
+    }
+
+    /// `status` is what the amendment makes of the last one.
+    pub fn amend_status(
+        &mut self,
+        status: &Status,
+        amendment: &Amendment<Status>,
+    ) -> Result<(), Fault> {
+        let amendments = std::slice::from_ref(amendment);
+        self.state_writer.amend(&mut self.producer, &StateKey::Status, status, amendments)
     }
 
     pub fn put_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         self.put(&StateKey::Checkpoint, Some(&checkpoint.encode()))
     }
 
-    /// Stores the backfill's progress.
-    pub fn put_state(&mut self, state: &State) -> Result<(), Fault> {
-        self.put(&StateKey::Backfill, Some(&state.encode()))
+    /// Stores the backfill's progress. `state` is what the amendments make of the last one.
+    pub fn amend_state(
+        &mut self,
+        state: &State,
+        amendments: &[Amendment<State>],
+    ) -> Result<(), Fault> {
+        self.state_writer.amend(&mut self.producer, &StateKey::Backfill, state, amendments)
     }
 
     /// `None` forgets the table.

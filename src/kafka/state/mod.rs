@@ -1,5 +1,6 @@
 //! The state topic, which holds a connector's checkpoint and all else that it resumes from.
 
+mod journal;
 mod keys;
 mod parts;
 mod reader;

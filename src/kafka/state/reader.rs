@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::journal;
 use super::keys::{Index, Owner, StateKey};
 use super::parts::{self, PartCounts};
 use super::topic::{check_partitions, check_policy};
@@ -102,13 +103,14 @@ fn decode(values: &LastValues) -> Result<StoredState, Halt> {
     let mut stored = StoredState::default();
     for (key, value) in values {
         let Some(value) = value else { continue };
+        let name = || String::from_utf8_lossy(key);
         match StateKey::parse(key) {
             Some(StateKey::Checkpoint) => stored.checkpoint = Some(Stored::decode(value)?),
-            Some(StateKey::Backfill) => stored.state = Some(Stored::decode(value)?),
+            Some(StateKey::Backfill) => stored.state = Some(journal::read(values, &name(), value)?),
             Some(StateKey::Owner) => stored.owner = Some(Owner::decode(value)?.token),
             Some(StateKey::Fence) => stored.fence = Some(Owner::decode(value)?.token),
             Some(StateKey::Index) => drop(Index::decode(value)?),
-            Some(StateKey::Status) => stored.status = Stored::decode(value)?,
+            Some(StateKey::Status) => stored.status = journal::read(values, &name(), value)?,
             // It is only for display, so a damaged one is no reason to halt.
             Some(StateKey::LastError) => stored.last_error = Stored::decode(value).ok(),
             Some(StateKey::Table(_)) => stored.tables.push(Stored::decode(value)?),
@@ -117,7 +119,7 @@ fn decode(values: &LastValues) -> Result<StoredState, Halt> {
             Some(StateKey::Delivered(..)) => stored.delivered.push(Stored::decode(value)?),
             Some(StateKey::SchemaPage(_)) => stored.schema_pages.push(Stored::decode(value)?),
             Some(StateKey::Topic(name)) => drop(stored.topics.insert(name, Stored::decode(value)?)),
-            // A later release may add keys that an earlier one can do without.
+            // An amendment, or a later release's key that an earlier one can do without.
             None => {}
         }
     }

@@ -7,13 +7,14 @@
 
 use std::collections::BTreeMap;
 
+use super::journal::Journal;
 use super::keys::{Index, Owner, StateKey};
 use super::parts::{self, PartCounts};
 use super::topic::deleted;
 use crate::kafka::client::Producer;
 use crate::kafka::consume::last_values::LastValues;
 use crate::kafka::ffi::Topic;
-use crate::model::{Fault, Stored};
+use crate::model::{Amendable, Amendment, Fault, Stored};
 
 /// About 500 checkpoints.
 const BYTES_BETWEEN_INDEXES_MIN: usize = 256 << 10;
@@ -27,6 +28,8 @@ pub(crate) struct StateWriter {
     committed: BTreeMap<String, Vec<u8>>,
     /// `None` deletes a key.
     uncommitted: BTreeMap<String, Option<Vec<u8>>>,
+    /// By key, of the values that this writer has amended.
+    journals: BTreeMap<String, Journal>,
     /// How much more may be written before the next index. The first commit has one.
     allowance_bytes: usize,
 }
@@ -38,6 +41,7 @@ impl StateWriter {
             log: Log { topic: producer.open(name, deleted(name))?, part_counts: PartCounts::new() },
             committed: BTreeMap::new(),
             uncommitted: BTreeMap::new(),
+            journals: BTreeMap::new(),
             allowance_bytes: 0,
         })
     }
@@ -64,7 +68,31 @@ impl StateWriter {
         key: &StateKey,
         value: Option<&[u8]>,
     ) -> Result<(), Fault> {
+        self.write(producer, key.to_string(), value)
+    }
+
+    /// Makes the key's value `whole`. The amendments lead there from that of the last call.
+    pub fn amend<T: Amendable>(
+        &mut self,
+        producer: &mut Producer,
+        key: &StateKey,
+        whole: &T,
+        amendments: &[Amendment<T>],
+    ) -> Result<(), Fault>
+    where
+        Amendment<T>: Stored,
+    {
         let key = key.to_string();
+        let records = self.journals.entry(key.clone()).or_default().write(&key, whole, amendments);
+        records.into_iter().try_for_each(|(key, value)| self.write(producer, key, Some(&value)))
+    }
+
+    fn write(
+        &mut self,
+        producer: &mut Producer,
+        key: String,
+        value: Option<&[u8]>,
+    ) -> Result<(), Fault> {
         let size_bytes = self.log.write(producer, &key, value)?;
         // A deletion forces a new index, or a reader would search for a key that compaction removed.
         self.allowance_bytes = value.map_or(0, |_| self.allowance_bytes.saturating_sub(size_bytes));
@@ -81,6 +109,11 @@ impl StateWriter {
     pub fn index_if_due(&mut self, producer: &mut Producer) -> Result<(), Fault> {
         if self.allowance_bytes > 0 || self.uncommitted.is_empty() {
             return Ok(());
+        }
+        // Only now, as a deletion calls for an index.
+        let stale = self.journals.iter().flat_map(|(key, it)| it.stale(key, &self.committed));
+        for key in Vec::from_iter(stale) {
+            self.write(producer, key, None)?;
         }
         let written = self.uncommitted.iter().filter(|(_, value)| value.is_some());
         let mut index = Index { keys: written.map(|(key, _)| key.clone()).collect() };
@@ -112,6 +145,7 @@ impl StateWriter {
 
     pub fn aborted(&mut self) {
         self.uncommitted.clear();
+        self.journals.clear();
         // The aborted transaction may have held an index.
         self.force_index();
     }

@@ -1,6 +1,7 @@
 //! One contract for the checkpoint and the State, in the memory stores and on the state topic.
 
 use super::*;
+use crate::model::Amendment;
 
 trait Backing {
     fn new() -> Self;
@@ -54,7 +55,9 @@ impl Backing for OnTopic {
     }
 
     fn commit(&mut self, state: Option<&State>, checkpoint: Option<&Checkpoint>) {
-        state.into_iter().for_each(|state| self.1.put_state(state).unwrap());
+        state.into_iter().for_each(|state| {
+            self.1.amend_state(state, &[Amendment::whole(state.clone())]).unwrap()
+        });
         checkpoint.into_iter().for_each(|checkpoint| self.1.put_checkpoint(checkpoint).unwrap());
         self.1.commit().unwrap();
     }

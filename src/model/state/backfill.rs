@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::stored::{as_pairs, is_default};
 use crate::model::{Fault, Key, Position, StoreError, Stored, TableName};
 
-/// The backfill's progress: one value, always written whole, and never used to skip a transaction.
+/// The backfill's progress: one value, which is never used to skip a transaction.
 ///
 /// It holds keys of the user's rows, so its `Debug` shows only the phase and the floor.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -274,6 +274,16 @@ impl Plan {
             None => drop(self.ranges.remove(index)),
         }
     }
+}
+
+/// What one chunk does to the job that is under way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Advance {
+    pub table: TableName,
+    pub rows: u64,
+    /// The arguments of [`Plan::advance`]. A keyless table has no range.
+    pub range: Option<KeyRange>,
+    pub cursor: Option<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! What a pipeline stores, and the versioned form that it is stored in.
 
+pub(crate) mod amendment;
 pub(crate) mod backfill;
 pub(crate) mod checkpoint;
 pub(crate) mod column_history;

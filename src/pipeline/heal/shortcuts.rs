@@ -1,5 +1,7 @@
 //! The passes that need no comparison: nothing can differ, or nearly every row does.
 
+use std::time::{Duration, Instant};
+
 use super::link::Link;
 use super::policy::has_all_rows;
 use crate::config::{ConnectorConfig, Operation};
@@ -14,6 +16,8 @@ use crate::source::{Source, database};
 const LARGE_TABLE_ROWS: u64 = 50_000;
 const SAMPLED_RANGES: usize = 8;
 const SAMPLED_ROWS: usize = 100;
+/// For a look at other tables that have only been altered, while other small topics wait.
+const OTHERS_TIME_MAX: Duration = Duration::from_secs(5);
 
 /// The outcome, if there is a shortcut to it.
 pub(super) fn take(
@@ -75,7 +79,9 @@ pub(super) fn unchanged_others(
     Pass { altered, mut protection, .. }: Pass,
     source: &mut dyn Source,
 ) -> Vec<TableName> {
-    let unchanged = altered.into_iter().map_while(|mut table| {
+    let started = Instant::now();
+    let in_time = altered.into_iter().take_while(|_| started.elapsed() < OTHERS_TIME_MAX);
+    let unchanged = in_time.map_while(|mut table| {
         consult_catalog(config, &mut protection, &mut table, source).ok()?;
         table.mark.is_only_altered().then_some(table.name)
     });

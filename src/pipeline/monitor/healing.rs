@@ -90,17 +90,20 @@ impl HealingHealth {
 /// What a running pipeline has committed of healing.
 #[derive(Default)]
 pub(super) struct Committed {
-    pub captured: Vec<TableName>,
     pub status: Status,
     pub audits: BTreeMap<TableName, Audit>,
-    /// The states that are shown, until any of the above changes.
+    /// The states that are shown, until the above or the captured tables change.
     pub shown: Option<Vec<TopicState>>,
 }
 
 impl Committed {
-    pub fn shown(&mut self, tables_max: usize) -> &[TopicState] {
+    pub fn shown<'a>(
+        &'a mut self,
+        captured: impl Iterator<Item = &'a TableName>,
+        tables_max: usize,
+    ) -> &'a [TopicState] {
         self.shown.get_or_insert_with(|| {
-            let mut states = topic_states(self.captured.iter(), &self.status, self.audits.values());
+            let mut states = topic_states(captured, &self.status, self.audits.values());
             states.sort_by_key(|it| (it.state, it.equal_at_millis));
             states.truncate(tables_max);
             states

@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::healing::HealingHealth;
-use super::tables::{BackfillPhase, Uncaptured, table_statuses};
-use crate::model::{State, Status, StoredHalt, TableName};
+use super::tables::{BackfillPhase, Uncaptured};
+use crate::model::{Status, StoredHalt, TableName};
 
 /// Keeps the document, and the number of metrics, small for any database.
 pub(super) const TABLES_MAX: usize = 100;
@@ -149,30 +149,6 @@ impl Health {
 }
 
 impl BackfillHealth {
-    pub(super) fn of(state: &State) -> Self {
-        let mut tables = table_statuses(state);
-        let tables_left =
-            tables.iter().filter(|table| table.backfill != BackfillPhase::Done).count();
-        tables.sort_by_key(|table| match table.backfill {
-            BackfillPhase::Reading => 0,
-            BackfillPhase::Waiting => 1,
-            BackfillPhase::Done => 2,
-        });
-        let tables = tables.into_iter().take(TABLES_MAX).map(|table| TableBackfill {
-            table: table.table,
-            phase: table.backfill,
-            rows_sent: table.rows_sent.unwrap_or_default(),
-            rows_estimate: table.rows_estimate.unwrap_or_default(),
-        });
-        Self {
-            paused: state.paused,
-            tables_total: state.tables.len(),
-            tables_left,
-            moved_at_millis: None,
-            tables: tables.collect(),
-        }
-    }
-
     /// The tables that are being read.
     pub fn reading(&self) -> impl Iterator<Item = &TableBackfill> {
         self.tables.iter().filter(|table| table.phase == BackfillPhase::Reading)

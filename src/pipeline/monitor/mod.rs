@@ -3,6 +3,7 @@
 //! The pipeline reports once for each commit, probe or fault, and never for a row.
 
 mod alarm;
+mod backfills;
 mod healing;
 mod health;
 pub(crate) mod last_error;
@@ -31,6 +32,7 @@ use crate::model::{Altered, Checkpoint, Fault, Halt, HaltCode, LogUse, StoredHal
 use crate::runtime::{StopHandle, Waits, lock, now_millis, spawn};
 use crate::source::{LogReport, SpillArea, database};
 use alarm::Alarm;
+use backfills::Backfills;
 use healing::HealingHealth;
 use health::{BackfillHealth, Concerns, TABLES_MAX};
 use liveness::{Blocked, Liveness, Phase};
@@ -61,7 +63,7 @@ struct Record {
     /// It was only to backfill, so it needs no more log.
     is_finished: bool,
     last_commit: Option<Duration>,
-    backfill: BackfillHealth,
+    backfills: Backfills,
     backfill_moved_at: i64,
     concerns: Concerns,
     healing: healing::Committed,
@@ -113,7 +115,7 @@ impl Monitor {
             alarm: Alarm::default(),
             is_finished: false,
             last_commit: None,
-            backfill: BackfillHealth::default(),
+            backfills: Backfills::default(),
             backfill_moved_at: 0,
             concerns: Concerns::default(),
             healing: healing::Committed::default(),
@@ -170,9 +172,9 @@ impl Monitor {
             stage: Some(stage.name).filter(|name| !name.is_empty()),
             done: stage.done,
             total: stage.total,
-            tables: record.healing.shown(TABLES_MAX).to_vec(),
+            tables: record.healing.shown(record.backfills.tables(), TABLES_MAX).to_vec(),
         };
-        let Record { liveness, totals, backfill, .. } = &*record;
+        let (Record { liveness, totals, .. }, backfill) = (&*record, record.backfills.health());
         let lag = liveness
             .head
             .zip(liveness.position)
@@ -207,7 +209,7 @@ impl Monitor {
             commit_millis: record.last_commit.and_then(|took| took.as_millis().try_into().ok()),
             backfill: BackfillHealth {
                 moved_at_millis: should_move.then_some(record.backfill_moved_at),
-                ..backfill.clone()
+                ..backfill
             },
             healing,
             concerns: record.concerns.clone(),

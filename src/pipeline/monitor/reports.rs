@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use super::backfills::Backfills;
 use super::healing::Committed;
-use super::health::{BackfillHealth, Concerns};
+use super::health::Concerns;
 use super::liveness::Phase;
-use super::{Counts, Monitor};
+use super::{Counts, Monitor, Record};
 use crate::compare::Meter;
 use crate::engine::{Commit, Recovered};
-use crate::model::{Fault, LogUse, Position, Status};
+use crate::model::{Amendable, Fault, LogUse, Position, State, Status};
 use crate::runtime::now_millis;
 use crate::source::SpillArea;
 
@@ -36,11 +37,10 @@ impl Monitor {
         let position = checkpoint.position.unwrap_or_default();
         record.is_finished = false;
         record.liveness.resumed(position, checkpoint.caught_up_at_millis, now);
-        (record.backfill, record.backfill_moved_at) = (BackfillHealth::of(state), now);
+        (record.backfills, record.backfill_moved_at) = (Backfills::of(state), now);
         record.checkpoint.clone_from(checkpoint);
         record.concerns = Concerns::of(status);
         record.healing = Committed {
-            captured: state.tables.keys().cloned().collect(),
             status: status.clone(),
             audits: audits.iter().map(|audit| (audit.table.clone(), audit.clone())).collect(),
             shown: None,
@@ -94,10 +94,15 @@ impl Monitor {
         self.lock().liveness.delivered_part(now_millis());
     }
 
-    pub(in crate::pipeline) fn committed(&self, commit: &Commit, counts: Counts, took: Duration) {
-        let Commit { checkpoint, state, status, audits, .. } = commit;
-        let (backfill, concerns) =
-            (state.as_ref().map(BackfillHealth::of), status.as_ref().map(Concerns::of));
+    /// `state` has had the commit's amendments.
+    pub(in crate::pipeline) fn committed(
+        &self,
+        commit: &Commit,
+        state: &State,
+        counts: Counts,
+        took: Duration,
+    ) {
+        let Commit { checkpoint, status, audits, .. } = commit;
         let (now, record) = (now_millis(), &mut *self.lock());
         let position = checkpoint.position.unwrap_or_default();
         record.liveness.committed(position, checkpoint.caught_up_at_millis, now);
@@ -105,20 +110,20 @@ impl Monitor {
         record.totals.commit_seconds.observe(took.as_secs_f64());
         record.checkpoint.clone_from(checkpoint);
         record.last_commit = Some(took);
-        if let Some(backfill) = backfill {
-            (record.backfill, record.backfill_moved_at) = (backfill, now);
+        let Record { backfills, healing, .. } = record;
+        for amendment in &commit.state {
+            let is_same = |table| backfills.has(table) == state.tables.contains_key(table);
+            if !amendment.tables.as_ref().is_some_and(|tables| tables.iter().all(is_same)) {
+                healing.shown = None;
+            }
+            backfills.follow(amendment, state);
+            record.backfill_moved_at = now;
         }
-        if let Some(concerns) = concerns {
-            record.concerns = concerns;
+        if let Some(amendment) = status {
+            healing.status.amend(amendment);
+            record.concerns = Concerns::of(&healing.status);
         }
-        let healing = &mut record.healing;
-        let captured = state
-            .as_ref()
-            .map(|it| it.tables.keys())
-            .filter(|it| !it.clone().eq(&healing.captured));
-        healing.shown.take_if(|_| captured.is_some() || status.is_some() || !audits.is_empty());
-        captured.into_iter().for_each(|tables| healing.captured = tables.cloned().collect());
-        status.iter().for_each(|status| healing.status.clone_from(status));
+        healing.shown.take_if(|_| status.is_some() || !audits.is_empty());
         healing.audits.extend(audits.iter().map(|audit| (audit.table.clone(), audit.clone())));
     }
 }

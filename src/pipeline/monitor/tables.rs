@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Blocker, State, Status, TableName};
+use crate::model::{Blocker, State, Status, TableName, TableProgress};
 
 #[derive(Serialize)]
 pub(crate) struct TableStatus {
@@ -39,10 +39,10 @@ impl Uncaptured {
     }
 }
 
-pub(crate) fn table_statuses(state: &State) -> Vec<TableStatus> {
-    let tables = state.tables.iter().map(|(name, progress)| {
+impl TableStatus {
+    pub(super) fn of(name: &TableName, progress: &TableProgress) -> Self {
         let job = progress.jobs.first();
-        TableStatus {
+        Self {
             table: name.to_string(),
             backfill: match job {
                 None => BackfillPhase::Done,
@@ -52,6 +52,9 @@ pub(crate) fn table_statuses(state: &State) -> Vec<TableStatus> {
             rows_sent: job.map(|job| job.rows_sent),
             rows_estimate: job.map(|job| job.rows_estimate).filter(|&rows| rows > 0),
         }
-    });
-    tables.collect()
+    }
+}
+
+pub(crate) fn table_statuses(state: &State) -> Vec<TableStatus> {
+    state.tables.iter().map(|(name, progress)| TableStatus::of(name, progress)).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use crate::engine::Commit;
 use crate::kafka::{Sink, StoredState};
 use crate::model::{
-    Checkpoint, CheckpointStore, Fault, Halt, HaltCode, SnapshotStore, State, Status,
+    Amendable, Checkpoint, CheckpointStore, Fault, Halt, HaltCode, SnapshotStore, State, Status,
 };
 
 /// The stores that the library's caller has supplied. Clones share them, as they outlive each run.
@@ -27,9 +27,11 @@ impl Stores {
     }
 
     /// The checkpoint goes last, so that it never stands for a State that was not written.
-    fn write(&self, commit: &Commit) -> Result<(), Fault> {
+    fn write(&self, commit: &Commit, state: &State) -> Result<(), Fault> {
         let (snapshots, checkpoints) = &mut *self.lock()?;
-        commit.state.iter().try_for_each(|state| snapshots.write(state))?;
+        if !commit.state.is_empty() {
+            snapshots.write(state)?;
+        }
         Ok(checkpoints.write(&commit.checkpoint)?)
     }
 
@@ -43,13 +45,21 @@ pub(crate) struct BatchWriter {
     outside_stores: Option<Stores>,
     /// The latest status, stored or not.
     pub status: Status,
+    /// What the amendments so far add up to. The first is whole.
+    pub staged_state: State,
     /// How many commits are known to have succeeded.
     pub commits: u64,
 }
 
 impl BatchWriter {
     pub fn new(sink: Sink, stored: &StoredState, outside_stores: Option<Stores>) -> Self {
-        Self { sink, outside_stores, status: stored.status.clone(), commits: 0 }
+        Self {
+            sink,
+            outside_stores,
+            status: stored.status.clone(),
+            staged_state: State::default(),
+            commits: 0,
+        }
     }
 
     /// The last checkpoint. `fenced` is what the state topic held at the fence.
@@ -93,12 +103,15 @@ impl BatchWriter {
         commit.delivered.iter().try_for_each(|keys| self.sink.put_delivered(keys))?;
         commit.audits.iter().try_for_each(|audit| self.sink.put_audit(audit))?;
         commit.schema_pages.iter().try_for_each(|page| self.sink.put_schema_page(page))?;
-        if let Some(status) = &commit.status {
-            self.sink.put_status(status)?;
-            self.status = status.clone();
+        if let Some(amendment) = &commit.status {
+            self.status.amend(amendment);
+            self.sink.amend_status(&self.status, amendment)?;
         }
+        commit.state.iter().for_each(|amendment| self.staged_state.amend(amendment));
         if self.is_transactional() {
-            commit.state.iter().try_for_each(|state| self.sink.put_state(state))?;
+            if !commit.state.is_empty() {
+                self.sink.amend_state(&self.staged_state, &commit.state)?;
+            }
             self.sink.put_checkpoint(&commit.checkpoint)?;
         }
         Ok(())
@@ -106,7 +119,9 @@ impl BatchWriter {
 
     pub fn commit_staged(&mut self, commit: &Commit) -> Result<(), Fault> {
         self.sink.commit()?;
-        self.outside_stores.iter().try_for_each(|stores| stores.write(commit))?;
+        self.outside_stores
+            .iter()
+            .try_for_each(|stores| stores.write(commit, &self.staged_state))?;
         self.commits += 1;
         Ok(())
     }

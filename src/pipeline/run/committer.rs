@@ -111,7 +111,7 @@ impl Committer<'_> {
         }
         self.refusals.forget(std::mem::take(&mut self.open).replaced);
         for (commit, counts) in [first].into_iter().chain(joined) {
-            self.monitor.committed(&commit, counts, started.elapsed());
+            self.monitor.committed(&commit, &self.writer.staged_state, counts, started.elapsed());
             self.acknowledger.acknowledge(commit.checkpoint.position.unwrap_or_default());
             let _ = self.inbox.send(Message::Committed);
         }

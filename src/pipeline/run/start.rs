@@ -11,7 +11,7 @@ use crate::engine::{self, Commit, Recovered};
 use crate::format::Encoder;
 use crate::kafka::{Cluster, KeySchemaLookup, StoredState};
 use crate::model::{
-    Checkpoint, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
+    Amendment, Checkpoint, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
     SignalAction, State, Status,
 };
 use crate::pipeline::schema_topic::SchemaTopic;
@@ -193,10 +193,10 @@ impl Pipeline {
         let emptied = |keys| DeliveredKeys { digests: String::new(), ..keys };
         writer.commit(Commit {
             checkpoint: checkpoint.clone(),
-            state: Some(state.clone()),
+            state: vec![Amendment::whole(state.clone())],
             tables: stored.tables.clone(),
             delivered: stored.delivered.drain(..).map(emptied).collect(),
-            status: Some(status),
+            status: Some(Amendment::whole(status)),
             ..Commit::default()
         })?;
         Ok((checkpoint, state))

@@ -56,7 +56,7 @@ impl Postgres {
         let (probe, catalog) = waiter.wait(async {
             // Only now that we hold the slot can no one move it behind our back.
             slot::check_covers(slot::find(&mut client).await?.as_ref(), &target, position)?;
-            let catalog = RelationResolver::connect(&target).await?;
+            let catalog = Client::connect(&target).await?;
             Ok((watermarks.probe(&mut client).await?, catalog))
         })?;
         let ids =

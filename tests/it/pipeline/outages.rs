@@ -200,17 +200,26 @@ fn the_database_can_shut_down_while_kafka_is_stalled() {
 }
 
 #[test]
-fn a_lock_on_one_table_does_not_stop_the_stream() {
+fn a_lock_on_one_table_or_partition_does_not_stop_the_stream() {
     for cluster in [Cluster::private(&[]), Cluster::newest(&[])] {
         let s = Scenario::on(
             cluster,
-            "CREATE TABLE a (id int PRIMARY KEY, n int DEFAULT 1); INSERT INTO a VALUES (1)",
+            "CREATE TABLE sent (id int PRIMARY KEY, n int DEFAULT 1); INSERT INTO sent VALUES (1);
+             CREATE TABLE unsent (LIKE sent INCLUDING ALL);
+             CREATE TABLE free (LIKE sent INCLUDING ALL);
+             CREATE TABLE tree (LIKE sent INCLUDING ALL) PARTITION BY RANGE (id);
+             CREATE TABLE low PARTITION OF tree FOR VALUES FROM (0) TO (10);
+             CREATE TABLE high PARTITION OF tree DEFAULT;
+             ALTER TABLE tree REPLICA IDENTITY FULL",
         );
         s.start_and_backfill().stop();
-        s.sql("INSERT INTO a VALUES (2)");
+        s.sql("INSERT INTO sent VALUES (2); INSERT INTO unsent VALUES (2); INSERT INTO low VALUES (2)");
         let holder = s.connect();
-        holder.sql("BEGIN; LOCK TABLE a");
-        s.catch_up(&s.start());
-        assert_eq!(column(&s.records("a"), "id"), [1, 2]);
+        holder.sql("BEGIN; LOCK TABLE sent, unsent, low");
+        let run = s.start();
+        s.sql("INSERT INTO high VALUES (13); INSERT INTO free VALUES (3)");
+        s.catch_up(&run);
+        let ids = ["sent", "unsent", "tree", "free"].map(|table| column(&s.records(table), "id"));
+        assert_eq!(ids, [vec![1, 2], vec![2], vec![2, 13], vec![3]]);
     }
 }

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::Stored;
 use crate::model::{
-    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, LastError,
+    AcceptedTable, Amendment, Audit, Checkpoint, ColumnHistory, DeliveredKeys, HaltCode, LastError,
     SchemaPage, State, Status,
 };
 
@@ -94,6 +94,8 @@ fn the_models_formats_are_frozen() {
     assert_frozen::<State>();
     assert_frozen::<AcceptedTable>();
     assert_frozen::<Status>();
+    assert_frozen::<Amendment<State>>();
+    assert_frozen::<Amendment<Status>>();
     assert_frozen::<Audit>();
     assert_frozen::<LastError>();
     assert_frozen::<ColumnHistory>();

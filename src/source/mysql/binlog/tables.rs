@@ -37,6 +37,8 @@ pub(crate) struct Tables {
     pub definitions: Definitions,
     name_case: NameCase,
     maps: HashMap<Box<[u8]>, Rc<Mapped>>,
+    /// The keys of `maps`, by table.
+    layouts: HashMap<TableName, Vec<Box<[u8]>>>,
     maps_bytes: usize,
     /// The shapes that captured tables were last seen in.
     shapes: HashMap<TableName, Arc<Table>>,
@@ -86,6 +88,7 @@ impl Tables {
             definitions,
             name_case,
             maps: HashMap::default(),
+            layouts: HashMap::default(),
             maps_bytes: 0,
             shapes: shapes.collect(),
             cascades: (!logs_cascades).then(Cascades::default),
@@ -125,8 +128,10 @@ impl Tables {
         self.maps_bytes += layout.len();
         if self.maps_bytes > MAPS_BYTES_MAX {
             self.maps.clear();
+            self.layouts.clear();
             self.maps_bytes = layout.len();
         }
+        self.layouts.entry(mapped.name().clone()).or_default().push(layout.into());
         self.maps.insert(layout.into(), mapped.clone());
         Ok(mapped)
     }
@@ -256,7 +261,9 @@ impl Tables {
 
     /// Forgets what the catalog said of a table, which can change while its table map does not.
     fn redefined(&mut self, name: &TableName) {
-        self.maps.retain(|_, mapped| mapped.name() != name);
+        for layout in self.layouts.remove(name).unwrap_or_default() {
+            self.maps.remove(&layout);
+        }
         let now = Instant::now();
         self.cascades_due = vec![now + CATALOG_DELAY, now];
     }

@@ -12,7 +12,7 @@ use crate::runtime::lock;
 use crate::source::driver::idle::CONNECTION_IDLE_MAX;
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::selection;
-use crate::source::postgres::catalog::{Access, FAMILY, TreeRules, published};
+use crate::source::postgres::catalog::{Access, FAMILY, MEMBERS, TreeRules, published};
 use crate::source::postgres::conn::{Client, QueryResult, Target, Watermarks};
 use crate::source::spill::SpillArea;
 
@@ -178,10 +178,7 @@ async fn blame_foreign(
 ) -> QueryResult<Option<Blocker>> {
     client.execute("ROLLBACK").await?;
     let Some(id) = published::find(client, name).await? else { return Ok(None) };
-    let has_foreign = format!(
-        "{FAMILY} SELECT EXISTS (
-            SELECT FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'f')"
-    );
+    let has_foreign = format!("{FAMILY} SELECT EXISTS (SELECT FROM {MEMBERS} WHERE relkind = 'f')");
     Ok(client.value::<bool>(&has_foreign, &[&id]).await?.then(|| {
         Blocker::new(
             format!("{name} has a foreign partition, and cannot be read (SQLSTATE {code})"),

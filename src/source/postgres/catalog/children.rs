@@ -152,11 +152,13 @@ impl Children {
         partitions
     }
 
-    /// The former children of `root` whose changes the stream may yet carry.
-    pub fn departed(&self, root: u32) -> Vec<u32> {
-        let known = &lock(&self.shared).known;
-        let departed = known.iter().filter(|(_, it)| it.root == root && it.left_by.is_some());
-        departed.map(|(&id, _)| id).collect()
+    /// By root: the former children whose changes the stream may yet carry.
+    pub fn departed(&self) -> HashMap<u32, Vec<u32>> {
+        let mut departed = HashMap::<_, Vec<_>>::new();
+        for (&id, known) in lock(&self.shared).known.iter().filter(|it| it.1.left_by.is_some()) {
+            departed.entry(known.root).or_default().push(id);
+        }
+        departed
     }
 
     pub fn generation(&self) -> u64 {

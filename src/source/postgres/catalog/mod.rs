@@ -16,7 +16,7 @@ pub(crate) mod types;
 pub(super) use access::Access;
 pub(super) use children::Children;
 pub(super) use inventory::{Entry, Inventory, Membership};
-pub(super) use partitions::{DESCENDANTS, FAMILY, KEYS_PER_STATEMENT, Link, Partition};
+pub(super) use partitions::{DESCENDANTS, FAMILY, KEYS_PER_STATEMENT, Link, MEMBERS, Partition};
 pub(super) use publications::Publication;
 pub(super) use published::Published;
 pub(super) use table::CatalogTable;

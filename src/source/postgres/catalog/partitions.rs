@@ -8,20 +8,26 @@ use crate::source::postgres::conn::{Client, QueryResult};
 /// Each key may lie in another partition.
 pub(crate) const KEYS_PER_STATEMENT: usize = 32;
 
+// The statements here run for each partition or table. They look rows up by subqueries and not by
+// joins, for which the planner scans a whole catalog if its statistics are old or lopsided.
+
 /// Starts a statement, and gives it `family`: the table `$1` and all its partitions.
 pub(crate) const FAMILY: &str = "
     WITH RECURSIVE family (oid) AS (
         SELECT $1::oid UNION ALL
-        SELECT i.inhrelid FROM family JOIN pg_catalog.pg_inherits i ON i.inhparent = family.oid
-        WHERE NOT i.inhdetachpending
-          AND (SELECT relispartition FROM pg_catalog.pg_class WHERE oid = i.inhrelid))";
+        SELECT unnest(array(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = family.oid AND NOT inhdetachpending))
+        FROM family WHERE (SELECT relkind = 'p' FROM pg_catalog.pg_class WHERE oid = family.oid))";
 
 /// The same, with the tables that inherit from it too.
 pub(crate) const DESCENDANTS: &str = "
     WITH RECURSIVE family (oid) AS (
         SELECT $1::oid UNION
-        SELECT i.inhrelid FROM family JOIN pg_catalog.pg_inherits i ON i.inhparent = family.oid
-        WHERE NOT i.inhdetachpending)";
+        SELECT unnest(array(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = family.oid AND NOT inhdetachpending))
+        FROM family WHERE (SELECT relhassubclass FROM pg_catalog.pg_class WHERE oid = family.oid))";
+
+/// The rows of `pg_class` for `family`, as `c`.
+pub(crate) const MEMBERS: &str =
+    "family, LATERAL (SELECT * FROM pg_catalog.pg_class WHERE oid = family.oid OFFSET 0) c";
 
 /// Whether table `c` in schema `n` can be read by itself.
 pub(super) const IS_READABLE: &str =
@@ -52,7 +58,7 @@ pub(crate) struct Partition {
 pub(crate) async fn leaves(client: &mut Client, table: u32) -> QueryResult<Vec<u32>> {
     let leaves = format!(
         "{FAMILY} SELECT array(
-            SELECT oid FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind <> 'p' ORDER BY oid)"
+            SELECT c.oid FROM {MEMBERS} WHERE relkind <> 'p' ORDER BY c.oid)"
     );
     client.value(&leaves, &[&table]).await
 }
@@ -60,7 +66,7 @@ pub(crate) async fn leaves(client: &mut Client, table: u32) -> QueryResult<Vec<u
 pub(crate) async fn rows_estimate(client: &mut Client, table: u32) -> QueryResult<u64> {
     let count = format!(
         "{DESCENDANTS} SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8
-             FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'r'"
+             FROM {MEMBERS} WHERE relkind = 'r'"
     );
     Ok(client.value::<i64>(&count, &[&table]).await?.unsigned_abs())
 }
@@ -74,12 +80,13 @@ pub(crate) async fn find(
     let find = format!("
         WITH RECURSIVE line (child, parent) AS (
             SELECT 0::oid, $2::oid UNION ALL
-            SELECT i.inhrelid, i.inhparent FROM line JOIN pg_catalog.pg_inherits i ON i.inhrelid = line.parent
-            WHERE NOT i.inhdetachpending)
+            SELECT line.parent, unnest(array(SELECT inhparent FROM pg_catalog.pg_inherits
+                                             WHERE inhrelid = line.parent AND NOT inhdetachpending))
+            FROM line)
         SELECT format('%I.%I', n.nspname, c.relname),
                {IS_READABLE},
-               NOT EXISTS (SELECT FROM line JOIN pg_catalog.pg_partitioned_table ON partrelid = parent
-                           WHERE partstrat = 'h' OR partdefid = child)
+               NOT EXISTS (SELECT FROM line WHERE (SELECT partstrat = 'h' OR partdefid = child
+                                                   FROM pg_catalog.pg_partitioned_table WHERE partrelid = parent))
         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
         WHERE c.oid = $2 AND c.relispartition AND EXISTS (SELECT FROM line WHERE parent = $1)");
     let row = client.rows(&find, &[&table, &id]).await?.pop();
@@ -110,9 +117,8 @@ pub(crate) async fn would_fill_lock_table(
 pub(crate) async fn log_whole_rows(client: &mut Client, table: u32) -> QueryResult<bool> {
     let whole = format!(
         "{FAMILY} SELECT NOT EXISTS (
-            SELECT FROM family JOIN pg_catalog.pg_class c USING (oid)
-            JOIN pg_catalog.pg_index i ON i.indrelid = c.oid AND {IS_IDENTITY}
-            WHERE c.relkind = 'r' AND c.oid <> $1)"
+            SELECT FROM {MEMBERS} WHERE c.relkind = 'r' AND c.oid <> $1 AND c.relreplident <> 'f'
+              AND (SELECT bool_or({IS_IDENTITY}) FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid))"
     );
     client.value(&whole, &[&table]).await
 }
@@ -128,8 +134,8 @@ pub(super) async fn is_sent_whole(
     publications: &[String],
 ) -> QueryResult<bool> {
     let is_published = "SELECT EXISTS (SELECT FROM pg_catalog.pg_publication p
-        WHERE pubname::text = ANY ($2) AND pubviaroot AND pubdelete AND (puballtables OR EXISTS (
-            SELECT FROM pg_catalog.pg_publication_rel WHERE prpubid = p.oid AND prrelid = $1)))";
+        WHERE pubname::text = ANY ($2) AND pubviaroot AND pubdelete AND (puballtables OR p.oid = ANY (array(
+            SELECT prpubid FROM pg_catalog.pg_publication_rel WHERE prrelid = $1))))";
     client.value(is_published, &[&table, &publications]).await
 }
 
@@ -142,7 +148,7 @@ pub(super) async fn common_key(client: &mut Client, table: u32) -> QueryResult<V
                  pg_catalog.pg_attribute a
             WHERE i.indrelid = c.oid AND {IS_IDENTITY} AND a.attrelid = c.oid AND a.attnum = k.number
             ORDER BY k.place)
-         FROM family JOIN pg_catalog.pg_class c USING (oid) WHERE c.relkind <> 'p'"
+         FROM {MEMBERS} WHERE c.relkind <> 'p'"
     );
     Ok(match client.rows(&keys, &[&table]).await?.as_slice() {
         [only] => only.get(0),

@@ -8,17 +8,14 @@ WITH RECURSIVE named AS (
     WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND oid >= 16384
       AND (p.puballtables AND NOT (p.pubviaroot AND relispartition) OR relnamespace IN (
           SELECT pnnspid FROM pg_catalog.pg_publication_namespace m WHERE pnpubid = p.oid))
-), partitions AS (
-    SELECT i.inhparent AS parent, i.inhrelid AS oid
-    FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class c ON c.oid = i.inhrelid
-    WHERE c.relispartition AND NOT i.inhdetachpending AND NOT p.puballtables
-), below AS (
-    SELECT partitions.oid FROM partitions JOIN named ON named.oid = partitions.parent
+), family (oid, is_partition) AS (
+    SELECT oid, false FROM named
     UNION
-    SELECT partitions.oid FROM partitions JOIN below ON below.oid = partitions.parent
+    -- Subqueries, as a join's plan would go by the catalog's statistics, which are often stale.
+    SELECT unnest(array(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = family.oid AND NOT inhdetachpending)), true
+    FROM family
+    WHERE NOT p.puballtables AND (SELECT relkind = 'p' FROM pg_catalog.pg_class WHERE oid = family.oid)
 )
-(SELECT oid FROM named WHERE p.pubviaroot EXCEPT SELECT oid FROM below)
-UNION ALL
-SELECT oid FROM (SELECT oid FROM named UNION SELECT oid FROM below) family
-JOIN pg_catalog.pg_class USING (oid)
-WHERE NOT p.pubviaroot AND relkind <> 'p'
+SELECT oid FROM family GROUP BY oid
+HAVING CASE WHEN p.pubviaroot THEN NOT bool_or(is_partition)
+            ELSE (SELECT relkind <> 'p' FROM pg_catalog.pg_class c WHERE c.oid = family.oid) END

@@ -40,9 +40,9 @@ pub(crate) struct Publication {
     /// Changes when its options do.
     pub options: u64,
     /// The listed tables that have a column list or a row filter.
-    pub restricted: Vec<u32>,
+    pub restricted: HashSet<u32>,
     /// The tables under whose names changes are sent.
-    pub tables: Vec<u32>,
+    pub tables: HashSet<u32>,
 }
 
 /// How the comment on a publication that we created begins.
@@ -78,14 +78,23 @@ pub(crate) fn inserts_name(main: &str) -> String {
     format!("{main}_inserts")
 }
 
+fn has_restriction(version: i32) -> &'static str {
+    if version >= 15_0000 { "prattrs IS NOT NULL OR prqual IS NOT NULL" } else { "false" }
+}
+
+/// An expression for whether a publication among `names` gives `table` a column list or a row filter.
+pub(crate) fn is_restricted(version: i32, table: &str, names: &str) -> String {
+    let has_restriction = has_restriction(version);
+    format!(
+        "array(SELECT prpubid FROM pg_catalog.pg_publication_rel WHERE prrelid = {table} AND ({has_restriction}))
+         && array(SELECT oid FROM pg_catalog.pg_publication WHERE pubname::text = ANY ({names}))"
+    )
+}
+
 /// Those of `names` that exist, in the same order.
 pub(crate) async fn load(client: &mut Client, names: &[String]) -> QueryResult<Vec<Publication>> {
     let generated = if client.version >= 18_0000 { "p.pubgencols = 's'" } else { "false" };
-    let is_restricted = if client.version >= 15_0000 {
-        "prattrs IS NOT NULL OR prqual IS NOT NULL"
-    } else {
-        "false"
-    };
+    let is_restricted = has_restriction(client.version);
     let schemas = "SELECT m.oid, n.nspname::text AS name FROM pg_catalog.pg_publication_namespace m
          JOIN pg_catalog.pg_namespace n ON n.oid = m.pnnspid WHERE m.pnpubid = p.oid";
     let tables = include_str!("publication_tables.sql");
@@ -99,9 +108,9 @@ pub(crate) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
                 p.oid, NOT (p.pubupdate OR p.pubdelete), p.pubtruncate, p.pubviaroot,
                 pg_catalog.pg_has_role(p.pubowner, 'USAGE'),
                 array(SELECT r.prrelid FROM pg_catalog.pg_publication_rel r
-                      JOIN pg_catalog.pg_class c ON c.oid = r.prrelid
-                      JOIN pg_catalog.pg_type t ON t.oid = c.reltype
-                      WHERE r.prpubid = p.oid AND r.xmin = t.xmin)
+                      WHERE r.prpubid = p.oid AND r.xmin = (
+                          SELECT xmin FROM pg_catalog.pg_type
+                          WHERE oid = (SELECT reltype FROM pg_catalog.pg_class WHERE oid = r.prrelid)))
          FROM pg_catalog.pg_publication p, LATERAL (
             SELECT array_agg(prrelid) AS tables, array_agg(oid) AS memberships,
                    array_agg(prrelid) FILTER (WHERE {is_restricted}) AS restricted
@@ -125,8 +134,8 @@ pub(crate) async fn load(client: &mut Client, names: &[String]) -> QueryResult<V
         listed_at_creation: row.get::<_, Vec<u32>>(18).into_iter().collect(),
         comment: row.get(5),
         listed: zip(row.get::<_, Vec<u32>>(6), row.get::<_, Vec<u32>>(7)).collect(),
-        tables: row.get(8),
-        restricted: row.get(9),
+        tables: row.get::<_, Vec<u32>>(8).into_iter().collect(),
+        restricted: row.get::<_, Vec<u32>>(9).into_iter().collect(),
         options: row.get::<_, i64>(10).unsigned_abs(),
         schemas: zip(row.get::<_, Vec<String>>(11), row.get::<_, Vec<u32>>(12)).collect(),
     };

@@ -165,20 +165,22 @@ fn memberships_query(version: i32) -> String {
     let (restrictions, by_schema) = if version >= 15_0000 {
         (
             "r.prattrs::int2[], CASE WHEN NOT whole.schema THEN pg_catalog.pg_get_expr(r.prqual, r.prrelid) END",
-            "EXISTS (SELECT FROM pg_catalog.pg_publication_namespace n, family f, pg_catalog.pg_class c
-                     WHERE n.pnpubid = p.oid AND c.oid = f.oid AND c.relnamespace = n.pnnspid)",
+            "p.oid = ANY (array(SELECT pnpubid FROM pg_catalog.pg_publication_namespace WHERE pnnspid = ANY (array(
+                SELECT (SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = family.oid) FROM family))))",
         )
     } else {
         ("NULL::int2[], NULL::text", "false")
     };
     format!(
         "WITH family AS (
-            SELECT $1::oid AS oid UNION SELECT relid::oid FROM pg_catalog.pg_partition_ancestors($1::oid))
+            SELECT $1::oid AS oid UNION SELECT relid::oid FROM pg_catalog.pg_partition_ancestors($1::oid)),
+         listings AS MATERIALIZED (
+            SELECT r.* FROM family, LATERAL (SELECT * FROM pg_catalog.pg_publication_rel WHERE prrelid = family.oid OFFSET 0) r)
          SELECT {restrictions}, {generated}, p.pubupdate
          FROM pg_catalog.pg_publication p
          CROSS JOIN LATERAL (SELECT {by_schema} AS schema) whole
-         LEFT JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = $1::oid
-         WHERE p.pubname = ANY ($2::text[]::name[]) AND (p.puballtables OR whole.schema OR EXISTS (
-            SELECT FROM pg_catalog.pg_publication_rel m, family f WHERE m.prpubid = p.oid AND m.prrelid = f.oid))"
+         LEFT JOIN listings r ON r.prpubid = p.oid AND r.prrelid = $1::oid
+         WHERE p.pubname = ANY ($2::text[]::name[])
+           AND (p.puballtables OR whole.schema OR p.oid IN (SELECT prpubid FROM listings))"
     )
 }

@@ -4,11 +4,12 @@ use super::{defaults, partitions, types};
 use crate::model::{Column, Declaration, Halt};
 use crate::source::postgres::conn::{Client, QueryResult};
 
-/// Debezium states no default for a column of a domain.
+/// Debezium states no default for a column of a domain. A default names no column, so `pg_get_expr`
+/// needs no table. Given one, it would wait for that table's lock.
 const COLUMNS: &str = "
     SELECT a.attnum, a.attname::text, a.atttypid, a.atttypmod, a.attnotnull, a.attgenerated::text,
            CASE WHEN a.attgenerated = '' AND t.typtype <> 'd'
-                THEN pg_catalog.pg_get_expr(d.adbin, d.adrelid) END,
+                THEN pg_catalog.pg_get_expr(d.adbin, 0) END,
            a.attcollation, a.atthasdef OR t.typdefault IS NOT NULL, t.typname::text
     FROM pg_catalog.pg_attribute a
     JOIN pg_catalog.pg_type t ON t.oid = a.atttypid

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::partitions::{DESCENDANTS, IS_READABLE, Link, Partition};
+use super::partitions::{DESCENDANTS, IS_READABLE, Link, MEMBERS, Partition};
+use super::publications;
 use super::timescale::{self, CHUNK_SCHEMA, Hypertable};
 use crate::config::ConnectorConfig;
 use crate::model::TableName;
@@ -53,21 +54,17 @@ impl<'a> Forest<'a> {
         rules: &'a TreeRules,
         ids: &[u32],
     ) -> QueryResult<Self> {
-        let is_restricted = match client.version >= 15_0000 {
-            true => "prattrs IS NOT NULL OR prqual IS NOT NULL",
-            false => "false",
-        };
+        let is_restricted = publications::is_restricted(client.version, "c.oid", "$2");
         let lines = format!(
-            "WITH RECURSIVE line (oid) AS (
+            "WITH RECURSIVE family (oid) AS (
                 SELECT unnest($1::oid[]) UNION
-                SELECT inhparent FROM line JOIN pg_catalog.pg_inherits ON inhrelid = line.oid)
-             SELECT c.oid, n.nspname::text, c.relname::text, c.relkind = 'f',
+                SELECT unnest(array(SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = family.oid)) FROM family)
+             SELECT c.oid, (SELECT nspname::text FROM pg_catalog.pg_namespace WHERE oid = c.relnamespace),
+                    c.relname::text, c.relkind = 'f',
                     array(SELECT inhparent FROM pg_catalog.pg_inherits
                           WHERE inhrelid = c.oid AND NOT c.relispartition ORDER BY inhseqno),
-                    EXISTS (SELECT FROM pg_catalog.pg_publication_rel JOIN pg_catalog.pg_publication p ON p.oid = prpubid
-                            WHERE prrelid = c.oid AND p.pubname::text = ANY ($2) AND ({is_restricted}))
-             FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-             WHERE c.oid = ANY (array(TABLE line)) AND c.relpersistence <> 't'"
+                    {is_restricted}
+             FROM {MEMBERS} WHERE c.relpersistence <> 't'"
         );
         let node = |row: &tokio_postgres::Row| Node {
             id: row.get(0),

@@ -15,10 +15,9 @@ use crate::model::{Column, ColumnType, Table, TableName};
 use crate::source::driver::idle::CONNECTION_IDLE_MAX;
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::{CatalogTable, partitions, table, types};
-use crate::source::postgres::conn::{Client, QueryResult, Target};
+use crate::source::postgres::conn::{Client, QueryResult};
 use crate::source::postgres::setup::catch_all;
 
-const LOCK_NOT_AVAILABLE: &str = "55P03";
 const COLUMN_NAMES: &str = "
     SELECT array(SELECT attname::text FROM pg_catalog.pg_attribute
                  WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)";
@@ -55,15 +54,9 @@ impl RelationResolver {
         }
     }
 
-    pub async fn connect(target: &Arc<Target>) -> QueryResult<Client> {
-        let client = Client::connect(target).await?;
-        client.execute("SET lock_timeout = '1s'").await?;
-        Ok(client)
-    }
-
     pub async fn wake(&mut self) -> QueryResult<()> {
         if self.used_at.is_none() {
-            self.client = Self::connect(&self.client.target).await?;
+            self.client = Client::connect(&self.client.target).await?;
         }
         self.used_at = Some(Instant::now());
         Ok(())
@@ -88,6 +81,9 @@ impl RelationResolver {
         relation: &Relation,
         root: Option<&Root>,
     ) -> QueryResult<Resolved> {
+        // The server announces a table anew when a row filter is set on it.
+        let tables = [relation.id, self.trees.last_announced, root.map_or(0, |it| it.id)];
+        catch_all::check_unrestricted(&mut self.client, &self.source, &tables).await?;
         let Some(root) = root else { return self.resolve_own(relation).await };
         let places = self.places(relation, root).await?;
         // The key is the root's, whatever identifies the child's rows.
@@ -121,10 +117,11 @@ impl RelationResolver {
     }
 
     async fn resolve_own(&mut self, relation: &Relation) -> QueryResult<Resolved> {
-        // The server announces a table anew when a row filter is set on it.
-        catch_all::check_unrestricted(&mut self.client, &self.source).await?;
         let last_seen = self.last_seen.get(&relation.name).cloned();
-        let catalog = self.describe(relation, last_seen.as_deref()).await?;
+        let Self { client, trees, source, .. } = self;
+        let common_key = &mut trees.of(relation.id).common_key;
+        let catalog =
+            table::describe(client, relation.id, &source.publications, common_key).await?;
         let mut columns = Vec::new();
         for announced @ RelationColumn { name, type_id, modifier, .. } in &relation.columns {
             let mut in_catalog = catalog.iter().flat_map(|table| &table.columns);
@@ -173,33 +170,6 @@ impl RelationResolver {
             }
         };
         Ok(Resolved { table, logs_whole_rows, places: None })
-    }
-
-    /// Describing a table waits for an exclusive lock on it, and every other table's changes wait
-    /// meanwhile. So the catalog is done without if the last schema has all the columns.
-    async fn describe(
-        &mut self,
-        relation: &Relation,
-        last_seen: Option<&Table>,
-    ) -> QueryResult<Option<CatalogTable>> {
-        let is_known = last_seen.is_some_and(|table| {
-            relation.columns.iter().all(|column| table.column(&column.name).is_some())
-        });
-        let mut has_warned = false;
-        loop {
-            let Self { client, trees, source, .. } = self;
-            let common_key = &mut trees.of(relation.id).common_key;
-            match table::describe(client, relation.id, &source.publications, common_key).await {
-                Err(error) if error.code() != LOCK_NOT_AVAILABLE => return Err(error),
-                Err(_) if is_known => return Ok(None),
-                Err(_) if std::mem::replace(&mut has_warned, true) => {}
-                Err(_) => tracing::warn!(
-                    "the stream waits for a lock on {}, to read its columns",
-                    relation.name
-                ),
-                described => return described,
-            }
-        }
     }
 
     /// The column's type at another time knows a domain's modifier, which the stream does not tell.

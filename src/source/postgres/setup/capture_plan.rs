@@ -114,9 +114,10 @@ pub(crate) async fn take(
     let Coverage { steps, denied, blockers, warnings, .. } =
         Coverage::assess(client, config, &inventory, may_change).await?;
     let (mut tables, mut insert_only) = (Vec::new(), HashSet::new());
+    let to_move: HashSet<_> = steps.iter().map(|step| step.table.id).collect();
     for (table, membership) in coverage::captured(config, &inventory) {
         tables.extend(published::describe(client, &names, &table.name, table.id).await?);
-        let is_to_move = steps.iter().any(|step| step.table.id == table.id);
+        let is_to_move = to_move.contains(&table.id);
         insert_only.extend((!membership.publishes_all && !is_to_move).then_some(table.id));
     }
     let streamed = tables.iter().map(|published| published.table.name.clone()).collect();

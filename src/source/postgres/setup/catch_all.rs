@@ -95,17 +95,17 @@ pub(crate) async fn check(
     Err(Fault::Reconnect { cause, without: None }.into())
 }
 
-/// Fails if the stream reads it beside a row filter or a column list.
+/// Fails if the stream reads it while one of these tables has a row filter or a column list.
 pub(crate) async fn check_unrestricted(
     client: &mut Client,
     source: &SourceIdentity,
+    tables: &[u32],
 ) -> QueryResult<()> {
-    let is_restricted = "
-        SELECT EXISTS (SELECT FROM pg_catalog.pg_publication p JOIN pg_catalog.pg_publication_rel ON prpubid = p.oid
-                       WHERE p.pubname::text = ANY ($1) AND (prattrs IS NOT NULL OR prqual IS NOT NULL))";
+    let is_restricted = publications::is_restricted(client.version, "id", "$1");
+    let any = format!("SELECT EXISTS (SELECT FROM unnest($2::oid[]) id WHERE {is_restricted})");
     if source.catch_all.is_some()
         && client.version >= 15_0000
-        && client.value(is_restricted, &[&source.publications]).await?
+        && client.value(&any, &[&source.publications, &tables]).await?
     {
         return Err(
             stop_reading("a publication has been given a row filter or a column list").into()

@@ -138,8 +138,8 @@ impl Discoverer {
         }
         self.examine_new(client, &inventory.publications, &discovered_tables).await?;
         // A partition that has a topic of its own takes the masks of its parent, even the first.
-        let is_sent_in_parts =
-            |table: &&Entry| table.is_partitioned && tables.iter().all(|it| it.0.id != table.id);
+        let sent: HashSet<_> = tables.iter().map(|(table, _)| table.id).collect();
+        let is_sent_in_parts = |table: &&Entry| table.is_partitioned && !sent.contains(&table.id);
         let parents = inventory.selected(config).into_iter().filter(is_sent_in_parts);
         let listed = tables.iter().map(|it| it.0).chain(parents);
         let listings = self.list_new(client, &inventory, config, listed).await?;
@@ -187,11 +187,12 @@ impl Discoverer {
         let confirmed = slot.and_then(|slot| slot.confirmed).unwrap_or_default();
         let progress = Progress { probe, confirmed, catches_all: self.source.catch_all.is_some() };
         let mut partitions = self.children.observe(&sightings, &progress);
+        let mut departed = self.children.departed();
         for table in tables {
             let own: Vec<_> =
                 children_of(table).filter_map(|(_, it)| partitions.remove(&it.id)).collect();
             table.lineage.partitions.extend(own);
-            table.lineage.departed = self.children.departed(table.lineage.table);
+            table.lineage.departed = departed.remove(&table.lineage.table).unwrap_or_default();
         }
         Ok(())
     }
@@ -233,7 +234,8 @@ impl Discoverer {
         }
         let generated =
             "SELECT array(SELECT attrelid FROM pg_catalog.pg_attribute WHERE attgenerated <> '')";
-        let mut unusual: Vec<u32> = client.value(generated, &[]).await?;
+        let mut unusual =
+            HashSet::<u32>::from_iter(client.value::<Vec<u32>>(generated, &[]).await?);
         let mut seen = HashSet::new();
         let sent = publications.iter().flat_map(|publication| &publication.tables);
         unusual.extend(sent.filter(|&id| !seen.insert(id)));

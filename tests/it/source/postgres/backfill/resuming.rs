@@ -39,3 +39,33 @@ fn many_tables_are_all_read_and_the_first_and_last_rows_say_so() {
         [vec!["first true last_in_data_collection", "first_in_data_collection true last"], usual];
     assert_eq!(marks, expected.concat());
 }
+
+#[test]
+fn a_commit_stores_only_the_tables_and_partitions_that_moved_and_a_kill_loses_none() {
+    let mut s = Scenario::new(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY HASH (id);
+         DO $$ BEGIN FOR n IN 0..399 LOOP
+            EXECUTE format('CREATE TABLE empty_%s (id int PRIMARY KEY)', n);
+            CONTINUE WHEN n >= 100;
+            EXECUTE format('CREATE TABLE p%s PARTITION OF t FOR VALUES WITH (MODULUS 100, REMAINDER %1$s)', n);
+         END LOOP; END $$;
+         INSERT INTO t SELECT generate_series(1, 1000); ANALYZE t",
+    );
+    s.set("incremental.snapshot.chunk.size", 4).set("snapshot.max.threads", 2);
+    s.set("snapshot.max.rows.per.second", 200);
+    let run = s.start();
+    run.wait_until("some rows", || s.records("t").len() > 100);
+    assert!(!run.log().contains("backfill complete"));
+    run.kill();
+    s.unset("snapshot.max.rows.per.second").start_and_backfill().stop();
+    assert!(ids_read(&s, "t").into_iter().eq(1..=1000));
+
+    let stored = kafka::read_bytes(&s.state_topic());
+    let is_state = |key: &Vec<u8>| key.starts_with(b"amendment:") && key.ends_with(b":state");
+    let amendments = stored.iter().filter(|it| it.key_bytes.as_ref().is_some_and(is_state));
+    let sizes = Vec::from_iter(amendments.filter_map(|it| Some(it.value_bytes.as_ref()?.len())));
+    // The partitions alone take 5 kB, and the tables 70.
+    assert!(sizes.iter().filter(|&&bytes| bytes < 3000).count() > sizes.len() / 2, "{sizes:?}");
+    let tables = crate::commands::status(&s)["tables"].as_array().unwrap().clone();
+    assert_eq!(tables.iter().filter(|it| it["backfill"] == "done").count(), 401);
+}
