@@ -10,6 +10,7 @@ from confluent_kafka import Message
 
 from benches import cluster, growth, healing, huge, memory, startup
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
+from scripts.mysql_sandbox import MysqlSandbox
 from scripts.sandbox import (
     REGISTRY,
     Failure,
@@ -177,15 +178,25 @@ class Bench:
         self.report_usage(rows, usage)
         self.report_ratio("one table", alone.seconds / usage.seconds, None)
 
+    def grow(self, case: str, kind: type[Sandbox], measure: growth.Measure, count: int) -> None:
+        count, what = self.scaled(count), measure.__name__.removeprefix("measure_")
+        self.report.case(case, f"CPU with {count:,} and {10 * count:,} {what}")
+        folder = self.sandbox.connector.parent
+        growth.compare(kind, folder, self.report, measure, count, self.settings)
+
     def catalog(self) -> None:
-        count = self.scaled(500)
-        self.report.case("catalog", f"CPU with {count:,} and {10 * count:,} tables")
-        growth.compare(self.sandbox, self.report, growth.measure_tables, count, self.settings)
+        self.grow("catalog", Sandbox, growth.measure_tables, 500)
+
+    def mysql_catalog(self) -> None:
+        self.grow("mysql-catalog", MysqlSandbox, growth.measure_tables, 200)
 
     def partitions(self) -> None:
-        count = self.scaled(200)
-        self.report.case("partitions", f"CPU with {count:,} and {10 * count:,} partitions")
-        growth.compare(self.sandbox, self.report, growth.measure_partitions, count, self.settings)
+        self.grow("partitions", Sandbox, growth.measure_partitions, 200)
+
+    def vast(self) -> None:
+        count = self.scaled(20_000)
+        self.report.case("vast", f"{count:,} tables")
+        growth.check_vast(self.sandbox.connector.parent, self.report, count, self.settings)
 
     def idle(self) -> None:
         self.reset()
@@ -246,7 +257,7 @@ class Bench:
 
 # `live` follows `linear`, as its updates leave dead rows in the table that they share.
 CASES = {
-    case.__name__: case
+    case.__name__.replace("_", "-"): case
     for case in [
         Bench.linear,
         Bench.verify,
@@ -260,7 +271,9 @@ CASES = {
         Bench.startup,
         Bench.tables,
         Bench.catalog,
+        Bench.mysql_catalog,
         Bench.partitions,
+        Bench.vast,
         huge.huge,
         memory.memory,
     ]
