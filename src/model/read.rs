@@ -80,6 +80,7 @@ pub(crate) struct ReadReply {
 
 #[derive(Debug)]
 pub(crate) enum ReadOutcome {
+    /// In answer to a partition's range that has lost its meaning, the ranges of that partition.
     Planned(Plan),
     /// The answer to a plan, for a table with no key to page by.
     Keyless,

@@ -8,8 +8,8 @@ use super::window::{Lane, Reading, Work};
 use crate::engine::guard::Guard;
 use crate::engine::status_log::StatusLog;
 use crate::model::{
-    Chunk, ChunkRows, Job, Plan, Position, ReadId, ReadOutcome, ReadReply, ReadRequest, Reason,
-    Scope, TableName,
+    Chunk, ChunkRows, Job, KeyRange, Plan, Position, ReadId, ReadOutcome, ReadReply, ReadRequest,
+    Reason, Scope, TableName,
 };
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
@@ -158,7 +158,10 @@ impl Backfill {
                 }
                 self.add_chunk(&table, read_id.lane, chunk, status_log);
             }
-            ReadOutcome::Planned(plan) => self.planned(&table, plan, status_log),
+            ReadOutcome::Planned(plan) => match lane.work {
+                Work::Range(KeyRange { partition, .. }) => self.replan(&table, partition, plan),
+                _ => self.planned(&table, plan, status_log),
+            },
             ReadOutcome::Keyless => {
                 *lane = Lane::new(Work::Whole);
                 self.forgo_repair(&table, status_log);
@@ -230,6 +233,15 @@ impl Backfill {
             window.follow(Some(&plan), self.settings.readers);
         }
         self.set_plan(table, Some(plan));
+    }
+
+    /// Starts one partition again. The others keep their progress.
+    fn replan(&mut self, table: &TableName, partition: Option<u32>, mut plan: Plan) {
+        let earlier =
+            self.job(table).into_iter().flat_map(|job| &job.plan).flat_map(|it| &it.ranges);
+        plan.ranges.extend(earlier.filter(|range| range.partition != partition).cloned());
+        self.set_plan(table, Some(plan));
+        self.restart(table);
     }
 
     /// Gives up the job if it is a repair, for a table whose rows must not be sent twice.

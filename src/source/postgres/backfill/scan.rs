@@ -150,7 +150,11 @@ impl Scan<'_> {
         };
         let span = Span::next(client, range.partition.unwrap_or(*id), range).await?;
         let Some(span) = span.filter(|_| self.may_read_pages(&select)) else {
-            return Ok(ReadOutcome::KeyChanged.into());
+            return Ok(match range.partition {
+                Some(_) => self.plan(client, range.partition, self.config.readers, true).await?,
+                None => ReadOutcome::KeyChanged,
+            }
+            .into());
         };
         let statement = select.meeting(span.condition(), chunks::limit(rows_max));
         let (rows, is_whole, is_cut) = self.copy(client, &statement, bytes_max).await?;

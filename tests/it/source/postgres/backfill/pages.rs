@@ -87,3 +87,20 @@ fn a_table_whose_updates_are_not_all_sent_is_read_by_key() {
     let by_key = s.db.value("SELECT string_agg(n::text, ' ' ORDER BY id) FROM t");
     assert!(places_read(&s).into_iter().eq(by_key.split(' ').map(|n| n.parse::<i64>().unwrap())));
 }
+
+#[test]
+fn a_partition_that_is_rewritten_starts_again_alone() {
+    let mut s = scattered(
+        "PARTITION BY RANGE (id);
+         CREATE TABLE t_0 PARTITION OF t FOR VALUES FROM (MINVALUE) TO ('1');
+         CREATE TABLE t_1 PARTITION OF t FOR VALUES FROM ('1') TO (MAXVALUE)",
+    );
+    s.set("healing.enabled", false);
+    let _database = read_a_part(&mut s);
+    s.sql("CLUSTER t_1 USING t_1_pkey");
+    let _run = s.start_and_backfill();
+    let places = places_read(&s);
+    assert!(BTreeSet::from_iter(places.clone()).into_iter().eq(1..=ROWS));
+    let first: i64 = s.db.value("SELECT min(n)::text FROM t_0").parse().unwrap();
+    assert!(places.len() > ROWS as usize && places.iter().filter(|&&n| n == first).count() == 1);
+}
