@@ -26,5 +26,5 @@ fn set_thrifty(is_thrifty: bool) {
 
 fn main() -> std::process::ExitCode {
     set_thrifty(false);
-    rowferry::run_command_line(set_thrifty)
+    rowferry::run_command_line(set_thrifty, || mimalloc::collect(false))
 }

@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::model::Halt;
+use crate::runtime::allocator::{self, Allocator};
 use arguments::{Arguments, Command};
 use console::Console;
 use failure::Failure;
@@ -23,8 +24,8 @@ const EXIT_CONFIGURATION: u8 = 2;
 const EXIT_HALTED: u8 = 3;
 
 /// All of the `rowferry` binary. It is not part of the library's API.
-pub fn run_command_line(set_thrifty: fn(bool)) -> ExitCode {
-    crate::runtime::allocator::register(set_thrifty);
+pub fn run_command_line(set_thrifty: fn(bool), collect: fn()) -> ExitCode {
+    allocator::register(Allocator { set_thrifty, collect });
     let arguments = Arguments::parse();
     let console = Console::install(arguments.log_format, arguments.log);
     // Each connector takes a dozen descriptors or more, and the usual soft limit is 1,024.

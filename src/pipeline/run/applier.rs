@@ -25,7 +25,7 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::heal::Healers;
 use crate::pipeline::oversize::filter::OversizeFilter;
 use crate::pipeline::schema_topic::SchemaTopic;
-use crate::runtime::{Scale, Share, in_current_span};
+use crate::runtime::{Scale, Share, allocator, in_current_span};
 use crate::source::{Running, Source, SourceEvent, database};
 
 /// The longest wait between looks at the stop request and updates of the monitor.
@@ -280,6 +280,7 @@ fn fit(
     engine.resize(scale.of(BATCH_BYTES), scale.of(chunks_bytes));
     if !scale.is_full() {
         output.shrink_to(scale.of(BATCH_BYTES));
+        allocator::collect_if_crowded();
     }
 }
 

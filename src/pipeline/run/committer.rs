@@ -11,6 +11,7 @@ use crate::engine::{BatchKind, Commit, Group, Pace};
 use crate::model::{Fault, Halt, Records};
 use crate::pipeline::monitor::{Counts, Monitor};
 use crate::pipeline::oversize::refusals::{LargeRecord, Refusals};
+use crate::runtime::allocator;
 use crate::source::Acknowledger;
 
 /// Records to send. Without a commit they are part of a large transaction, which a later batch
@@ -76,6 +77,7 @@ impl Committer<'_> {
                     self.refusals.learn(oversize, &large_records);
                 }
             })?;
+            allocator::collect_if_crowded();
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::budget::{Budget, Permit};
 use crate::model::{Discovery, Fault, LogUse, Position, Probe, ReadReply, StreamEvent};
-use crate::runtime::{Scale, StopHandle};
+use crate::runtime::{Scale, StopHandle, allocator};
 
 const QUEUE_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 256 << 10;
@@ -88,6 +88,7 @@ impl EventBatcher {
         &self,
         mut keep_alive: impl FnMut() -> Result<(), Fault>,
     ) -> Result<bool, Fault> {
+        allocator::collect_if_crowded();
         let mut has_waited = false;
         loop {
             self.closing.sleep(Duration::ZERO)?;
