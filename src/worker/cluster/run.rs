@@ -9,14 +9,17 @@ use super::node::{Assignment, Node};
 use super::records::{Connector, Ending, Record, Target};
 use crate::config::{conceal, mask_keys_in};
 use crate::model::{Fault, Halt, StoredHalt};
-use crate::pipeline::{Lease, Monitor, Pipeline};
+use crate::pipeline::{Condition, Lease, Monitor, Pipeline};
 use crate::runtime::{StopHandle, spawn};
 
 /// A run that takes longer to stop is left behind. The next one fences it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+/// A start that takes longer no longer keeps another from beginning.
+const START_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Run {
     task: Arc<Task>,
+    started_at: Instant,
     stopping_since: Option<Instant>,
 }
 
@@ -52,12 +55,22 @@ impl Run {
             task.record_outcome(Err(Halt::no_thread(error)));
             task.has_ended.store(true, Ordering::SeqCst);
         }
-        Self { task, stopping_since: None }
+        Self { task, started_at: Instant::now(), stopping_since: None }
     }
 
     /// Whether it is of `connector`'s current revision, be it running, halted or finished.
     pub fn is_current(&self, connector: &Connector) -> bool {
         self.task.connector.revision == connector.revision && !self.task.stop.is_stopped()
+    }
+
+    pub fn is_starting(&self) -> bool {
+        let has_begun = |assignment: &mut Assignment| {
+            let state = assignment.monitor.as_ref().map(|monitor| monitor.progress().state);
+            !matches!(state, None | Some(Condition::Stopped | Condition::Starting))
+        };
+        self.started_at.elapsed() < START_PATIENCE
+            && !self.has_ended()
+            && self.task.with_assignment(has_begun) == Some(false)
     }
 
     /// Asks it to stop. True once it has, or is no longer waited for.

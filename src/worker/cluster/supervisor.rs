@@ -1,6 +1,7 @@
 //! Runs the connectors that the config topic places on this worker, and no others.
 //!
-//! It never waits for a server or for a run, so no connector can hold up another.
+//! It never waits for a server or for a run, so no connector can hold up another. Only a crowd
+//! starts in turns, each of a few seconds at most.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +13,9 @@ use super::records::{Connector, Record};
 use super::run::Run;
 use crate::runtime::allocator;
 
+/// A start takes twice the threads and connections of a connector that streams.
+const STARTS_MAX: usize = 16;
+const STARTING_INTERVAL: Duration = Duration::from_millis(100);
 const STOPPING_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -46,10 +50,16 @@ pub(crate) fn supervise(node: &Arc<Node>) {
             return;
         }
         allocator::tune_for(wanted.len());
-        for (name, connector) in &wanted {
-            runs.entry(name.clone()).or_insert_with(|| Run::start(node, name, connector));
+        let room = STARTS_MAX.saturating_sub(runs.values().filter(|run| run.is_starting()).count());
+        let due = Vec::from_iter(wanted.iter().filter(|(name, _)| !runs.contains_key(*name)));
+        for &(name, connector) in due.iter().take(room) {
+            runs.insert(name.clone(), Run::start(node, name, connector));
         }
         node.wakeups.publisher.notify();
-        node.wakeups.supervisor.wait(if is_waiting { STOPPING_INTERVAL } else { IDLE_INTERVAL });
+        node.wakeups.supervisor.wait(match is_waiting {
+            _ if due.len() > room => STARTING_INTERVAL,
+            true => STOPPING_INTERVAL,
+            false => IDLE_INTERVAL,
+        });
     }
 }
