@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::format::{self, StoredRequest, parse_debezium_signal, parse_signal_row};
 use crate::model::fuzz::{CANARY, Script, Target, reopen, words};
 use crate::model::{
-    AcceptedTable, Audit, Checkpoint, ColumnHistory, DeliveredKeys, LastError, Signal,
+    AcceptedTable, Amendment, Audit, Checkpoint, ColumnHistory, DeliveredKeys, LastError, Signal,
     SignalAction, Snapshot, State, Status, TableName, Value,
 };
 use crate::{kafka, source, worker};
@@ -34,6 +34,8 @@ const READERS: &[Reader] = &[
     state,
     table,
     |bytes| reopen::<Status>(bytes).map(drop),
+    |bytes| reopen::<Amendment<State>>(bytes).map(drop),
+    |bytes| reopen::<Amendment<Status>>(bytes).map(drop),
     |bytes| reopen::<Audit>(bytes).map(drop),
     |bytes| reopen::<LastError>(bytes).map(drop),
     |bytes| reopen::<ColumnHistory>(bytes).map(drop),

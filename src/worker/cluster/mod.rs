@@ -25,5 +25,7 @@ pub(super) use publisher::publish;
 pub(super) use rebalancer::rebalance;
 pub(super) use records::{Connector, Member, Record, Target, Verification};
 pub(super) use run::{catch_panic, conceal_halt};
+#[cfg(any(test, fuzzing))]
+pub(super) use succession::Replaced;
 pub(super) use succession::new_instance;
 pub(super) use supervisor::supervise;

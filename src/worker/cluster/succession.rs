@@ -23,7 +23,7 @@ const NAME: &str = "workers";
 
 /// In the config topic: the members of the group that a later process has replaced.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Replaced {
+pub(crate) struct Replaced {
     instances: BTreeSet<String>,
 }
 
