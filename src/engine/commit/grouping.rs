@@ -13,7 +13,7 @@ const HEAVY_BYTES_MIN: usize = 1 << 20;
 
 /// A transaction spends about six round trips on itself, which is then a seventh of its time.
 const ROUND_TRIPS_PER_GROUP: u32 = 40;
-const ROUND_TRIPS_TIME_MAX: Duration = Duration::from_millis(500);
+const ROUND_TRIPS_TIME_MAX: Duration = Duration::from_secs(1);
 /// The broker checks each partition, and writes it a marker, one after the other.
 const TIME_PER_PARTITION: Duration = Duration::from_millis(1);
 const PARTITIONS_COUNTED_MAX: usize = 2000;
@@ -147,7 +147,7 @@ mod tests {
     #[test]
     fn the_dearer_a_transaction_the_more_are_joined() {
         let distant = |millis| Pace { round_trip: MILLI * millis, ..NEARBY };
-        assert_eq!([5, 300].map(|millis| joined(Heavy, Heavy, distant(millis), 0)), [20, 50]);
+        assert_eq!([5, 300].map(|millis| joined(Heavy, Heavy, distant(millis), 0)), [20, 100]);
         assert_eq!([1000, 9000].map(|count| joined(Heavy, Heavy, NEARBY, count)), [104, 204]);
     }
 

@@ -1,6 +1,5 @@
 //! Transaction metadata: an event's order in its transaction, and the BEGIN and END records.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use super::control_events::common;
@@ -83,7 +82,9 @@ impl OpenTransaction {
                 for (name, count) in tables.chain(messages) {
                     json.extend_from_slice(br#"{"data_collection":"#);
                     serde_json::to_writer(&mut *json, &name).ok()?;
-                    write!(json, r#","event_count":{count}}},"#).ok()?;
+                    json.extend_from_slice(br#","event_count":"#);
+                    json.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+                    json.extend_from_slice(b"},");
                 }
                 json.pop_if(|last| *last == b',');
                 json.push(b']');

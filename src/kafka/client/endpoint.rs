@@ -19,7 +19,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a request waits for a broker that has frozen, as in librdkafka's other clients.
 const SOCKET_TIMEOUT_MILLIS: u64 = 60_000;
 const QUEUE_BYTES_MIN: usize = 8 << 20;
-const QUEUE_BYTES_MAX: usize = 36 << 20;
+const QUEUE_BYTES_MAX: usize = 26 << 20;
 /// Emptying the queue costs a round trip, which so many full ones share.
 const QUEUE_BATCHES: usize = 8;
 const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;

@@ -53,8 +53,9 @@ impl ToastCache {
         rows.young.remove(&self.key).or_else(|| rows.old.remove(&self.key))
     }
 
-    /// Keeps the row that `change` leaves, after [`take`](Self::take).
-    pub fn keep(&mut self, change: &Change) {
+    /// Keeps the row that `change` leaves, after [`take`](Self::take). `is_detached` if it has a
+    /// buffer of its own already.
+    pub fn keep(&mut self, change: &Change, is_detached: bool) {
         let (ChangedRows::Insert { new } | ChangedRows::Update { new, .. }) = &change.rows else {
             return;
         };
@@ -80,6 +81,6 @@ impl ToastCache {
             .entry(table.name.clone())
             .or_insert_with(empty)
             .young
-            .insert(self.key.clone(), new.detached());
+            .insert(self.key.clone(), if is_detached { new.clone() } else { new.detached() });
     }
 }

@@ -116,8 +116,11 @@ impl Rereader {
             now.columns.iter().position(|it| it.name == then.name && it.kind == then.kind)
         };
         let places: Vec<_> = table.columns.iter().map(place).collect();
+        // Such a row needs no copy. Values are paired by place, so its last, `xmin`, is passed over.
+        let is_unaltered = places.iter().copied().eq((0..now.columns.len()).map(Some));
         let answer = |(key, (new, transaction)): (&Key, (&Row, Transaction))| {
-            let values: Vec<_> = found.get(&key.packed())?.values().collect();
+            let row = *found.get(&key.packed())?;
+            let values: Vec<_> = row.values().collect();
             let then =
                 || places.iter().map(|place| place.and_then(|place| values.get(place).copied()));
             // The same transaction may have changed the row again, past the events in hand.
@@ -127,8 +130,10 @@ impl Rereader {
             };
             let is_version =
                 values.last() == Some(&Value::Text(transaction.xid.to_string().as_bytes()));
-            (is_version && new.values().zip(then()).all(agrees))
-                .then(|| then().map(|value| value.unwrap_or(Value::Null)).collect())
+            (is_version && new.values().zip(then()).all(agrees)).then(|| match is_unaltered {
+                true => row.clone(),
+                false => then().map(|value| value.unwrap_or(Value::Null)).collect(),
+            })
         };
         Ok(Some(keys.iter().zip(new_rows()).map(answer).collect()))
     }

@@ -108,11 +108,12 @@ impl ToastResolver {
             let Some(mut event) = batch.events.pop_front() else { break };
             batch.done += 1;
             if let StreamEvent::Change(change) = &mut event {
+                let is_detached = base.is_some();
                 if let (Some(base), ChangedRows::Update { new, .. }) = (base, &mut change.rows) {
                     *new = new.filled_from(&base);
                     added_bytes += new.size_bytes();
                 }
-                self.cache.keep(change);
+                self.cache.keep(change, is_detached);
             }
             run.push(event);
         }
