@@ -61,8 +61,6 @@ def cpu_shares(saved: Results) -> str:
     for verdict in verdicts([bar for bar in HEADLINE + FURTHER if bar.more_is_better], saved):
         case = verdict.bar.cases
         runs, cores = saved[case].runs[OURS], int(saved[case].machine["Machine"].split()[0])
-        if "broker" not in runs[0]:
-            continue
         own, database, broker = (
             statistics.median(run[figure] for run in runs)
             for figure in ("cpu", "database", "broker")
