@@ -34,7 +34,7 @@ fn read_a_part(s: &mut Scenario) -> Proxy {
         rows == 3000 && message.bytes.ends_with(b"x\n")
     });
     let run = s.start();
-    run.wait_until("some rows", || database.intercepted() > 0 && !s.records("t").is_empty());
+    run.wait_until("some rows", || database.intercepted() > 0 && s.records("t").len() > 1500);
     run.kill();
     database.intercept(|_| Verdict::Forward);
     database.resume();
