@@ -33,8 +33,12 @@ fn read_a_part(s: &mut Scenario) -> Proxy {
             usize::from(message.kind == Kind::Postgres(b'd') && message.bytes.ends_with(b"x\n"));
         rows == 3000 && message.bytes.ends_with(b"x\n")
     });
+    // The first keys may have a partition of their own.
+    let is_late = |record: &Record| record.value["after"]["id"].as_str() >= Some("1");
     let run = s.start();
-    run.wait_until("some rows", || database.intercepted() > 0 && s.records("t").len() > 1500);
+    run.wait_until("some rows", || {
+        database.intercepted() > 0 && s.records("t").iter().any(is_late)
+    });
     run.kill();
     database.intercept(|_| Verdict::Forward);
     database.resume();
