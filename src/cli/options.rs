@@ -9,10 +9,10 @@ use clap::builder::BoolishValueParser;
 
 use super::failure::Failure;
 use crate::config::{
-    ConfigError, ConnectorConfig, Declaration, KafkaConfig, Reader, TlsSettings, read_client_file,
-    read_declaration, read_tls_settings,
+    ConfigError, ConnectorConfig, Declaration, KafkaConfig, Reader, TlsSettings, add_client_flags,
+    lasting_path, read_client_file, read_declaration, read_tls_settings,
 };
-use crate::model::Halt;
+use crate::model::{Halt, Invocation};
 
 /// What comes before `ssl.` in the settings for other servers than Kafka.
 const REGISTRY: &str = "schema.registry.";
@@ -113,6 +113,18 @@ impl KafkaOptions {
             return Ok(tls);
         }
         Err(Halt::bad_config(errors.join("; "), "correct those settings").into())
+    }
+
+    /// Has a remedy's command repeat these options, be they from flags or from variables.
+    pub fn add_to(&self, invocation: &mut Invocation) {
+        if let Some(file) = &self.command_config {
+            let file = lasting_path(file).unwrap_or_else(|| "CLIENT.properties".to_owned());
+            invocation.options.extend(["--command-config".to_owned(), file]);
+        }
+        let settings = self.settings.iter().filter_map(|setting| setting.split_once('='));
+        let servers = self.bootstrap_servers.as_deref().map(|it| ("bootstrap.servers", it));
+        let owned = |(name, value): (&str, &str)| (name.trim().to_owned(), value.to_owned());
+        add_client_flags(invocation, &settings.chain(servers).map(owned).collect());
     }
 
     /// Checks Kafka's settings, and logs their warnings.

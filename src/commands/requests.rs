@@ -64,7 +64,7 @@ fn send(
         }
         Request::Heal { tables, action } => {
             if !config.healing.is_enabled && action != HealAction::Dismiss {
-                let remedy = "set healing.enabled=true, or run `rowferry verify --repair`";
+                let remedy = "set healing.enabled=true, or run `rowferry verify FILE --repair`";
                 return Err(refusal("healing is turned off".to_owned(), remedy));
             }
             let gone = stored.audits.iter().filter(|it| it.absence.is_some()).map(|it| &it.table);

@@ -27,6 +27,7 @@ pub use state::store::{
 pub(crate) use altered::*;
 pub(crate) use error::fault::*;
 pub(crate) use error::finding::*;
+pub(crate) use error::invocation::*;
 pub(crate) use header::*;
 pub(crate) use log::change::*;
 pub(crate) use log::control::*;

@@ -12,7 +12,7 @@ use crate::format::{DryRun, Encoder, OfflineSchemas};
 use crate::kafka::{Cluster, StoredState, TopicContents};
 use crate::model::{
     CHANGES_JOINER, ColumnListing, Fault, Finding, Halt, HaltCode, Inherited, Subject, Table,
-    Verdict,
+    Verdict, table_flags,
 };
 use crate::runtime::{in_current_span, query_runtime, spawn};
 use crate::source::{self, Source, database};
@@ -74,9 +74,10 @@ pub(super) fn log_in_background(pipeline: &Pipeline, stored: StoredState) -> Res
         };
         for finding in findings.0.iter().filter(is_news) {
             // The server's policy is its owner's choice, and not a fault of this connector's.
+            let text = config.invocation.word(&finding.to_string());
             match finding.subject {
-                Subject::Retention => tracing::info!("{finding}"),
-                _ => tracing::warn!("{finding}"),
+                Subject::Retention => tracing::info!("{text}"),
+                _ => tracing::warn!("{text}"),
             }
         }
     };
@@ -245,7 +246,8 @@ fn judge_changes(
                 "table {name} has changed in a way that halts the connector at its next row: {description}"
             );
             let remedy = format!(
-                "undo the change, or prepare its consumers and run `rowferry accept FILE --table {name}`"
+                "undo the change, or prepare its consumers and run `rowferry accept FILE {}`",
+                table_flags([name])
             );
             findings.fail(Subject::Schemas, Halt::new(HaltCode::SchemaChange, cause, remedy));
         }

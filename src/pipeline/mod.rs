@@ -29,8 +29,8 @@ pub(crate) use monitor::{
 pub(crate) use run::batch_writer::BatchWriter;
 pub(crate) use run::start::check_first_start;
 
-use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode};
-use crate::model::{CheckpointStore, Fault, Halt, HaltCode, SnapshotStore};
+use crate::config::{ConnectorConfig, KafkaConfig, SnapshotMode, add_client_flags};
+use crate::model::{CheckpointStore, Fault, Halt, HaltCode, Runner, SnapshotStore};
 use crate::runtime::{MemoryBudget, StopHandle, query_runtime};
 use monitor::last_error::LastErrorWriter;
 use oversize::refusals::Refusals;
@@ -76,7 +76,10 @@ struct Attempt {
 
 impl Pipeline {
     /// A pipeline that keeps its progress in its state topic, and so delivers exactly once.
-    pub fn new(config: ConnectorConfig, kafka: KafkaConfig) -> Self {
+    pub fn new(mut config: ConnectorConfig, kafka: KafkaConfig) -> Self {
+        if config.invocation.options.is_empty() {
+            add_client_flags(&mut config.invocation, kafka.entries());
+        }
         Self {
             monitor: Monitor::new(&config),
             owes_backfill: config.backfill.mode == SnapshotMode::Always,
@@ -103,7 +106,23 @@ impl Pipeline {
         checkpoints: impl CheckpointStore + 'static,
     ) -> Self {
         self.outside_stores = Some(Stores::new(snapshots, checkpoints));
+        Arc::make_mut(&mut self.config).invocation.runner = Runner::ProcessWithStores;
+        self.monitor.reconfigure(&self.config);
         self
+    }
+
+    /// Has a pipeline that is [`at_least_once`](Self::at_least_once) start afresh when it is next
+    /// run: it replaces its slot, and sends every row again. Call it once, and not at each start.
+    ///
+    /// # Errors
+    ///
+    /// A [`Halt`], if the checkpoint cannot be written, or the pipeline has no stores of its own.
+    pub fn reset_stores(&self) -> Result<(), Halt> {
+        let Some(stores) = &self.outside_stores else {
+            let remedy = self.config.invocation.word("start afresh with `rowferry reset FILE`");
+            return Err(Halt::bad_config("the pipeline keeps its progress in Kafka", remedy));
+        };
+        stores.reset().map_err(Fault::into_halt)
     }
 
     /// A handle that makes [`run`](Self::run) return.
@@ -139,6 +158,7 @@ impl Pipeline {
         self.monitor.locate_state(&self.kafka);
         self.monitor.starting();
         let outcome = self.run_with_retries();
+        let outcome = outcome.map_err(|halt| self.config.invocation.word_halt(&halt));
         match &outcome {
             Ok(()) => self.monitor.stopped(),
             Err(halt) => self.monitor.halted(halt),

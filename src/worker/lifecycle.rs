@@ -24,13 +24,14 @@ type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// Runs until `stop`. `connectors` are created, or updated, once the worker has joined its group.
 pub(crate) fn run(
-    config: WorkerConfig,
+    mut config: WorkerConfig,
     connectors: &[Proposal],
     stop: &StopHandle,
 ) -> Result<(), Halt> {
     let server = Server::bind(&config.http)?;
     let listeners = server.addresses();
     let address = advertised_address(&config, &listeners);
+    config.url = url_for_commands(&config, &listeners, &address);
     let machine = ["random/boot_id", "hostname"].map(kernel_fact);
     let place = (!listeners.is_empty()).then(|| format!("{machine:?} {listeners:?} {address}"));
     let instance = new_instance(place);
@@ -147,4 +148,17 @@ fn advertised_address(config: &WorkerConfig, listeners: &[(&str, SocketAddr)]) -
         SocketAddr::V6(address) => format!("[{}]", address.ip()),
     });
     format!("{host}:{}", config.advertised_port.unwrap_or(bound.port()))
+}
+
+/// A listener on every interface is named by its loopback address, which also works through a
+/// forwarded port, unless it has an advertised host or a certificate to match.
+fn url_for_commands(config: &WorkerConfig, listeners: &[(&str, SocketAddr)], own: &str) -> String {
+    let Some(&(scheme, bound)) = listeners.first() else { return "URL".to_owned() };
+    let is_named = config.advertised_host.is_some() || scheme == "https";
+    let address = match bound {
+        _ if is_named && !bound.ip().is_loopback() => own.to_owned(),
+        _ if bound.ip().is_unspecified() => format!("127.0.0.1:{}", bound.port()),
+        _ => bound.to_string(),
+    };
+    format!("{scheme}://{address}")
 }

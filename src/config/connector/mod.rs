@@ -36,7 +36,7 @@ use super::schema::{Reader, is_topic_character};
 use super::source::{DatabaseConfig, TableFilter, TopicNaming};
 use super::syntax::Settings;
 use super::syntax::file;
-use crate::model::TableName;
+use crate::model::{Invocation, TableName};
 use crate::runtime::Retry;
 
 const NAME_IN_TOPIC_BYTES_MAX: usize = 200;
@@ -64,6 +64,8 @@ pub struct ConnectorConfig {
     pub(crate) records: RecordConfig,
     pub(crate) producer_overrides: ClientSettings,
     pub(crate) topic_creation: TopicCreation,
+    /// How a command reaches this connector. Text that may hold a remedy is shown through it.
+    pub(crate) invocation: Invocation,
     warnings: Vec<String>,
 }
 
@@ -78,7 +80,9 @@ impl ConnectorConfig {
     /// Reads connector JSON, flat or as `{"name", "config"}`, a `.properties` file, or Strimzi's
     /// `KafkaConnector` resource.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::from_settings(file::read_declaration(path.as_ref())?.pairs)
+        let mut config = Self::from_settings(file::read_declaration(path.as_ref())?.pairs)?;
+        config.invocation.connector = file::lasting_path(path.as_ref());
+        Ok(config)
     }
 
     /// Checks the settings that such a file would hold, `name` among them.
@@ -140,6 +144,7 @@ impl ConnectorConfig {
         let control_events = ControlEventConfig::read(reader, &topic_prefix, &records);
         let config = Self {
             name,
+            invocation: Invocation::default(),
             control_events,
             topic_prefix,
             database: DatabaseConfig::read(reader, class, &records.fields),

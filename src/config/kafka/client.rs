@@ -32,6 +32,10 @@ impl KafkaConfig {
         self
     }
 
+    pub(crate) fn entries(&self) -> &Settings {
+        &self.entries
+    }
+
     /// The translated settings, or one halt that lists every error.
     pub(crate) fn settings(&self, warnings: &mut Vec<String>) -> Result<ClientSettings, Halt> {
         let mut reader = Reader::default();

@@ -119,3 +119,10 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
         "line {line} is not {encoding} text; save the file as UTF-8, or as UTF-16 with a byte order mark"
     ))
 }
+
+/// How another process can name this file, from any folder. It cannot name a pipe.
+pub(crate) fn lasting_path(path: &Path) -> Option<String> {
+    let path = std::path::absolute(path).ok().filter(|path| path.is_file())?;
+    let is_own = ["/dev/fd", "/dev/stdin", "/proc"].iter().any(|own| path.starts_with(own));
+    path.to_str().filter(|_| !is_own).map(str::to_owned)
+}

@@ -14,7 +14,7 @@ mod strimzi;
 
 pub(crate) use declaration::{Declaration, DeclaredState};
 pub(crate) use file::{
-    Settings, read_declaration, read_declarations, read_properties, to_settings,
+    Settings, lasting_path, read_declaration, read_declarations, read_properties, to_settings,
 };
 pub(crate) use pattern::Pattern;
 pub(crate) use providers::{conceal, conceal_from_caller};

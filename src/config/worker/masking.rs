@@ -11,6 +11,7 @@ use crate::config::connector::declared;
 use crate::config::schema::{Kind, covers};
 use crate::config::syntax::Settings;
 use crate::config::syntax::providers::is_reference;
+use crate::model::Invocation;
 
 const MASK: &str = "********";
 
@@ -27,6 +28,18 @@ const CONNECTION_WORDS: &[&str] =
 /// The settings with the secrets in their keys and values masked.
 pub(crate) fn mask(settings: &Settings) -> Settings {
     masked_entries(settings).map(|entry| (entry.shown_key, entry.shown_value)).collect()
+}
+
+/// Adds client settings to a remedy's command, without their secrets.
+pub(crate) fn add_client_flags(invocation: &mut Invocation, settings: &Settings) {
+    let shown = mask(settings);
+    invocation.hides_secrets |= shown != *settings;
+    for (name, value) in shown {
+        invocation.options.extend(match name.as_str() {
+            "bootstrap.servers" => ["--bootstrap-servers".to_owned(), value],
+            _ => ["-X".to_owned(), format!("{name}={value}")],
+        });
+    }
 }
 
 /// Replaces the salts that `text` quotes as a part of these settings' keys.

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use http::{HttpConfig, Listener, ListenerTls};
-pub(crate) use masking::{mask, mask_keys_in, unmask};
+pub(crate) use masking::{add_client_flags, mask, mask_keys_in, unmask};
 pub(crate) use plugins::{ConnectorPlugin, Definition};
 pub(crate) use providers::read_client_file;
 
@@ -27,6 +27,7 @@ use super::source::PROFILES;
 use super::syntax::file::{self, Settings, read_properties};
 use super::syntax::providers::{Allowed, Providers};
 use super::syntax::spelling::suggestion;
+use crate::model::Invocation;
 
 const LOGIN_SETTINGS: [&str; 3] = ["security.protocol", "sasl.mechanism", "sasl.jaas.config"];
 const CONVERTED: [&str; 3] = ["key", "value", "header"];
@@ -42,6 +43,8 @@ pub(crate) struct WorkerConfig {
     pub memory_budget_bytes: usize,
     pub advertised_host: Option<String>,
     pub advertised_port: Option<u16>,
+    /// Where remedies tell a command to find the worker, once it listens.
+    pub url: String,
     pub http: HttpConfig,
     pub warnings: Vec<String>,
     masks_secrets: bool,
@@ -118,6 +121,7 @@ impl WorkerConfig {
             memory_budget_bytes,
             advertised_host,
             advertised_port: advertised_port.filter(|&port| port > 0),
+            url: String::new(),
             http,
             warnings: Vec::new(),
             masks_secrets,
@@ -142,7 +146,8 @@ impl WorkerConfig {
         self.check_files(&reader.entries)?;
         reader.entries.extend(defaults);
         reader.warnings = warnings;
-        let config = ConnectorConfig::from_reader(reader)?;
+        let mut config = ConnectorConfig::from_reader(reader)?;
+        config.invocation = self.invocation(&config.name);
 
         let mut errors = Vec::new();
         if settings.get("name") != Some(&config.name) {
@@ -161,6 +166,10 @@ impl WorkerConfig {
             Err(halt) => errors.push(halt.cause().to_owned()),
         }
         ConfigError::check(errors).map(|()| (config, kafka))
+    }
+
+    pub fn invocation(&self, name: &str) -> Invocation {
+        Invocation::on_worker(name, &self.url)
     }
 
     /// Whether this override changes where the worker's client connects, or how safely.

@@ -10,7 +10,7 @@ use crate::engine::status_log::StatusLog;
 use crate::engine::{Protection, Settings, TableTest};
 use crate::model::{
     AcceptedTable, Blocker, CHANGES_JOINER, ColumnHistory, Halt, HaltCode, Position, Row,
-    SchemaChange, Suspicion, Table, TableName, TypeRules,
+    SchemaChange, Suspicion, Table, TableName, TypeRules, table_flags,
 };
 
 pub(crate) struct Schemas {
@@ -288,8 +288,9 @@ pub(crate) fn refusal(table: &TableName, description: &str, position: Position) 
         HaltCode::SchemaChange,
         format!("table {table} changed{place}: {description}"),
         format!(
-            "once its consumers are ready, run `rowferry accept FILE --table {table}` and start \
-             again; under schema.change.policy=evolve, only tables in schema.change.halt.list halt"
+            "once its consumers are ready, run `rowferry accept FILE {}` and start again; under \
+             schema.change.policy=evolve, only tables in schema.change.halt.list halt",
+            table_flags([table])
         ),
     )
 }

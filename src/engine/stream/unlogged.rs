@@ -2,7 +2,9 @@
 
 use crate::engine::Engine;
 use crate::engine::schema::schemas::refusal;
-use crate::model::{Absence, Effect, Halt, HaltCode, Reach, Suspicion, TableName, Unlogged};
+use crate::model::{
+    Absence, Effect, Halt, HaltCode, Reach, Suspicion, TableName, Unlogged, table_flags,
+};
 
 impl Engine {
     pub(crate) fn apply_unlogged(&mut self, unlogged: &Unlogged) -> Result<(), Halt> {
@@ -91,8 +93,9 @@ impl Engine {
                 HaltCode::ColumnsUnknown,
                 format!("table {table} cannot be followed: {cause}"),
                 format!(
-                    "run `rowferry accept FILE --table {table}` and start again, which leaves \
-                     those changes out and heals its topic"
+                    "run `rowferry accept FILE {}` and start again, which leaves those changes \
+                     out and heals its topic",
+                    table_flags([table])
                 ),
             ));
         }
@@ -108,8 +111,9 @@ fn statement_logged(table: &TableName, setting: &str) -> Halt {
         HaltCode::StatementLogged,
         format!("a write to {table} was logged as a statement, without its rows"),
         format!(
-            "make every session use {setting}, run `rowferry accept FILE --table {table}`, \
-             start again, and check the topic with `rowferry verify FILE --repair`"
+            "make every session use {setting}, run `rowferry accept FILE {}` and start again, \
+             then check the topic with `rowferry verify FILE --repair`",
+            table_flags([table])
         ),
     )
 }

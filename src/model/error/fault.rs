@@ -164,7 +164,7 @@ impl Halt {
     }
 
     pub(crate) fn internal(cause: impl Into<String>) -> Self {
-        Self::new(HaltCode::Internal, cause, "start the connector again, and report this as a bug")
+        Self::new(HaltCode::Internal, cause, "report this as a bug, then start again")
     }
 
     pub(crate) fn no_thread(error: std::io::Error) -> Self {

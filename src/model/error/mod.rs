@@ -1,5 +1,6 @@
-//! Faults, halts and the findings of checks.
+//! Faults, halts, the findings of checks, and the wording of their remedies.
 
 pub(crate) mod fault;
 pub(crate) mod finding;
+pub(crate) mod invocation;
 pub(crate) mod store;

@@ -3,7 +3,7 @@
 use crate::compare::Counts;
 use crate::config::{ConnectorConfig, Operation, SnapshotMode};
 use crate::engine::heal_protocol::Pass;
-use crate::model::Suspicion;
+use crate::model::{Suspicion, table_flags};
 
 /// With more rows to send than this, and than this share of the table, it is read whole. A read
 /// by keys costs about as much for each row as that share of a whole read does.
@@ -60,19 +60,24 @@ pub(super) fn decide(
     let may_have_moved =
         suspects(|it| matches!(it, Suspicion::Cascaded | Suspicion::Keys | Suspicion::Settings));
     let may_have_come = suspects(|it| it == Suspicion::Anything) || (may_have_moved && has_ghosts);
+    let tables = table_flags(pass.tables.iter().map(|it| &it.name));
     if facts.is_keyless {
         let differs = has_ghosts || (mending.sends_missing && counts.missing > 0);
         let objection = differs.then(|| "its rows have no key to mend them by".to_owned());
         return Mending { objection, ..Mending::default() };
     } else if has_ghosts && facts.may_have_foreign_keys {
         mending.deletes = false;
-        mending.objection = Some("its topic's extra keys may be another connector's; if they are not, run `rowferry verify --repair --sole-writer`".to_owned());
+        mending.objection = Some(format!(
+            "its topic's extra keys may be another connector's; if they are not, run `rowferry verify FILE {tables} --repair --sole-writer`"
+        ));
     } else if may_have_come && !has_all_rows && sends(Operation::Create) && counts.missing > 0 {
         mending.deletes &= !may_have_moved;
-        mending.objection = Some("its topic never had all its rows, so new ones cannot be told from old; run `rowferry backfill`".to_owned());
+        mending.objection = Some(format!(
+            "its topic never had all its rows, so new ones cannot be told from old; run `rowferry backfill FILE {tables}`"
+        ));
     } else if facts.newly_kept > 0 && suspects(Suspicion::removes_rows) {
         mending.objection = Some(format!(
-            "{} rows that are gone may have been dropped, and so are kept; to delete them, run `rowferry heal --delete-kept`",
+            "{} rows that are gone may have been dropped, and so are kept; to delete them, run `rowferry heal FILE {tables} --delete-kept`",
             facts.newly_kept
         ));
     } else if counts.kept > 0
@@ -80,7 +85,7 @@ pub(super) fn decide(
         && config.records.columns.protects_any()
     {
         mending.objection = Some(format!(
-            "no new mask or exclusion can reach the {} dropped rows that its topic keeps; to delete them, run `rowferry heal --delete-kept`",
+            "no new mask or exclusion can reach the {} dropped rows that its topic keeps; to delete them, run `rowferry heal FILE {tables} --delete-kept`",
             counts.kept
         ));
     }

@@ -139,6 +139,11 @@ impl Monitor {
         self.lock().config.name.clone()
     }
 
+    /// `text`, with its commands worded for the way that the connector is run.
+    pub fn word(&self, text: &str) -> String {
+        self.lock().config.invocation.word(text)
+    }
+
     pub fn totals(&self) -> Totals {
         self.lock().totals.clone()
     }

@@ -7,6 +7,7 @@ use crate::kafka::{Sink, StoredState};
 use crate::model::{
     Amendable, Checkpoint, CheckpointStore, Fault, Halt, HaltCode, SnapshotStore, State, Status,
 };
+use crate::source::afresh;
 
 /// The stores that the library's caller has supplied. Clones share them, as they outlive each run.
 #[derive(Clone)]
@@ -24,6 +25,12 @@ impl Stores {
 
     pub fn checkpoint(&self) -> Result<Option<Checkpoint>, Fault> {
         Ok(self.lock()?.1.read()?)
+    }
+
+    /// A checkpoint that cannot be read may be the very reason for the reset.
+    pub fn reset(&self) -> Result<(), Fault> {
+        let fresh = afresh(self.checkpoint().ok().flatten().as_ref());
+        Ok(self.lock()?.1.write(&fresh)?)
     }
 
     /// The checkpoint goes last, so that it never stands for a State that was not written.

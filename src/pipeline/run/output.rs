@@ -260,7 +260,9 @@ impl Output for PipelineOutput<'_> {
 
     fn report(&mut self, report: Report) {
         match report {
-            Report::Drift { table, cause } => tracing::warn!("drift in table {table}: {cause}"),
+            Report::Drift { table, cause } => {
+                tracing::warn!("drift in table {table}: {}", self.monitor.word(&cause))
+            }
             Report::Marked { table, cause } => tracing::info!("healing table {table}: {cause}"),
             Report::Equal { table } => tracing::info!("table {table} equals its topic"),
             Report::Kept { table, rows } => {

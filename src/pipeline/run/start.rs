@@ -183,7 +183,7 @@ impl Pipeline {
         writer.sink.send(&records)?;
         let mut status = Status::default();
         if afresh {
-            let cause = "the connector was reset, so its topic may keep deleted rows until `rowferry verify --repair`";
+            let cause = "the connector was reset, so its topic may keep deleted rows until `rowferry verify FILE --repair`";
             let drift = Drift { cause: cause.to_owned(), position };
             let keyed = start_plan.tables.iter().filter(|table| !table.key.is_empty());
             status.drift.extend(keyed.map(|table| (table.name.clone(), drift.clone())));

@@ -12,7 +12,7 @@ use super::settings::resolve;
 use super::{Answer, Shared, answer};
 use crate::commands::{self, Request};
 use crate::config::conceal;
-use crate::model::HealAction;
+use crate::model::{HealAction, map_texts};
 use crate::worker::cluster::Node;
 
 #[derive(Deserialize)]
@@ -59,14 +59,7 @@ pub(super) async fn report(State(api): Shared, Path(name): Path<String>) -> Answ
 
 /// Hides values that came from config providers, as they may be secrets.
 pub(super) fn conceal_json(json: Value) -> Value {
-    match json {
-        Value::String(text) => conceal(&text).into(),
-        Value::Array(items) => items.into_iter().map(conceal_json).collect(),
-        Value::Object(members) => {
-            members.into_iter().map(|(key, it)| (key, conceal_json(it))).collect()
-        }
-        other => other,
-    }
+    map_texts(json, &|text| conceal(text).into_owned())
 }
 
 pub(super) async fn backfill(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {

@@ -124,6 +124,7 @@ impl Task {
     }
 
     fn record_outcome(&self, outcome: Result<(), Halt>) {
+        let outcome = outcome.map_err(|it| self.node.config.invocation(&self.name).word_halt(&it));
         let ending = match &outcome {
             Err(halt) if self.stop.is_stopped() => return tracing::info!("while stopping: {halt}"),
             Ok(()) if self.stop.is_stopped() || self.connector.target != Target::Running => None,
