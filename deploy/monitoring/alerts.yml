@@ -1,5 +1,6 @@
 # Prometheus alert rules for rowferry. docs/reference/metrics.md explains each metric, and
-# docs/troubleshooting.md each halt code.
+# docs/troubleshooting.md each halt code. The limits behind rowferry_attention are rowferry's own, so
+# that an alert, the status page and `rowferry status` agree; docs/monitoring.md lists them.
 groups:
   - name: rowferry
     rules:
@@ -13,14 +14,14 @@ groups:
           description: "Unless a worker has taken its connectors, their log is piling up. Read the end of its log."
 
       - alert: RowferryHalted
-        expr: rowferry_halted == 1
+        # One whose settings cannot be read has no code here.
+        expr: rowferry_halted == 1 or ignoring (code, reason, severity) rowferry_attention{reason="halted"}
         labels: {severity: critical}
         annotations:
-          summary: "Connector {{ $labels.connector }} has halted with {{ $labels.code }}"
+          summary: "Connector {{ $labels.connector }} has halted{{ with $labels.code }} with {{ . }}{{ end }}"
           description: "The status page and the connector's status have the cause and the remedy."
 
       - alert: RowferryFailed
-        # A connector whose settings cannot be read on its worker has no metrics of its own, and shows only here.
         expr: max by (group) (rowferry_cluster_connectors{state="FAILED"}) > 0
         for: 2m
         labels: {severity: critical}
@@ -29,7 +30,7 @@ groups:
           description: "Their status has the cause."
 
       - alert: RowferryNotStreaming
-        expr: sum without (state) (rowferry_connector_state{state=~"starting|retrying|stalled"}) > 0
+        expr: sum without (reason, severity) (rowferry_attention{reason=~"retrying|stalled"})
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -45,7 +46,7 @@ groups:
           description: "Read their status, and see whether the workers can reach Kafka."
 
       - alert: RowferrySlotRunningOut
-        expr: rowferry_log_room_bytes < rowferry_retained_log_bytes / 3
+        expr: rowferry_log_room_bytes and ignoring (reason, severity) rowferry_attention{reason="slot-running-out"}
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -53,7 +54,7 @@ groups:
           description: "Get the connector streaming, or raise max_slot_wal_keep_size."
 
       - alert: RowferryLogExpiring
-        expr: rowferry_log_room_seconds < 6 * 3600 and rowferry_log_at_risk == 1
+        expr: rowferry_log_room_seconds and ignoring (reason, severity) rowferry_attention{reason="log-expiring"}
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -61,7 +62,7 @@ groups:
           description: "Get the connector streaming, or raise binlog_expire_logs_seconds or idle_replication_slot_timeout."
 
       - alert: RowferryLogAtRisk
-        expr: rowferry_log_at_risk == 1
+        expr: sum without (reason, severity) (rowferry_attention{reason=~"log-at-risk|slot-running-out|log-expiring"})
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -69,7 +70,7 @@ groups:
           description: "Its status names the limit."
 
       - alert: RowferryRetainingLog
-        expr: rowferry_retained_log_bytes > 10 * 1024^3
+        expr: rowferry_retained_log_bytes and ignoring (reason, severity) rowferry_attention{reason="log-retained"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -77,7 +78,7 @@ groups:
           description: "It is paused, halted or behind, or a transaction has been open for long. Watch the database's disk."
 
       - alert: RowferryLagging
-        expr: rowferry_lag_seconds > 300 and ignoring (state) rowferry_connector_state{state="streaming"} == 1
+        expr: rowferry_lag_seconds and ignoring (reason, severity) rowferry_attention{reason="lagging"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -85,7 +86,7 @@ groups:
           description: "It streams, but has not caught up. Look at its commit times and its CPU."
 
       - alert: RowferryFarBehind
-        expr: rowferry_lag_seconds > 86400
+        expr: rowferry_lag_seconds and ignoring (reason, severity) rowferry_attention{reason="far-behind"}
         labels: {severity: critical}
         annotations:
           summary: "Connector {{ $labels.connector }} is {{ $value | humanizeDuration }} behind"
@@ -108,14 +109,14 @@ groups:
           description: "Look at the brokers' load, and at the network on the way to them."
 
       - alert: RowferryBackfillStuck
-        expr: rowferry_backfill_idle_seconds > 1800
+        expr: rowferry_backfill_idle_seconds and ignoring (reason, severity) rowferry_attention{reason="backfill-stuck"}
         labels: {severity: warning}
         annotations:
           summary: "The backfill of {{ $labels.connector }} has not moved for {{ $value | humanizeDuration }}"
-          description: "It may be waiting for a lock, for a long transaction, or for the stream to catch up."
+          description: "It may be waiting for the stream to catch up, or be reading a large table with no key."
 
       - alert: RowferryTableUncaptured
-        expr: rowferry_uncaptured_tables > 0
+        expr: rowferry_uncaptured_tables and ignoring (reason, severity) rowferry_attention{reason="uncaptured"}
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -123,12 +124,23 @@ groups:
           description: "Run rowferry status for each cause and remedy."
 
       - alert: RowferryDrift
-        expr: rowferry_drifted_tables > 0
+        expr: rowferry_drifted_tables and ignoring (reason, severity) rowferry_attention{reason="drift"}
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} tables of {{ $labels.connector }} may differ from their topics, and cannot be healed"
           description: "Run rowferry status for each cause. Mend it and run rowferry heal, or run rowferry heal --dismiss."
+
+      - alert: RowferryNeedsAttention
+        # Every reason that has no alert above, with its own severity. Several workers may report one.
+        expr: >-
+          max without (instance, pod) (rowferry_attention{
+            reason!~"halted|retrying|stalled|unassigned|slot-running-out|log-expiring|log-at-risk",
+            reason!~"log-retained|lagging|far-behind|backfill-stuck|uncaptured|drift"})
+        for: 1m
+        annotations:
+          summary: "Connector {{ $labels.connector }} needs attention: {{ $labels.reason }}"
+          description: "The status page and rowferry status have the cause and the remedy."
 
       - alert: RowferryTransactionSplit
         expr: increase(rowferry_split_transactions_total[1h]) > 0

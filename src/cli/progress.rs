@@ -207,6 +207,8 @@ mod tests {
             phase: crate::pipeline::BackfillPhase::Reading,
             rows_sent,
             rows_estimate: 2000,
+            last_backfill: None,
+            is_held_up: false,
         };
         assert_eq!(table_summary(&table(1000)), "1,000 of about 2,000 rows");
         assert_eq!(table_summary(&table(2500)), "2,500 rows");

@@ -18,8 +18,8 @@ pub(crate) use lifecycle::offsets::{alter_offset, offset, reset_offset, topic_en
 pub(crate) use lifecycle::resync::Resync;
 pub(crate) use lifecycle::retire::Retirement;
 pub(crate) use preview::{TablePreview, preview_tables};
-pub(crate) use requests::{accept_all, accepted_json, send_request};
-pub(crate) use status::{StatusReport, status};
+pub(crate) use requests::{accept_all, accepted_json, send_request, send_request_unless};
+pub(crate) use status::{StatusReport, list_tables, status};
 pub(crate) use topics::bounds::{Offsets, parse_time};
 pub(crate) use topics::replay::{AsOf, Replay, Republish};
 pub(crate) use topics::tail::{Start, Tail};

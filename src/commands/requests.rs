@@ -12,7 +12,7 @@ use crate::format::{Request, StoredRequest, check_size, table_selector};
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{Checkpoint, Fault, Halt, HealAction, Job, Reason, State, Stored, TableName};
 use crate::pipeline::advice::evolutions;
-use crate::runtime::lock;
+use crate::runtime::{StopHandle, lock};
 
 const REQUESTS_PER_TABLE_MAX: usize = 16;
 const POLL: Duration = Duration::from_millis(100);
@@ -24,13 +24,15 @@ pub(crate) fn send_request(
     kafka: &KafkaConfig,
     request: Request,
 ) -> Result<Vec<TableName>, Halt> {
-    send(config, kafka, request).map_err(Fault::into_halt)
+    send_request_unless(config, kafka, request, &StopHandle::default()).map_err(Fault::into_halt)
 }
 
-fn send(
+/// Stores nothing if `withdrawal` has been stopped by the time that the request is checked.
+pub(crate) fn send_request_unless(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
     request: Request,
+    withdrawal: &StopHandle,
 ) -> Result<Vec<TableName>, Fault> {
     let cluster = cluster(config, kafka)?;
     let stored = cluster.read_state()?;
@@ -81,6 +83,7 @@ fn send(
             (vec![table.clone()], Request::Verified { table, drift })
         }
     };
+    withdrawal.sleep(Duration::ZERO)?;
     let id = uuid::Uuid::new_v4().to_string();
     cluster.send_signal(&config.name, &StoredRequest { id, request }.encode())?;
     Ok(tables)

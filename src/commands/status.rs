@@ -8,7 +8,10 @@ use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::CHECKPOINT_INTERVAL;
 use crate::kafka::StoredState;
 use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt};
-use crate::pipeline::{TableStatus, TopicState, Uncaptured, table_statuses, topic_states};
+use crate::pipeline::{
+    Concerns, Condition, Problem, Symptoms, TableList, TableQuery, TableStatus, TopicState,
+    Uncaptured, table_statuses, topic_states,
+};
 use crate::runtime::now_millis;
 use crate::source::{LogReport, database};
 
@@ -21,6 +24,8 @@ const RETRY_INTERVAL_MAX_MILLIS: i64 = 90_000;
 pub(crate) struct StatusReport {
     pub connector: String,
     pub state: Phase,
+    /// Why it needs attention, the worst first.
+    pub attention: Vec<Problem>,
     /// Why it is retrying or stalled.
     pub cause: Option<String>,
     /// For how long it has been so.
@@ -67,6 +72,18 @@ pub(crate) enum Phase {
     Finished,
 }
 
+impl Phase {
+    fn condition(self) -> Condition {
+        match self {
+            Self::Streaming => Condition::Streaming,
+            Self::Stalled => Condition::Stalled,
+            Self::Retrying => Condition::Retrying,
+            Self::Halted => Condition::Halted,
+            Self::NeverRun | Self::Stopped | Self::Finished => Condition::Stopped,
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct SplitStatus {
     pub transaction: String,
@@ -89,15 +106,19 @@ pub(crate) fn status(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<St
     let stored = cluster.read_state().map_err(Fault::into_halt)?;
     let log = source.and_then(|(log, mut source)| {
         let checkpoint = stored.checkpoint.as_ref().filter(|checkpoint| !checkpoint.retired);
-        match checkpoint.map(|checkpoint| source.check_covers(checkpoint)) {
-            Some(Err(Fault::Halt(halt) | Fault::Retriable(halt))) => {
-                Ok((log, Some((&halt).into())))
-            }
-            Some(Err(fault)) => Err(fault),
-            _ => Ok((log, None)),
-        }
+        let next_halt = checkpoint.map_or(Ok(None), |checkpoint| source.next_halt(checkpoint))?;
+        Ok((log, next_halt.as_ref().map(StoredHalt::from)))
     });
     Ok(report(config, log, &stored, now_millis()))
+}
+
+/// Needs only Kafka.
+pub(crate) fn list_tables(
+    config: &ConnectorConfig,
+    kafka: &KafkaConfig,
+    query: &TableQuery,
+) -> Result<TableList, Fault> {
+    Ok(TableList::of_stored(config, cluster(config, kafka)?.read_state()?, query))
 }
 
 /// No change that is still to be delivered is older than this.
@@ -140,9 +161,27 @@ fn report(
         transaction: split.global_id.as_deref().map_or(split.commit.to_string(), str::to_owned),
         changes: split.changes(),
     });
+    let tables = stored.state.as_ref().map(table_statuses).unwrap_or_default();
+    let backfill_paused = stored.state.as_ref().is_some_and(|state| state.paused);
+    let held_up = tables.iter().filter(|table| table.is_held_up && !backfill_paused);
+    let symptoms = Symptoms {
+        now,
+        state: phase.condition(),
+        since_millis: cause.as_ref().map(|(_, since)| *since),
+        cause: cause.as_ref().map(|(cause, _)| cause.as_str()),
+        halt: halt.as_ref().filter(|_| phase == Phase::Halted),
+        next_halt: problem.as_ref(),
+        unwatched: database_error.as_deref().filter(|_| phase != Phase::Finished),
+        log: log_use,
+        backlog_seconds: lag_seconds,
+        concerns: Some(&Concerns::of(&stored.status)),
+        held_up: held_up.map(|table| table.table.clone()).collect(),
+        backfill_moved_at: None,
+    };
     StatusReport {
         connector: config.name.clone(),
         state: phase,
+        attention: symptoms.judge(),
         cause_seconds: cause.as_ref().map(|(_, since)| seconds_since(*since)),
         cause: cause.map(|(cause, _)| cause),
         position: database(config).position_text(&checkpoint),
@@ -156,8 +195,8 @@ fn report(
         log_line: log.map(|log| log.status_line.clone()),
         problem,
         database_error,
-        backfill_paused: stored.state.as_ref().is_some_and(|state| state.paused),
-        tables: stored.state.as_ref().map(table_statuses).unwrap_or_default(),
+        backfill_paused,
+        tables,
         healing: topic_states(
             stored.state.iter().flat_map(|it| it.tables.keys()),
             &stored.status,

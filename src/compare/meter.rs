@@ -9,7 +9,10 @@ const TICKS_PER_UPDATE: usize = 1024;
 
 /// Clones share one [`Stage`].
 #[derive(Clone, Default)]
-pub(crate) struct Meter(Arc<Mutex<Stage>>);
+pub(crate) struct Meter {
+    stage: Arc<Mutex<Stage>>,
+    tables: Arc<Mutex<Vec<String>>>,
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Stage {
@@ -21,7 +24,16 @@ pub(crate) struct Stage {
 
 impl Meter {
     pub fn stage(&self) -> Stage {
-        lock(&self.0).clone()
+        lock(&self.stage).clone()
+    }
+
+    /// The tables that the stages are for, if the work has named them.
+    pub fn tables(&self) -> Vec<String> {
+        lock(&self.tables).clone()
+    }
+
+    pub(crate) fn name_tables(&self, tables: Vec<String>) {
+        *lock(&self.tables) = tables;
     }
 
     pub(crate) fn begin(&self, name: impl Into<String>, total: u64) {
@@ -29,7 +41,7 @@ impl Meter {
     }
 
     pub(super) fn show(&self, stage: Stage) {
-        *lock(&self.0) = stage;
+        *lock(&self.stage) = stage;
     }
 
     pub(super) fn ticks<'a>(&'a self, stop: &'a StopHandle) -> Ticks<'a> {
@@ -37,7 +49,7 @@ impl Meter {
     }
 
     pub(crate) fn advance(&self, count: usize) {
-        lock(&self.0).done += count as u64;
+        lock(&self.stage).done += count as u64;
     }
 }
 

@@ -130,6 +130,7 @@ impl Scan<'_> {
             ranges_max,
             await_writers: false,
             may_be_by_page: false,
+            estimates_rows: false,
         })? {
             ReadOutcome::Planned(plan) => plan,
             ReadOutcome::Keyless => return note(self.read(Scope::Whole)?),

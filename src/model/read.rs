@@ -59,6 +59,8 @@ pub(crate) enum Scope {
         await_writers: bool,
         /// Whether ranges may be of pages. Only the stream then has a row that is updated meanwhile.
         may_be_by_page: bool,
+        /// Whether to ask the server's statistics how many rows the table has.
+        estimates_rows: bool,
     },
     /// The first rows of a range. One of pages may give none, and still have more.
     Range {
@@ -82,6 +84,8 @@ pub(crate) struct ReadReply {
 pub(crate) enum ReadOutcome {
     /// In answer to a partition's range that has lost its meaning, the ranges of that partition.
     Planned(Plan),
+    /// A plan, with the estimate of the table's rows that its request asked for.
+    Estimated(Plan, u64),
     /// The answer to a plan, for a table with no key to page by.
     Keyless,
     Chunk(Chunk),

@@ -23,8 +23,9 @@ use std::time::{Duration, Instant};
 pub(crate) use advice::protect;
 pub(crate) use lease::Lease;
 pub(crate) use monitor::{
-    BackfillPhase, Condition, Equality, Health, Monitor, TableBackfill, TableStatus, TopicState,
-    Totals, Uncaptured, table_statuses, topic_states,
+    BackfillPhase, Concerns, Condition, Equality, Health, Monitor, Problem, Symptoms,
+    TableBackfill, TableList, TableQuery, TableStatus, TopicState, Totals, Uncaptured,
+    table_statuses, topic_states,
 };
 pub(crate) use run::batch_writer::BatchWriter;
 pub(crate) use run::start::check_first_start;
@@ -160,7 +161,7 @@ impl Pipeline {
         let outcome = self.run_with_retries();
         let outcome = outcome.map_err(|halt| self.config.invocation.word_halt(&halt));
         match &outcome {
-            Ok(()) => self.monitor.stopped(),
+            Ok(()) => self.monitor.stopped(None),
             Err(halt) => self.monitor.halted(halt),
         }
         outcome

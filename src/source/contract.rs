@@ -84,6 +84,14 @@ pub(crate) trait Source: Sync {
     /// pipeline would seem to be ahead of its checkpoint.
     fn check_covers(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
 
+    /// The halt that a start from the checkpoint would meet, by [`Self::check_covers`].
+    fn next_halt(&mut self, checkpoint: &Checkpoint) -> Result<Option<Halt>, Fault> {
+        match self.check_covers(checkpoint) {
+            Err(Fault::Halt(halt) | Fault::Retriable(halt)) => Ok(Some(halt)),
+            checked => checked.map(|()| None),
+        }
+    }
+
     /// Tells the source what is stored, for `capture_plan` and `discover` to go on from.
     fn recall(&mut self, _checkpoint: &Checkpoint, _state: Option<&State>) -> Result<(), Halt> {
         Ok(())

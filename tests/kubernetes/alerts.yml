@@ -34,6 +34,8 @@ tests:
     input_series:
       - *up
       - {series: 'rowferry_halted{connector="shop", code="slot-lost"}', values: _ 1 1 stale}
+      - {series: 'rowferry_attention{connector="shop", reason="halted", severity="critical"}', values: _ 1 1 stale}
+      - {series: 'rowferry_attention{connector="unreadable", reason="halted", severity="critical"}', values: _ 1 1 stale}
     promql_expr_test:
       - expr: *firing
         eval_time: 0m
@@ -41,6 +43,7 @@ tests:
         eval_time: 1m
         exp_samples:
           - {value: 1, labels: '{alertname="RowferryHalted", connector="shop"}'}
+          - {value: 1, labels: '{alertname="RowferryHalted", connector="unreadable"}'}
       - expr: *firing
         eval_time: 3m
 
@@ -78,10 +81,9 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: 'rowferry_connector_state{connector="shop", state="retrying"}', values: 1 0 1 0 1 0}
-      - {series: 'rowferry_connector_state{connector="shop", state="stalled"}', values: 0 1 0 1 0 1}
-      - {series: 'rowferry_connector_state{connector="well", state="streaming"}', values: 1+0x5}
-      - {series: 'rowferry_connector_state{connector="paused", state="stopped"}', values: 1+0x5}
+      - {series: 'rowferry_attention{connector="shop", reason="retrying", severity="warning"}', values: 1 stale 1 stale _ _}
+      - {series: 'rowferry_attention{connector="shop", reason="stalled", severity="warning"}', values: _ 1 stale 1 1 stale}
+      - {series: 'rowferry_attention{connector="shop", reason="stalled", severity="critical"}', values: _ _ _ _ _ 1}
     promql_expr_test:
       - expr: *firing
         eval_time: 4m
@@ -90,13 +92,13 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="RowferryNotStreaming", connector="shop"}'}
 
-  - name: a slot pages when three quarters of its limit are used
+  - name: a slot that is at risk warns, and pages too once it is running out
     interval: 1m
     input_series:
       - *up
-      - {series: 'rowferry_retained_log_bytes{connector="shop"}', values: 600 700 760 760}
       - {series: 'rowferry_log_room_bytes{connector="shop"}', values: 400 300 240 240}
-      - {series: 'rowferry_log_at_risk{connector="shop"}', values: 1+0x3}
+      - {series: 'rowferry_attention{connector="shop", reason="log-at-risk", severity="warning"}', values: 1 1 stale}
+      - {series: 'rowferry_attention{connector="shop", reason="slot-running-out", severity="critical"}', values: _ _ 1 1}
     promql_expr_test:
       - expr: *firing
         eval_time: 2m
@@ -113,9 +115,9 @@ tests:
     input_series:
       - *up
       - {series: 'rowferry_log_room_seconds{connector="shop"}', values: 3600+0x5}
-      - {series: 'rowferry_log_at_risk{connector="shop"}', values: 0 0 0 1 1}
+      - {series: 'rowferry_attention{connector="shop", reason="log-expiring", severity="critical"}', values: _ _ _ 1 1}
       - {series: 'rowferry_log_room_seconds{connector="weekly"}', values: 86400+0x5}
-      - {series: 'rowferry_log_at_risk{connector="weekly"}', values: 1+0x5}
+      - {series: 'rowferry_attention{connector="weekly", reason="log-at-risk", severity="warning"}', values: 1+0x5}
     promql_expr_test:
       - expr: *firing
         eval_time: 3m
@@ -133,6 +135,7 @@ tests:
     input_series:
       - *up
       - {series: 'rowferry_retained_log_bytes{connector="shop"}', values: 11e9+0x10}
+      - {series: 'rowferry_attention{connector="shop", reason="log-retained", severity="warning"}', values: 1+0x10}
       - {series: 'rowferry_retained_log_bytes{connector="less"}', values: 10e9+0x10}
     promql_expr_test:
       - expr: *firing
@@ -147,9 +150,9 @@ tests:
     input_series:
       - *up
       - {series: 'rowferry_lag_seconds{connector="shop"}', values: 301+0x10}
-      - {series: 'rowferry_connector_state{connector="shop", state="streaming"}', values: 1+0x10}
+      - {series: 'rowferry_attention{connector="shop", reason="lagging", severity="warning"}', values: 1+0x10}
       - {series: 'rowferry_lag_seconds{connector="paused"}', values: 85900+60x10}
-      - {series: 'rowferry_connector_state{connector="paused", state="streaming"}', values: 0+0x10}
+      - {series: 'rowferry_attention{connector="paused", reason="far-behind", severity="critical"}', values: _x9 1 1}
     promql_expr_test:
       - expr: *firing
         eval_time: 8m
@@ -204,6 +207,7 @@ tests:
     input_series:
       - *up
       - {series: 'rowferry_backfill_idle_seconds{connector="shop"}', values: 0+60x31}
+      - {series: 'rowferry_attention{connector="shop", reason="backfill-stuck", severity="warning"}', values: _x31 1}
     promql_expr_test:
       - expr: *firing
         eval_time: 30m
@@ -218,6 +222,8 @@ tests:
       - *up
       - {series: 'rowferry_uncaptured_tables{connector="shop"}', values: 1+0x5}
       - {series: 'rowferry_drifted_tables{connector="shop"}', values: 2+0x5}
+      - {series: 'rowferry_attention{connector="shop", reason="uncaptured", severity="warning"}', values: 1+0x5}
+      - {series: 'rowferry_attention{connector="shop", reason="drift", severity="warning"}', values: 1+0x5}
       - {series: 'rowferry_uncaptured_tables{connector="well"}', values: 0+0x5}
       - {series: 'rowferry_drifted_tables{connector="well"}', values: 0+0x5}
     promql_expr_test:
@@ -232,6 +238,25 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="RowferryTableUncaptured", connector="shop"}'}
           - {value: 1, labels: '{alertname="RowferryDrift", connector="shop"}'}
+
+  - name: any other reason alerts once, with its own severity
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'rowferry_attention{connector="shop", reason="cannot-resume", severity="critical"}', values: 1+0x2}
+      - {series: 'rowferry_attention{connector="shop", reason="backfill-blocked", severity="warning"}', values: 1+0x2}
+      - {series: 'rowferry_attention{connector="far", instance="a", reason="silent", severity="critical"}', values: 1+0x2}
+      - {series: 'rowferry_attention{connector="far", instance="b", reason="silent", severity="critical"}', values: 1+0x2}
+      - {series: 'rowferry_attention{connector="new", reason="unassigned", severity="warning"}', values: 1+0x2}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 0m
+      - expr: count by (alertname, reason, severity) (ALERTS{alertstate="firing"})
+        eval_time: 1m
+        exp_samples:
+          - {value: 1, labels: '{alertname="RowferryNeedsAttention", reason="cannot-resume", severity="critical"}'}
+          - {value: 1, labels: '{alertname="RowferryNeedsAttention", reason="backfill-blocked", severity="warning"}'}
+          - {value: 1, labels: '{alertname="RowferryNeedsAttention", reason="silent", severity="critical"}'}
 
   - name: a split and an altered value are reported for an hour, and not again after a restart
     interval: 1m
@@ -259,7 +284,7 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: 'rowferry_retained_log_bytes{connector="shop"}', values: 1073741824+0x1}
+      - {series: 'rowferry_attention{connector="shop", reason="slot-running-out", severity="critical"}', values: 1+0x1}
       - {series: 'rowferry_log_room_bytes{connector="shop"}', values: 67108864+0x1}
     alert_rule_test:
       - alertname: RowferrySlotRunningOut

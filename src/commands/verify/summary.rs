@@ -19,6 +19,14 @@ impl Summary {
         self.uncaptured.is_empty() && self.topics.iter().all(is_clean)
     }
 
+    /// Each table that was compared to the end, and whether it still differs from its topic.
+    pub fn verdicts(&self) -> impl Iterator<Item = (String, bool)> {
+        let decided =
+            self.topics.iter().filter(|it| matches!(it.last().name(), "equal" | "different"));
+        decided
+            .flat_map(|it| it.tables.iter().map(|table| (table.to_string(), !it.is_proven_equal())))
+    }
+
     pub fn to_json(&self) -> Json {
         let topic = |report: &TopicReport| {
             let mut json = report.outcome.to_json();

@@ -6,7 +6,8 @@ use std::mem;
 use super::Backfill;
 use crate::engine::status_log::StatusLog;
 use crate::model::{
-    Discovery, Job, Notice, NoticeStep, Position, Reason, Selector, State, TableName, TableProgress,
+    BackfillOutcome, Discovery, Job, LastBackfill, Notice, NoticeStep, Position, Reason, Selector,
+    State, TableName, TableProgress,
 };
 
 /// A table's progress is stored whole, so requests cannot pile up without limit. Commands refuse them
@@ -23,7 +24,9 @@ pub(crate) fn first_state(
         let job = (existing_rows && !discovered.skips_existing_rows)
             .then(|| Job::new(Reason::Initial, None, discovered.rows_estimate));
         let lineage = Some(discovered.lineage.clone());
-        let progress = TableProgress { lineage, jobs: Vec::from_iter(job), ..Default::default() };
+        let last_backfill = job.is_none().then_some(LastBackfill::SKIPPED);
+        let jobs = Vec::from_iter(job);
+        let progress = TableProgress { lineage, jobs, last_backfill, ..Default::default() };
         (discovered.name.clone(), progress)
     });
     let (tables, newest_table) = (tables.collect(), discovery.newest_table);
@@ -180,6 +183,14 @@ impl Backfill {
 
     pub(super) fn finish_job(&mut self, table: &TableName, status_log: &mut StatusLog) {
         let Some(job) = self.take_job(table) else { return };
+        if job.partition.is_none() {
+            let outcome = if job.filter.is_some() {
+                BackfillOutcome::Filtered
+            } else {
+                BackfillOutcome::Copied
+            };
+            self.note_ending(table, outcome, &job);
+        }
         let step = NoticeStep::TableDone { table: table.clone(), rows: job.rows_sent };
         status_log.notice(&job.reason, step);
         if !self.has_job(&job.reason, None) {
@@ -207,6 +218,10 @@ impl Backfill {
     ) -> Option<Job> {
         let was_unawaited = self.state.tables.get(table).is_some_and(|it| it.has_unawaited_writers);
         let job = self.take_job(table)?;
+        // One that never began has not changed what an earlier one left in the topic.
+        if job.rows_sent > 0 || job.reason.is_first_load() {
+            self.note_ending(table, BackfillOutcome::Cancelled, &job);
+        }
         if let Some(progress) = self.state.table_mut(table).filter(|_| job.plan.is_none()) {
             progress.has_unawaited_writers =
                 was_unawaited || (job.await_writers && !job.reason.is_requested());
@@ -227,6 +242,12 @@ impl Backfill {
             status_log.refuse_signal(id, cause.clone());
         }
         self.abort_job(table, cause, status_log);
+    }
+
+    fn note_ending(&mut self, table: &TableName, outcome: BackfillOutcome, job: &Job) {
+        if let Some(progress) = self.state.table_mut(table) {
+            progress.last_backfill = Some(LastBackfill { outcome, rows: job.rows_sent });
+        }
     }
 
     fn take_job(&mut self, table: &TableName) -> Option<Job> {

@@ -8,8 +8,8 @@ use super::breaks::{Break, breaks, find};
 use crate::engine::schema::schemas::Schemas;
 use crate::engine::status_log::StatusLog;
 use crate::model::{
-    Absence, DiscoveredTable, Discovery, Job, Lineage, Partition, Position, Reason, Suspicion,
-    TableName, TableProgress,
+    Absence, DiscoveredTable, Discovery, Job, LastBackfill, Lineage, Partition, Position, Reason,
+    Suspicion, TableName, TableProgress,
 };
 
 impl Backfill {
@@ -98,6 +98,8 @@ impl Backfill {
                     (&mut added, Reason::Added)
                 };
                 jobs.push((name.clone(), Job::new(reason, None, rows_estimate)));
+            } else if is_new {
+                self.progress_or_new(&name).last_backfill = Some(LastBackfill::SKIPPED);
             }
             if lineage.has_deferrable_key {
                 self.deferrable.entry(name.clone()).or_default();

@@ -13,6 +13,8 @@ use crate::model::{
 };
 
 const BUSY_DELAY: Duration = Duration::from_millis(200);
+/// Longer than an ordinary statement holds a lock.
+const HELD_UP_AFTER: Duration = Duration::from_secs(30);
 const DENIED_DELAY: Duration = Duration::from_secs(3);
 /// Tables that are locked, or that only have keys to reread, do not count against the readers.
 const WINDOWS_PER_READER_MAX: usize = 8;
@@ -73,8 +75,12 @@ impl Backfill {
         let rows_max = window.rows_max.min(self.throttle.rows_max());
         let (scope, rows_max) = match &mut lane.work {
             Work::Plan => {
-                let await_writers = job?.await_writers && Guard::AwaitWriters.holds();
-                (Scope::Plan { ranges_max: settings.readers, await_writers, may_be_by_page }, 0)
+                let (job, ranges_max) = (job?, settings.readers);
+                let await_writers = job.await_writers && Guard::AwaitWriters.holds();
+                // A first load has its discovery's estimate.
+                let estimates_rows =
+                    !job.reason.is_first_load() && job.filter.is_none() && job.partition.is_none();
+                (Scope::Plan { ranges_max, await_writers, may_be_by_page, estimates_rows }, 0)
             }
             Work::Range(range) => {
                 let key_shape = job?.plan.as_ref()?.key_shape.clone();
@@ -141,11 +147,18 @@ impl Backfill {
         if read_id.epoch != window.epoch && Guard::Epoch.holds() {
             return;
         }
+        self.note_wait(&table, matches!(outcome, ReadOutcome::Busy), now);
+        let Some(window) = self.windows.get_mut(&table) else { return };
         let Some(lane) = window.lanes.get_mut(read_id.lane) else { return };
         let rows_asked = lane.reading.take().map_or(0, |reading| reading.rows_max);
         let is_reread = lane.is_reread();
-        if matches!(outcome, ReadOutcome::Chunk(_) | ReadOutcome::Planned(_) | ReadOutcome::Keyless)
-        {
+        if matches!(
+            outcome,
+            ReadOutcome::Chunk(_)
+                | ReadOutcome::Planned(_)
+                | ReadOutcome::Estimated(..)
+                | ReadOutcome::Keyless
+        ) {
             status_log.clear_unreadable(&table);
         }
         match outcome {
@@ -162,6 +175,10 @@ impl Backfill {
                 Work::Range(KeyRange { partition, .. }) => self.replan(&table, partition, plan),
                 _ => self.planned(&table, plan, status_log),
             },
+            ReadOutcome::Estimated(plan, rows) => {
+                self.edit_job(&table, |job| job.rows_estimate = rows);
+                self.planned(&table, plan, status_log);
+            }
             ReadOutcome::Keyless => {
                 *lane = Lane::new(Work::Whole);
                 self.forgo_repair(&table, status_log);
@@ -184,6 +201,17 @@ impl Backfill {
                 self.discard(&table, "a change of key", visibility, status_log);
             }
             ReadOutcome::BadFilter(cause) => self.refuse_job(&table, &cause, status_log),
+        }
+    }
+
+    /// After a restart, a job that was held up stays so until a read gets through.
+    fn note_wait(&mut self, table: &TableName, is_busy: bool, now: Duration) {
+        let Some(window) = self.windows.get_mut(table) else { return };
+        window.busy_since = is_busy.then(|| window.busy_since.unwrap_or(now));
+        if window.busy_since.is_none_or(|since| now - since >= HELD_UP_AFTER)
+            && self.job(table).is_some_and(|job| job.is_held_up != is_busy)
+        {
+            self.edit_job(table, |job| job.is_held_up = is_busy);
         }
     }
 
@@ -256,8 +284,12 @@ impl Backfill {
     }
 
     fn set_plan(&mut self, table: &TableName, plan: Option<Plan>) {
+        self.edit_job(table, |job| job.plan = plan);
+    }
+
+    fn edit_job(&mut self, table: &TableName, edit: impl FnOnce(&mut Job)) {
         if let Some(job) = self.state.table_mut(table).and_then(|table| table.jobs.first_mut()) {
-            job.plan = plan;
+            edit(job);
             self.changed = true;
         }
     }

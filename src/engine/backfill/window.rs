@@ -34,6 +34,8 @@ pub(super) struct Window {
     /// Discards since a chunk last left.
     pub discards: u32,
     pub delayed_until: Duration,
+    /// Since when every read has found the table busy.
+    pub busy_since: Option<Duration>,
 }
 
 /// One sequence of reads, such as a key range's. Its chunks are emitted in order.
@@ -87,6 +89,7 @@ impl Window {
             rows_max,
             discards: 0,
             delayed_until: Duration::ZERO,
+            busy_since: None,
         }
     }
 

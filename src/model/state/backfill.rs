@@ -100,6 +100,31 @@ pub(crate) struct TableProgress {
     /// It had rows before it was published, and the server's counts may yet show a missed change.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_missed: bool,
+    /// Only to be shown. `None` if none has ended, or an earlier release or a takeover saw it end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_backfill: Option<LastBackfill>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LastBackfill {
+    pub outcome: BackfillOutcome,
+    pub rows: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum BackfillOutcome {
+    Copied,
+    /// Only the rows that met a request's filter were sent.
+    Filtered,
+    /// By an operator, or because it could not be carried out.
+    Cancelled,
+    /// The settings left the table's existing rows out.
+    Skipped,
+}
+
+impl LastBackfill {
+    pub const SKIPPED: Self = Self { outcome: BackfillOutcome::Skipped, rows: 0 };
 }
 
 impl TableProgress {
@@ -213,6 +238,9 @@ pub(crate) struct Job {
     pub await_writers: bool,
     pub rows_estimate: u64,
     pub rows_sent: u64,
+    /// Only to be shown: its reads have long found the table locked, or its writers unfinished.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_held_up: bool,
     /// `None` until the table has been divided.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Plan>,
@@ -221,8 +249,17 @@ pub(crate) struct Job {
 impl Job {
     pub fn new(reason: Reason, filter: Option<String>, rows_estimate: u64) -> Self {
         let await_writers = matches!(reason, Reason::Added | Reason::Repair);
-        let (partition, rows_sent, plan) = (None, 0, None);
-        Self { reason, filter, partition, await_writers, rows_estimate, rows_sent, plan }
+        let (partition, rows_sent, is_held_up, plan) = (None, 0, false, None);
+        Self {
+            reason,
+            filter,
+            partition,
+            await_writers,
+            rows_estimate,
+            rows_sent,
+            is_held_up,
+            plan,
+        }
     }
 
     /// Whether every range has been read and applied.

@@ -67,6 +67,7 @@ impl Healers {
             let panicked = |_| Err(Halt::internal("a healer's thread panicked").into());
             let verdict = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked);
             meter.begin("", 0);
+            meter.name_tables(Vec::new());
             match verdict {
                 Ok(verdict) => link.end(verdict),
                 Err(Fault::Stopped) => {}

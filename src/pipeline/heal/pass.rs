@@ -50,6 +50,7 @@ pub(super) fn run(
         };
         return Ok(Verdict { unchanged, ..outcome.into() });
     }
+    meter.name_tables(pass.tables.iter().map(|table| table.name.to_string()).collect());
     let mut comparison = Comparison::new(&unskipped, kafka, source, &link.stop, meter)?;
     let mut layout = layout_of(&mut comparison, &pass)?;
     match layout.blocker.take() {

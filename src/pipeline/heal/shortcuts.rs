@@ -121,6 +121,7 @@ fn is_mostly_filled(
         ranges_max: SAMPLED_RANGES,
         await_writers: false,
         may_be_by_page: false,
+        estimates_rows: false,
     })?
     else {
         return Ok(false);

@@ -1,6 +1,6 @@
 //! The committed backfill of each table, kept up at a cost that goes by the tables that change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::health::{BackfillHealth, TABLES_MAX, TableBackfill};
 use super::tables::{BackfillPhase, TableStatus};
@@ -14,6 +14,7 @@ const PHASES: [BackfillPhase; 3] =
 pub(super) struct Backfills {
     paused: bool,
     by_phase: [BTreeMap<TableName, TableBackfill>; PHASES.len()],
+    held_up: BTreeSet<TableName>,
 }
 
 impl Backfills {
@@ -41,7 +42,13 @@ impl Backfills {
                 phase: it.backfill,
                 rows_sent: it.rows_sent.unwrap_or_default(),
                 rows_estimate: it.rows_estimate.unwrap_or_default(),
+                last_backfill: it.last_backfill,
+                is_held_up: it.is_held_up,
             });
+            match shown.as_ref().is_some_and(|it| it.is_held_up) {
+                true => self.held_up.insert(name.clone()),
+                false => self.held_up.remove(name),
+            };
             for (phase, tables) in PHASES.into_iter().zip(&mut self.by_phase) {
                 match shown.take_if(|it| it.phase == phase) {
                     Some(shown) => tables.insert(name.clone(), shown),
@@ -55,8 +62,26 @@ impl Backfills {
         self.by_phase.iter().flat_map(BTreeMap::keys)
     }
 
+    pub fn tables_in(&self, phase: BackfillPhase) -> impl Iterator<Item = &TableName> {
+        let own = PHASES.into_iter().zip(&self.by_phase).filter(move |(it, _)| *it == phase);
+        own.flat_map(|(_, tables)| tables.keys())
+    }
+
+    /// While backfills are paused, no read is tried, and so none is held up.
+    pub fn held_up(&self) -> impl Iterator<Item = &TableName> {
+        self.held_up.iter().filter(|_| !self.paused)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    pub fn get(&self, table: &TableName) -> Option<&TableBackfill> {
+        self.by_phase.iter().find_map(|tables| tables.get(table))
+    }
+
     pub fn has(&self, table: &TableName) -> bool {
-        self.by_phase.iter().any(|tables| tables.contains_key(table))
+        self.get(table).is_some()
     }
 
     pub fn health(&self) -> BackfillHealth {

@@ -44,7 +44,11 @@ pub(crate) fn topic_states<'a>(
             tables.insert(&audit.table, Some(audit));
         }
     }
-    let state_of = |(table, audit): (&TableName, Option<&Audit>)| {
+    tables.into_iter().map(|(table, audit)| TopicState::of(table, status, audit)).collect()
+}
+
+impl TopicState {
+    pub(super) fn of(table: &TableName, status: &Status, audit: Option<&Audit>) -> Self {
         let equal_at_millis = audit.and_then(|it| it.equal_at_millis);
         let (state, cause) = match (status.drift.get(table), status.marks.get(table), audit) {
             (Some(drift), ..) => (Equality::Drifted, Some(&drift.cause)),
@@ -57,21 +61,19 @@ pub(crate) fn topic_states<'a>(
             _ => (Equality::Uncompared, None),
         };
         let kept_rows = audit.map_or(0, |it| it.kept.rows);
-        TopicState {
-            table: table.to_string(),
-            state,
-            cause: cause.cloned(),
-            equal_at_millis,
-            kept_rows,
-        }
-    };
-    tables.into_iter().map(state_of).collect()
+        Self { table: table.to_string(), state, cause: cause.cloned(), equal_at_millis, kept_rows }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct HealingHealth {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_off: bool,
     pub tables_left: usize,
+    /// The tables of the large topic that is being compared.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub comparing: Vec<String>,
     /// What the pass that is under way is doing, and how many rows or records it has got through.
     pub stage: Option<String>,
     pub done: u64,
@@ -97,6 +99,11 @@ pub(super) struct Committed {
 }
 
 impl Committed {
+    pub fn of(status: &Status, audits: &[Audit]) -> Self {
+        let audits = audits.iter().map(|audit| (audit.table.clone(), audit.clone())).collect();
+        Self { status: status.clone(), audits, shown: None }
+    }
+
     pub fn shown<'a>(
         &'a mut self,
         captured: impl Iterator<Item = &'a TableName>,

@@ -4,12 +4,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attention::Problem;
 use super::healing::HealingHealth;
+use super::listing::TableList;
 use super::tables::{BackfillPhase, Uncaptured};
-use crate::model::{Status, StoredHalt, TableName};
+use crate::model::{LastBackfill, Status, StoredHalt, TableName};
 
 /// Keeps the document, and the number of metrics, small for any database.
 pub(super) const TABLES_MAX: usize = 100;
+/// A screenful. The page asks for the rest when it needs them.
+pub(super) const LISTED_TABLES_MAX: usize = 20;
 const MOVING_INTERVAL_MILLIS: i64 = 2_000;
 const IDLE_INTERVAL_MILLIS: i64 = 30_000;
 /// A shorter lag is what an idle connector has between two looks at the log.
@@ -24,7 +28,16 @@ pub(crate) struct Health {
     pub since_millis: i64,
     /// Why it is retrying or stalled.
     pub cause: Option<String>,
+    /// It outlasts a pause or a stop.
     pub halt: Option<StoredHalt>,
+    /// Why it needs attention, the worst first.
+    pub attention: Vec<Problem>,
+    /// It was only to backfill, and has.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_finished: bool,
+    /// It is at rest, and its log and stored state have yet to be looked at.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unexamined: bool,
     /// The last that was committed.
     pub position: Option<String>,
     /// What this process has committed, and how often it has retried.
@@ -50,6 +63,8 @@ pub(crate) struct Health {
     pub backfill: BackfillHealth,
     #[serde(skip_serializing_if = "HealingHealth::is_empty")]
     pub healing: HealingHealth,
+    #[serde(skip_serializing_if = "TableList::is_empty")]
+    pub listing: TableList,
     #[serde(flatten)]
     pub concerns: Concerns,
 }
@@ -85,6 +100,10 @@ pub(crate) struct TableBackfill {
     pub rows_sent: u64,
     /// Zero if unknown.
     pub rows_estimate: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_backfill: Option<LastBackfill>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_held_up: bool,
 }
 
 /// The problems that need an operator.
@@ -133,7 +152,8 @@ impl Health {
     pub fn is_news(&self, published: &Self) -> bool {
         let is_new_state = (self.state, &self.cause, &self.halt, &self.concerns)
             != (published.state, &published.cause, &published.halt, &published.concerns)
-            || self.log_warning != published.log_warning;
+            || (&self.log_warning, &self.attention, self.is_unexamined)
+                != (&published.log_warning, &published.attention, published.is_unexamined);
         let lags = self.state != Condition::Halted
             && self.state != Condition::Stopped
             && self.lag_millis.max(published.lag_millis) >= Some(NOTABLE_LAG_MILLIS);
@@ -142,7 +162,8 @@ impl Health {
         let has_moved = lags
             || figures(self) != figures(published)
             || self.backfill != published.backfill
-            || self.healing != published.healing;
+            || self.healing != published.healing
+            || self.listing != published.listing;
         let interval = if has_moved { MOVING_INTERVAL_MILLIS } else { IDLE_INTERVAL_MILLIS };
         is_new_state || !(0..interval).contains(&(self.at_millis - published.at_millis))
     }
@@ -156,7 +177,7 @@ impl BackfillHealth {
 }
 
 impl Concerns {
-    pub(super) fn of(status: &Status) -> Self {
+    pub fn of(status: &Status) -> Self {
         let concern = |table: &TableName, cause: &str| Concern {
             table: table.to_string(),
             cause: cause.to_owned(),

@@ -75,6 +75,11 @@ impl Liveness {
         }
     }
 
+    /// Whether no pipeline runs, nor tries to.
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.phase, Phase::Halted | Phase::Stopped)
+    }
+
     pub fn retrying(&mut self, cause: String, now: i64) {
         let earlier = self.last_error.take().filter(|last_error| !last_error.is_forgotten(now));
         let stalled_at = self.stall.as_ref().map(|(_, since)| *since);

@@ -3,10 +3,12 @@
 //! The pipeline reports once for each commit, probe or fault, and never for a row.
 
 mod alarm;
+mod attention;
 mod backfills;
 mod healing;
 mod health;
 pub(crate) mod last_error;
+mod listing;
 mod liveness;
 mod reports;
 mod retention_poller;
@@ -21,20 +23,22 @@ use std::time::Duration;
 
 use prometheus_client::metrics::histogram::Histogram;
 
+pub(crate) use attention::{Problem, Symptoms};
 pub(crate) use healing::{Equality, TopicState, topic_states};
-pub(crate) use health::{Condition, Health, TableBackfill};
+pub(crate) use health::{Concerns, Condition, Health, TableBackfill};
+pub(crate) use listing::{TableList, TableQuery};
 pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 
 use crate::compare::Meter;
-use crate::config::{ConnectorConfig, KafkaConfig, conceal};
-use crate::kafka::Cluster;
-use crate::model::{Altered, Checkpoint, Fault, Halt, HaltCode, LogUse, StoredHalt};
-use crate::runtime::{StopHandle, Waits, lock, now_millis, spawn};
-use crate::source::{LogReport, SpillArea, database};
+use crate::config::{ConnectorConfig, KafkaConfig};
+use crate::model::{Altered, Audit, Checkpoint, Halt, HaltCode, LogUse, State, Status, StoredHalt};
+use crate::runtime::{Waits, lock, now_millis, spawn};
+use crate::source::{SpillArea, database};
 use alarm::Alarm;
 use backfills::Backfills;
 use healing::HealingHealth;
-use health::{BackfillHealth, Concerns, TABLES_MAX};
+use health::{BackfillHealth, LISTED_TABLES_MAX, TABLES_MAX};
+use listing::shown;
 use liveness::{Blocked, Liveness, Phase};
 use retention_poller::RetentionPoller;
 
@@ -53,7 +57,14 @@ struct Record {
     kafka: Option<KafkaConfig>,
     liveness: Liveness,
     totals: Totals,
-    halt: Option<Halt>,
+    halt: Option<StoredHalt>,
+    /// What the poller has found: the halt that a start would meet, and why it could not look.
+    next_halt: Option<StoredHalt>,
+    unwatched: Option<String>,
+    /// Grows whenever a pipeline begins to start or to stream.
+    starts: u64,
+    /// Whether a pipeline or the poller has told of the stored state.
+    knows_tables: bool,
     /// As the database writes it.
     checkpoint: Checkpoint,
     log: LogUse,
@@ -108,6 +119,10 @@ impl Monitor {
                 halts: BTreeMap::new(),
             },
             halt: None,
+            next_halt: None,
+            unwatched: None,
+            starts: 0,
+            knows_tables: false,
             checkpoint: Checkpoint::default(),
             log: LogUse::default(),
             spill: None,
@@ -151,17 +166,12 @@ impl Monitor {
     /// Never waits for a server. If the pipeline has not looked at the log lately, that is done in
     /// the background, for a later call to tell.
     pub fn health(&self) -> Health {
-        let monitor = self.clone();
         let mut record = self.lock();
         // Once another instance has taken over, our position says nothing of the log.
-        if record.halt.as_ref().is_some_and(|halt| halt.code() == HaltCode::Fenced) {
+        if record.halt.as_ref().is_some_and(is_fenced) {
             (record.log, record.liveness.head) = Default::default();
         } else {
-            let Record { poller, config, .. } = &mut *record;
-            poller.poll_if_due(config, now_millis(), move |log, stop| {
-                monitor.recall_position(stop);
-                monitor.polled(log);
-            });
+            record.poller.poll_if_due(self, now_millis());
         }
         drop(record);
         self.progress()
@@ -173,7 +183,9 @@ impl Monitor {
         let verdict = record.liveness.judge(now, self.blocked(now));
         let stage = record.meter.stage();
         let healing = HealingHealth {
+            is_off: !record.config.healing.is_enabled,
             tables_left: record.healing.status.marks.len(),
+            comparing: record.meter.tables().into_iter().take(TABLES_MAX).collect(),
             stage: Some(stage.name).filter(|name| !name.is_empty()),
             done: stage.done,
             total: stage.total,
@@ -188,17 +200,42 @@ impl Monitor {
         let should_move = backfill.tables_left > 0
             && !backfill.paused
             && verdict.condition == Condition::Streaming;
-        let concealed = |text: &str| conceal(text).into_owned();
+        let shown = |text: &str| shown(&record.config, text);
+        let moved_at_millis = should_move.then_some(record.backfill_moved_at);
+        let symptoms = Symptoms {
+            now,
+            state: verdict.condition,
+            since_millis: Some(verdict.since),
+            cause: verdict.cause.as_deref(),
+            halt: record.halt.as_ref(),
+            next_halt: record.next_halt.as_ref(),
+            unwatched: record.unwatched.as_deref().filter(|_| !record.is_finished),
+            log: record.log,
+            backlog_seconds: record.backlog_seconds(now),
+            concerns: Some(&record.concerns),
+            held_up: record.backfills.held_up().map(ToString::to_string).collect(),
+            backfill_moved_at: moved_at_millis,
+        };
+        let first_tables = TableQuery { limit: LISTED_TABLES_MAX, ..TableQuery::default() };
         Health {
             at_millis: now,
             state: verdict.condition,
             since_millis: verdict.since,
-            cause: verdict.cause.as_deref().map(concealed),
+            cause: verdict.cause.as_deref().map(shown),
             halt: record.halt.as_ref().map(|halt| StoredHalt {
-                code: halt.code().to_string(),
-                cause: concealed(halt.cause()),
-                remedy: concealed(halt.remedy()),
+                code: halt.code.clone(),
+                cause: shown(&halt.cause),
+                remedy: shown(&halt.remedy),
             }),
+            attention: symptoms
+                .judge()
+                .into_iter()
+                .map(|problem| problem.reworded(shown))
+                .collect(),
+            is_finished: record.is_finished && verdict.condition == Condition::Stopped,
+            is_unexamined: verdict.condition == Condition::Stopped
+                && !record.knows_tables
+                && record.unwatched.is_none(),
             position: database(&record.config).position_text(&record.checkpoint),
             rows: totals.committed.streamed_rows + totals.committed.backfilled_rows,
             bytes: totals.committed.bytes,
@@ -212,11 +249,14 @@ impl Monitor {
             log_warning: record.log_warning(now),
             spilled_bytes: record.spill.as_ref().map_or(0, SpillArea::used_bytes),
             commit_millis: record.last_commit.and_then(|took| took.as_millis().try_into().ok()),
-            backfill: BackfillHealth {
-                moved_at_millis: should_move.then_some(record.backfill_moved_at),
-                ..backfill
-            },
+            backfill: BackfillHealth { moved_at_millis, ..backfill },
             healing,
+            listing: TableList::of(
+                &record.config,
+                &record.backfills,
+                &record.healing,
+                &first_tables,
+            ),
             concerns: record.concerns.clone(),
         }
     }
@@ -235,56 +275,23 @@ impl Monitor {
         Ok(guard)
     }
 
+    pub fn tables(&self, query: &TableQuery) -> TableList {
+        let record = self.lock();
+        TableList::of(&record.config, &record.backfills, &record.healing, query)
+    }
+
     pub fn halted(&self, halt: &Halt) {
         let mut record = self.lock();
-        record.liveness.enter(Phase::Halted, now_millis());
+        record.rest(Phase::Halted);
         *record.totals.halts.entry(halt.code().as_str()).or_default() += 1;
-        record.halt = Some(halt.clone());
+        record.halt = Some(halt.into());
     }
 
-    /// A halt does not outlast a pause or a stop.
-    pub fn stopped(&self) {
+    /// A halt outlasts a pause or a stop, as neither mends it. `earlier` is one from another process.
+    pub fn stopped(&self, earlier: Option<StoredHalt>) {
         let mut record = self.lock();
-        record.liveness.enter(Phase::Stopped, now_millis());
-        record.halt = None;
-    }
-
-    /// For a server that does not know how far we have read.
-    fn recall_position(&self, stop: &StopHandle) {
-        let record = self.lock();
-        let is_needed =
-            record.liveness.position.is_none() && !database(&record.config).tracks_readers();
-        let Some(kafka) = record.kafka.clone().filter(|_| is_needed) else { return };
-        let config = record.config.clone();
-        drop(record);
-        match Cluster::connect(&kafka, &config, stop).and_then(|cluster| cluster.read_state()) {
-            Ok(stored) => {
-                let checkpoint = stored.checkpoint.unwrap_or_default();
-                let mut record = self.lock();
-                record.liveness.recalled(checkpoint.position, checkpoint.caught_up_at_millis);
-                record.is_finished = checkpoint.retired;
-                record.checkpoint = checkpoint;
-            }
-            Err(fault) => tracing::debug!("no look at the stored position: {fault}"),
-        }
-    }
-
-    fn polled(&self, log: Result<LogReport, Fault>) {
-        let (mut record, acknowledged) =
-            (self.lock(), log.as_ref().ok().and_then(|it| it.acknowledged));
-        record.poller.is_refused =
-            matches!(&log, Err(Fault::Halt(halt)) if halt.code() == HaltCode::AuthFailed);
-        record.log = log.as_ref().map(|log| log.log_use).unwrap_or_default();
-        record.liveness.position = record.liveness.position.or(acknowledged);
-        match &log {
-            Ok(log) => {
-                let head = database(&record.config).head(log, &record.checkpoint);
-                record.liveness.saw_head(head, now_millis());
-            }
-            Err(_) => record.liveness.head = None,
-        }
-        drop(record);
-        self.raise_alarm();
+        record.rest(Phase::Stopped);
+        record.halt = record.halt.take().or(earlier).filter(|halt| !is_fenced(halt));
     }
 
     fn raise_alarm(&self) {
@@ -307,7 +314,24 @@ impl Monitor {
     }
 }
 
+fn is_fenced(halt: &StoredHalt) -> bool {
+    halt.code == HaltCode::Fenced.as_str()
+}
+
 impl Record {
+    fn take_up(&mut self, state: &State, status: &Status, audits: &[Audit]) {
+        (self.backfills, self.concerns) = (Backfills::of(state), Concerns::of(status));
+        (self.healing, self.knows_tables) = (healing::Committed::of(status, audits), true);
+    }
+
+    /// If no pipeline has told of the stored state, the poller does so at once.
+    fn rest(&mut self, phase: Phase) {
+        self.liveness.enter(phase, now_millis());
+        if !self.knows_tables {
+            self.poller.polled_at = 0;
+        }
+    }
+
     fn backlog_seconds(&self, now: i64) -> Option<u64> {
         self.liveness.backlog_seconds(now).filter(|_| !self.is_finished)
     }

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use super::backfills::Backfills;
-use super::healing::Committed;
 use super::health::Concerns;
 use super::liveness::Phase;
 use super::{Counts, Monitor, Record};
@@ -26,7 +24,8 @@ impl Monitor {
     pub(in crate::pipeline) fn starting(&self) {
         let (now, mut record) = (now_millis(), self.lock());
         record.liveness.enter(Phase::Starting, now);
-        (record.halt, record.poller.polled_at) = (None, now);
+        (record.halt, record.unwatched, record.poller.polled_at) = (None, None, now);
+        record.starts += 1;
     }
 
     pub(in crate::pipeline) fn streaming(
@@ -37,14 +36,10 @@ impl Monitor {
         let position = checkpoint.position.unwrap_or_default();
         record.is_finished = false;
         record.liveness.resumed(position, checkpoint.caught_up_at_millis, now);
-        (record.backfills, record.backfill_moved_at) = (Backfills::of(state), now);
+        (record.next_halt, record.backfill_moved_at) = (None, now);
+        record.starts += 1;
         record.checkpoint.clone_from(checkpoint);
-        record.concerns = Concerns::of(status);
-        record.healing = Committed {
-            status: status.clone(),
-            audits: audits.iter().map(|audit| (audit.table.clone(), audit.clone())).collect(),
-            shown: None,
-        };
+        record.take_up(state, status, audits);
     }
 
     pub(in crate::pipeline) fn healing_meter(&self) -> Meter {
@@ -74,7 +69,7 @@ impl Monitor {
     pub(in crate::pipeline) fn probed(&self, head: Position) {
         let (now, mut record) = (now_millis(), self.lock());
         record.liveness.probed(head, now);
-        record.poller.polled_at = now;
+        (record.next_halt, record.poller.polled_at) = (None, now);
     }
 
     pub(in crate::pipeline) fn saw_log(&self, log: LogUse) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Blocker, State, Status, TableName, TableProgress};
+use crate::model::{Blocker, LastBackfill, State, Status, TableName, TableProgress};
 
 #[derive(Serialize)]
 pub(crate) struct TableStatus {
@@ -10,6 +10,9 @@ pub(crate) struct TableStatus {
     pub backfill: BackfillPhase,
     pub rows_sent: Option<u64>,
     pub rows_estimate: Option<u64>,
+    /// `done` says only that none is under way. This says how the last one ended.
+    pub last_backfill: Option<LastBackfill>,
+    pub is_held_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,11 +49,13 @@ impl TableStatus {
             table: name.to_string(),
             backfill: match job {
                 None => BackfillPhase::Done,
-                Some(job) if job.plan.is_some() => BackfillPhase::Reading,
+                Some(job) if job.plan.is_some() || job.rows_sent > 0 => BackfillPhase::Reading,
                 Some(_) => BackfillPhase::Waiting,
             },
             rows_sent: job.map(|job| job.rows_sent),
             rows_estimate: job.map(|job| job.rows_estimate).filter(|&rows| rows > 0),
+            last_backfill: progress.last_backfill,
+            is_held_up: job.is_some_and(|job| job.is_held_up),
         }
     }
 }

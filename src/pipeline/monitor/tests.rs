@@ -2,7 +2,7 @@ use std::net::TcpListener;
 use std::sync::LazyLock;
 
 use super::*;
-use crate::model::{Expiry, Position};
+use crate::model::{Expiry, Fault, Position};
 
 static SILENT_DATABASE: LazyLock<TcpListener> =
     LazyLock::new(|| TcpListener::bind("127.0.0.1:0").unwrap());
@@ -25,13 +25,15 @@ fn halt(code: HaltCode) -> Halt {
 }
 
 #[test]
-fn a_halt_is_counted_and_ends_with_a_pause() {
+fn a_halt_is_counted_and_ends_with_a_start_but_not_with_a_pause() {
     let monitor = monitor();
     monitor.halted(&halt(HaltCode::SchemaChange));
     assert_eq!(monitor.progress().halt.unwrap().code, "schema-change");
-    monitor.stopped();
+    monitor.stopped(None);
     let health = monitor.progress();
-    assert_eq!((health.state, health.halt), (Condition::Stopped, None));
+    assert_eq!((health.state, &*health.attention[0].reason), (Condition::Stopped, "halted"));
+    monitor.starting();
+    assert_eq!(monitor.progress().attention, []);
     assert_eq!(monitor.totals().halts["schema-change"], 1);
 }
 
@@ -66,7 +68,7 @@ fn an_expiring_binlog_is_warned_of_while_halted_or_paused_but_not_once_finished(
     monitor.saw_log(LogUse { expiry, ..LogUse::default() });
     monitor.halted(&halt(HaltCode::SchemaChange));
     assert_eq!(monitor.progress().room_seconds, Some(0));
-    monitor.stopped();
+    monitor.stopped(None);
     assert!(monitor.progress().log_warning.unwrap().contains("binlog_expire_logs_seconds"));
     monitor.finished();
     assert_eq!(monitor.progress().log_warning, None);

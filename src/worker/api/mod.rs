@@ -31,7 +31,7 @@ use super::http::ApiError;
 use super::observe;
 use crate::config::conceal;
 use crate::model::Fault;
-use crate::runtime::lock;
+use crate::runtime::{StopHandle, lock};
 
 /// The release of Connect whose API this is, as clients choose their requests by it.
 const VERSION: &str = concat!("4.4.0-rowferry.", env!("CARGO_PKG_VERSION"));
@@ -61,6 +61,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
     let routes = [
         ("/health", get(health)),
         ("/workers", get(overview::workers)),
+        ("/attention", get(overview::attention)),
         ("/connectors", get(connectors::list).post(connectors::create)),
         ("/connectors/{name}", get(connectors::info).delete(connectors::delete)),
         (
@@ -82,6 +83,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
             get(offsets::get).patch(offsets::alter).delete(offsets::reset),
         ),
         ("/connectors/{name}/report", get(requests::report)),
+        ("/connectors/{name}/tables", get(requests::tables)),
         ("/connectors/{name}/backfill", post(requests::backfill)),
         ("/connectors/{name}/backfill/{action}", post(requests::control_backfill)),
         ("/connectors/{name}/heal", post(requests::heal)),
@@ -156,6 +158,23 @@ impl Api {
     async fn call(&self, work: impl FnOnce(&Arc<Node>) -> Answer + Send + 'static) -> Answer {
         let node = self.fresh_node().await?;
         off_thread(&self.calls, move || work(&node)).await
+    }
+
+    /// A [`call`](Self::call) that a client withdraws by hanging up. `work` is to look at the
+    /// handle before it stores anything.
+    async fn request(
+        &self,
+        work: impl FnOnce(&Arc<Node>, &StopHandle) -> Answer + Send + 'static,
+    ) -> Answer {
+        struct StopOnDrop(StopHandle);
+        impl Drop for StopOnDrop {
+            fn drop(&mut self) {
+                self.0.stop();
+            }
+        }
+        let withdrawal = StopHandle::default();
+        let _dropped_at_hang_up = StopOnDrop(withdrawal.clone());
+        self.call(move |node| work(node, &withdrawal)).await
     }
 
     /// Runs a request that needs only the config topic. These run one at a time, on a permit of

@@ -1,7 +1,7 @@
 //! The routes for what the commands `status`, `backfill`, `heal` and `accept` do.
 
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,11 +9,14 @@ use serde_json::{Value, json};
 use super::control::restart_if_running;
 use super::failure::{bad_request, not_found, parse};
 use super::settings::resolve;
-use super::{Answer, Shared, answer};
+use super::{Answer, Shared, answer, verify};
 use crate::commands::{self, Request};
 use crate::config::conceal;
-use crate::model::{HealAction, map_texts};
+use crate::model::{Fault, HealAction, map_texts};
+use crate::pipeline::TableQuery;
+use crate::runtime::StopHandle;
 use crate::worker::cluster::Node;
+use crate::worker::http::ApiError;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,7 +55,27 @@ struct Healing {
 pub(super) async fn report(State(api): Shared, Path(name): Path<String>) -> Answer {
     api.call(move |node| {
         let (config, kafka) = resolve(node, &name)?;
-        answer(StatusCode::OK, conceal_json(json!(commands::status(&config, &kafka)?)))
+        let mut report = commands::status(&config, &kafka)?;
+        // The report has the fresher look at the servers, and the cluster knows what is not stored.
+        for problem in node.connect_status(&name).into_iter().flat_map(|it| it.attention) {
+            if !report.attention.iter().any(|known| known.is_like(&problem)) {
+                report.attention.push(problem);
+            }
+        }
+        report.attention.sort_by_key(|problem| problem.severity);
+        answer(StatusCode::OK, conceal_json(json!(report)))
+    })
+    .await
+}
+
+pub(super) async fn tables(
+    State(api): Shared,
+    Path(name): Path<String>,
+    Query(query): Query<TableQuery>,
+) -> Answer {
+    api.call(move |node| {
+        let (config, kafka) = resolve(node, &name)?;
+        answer(StatusCode::OK, json!(commands::list_tables(&config, &kafka, &query)?))
     })
     .await
 }
@@ -68,7 +91,9 @@ pub(super) async fn backfill(State(api): Shared, Path(name): Path<String>, body:
     if tables.is_empty() {
         return Err(bad_request("tables must name at least one table"));
     }
-    api.call(move |node| send(node, &name, "backfill", Request::Backfill { tables, filter })).await
+    let request = Request::Backfill { tables, filter };
+    api.request(move |node, withdrawal| sent("backfill", send(node, &name, request, withdrawal)?))
+        .await
 }
 
 pub(super) async fn control_backfill(
@@ -88,7 +113,8 @@ pub(super) async fn control_backfill(
         "resume" => Request::Resume,
         _ => return Err(not_found("A backfill can be given pause, resume or cancel")),
     };
-    api.call(move |node| send(node, &name, &action, request)).await
+    api.request(move |node, withdrawal| sent(&action, send(node, &name, request, withdrawal)?))
+        .await
 }
 
 pub(super) async fn heal(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
@@ -102,7 +128,12 @@ pub(super) async fn heal(State(api): Shared, Path(name): Path<String>, body: Byt
         (false, true) => ("dismiss", HealAction::Dismiss),
         (false, false) => ("heal", HealAction::Compare),
     };
-    api.call(move |node| send(node, &name, what, Request::Heal { tables, action })).await
+    api.request(move |node, withdrawal| {
+        let tables = send(node, &name, Request::Heal { tables, action }, withdrawal)?;
+        verify::forget_differences(node, &name, &tables)?;
+        sent(what, tables)
+    })
+    .await
 }
 
 pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
@@ -111,9 +142,11 @@ pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: B
     if all == table.is_some() || (all && change.is_some()) {
         return Err(bad_request(format!("The body must be {form}")));
     }
-    api.call(move |node| {
+    api.request(move |node, withdrawal| {
         let accepted = match table {
-            Some(table) => send(node, &name, "accept", Request::Accept { table, change })?,
+            Some(table) => {
+                sent("accept", send(node, &name, Request::Accept { table, change }, withdrawal)?)?
+            }
             None => {
                 let (config, kafka) = resolve(node, &name)?;
                 answer(
@@ -128,9 +161,18 @@ pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: B
     .await
 }
 
-fn send(node: &Node, name: &str, what: &str, request: Request) -> Answer {
+/// Gives the tables that the request is for.
+fn send(
+    node: &Node,
+    name: &str,
+    request: Request,
+    withdrawal: &StopHandle,
+) -> Result<Vec<String>, ApiError> {
     let (config, kafka) = resolve(node, name)?;
-    let tables = commands::send_request(&config, &kafka, request)?;
-    let tables: Vec<_> = tables.iter().map(ToString::to_string).collect();
+    let tables = commands::send_request_unless(&config, &kafka, request, withdrawal);
+    Ok(tables.map_err(Fault::into_halt)?.iter().map(ToString::to_string).collect())
+}
+
+fn sent(what: &str, tables: Vec<String>) -> Answer {
     answer(StatusCode::ACCEPTED, json!({"request": what, "tables": tables}))
 }

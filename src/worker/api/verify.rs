@@ -17,7 +17,7 @@ use super::settings::resolve;
 use super::{Answer, Api, Shared, answer, requests};
 use crate::commands::{Meter, Verify};
 use crate::model::{Fault, Halt};
-use crate::runtime::{now_millis, spawn};
+use crate::runtime::{StopHandle, now_millis, spawn};
 use crate::worker::cluster::{Node, Record, Verification, catch_panic, conceal_halt};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -65,6 +65,21 @@ fn last(node: &Node, name: &str) -> Result<Option<Verification>, Fault> {
     Ok(Verification::find(&node.statuses.values(), name).and_then(Result::ok))
 }
 
+/// Changes when the last verification does, so that the page need not ask for it each second.
+pub(super) fn stamp(node: &Node, name: &str) -> Option<String> {
+    let last = Verification::find(&node.statuses.values(), name)?.ok()?;
+    Some(format!("{} {}", last.started_at_millis, state_of(node, &last)))
+}
+
+/// These tables are now for healing to judge, or have been taken as they are.
+pub(super) fn forget_differences(node: &Node, name: &str, tables: &[String]) -> Result<(), Fault> {
+    let Some(mut last) = last(node, name)? else { return Ok(()) };
+    if tables.iter().filter(|&table| last.differing.remove(table).is_some()).count() == 0 {
+        return Ok(());
+    }
+    node.statuses.append(&vec![last.edit(name)])
+}
+
 pub(super) async fn get(State(api): Shared, Path(name): Path<String>) -> Answer {
     api.call(move |node| {
         find(&node.configs.values(), &name)?;
@@ -77,14 +92,20 @@ pub(super) async fn get(State(api): Shared, Path(name): Path<String>) -> Answer 
 pub(super) async fn start(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
     let form = r#"{"tables": ["SCHEMA.TABLE"], "repair": true, "sole_writer": true}, or any part"#;
     let (request, own) = (parse(&body, form)?, api.clone());
-    api.call(move |node| begin(own, node.clone(), name, request)).await
+    api.request(move |node, withdrawal| begin(own, node.clone(), name, request, withdrawal)).await
 }
 
-fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -> Answer {
+fn begin(
+    api: Arc<Api>,
+    node: Arc<Node>,
+    name: String,
+    request: VerifyRequest,
+    withdrawal: &StopHandle,
+) -> Answer {
     let (config, kafka) = resolve(&node, &name)?;
     // For this worker's own verifications, `is_verifying` is more current than the status topic.
-    let elsewhere = last(&node, &name)?.filter(|last| last.worker != node.me);
-    if elsewhere.is_some_and(|last| state_of(&node, &last) == "running") {
+    let earlier = last(&node, &name)?;
+    if earlier.as_ref().is_some_and(|it| it.worker != node.me && state_of(&node, it) == "running") {
         return Err(conflict("Another worker is verifying this connector; wait until it is done"));
     }
     if api.is_verifying.swap(true, Ordering::SeqCst) {
@@ -104,14 +125,31 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, request: VerifyRequest) -
         started_at_millis: now_millis(),
         summary: None,
         halt: None,
+        differing: earlier.map(|earlier| earlier.differing).unwrap_or_default(),
     };
+    withdrawal.sleep(Duration::ZERO)?;
     node.statuses.append(&vec![verification.edit(&name)])?;
     let begun = shown(&node, &verification);
     let work = move || {
         let _span = tracing::error_span!("connector", name).entered();
         let run = || verify.run(&config, &kafka, &node.stop, &Meter::default(), io::sink());
-        match catch_panic(|| Ok(run()?.to_json())) {
-            Ok(summary) => verification.summary = Some(requests::conceal_json(summary)),
+        let outcome = catch_panic(run);
+        // Some may have been dismissed meanwhile.
+        if let Ok(Some(latest)) = last(&node, &name) {
+            verification.differing = latest.differing;
+        }
+        match outcome {
+            Ok(summary) => {
+                for (table, differs) in summary.verdicts() {
+                    match differs {
+                        true => {
+                            verification.differing.insert(table, verification.started_at_millis)
+                        }
+                        false => verification.differing.remove(&table),
+                    };
+                }
+                verification.summary = Some(requests::conceal_json(summary.to_json()));
+            }
             Err(halt) => verification.halt = Some(conceal_halt(&halt)),
         }
         // Before the result shows, so that whoever has waited for it can start the next.

@@ -135,6 +135,10 @@ pub(crate) struct Verification {
     /// Neither is there while it runs.
     pub summary: Option<serde_json::Value>,
     pub halt: Option<StoredHalt>,
+    /// The tables that this or an earlier one found to differ, and when that began. A table stays
+    /// until it is found equal, or an operator has it healed or dismisses it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub differing: BTreeMap<String, i64>,
 }
 
 impl Stored for Verification {

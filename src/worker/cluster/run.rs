@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::node::{Assignment, Node};
-use super::records::{Connector, Ending, Record, Target};
+use super::records::{Connector, Ending, Record, Status, Target};
 use crate::config::{conceal, mask_keys_in};
 use crate::model::{Fault, Halt, StoredHalt};
 use crate::pipeline::{Condition, Lease, Monitor, Pipeline};
@@ -28,6 +28,8 @@ struct Task {
     node: Arc<Node>,
     name: String,
     connector: Connector,
+    /// The halt that was last published, by whichever worker.
+    last_halt: Option<StoredHalt>,
     stop: StopHandle,
     has_ended: AtomicBool,
 }
@@ -35,6 +37,9 @@ struct Task {
 impl Run {
     pub fn start(node: &Arc<Node>, name: &str, connector: &Connector) -> Self {
         let (revision, target) = (connector.revision.clone(), connector.target);
+        // Before the assignment is there to be published in its place.
+        let published = Status::find(&node.statuses.values(), name).and_then(Result::ok);
+        let last_halt = published.and_then(|status| status.health?.halt);
         let mut assignments = node.assignments();
         let monitor = assignments.remove(name).and_then(|assignment| assignment.monitor);
         assignments.insert(name.into(), Assignment { revision, target, ending: None, monitor });
@@ -42,7 +47,7 @@ impl Run {
 
         let (node, name, connector) = (node.clone(), name.to_owned(), connector.clone());
         let (stop, has_ended) = Default::default();
-        let task = Arc::new(Task { node, name, connector, stop, has_ended });
+        let task = Arc::new(Task { node, name, connector, last_halt, stop, has_ended });
         let own = task.clone();
         let work = move || {
             // At error level, so that no log filter drops the name.
@@ -92,14 +97,16 @@ impl Task {
             let cause = mask_keys_in(&error.errors().join("; "), settings);
             Halt::bad_config(cause, "correct the connector's config")
         })?;
+        let mut earlier_halt = None;
         let adopt = |assignment: &mut Assignment| {
+            earlier_halt = self.last_halt.clone().filter(|_| assignment.monitor.is_none());
             assignment.monitor.get_or_insert_with(|| Monitor::new(&config)).clone()
         };
         let Some(monitor) = self.with_assignment(adopt) else { return Ok(()) };
         monitor.reconfigure(&config);
         if self.connector.target != Target::Running {
             monitor.locate_state(&kafka);
-            monitor.stopped();
+            monitor.stopped(earlier_halt);
             return Ok(());
         }
         for warning in config.warnings() {

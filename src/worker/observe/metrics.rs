@@ -1,5 +1,6 @@
 //! `/metrics`, worked out from the monitors at each scrape. A figure that is not known is left out.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -12,9 +13,9 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, t
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use super::{Observed, Overview};
+use super::{ConnectorView, Observed, Overview};
 use crate::model::Alteration;
-use crate::pipeline::{BackfillPhase, Condition, Equality, Health, TableBackfill, Totals};
+use crate::pipeline::{BackfillPhase, Condition, Equality, Health, Problem, TableBackfill, Totals};
 use MetricType::{Counter, Gauge};
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -224,11 +225,40 @@ impl Collector for Scrape {
         for Reading { name, totals, .. } in &self.readings {
             totals.commit_seconds.encode(metric.encode_family(&[("connector", name.as_str())])?)?;
         }
+        self.encode_attention(&mut encoder)?;
         self.encode_cluster(&mut encoder)
     }
 }
 
 impl Scrape {
+    /// Of this process's connectors, and of any that no worker speaks for.
+    fn encode_attention(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let Overview { workers, connectors, notice, .. } = &self.overview;
+        let me = workers.iter().find(|worker| worker.is_self).map(|worker| &worker.id);
+        let is_ours = |it: &&ConnectorView| {
+            it.worker.as_ref().is_none_or(|worker| Some(worker) == me)
+                // To a worker that is cut off, all others seem silent.
+                || (notice.is_none() && it.attention.iter().any(|it| it.reason == Problem::SILENT))
+        };
+        let (name, help) =
+            ("rowferry_needs_attention", "1 while it needs attention, for any reason");
+        let mut metric = encoder.encode_descriptor(name, help, None, Gauge)?;
+        for ConnectorView { name, attention, .. } in connectors.iter().filter(is_ours) {
+            let needs_it = i64::from(!attention.is_empty());
+            metric.encode_family(&[("connector", name.as_str())])?.encode_gauge(&needs_it)?;
+        }
+        let (name, help) = ("rowferry_attention", "1 for each reason why it needs attention");
+        let mut metric = encoder.encode_descriptor(name, help, None, Gauge)?;
+        for ConnectorView { name, attention, .. } in connectors.iter().filter(is_ours) {
+            let reasons = attention.iter().map(|it| (it.reason.as_str(), it.severity.as_str()));
+            for (reason, severity) in BTreeSet::from_iter(reasons) {
+                let labels = [("connector", &**name), ("reason", reason), ("severity", severity)];
+                metric.encode_family(&labels)?.encode_gauge(&1)?;
+            }
+        }
+        Ok(())
+    }
+
     /// As this worker sees it. A connector that no worker runs is in no other metric.
     fn encode_cluster(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let Overview { group, workers, connectors, .. } = &self.overview;

@@ -13,7 +13,7 @@ use serde::Serialize;
 pub(crate) use page::send_browsers_to_page;
 pub(crate) use single::routes_of_one;
 
-use crate::pipeline::{Health, Monitor};
+use crate::pipeline::{Health, Monitor, Problem};
 
 /// A process that runs connectors. Both methods answer from memory.
 pub(crate) trait Observed: Send + Sync + 'static {
@@ -31,6 +31,8 @@ pub(crate) struct Overview {
     pub connectors: Vec<ConnectorView>,
     /// Why this may be out of date.
     pub notice: Option<String>,
+    /// The worker has yet to learn which connectors there are.
+    pub is_starting: bool,
     /// Whether there is no API for the page's buttons.
     pub read_only: bool,
 }
@@ -50,6 +52,9 @@ pub(crate) struct ConnectorView {
     pub trace: Option<String>,
     pub worker: Option<String>,
     pub health: Option<Health>,
+    pub attention: Vec<Problem>,
+    /// Changes when its last verification does.
+    pub verification: Option<String>,
 }
 
 pub(crate) fn routes(observed: Arc<dyn Observed>) -> Router {

@@ -2,20 +2,25 @@
 
 use std::sync::Arc;
 
+use axum::extract::Query;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 
 use super::{ConnectorView, Observed, Overview, routes, send_browsers_to_page};
-use crate::pipeline::{Condition, Health, Monitor};
+use crate::pipeline::{Condition, Health, Monitor, TableQuery};
 
 pub(crate) fn routes_of_one(monitor: Monitor) -> Router {
     let observed = Arc::new(monitor.clone());
+    let own = monitor.clone();
+    let tables = async move |Query(query): Query<TableQuery>| Json(own.tables(&query));
     routes(observed)
+        .route("/tables", get(tables))
         .route("/health", get(async move || health(&monitor)))
         .layer(middleware::from_fn(send_browsers_to_page))
 }
 
+/// The status code is for a readiness probe, so it ignores whether the connector needs attention.
 fn health(monitor: &Monitor) -> (StatusCode, Json<Health>) {
     let health = monitor.health();
     let is_healthy = health.state == Condition::Streaming;
@@ -24,9 +29,16 @@ fn health(monitor: &Monitor) -> (StatusCode, Json<Health>) {
 
 impl Observed for Monitor {
     fn overview(&self) -> Overview {
-        let (state, health) = ("RUNNING".to_owned(), Some(self.health()));
-        let connector =
-            ConnectorView { name: self.name(), state, trace: None, worker: None, health };
+        let health = self.health();
+        let connector = ConnectorView {
+            name: self.name(),
+            state: "RUNNING".to_owned(),
+            trace: None,
+            worker: None,
+            attention: health.attention.clone(),
+            health: Some(health),
+            verification: None,
+        };
         Overview { connectors: vec![connector], read_only: true, ..Overview::default() }
     }
 

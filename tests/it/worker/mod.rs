@@ -1,6 +1,7 @@
 //! `rowferry worker`, through its REST API.
 
 mod api;
+mod attention;
 mod cluster;
 mod files;
 mod loggers;

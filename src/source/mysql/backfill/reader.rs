@@ -18,6 +18,7 @@ use crate::source::driver::chunks::{self, View};
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::{key_ranges, selection};
 use crate::source::mysql::catalog::access::{self, DENIED_CODES};
+use crate::source::mysql::catalog::discovery::rows_estimate;
 use crate::source::mysql::catalog::watermarks::{self, ReadLock};
 use crate::source::mysql::conn::{
     Client, DEADLOCK, LOCK_WAIT_TIMEOUT, NO_DATABASE, NO_TABLE, Pool, QueryResult, sql,
@@ -184,10 +185,14 @@ impl Readers {
         }
         let (statement, rows_max) = match &request.scope {
             Scope::Plan { .. } if table.key.is_empty() => return Ok(ReadOutcome::Keyless),
-            Scope::Plan { ranges_max, .. } => {
+            Scope::Plan { ranges_max, estimates_rows, .. } => {
                 let index = GuessedIndex { client, select: select.of_keys() };
                 let ranges = key_ranges::divide(index, None, *ranges_max).await?;
-                return Ok(ReadOutcome::Planned(Plan { key_shape, ranges }));
+                let plan = Plan { key_shape, ranges };
+                return Ok(match estimates_rows {
+                    true => ReadOutcome::Estimated(plan, rows_estimate(client, name).await?),
+                    false => ReadOutcome::Planned(plan),
+                });
             }
             Scope::Range { range, rows_max, .. } => {
                 (select.range(range, chunks::limit(*rows_max)), *rows_max)

@@ -12,7 +12,7 @@ use crate::runtime::lock;
 use crate::source::driver::idle::CONNECTION_IDLE_MAX;
 use crate::source::driver::lock_waits::{self, CHECK_INTERVAL};
 use crate::source::driver::selection;
-use crate::source::postgres::catalog::{Access, FAMILY, MEMBERS, TreeRules, published};
+use crate::source::postgres::catalog::{Access, FAMILY, MEMBERS, TreeRules, partitions, published};
 use crate::source::postgres::conn::{Client, QueryResult, Target, Watermarks};
 use crate::source::spill::SpillArea;
 
@@ -156,7 +156,18 @@ impl Readers {
         let select = Select::new(client, &published, filter, &access.unreadable).await?;
         let scan =
             Scan { config, rules: &self.rules, area: &self.area, published: &published, select };
-        let Some(filter) = filter else { return scan.run(client, request, view).await };
+        let Some(filter) = filter else {
+            return match (scan.run(client, request, view).await?, &request.scope) {
+                (
+                    Done { outcome: ReadOutcome::Planned(plan), .. },
+                    Scope::Plan { estimates_rows: true, .. },
+                ) => {
+                    let rows = partitions::rows_estimate(client, published.id).await?;
+                    Ok(ReadOutcome::Estimated(plan, rows).into())
+                }
+                (done, _) => Ok(done),
+            };
+        };
         // A filter may come from stored state, so it is checked each time that it is used.
         if let Some(objection) = filter::objection(client, name, filter).await? {
             return Ok(ReadOutcome::BadFilter(objection).into());

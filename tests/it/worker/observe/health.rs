@@ -1,6 +1,7 @@
 //! A connector that gets nowhere says so, with the cause and since when.
 
 use super::*;
+use crate::commands::{output_of, status};
 
 fn cause(health: &Value) -> &str {
     health["cause"].as_str().unwrap_or_default()
@@ -90,4 +91,20 @@ fn a_database_that_stops_answering_is_a_stall() {
     assert!(stalled["lag_millis"].as_u64() >= Some(10_000));
     proxy.resume();
     assert_recovers(&s, &served);
+}
+
+#[test]
+fn a_locked_mysql_table_needs_attention_and_the_connector_stays_ready() {
+    let s = Scenario::mysql(TABLE);
+    let (served, locker) = (Served::start(&s, ""), s.connect());
+    served.run.wait_for_log("backfill complete");
+    locker.sql("LOCK TABLES t WRITE");
+    output_of(&s, "backfill", &["--table", &s.qualified("t")], 0);
+    let is_blocked = |report: &Value| report["attention"][0]["reason"] == "backfill-blocked";
+    let health = served.wait_for_health("the lock to show", is_blocked);
+    assert_eq!(health["state"], "streaming");
+    assert!(is_blocked(&status(&s)));
+    assert_eq!(served.metric("attention", "backfill-blocked"), Some(1.0));
+    locker.sql("UNLOCK TABLES");
+    served.wait_for_metric("needs_attention", "", |needs_it| needs_it == 0.0);
 }

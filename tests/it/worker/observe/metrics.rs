@@ -9,6 +9,8 @@ use super::*;
 const ALERTS: &str = include_str!("../../../../deploy/monitoring/alerts.yml");
 const DASHBOARD: &str = include_str!("../../../../deploy/monitoring/dashboard.json");
 const MANUAL: &str = include_str!("../../../../docs/reference/metrics.md");
+const REASONS: &str = include_str!("../../../../docs/monitoring.md");
+const JUDGEMENT: &str = include_str!("../../../../src/pipeline/monitor/attention.rs");
 
 #[test]
 fn rows_backfill_progress_and_drift_are_counted() {
@@ -154,6 +156,10 @@ fn the_alerts_the_dashboard_and_the_manual_name_real_metrics() {
     for queries in [ALERTS, DASHBOARD] {
         assert!(queries.matches("rowferry_").count() > 10);
         assert_eq!(unknown(queries, &scrape), [""; 0]);
+    }
+    for reason in captures(r#"reason[=!]~?"([^"]*)""#, ALERTS).concat().join("|").split('|') {
+        let is_real = JUDGEMENT.contains(&format!("\"{reason}"));
+        assert!(is_real && REASONS.contains(&format!("`{reason}`")), "{reason}");
     }
     let misspelled = r#"rowferry_rows + rowferry_connector_state{state=~"halted|stuck"}"#;
     assert_eq!(unknown(misspelled, &scrape), ["rowferry_rows", r#"state="stuck""#]);
