@@ -13,7 +13,7 @@ use crate::format::types::{ConvertError, convert};
 use crate::model::{Alteration, Halt, HaltCode, Value};
 use crate::transform::{
     ColumnValue, Constant, Conversion, Derived, Evaluator, Expression, Function, Group, Image,
-    Metadata, Node, Schema, blank,
+    Kind, Metadata, Node, Schema, blank,
 };
 
 type Run = fn(&[Step], &mut Frame<'_>, &mut Vec<u8>) -> Result<(), Halt>;
@@ -87,14 +87,22 @@ impl Evaluator for ConstantEvaluator {
     }
 }
 
-pub(super) fn parse_answer(json: &[u8]) -> Result<Constant, Halt> {
-    serde_json::from_slice(json).map_err(|_| Halt::internal("a transform's answer is not JSON"))
+pub(super) fn parse_answer(answer: &[u8]) -> Result<Constant, Halt> {
+    match Operand::read(answer) {
+        Operand::Null => Ok(Constant::Null),
+        Operand::Text(text) => Ok(text.into()),
+        _ => serde_json::from_slice(answer)
+            .map_err(|_| Halt::internal("a transform's answer is not JSON")),
+    }
 }
 
 impl Program {
-    /// Writes what [`parse_answer`] reads.
+    /// Writes what [`parse_answer`] reads: JSON, but a text as an operand, which needs no escapes.
     pub fn question(node: &Node) -> Result<Self, Halt> {
-        Self::compile::<Json>(node, b"", b"")
+        match node {
+            Node::Leaf(Schema { kind: Kind::String, .. }, _) => Self::operand(node),
+            _ => Self::compile::<Json>(node, b"", b""),
+        }
     }
 
     /// Writes what [`Operand::read`] reads.

@@ -26,7 +26,7 @@ const STRING: u8 = 5;
 const BYTES: u8 = 6;
 
 /// A JSON string, which is copied only if it has an escape.
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq, Eq, Hash)]
 pub(crate) struct JsonText<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// Appends the outline. `None` unless `text` is an object that a struct can hold without loss.
@@ -90,7 +90,15 @@ impl<'de> Visitor<'de> for Outliner<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         self.0.push(b'{');
         while let Some(JsonText(name)) = members.next_key()? {
-            serde_json::to_writer(&mut *self.0, &name).map_err(Error::custom)?;
+            match name {
+                // It had no escape, and so needs none.
+                Cow::Borrowed(name) => {
+                    self.0.push(b'"');
+                    self.0.extend_from_slice(name.as_bytes());
+                    self.0.push(b'"');
+                }
+                name => serde_json::to_writer(&mut *self.0, &name).map_err(Error::custom)?,
+            }
             self.0.push(b':');
             members.next_value_seed(Outliner(self.0))?;
             self.0.push(b',');
@@ -183,6 +191,11 @@ fn fill_types(outline: Value, expansion: Expansion) -> Option<Value> {
 /// Whether each number in valid JSON fits an int64 or a double. The parser would round it.
 fn numbers_fit(mut text: &[u8]) -> bool {
     let is_numeric = |byte: &u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
+    // A number that may not fit covers one of these blocks.
+    let mut blocks = text.chunks_exact(SIGNIFICANT_DIGITS_MAX.div_ceil(2));
+    if !blocks.any(|block| block.iter().all(is_numeric)) {
+        return true;
+    }
     while let Some(start) = text.iter().position(|it| matches!(it, b'"' | b'-' | b'0'..=b'9')) {
         if text[start] == b'"' {
             text = after_string(&text[start + 1..]);
