@@ -88,7 +88,8 @@ impl Postgres {
                     children: children.clone(),
                     watermarks: watermarks.clone(),
                 };
-                let rereader = Rereader { target, rules, watermarks, client: None };
+                let rereader =
+                    Arc::new(Rereader { target, rules, watermarks, client: None }.into());
                 let stream = Stream {
                     toast: (config.unchanged_values == UnchangedValues::Reread)
                         .then(|| (ToastResolver::new(batcher.scale().clone()), rereader)),

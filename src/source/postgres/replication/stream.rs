@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use bytes::BufMut;
 use tokio::runtime::Handle;
-use tokio::task::AbortHandle;
+use tokio::sync::Mutex;
+use tokio::task::{AbortHandle, JoinSet};
 
 use super::decoder::Decoder;
 use super::pacing::Pacing;
@@ -18,15 +19,15 @@ use super::routes::Router;
 use super::standby_gate::StandbyGate;
 use super::streamed::{Replay, Spilled, Step, StreamError, StreamedTransactions};
 use super::subtransactions;
-use crate::model::{Fault, Position, StreamEvent};
+use crate::model::{Fault, Halt, Position, Row, StreamEvent};
 use crate::runtime::{StopHandle, now_micros};
 use crate::source::driver::event_batcher::EventBatcher;
 use crate::source::driver::running::Acknowledger;
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::conn::{EPOCH_MICROS, READ_BYTES, SILENCE_MAX, Wire, sql};
 use crate::source::postgres::setup::catch_all;
-use crate::source::postgres::toast::reread::Rereader;
-use crate::source::postgres::toast::resolver::ToastResolver;
+use crate::source::postgres::toast::reread::{Rereader, Wanted};
+use crate::source::postgres::toast::resolver::{Reread, ToastResolver};
 
 /// The longest that the thread waits before it checks for a stop, and whether a status is due.
 pub(crate) const POLL: Duration = Duration::from_millis(100);
@@ -44,7 +45,7 @@ pub(crate) struct Stream {
     pub router: Router,
     pub resolver: RelationResolver,
     /// `None` if values that the log leaves out are not wanted.
-    pub toast: Option<(ToastResolver, Rereader)>,
+    pub toast: Option<(ToastResolver, Arc<Mutex<Rereader>>)>,
     /// Whether the publication of all tables' inserts is read.
     pub catches_all: bool,
     pub runtime: Handle,
@@ -113,7 +114,7 @@ impl Stream {
                 std::thread::sleep(pause);
             }
             self.resolver.close_idle();
-            self.toast.iter_mut().for_each(|(_, rereader)| rereader.close_idle());
+            self.toast.iter().for_each(|(_, rereader)| rereader.blocking_lock().close_idle());
             read_bytes_max = self.connection.wire.limit_reads(self.batcher.scale().of(READ_BYTES));
             match handed.and(decoded).and_then(|_| self.connection.fill(&self.batcher, has_changes))
             {
@@ -140,15 +141,14 @@ impl Stream {
             return Ok(());
         };
         let mut work = toast_resolver.accept(events);
+        let mut reads = BackgroundReads { connection, runtime, rereader, task: JoinSet::new() };
         loop {
-            let run = toast_resolver.next_run(&mut work, &mut |wanted| {
-                connection.wait_for(runtime, rereader.read(wanted))?
-            })?;
+            let run = toast_resolver.next_run(&mut work, &mut reads)?;
             if run.is_empty() {
                 return Ok(());
             }
             send(run);
-            connection.wait_for_room(batcher)?;
+            reads.connection.wait_for_room(batcher)?;
         }
     }
 
@@ -252,6 +252,26 @@ impl Stream {
             Some(_) => StreamEvent::Keepalive(end),
         });
         Ok(())
+    }
+}
+
+/// Rereads rows beside the stream's thread. Dropping it ends a read that is under way.
+struct BackgroundReads<'a> {
+    connection: &'a mut StreamConnection,
+    runtime: &'a Handle,
+    rereader: &'a Arc<Mutex<Rereader>>,
+    task: JoinSet<Result<Vec<Option<Row>>, Fault>>,
+}
+
+impl Reread for BackgroundReads<'_> {
+    fn ask(&mut self, wanted: Vec<Wanted>) {
+        let rereader = Arc::clone(self.rereader);
+        self.task.spawn_on(async move { rereader.lock().await.read(&wanted).await }, self.runtime);
+    }
+
+    fn answers(&mut self) -> Result<Vec<Option<Row>>, Fault> {
+        let ended = self.connection.wait_for(self.runtime, self.task.join_next())?;
+        ended.and_then(Result::ok).ok_or_else(|| Halt::internal("a reread gave no answer"))?
     }
 }
 

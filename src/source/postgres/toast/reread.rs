@@ -1,10 +1,11 @@
 //! Reads TOASTed values from the table, but only from the row version that the change wrote.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::model::{Change, Column, Fault, Key, Row, Transaction, Value};
+use foldhash::HashMap;
+
+use crate::model::{Column, Fault, Key, Row, Table, Transaction, Value};
 use crate::source::driver::idle::CONNECTION_IDLE_MAX;
 use crate::source::postgres::backfill::select::Select;
 use crate::source::postgres::catalog::{
@@ -17,8 +18,10 @@ pub(crate) const RUN_BYTES: usize = 2 << 20;
 /// A commit reaches us before queries see it: for a moment, or while a synchronous standby lags.
 const VISIBILITY_PAUSES_MILLIS: &[u64] = &[1, 2, 5, 10, 25, 50, 100];
 
-pub(crate) struct Wanted<'a> {
-    pub change: &'a Change,
+/// The row that an update has left, with gaps.
+pub(crate) struct Wanted {
+    pub table: Arc<Table>,
+    pub new: Row,
     pub transaction: Transaction,
 }
 
@@ -31,7 +34,7 @@ pub(crate) struct Rereader {
 
 impl Rereader {
     /// Answers for the first of `wanted`, which are all of one table, and for at least one.
-    pub async fn read(&mut self, wanted: &[Wanted<'_>]) -> Result<Vec<Option<Row>>, Fault> {
+    pub async fn read(&mut self, wanted: &[Wanted]) -> Result<Vec<Option<Row>>, Fault> {
         let mut count = wanted.len();
         loop {
             let mut client = match self.client.take() {
@@ -62,9 +65,9 @@ impl Rereader {
     async fn query(
         &self,
         client: &mut Client,
-        wanted: &[Wanted<'_>],
+        wanted: &[Wanted],
     ) -> QueryResult<Option<Vec<Option<Row>>>> {
-        let Some(Wanted { change: Change { table, .. }, .. }) = wanted.first() else {
+        let Some(Wanted { table, .. }) = wanted.first() else {
             return Ok(Some(Vec::new()));
         };
         let unknown = || Ok(Some(vec![None; wanted.len()]));
@@ -90,9 +93,7 @@ impl Rereader {
         let Some(access) = access.under_lock(client, published.id).await? else { return unknown() };
         let count_max = if published.is_partitioned { KEYS_PER_STATEMENT } else { usize::MAX };
         let wanted = &wanted[..wanted.len().min(count_max)];
-        let new_rows =
-            || wanted.iter().filter_map(|it| Some((it.change.rows.new_row()?, it.transaction)));
-        let keys: Vec<_> = new_rows().map(|(new, _)| new.key(&table.key)).collect();
+        let keys: Vec<_> = wanted.iter().map(|it| it.new.key(&table.key)).collect();
         let mut select = Select::new(client, &published, None, &access.unreadable).await?;
         if published.may_have_children {
             let mut tree = trees::children(client, &self.rules, published.id).await?;
@@ -118,7 +119,7 @@ impl Rereader {
         let places: Vec<_> = table.columns.iter().map(place).collect();
         // Such a row needs no copy. Values are paired by place, so its last, `xmin`, is passed over.
         let is_unaltered = places.iter().copied().eq((0..now.columns.len()).map(Some));
-        let answer = |(key, (new, transaction)): (&Key, (&Row, Transaction))| {
+        let answer = |(key, Wanted { new, transaction, .. }): (&Key, &Wanted)| {
             let row = *found.get(&key.packed())?;
             let values: Vec<_> = row.values().collect();
             let then =
@@ -135,6 +136,6 @@ impl Rereader {
                 false => then().map(|value| value.unwrap_or(Value::Null)).collect(),
             })
         };
-        Ok(Some(keys.iter().zip(new_rows()).map(answer).collect()))
+        Ok(Some(keys.iter().zip(wanted).map(answer).collect()))
     }
 }

@@ -20,8 +20,12 @@ const HELD_BYTES_MAX: usize = 1 << 20;
 const KEYS_PER_QUERY_MAX: usize = 1024;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Reads rows of one table. It gives one answer for each of the first rows wanted, and at least one.
-pub(crate) type Reread<'a> = dyn FnMut(&[Wanted<'_>]) -> Result<Vec<Option<Row>>, Fault> + 'a;
+/// Reads rows of one table, one request at a time.
+pub(crate) trait Reread {
+    fn ask(&mut self, wanted: Vec<Wanted>);
+    /// Waits for one answer for each of the first rows wanted, and for at least one.
+    fn answers(&mut self) -> Result<Vec<Option<Row>>, Fault>;
+}
 
 #[derive(Default)]
 pub(crate) struct ToastResolver {
@@ -43,6 +47,15 @@ pub(crate) struct Batch {
     /// For each partial change, the change whose row has its missing values, if one is known to.
     sources: HashMap<usize, ValueSource>,
     answers: HashMap<usize, Option<Row>>,
+    request: Option<Request>,
+}
+
+/// A read that is under way.
+struct Request {
+    /// The changes whose rows are wanted.
+    sources: Vec<usize>,
+    /// If it had no room for more rows: the event that the next read begins at.
+    resume_at: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -81,14 +94,14 @@ impl ToastResolver {
             }
             sources = find_sources(&events, self.open);
         }
-        Batch { events: events.into(), done: 0, sources, answers: HashMap::new() }
+        Batch { events: events.into(), done: 0, sources, answers: HashMap::new(), request: None }
     }
 
     /// The next run of completed events; none once the work is done.
     pub fn next_run(
         &mut self,
         batch: &mut Batch,
-        reread: &mut Reread<'_>,
+        reread: &mut dyn Reread,
     ) -> Result<Vec<StreamEvent>, Fault> {
         let (mut run, mut added_bytes) = (Vec::with_capacity(batch.events.len()), 0);
         while added_bytes < self.cache.scale.of(RUN_BYTES) {
@@ -117,6 +130,9 @@ impl ToastResolver {
             }
             run.push(event);
         }
+        if run.is_empty() {
+            self.receive(batch, reread)?;
+        }
         Ok(run)
     }
 
@@ -124,7 +140,7 @@ impl ToastResolver {
     fn missing_values(
         &mut self,
         batch: &mut Batch,
-        reread: &mut Reread<'_>,
+        reread: &mut dyn Reread,
     ) -> Result<Option<Row>, Fault> {
         let row = match batch.sources.get(&batch.done).copied() {
             Some(ValueSource::OldImage(index)) => batch
@@ -133,7 +149,15 @@ impl ToastResolver {
                 .map(|old| old.row.clone()),
             Some(ValueSource::Table(index, _)) => {
                 if !batch.answers.contains_key(&index) {
-                    self.ask_table(batch, reread)?;
+                    let mut resume_at = self.receive(batch, reread)?;
+                    if !batch.answers.contains_key(&index) {
+                        self.ask_table(batch, batch.done, reread);
+                        resume_at = self.receive(batch, reread)?;
+                    }
+                    // The database reads the next rows while these are put in place.
+                    if let Some(from) = resume_at {
+                        self.ask_table(batch, from.max(batch.done), reread);
+                    }
                 }
                 batch.answers.get(&index).cloned().flatten()
             }
@@ -145,27 +169,40 @@ impl ToastResolver {
         Ok(row)
     }
 
-    /// Reads the row that the front change needs, and those that the next changes to its table will.
-    fn ask_table(&mut self, batch: &mut Batch, reread: &mut Reread<'_>) -> Result<(), Fault> {
+    /// Asks for the first row that the changes from `from` on need, and for the next of its table.
+    fn ask_table(&self, batch: &mut Batch, from: usize, reread: &mut dyn Reread) {
         let keys_max = (RUN_BYTES / self.row_bytes.max(1)).clamp(1, KEYS_PER_QUERY_MAX);
-        let (mut indexes, mut wanted) = (Vec::new(), Vec::<Wanted<'_>>::new());
-        let mut asked = HashSet::new();
-        for index in (batch.done..batch.done + batch.events.len()).take(4 * KEYS_PER_QUERY_MAX) {
+        let mut request = Request { sources: Vec::new(), resume_at: None };
+        let (mut wanted, mut asked) = (Vec::<Wanted>::new(), HashSet::new());
+        for index in (from..batch.done + batch.events.len()).take(4 * KEYS_PER_QUERY_MAX) {
             let Some(&ValueSource::Table(source, transaction)) = batch.sources.get(&index) else {
                 continue;
             };
-            let Some(change) = batch.change(source) else { continue };
-            let is_same_table =
-                wanted.first().is_none_or(|first| first.change.table == change.table);
-            if is_same_table && asked.insert(source) {
-                indexes.push(source);
-                wanted.push(Wanted { change, transaction });
+            let Some(Change { table, rows, .. }) = batch.change(source) else { continue };
+            let is_same_table = wanted.first().is_none_or(|first| first.table == *table);
+            if let Some(new) = rows.new_row().filter(|_| is_same_table && asked.insert(source)) {
+                request.sources.push(source);
+                wanted.push(Wanted { table: table.clone(), new: new.clone(), transaction });
             }
             if wanted.len() == keys_max {
+                request.resume_at = Some(index + 1);
                 break;
             }
         }
-        let answers = reread(&wanted)?;
+        if !wanted.is_empty() {
+            reread.ask(wanted);
+            batch.request = Some(request);
+        }
+    }
+
+    /// Waits for the read that is under way, if any. Says where to go on, if more rows may follow.
+    fn receive(
+        &mut self,
+        batch: &mut Batch,
+        reread: &mut dyn Reread,
+    ) -> Result<Option<usize>, Fault> {
+        let Some(Request { sources, resume_at }) = batch.request.take() else { return Ok(None) };
+        let answers = reread.answers()?;
         self.row_bytes =
             answers.iter().flatten().map(Row::size_bytes).max().unwrap_or(self.row_bytes);
         // Other tables' answers stay while there is room, or two busy tables would evict each other's.
@@ -174,8 +211,9 @@ impl ToastResolver {
         if batch.answers.values().flatten().map(Row::size_bytes).sum::<usize>() > 4 * RUN_BYTES {
             batch.answers.clear();
         }
-        batch.answers.extend(indexes.into_iter().zip(answers));
-        Ok(())
+        let is_whole = answers.len() == sources.len();
+        batch.answers.extend(sources.into_iter().zip(answers));
+        Ok(resume_at.filter(|_| is_whole))
     }
 
     fn count_marked(&mut self, table: &TableName) {

@@ -123,3 +123,28 @@ fn a_bulk_update_is_completed_in_batches() {
     assert_eq!(ops(&s.records("t")), "r".repeat(1500) + &"u".repeat(1500));
     s.assert_topic_equals_table("t");
 }
+
+#[test]
+fn a_backlog_that_takes_many_reads_of_two_tables_gives_each_row_its_own_value() {
+    let s = with_large_row();
+    s.sql(
+        "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70 + g % 400) FROM generate_series(2, 1200) g;
+         CREATE TABLE u (LIKE t INCLUDING ALL);
+         INSERT INTO u SELECT id, n, reverse(body) FROM t WHERE id % 3 = 0",
+    );
+    s.start_and_backfill().stop();
+    s.sql(
+        "DO $$ BEGIN FOR i IN 1..1200 LOOP
+             UPDATE t SET n = i WHERE id = i * 7 % 1200 + 1;
+             UPDATE u SET n = i WHERE id = i;
+             IF i % 5 < 2 THEN COMMIT; END IF;
+         END LOOP; END $$",
+    );
+    let run = s.start();
+    s.catch_up(&run);
+
+    for (table, rows) in [("t", 1200), ("u", 400)] {
+        assert_eq!(ops(&s.records(table)), "r".repeat(rows) + &"u".repeat(rows));
+        s.assert_topic_equals_table(table);
+    }
+}
