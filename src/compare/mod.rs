@@ -42,7 +42,7 @@ pub(crate) use report::{Counts, Outcome, TopicReport};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::Protection;
 use crate::format::{Decoder, Extent, key_digest};
-use crate::kafka::{StoredState, TopicClient};
+use crate::kafka::{Ending, StoredState, TopicClient};
 use crate::model::{Fault, Ghost, Halt, HaltCode, Key, KeyBytes, Table, TableName};
 use crate::runtime::StopHandle;
 use crate::source::Source;
@@ -193,7 +193,7 @@ impl<'a> Comparison<'a> {
         let mut tables = TableScan { config, source: &mut **source, allowance, stop, meter };
         let mut records = TopicScan {
             config,
-            client,
+            consumer: client.consumer(Ending::Settle)?,
             allowance,
             stop,
             decoders: [keys, values],

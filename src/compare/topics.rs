@@ -13,14 +13,14 @@ use super::owners::{Owner, Owners};
 use super::reading::{POLL_TIMEOUT, Place, Undecodable, offsets_in};
 use crate::config::ConnectorConfig;
 use crate::format::{DecodeError, Decoder};
-use crate::kafka::{Ending, Message, Spans, TopicClient};
+use crate::kafka::{Message, Spans, TopicConsumer};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 
 /// Reads topics, which it can do on a thread of its own while their tables are read.
 pub(super) struct TopicScan<'a> {
     pub config: &'a ConnectorConfig,
-    pub client: &'a TopicClient,
+    pub consumer: TopicConsumer,
     pub allowance: &'a Allowance,
     pub stop: &'a StopHandle,
     /// For the topics' keys and values, whose registries may differ.
@@ -46,7 +46,7 @@ impl TopicScan<'_> {
         }
         let topic = &layout.topic;
         meter.begin(format!("reading {topic}"), offsets_in(spans));
-        let mut reader = self.client.read(topic, spans, Ending::Settle)?;
+        let mut reader = self.consumer.read(topic, spans)?;
         let mut notes = Notes {
             digester: Digester::new(&layout.fields),
             owners: Owners::new(layout, self.config),

@@ -31,7 +31,7 @@ pub(crate) use cluster::{Cluster, KeySchemaLookup, TopicContents};
 pub(crate) use compacted_log::{CompactedLog, Edits, Values};
 pub(crate) use consume::{
     Ending, GroupAdmin, Membership, Partition, PartitionReader, SignalReader, SignalRecord,
-    TopicClient,
+    TopicClient, TopicConsumer,
 };
 pub(crate) use ffi::Message;
 pub(crate) use sink::copier::Copier;

@@ -9,4 +9,4 @@ mod topic;
 pub(crate) use group::{GroupAdmin, Membership};
 pub(crate) use partition::{Partition, PartitionReader};
 pub(crate) use signals::{SignalReader, SignalRecord};
-pub(crate) use topic::{Ending, TopicClient};
+pub(crate) use topic::{Ending, TopicClient, TopicConsumer};

@@ -67,8 +67,25 @@ impl TopicClient {
     }
 
     pub fn read(&self, topic: &str, spans: &Spans, ending: Ending) -> Result<TopicReader, Fault> {
+        self.consumer(ending)?.read(topic, spans)
+    }
+
+    pub fn consumer(&self, ending: Ending) -> Result<TopicConsumer, Fault> {
         let reading = if ending == Ending::Follow { Reading::Following } else { Reading::ToEnd };
-        let client = self.admin.endpoint.consumer(reading)?;
+        Ok(TopicConsumer { client: self.admin.endpoint.consumer(reading)?, ending })
+    }
+}
+
+/// Reads one topic after another over the same connections.
+pub(crate) struct TopicConsumer {
+    client: Client,
+    ending: Ending,
+}
+
+impl TopicConsumer {
+    /// An earlier reader of these partitions must have been dropped.
+    pub fn read(&self, topic: &str, spans: &Spans) -> Result<TopicReader, Fault> {
+        let (client, ending) = (self.client.clone(), self.ending);
         client.describe_one(topic)?.ok_or_else(|| unknown_topic(&client, topic))?;
         let mut consumer = Consumer::new(&client.native);
         let mut ends = BTreeMap::new();
