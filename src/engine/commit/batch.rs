@@ -49,7 +49,7 @@ impl Batch {
     }
 
     pub fn add_record(&mut self, row_bytes: usize) {
-        self.open_bytes += row_bytes + RECORD_OVERHEAD_BYTES;
+        self.add_row(row_bytes, 0);
     }
 
     /// For a row whose records are known to have taken `encoded_bytes`.

@@ -37,6 +37,14 @@ impl From<ReadOutcome> for Done {
     }
 }
 
+/// The rows of one statement that fit their room.
+struct Copied {
+    rows: Vec<Row>,
+    is_whole: bool,
+    /// Whether the connection has to be closed.
+    is_cut: bool,
+}
+
 /// The table, or one of its partitions or children.
 enum Part {
     Open {
@@ -101,9 +109,9 @@ impl Scan<'_> {
                 (Part::Closed(outcome), _) => return Ok(outcome.into()),
             };
             let room = bytes_max.saturating_sub(rows.iter().map(Row::size_bytes).sum());
-            let mut found;
-            (found, is_last, is_cut) = self.copy(client, statement, room).await?;
-            rows.append(&mut found);
+            let mut copied = self.copy(client, statement, room).await?;
+            (is_last, is_cut) = (copied.is_whole, copied.is_cut);
+            rows.append(&mut copied.rows);
             if !is_last {
                 break;
             }
@@ -118,20 +126,14 @@ impl Scan<'_> {
         Ok(Done { outcome, is_cut })
     }
 
-    /// The rows that fit `room`, whether those are all, and whether the connection has to be closed.
-    async fn copy(
-        &self,
-        client: &Client,
-        statement: &str,
-        room: usize,
-    ) -> QueryResult<(Vec<Row>, bool, bool)> {
+    async fn copy(&self, client: &Client, statement: &str, room: usize) -> QueryResult<Copied> {
         let mut copy = Copy::start(client, statement, self.published.table.columns.len()).await?;
         let rows = copy.read(room).await?;
         // A chunk that ends right at the byte bound need not cost its connection.
-        let is_last = !copy.skip().await?;
+        let is_whole = !copy.skip().await?;
         // A connection keeps the room of the largest row that it has had.
         let has_huge_row = rows.last().is_some_and(|row| row.size_bytes() > HUGE_ROW_BYTES);
-        Ok((rows, is_last, has_huge_row || copy.skip().await?))
+        Ok(Copied { rows, is_whole, is_cut: has_huge_row || copy.skip().await? })
     }
 
     async fn read_pages(
@@ -157,7 +159,7 @@ impl Scan<'_> {
             .into());
         };
         let statement = select.meeting(span.condition(), chunks::limit(rows_max));
-        let (rows, is_whole, is_cut) = self.copy(client, &statement, bytes_max).await?;
+        let Copied { rows, is_whole, is_cut } = self.copy(client, &statement, bytes_max).await?;
         if !is_whole || rows.len() > rows_max {
             return Ok(Done { outcome: chunk(Vec::new(), Some(span.shortened())), is_cut });
         }
