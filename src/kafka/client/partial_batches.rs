@@ -44,10 +44,15 @@ impl PartialBatches {
         self.partitions.len()
     }
 
-    /// The most records that can stay queued without a flush. Starts the count again.
-    pub fn take(&mut self) -> usize {
+    /// The most records that can stay queued without a flush.
+    pub fn records_max(&self) -> usize {
+        self.records_max
+    }
+
+    /// The queue is being flushed.
+    pub fn clear(&mut self) {
         self.partitions.clear();
-        std::mem::take(&mut self.records_max)
+        self.records_max = 0;
     }
 }
 
@@ -58,7 +63,7 @@ mod tests {
     fn partial_batches(records: impl IntoIterator<Item = (TopicPartition, usize)>) -> usize {
         let mut partial_batches = PartialBatches::new(100);
         records.into_iter().for_each(|(partition, bytes)| partial_batches.add(partition, bytes));
-        partial_batches.take()
+        partial_batches.records_max()
     }
 
     #[test]

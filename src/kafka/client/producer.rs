@@ -15,7 +15,9 @@ use super::faults::{is_not_ready, is_unknown_topic};
 use super::first_batches::FirstBatches;
 use super::partial_batches::PartialBatches;
 use super::wait::{SLICE, Wait};
-use crate::kafka::ffi::{Code, ConfigResource, Error, Sent, Shortfall, Topic};
+use crate::kafka::ffi::{
+    Code, ConfigResource, Error, RECORD_OVERHEAD_BYTES, Sent, Shortfall, Topic,
+};
 use crate::model::{Fault, Halt, HaltCode, Header, Stamp};
 use crate::runtime::Scale;
 
@@ -28,8 +30,6 @@ const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(3);
 const FULL_BATCHES_WAIT_MAX: Duration = Duration::from_secs(1);
 const QUEUE_POLL: Duration = Duration::from_micros(500);
-/// What librdkafka keeps for each queued record, beside its bytes.
-const RECORD_OVERHEAD_BYTES: usize = 200;
 /// The most that the lengths of a header's name and value take up.
 const HEADER_OVERHEAD_BYTES: usize = 10;
 
@@ -40,9 +40,9 @@ pub(crate) struct Producer {
     /// How long the coordinator takes to answer a commit, when nothing else holds it up.
     pub round_trip: Option<Duration>,
     phase: Phase,
-    /// What has been queued since the queue was last seen empty.
+    /// What has been queued, and has not been seen to leave.
     queued_bytes: usize,
-    /// The part of that which is stored values.
+    /// The stored values that have been queued since the queue was last empty.
     put_bytes: usize,
     queue_bytes: QueueBytes,
     pub queue_scale: Scale,
@@ -158,10 +158,10 @@ impl Producer {
         });
         let place = (topic.id(), partition);
         let room_bytes = size_bytes + RECORD_OVERHEAD_BYTES + headers.len() * HEADER_OVERHEAD_BYTES;
-        if self.queued_bytes + size_bytes
-            > self.queue_scale.of(self.queue_bytes.max_for(self.partial_batches.partitions()))
-        {
-            self.flush()?;
+        let queue_bytes =
+            self.queue_scale.of(self.queue_bytes.max_for(self.partial_batches.partitions()));
+        if self.queued_bytes + size_bytes > queue_bytes {
+            self.make_room(queue_bytes.saturating_sub(size_bytes))?;
         }
         if !self.first_batches.admit(place, room_bytes) {
             self.flush()?;
@@ -285,7 +285,8 @@ impl Producer {
     /// Waits until the brokers have shown every record of the transaction to be stored.
     pub fn flush(&mut self) -> Result<(), Fault> {
         let goal = "store records";
-        self.await_full_batches();
+        self.await_full_batches(0);
+        self.partial_batches.clear();
         await_delivery(Wait::new(&self.client, goal).waiting_out_stalls(), || self.check_topics())
             .map_err(|fault| self.fail(fault))?;
         if let Some(rejection) = self.client.native.rejection() {
@@ -300,6 +301,7 @@ impl Producer {
             };
             return Err(self.fail(fault));
         }
+        self.client.native.take_freed_bytes();
         self.first_batches.flushed();
         self.keyless_bytes = self.keyless_bytes.next_multiple_of(self.batch_bytes);
         (self.queued_bytes, self.put_bytes) = (0, 0);
@@ -322,15 +324,28 @@ impl Producer {
         ))
     }
 
-    fn await_full_batches(&mut self) {
+    /// Full batches leave by themselves, so that the brokers stay busy while more is queued. A
+    /// flush sends the partial ones too, and explains a wait or a failure.
+    #[cold]
+    fn make_room(&mut self, queued_bytes_max: usize) -> Result<(), Fault> {
+        let enough = queued_bytes_max - queued_bytes_max / 4;
+        if self.await_full_batches(enough) { Ok(()) } else { self.flush() }
+    }
+
+    /// Says whether less than `queued_bytes` is left, which ends the wait early.
+    fn await_full_batches(&mut self, queued_bytes: usize) -> bool {
         let (native, since) = (&self.client.native, Instant::now());
-        let partial_batches = i32::try_from(self.partial_batches.take()).unwrap_or(i32::MAX);
-        while native.queued_records() > partial_batches
-            && native.rejection().is_none()
-            && since.elapsed() < FULL_BATCHES_WAIT_MAX
-        {
+        let partial_batches = i32::try_from(self.partial_batches.records_max()).unwrap_or(i32::MAX);
+        while native.rejection().is_none() && since.elapsed() < FULL_BATCHES_WAIT_MAX {
+            self.queued_bytes = self.queued_bytes.saturating_sub(native.take_freed_bytes());
+            if self.queued_bytes < queued_bytes {
+                return true;
+            } else if native.queued_records() <= partial_batches {
+                break;
+            }
             std::thread::sleep(QUEUE_POLL);
         }
+        false
     }
 
     #[cold]

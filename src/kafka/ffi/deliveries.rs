@@ -12,6 +12,9 @@ use foldhash::HashMap;
 use super::{Code, sys, text};
 use crate::model::digest;
 
+/// What librdkafka keeps for each queued record, beside its bytes.
+pub(crate) const RECORD_OVERHEAD_BYTES: usize = 200;
+
 /// A topic's handle, and one of its partitions.
 pub(crate) type TopicPartition = (usize, i32);
 
@@ -21,7 +24,11 @@ pub(crate) struct Sent(HashMap<TopicPartition, usize>);
 
 /// What the delivery reports of the open transaction have shown.
 #[derive(Default)]
-pub(super) struct Stored(HashMap<TopicPartition, Prefix>);
+pub(super) struct Stored {
+    prefixes: HashMap<TopicPartition, Prefix>,
+    /// The room in the queue that those records have left, but for their headers'.
+    pub freed_bytes: usize,
+}
 
 /// A partition's first records, which are all in its log.
 #[derive(Default)]
@@ -73,7 +80,7 @@ impl Sent {
     /// A partition with records that are not confirmed. Call it only once the queue is empty.
     pub(super) fn shortfall(&self, stored: &Stored) -> Option<Shortfall> {
         self.0.iter().find_map(|(&partition, &sent)| {
-            let stored = stored.0.get(&partition).map_or(0, |prefix| prefix.records);
+            let stored = stored.prefixes.get(&partition).map_or(0, |prefix| prefix.records);
             (stored != sent).then_some(Shortfall { partition, sent, stored })
         })
     }
@@ -85,7 +92,7 @@ impl Sent {
 
 impl Stored {
     fn add(&mut self, partition: TopicPartition, reports: impl Iterator<Item = Report>) {
-        let prefix = self.0.entry(partition).or_default();
+        let prefix = self.prefixes.entry(partition).or_default();
         for Report { number, offset } in reports {
             if number == prefix.records && offset >= prefix.end_offset {
                 *prefix = Prefix { records: number + 1, end_offset: offset + 1 };
@@ -94,11 +101,12 @@ impl Stored {
     }
 
     pub fn end_offset(&self, partition: TopicPartition) -> Option<i64> {
-        self.0.get(&partition).map(|prefix| prefix.end_offset)
+        self.prefixes.get(&partition).map(|prefix| prefix.end_offset)
     }
 
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.prefixes.clear();
+        self.freed_bytes = 0;
     }
 }
 
@@ -112,10 +120,14 @@ pub(super) unsafe fn note_delivery(event: *mut sys::rd_kafka_event_t, stored: &m
     let mut messages = std::iter::from_fn(next).peekable();
     // A report is for one partition.
     let Some(first) = messages.peek() else { return };
+    let mut freed_bytes = 0;
     let partition: TopicPartition = (first.rkt.addr(), first.partition);
-    let report =
-        |it: &sys::rd_kafka_message_t| Report { number: it._private.addr(), offset: it.offset };
+    let report = |it: &sys::rd_kafka_message_t| {
+        freed_bytes += it.key_len + it.len + RECORD_OVERHEAD_BYTES;
+        Report { number: it._private.addr(), offset: it.offset }
+    };
     stored.add(partition, messages.map(report));
+    stored.freed_bytes += freed_bytes;
 }
 
 impl Rejection {

@@ -182,6 +182,11 @@ impl Client {
         self.handle.context().seen().stored.end_offset((topic.id(), partition))
     }
 
+    /// The room in the queue that stored records have left since the last call.
+    pub fn take_freed_bytes(&self) -> usize {
+        std::mem::take(&mut self.handle.context().seen().stored.freed_bytes)
+    }
+
     pub fn forget_deliveries(&self) {
         let mut seen = self.handle.context().seen();
         seen.rejection = None;

@@ -1,5 +1,6 @@
 //! The sink: rows and everything that is stored about them, in one Kafka transaction.
 
+mod accumulator;
 mod commit_markers;
 pub(super) mod copier;
 mod data_topics;
@@ -7,7 +8,9 @@ mod oversize;
 mod topic_monitor;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
 
 use super::client::Producer;
 use super::state::{Owner, StateKey, StateWriter, StoredState};
@@ -16,11 +19,22 @@ use crate::model::{
     HaltCode, Record, Records, SchemaPage, State, Status, Stored, TableName,
 };
 use crate::runtime::Scale;
+use accumulator::Accumulator;
 use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
 pub(super) use data_topics::TopicRules;
 pub(crate) use oversize::{Oversize, SizeLimit};
 use topic_monitor::TopicMonitor;
+
+/// With fewer topics in a batch, the producer's queue has enough for each.
+const ACCUMULATED_TOPICS_MIN: usize = 64;
+const ACCUMULATED_BYTES_MAX: usize = 14 << 20;
+/// Of records, for each round of requests that sends what has accumulated.
+const ROUND_BYTES: usize = 4 << 20;
+/// Before compression, until the link's speed is known.
+const FIRST_RELEASE_BYTES: usize = 24 << 20;
+/// Sending what has accumulated may take this share of the transaction's timeout.
+const RELEASE_TIMEOUT_SHARE: u32 = 20;
 
 /// Writes join one open transaction, which the first of them begins.
 ///
@@ -32,6 +46,9 @@ pub(crate) struct Sink {
     topic_monitor: TopicMonitor,
     markers: CommitMarkers,
     data_topics: DataTopics,
+    accumulator: Accumulator,
+    /// How much may accumulate, before compression, for the link to carry it in good time.
+    release_bytes_max: usize,
     /// The record that the producer has refused as too large.
     oversize: Option<Oversize>,
 }
@@ -50,13 +67,64 @@ impl Sink {
             topic_monitor: TopicMonitor::new(state_topic, state_topic_id),
             markers: CommitMarkers::new(state_topic),
             data_topics: DataTopics::new(rules, stored.topics.clone()),
+            accumulator: Accumulator::default(),
+            release_bytes_max: FIRST_RELEASE_BYTES,
             oversize: None,
         }
     }
 
     /// Queues `records`, creating the topics that are new. Waits while the queue is full.
     pub fn send(&mut self, records: &Records) -> Result<(), Fault> {
+        self.release()?;
         self.produce_all(records).map_err(|fault| self.producer.fail(fault))
+    }
+
+    /// The same, for records that more are likely to follow in this transaction. Those of many
+    /// topics are held back until then.
+    pub fn send_or_accumulate(&mut self, records: &Records) -> Result<(), Fault> {
+        let topics = HashSet::from_iter(records.iter().map(|record| &**record.topic));
+        if topics.len().max(self.accumulator.topics()) < ACCUMULATED_TOPICS_MIN {
+            return self.send(records);
+        }
+        let has_new_topic = topics.iter().any(|name| self.data_topics.get(name).is_none());
+        self.accumulate(records, has_new_topic).map_err(|fault| self.producer.fail(fault))?;
+        let Accumulator { plain_bytes, compressed_bytes, .. } = self.accumulator;
+        let is_full = compressed_bytes > self.producer.queue_scale.of(ACCUMULATED_BYTES_MAX);
+        if is_full || plain_bytes > self.release_bytes_max { self.release() } else { Ok(()) }
+    }
+
+    fn accumulate(&mut self, records: &Records, has_new_topic: bool) -> Result<(), Fault> {
+        self.producer.check_usable()?;
+        self.markers.wait(&self.producer.client);
+        if has_new_topic {
+            self.data_topics.open(records, &mut self.producer)?;
+        }
+        Ok(self.accumulator.add(records)?)
+    }
+
+    /// Sends what has accumulated, and waits until Kafka has stored it.
+    fn release(&mut self) -> Result<(), Fault> {
+        let (plain_bytes, started) = (self.accumulator.plain_bytes, Instant::now());
+        if plain_bytes == 0 {
+            return Ok(());
+        }
+        let mut queued_bytes = 0;
+        let sent = std::mem::take(&mut self.accumulator).drain(|records, ends_topics| {
+            self.produce_all(records)?;
+            queued_bytes += records.size_bytes();
+            // A flush at any other point would cost each of the bucket's topics a second request.
+            if ends_topics && queued_bytes >= ROUND_BYTES {
+                queued_bytes = 0;
+                self.producer.flush()?;
+            }
+            Ok(())
+        });
+        sent.map_err(|fault| self.producer.fail(fault))?;
+        self.producer.flush()?;
+        let allowed = self.transaction_timeout() / RELEASE_TIMEOUT_SHARE;
+        self.release_bytes_max =
+            (plain_bytes as f64 * allowed.div_duration_f64(started.elapsed())) as usize;
+        Ok(())
     }
 
     pub fn scale_queue(&mut self, scale: Scale) {
@@ -65,12 +133,13 @@ impl Sink {
 
     /// Waits until Kafka has stored all that has been sent.
     pub fn drain(&mut self) -> Result<(), Fault> {
+        self.release()?;
         self.producer.flush()
     }
 
     /// How many partitions the open transaction has records for.
     pub fn written_partitions(&self) -> usize {
-        self.producer.written_partitions()
+        self.producer.written_partitions().max(self.accumulator.topics())
     }
 
     pub fn round_trip(&self) -> Duration {
@@ -186,6 +255,7 @@ impl Sink {
 
     /// Does nothing if nothing has been written.
     pub fn commit(&mut self) -> Result<(), Fault> {
+        self.release()?;
         let Self { producer, state_writer, topic_monitor, data_topics, .. } = self;
         let checked = topic_monitor.check_if_due(&producer.client, data_topics, state_writer);
         checked.map_err(|halt| producer.fail(halt.into()))?;
@@ -207,6 +277,7 @@ impl Sink {
     pub fn abort(&mut self) {
         self.producer.abort();
         self.state_writer.aborted();
+        self.accumulator = Accumulator::default();
         self.oversize = None;
         self.data_topics.aborted();
     }

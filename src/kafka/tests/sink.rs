@@ -59,6 +59,32 @@ fn null_and_empty_parts_and_headers_arrive_as_they_were_sent() {
 }
 
 #[test]
+fn accumulated_records_keep_their_order_and_share_their_transactions_fate() {
+    let fixture = Fixture::new();
+    let topics = Vec::from_iter((0..70).map(|n| fixture.topic(&format!("t{n}"))));
+    let batch = |key: &str| {
+        let mut batch = Records::default();
+        for topic in &topics {
+            records(topic, &[key], b"v").move_tail(Default::default(), &mut batch);
+        }
+        batch
+    };
+    let mut sink = fixture.sink();
+    sink.send_or_accumulate(&batch("aborted")).unwrap();
+    assert_eq!(sink.written_partitions(), 70);
+    assert!(fixture.cluster.has_records(&topics).unwrap().is_none());
+    sink.abort();
+    sink.send(&batch("1")).unwrap();
+    sink.send_or_accumulate(&batch("2")).unwrap();
+    sink.send_or_accumulate(&records(&topics[69], &["3"], b"v")).unwrap();
+    sink.send(&batch("4")).unwrap();
+    sink.send_or_accumulate(&batch("5")).unwrap();
+    sink.commit().unwrap();
+    assert_eq!(fixture.committed_keys(&topics[0]), ["1", "2", "4", "5"]);
+    assert_eq!(fixture.committed_keys(&topics[69]), ["1", "2", "3", "4", "5"]);
+}
+
+#[test]
 fn topics_follow_topic_creation_and_keys_follow_javas_partitioner() {
     let fixture = Fixture::with(&[
         ("topic.creation.default.partitions", "7"),

@@ -99,12 +99,18 @@ impl Committer<'_> {
         let (mut joined, mut next) = (Vec::new(), None);
         while let Some(wait) = group.wait(started.elapsed(), self.writer.sink.written_partitions())
         {
-            next = self.batches.recv_timeout(wait.flush_after).ok().or_else(|| {
+            next = self.batches.recv_timeout(wait.flush_after).ok();
+            // A batch that has to be asked for has none behind it.
+            let is_last = next.is_none();
+            if is_last {
                 let _ = self.inbox.send(Message::Flush);
-                self.batches.recv_timeout(wait.patience).ok()
-            });
+                next = self.batches.recv_timeout(wait.patience).ok();
+            }
             let Some(batch) = next.take_if(|next| group.admit(next.kind())) else { break };
             joined.extend(self.stage(batch)?);
+            if is_last {
+                break;
+            }
         }
         self.writer.commit_staged(&first.0)?;
         self.pace.round_trip = self.writer.sink.round_trip();
@@ -121,8 +127,11 @@ impl Committer<'_> {
     }
 
     fn stage(&mut self, batch: Batch) -> Result<Option<(Commit, Counts)>, Fault> {
+        match batch.kind() {
+            BatchKind::Heavy => self.writer.sink.send_or_accumulate(&batch.records)?,
+            _ => self.writer.sink.send(&batch.records)?,
+        }
         let Batch { mut records, commit, .. } = batch;
-        self.writer.sink.send(&records)?;
         self.open.counts.records += records.len() as u64;
         self.open.counts.bytes += records.size_bytes() as u64;
         records.clear();
