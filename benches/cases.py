@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing
 
 from confluent_kafka import Message
 
-from benches import cluster, growth, healing, huge, memory, startup
+from benches import cluster, growth, healing, huge, interfaces, memory, startup
 from benches.measure import Report, TimedRun, Usage, check_records, seconds_to_nowhere, time_command
 from scripts.mysql_sandbox import MysqlSandbox
 from scripts.sandbox import (
@@ -274,6 +274,9 @@ CASES = {
         Bench.mysql_catalog,
         Bench.partitions,
         Bench.vast,
+        interfaces.interfaces,
+        interfaces.mysql_interfaces,
+        interfaces.converters,
         huge.huge,
         memory.memory,
     ]
