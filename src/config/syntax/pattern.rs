@@ -4,23 +4,32 @@ use fancy_regex::{Expr, Regex};
 
 use crate::model::{Blocker, TableName};
 
-/// In one list. Each takes some kilobytes.
+const ESCAPED_DOT: &str = r"\.";
+/// In one list.
 const PATTERNS_MAX: usize = 50_000;
 /// Far longer than any name. Repeats of what matches nothing escape the limit on backtracking.
 const REPEATS_MAX: usize = 65_536;
 
 /// A pattern that must match a whole name, in any case, as Debezium's do.
 #[derive(Clone, Debug)]
-pub(crate) struct Pattern(Regex, String);
+pub(crate) struct Pattern {
+    source: String,
+    /// `None` for a plain name. A list can have thousands, and each regex takes some 30 kB.
+    regex: Option<Regex>,
+}
 
 impl Pattern {
     /// The error says what is wrong with `source`.
     pub fn new(source: &str) -> Result<Self, String> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if source.split(ESCAPED_DOT).flat_map(str::bytes).all(is_plain) {
+            return Ok(Self { source: source.to_owned(), regex: None });
+        }
         let translated = translate(source);
         // Alone first: `a)|(b` would pass inside the group that anchors it.
         compile(&translated)
             .and_then(|_| compile(&format!(r"(?i)\A(?:{translated})\z")))
-            .map(|regex| Self(regex, source.to_owned()))
+            .map(|regex| Self { source: source.to_owned(), regex: Some(regex) })
             .map_err(|error| {
                 let hint = if source.starts_with('*') { "; `.*` matches anything" } else { "" };
                 format!("`{source}` is not a regular expression ({error}){hint}")
@@ -33,24 +42,51 @@ impl Pattern {
 
     /// As it was written.
     pub fn source(&self) -> &str {
-        &self.1
+        &self.source
+    }
+
+    /// In lower case, if it has no special character but dots.
+    pub fn plain_name(&self) -> Option<String> {
+        self.regex.is_none().then(|| self.source.replace(ESCAPED_DOT, ".").to_ascii_lowercase())
+    }
+
+    /// `None` if the regex engine gives up.
+    fn decide(&self, text: &str) -> Option<bool> {
+        if let Some(regex) = &self.regex {
+            return regex.is_match(text).ok();
+        }
+        let (mut pattern, mut text) = (self.source.chars(), text.chars());
+        loop {
+            let is_same = match (pattern.next(), text.next()) {
+                (Some('\\'), Some(found)) => pattern.next() == Some(found),
+                (Some('.'), Some(found)) => found != '\n',
+                (Some(wanted), Some(found)) => wanted.eq_ignore_ascii_case(&found),
+                (wanted, found) => return Some(wanted == found),
+            };
+            if !is_same {
+                return Some(false);
+            }
+        }
     }
 
     /// False if the regex engine gives up, which is safe for a pattern that lets data through.
     pub fn matches_text(&self, text: &str) -> bool {
-        self.0.is_match(text).unwrap_or(false)
+        self.decide(text).unwrap_or(false)
     }
 
     /// True if the regex engine gives up, which is safe for a pattern that holds data back.
     pub fn may_match(&self, text: &str) -> bool {
-        self.0.is_match(text).unwrap_or(true)
+        self.decide(text).unwrap_or(true)
     }
 
     /// The reason to hold a table back, if the regex engine gives up on `text`.
     pub fn undecided(&self, text: &str) -> Option<Blocker> {
-        self.0.is_match(text).is_err().then(|| {
+        self.decide(text).is_none().then(|| {
             Blocker::new(
-                format!("the pattern `{}` backtracks too much to be matched with {text}", self.1),
+                format!(
+                    "the pattern `{}` backtracks too much to be matched with {text}",
+                    self.source
+                ),
                 "write it without nested repeats, look-arounds and back-references",
             )
         })
@@ -172,6 +208,19 @@ mod tests {
         ] {
             let pattern = Pattern::new(source).unwrap();
             assert!(pattern.matches_text(matching) && !pattern.matches_text(other), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_plain_name_matches_what_its_regex_would() {
+        let texts = ["", "a", "a.b", "A.B", "axb", "aéb", "a\nb", "a\\b", "a.b-_1", "a..b", "b"];
+        for source in ["", "A", "a.b", r"a\.b", r"a\..b", "a.b-_1", "..."] {
+            let [plain, regex] =
+                [source, &format!("(?:{source})")].map(|it| Pattern::new(it).unwrap());
+            assert!(plain.plain_name().is_some() && regex.plain_name().is_none());
+            for text in texts {
+                assert_eq!(plain.matches_text(text), regex.matches_text(text), "{source} {text}");
+            }
         }
     }
 

@@ -20,8 +20,7 @@ impl From<Vec<Pattern>> for PatternList {
     fn from(patterns: Vec<Pattern>) -> Self {
         let mut list = Self::default();
         for (index, pattern) in patterns.iter().enumerate() {
-            let name = pattern.source().replace(r"\.", ".").to_ascii_lowercase().into_bytes();
-            if name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte)) {
+            if let Some(name) = pattern.plain_name().map(String::into_bytes) {
                 let dots = (0..name.len()).filter(|&at| name[at] == b'.').collect();
                 list.dots.entry(name.len()).or_default().insert(dots);
                 list.plain.entry(name).or_default().push(index);

@@ -8,7 +8,6 @@ mod endpoint;
 mod event_hubs;
 mod faults;
 mod first_batches;
-mod partial_batches;
 mod producer;
 mod shared_consumers;
 mod wait;

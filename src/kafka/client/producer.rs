@@ -13,11 +13,8 @@ use std::time::{Duration, Instant};
 use super::endpoint::{BATCH_BYTES_DEFAULT, Client, Endpoint, QueueBytes};
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::first_batches::FirstBatches;
-use super::partial_batches::PartialBatches;
 use super::wait::{SLICE, Wait};
-use crate::kafka::ffi::{
-    Code, ConfigResource, Error, RECORD_OVERHEAD_BYTES, Sent, Shortfall, Topic,
-};
+use crate::kafka::ffi::{Code, ConfigResource, Error, Sent, Shortfall, Topic};
 use crate::model::{Fault, Halt, HaltCode, Header, Stamp};
 use crate::runtime::Scale;
 
@@ -30,6 +27,8 @@ const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(3);
 const FULL_BATCHES_WAIT_MAX: Duration = Duration::from_secs(1);
 const QUEUE_POLL: Duration = Duration::from_micros(500);
+/// What librdkafka keeps for each queued record, beside its bytes.
+const RECORD_OVERHEAD_BYTES: usize = 200;
 /// The most that the lengths of a header's name and value take up.
 const HEADER_OVERHEAD_BYTES: usize = 10;
 
@@ -42,12 +41,12 @@ pub(crate) struct Producer {
     phase: Phase,
     /// What has been queued, and has not been seen to leave.
     queued_bytes: usize,
-    /// The stored values that have been queued since the queue was last empty.
+    /// Since the queue was last empty: of headers, which no report counts, and of stored values.
+    header_bytes: usize,
     put_bytes: usize,
     queue_bytes: QueueBytes,
     pub queue_scale: Scale,
     batch_bytes: usize,
-    partial_batches: PartialBatches,
     first_batches: FirstBatches,
     sent: Sent,
     /// Records without a key fill a batch for one partition, and then move on to the next.
@@ -101,11 +100,11 @@ impl Producer {
             round_trip: None,
             phase: Phase::Idle,
             queued_bytes: 0,
+            header_bytes: 0,
             put_bytes: 0,
             queue_bytes: endpoint.queue_bytes(),
             queue_scale: Scale::default(),
             batch_bytes: endpoint.batch_bytes(),
-            partial_batches: PartialBatches::new(endpoint.batch_bytes()),
             first_batches: FirstBatches::new(endpoint.batch_bytes()),
             sent: Sent::default(),
             keyless_bytes: 0,
@@ -147,7 +146,8 @@ impl Producer {
         }
         let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
         let header_bytes = headers.iter().map(|h| h.name.len() + length(h.value.as_deref()));
-        let size_bytes = length(key) + length(value) + header_bytes.sum::<usize>();
+        let payload_bytes = length(key) + length(value);
+        let size_bytes = payload_bytes + header_bytes.sum::<usize>();
         let partition = stamp.partition.unwrap_or_else(|| match key {
             Some(key) => topic.partition_of(key),
             None => {
@@ -158,8 +158,7 @@ impl Producer {
         });
         let place = (topic.id(), partition);
         let room_bytes = size_bytes + RECORD_OVERHEAD_BYTES + headers.len() * HEADER_OVERHEAD_BYTES;
-        let queue_bytes =
-            self.queue_scale.of(self.queue_bytes.max_for(self.partial_batches.partitions()));
+        let queue_bytes = self.queue_scale.of(self.queue_bytes.max_for(self.sent.partitions()));
         if self.queued_bytes + size_bytes > queue_bytes {
             self.make_room(queue_bytes.saturating_sub(size_bytes))?;
         }
@@ -167,11 +166,10 @@ impl Producer {
             self.flush()?;
         }
         self.queued_bytes += room_bytes;
-        let queued =
-            topic.produce((partition, self.sent.number(place)), key, value, headers, stamp);
-        queued.map_err(|error| self.refused(topic, size_bytes, &error))?;
-        self.partial_batches.add(place, length(key) + length(value));
-        Ok(())
+        self.header_bytes += room_bytes - payload_bytes - RECORD_OVERHEAD_BYTES;
+        let number = self.sent.number(place, payload_bytes);
+        let queued = topic.produce((partition, number), key, value, headers, stamp);
+        queued.map_err(|error| self.refused(topic, size_bytes, &error))
     }
 
     /// Adds a stored value. Those may be compressed already, and a start that writes them cannot
@@ -279,14 +277,14 @@ impl Producer {
         self.client.native.forget_deliveries();
         self.sent.clear();
         self.first_batches.clear();
-        (self.phase, self.queued_bytes, self.put_bytes) = (Phase::Idle, 0, 0);
+        self.phase = Phase::Idle;
+        (self.queued_bytes, self.header_bytes, self.put_bytes) = (0, 0, 0);
     }
 
     /// Waits until the brokers have shown every record of the transaction to be stored.
     pub fn flush(&mut self) -> Result<(), Fault> {
         let goal = "store records";
         self.await_full_batches(0);
-        self.partial_batches.clear();
         await_delivery(Wait::new(&self.client, goal).waiting_out_stalls(), || self.check_topics())
             .map_err(|fault| self.fail(fault))?;
         if let Some(rejection) = self.client.native.rejection() {
@@ -301,10 +299,9 @@ impl Producer {
             };
             return Err(self.fail(fault));
         }
-        self.client.native.take_freed_bytes();
         self.first_batches.flushed();
         self.keyless_bytes = self.keyless_bytes.next_multiple_of(self.batch_bytes);
-        (self.queued_bytes, self.put_bytes) = (0, 0);
+        (self.queued_bytes, self.header_bytes, self.put_bytes) = (0, 0, 0);
         Ok(())
     }
 
@@ -332,15 +329,25 @@ impl Producer {
         if self.await_full_batches(enough) { Ok(()) } else { self.flush() }
     }
 
+    /// librdkafka sends a partition's next batch only when fewer than five of its records are in
+    /// flight. While records that are due wait for that, its thread busy-polls, and a flush makes
+    /// every record due. So only what is short of a batch, and would linger, is left to the flush.
+    ///
     /// Says whether less than `queued_bytes` is left, which ends the wait early.
     fn await_full_batches(&mut self, queued_bytes: usize) -> bool {
         let (native, since) = (&self.client.native, Instant::now());
-        let partial_batches = i32::try_from(self.partial_batches.records_max()).unwrap_or(i32::MAX);
-        while native.rejection().is_none() && since.elapsed() < FULL_BATCHES_WAIT_MAX {
-            self.queued_bytes = self.queued_bytes.saturating_sub(native.take_freed_bytes());
+        while self.queued_bytes > self.batch_bytes
+            && native.queued_records() > 0
+            && native.rejection().is_none()
+            && since.elapsed() < FULL_BATCHES_WAIT_MAX
+        {
+            let outstanding = native.outstanding(&self.sent);
+            let room =
+                outstanding.iter().map(|it| it.size_bytes + it.records * RECORD_OVERHEAD_BYTES);
+            self.queued_bytes = self.header_bytes + room.sum::<usize>();
             if self.queued_bytes < queued_bytes {
                 return true;
-            } else if native.queued_records() <= partial_batches {
+            } else if outstanding.iter().all(|it| it.size_bytes <= self.batch_bytes) {
                 break;
             }
             std::thread::sleep(QUEUE_POLL);

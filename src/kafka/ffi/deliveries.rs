@@ -12,28 +12,34 @@ use foldhash::HashMap;
 use super::{Code, sys, text};
 use crate::model::digest;
 
-/// What librdkafka keeps for each queued record, beside its bytes.
-pub(crate) const RECORD_OVERHEAD_BYTES: usize = 200;
-
 /// A topic's handle, and one of its partitions.
 pub(crate) type TopicPartition = (usize, i32);
 
-/// How many records each partition has been given in the open transaction.
+/// What each partition has been given in the open transaction.
 #[derive(Default)]
-pub(crate) struct Sent(HashMap<TopicPartition, usize>);
+pub(crate) struct Sent(HashMap<TopicPartition, Amount>);
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Amount {
+    pub records: usize,
+    /// Of their keys and values.
+    pub size_bytes: usize,
+}
+
+impl Amount {
+    fn plus_record(self, size_bytes: usize) -> Self {
+        Self { records: self.records + 1, size_bytes: self.size_bytes + size_bytes }
+    }
+}
 
 /// What the delivery reports of the open transaction have shown.
 #[derive(Default)]
-pub(super) struct Stored {
-    prefixes: HashMap<TopicPartition, Prefix>,
-    /// The room in the queue that those records have left, but for their headers'.
-    pub freed_bytes: usize,
-}
+pub(super) struct Stored(HashMap<TopicPartition, Prefix>);
 
 /// A partition's first records, which are all in its log.
 #[derive(Default)]
 struct Prefix {
-    records: usize,
+    amount: Amount,
     end_offset: i64,
 }
 
@@ -43,6 +49,7 @@ struct Report {
     number: usize,
     /// Below zero if no broker named one.
     offset: i64,
+    size_bytes: usize,
 }
 
 /// A partition whose log may lack records.
@@ -67,10 +74,21 @@ pub(crate) struct Rejection {
 impl Sent {
     /// Counts a record, and gives its number within the partition.
     #[inline]
-    pub fn number(&mut self, partition: TopicPartition) -> usize {
-        let count = self.0.entry(partition).or_default();
-        *count += 1;
-        *count - 1
+    pub fn number(&mut self, partition: TopicPartition, size_bytes: usize) -> usize {
+        let amount = self.0.entry(partition).or_default();
+        std::mem::replace(amount, amount.plus_record(size_bytes)).records
+    }
+
+    /// What each partition still has in the queue or in flight.
+    pub(super) fn outstanding(&self, stored: &Stored) -> Vec<Amount> {
+        let outstanding = |(partition, sent): (_, &Amount)| {
+            let stored = stored.amount(partition);
+            Amount {
+                records: sent.records.saturating_sub(stored.records),
+                size_bytes: sent.size_bytes.saturating_sub(stored.size_bytes),
+            }
+        };
+        self.0.iter().map(outstanding).collect()
     }
 
     pub fn partitions(&self) -> usize {
@@ -79,8 +97,8 @@ impl Sent {
 
     /// A partition with records that are not confirmed. Call it only once the queue is empty.
     pub(super) fn shortfall(&self, stored: &Stored) -> Option<Shortfall> {
-        self.0.iter().find_map(|(&partition, &sent)| {
-            let stored = stored.prefixes.get(&partition).map_or(0, |prefix| prefix.records);
+        self.0.iter().find_map(|(&partition, &Amount { records: sent, .. })| {
+            let stored = stored.amount(&partition).records;
             (stored != sent).then_some(Shortfall { partition, sent, stored })
         })
     }
@@ -92,21 +110,27 @@ impl Sent {
 
 impl Stored {
     fn add(&mut self, partition: TopicPartition, reports: impl Iterator<Item = Report>) {
-        let prefix = self.prefixes.entry(partition).or_default();
-        for Report { number, offset } in reports {
-            if number == prefix.records && offset >= prefix.end_offset {
-                *prefix = Prefix { records: number + 1, end_offset: offset + 1 };
+        let prefix = self.0.entry(partition).or_default();
+        for Report { number, offset, size_bytes } in reports {
+            if number == prefix.amount.records && offset >= prefix.end_offset {
+                *prefix = Prefix {
+                    amount: prefix.amount.plus_record(size_bytes),
+                    end_offset: offset + 1,
+                };
             }
         }
     }
 
+    fn amount(&self, partition: &TopicPartition) -> Amount {
+        self.0.get(partition).map(|prefix| prefix.amount).unwrap_or_default()
+    }
+
     pub fn end_offset(&self, partition: TopicPartition) -> Option<i64> {
-        self.prefixes.get(&partition).map(|prefix| prefix.end_offset)
+        self.0.get(&partition).map(|prefix| prefix.end_offset)
     }
 
     pub fn clear(&mut self) {
-        self.prefixes.clear();
-        self.freed_bytes = 0;
+        self.0.clear();
     }
 }
 
@@ -120,14 +144,13 @@ pub(super) unsafe fn note_delivery(event: *mut sys::rd_kafka_event_t, stored: &m
     let mut messages = std::iter::from_fn(next).peekable();
     // A report is for one partition.
     let Some(first) = messages.peek() else { return };
-    let mut freed_bytes = 0;
     let partition: TopicPartition = (first.rkt.addr(), first.partition);
-    let report = |it: &sys::rd_kafka_message_t| {
-        freed_bytes += it.key_len + it.len + RECORD_OVERHEAD_BYTES;
-        Report { number: it._private.addr(), offset: it.offset }
+    let report = |it: &sys::rd_kafka_message_t| Report {
+        number: it._private.addr(),
+        offset: it.offset,
+        size_bytes: it.key_len + it.len,
     };
     stored.add(partition, messages.map(report));
-    stored.freed_bytes += freed_bytes;
 }
 
 impl Rejection {
@@ -173,10 +196,16 @@ mod tests {
     /// How many of three records count as stored, if not all.
     fn stored_of_three(reports: &[(usize, i64)]) -> Option<usize> {
         let (mut sent, mut stored) = (Sent::default(), Stored::default());
-        assert_eq!([(1, 0), (1, 0), (1, 7), (1, 0)].map(|it| sent.number(it)), [0, 1, 0, 2]);
-        stored.add((1, 7), [Report { number: 0, offset: 0 }].into_iter());
-        stored.add((1, 0), reports.iter().map(|&(number, offset)| Report { number, offset }));
-        sent.shortfall(&stored).map(|shortfall| shortfall.stored)
+        assert_eq!([(1, 0), (1, 0), (1, 7), (1, 0)].map(|it| sent.number(it, 10)), [0, 1, 0, 2]);
+        stored.add((1, 7), [Report { number: 0, offset: 0, size_bytes: 10 }].into_iter());
+        stored.add(
+            (1, 0),
+            reports.iter().map(|&(number, offset)| Report { number, offset, size_bytes: 10 }),
+        );
+        let count = sent.shortfall(&stored).map(|shortfall| shortfall.stored);
+        let outstanding_bytes = sent.outstanding(&stored).into_iter().map(|it| it.size_bytes);
+        assert_eq!(outstanding_bytes.sum::<usize>(), 30 - 10 * count.unwrap_or(3));
+        count
     }
 
     #[test]

@@ -25,7 +25,7 @@ pub(super) use admin::{
 pub(super) use client::{Client, Role};
 pub(crate) use consumer::Message;
 pub(super) use consumer::{Consumer, Fetched};
-pub(super) use deliveries::{RECORD_OVERHEAD_BYTES, Rejection, Sent, Shortfall, TopicPartition};
+pub(super) use deliveries::{Rejection, Sent, Shortfall, TopicPartition};
 pub(super) use group::Subscription;
 pub(super) use producer::Topic;
 pub(super) use rdkafka::types::RDKafkaErrorCode as Code;

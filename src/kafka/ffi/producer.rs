@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::deliveries::{Rejection, Sent, Shortfall};
+use super::deliveries::{Amount, Rejection, Sent, Shortfall};
 use super::{Client, Code, Error, Owned, c_string, millis, sys, text};
 use crate::model::{Header, Stamp};
 
@@ -182,9 +182,9 @@ impl Client {
         self.handle.context().seen().stored.end_offset((topic.id(), partition))
     }
 
-    /// The room in the queue that stored records have left since the last call.
-    pub fn take_freed_bytes(&self) -> usize {
-        std::mem::take(&mut self.handle.context().seen().stored.freed_bytes)
+    /// For each partition, what those reports do not cover yet.
+    pub fn outstanding(&self, sent: &Sent) -> Vec<Amount> {
+        sent.outstanding(&self.handle.context().seen().stored)
     }
 
     pub fn forget_deliveries(&self) {
