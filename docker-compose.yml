@@ -82,6 +82,7 @@ services:
       # For the other commands, as in: docker compose exec rowferry rowferry tail …
       ROWFERRY_BOOTSTRAP_SERVERS: kafka:19092
       ROWFERRY_SCHEMA_REGISTRY: http://registry:8081
+      ROWFERRY_WORKER: http://127.0.0.1:8083
     ports: ["127.0.0.1:8083:8083"]
     volumes:
       - ./docker:/etc/rowferry:ro

@@ -70,9 +70,17 @@
 
 {{/* The data of the ConfigMap at /etc/rowferry. */}}
 {{- define "rowferry.files" -}}
+{{- $client := include "rowferry.client" . | fromJson -}}
+{{- if .Values.api.tlsSecret -}}
+{{- /* A command in a pod trusts the pod's own certificate, which need not name its address. */ -}}
+{{- $_ := mergeOverwrite $client (dict
+  "worker.ssl.truststore.type" "PEM"
+  "worker.ssl.truststore.location" "/mnt/api/tls/tls.crt") -}}
+{{- $_ = set $client "worker.ssl.endpoint.identification.algorithm" "" -}}
+{{- end -}}
 {{- $files := dict
   "worker.properties" (include "rowferry.workerFile" .)
-  "client.properties" (include "rowferry.client" . | fromJson | include "rowferry.properties") -}}
+  "client.properties" (include "rowferry.properties" $client) -}}
 {{- range $name, $given := .Values.connectors -}}
 {{- $spec := deepCopy $given -}}
 {{- /* The spill file has no name, so the kubelet may not count it against the volume's limit. */ -}}

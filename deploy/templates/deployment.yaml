@@ -65,6 +65,12 @@ spec:
             - {name: TMPDIR, value: /var/spill}
             # For commands under `kubectl exec`.
             - {name: ROWFERRY_COMMAND_CONFIG, value: /etc/rowferry/client.properties}
+            - {name: ROWFERRY_WORKER_CONFIG, value: /etc/rowferry/worker.properties}
+            - name: ROWFERRY_WORKER
+              value: {{ printf "%s://127.0.0.1:8083" (empty .Values.api.tlsSecret | ternary "http" "https") }}
+            {{- if .Values.api.usersSecret }}
+            - {name: ROWFERRY_USER_FILE, value: /mnt/api/users/users.properties}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -114,9 +114,8 @@ impl Write for ResultWriter {
 
 /// Blanks control characters, which a table's name can hold. A write error is ignored, so that a
 /// closed pipe does not change the exit code.
-pub(super) fn print_lines(lines: impl IntoIterator<Item = String>) {
-    let mut stdout = io::stdout().lock();
-    let mut print =
-        |line: String| writeln!(stdout, "{}", line.replace(|c: char| c.is_ascii_control(), " "));
-    let _ = lines.into_iter().try_for_each(&mut print);
+pub(super) fn print_lines(console: &Console, lines: impl IntoIterator<Item = String>) {
+    let blanked = |line: String| line.replace(|c: char| c.is_ascii_control(), " ") + "\n";
+    let _ =
+        console.results().write_all(String::from_iter(lines.into_iter().map(blanked)).as_bytes());
 }

@@ -5,19 +5,22 @@ mod console;
 mod failure;
 mod options;
 mod progress;
+mod remote;
 mod shutdown;
 mod subcommands;
+mod target;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+use crate::commands::Command::{Check, Status};
 use crate::model::Halt;
 use crate::runtime::allocator::{self, Allocator};
 use arguments::{Arguments, Command};
 use console::Console;
 use failure::Failure;
-use subcommands::{import, lifecycle, preview, reports, requests, run, topics, worker};
+use subcommands::{import, lifecycle, preview, requests, restart, run, topics, worker};
 
 const EXIT_FOUND: u8 = 1;
 const EXIT_CONFIGURATION: u8 = 2;
@@ -36,20 +39,21 @@ pub fn run_command_line(set_thrifty: fn(bool), collect: fn()) -> ExitCode {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match &arguments.command {
             Command::Run(arguments) => run::run(arguments, &console),
             Command::Worker(arguments) => worker::worker(arguments),
-            Command::Check(options) => reports::check(options),
-            Command::Preview(arguments) => preview::preview(arguments),
-            Command::Status(options) => reports::status(options),
+            Command::Check(options) => options.run(Check, &console),
+            Command::Preview(arguments) => preview::preview(arguments, &console),
+            Command::Status(options) => options.run(Status, &console),
             Command::Reset(options) => lifecycle::reset(options, &console),
-            Command::Retire(arguments) => lifecycle::retire(arguments),
+            Command::Retire(arguments) => lifecycle::retire(arguments, &console),
             Command::Import(arguments) => import::import(arguments),
             Command::Completions { shell } => {
                 completions(*shell);
                 Ok(())
             }
-            Command::Backfill(arguments) => requests::backfill(arguments),
-            Command::Heal(arguments) => requests::heal(arguments),
-            Command::Accept(arguments) => requests::accept(arguments),
-            Command::Tail(arguments) => topics::tail(arguments),
+            Command::Backfill(arguments) => requests::backfill(arguments, &console),
+            Command::Heal(arguments) => requests::heal(arguments, &console),
+            Command::Accept(arguments) => requests::accept(arguments, &console),
+            Command::Restart(arguments) => restart::restart(arguments, &console),
+            Command::Tail(arguments) => topics::tail(arguments, &console),
             Command::Replay(arguments) => topics::replay(arguments, &console),
             Command::Verify(arguments) => topics::verify(arguments, &console),
         }));

@@ -1,50 +1,47 @@
-//! The arguments that several commands share: the connector's file, and how to reach Kafka.
+//! The arguments that several commands share: how to reach Kafka, and changes of settings.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use clap::Args;
-use clap::builder::BoolishValueParser;
 
 use super::failure::Failure;
 use crate::config::{
-    ConfigError, ConnectorConfig, Declaration, KafkaConfig, Reader, TlsSettings, add_client_flags,
-    lasting_path, read_client_file, read_declaration, read_tls_settings,
+    KafkaConfig, Reader, TlsSettings, add_client_flags, lasting_path, read_client_file,
+    read_tls_settings,
 };
 use crate::model::{Halt, Invocation};
 
 /// What comes before `ssl.` in the settings for other servers than Kafka.
 const REGISTRY: &str = "schema.registry.";
 const CONNECT: &str = "connect.";
+const WORKER: &str = "worker.";
 
 #[derive(Args)]
-pub(super) struct RequestOptions {
-    /// The connector's file: JSON, .properties or a KafkaConnector resource
-    pub file: PathBuf,
+pub(super) struct SettingChanges {
+    /// Replace one of the connector's settings; can be repeated
+    #[arg(long, env = "ROWFERRY_SET", value_name = "KEY=VALUE", hide_env_values = true)]
+    set: Vec<String>,
 
-    /// Print the result as JSON
-    #[arg(long, env = "ROWFERRY_JSON", value_parser = BoolishValueParser::new())]
-    pub json: bool,
-
-    #[command(flatten)]
-    pub kafka: KafkaOptions,
+    /// Remove one of the connector's settings; can be repeated
+    #[arg(long, env = "ROWFERRY_UNSET", value_name = "KEY")]
+    unset: Vec<String>,
 }
 
-impl RequestOptions {
-    pub fn load(&self) -> Result<(ConnectorConfig, KafkaConfig), Failure> {
-        Ok((read_connector(&self.file)?, self.kafka.to_config()?))
+impl SettingChanges {
+    /// Each key with its new value, or with `None` to remove it.
+    pub fn to_pairs(&self) -> Result<Vec<(String, Option<String>)>, Halt> {
+        let mut pairs: Vec<_> = self.unset.iter().map(|key| (key.clone(), None)).collect();
+        for setting in &self.set {
+            // Not left to clap, whose message would quote what may be a password.
+            let (key, value) = setting
+                .split_once('=')
+                .ok_or_else(|| Halt::bad_config("a --set has no `=`", "write --set KEY=VALUE"))?;
+            pairs.push((key.trim().to_owned(), Some(value.to_owned())));
+        }
+        Ok(pairs)
     }
-}
-
-pub(super) fn read_connector(file: &Path) -> Result<ConnectorConfig, ConfigError> {
-    check_connector(read_declaration(file)?)
-}
-
-pub(super) fn check_connector(declaration: Declaration) -> Result<ConnectorConfig, ConfigError> {
-    let connector = ConnectorConfig::from_settings(declaration.pairs)?;
-    connector.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    Ok(connector)
 }
 
 #[derive(Args)]
@@ -57,7 +54,6 @@ pub(super) struct KafkaOptions {
         env = "ROWFERRY_BOOTSTRAP_SERVERS",
         value_name = "HOSTS"
     )]
-    #[arg(required_unless_present_any = ["command_config", "settings"])]
     bootstrap_servers: Option<String>,
 
     /// A .properties file of client settings, under their Java names
@@ -101,6 +97,16 @@ impl KafkaOptions {
         self.tls(CONNECT)
     }
 
+    pub fn worker_tls(&self) -> Result<TlsSettings, Failure> {
+        self.tls(WORKER)
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.bootstrap_servers.is_some()
+            || self.command_config.is_some()
+            || !self.settings.is_empty()
+    }
+
     fn tls(&self, prefix: &str) -> Result<TlsSettings, Failure> {
         let entries = self.entries()?.iter().filter_map(|(name, value)| {
             Some((name.strip_prefix(prefix)?.to_owned(), value.clone()))
@@ -118,8 +124,7 @@ impl KafkaOptions {
     /// Has a remedy's command repeat these options, be they from flags or from variables.
     pub fn add_to(&self, invocation: &mut Invocation) {
         if let Some(file) = &self.command_config {
-            let file = lasting_path(file).unwrap_or_else(|| "CLIENT.properties".to_owned());
-            invocation.options.extend(["--command-config".to_owned(), file]);
+            add_file_flag(invocation, "--command-config", file);
         }
         let settings = self.settings.iter().filter_map(|setting| setting.split_once('='));
         let servers = self.bootstrap_servers.as_deref().map(|it| ("bootstrap.servers", it));
@@ -131,7 +136,8 @@ impl KafkaOptions {
     pub fn to_config(&self) -> Result<KafkaConfig, Failure> {
         let mut entries = self.entries()?.clone();
         entries.retain(|name, _| {
-            let mut rests = [REGISTRY, CONNECT].into_iter().filter_map(|it| name.strip_prefix(it));
+            let mut rests =
+                [REGISTRY, CONNECT, WORKER].into_iter().filter_map(|it| name.strip_prefix(it));
             !rests.any(|rest| rest.starts_with("ssl."))
         });
         let in_settings = entries.remove("bootstrap.servers");
@@ -146,6 +152,11 @@ impl KafkaOptions {
         checked?;
         Ok(config)
     }
+}
+
+pub(super) fn add_file_flag(invocation: &mut Invocation, flag: &str, file: &Path) {
+    let file = lasting_path(file).unwrap_or_else(|| "FILE.properties".to_owned());
+    invocation.options.extend([flag.to_owned(), file]);
 }
 
 #[cfg(test)]

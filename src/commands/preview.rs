@@ -4,35 +4,72 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::Serialize;
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::connections::Connections;
+use super::session::Session;
 use crate::config::ConnectorConfig;
 use crate::format::{Encoder, OfflineDecoder};
 use crate::model::{Event, EventKind, Fault, Halt, Records, SnapshotMark, Verdict};
 use crate::runtime::now_millis;
 use crate::source::database;
 
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Preview {
+    /// With none, all that are captured.
+    pub tables: Vec<String>,
+    pub rows_max: u16,
+}
+
 #[derive(Serialize)]
-pub(crate) struct TablePreview {
-    pub table: String,
-    pub topic: String,
+struct TablePreview {
+    table: String,
+    topic: String,
     /// Avro schemas, by subject.
-    pub schemas: Map<String, Value>,
-    pub records: Vec<RecordPreview>,
+    schemas: Map<String, Value>,
+    records: Vec<RecordPreview>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct RecordPreview {
-    pub topic: String,
-    pub key: Value,
-    pub value: Value,
-    pub headers: Map<String, Value>,
+struct RecordPreview {
+    topic: String,
+    key: Value,
+    value: Value,
+    headers: Map<String, Value>,
 }
 
-/// Previews the tables that are named, or with no names all that are captured.
-pub(crate) fn preview_tables(
+impl Preview {
+    pub(super) fn run(&self, config: &ConnectorConfig, session: &Session<'_>) -> Result<(), Halt> {
+        let mut output = session.terminal.rows();
+        let print = |table: TablePreview| {
+            let text = if session.as_json { json!(table).to_string() } else { render(&table) };
+            // A closed pipe ends the command quietly.
+            output.write_all((text + "\n").as_bytes()).map_err(|_| Fault::Stopped)
+        };
+        match preview_tables(config, &self.tables, self.rows_max.into(), print) {
+            Ok(()) | Err(Fault::Stopped) => Ok(()),
+            Err(fault) => Err(fault.into_halt()),
+        }
+    }
+}
+
+fn render(table: &TablePreview) -> String {
+    let mut lines = vec![format!("Table   {}", table.table), format!("Topic   {}", table.topic)];
+    lines.extend(
+        table.schemas.iter().map(|(subject, schema)| format!("Schema  {subject} {schema}")),
+    );
+    for record in &table.records {
+        lines.push(format!("Record  to {}", record.topic));
+        lines.push(format!("  key   {}", record.key));
+        lines.push(format!("  value {}", record.value));
+        lines.extend(record.headers.iter().map(|(name, value)| format!("  header {name} {value}")));
+    }
+    lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
+}
+
+fn preview_tables(
     config: &ConnectorConfig,
     names: &[String],
     rows_max: usize,

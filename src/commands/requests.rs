@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::connections::{Connections, cluster};
+use super::session::Supervisor;
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest, check_size, table_selector};
 use crate::kafka::{Cluster, StoredState};
@@ -18,17 +20,48 @@ const REQUESTS_PER_TABLE_MAX: usize = 16;
 const POLL: Duration = Duration::from_millis(100);
 const IDLE_POLLS_MAX: usize = 100;
 
-/// Checks the request, stores it, and gives the tables that it is for.
+/// A request that has been stored.
+#[derive(Serialize)]
+pub(crate) struct Receipt {
+    pub request: &'static str,
+    /// Those that it is for.
+    pub tables: Vec<String>,
+}
+
+/// Checks the request and stores it, unless `withdrawal` has been stopped by then.
 pub(crate) fn send_request(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
     request: Request,
-) -> Result<Vec<TableName>, Halt> {
-    send_request_unless(config, kafka, request, &StopHandle::default()).map_err(Fault::into_halt)
+    supervisor: Option<&dyn Supervisor>,
+    withdrawal: &StopHandle,
+) -> Result<Receipt, Halt> {
+    let name = match &request {
+        Request::Backfill { .. } => "backfill",
+        Request::Cancel { .. } => "cancel",
+        Request::Pause => "pause",
+        Request::Resume => "resume",
+        Request::Accept { .. } => "accept",
+        Request::Heal { action: HealAction::Compare, .. } => "heal",
+        Request::Heal { action: HealAction::DeleteKept, .. } => "delete-kept",
+        Request::Heal { action: HealAction::Dismiss, .. } => "dismiss",
+        Request::Repair { .. } | Request::Verified { .. } => {
+            return Err(Halt::bad_config("only verify makes that request", "run verify"));
+        }
+    };
+    let (accepts, heals) =
+        (matches!(request, Request::Accept { .. }), matches!(request, Request::Heal { .. }));
+    let tables = store(config, kafka, request, withdrawal).map_err(Fault::into_halt)?;
+    let tables = Vec::from_iter(tables.iter().map(TableName::to_string));
+    match supervisor {
+        Some(supervisor) if accepts => supervisor.restart_if_running()?,
+        Some(supervisor) if heals => supervisor.forget_differences(&tables)?,
+        _ => {}
+    }
+    Ok(Receipt { request: name, tables })
 }
 
-/// Stores nothing if `withdrawal` has been stopped by the time that the request is checked.
-pub(crate) fn send_request_unless(
+fn store(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
     request: Request,
@@ -36,7 +69,7 @@ pub(crate) fn send_request_unless(
 ) -> Result<Vec<TableName>, Fault> {
     let cluster = cluster(config, kafka)?;
     let stored = cluster.read_state()?;
-    let state = stored.state.as_ref().ok_or_else(|| never_started(config))?;
+    let state = &state_of(config, &stored)?;
     let backfilling = state.tables.iter().filter(|(_, table)| !table.jobs.is_empty());
     let busy = || backfilling.map(|(name, _)| name.clone()).collect();
     let (known, mut _turn) = (state.tables.keys().cloned().collect(), None);
@@ -89,15 +122,43 @@ pub(crate) fn send_request_unless(
     Ok(tables)
 }
 
+/// A program that keeps its State in a store of its own still has its tables' columns here.
+fn state_of(config: &ConnectorConfig, stored: &StoredState) -> Result<State, Fault> {
+    let is_elsewhere = stored.checkpoint.is_none() && !stored.tables.is_empty();
+    let tables = stored.tables.iter().map(|it| (it.table.name.clone(), Default::default()));
+    let stand_in = is_elsewhere.then(|| State { tables: tables.collect(), ..State::default() });
+    stored.state.clone().or(stand_in).ok_or_else(|| never_started(config))
+}
+
+/// The captured tables whose rows go to `topic`.
+pub(super) fn tables_of(
+    config: &ConnectorConfig,
+    kafka: &KafkaConfig,
+    topic: &str,
+) -> Result<Vec<String>, Fault> {
+    let tables = state_of(config, &cluster(config, kafka)?.read_state()?)?.tables.into_keys();
+    let tables = tables.filter(|table| config.topic_of(table) == topic);
+    let names = Vec::from_iter(tables.map(|table| table.to_string()));
+    if names.is_empty() {
+        let cause = format!("no captured table has topic {topic} for its own");
+        return Err(refusal(
+            cause,
+            "if rows are routed there by their content, name their --table",
+        ));
+    }
+    Ok(names)
+}
+
 /// Accepts every schema change that has halted the connector, or that the catalog shows will.
 pub(crate) fn accept_all(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
+    supervisor: Option<&dyn Supervisor>,
 ) -> Result<Vec<(TableName, String)>, Halt> {
     let accept = || {
         let cluster = cluster(config, kafka)?;
         let stored = cluster.read_state()?;
-        stored.state.as_ref().ok_or_else(|| never_started(config))?;
+        state_of(config, &stored)?;
         let mut changes = halted_changes(&stored);
         changes.extend(coming_changes(config, &stored)?);
         changes.sort();
@@ -107,6 +168,7 @@ pub(crate) fn accept_all(
                 (uuid::Uuid::new_v4().to_string(), Request::Accept { table, change: Some(change) });
             cluster.send_signal(&config.name, &StoredRequest { id, request }.encode())?;
         }
+        supervisor.iter().try_for_each(|it| it.restart_if_running())?;
         Ok(changes)
     };
     accept().map_err(Fault::into_halt)

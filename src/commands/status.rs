@@ -4,10 +4,11 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::connections::{Connections, cluster};
+use super::session::{Standing, Supervisor};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::engine::CHECKPOINT_INTERVAL;
 use crate::kafka::StoredState;
-use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt};
+use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt, unword};
 use crate::pipeline::{
     Concerns, Condition, Problem, Symptoms, TableList, TableQuery, TableStatus, TopicState,
     Uncaptured, table_statuses, topic_states,
@@ -24,6 +25,8 @@ const RETRY_INTERVAL_MAX_MILLIS: i64 = 90_000;
 pub(crate) struct StatusReport {
     pub connector: String,
     pub state: Phase,
+    /// Set if it was asked of a worker.
+    pub worker: Option<Standing>,
     /// Why it needs attention, the worst first.
     pub attention: Vec<Problem>,
     /// Why it is retrying or stalled.
@@ -42,9 +45,6 @@ pub(crate) struct StatusReport {
     /// The same for a person, with its label.
     #[serde(skip)]
     pub log_line: Option<(&'static str, String)>,
-    /// The halt that the next start will meet.
-    #[serde(skip)]
-    pub problem: Option<StoredHalt>,
     pub database_error: Option<String>,
     /// For how much longer the server is sure to keep our log, if it has a limit in time.
     pub room_seconds: Option<u64>,
@@ -98,7 +98,11 @@ pub(crate) struct DriftStatus {
 }
 
 /// Needs Kafka. Without the database, it tells what it can.
-pub(crate) fn status(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<StatusReport, Halt> {
+pub(crate) fn status(
+    config: &ConnectorConfig,
+    kafka: &KafkaConfig,
+    supervisor: Option<&dyn Supervisor>,
+) -> Result<StatusReport, Halt> {
     let connections = Connections::new(config)?;
     let cluster = cluster(config, kafka).map_err(Fault::into_halt)?;
     // The log before the state, as `check_covers` requires.
@@ -109,7 +113,30 @@ pub(crate) fn status(config: &ConnectorConfig, kafka: &KafkaConfig) -> Result<St
         let next_halt = checkpoint.map_or(Ok(None), |checkpoint| source.next_halt(checkpoint))?;
         Ok((log, next_halt.as_ref().map(StoredHalt::from)))
     });
-    Ok(report(config, log, &stored, now_millis()))
+    let mut report = report(config, log, &stored, now_millis());
+    supervisor.into_iter().for_each(|supervisor| report.add_cluster(config, supervisor));
+    Ok(report)
+}
+
+impl StatusReport {
+    /// The report has the fresher look at the servers, and the cluster knows what is not stored.
+    fn add_cluster(&mut self, config: &ConnectorConfig, supervisor: &dyn Supervisor) {
+        if supervisor.halt().is_some() {
+            self.state = Phase::Halted;
+        }
+        self.worker = supervisor.standing();
+        for problem in self.worker.iter_mut().flat_map(|it| it.attention.drain(..)) {
+            if !self.attention.iter().any(|known| known.is_like(&problem)) {
+                self.attention.push(problem.reworded(|text| unword(&config.name, text)));
+            }
+        }
+        self.attention.sort_by_key(|problem| problem.severity);
+        let halts = self.attention.iter_mut().filter(|problem| problem.code.is_some());
+        let last = self.halt.iter_mut().map(|halt| &mut halt.remedy);
+        for remedy in halts.map(|problem| &mut problem.remedy).chain(last) {
+            *remedy = config.invocation.with_restart(remedy);
+        }
+    }
 }
 
 /// Needs only Kafka.
@@ -181,6 +208,7 @@ fn report(
     StatusReport {
         connector: config.name.clone(),
         state: phase,
+        worker: None,
         attention: symptoms.judge(),
         cause_seconds: cause.as_ref().map(|(_, since)| seconds_since(*since)),
         cause: cause.map(|(cause, _)| cause),
@@ -193,7 +221,6 @@ fn report(
         log_warning: log_use.warning(lag_seconds).map(|warning| warning.to_string()),
         log: LogReport::to_json(log, problem.as_ref()),
         log_line: log.map(|log| log.status_line.clone()),
-        problem,
         database_error,
         backfill_paused,
         tables,

@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 pub(crate) use advice::protect;
 pub(crate) use lease::Lease;
 pub(crate) use monitor::{
-    BackfillPhase, Concerns, Condition, Equality, Health, Monitor, Problem, Symptoms,
+    BackfillPhase, Concerns, Condition, Equality, Health, Monitor, Problem, Severity, Symptoms,
     TableBackfill, TableList, TableQuery, TableStatus, TopicState, Totals, Uncaptured,
     table_statuses, topic_states,
 };
@@ -78,7 +78,7 @@ struct Attempt {
 impl Pipeline {
     /// A pipeline that keeps its progress in its state topic, and so delivers exactly once.
     pub fn new(mut config: ConnectorConfig, kafka: KafkaConfig) -> Self {
-        if config.invocation.options.is_empty() {
+        if config.invocation.runner != Runner::Worker && config.invocation.options.is_empty() {
             add_client_flags(&mut config.invocation, kafka.entries());
         }
         Self {
@@ -133,6 +133,10 @@ impl Pipeline {
 
     pub(crate) fn monitor(&self) -> Monitor {
         self.monitor.clone()
+    }
+
+    pub(crate) fn stopped_by(self, stop: StopHandle) -> Self {
+        Self { stop, ..self }
     }
 
     /// Reports to a monitor that outlasts this run.

@@ -19,5 +19,6 @@ pub(crate) mod http;
 mod lifecycle;
 pub(crate) mod observe;
 
+pub(crate) use api::{Call, Frame};
 pub(crate) use cluster::Proposal;
 pub(crate) use lifecycle::run;

@@ -56,7 +56,10 @@ def local_values() -> dict[str, Any]:
     moved = {
         "database.password": f"${{secrets:{NAMESPACE}/moved-db:password}}",
         "table.include.list": r"public\.ledger",
-        "key.converter": "org.apache.kafka.connect.json.JsonConverter",
+    }
+    # Only the worker's file names this connector's converters.
+    converters = {
+        "key.converter": "org.apache.kafka.connect.storage.StringConverter",
         "value.converter": "org.apache.kafka.connect.json.JsonConverter",
     }
     spec = {"class": "io.debezium.connector.postgresql.PostgresConnector", "tasksMax": 1}
@@ -66,7 +69,7 @@ def local_values() -> dict[str, Any]:
             "secrets": ["brokers"],
         },
         # Helm prints a number this large with an exponent, unless the chart takes care.
-        "config": {"group.id": NAME, "producer.max.request.size": 1_000_000},
+        "config": {"group.id": NAME, "producer.max.request.size": 1_000_000} | converters,
         "rbac": {"secrets": ["moved-db"]},
         "connectors": {
             "shop": {"config": connector("shop", {})},
@@ -215,6 +218,7 @@ def run_pods(cluster: Cluster, shop: Sandbox, ports: list[str]) -> None:
             found = pods[0].ask("api", "/connectors", headers, tls=cluster.tls)[0]
             check(f"over TLS, with {sorted(headers)}, the API answers {status}", found, status)
         check_scrape(pods)
+        check("a command logs in over TLS", "shop" in pods[0].execute("status", "shop"))
         pods.pop(0).kill()
 
     [pod] = pods
@@ -225,15 +229,16 @@ def run_pods(cluster: Cluster, shop: Sandbox, ports: list[str]) -> None:
         check_once(pod, f"{NAME}.{topic}", rows)
     for command in ("status", "verify"):
         pod.execute(command, "/etc/rowferry/moved.yaml")
+        pod.execute(command, "moved")
         print(f"ok: rowferry {command} works in a pod, with no option")
 
     # The manual's way to remove a connector.
-    local["connectors"]["moved"]["state"] = "stopped"
+    del local["connectors"]["moved"]
     cluster.install(MANUAL, local)
     roll("last")
     [pod] = pods
-    await_state(pod, "moved", "STOPPED", address=PORT_FORWARD)
-    pod.execute("retire", "/etc/rowferry/moved.yaml", "--yes")
+    await_state(pod, "moved", "RUNNING", address=PORT_FORWARD)
+    pod.execute("retire", "moved", "--yes")
     slots = shop.sql(f"SELECT slot_name FROM pg_replication_slots WHERE database = '{NAME}'")
     check("a retired connector's slot is gone", slots, f"{NAME}_shop")
     pod.delete()

@@ -120,16 +120,18 @@ class Pod(Run):
             for port in self.ports
         ]
         script = [f"socat {ends} >/dev/null 2>&1 &" for ends in inward + outward]
+        listeners = sum(ends.startswith("TCP-LISTEN") for ends in inward + outward)
         # 0A is the state of a socket that listens.
-        script.append(
-            f"until [ $(grep -c ' 0A ' /proc/net/tcp) = {len(outward)} ]; do sleep 0.1; done"
-        )
+        script.append(f"until [ $(grep -c ' 0A ' /proc/net/tcp) = {listeners} ]; do sleep 0.1; done")
         script.append('exec /rowferry "$@"')
         return [*command, "sh", "-c", "\n".join(script), "sh", *arguments]
 
     def execute(self, *arguments: str) -> str:
         """As `kubectl exec POD -- rowferry ARGUMENTS`."""
-        done = subprocess.run(self._command([*arguments], [], []), capture_output=True, text=True)
+        # The sandbox has a network of its own, so the pod's loopback API is relayed into it.
+        api = f"TCP-LISTEN:8083,bind=127.0.0.1,fork UNIX-CONNECT:/run/ports/{PORT_FORWARD}-8083"
+        command = self._command([*arguments], [], [api])
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode != 0:
             raise Failure(f"rowferry {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout

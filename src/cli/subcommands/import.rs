@@ -7,9 +7,9 @@ use clap::builder::BoolishValueParser;
 use serde_json::json;
 
 use crate::cli::failure::Failure;
-use crate::cli::options::KafkaOptions;
+use crate::cli::options::{KafkaOptions, SettingChanges};
 use crate::commands::Import;
-use crate::model::{Fault, Halt, HaltCode};
+use crate::model::{Halt, HaltCode, Invocation};
 
 #[derive(Args)]
 pub(crate) struct ImportArguments {
@@ -24,13 +24,8 @@ pub(crate) struct ImportArguments {
     #[arg(long, env = "ROWFERRY_SCHEMA_REGISTRY", value_name = "URL", hide_env_values = true)]
     schema_registry: Option<String>,
 
-    /// Replace one of the connector's settings; can be repeated
-    #[arg(long, env = "ROWFERRY_SET", value_name = "KEY=VALUE", hide_env_values = true)]
-    set: Vec<String>,
-
-    /// Remove one of the connector's settings; can be repeated
-    #[arg(long, env = "ROWFERRY_UNSET", value_name = "KEY")]
-    unset: Vec<String>,
+    #[command(flatten)]
+    changes: SettingChanges,
 
     /// Go by Debezium's offset alone where records have no source block
     #[arg(long, env = "ROWFERRY_TRUST_OFFSET", value_parser = BoolishValueParser::new())]
@@ -41,24 +36,19 @@ pub(crate) struct ImportArguments {
 }
 
 pub(crate) fn import(arguments: &ImportArguments) -> Result<(), Failure> {
-    let mut overrides: Vec<_> = arguments.unset.iter().map(|key| (key.clone(), None)).collect();
-    for setting in &arguments.set {
-        // Not left to clap, whose message would quote what may be a password.
-        let (key, value) = setting
-            .split_once('=')
-            .ok_or_else(|| Halt::bad_config("a --set has no `=`", "write --set KEY=VALUE"))?;
-        overrides.push((key.trim().to_owned(), Some(value.to_owned())));
-    }
     let import = Import {
         name: arguments.name.clone(),
         connect_url: arguments.from.clone(),
         connect_tls: arguments.kafka.connect_tls()?,
         registry_url: arguments.schema_registry.clone(),
         registry_tls: arguments.kafka.registry_tls()?,
-        overrides,
+        overrides: arguments.changes.to_pairs()?,
         trusts_offset: arguments.trust_offset,
     };
-    let mut settings = import.run(&arguments.kafka.to_config()?).map_err(Fault::into_halt)?;
+    let mut invocation = Invocation::default();
+    arguments.kafka.add_to(&mut invocation);
+    let settings = import.run(&arguments.kafka.to_config()?);
+    let mut settings = settings.map_err(|fault| invocation.word_refusal(&fault.into_halt()))?;
     settings.remove("name");
     writeln!(io::stdout(), "{:#}", json!({"name": arguments.name, "config": settings})).map_err(
         |error| {

@@ -1,16 +1,12 @@
-//! `backfill`, `heal` and `accept`: each stores a request for a pipeline, and says which tables it is for.
-
-use std::io::{self, Write};
+//! `backfill`, `heal` and `accept`: each stores a request for a pipeline.
 
 use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args};
-use serde_json::json;
 
-use crate::cli::console::print_lines;
+use crate::cli::console::Console;
 use crate::cli::failure::Failure;
-use crate::cli::options::RequestOptions;
-use crate::commands;
-use crate::commands::Request;
+use crate::cli::target::ConnectorOptions;
+use crate::commands::{Command, Request};
 use crate::model::HealAction;
 
 #[derive(Args)]
@@ -19,6 +15,11 @@ pub(crate) struct BackfillArguments {
     /// A captured table; can be repeated
     #[arg(long = "table", env = "ROWFERRY_TABLE", value_name = "SCHEMA.TABLE", group = "request")]
     tables: Vec<String>,
+
+    /// Each table whose rows go to this topic
+    #[arg(long, env = "ROWFERRY_TOPIC", value_name = "TOPIC", group = "request")]
+    #[arg(conflicts_with_all = ["tables", "filter", "cancel", "pause", "resume"])]
+    topic: Option<String>,
 
     /// Read only the rows that meet this SQL condition
     #[arg(long = "where", env = "ROWFERRY_WHERE", value_name = "SQL", hide_env_values = true)]
@@ -41,7 +42,7 @@ pub(crate) struct BackfillArguments {
     cancel: bool,
 
     #[command(flatten)]
-    options: RequestOptions,
+    options: ConnectorOptions,
 }
 
 #[derive(Args)]
@@ -60,7 +61,7 @@ pub(crate) struct HealArguments {
     dismiss: bool,
 
     #[command(flatten)]
-    options: RequestOptions,
+    options: ConnectorOptions,
 }
 
 #[derive(Args)]
@@ -79,56 +80,33 @@ pub(crate) struct AcceptArguments {
     all: bool,
 
     #[command(flatten)]
-    options: RequestOptions,
+    options: ConnectorOptions,
 }
 
-pub(crate) fn backfill(arguments: &BackfillArguments) -> Result<(), Failure> {
+pub(crate) fn backfill(arguments: &BackfillArguments, console: &Console) -> Result<(), Failure> {
     let tables = arguments.tables.clone();
-    let (name, request) = match arguments {
-        BackfillArguments { pause: true, .. } => ("pause", Request::Pause),
-        BackfillArguments { resume: true, .. } => ("resume", Request::Resume),
-        BackfillArguments { cancel: true, .. } => ("cancel", Request::Cancel { tables }),
-        _ => ("backfill", Request::Backfill { tables, filter: arguments.filter.clone() }),
+    let command = match arguments {
+        BackfillArguments { topic: Some(topic), .. } => Command::Refill { topic: topic.clone() },
+        BackfillArguments { pause: true, .. } => Command::Request(Request::Pause),
+        BackfillArguments { resume: true, .. } => Command::Request(Request::Resume),
+        BackfillArguments { cancel: true, .. } => Command::Request(Request::Cancel { tables }),
+        _ => Command::Request(Request::Backfill { tables, filter: arguments.filter.clone() }),
     };
-    send(name, request, &arguments.options)
+    arguments.options.run(command, console)
 }
 
-pub(crate) fn heal(arguments: &HealArguments) -> Result<(), Failure> {
-    let (name, action) = match arguments {
-        HealArguments { dismiss: true, .. } => ("dismiss", HealAction::Dismiss),
-        HealArguments { delete_kept: true, .. } => ("delete-kept", HealAction::DeleteKept),
-        _ => ("heal", HealAction::Compare),
+pub(crate) fn heal(arguments: &HealArguments, console: &Console) -> Result<(), Failure> {
+    let action = match arguments {
+        HealArguments { dismiss: true, .. } => HealAction::Dismiss,
+        HealArguments { delete_kept: true, .. } => HealAction::DeleteKept,
+        _ => HealAction::Compare,
     };
-    send(name, Request::Heal { tables: arguments.tables.clone(), action }, &arguments.options)
+    let request = Request::Heal { tables: arguments.tables.clone(), action };
+    arguments.options.run(Command::Request(request), console)
 }
 
-pub(crate) fn accept(arguments: &AcceptArguments) -> Result<(), Failure> {
+pub(crate) fn accept(arguments: &AcceptArguments, console: &Console) -> Result<(), Failure> {
     let AcceptArguments { table, change, options, .. } = arguments;
-    if let Some(table) = table.clone() {
-        return send("accept", Request::Accept { table, change: change.clone() }, options);
-    }
-    let (connector, kafka) = options.load()?;
-    let changes = commands::accept_all(&connector, &kafka)?;
-    match (options.json, changes.is_empty()) {
-        (true, _) => print_lines([commands::accepted_json(&changes).to_string()]),
-        (false, true) => print_lines(["no schema change is waiting".to_owned()]),
-        (false, false) => print_lines(
-            changes.iter().map(|(table, change)| format!("accepted for {table}: {change}")),
-        ),
-    }
-    Ok(())
-}
-
-fn send(name: &str, request: Request, options: &RequestOptions) -> Result<(), Failure> {
-    let (connector, kafka) = options.load()?;
-    let tables = commands::send_request(&connector, &kafka, request)?;
-    let tables: Vec<_> = tables.iter().map(ToString::to_string).collect();
-    let result = match (options.json, tables.is_empty()) {
-        (true, _) => json!({"request": name, "tables": tables}).to_string(),
-        (false, true) => format!("{name} requested"),
-        (false, false) => format!("{name} requested for {}", tables.join(", ")),
-    };
-    // The request is stored whether or not anyone reads this.
-    let _ = writeln!(io::stdout(), "{result}");
-    Ok(())
+    let request = table.clone().map(|table| Request::Accept { table, change: change.clone() });
+    options.run(request.map_or(Command::AcceptAll, Command::Request), console)
 }

@@ -6,9 +6,9 @@ use clap::Args;
 
 use crate::cli::console::Console;
 use crate::cli::failure::Failure;
-use crate::cli::options::{KafkaOptions, check_connector};
+use crate::cli::options::KafkaOptions;
 use crate::cli::{progress, shutdown};
-use crate::config::{DeclaredState, HttpConfig, lasting_path, read_declaration};
+use crate::config::{ConnectorConfig, DeclaredState, HttpConfig, lasting_path, read_declaration};
 use crate::model::Halt;
 use crate::pipeline::{Monitor, Pipeline};
 use crate::worker::http::{Server, Serving};
@@ -38,7 +38,8 @@ pub(crate) fn run(arguments: &RunArguments, console: &Console) -> Result<(), Fai
             format!("{} declares its connector paused or stopped", arguments.file.display());
         return Err(Halt::bad_config(cause, "set spec.state to running").into());
     }
-    let mut connector = check_connector(declaration)?;
+    let mut connector = ConnectorConfig::from_settings(declaration.pairs)?;
+    connector.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     connector.invocation.connector = lasting_path(&arguments.file);
     arguments.kafka.add_to(&mut connector.invocation);
     let pipeline = Pipeline::new(connector, arguments.kafka.to_config()?);

@@ -70,12 +70,8 @@ impl Connector {
     }
 
     fn request(&self, method: Method, resource: &str, timeout: Duration) -> Result<Vec<u8>, Fault> {
-        let mut request = Request::builder().method(method).uri(self.url(resource));
-        request =
-            request.header("Accept", "application/json").header("Content-Type", "application/json");
-        if let Some(authorization) = &self.address.authorization {
-            request = request.header("Authorization", authorization.expose());
-        }
+        let request = Request::builder().method(method).uri(self.url(resource));
+        let request = self.address.json_request(request);
         let server = format!("Kafka Connect at {}", self.address.url);
         let client = HttpClient::new(server.clone(), timeout, &self.address.tls);
         let (status, body) = client.send(request.body(""))?;

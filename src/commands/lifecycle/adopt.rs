@@ -60,6 +60,6 @@ fn check_unused(config: &ConnectorConfig, stored: &StoredState) -> Result<(), Ha
             "connector {} has already run under rowferry, and has state in {}",
             config.name, config.state_topic
         ),
-        "start it with `rowferry run`; if Debezium has run since, first run `rowferry retire FILE --keep-slot`",
+        "start it as it is; if Debezium has run since, first run `rowferry retire FILE --keep-slot`",
     ))
 }

@@ -15,6 +15,8 @@ pub(crate) struct Reset {
     /// The state topic, if it cannot be read and must be deleted.
     unreadable_topic: Option<String>,
     checkpoint: Checkpoint,
+    /// Whether an instance is running, which it would shut out.
+    pub is_running: bool,
     pub steps: Vec<String>,
 }
 
@@ -34,9 +36,6 @@ impl Reset {
         encoder.check_tables(&tables)?;
 
         let mut steps = Vec::new();
-        if found.is_running {
-            steps.push("shut out the instance that is running, which then halts".to_owned());
-        }
         steps.push(
             match (&found.stored, checkpoint.and_then(|it| database(config).position_text(it))) {
                 (None, _) => format!("delete topic {state_topic}, which cannot be read"),
@@ -61,7 +60,8 @@ impl Reset {
             "send a delete for each key that is in a topic, but no longer in its table".to_owned(),
         );
         let unreadable_topic = found.stored.is_none().then(|| state_topic.clone());
-        Ok(Self { cluster: found.cluster, unreadable_topic, checkpoint: fresh, steps })
+        let ConnectorState { cluster, is_running, .. } = found;
+        Ok(Self { cluster, unreadable_topic, checkpoint: fresh, is_running, steps })
     }
 
     pub fn begin(self) -> Result<(), Fault> {

@@ -7,11 +7,12 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
+use serde::{Deserialize, Serialize};
 
-use crate::kafka::Spans;
-use crate::model::Halt;
+use crate::kafka::{Spans, TopicClient};
+use crate::model::{Fault, Halt};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Offsets {
     Every(i64),
     /// By partition. The others are read whole.
@@ -100,6 +101,19 @@ impl Offsets {
             }),
         }
     }
+}
+
+/// Where each partition's records from this time on begin. One that has none gives its end.
+pub(super) fn offsets_from(
+    client: &TopicClient,
+    topic: &str,
+    extent: &Spans,
+    millis: i64,
+) -> Result<BTreeMap<i32, i64>, Fault> {
+    // Kafka takes a negative time for a request of another kind.
+    let found = client.offsets_at(topic, millis.max(0))?;
+    let first = |partition, end: i64| found.get(partition).map_or(end, |&offset| end.min(offset));
+    Ok(extent.iter().map(|(partition, span)| (*partition, first(partition, span.end))).collect())
 }
 
 /// Reads an ISO 8601 date, or date and time, as milliseconds since 1970. With no offset it is UTC.

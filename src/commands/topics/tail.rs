@@ -4,21 +4,21 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::bounds::Offsets;
+use super::TopicAccess;
+use super::bounds::{Offsets, offsets_from};
 use crate::compare::reading::{OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, unwritable};
-use crate::config::{ClientSettings, KafkaConfig, TlsSettings};
 use crate::format::{Change, Datum, DecodeError, Decoder};
 use crate::kafka::{Ending, Message, Spans, TopicClient};
 use crate::model::{Fault, Halt};
 use crate::runtime::StopHandle;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Tail {
     pub topic: String,
-    pub registry_url: Option<String>,
-    pub registry_tls: TlsSettings,
     pub start: Start,
     /// Inclusive.
     pub to_offset: Option<Offsets>,
@@ -30,7 +30,7 @@ pub(crate) struct Tail {
     pub operations: Vec<String>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) enum Start {
     #[default]
     First,
@@ -44,27 +44,27 @@ impl Tail {
     /// A record that cannot be decoded is logged and left out, and makes the outcome an error.
     pub fn run(
         &self,
-        kafka: &KafkaConfig,
+        access: &TopicAccess<'_>,
         stop: &StopHandle,
         output: impl Write,
     ) -> Result<(), Halt> {
         let mut undecodable = Undecodable::default();
-        let outcome = self.print(kafka, stop, output, &mut undecodable);
+        let outcome = self.print(access, stop, output, &mut undecodable);
         undecodable.conclude(&self.topic, outcome)
     }
 
     fn print(
         &self,
-        kafka: &KafkaConfig,
+        access: &TopicAccess<'_>,
         stop: &StopHandle,
         output: impl Write,
         undecodable: &mut Undecodable,
     ) -> Result<(), Fault> {
-        let client = TopicClient::new(kafka, &ClientSettings::default(), stop)?;
+        let client = access.client(stop)?;
         let follows = self.follows && self.to_offset.is_none();
         let ending = if follows { Ending::Follow } else { Ending::Stop };
         let mut reader = client.read(&self.topic, &self.spans(&client, follows)?, ending)?;
-        let mut decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls, stop);
+        let mut decoder = access.decoder(stop);
         let mut output = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
         let mut line = Vec::new();
         while !reader.is_done() && !stop.is_stopped() {
@@ -91,10 +91,8 @@ impl Tail {
             Start::End => spans.values_mut().for_each(|span| span.start = span.end),
             Start::Offsets(offsets) => offsets.start(&self.topic, &mut spans)?,
             Start::Time(millis) => {
-                let offsets = client.offsets_at(&self.topic, *millis)?;
-                for (partition, span) in &mut spans {
-                    span.start = offsets.get(partition).copied().unwrap_or(span.end);
-                }
+                let offsets = offsets_from(client, &self.topic, &extent, *millis)?;
+                spans.iter_mut().for_each(|(partition, span)| span.start = offsets[partition]);
             }
         }
         if let Some(offsets) = &self.to_offset {

@@ -9,7 +9,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 
-use crate::commands::Tail;
+use crate::commands::{Tail, TopicAccess};
 use crate::config::KafkaConfig;
 use crate::model::HaltCode;
 use crate::runtime::StopHandle;
@@ -34,8 +34,12 @@ fn tail_of(values: &[&[u8]]) -> (Tail, KafkaConfig) {
             .unwrap();
     }
     producer.flush(Duration::from_secs(60)).unwrap();
-    let registry_url = Some(variable("TEST_REGISTRY"));
-    (Tail { topic, registry_url, ..Tail::default() }, KafkaConfig::new(servers))
+    (Tail { topic, ..Tail::default() }, KafkaConfig::new(servers))
+}
+
+fn access(kafka: &KafkaConfig) -> TopicAccess<'_> {
+    let registry = Some((variable("TEST_REGISTRY"), Default::default()));
+    TopicAccess { kafka, connector: None, registry }
 }
 
 /// The bytes that start a record of `schema`.
@@ -53,7 +57,7 @@ fn an_undecodable_record_fails_the_command_but_hides_no_other() {
     let header = register(&json!({"type": "int", "connect.name": "io.debezium.time.Date"}));
     let (tail, kafka) = tail_of(&[&[&header[..], &[2]].concat(), &header, b"{\"a\": 1}"]);
     let mut output = Vec::new();
-    let halt = tail.run(&kafka, &StopHandle::default(), &mut output).unwrap_err();
+    let halt = tail.run(&access(&kafka), &StopHandle::default(), &mut output).unwrap_err();
     assert_eq!(halt.code(), HaltCode::UndecodableRecord);
 
     let lines = str::from_utf8(&output).unwrap().lines();
@@ -66,7 +70,7 @@ fn an_undecodable_record_fails_the_command_but_hides_no_other() {
 #[test]
 fn an_unknown_schema_id_is_reported_with_the_records_place() {
     let (tail, kafka) = tail_of(&[b"\0\x7f\xff\xff\xff"]);
-    let halt = tail.run(&kafka, &StopHandle::default(), io::sink()).unwrap_err();
+    let halt = tail.run(&access(&kafka), &StopHandle::default(), io::sink()).unwrap_err();
     assert!(halt.cause().contains(&format!("{}, partition 0, offset 0", tail.topic)), "{halt}");
 }
 
@@ -74,5 +78,8 @@ fn an_unknown_schema_id_is_reported_with_the_records_place() {
 fn a_closed_pipe_ends_a_following_tail_without_an_error() {
     let (tail, kafka) = tail_of(&[b"text"]);
     let (_, pipe) = io::pipe().unwrap();
-    assert_eq!(Tail { follows: true, ..tail }.run(&kafka, &StopHandle::default(), pipe), Ok(()));
+    assert_eq!(
+        Tail { follows: true, ..tail }.run(&access(&kafka), &StopHandle::default(), pipe),
+        Ok(())
+    );
 }

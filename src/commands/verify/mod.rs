@@ -7,6 +7,8 @@ mod summary;
 use std::io::{self, Write};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) use summary::Summary;
 
 use super::requests::captured;
@@ -23,10 +25,11 @@ use pipeline::RemotePipeline;
 use repair::Repairs;
 
 const WAIT_DEFAULT: Duration = Duration::from_secs(30);
-const SPLIT_REMEDY: &str = "a repair cannot join split keys: delete the topic, accept that as the \
-    connector's halt then says, and run `rowferry backfill`";
+const SPLIT_REMEDY: &str = "a repair cannot join split keys: delete the topic, and do as the \
+    connector's halt then says";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Verify {
     /// Names or patterns; with none, every captured table.
     pub tables: Vec<String>,
@@ -46,11 +49,12 @@ pub(crate) fn repair_all(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
     stop: &StopHandle,
+    meter: &Meter,
 ) -> Result<Summary, Halt> {
     let pipeline = RemotePipeline::connect(config, kafka, stop, WAIT_DEFAULT);
     pipeline.and_then(|pipeline| pipeline.await_backfills()).map_err(Fault::into_halt)?;
     let verify = Verify { repairs: true, wait: WAIT_DEFAULT, ..Verify::default() };
-    verify.run(config, kafka, stop, &Meter::default(), io::sink())
+    verify.run(config, kafka, stop, meter, io::sink())
 }
 
 impl Verify {
@@ -124,7 +128,7 @@ impl Verify {
         }
         for report in &mut reports {
             report.keys_repaired = repairs.sent.get(&report.topic).copied().unwrap_or(0);
-            report.notes.extend(repairs.objections.remove(&report.topic).map(String::from));
+            report.notes.extend(repairs.objections.remove(&report.topic));
             if report.last().counts().is_some_and(|counts| counts.split > 0) {
                 report.notes.push(SPLIT_REMEDY.to_owned());
             }

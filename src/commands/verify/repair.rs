@@ -6,7 +6,7 @@ use std::mem;
 use super::pipeline::RemotePipeline;
 use crate::compare::{Comparison, Difference, TopicLayout};
 use crate::format::Request;
-use crate::model::{Fault, Key, TableName};
+use crate::model::{Fault, Key, TableName, table_flags};
 
 /// Half of what the pipeline takes, and well within one Kafka record.
 const BATCH_KEYS_MAX: usize = 2048;
@@ -23,7 +23,7 @@ pub(super) struct Repairs<'a> {
     waiting_bytes: usize,
     /// By topic: how many keys the pipeline was given, and why it was not given others.
     pub sent: BTreeMap<String, u64>,
-    pub objections: BTreeMap<String, &'static str>,
+    pub objections: BTreeMap<String, String>,
 }
 
 impl<'a> Repairs<'a> {
@@ -62,24 +62,28 @@ impl<'a> Repairs<'a> {
         let may_be_foreign = difference.layout.may_have_foreign_keys(comparison.config);
         if difference.row.is_none() && may_be_foreign && !is_sole_writer {
             let objection = "its extra keys may be another connector's, so they are deleted only under --sole-writer";
-            self.objections.insert(topic, objection);
+            self.objections.insert(topic, objection.to_owned());
             return Ok(());
         }
         if difference.row.is_none() && self.partitioned.contains(&topic) {
-            let objection = "its extra rows may be those of a dropped partition, so they are deleted only by `rowferry heal --delete-kept`";
+            let objection = format!(
+                "its extra rows may be those of a dropped partition, so they are deleted only by `rowferry heal FILE {} --delete-kept`",
+                table_flags(&difference.layout.names)
+            );
             self.objections.insert(topic, objection);
             return Ok(());
         }
         match comparison.key_of(difference) {
             Ok((_, key)) if key.0.is_empty() => {
-                self.objections.insert(topic, "a table that has no key cannot be repaired");
+                self.objections
+                    .insert(topic, "a table that has no key cannot be repaired".to_owned());
             }
             Ok((table, key)) => {
                 self.waiting_keys += 1;
                 self.waiting_bytes += key.0.iter().map(String::len).sum::<usize>();
                 self.waiting.entry((topic, table)).or_default().push(key);
             }
-            Err(objection) => _ = self.objections.insert(topic, objection),
+            Err(objection) => _ = self.objections.insert(topic, objection.to_owned()),
         }
         if self.waiting_keys >= BATCH_KEYS_MAX || self.waiting_bytes >= BATCH_BYTES_MAX {
             self.flush(comparison)?;
@@ -98,7 +102,7 @@ impl<'a> Repairs<'a> {
             }
             if keys.len() < wanted.len() {
                 let objection = "an extra key is no value of its column, so it was not deleted";
-                self.objections.insert(topic.clone(), objection);
+                self.objections.insert(topic.clone(), objection.to_owned());
             }
             if !keys.is_empty() {
                 *self.sent.entry(topic).or_default() += keys.len() as u64;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
+use ureq::http::request::Builder;
 use ureq::http::{HeaderName, HeaderValue};
 use ureq::{Proxy, ProxyProtocol};
 
@@ -67,6 +68,18 @@ impl RegistryAddress {
             matches!(&*scheme, "http" | "https") && port_is_number && uri.query().is_none();
         let authorization = user_info.map(|it| basic(&Vec::from_iter(percent_decode_str(it))));
         usable.then_some(Self { url, authorization, tls: TlsSettings::default() })
+    }
+
+    /// `user_info` is `user:password`.
+    pub fn log_in(&mut self, user_info: &str) {
+        self.authorization = Some(basic(user_info.as_bytes()));
+    }
+
+    /// Adds the headers of a request to a Kafka Connect API here.
+    pub fn json_request(&self, request: Builder) -> Builder {
+        let json = "application/json";
+        let request = request.header("Accept", json).header("Content-Type", json);
+        self.authorization.iter().fold(request, |it, own| it.header("Authorization", own.expose()))
     }
 }
 

@@ -58,6 +58,8 @@ settings! {
     "What the API shows" {
         MASK_SECRETS = "rest.mask.secrets": Boolean, Value("true"),
             "If false, a connector's config is returned as it was sent, [as Terraform needs](../security.md#secrets)";
+        SHOW_ROWS = "rest.show.rows": Boolean, Value("false"),
+            "Whether `tail`, `replay`, `preview` and `verify --show-keys` may read rows and keys through the API";
     }
     "What connectors may use" {
         OVERRIDE_POLICY = "connector.client.config.override.policy":

@@ -47,6 +47,7 @@ pub(crate) struct WorkerConfig {
     pub url: String,
     pub http: HttpConfig,
     pub warnings: Vec<String>,
+    pub shows_rows: bool,
     masks_secrets: bool,
     /// The client settings that connectors start from.
     producer: Settings,
@@ -102,6 +103,7 @@ impl WorkerConfig {
         let session_timeout = Duration::from_millis(reader.integer(declared::SESSION_TIMEOUT));
         let memory_budget_bytes = reader.integer(declared::MEMORY_BUDGET);
         let masks_secrets = reader.boolean(declared::MASK_SECRETS);
+        let shows_rows = reader.boolean(declared::SHOW_ROWS);
         let override_policy = reader.choice(declared::OVERRIDE_POLICY);
         let providers = providers::read(reader);
         let folders = reader.list(declared::FILE_PATHS);
@@ -124,6 +126,7 @@ impl WorkerConfig {
             url: String::new(),
             http,
             warnings: Vec::new(),
+            shows_rows,
             masks_secrets,
             producer: connection.into_iter().chain(for_producers).collect(),
             converters,

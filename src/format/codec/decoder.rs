@@ -16,6 +16,8 @@ use crate::runtime::StopHandle;
 pub(crate) enum Schemas {
     #[default]
     None,
+    /// The connector's converter is not Avro's.
+    NotExpected,
     Registry(Registry),
     OfflineSchemas(OfflineSchemas),
 }
@@ -90,13 +92,12 @@ impl Decoder {
 
     /// For what this converter wrote.
     pub fn of(converter: &Converter, stop: &StopHandle) -> Self {
-        Self::new(Registry::of(converter, stop).map_or(Schemas::None, Schemas::Registry))
+        Self::new(Registry::of(converter, stop).map_or(Schemas::NotExpected, Schemas::Registry))
     }
 
-    /// `url` is that of a registry, if one was given.
-    pub fn at(url: Option<&String>, tls: &TlsSettings, stop: &StopHandle) -> Self {
-        let registry = url.map(|url| Registry::new(&RegistryConfig::at(url, tls), stop));
-        Self::new(registry.map_or(Schemas::None, Schemas::Registry))
+    /// `url` is that of a registry.
+    pub fn at(url: &str, tls: &TlsSettings, stop: &StopHandle) -> Self {
+        Self::new(Schemas::Registry(Registry::new(&RegistryConfig::at(url, tls), stop)))
     }
 
     /// `None` for a null.
@@ -253,6 +254,12 @@ impl Decoder {
             Schemas::None => {
                 let cause = "it is Avro, and its schema is in a registry";
                 Err(Halt::bad_config(cause, "add --schema-registry URL").into())
+            }
+            Schemas::NotExpected => {
+                let cause = "it is Avro, and the connector's converter is not";
+                let remedy = "name the converters that wrote it; if they are in a worker's file, \
+                              add --worker-config FILE, or give the connector's name and --worker URL";
+                Err(Halt::bad_config(cause, remedy).into())
             }
         }
     }

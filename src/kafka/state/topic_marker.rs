@@ -47,7 +47,8 @@ impl TopicMarker {
             HaltCode::TopicMissing,
             format!("topic {name} held this connector's records, and has been {how}"),
             format!(
-                "add {} to {ACCEPTED}, start the connector, and refill the topic with `rowferry backfill`",
+                "ask for its rows with `rowferry backfill FILE --topic {name}`, add {} to \
+                 {ACCEPTED}, then start again",
                 self.loss_token(name)
             ),
         )

@@ -14,7 +14,6 @@ macro_rules! halt_codes {
         }
 
         impl HaltCode {
-            #[cfg(test)]
             const ALL: &[Self] = &[$(Self::$variant),+];
 
             /// The code as logs show it.
@@ -115,6 +114,11 @@ halt_codes! {
 }
 
 impl HaltCode {
+    /// A code of a later release is taken for a fault in rowferry.
+    pub(crate) fn named(name: &str) -> Self {
+        Self::ALL.iter().copied().find(|code| code.as_str() == name).unwrap_or(Self::Internal)
+    }
+
     /// Whether the set-up is at fault, rather than something that happened to a working pipeline.
     pub fn is_configuration(self) -> bool {
         matches!(
@@ -170,6 +174,16 @@ impl Halt {
     pub(crate) fn no_thread(error: std::io::Error) -> Self {
         let remedy = "raise the limit on threads or memory, then start again";
         Self::new(HaltCode::Internal, format!("a thread cannot be started: {error}"), remedy)
+    }
+
+    /// Reads what `Display` gave, as a task's trace has it.
+    pub(crate) fn parse(text: &str) -> Self {
+        let parse = || {
+            let (code, rest) = text.strip_prefix('[')?.split_once("] ")?;
+            let (cause, remedy) = rest.rsplit_once(". Remedy: ")?;
+            Some(Self::new(HaltCode::named(code), cause, remedy.trim_end_matches('.')))
+        };
+        parse().unwrap_or_else(|| Self::internal(text))
     }
 
     /// The stable code.

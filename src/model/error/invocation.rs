@@ -72,6 +72,11 @@ impl Invocation {
         map_texts(json, &|text| self.word(text))
     }
 
+    /// Words a halt that has ended a command.
+    pub fn word_refusal(&self, halt: &Halt) -> Halt {
+        Halt::new(halt.code(), halt.cause(), self.word(halt.remedy()))
+    }
+
     /// Words a halt that has ended the connector.
     pub fn word_halt(&self, halt: &Halt) -> Halt {
         Halt::new(halt.code(), halt.cause(), self.word(&self.with_restart(halt.remedy())))
@@ -79,8 +84,10 @@ impl Invocation {
 
     /// Adds to the remedy of such a halt how to start again, where that takes a command.
     pub fn with_restart(&self, remedy: &str) -> String {
-        let has_restart = remedy.starts_with("start afresh")
-            || ["accept", "restart"].iter().any(|it| remedy.contains(&format!("{COMMAND}{it} ")));
+        let offers = |verb: &str| remedy.contains(&format!("{COMMAND}{verb} "));
+        let has_choice = [" or ", "otherwise", ". If "].iter().any(|it| remedy.contains(it));
+        // On a worker, each of these starts it.
+        let has_restart = offers("accept") || offers("restart") || (offers("reset") && !has_choice);
         if self.runner != Runner::Worker || has_restart {
             return remedy.to_owned();
         }
@@ -96,6 +103,15 @@ impl Invocation {
         let words = [connector].into_iter().chain(self.options.iter().map(String::as_str));
         Vec::from_iter(words.map(shell_word)).join(" ")
     }
+}
+
+/// Undoes a worker's wording for this connector, so that a command can give its own URL and options.
+pub(crate) fn unword(name: &str, text: &str) -> String {
+    let worded = format!(" {} --worker ", shell_word(name));
+    let mut parts = text.split(&worded);
+    let first = parts.next().unwrap_or_default().to_owned();
+    let after_url = parts.map(|part| part.trim_start_matches(|it| it != ' ' && it != '`'));
+    after_url.fold(first, |text, rest| text + CONNECTOR + rest)
 }
 
 /// The flags that name these tables in a remedy's command.

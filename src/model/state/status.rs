@@ -132,6 +132,12 @@ impl From<&Halt> for StoredHalt {
     }
 }
 
+impl From<StoredHalt> for Halt {
+    fn from(StoredHalt { code, cause, remedy }: StoredHalt) -> Self {
+        Self::new(HaltCode::named(&code), cause, remedy)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

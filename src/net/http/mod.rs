@@ -2,6 +2,7 @@
 
 mod tls;
 
+use std::io::Read;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub(crate) struct HttpClient {
     /// How messages name the server.
     server: String,
     timeout: Duration,
+    /// Whether `timeout` is for each step, rather than for the whole exchange.
+    has_endless_answers: bool,
     tls: TlsSettings,
     idle_connections: usize,
     proxy: Option<Proxy>,
@@ -33,12 +36,25 @@ pub(crate) struct HttpClient {
 impl HttpClient {
     pub fn new(server: String, timeout: Duration, tls: &TlsSettings) -> Self {
         let (tls, agent) = (tls.clone(), OnceLock::new());
-        Self { server, timeout, tls, idle_connections: 0, proxy: None, agent }
+        Self {
+            server,
+            timeout,
+            has_endless_answers: false,
+            tls,
+            idle_connections: 0,
+            proxy: None,
+            agent,
+        }
     }
 
     /// For requests that come in bursts.
     pub fn reusing_connections(self) -> Self {
         Self { idle_connections: 1, ..self }
+    }
+
+    /// Limits how long the server may be silent, and not how long it may go on.
+    pub fn with_endless_answers(self) -> Self {
+        Self { has_endless_answers: true, ..self }
     }
 
     /// Tunnels each connection through an HTTP proxy, with `CONNECT`.
@@ -59,6 +75,16 @@ impl HttpClient {
         Ok((response.status().as_u16(), response.into_body()))
     }
 
+    /// As [`send`](Self::send), with the body as it comes.
+    pub fn open(
+        &self,
+        request: ureq::http::Result<Request<String>>,
+    ) -> Result<(u16, impl Read + use<>), Fault> {
+        let request = self.built(request)?;
+        let response = self.agent(&request)?.run(request).map_err(|error| self.fault(&error))?;
+        Ok((response.status().as_u16(), response.into_body().into_reader()))
+    }
+
     pub fn built<B>(&self, request: ureq::http::Result<Request<B>>) -> Result<Request<B>, Halt> {
         request.map_err(|error| {
             let cause = format!("no request can be made for {}: {error}", self.server);
@@ -68,22 +94,27 @@ impl HttpClient {
 
     /// As [`send`](Self::send), with the response's headers.
     pub fn exchange(&self, request: Request<impl AsSendBody>) -> Result<Response<Vec<u8>>, Fault> {
-        let server = &self.server;
-        let agent = self.agent(request.uri().scheme_str() == Some("https"))?;
-        let answer = agent.run(request).and_then(|mut response| {
+        let answer = self.agent(&request)?.run(request).and_then(|mut response| {
             let body = response.body_mut().read_to_vec()?;
             Ok(response.map(|_| body))
         });
-        answer.map_err(|error| match self.tls.halt_for(server, &error.to_string()) {
-            Some(halt) => halt.into(),
-            None => Fault::Unreachable(format!("{server} cannot be reached: {error}")),
-        })
+        answer.map_err(|error| self.fault(&error))
     }
 
-    fn agent(&self, is_https: bool) -> Result<&Agent, Halt> {
+    fn fault(&self, error: &ureq::Error) -> Fault {
+        let server = &self.server;
+        match self.tls.halt_for(server, &error.to_string()) {
+            Some(halt) => halt.into(),
+            None => Fault::Unreachable(format!("{server} cannot be reached: {error}")),
+        }
+    }
+
+    fn agent<B>(&self, request: &Request<B>) -> Result<&Agent, Halt> {
         if let Some(agent) = self.agent.get() {
             return Ok(agent);
         }
+        let is_https = request.uri().scheme_str() == Some("https");
+        let each_step = self.has_endless_answers.then_some(self.timeout);
         let tls = TlsConnector(is_https.then(|| self.tls.load()).transpose()?);
         let config = Agent::config_builder()
             .http_status_as_error(false)
@@ -94,7 +125,10 @@ impl HttpClient {
             .max_idle_age(IDLE_MAX)
             .input_buffer_size(BUFFER_BYTES)
             .output_buffer_size(BUFFER_BYTES)
-            .timeout_global(Some(self.timeout))
+            .timeout_global((!self.has_endless_answers).then_some(self.timeout))
+            .timeout_connect(each_step)
+            .timeout_per_write(each_step)
+            .timeout_per_read(each_step)
             .build();
         let connector =
             ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(tls);

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use prometheus_client::metrics::histogram::Histogram;
 
-pub(crate) use attention::{Problem, Symptoms};
+pub(crate) use attention::{Problem, Severity, Symptoms};
 pub(crate) use healing::{Equality, TopicState, topic_states};
 pub(crate) use health::{Concerns, Condition, Health, TableBackfill};
 pub(crate) use listing::{TableList, TableQuery};

@@ -154,11 +154,7 @@ fn store(
 
 pub(super) async fn delete(State(api): Shared, Path(name): Path<String>) -> Answer {
     api.edit(move |node| {
-        let key = Connector::key(&name);
-        node.edit(|values| match values.contains_key(&key) {
-            true => Ok((vec![(key.clone(), None)], ())),
-            false => Err(no_connector(&name)),
-        })?;
+        remove(node, &name)?;
         tracing::warn!(
             "connector {name} is deleted. {LEFT_AFTER_DELETION}, until it is created again \
              or `rowferry retire` removes them"
@@ -166,4 +162,12 @@ pub(super) async fn delete(State(api): Shared, Path(name): Path<String>) -> Answ
         Ok(StatusCode::NO_CONTENT.into_response())
     })
     .await
+}
+
+pub(super) fn remove(node: &Node, name: &str) -> Result<(), ApiError> {
+    let key = Connector::key(name);
+    node.edit(|values| match values.contains_key(&key) {
+        true => Ok((vec![(key.clone(), None)], ())),
+        false => Err(no_connector(name)),
+    })
 }

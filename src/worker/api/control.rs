@@ -72,8 +72,12 @@ pub(super) async fn stop(State(api): Shared, Path(name): Path<String>) -> Answer
 }
 
 fn set_target(node: &Node, name: &str, target: Target, status: StatusCode) -> Answer {
-    change(node, name, |it| (it.target != target).then(|| Connector { target, ..it }.revised()))?;
-    Ok(status.into_response())
+    change_target(node, name, target).map(|()| status.into_response())
+}
+
+pub(super) fn change_target(node: &Node, name: &str, target: Target) -> Result<(), ApiError> {
+    let changed = |it: Connector| Connector { target, ..it }.revised();
+    change(node, name, |it| (it.target != target).then(|| changed(it))).map(drop)
 }
 
 /// Stores what `change` makes of the connector, if anything, and says whether it did.

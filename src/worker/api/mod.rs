@@ -2,6 +2,7 @@
 //!
 //! Every request is answered by the worker that receives it, from the config and status topics.
 
+mod commands;
 mod connectors;
 mod control;
 mod failure;
@@ -11,6 +12,7 @@ mod overview;
 mod plugins;
 mod requests;
 mod settings;
+mod supervised;
 mod verify;
 
 use std::sync::atomic::AtomicBool;
@@ -26,11 +28,13 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+pub(crate) use commands::protocol::{Call, Frame};
+
 use super::cluster::{Node, catch_panic};
 use super::http::ApiError;
 use super::observe;
 use crate::config::conceal;
-use crate::model::Fault;
+use crate::model::{Fault, map_texts};
 use crate::runtime::{StopHandle, lock};
 
 /// The release of Connect whose API this is, as clients choose their requests by it.
@@ -53,6 +57,7 @@ pub(super) struct Api {
     start_error: Mutex<Option<String>>,
     calls: Arc<Semaphore>,
     catch_ups: Arc<Semaphore>,
+    commands: Arc<Semaphore>,
     edits: Arc<Semaphore>,
     is_verifying: AtomicBool,
 }
@@ -89,6 +94,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         ("/connectors/{name}/heal", post(requests::heal)),
         ("/connectors/{name}/accept", post(requests::accept)),
         ("/connectors/{name}/verify", get(verify::get).post(verify::start)),
+        ("/connectors/{name}/commands", post(commands::run)),
         ("/connector-plugins", get(plugins::list)),
         ("/connector-plugins/{class}/config", get(plugins::definitions)),
         ("/connector-plugins/{class}/config/validate", put(plugins::validate)),
@@ -111,6 +117,7 @@ impl Api {
             start_error: Mutex::default(),
             calls: Arc::new(Semaphore::new(CALLS_MAX)),
             catch_ups: Arc::new(Semaphore::new(CALLS_MAX)),
+            commands: Arc::new(Semaphore::new(commands::COMMANDS_MAX)),
             edits: Arc::new(Semaphore::new(1)),
             is_verifying: AtomicBool::new(false),
         }
@@ -206,6 +213,11 @@ async fn off_thread<T: Send + 'static>(
 
 fn answer(status: StatusCode, body: Value) -> Answer {
     Ok((status, Json(body)).into_response())
+}
+
+/// Hides values that came from config providers, as they may be secrets.
+fn conceal_json(json: Value) -> Value {
+    map_texts(json, &|text| conceal(text).into_owned())
 }
 
 async fn root(State(api): Shared) -> Answer {

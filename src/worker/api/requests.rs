@@ -4,19 +4,15 @@ use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::control::restart_if_running;
 use super::failure::{bad_request, not_found, parse};
 use super::settings::resolve;
-use super::{Answer, Shared, answer, verify};
+use super::supervised::Supervised;
+use super::{Answer, Api, Shared, answer, conceal_json};
 use crate::commands::{self, Request};
-use crate::config::conceal;
-use crate::model::{Fault, HealAction, map_texts};
+use crate::model::HealAction;
 use crate::pipeline::TableQuery;
-use crate::runtime::StopHandle;
-use crate::worker::cluster::Node;
-use crate::worker::http::ApiError;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,15 +51,9 @@ struct Healing {
 pub(super) async fn report(State(api): Shared, Path(name): Path<String>) -> Answer {
     api.call(move |node| {
         let (config, kafka) = resolve(node, &name)?;
-        let mut report = commands::status(&config, &kafka)?;
-        // The report has the fresher look at the servers, and the cluster knows what is not stored.
-        for problem in node.connect_status(&name).into_iter().flat_map(|it| it.attention) {
-            if !report.attention.iter().any(|known| known.is_like(&problem)) {
-                report.attention.push(problem);
-            }
-        }
-        report.attention.sort_by_key(|problem| problem.severity);
-        answer(StatusCode::OK, conceal_json(json!(report)))
+        let report = commands::status(&config, &kafka, Some(&Supervised { node, name: &name }));
+        let report = report.map_err(|halt| config.invocation.word_refusal(&halt))?;
+        answer(StatusCode::OK, conceal_json(config.invocation.word_json(json!(report))))
     })
     .await
 }
@@ -80,20 +70,13 @@ pub(super) async fn tables(
     .await
 }
 
-/// Hides values that came from config providers, as they may be secrets.
-pub(super) fn conceal_json(json: Value) -> Value {
-    map_texts(json, &|text| conceal(text).into_owned())
-}
-
 pub(super) async fn backfill(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
     let form = r#"{"tables": ["SCHEMA.TABLE"], "where": "SQL"}, with or without "where""#;
     let Backfill { tables, filter } = parse(&body, form)?;
     if tables.is_empty() {
         return Err(bad_request("tables must name at least one table"));
     }
-    let request = Request::Backfill { tables, filter };
-    api.request(move |node, withdrawal| sent("backfill", send(node, &name, request, withdrawal)?))
-        .await
+    send(&api, name, Request::Backfill { tables, filter }).await
 }
 
 pub(super) async fn control_backfill(
@@ -113,27 +96,21 @@ pub(super) async fn control_backfill(
         "resume" => Request::Resume,
         _ => return Err(not_found("A backfill can be given pause, resume or cancel")),
     };
-    api.request(move |node, withdrawal| sent(&action, send(node, &name, request, withdrawal)?))
-        .await
+    send(&api, name, request).await
 }
 
 pub(super) async fn heal(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
     let form =
         r#"{"tables": ["SCHEMA.TABLE"]}, perhaps with "delete_kept": true or "dismiss": true"#;
     let Healing { tables, delete_kept, dismiss } = parse(&body, form)?;
-    let (what, action) = match (delete_kept, dismiss) {
+    let action = match (delete_kept, dismiss) {
         _ if tables.is_empty() => return Err(bad_request("tables must name at least one table")),
         (true, true) => return Err(bad_request("delete_kept and dismiss rule each other out")),
-        (true, false) => ("delete-kept", HealAction::DeleteKept),
-        (false, true) => ("dismiss", HealAction::Dismiss),
-        (false, false) => ("heal", HealAction::Compare),
+        (true, false) => HealAction::DeleteKept,
+        (false, true) => HealAction::Dismiss,
+        (false, false) => HealAction::Compare,
     };
-    api.request(move |node, withdrawal| {
-        let tables = send(node, &name, Request::Heal { tables, action }, withdrawal)?;
-        verify::forget_differences(node, &name, &tables)?;
-        sent(what, tables)
-    })
-    .await
+    send(&api, name, Request::Heal { tables, action }).await
 }
 
 pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
@@ -142,37 +119,27 @@ pub(super) async fn accept(State(api): Shared, Path(name): Path<String>, body: B
     if all == table.is_some() || (all && change.is_some()) {
         return Err(bad_request(format!("The body must be {form}")));
     }
-    api.request(move |node, withdrawal| {
-        let accepted = match table {
-            Some(table) => {
-                sent("accept", send(node, &name, Request::Accept { table, change }, withdrawal)?)?
-            }
-            None => {
-                let (config, kafka) = resolve(node, &name)?;
-                answer(
-                    StatusCode::ACCEPTED,
-                    commands::accepted_json(&commands::accept_all(&config, &kafka)?),
-                )?
-            }
-        };
-        restart_if_running(node, &name)?;
-        Ok(accepted)
+    if let Some(table) = table {
+        return send(&api, name, Request::Accept { table, change }).await;
+    }
+    api.call(move |node| {
+        let (config, kafka) = resolve(node, &name)?;
+        let changes =
+            commands::accept_all(&config, &kafka, Some(&Supervised { node, name: &name }));
+        let changes = changes.map_err(|halt| config.invocation.word_refusal(&halt))?;
+        answer(StatusCode::ACCEPTED, commands::accepted_json(&changes))
     })
     .await
 }
 
-/// Gives the tables that the request is for.
-fn send(
-    node: &Node,
-    name: &str,
-    request: Request,
-    withdrawal: &StopHandle,
-) -> Result<Vec<String>, ApiError> {
-    let (config, kafka) = resolve(node, name)?;
-    let tables = commands::send_request_unless(&config, &kafka, request, withdrawal);
-    Ok(tables.map_err(Fault::into_halt)?.iter().map(ToString::to_string).collect())
-}
-
-fn sent(what: &str, tables: Vec<String>) -> Answer {
-    answer(StatusCode::ACCEPTED, json!({"request": what, "tables": tables}))
+async fn send(api: &Api, name: String, request: Request) -> Answer {
+    api.request(move |node, withdrawal| {
+        let ((config, kafka), supervised) =
+            (resolve(node, &name)?, Supervised { node, name: &name });
+        let receipt =
+            commands::send_request(&config, &kafka, request, Some(&supervised), withdrawal);
+        let receipt = receipt.map_err(|halt| config.invocation.word_refusal(&halt))?;
+        answer(StatusCode::ACCEPTED, json!(receipt))
+    })
+    .await
 }

@@ -14,11 +14,12 @@ use serde_json::{Value, json};
 
 use super::failure::{conflict, find, not_found, parse};
 use super::settings::resolve;
-use super::{Answer, Api, Shared, answer, requests};
+use super::{Answer, Api, Shared, answer, conceal_json};
 use crate::commands::{Meter, Verify};
 use crate::model::{Fault, Halt};
 use crate::runtime::{StopHandle, now_millis, spawn};
 use crate::worker::cluster::{Node, Record, Verification, catch_panic, conceal_halt};
+use crate::worker::http::ApiError;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 /// How long the pipeline may stand still while a verification waits for it.
@@ -33,7 +34,16 @@ struct VerifyRequest {
 }
 
 /// Clears `is_verifying`. A worker compares one connector at a time, which bounds its memory.
-struct VerifyGuard(Arc<Api>);
+pub(super) struct VerifyGuard(Arc<Api>);
+
+impl VerifyGuard {
+    pub fn take(api: Arc<Api>) -> Result<Self, ApiError> {
+        if api.is_verifying.swap(true, Ordering::SeqCst) {
+            return Err(conflict("This worker is verifying a connector; wait until it is done"));
+        }
+        Ok(Self(api))
+    }
+}
 
 impl Drop for VerifyGuard {
     fn drop(&mut self) {
@@ -108,10 +118,7 @@ fn begin(
     if earlier.as_ref().is_some_and(|it| it.worker != node.me && state_of(&node, it) == "running") {
         return Err(conflict("Another worker is verifying this connector; wait until it is done"));
     }
-    if api.is_verifying.swap(true, Ordering::SeqCst) {
-        return Err(conflict("This worker is verifying a connector; wait until it is done"));
-    }
-    let guard = VerifyGuard(api);
+    let guard = VerifyGuard::take(api)?;
     let verify = Verify {
         tables: request.tables,
         shows_keys: false,
@@ -148,9 +155,12 @@ fn begin(
                         false => verification.differing.remove(&table),
                     };
                 }
-                verification.summary = Some(requests::conceal_json(summary.to_json()));
+                verification.summary =
+                    Some(conceal_json(config.invocation.word_json(summary.to_json())));
             }
-            Err(halt) => verification.halt = Some(conceal_halt(&halt)),
+            Err(halt) => {
+                verification.halt = Some(conceal_halt(&config.invocation.word_refusal(&halt)))
+            }
         }
         // Before the result shows, so that whoever has waited for it can start the next.
         drop(guard);

@@ -82,14 +82,23 @@ fn an_interrupted_reset_goes_on_at_the_next_start_and_shows_as_drift() {
 
     let _run = s.start_and_backfill();
     s.assert_topic_equals_table("t");
-    assert!(status(&s)["drift"][0]["cause"].as_str().unwrap().contains("verify --repair"));
+    assert!(
+        status(&s)["drift"][0]["cause"]
+            .as_str()
+            .unwrap()
+            .contains(&format!("{} --repair`", s.bootstrap))
+    );
 }
 
 #[test]
 fn retiring_waits_for_a_stop_and_a_yes_and_then_leaves_only_the_data() {
     let s = Scenario::new(TABLE);
     let run = s.start_and_backfill();
-    assert!(s.command("retire", &["--yes"]).expect_halt("slot-unavailable").contains("is running"));
+    assert!(
+        s.command("retire", &["--yes", "--wait", "0"])
+            .expect_halt("slot-unavailable")
+            .contains("is running")
+    );
     s.sql("INSERT INTO t VALUES (2)");
     s.catch_up(&run);
     run.stop();

@@ -144,6 +144,77 @@ fn a_range_is_copied_exactly_once_though_the_copy_is_killed() {
 }
 
 #[test]
+fn a_range_of_times_is_copied_once_however_late_its_records_come() {
+    let mut s = Scenario::new(ROWS);
+    s.set("topic.creation.default.cleanup.policy", "delete");
+    let run = s.set("topic.creation.default.partitions", 4).start_and_backfill();
+    let now =
+        || s.db.value("SELECT to_json(clock_timestamp() + '1 ms') #>> '{}' FROM pg_sleep(0.002)");
+    let insert = |first: i32, last: i32| {
+        s.sql(&format!(
+            "SELECT pg_sleep(0.003); INSERT INTO t SELECT generate_series({first}, {last})"
+        ));
+        s.catch_up(&run);
+    };
+    let (topic, copy, from) = (s.topic("t"), s.topic("copy"), now());
+    let copy_with =
+        |options: &[&str]| on_topic("replay", &topic, &[&["--into", &copy], options].concat());
+    let copied = |options: &[&str]| {
+        copy_with(options).expect_exit(0);
+        sorted(kafka::read(&copy).iter().map(|record| record.key["id"].clone()).collect())
+    };
+    // Three partitions have no record from that time yet, and so no offset for it.
+    insert(10, 10);
+    assert_eq!(copied(&["--from-time", &from]), [10]);
+    insert(11, 29);
+    let to = now();
+    insert(30, 39);
+    assert_eq!(copied(&["--from-time", &from, "--to-time", &to]), Vec::from_iter(10..30));
+    assert_eq!(copied(&["--from-time", &from]), Vec::from_iter(10..40));
+    copy_with(&["--from-time", &to, "--to-time", &from]).expect_refusal("bad-config");
+
+    // The first record that is left is from after that time, as may those be that are gone.
+    let first = s
+        .records("t")
+        .into_iter()
+        .find(|it| it.partition == 0 && it.key["id"].as_i64() >= Some(30));
+    kafka::delete_records_before(&topic, first.unwrap().offset);
+    copy_with(&["--from-time", &now()]).expect_exit(0);
+    copy_with(&["--from-time", "2000-01-01"]).expect_halt("range-damaged");
+}
+
+#[test]
+fn it_says_when_the_topic_was_never_given_the_whole_table() {
+    let mut s = Scenario::new(&format!("{ROWS} INSERT INTO t SELECT generate_series(3, 200)"));
+    let doubts = |s: &Scenario, has_connector: bool| {
+        let options = ["--connector", &s.connector_file()];
+        let replay = on_topic("replay", &s.topic("t"), &options[..2 * usize::from(has_connector)]);
+        replay.expect_exit(0);
+        let log = replay.log();
+        String::from_iter(log.lines().filter_map(|it| Some(it.split_once("whole table: ")?.1)))
+    };
+    let run = s.set("snapshot.mode", "no_data").start();
+    s.sql("INSERT INTO t VALUES (0)");
+    s.catch_up(&run);
+    assert!(doubts(&s, false).contains("no backfilled row"));
+    assert!(doubts(&s, true).contains("the settings left out"));
+    run.stop();
+
+    s.set("incremental.snapshot.chunk.size", 7).set("snapshot.max.rows.per.second", 5);
+    let reset = s.command("reset", &["--yes"]);
+    reset.wait_until("a chunk", || s.records("t").len() > 1);
+    reset.stop();
+    assert!(doubts(&s, false).contains("but not the last"));
+    assert!(doubts(&s, true).contains("a backfill is unfinished"));
+
+    let _run = s.unset("snapshot.max.rows.per.second").start_and_backfill();
+    assert_eq!(doubts(&s, false), "");
+    s.command("verify", &[]).expect_exit(0);
+    crate::harness::wait_until("the drift to be withdrawn", || doubts(&s, true).is_empty());
+    assert!(doubts(s.set("skipped.operations", "d"), true).contains("leaves out deletes"));
+}
+
+#[test]
 fn a_truncate_record_of_debeziums_removes_the_rows_before_it() {
     let s = Scenario::new("SELECT 1");
     kafka::create_topic(&s.topic("t"), 1, &[]);

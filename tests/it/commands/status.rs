@@ -79,7 +79,11 @@ fn it_shows_the_halt_that_is_to_come_and_then_the_one_that_came() {
     let report = status(&s);
     assert_eq!(report["state"], "halted");
     let remedy = report["halt"]["remedy"].as_str().unwrap();
-    assert!(message.contains(remedy) && output_of(&s, "status", &[], 0).contains(remedy));
+    // Each command has a file of its own, which its remedy names.
+    let (words, _) = remedy.split_once(" /").unwrap();
+    assert!(words.ends_with("`rowferry reset") && message.contains(words), "{remedy}");
+    let shown = output_of(&s, "status", &[], 0);
+    assert!(shown.contains("Critical   [slot-missing]") && shown.contains(words), "{shown}");
 }
 
 #[test]

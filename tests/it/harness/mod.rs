@@ -24,6 +24,8 @@ pub use certificates::{Authority, Certificate, STORE_PASSWORD, Store};
 pub use checks::{assert_folds_to, assert_ledger, assert_whole_transactions, column, ops};
 pub use environment::variable;
 pub use kafka::Record;
+#[allow(unused_imports, reason = "tests/security has no use for it")]
+pub use process::commands_in;
 pub use process::{CANARY, Process};
 pub use proxy::{Kind, Proxy, Verdict, services};
 pub use scenario::{Scenario, Server};

@@ -122,6 +122,7 @@ impl Process {
         assert_eq!(log.matches(&tag).count(), 1, "messages that start with {tag}");
         let message = &log[log.find(&tag).unwrap()..];
         assert!(message.contains("Remedy: "), "no remedy in {message}");
+        commands_in(message);
         message.to_owned()
     }
 
@@ -169,4 +170,14 @@ pub fn send_signal(child: &mut Child, signal: i32) {
         // SAFETY: `kill` takes no pointers, and the id is ours until we reap the child.
         assert_eq!(unsafe { libc::kill(child.id().try_into().unwrap(), signal) }, 0);
     }
+}
+
+/// Each command of a remedy that addresses a connector. None may have a placeholder left.
+#[track_caller]
+pub fn commands_in(message: &str) -> Vec<String> {
+    let quoted = message.split("`rowferry ").skip(1).filter_map(|rest| rest.split_once('`'));
+    let commands = quoted.map(|(arguments, _)| format!("rowferry {arguments}"));
+    let commands = Vec::from_iter(commands.filter(|command| command.split(' ').count() > 2));
+    assert!(commands.iter().all(|it| !it.contains(" FILE")), "a placeholder is left in {message}");
+    commands
 }

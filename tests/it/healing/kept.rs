@@ -106,7 +106,7 @@ fn rows_that_go_together_with_a_partition_are_kept_for_a_person_to_judge() {
     let run = s.start_and_backfill();
     s.sql("DROP TABLE p0; TRUNCATE t");
     let cause = await_state(&s, &run, "t", "drifted")["cause"].to_string();
-    assert!(cause.contains("30 rows") && cause.contains("rowferry heal --delete-kept"), "{cause}");
+    assert!(cause.contains("30 rows") && cause.contains(" --delete-kept`"), "{cause}");
     assert_eq!(live_keys(&s.records("t")), 30);
     heal(&s, "t", &["--delete-kept"]);
     await_state(&s, &run, "t", "equal");
@@ -213,7 +213,7 @@ fn a_repair_leaves_the_rows_of_a_partition_that_came_and_went_unseen() {
     );
     s.catch_up(&run);
     let output = output_of(&s, "verify", &["--repair"], 1);
-    assert!(output.contains("heal --delete-kept"), "{output}");
+    assert!(output.contains("--table public.t --delete-kept`"), "{output}");
     assert_eq!(live_keys(&s.records("t")), 32);
     assert_eq!(healed_after(&s, &run, "t", || heal(&s, "t", &["--delete-kept"])).len(), 2 * 2);
 }

@@ -3,10 +3,12 @@
 mod api;
 mod attention;
 mod cluster;
+mod commands;
 mod files;
 mod loggers;
 pub mod observe;
 mod offsets;
+mod remedies;
 mod resources;
 mod secret_stores;
 mod secrets;

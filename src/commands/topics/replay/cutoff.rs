@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::commands::topics::bounds::Offsets;
 use crate::format::{Change, Datum, DecodeError, Decoder, POSITION_FIELDS};
 use crate::kafka::Message;
 use crate::model::{Halt, Position};
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum AsOf {
     Now,
     /// Inclusive.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::AsOf;
+use crate::commands::topics::bounds::offsets_from;
 use crate::compare::reading::Place;
 use crate::kafka::{Spans, TopicClient};
 use crate::model::{Fault, Halt, HaltCode};
@@ -47,11 +48,13 @@ impl Uncompacted {
     pub fn of(client: &TopicClient, topic: &str, extent: &Spans) -> Result<Option<Self>, Fault> {
         let Some(lag) = client.compaction_lag_millis(topic)? else { return Ok(None) };
         let since_millis = now_millis().saturating_sub(lag).max(0);
-        let mut starts = client.offsets_at(topic, since_millis)?;
-        extent
-            .iter()
-            .for_each(|(&partition, span)| _ = starts.entry(partition).or_insert(span.end));
+        let starts = offsets_from(client, topic, extent, since_millis)?;
         Ok(Some(Self { since_millis, starts }))
+    }
+
+    /// Whether no record from this time on can have been removed.
+    pub fn covers_time(&self, millis: i64) -> bool {
+        millis >= self.since_millis
     }
 
     fn covers(&self, partition: i32, offset: i64) -> bool {
@@ -92,7 +95,7 @@ struct Watched {
 impl Compaction {
     pub fn new(uncompacted: Option<&Uncompacted>, extent: &Spans, as_of: &AsOf) -> Self {
         let uncompacted =
-            uncompacted.filter(|it| !matches!(as_of, AsOf::Time(at) if *at >= it.since_millis));
+            uncompacted.filter(|it| !matches!(as_of, AsOf::Time(at) if it.covers_time(*at)));
         let watched = extent.iter().filter_map(|(&partition, span)| {
             let uncompacted_from = *uncompacted?.starts.get(&partition)?;
             let (next, end) = (span.start, span.end);

@@ -1,5 +1,6 @@
 //! `replay`: rebuilds a table from its topic, as of an offset, a time or a log position.
 
+mod coverage;
 mod cutoff;
 mod gaps;
 mod placeholders;
@@ -7,20 +8,24 @@ mod republish;
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 pub(crate) use cutoff::AsOf;
-pub(crate) use republish::Republish;
+pub(crate) use republish::{Bound, Republish};
 
+use super::TopicAccess;
+use crate::commands::session::Session;
 use crate::compare::Meter;
 use crate::compare::buckets::{Buckets, Folded, take};
 use crate::compare::reading::{
     OUTPUT_BUFFER_BYTES, POLL_TIMEOUT, Place, Undecodable, offsets_in, unwritable,
 };
-use crate::config::{ClientSettings, KafkaConfig, TlsSettings};
 use crate::format::{Change, Datum, DecodeError, Decoder, Kind};
-use crate::kafka::{Ending, Message, TopicClient};
+use crate::kafka::{Ending, Message, StoredState};
 use crate::model::{Fault, Halt};
-use crate::runtime::StopHandle;
+use coverage::Coverage;
 use cutoff::Cutoff;
 use gaps::{Compaction, Uncompacted};
 use placeholders::Placeholders;
@@ -31,15 +36,17 @@ const PUT: u8 = 0;
 const PUT_WITH_PLACEHOLDER: u8 = 1;
 const REMOVAL: u8 = 2;
 
+const PLACEHOLDER_DEFAULT: &str = "__debezium_unavailable_value";
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Replay {
     pub topic: String,
-    pub registry_url: Option<String>,
-    pub registry_tls: TlsSettings,
     pub as_of: AsOf,
     /// Whether to go on with a warning where records may have been removed.
     pub allows_gaps: bool,
-    /// The connector's `unavailable.value.placeholder`.
-    pub placeholder: String,
+    /// The connector's `unavailable.value.placeholder`, if it is given apart from the connector.
+    pub placeholder: Option<String>,
 }
 
 /// The records so far, grouped by key. A row that has none is its own key.
@@ -47,6 +54,7 @@ struct History {
     decoder: Decoder,
     placeholders: Placeholders,
     buckets: Buckets,
+    coverage: Coverage,
     truncated_at: Option<Place>,
     group: Vec<u8>,
     entry: Vec<u8>,
@@ -74,10 +82,22 @@ impl Folded for Latest {
 }
 
 impl Replay {
-    /// Prints one row a line, in no order. It prints nothing if the topic is not whole.
-    pub fn run(&self, kafka: &KafkaConfig, meter: &Meter, output: impl Write) -> Result<(), Halt> {
-        let mut undecodable = Undecodable::default();
-        let outcome = self.read(kafka, meter, &mut undecodable).and_then(|history| {
+    /// Prints one row a line, in no order. It prints nothing if the topic has lost records, and
+    /// warns if it was never given them. `stored` is the connector's, from before the read.
+    pub(super) fn run(
+        &self,
+        access: &TopicAccess<'_>,
+        stored: Option<&StoredState>,
+        session: &Session<'_>,
+    ) -> Result<(), Halt> {
+        let (mut undecodable, meter) = (Undecodable::default(), &session.meter);
+        let outcome = self.read(access, session, &mut undecodable).and_then(|history| {
+            let (topic, writer) = (&self.topic, access.connector.zip(stored));
+            for doubt in history.coverage.doubts(topic, writer, self.is_past()) {
+                let doubt = access.connector.map_or(doubt.clone(), |it| it.invocation.word(&doubt));
+                tracing::warn!("topic {topic} may not hold the whole table: {doubt}");
+            }
+            let output = session.terminal.rows();
             let mut output = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
             meter.begin("writing rows", 0);
             history.print(&self.topic, meter, &mut undecodable, &mut output)?;
@@ -86,31 +106,37 @@ impl Replay {
         undecodable.conclude(&self.topic, outcome)
     }
 
+    fn is_past(&self) -> bool {
+        !matches!(self.as_of, AsOf::Now)
+    }
+
     fn read(
         &self,
-        kafka: &KafkaConfig,
-        meter: &Meter,
+        access: &TopicAccess<'_>,
+        Session { stop, meter, .. }: &Session<'_>,
         undecodable: &mut Undecodable,
     ) -> Result<History, Fault> {
-        let (topic, stop) = (&self.topic, StopHandle::default());
-        let client = TopicClient::new(kafka, &ClientSettings::default(), &stop)?;
+        let (topic, client) = (&self.topic, access.client(stop)?);
         let extent = client.extent(topic)?;
         gaps::report(gaps::by_retention(topic, &extent, |_| 0), self.allows_gaps)?;
         let mut spans = extent.clone();
         if let AsOf::Offsets(offsets) = &self.as_of {
             offsets.end(topic, &extent, &mut spans)?;
         }
-        let is_past = !matches!(self.as_of, AsOf::Now);
+        let is_past = self.is_past();
         let uncompacted = if is_past { Uncompacted::of(&client, topic, &extent)? } else { None };
         let mut compaction = Compaction::new(uncompacted.as_ref(), &extent, &self.as_of);
         let ending = if is_past { Ending::Settle } else { Ending::Stop };
         let mut reader = client.read(topic, &spans, ending)?;
         meter.begin(format!("reading {topic}"), offsets_in(&spans));
 
-        let decoder = Decoder::at(self.registry_url.as_ref(), &self.registry_tls, &stop);
-        let mut history = History::new(decoder, &self.placeholder);
+        let own = access.connector.map(|it| String::from_utf8_lossy(&it.records.placeholder));
+        let placeholder = self.placeholder.as_deref().or(own.as_deref());
+        let mut history =
+            History::new(access.decoder(stop), placeholder.unwrap_or(PLACEHOLDER_DEFAULT));
         let mut cutoff = Cutoff::new(topic, &self.as_of);
         while !reader.is_done() {
+            stop.sleep(Duration::ZERO)?;
             let Some(record) = reader.poll(POLL_TIMEOUT)? else { continue };
             let place = Place::of(&record);
             let is_within = match history.add(&record, &mut cutoff) {
@@ -135,6 +161,7 @@ impl History {
             decoder,
             placeholders: Placeholders::new(placeholder),
             buckets: Buckets::new(),
+            coverage: Coverage::default(),
             truncated_at: None,
             group: Vec::new(),
             entry: Vec::new(),
@@ -154,6 +181,7 @@ impl History {
             Ok(true) => {}
             refusal => return Ok(refusal),
         }
+        self.coverage.note(&self.decoder, &change)?;
         if change.is("t") {
             let later = self.truncated_at.filter(|known| place.is_before(*known));
             self.truncated_at = later.or(Some(place));

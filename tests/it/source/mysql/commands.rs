@@ -146,7 +146,11 @@ fn retiring_waits_for_a_stop_and_a_yes_and_then_leaves_only_the_data() {
     let s = Scenario::mysql(TABLE);
     let run = s.start_and_backfill();
     await_state(&s, &run, "streaming");
-    assert!(s.command("retire", &["--yes"]).expect_halt("slot-unavailable").contains("is running"));
+    assert!(
+        s.command("retire", &["--yes", "--wait", "0"])
+            .expect_halt("slot-unavailable")
+            .contains("is running")
+    );
     run.stop();
     wait_until("the stream to end", || status(&s)["state"] == "stopped");
 

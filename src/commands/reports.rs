@@ -1,4 +1,4 @@
-//! `check` and `status`: reports that change nothing, for a person or as JSON.
+//! The results of `check` and `status`, for a person.
 
 use std::time::Duration;
 
@@ -6,30 +6,16 @@ use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::console::print_lines;
-use crate::cli::failure::Failure;
-use crate::cli::options::RequestOptions;
-use crate::commands;
-use crate::commands::StatusReport;
-use crate::config::ConnectorConfig;
-use crate::model::{Finding, StoredHalt, Verdict};
-use crate::pipeline::{BackfillPhase, Equality, TopicState, Uncaptured};
+use super::{Standing, StatusReport};
+use crate::model::{BackfillOutcome, Finding, StoredHalt, Verdict};
+use crate::pipeline::{BackfillPhase, Equality, Problem, Severity, TopicState};
 use crate::runtime::now_millis;
 
-pub(crate) fn check(options: &RequestOptions) -> Result<(), Failure> {
-    // Its warnings are among the findings.
-    let connector = ConnectorConfig::from_file(&options.file)?;
-    let findings = commands::check(&connector, &options.kafka.to_config()?)?;
+pub(super) fn check_lines(findings: &[Finding]) -> Vec<String> {
     let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
-    let (warnings, failures) = (count(Verdict::Warn), count(Verdict::Fail));
-    if options.json {
-        print_lines([json!({"ok": failures == 0, "checks": findings}).to_string()]);
-    } else {
-        let summary =
-            format!("{} passed, {warnings} warned, {failures} failed", count(Verdict::Pass));
-        print_lines(findings.iter().flat_map(finding_lines).chain([String::new(), summary]));
-    }
-    if failures == 0 { Ok(()) } else { Err(Failure::Found) }
+    let [passed, warned, failed] = [Verdict::Pass, Verdict::Warn, Verdict::Fail].map(count);
+    let summary = format!("{passed} passed, {warned} warned, {failed} failed");
+    findings.iter().flat_map(finding_lines).chain([String::new(), summary]).collect()
 }
 
 fn finding_lines(finding: &Finding) -> Vec<String> {
@@ -42,16 +28,8 @@ fn finding_lines(finding: &Finding) -> Vec<String> {
         .collect()
 }
 
-pub(crate) fn status(options: &RequestOptions) -> Result<(), Failure> {
-    let (connector, kafka) = options.load()?;
-    let report = commands::status(&connector, &kafka)?;
-    if options.json {
-        print_lines([json!(report).to_string()]);
-    } else {
-        let rows = status_rows(&report);
-        print_lines(rows.iter().map(|(label, text)| format!("{label:10} {text}")));
-    }
-    Ok(())
+pub(super) fn status_lines(report: &StatusReport) -> Vec<String> {
+    status_rows(report).iter().map(|(label, text)| format!("{label:10} {text}")).collect()
 }
 
 fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
@@ -61,6 +39,9 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
         state += &format!(" for {}: {cause}", span(seconds));
     }
     let mut rows = vec![("Connector", report.connector.clone()), ("State", state)];
+    rows.extend(report.worker.iter().map(|Standing { worker_id, state, .. }| {
+        ("Worker", format!("{}, where it is {state}", worker_id.as_deref().unwrap_or("none")))
+    }));
     rows.extend(report.position.clone().map(|position| ("Position", position)));
     rows.extend(report.split.iter().map(|split| {
         let (changes, transaction) = (HumanCount(split.changes), &split.transaction);
@@ -75,15 +56,23 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
     rows.extend((!lag.is_empty()).then(|| ("Lag", lag.join(", "))));
     rows.extend(report.database_error.iter().map(|error| ("Log", format!("unknown: {error}"))));
     rows.extend(report.log_line.clone());
-    rows.extend(report.log_warning.clone().map(|warning| ("Warning", warning)));
-    let problem = report.problem.as_ref().filter(|&problem| Some(problem) != report.halt.as_ref());
-    rows.extend(problem.into_iter().flat_map(|halt| halt_rows("Problem", halt)));
     let left: Vec<_> =
         report.tables.iter().filter(|table| table.backfill != BackfillPhase::Done).collect();
     if !report.tables.is_empty() {
         let (all, paused) =
             (report.tables.len(), if report.backfill_paused { ", paused" } else { "" });
-        rows.push(("Backfill", format!("{} of {all} tables done{paused}", all - left.len())));
+        let outcomes = report
+            .tables
+            .iter()
+            .filter(|it| it.backfill == BackfillPhase::Done)
+            .filter_map(|it| it.last_backfill);
+        let uncopied = [BackfillOutcome::Skipped, BackfillOutcome::Cancelled].map(|outcome| {
+            (outcomes.clone().filter(|last| last.outcome == outcome).count(), word(outcome))
+        });
+        let done = all - left.len() - uncopied.iter().map(|(count, _)| count).sum::<usize>();
+        let others = uncopied.iter().filter(|(count, _)| *count > 0);
+        let others = String::from_iter(others.map(|(count, how)| format!(", {count} {how}")));
+        rows.push(("Backfill", format!("{done} of {all} tables done{others}{paused}")));
     }
     for table in left {
         let sent = HumanCount(table.rows_sent.unwrap_or_default());
@@ -99,14 +88,18 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
         ));
     }
     rows.extend(healing_rows(&report.healing));
-    for Uncaptured { cause, remedy, .. } in &report.uncaptured {
-        rows.extend([("Uncaptured", cause.clone()), ("Remedy", remedy.clone())]);
-    }
-    for drift in &report.drift {
-        rows.push(("Drift", format!("{} at {}: {}", drift.table, drift.position, drift.cause)));
-    }
     rows.extend(report.refused_signal.clone().map(|refusal| ("Refused", refusal)));
-    rows.extend(report.halt.iter().flat_map(|halt| halt_rows("Last halt", halt)));
+    let is_shown =
+        |halt: &&StoredHalt| report.attention.iter().any(|it| it.code.as_ref() == Some(&halt.code));
+    let past_halt = report.halt.as_ref().filter(|halt| !is_shown(halt));
+    rows.extend(past_halt.map(|halt| ("Last halt", format!("[{}] {}", halt.code, halt.cause))));
+    // Last, where a terminal leaves it in sight.
+    rows.extend(report.attention.is_empty().then(|| ("Attention", "none is needed".to_owned())));
+    for Problem { severity, code, cause, remedy, .. } in &report.attention {
+        let label = if *severity == Severity::Critical { "Critical" } else { "Warning" };
+        let code = code.as_ref().map(|code| format!("[{code}] ")).unwrap_or_default();
+        rows.extend([(label, format!("{code}{cause}")), ("Remedy", remedy.clone())]);
+    }
     rows
 }
 
@@ -135,10 +128,6 @@ fn healing_rows(tables: &[TopicState]) -> Vec<(&'static str, String)> {
         );
     }
     rows
-}
-
-fn halt_rows(label: &'static str, halt: &StoredHalt) -> [(&'static str, String); 2] {
-    [(label, format!("[{}] {}", halt.code, halt.cause)), ("Remedy", halt.remedy.clone())]
 }
 
 /// A variant's name, as JSON has it.
