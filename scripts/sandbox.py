@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -150,6 +151,12 @@ class Run:
     def wait_for_log(self, text: str) -> None:
         self.wait_until(f"{text!r} in the log", lambda: self.has_logged(text))
 
+    @property
+    def listener(self) -> str:
+        """Its URL."""
+        self.wait_for_log("listening on")
+        return str(re.findall(r"listening on (\S+)", self.log.read_text())[0])
+
     def stop(self) -> None:
         self.process.terminate()
         if self.process.wait(DEADLINE_SECONDS) != 0:
@@ -249,6 +256,17 @@ class Sandbox:
             writer.wait()
         sessions = f"SELECT pid FROM pg_stat_activity WHERE application_name = '{name}'"
         wait_until("the last write to end", lambda: not self.sql(sessions))
+
+    @contextmanager
+    def locked(self, table: str) -> Iterator[None]:
+        """Keeps every other session from the table, for as long as the block lasts."""
+        pipe = subprocess.PIPE
+        with subprocess.Popen(psql_command(self.name), stdin=pipe, stdout=pipe) as session:
+            assert session.stdin and session.stdout
+            session.stdin.write(f"BEGIN; LOCK TABLE {table}; SELECT 1;\n".encode())
+            session.stdin.flush()
+            session.stdout.readline()
+            yield
 
     def remove_connector(self) -> None:
         """Removes the slots, publications and topics, and leaves the tables."""

@@ -295,6 +295,14 @@ need_chromium() {
     export TEST_CHROMIUM
 }
 
+# Sets TEST_FIREFOX.
+need_firefox() {
+    TEST_FIREFOX=$(command -v "${TEST_FIREFOX:-firefox-esr}" || command -v firefox) ||
+        TEST_FIREFOX=$(debian_install firefox-esr && command -v firefox-esr) ||
+        die "install Firefox (Debian: firefox-esr), or set TEST_FIREFOX"
+    export TEST_FIREFOX
+}
+
 need_shellcheck() {
     have shellcheck && return
     if conda_install shellcheck shellcheck; then

@@ -52,10 +52,12 @@ class Api:
 class Worker(Run):
     """A worker of the group that is named after the sandbox."""
 
-    def __init__(self, sandbox: Sandbox, number: int, address: str = "127.0.0.1:0") -> None:
+    def __init__(
+        self, sandbox: Sandbox, number: int, address: str = "127.0.0.1:0", kafka: str = KAFKA
+    ) -> None:
         file = sandbox.connector.with_name(f"worker-{number}.properties")
         file.write_text(
-            f"bootstrap.servers={KAFKA}\ngroup.id={sandbox.name}\nlisteners=http://{address}\n"
+            f"bootstrap.servers={kafka}\ngroup.id={sandbox.name}\nlisteners=http://{address}\n"
         )
         self.log = file.with_suffix(".log")
         with self.log.open("w") as log:

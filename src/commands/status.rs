@@ -204,6 +204,7 @@ fn report(
         concerns: Some(&Concerns::of(&stored.status)),
         held_up: held_up.map(|table| table.table.clone()).collect(),
         backfill_moved_at: None,
+        heals: config.healing.is_enabled,
     };
     StatusReport {
         connector: config.name.clone(),

@@ -1,9 +1,8 @@
 //! The one judgement of what needs an operator's attention. Health, the metrics and so the alerts,
 //! `status` and the page all show its result, and none of them has thresholds of its own.
 
-use serde::{Deserialize, Serialize};
-
 use super::health::{Concern, Concerns, Condition};
+use super::problem::{Problem, Severity};
 use super::tables::Uncaptured;
 use crate::model::{LogUse, StoredHalt, table_flags};
 
@@ -18,32 +17,6 @@ const RETAINED_BYTES_MAX: u64 = 10 << 30;
 const NAMED_TABLES_MAX: usize = 10;
 
 const CATCH_UP: &str = "get the connector streaming and caught up";
-
-/// One reason why a connector needs attention. Its text holds no figure that moves, so that a
-/// problem which stands is no news.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Problem {
-    /// One of those in `docs/monitoring.md`. It is text, as a later release may add to them.
-    pub reason: String,
-    pub severity: Severity,
-    pub cause: String,
-    pub remedy: String,
-    /// The code of the halt that it has met, or will.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub code: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub table: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub since_millis: Option<i64>,
-}
-
-/// The worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
-    Critical,
-    Warning,
-}
 
 /// What is known of a connector, from its monitor or from its stored state.
 #[derive(Default)]
@@ -66,47 +39,11 @@ pub(crate) struct Symptoms<'a> {
     pub held_up: Vec<String>,
     /// When the backfill last moved, if it should be moving.
     pub backfill_moved_at: Option<i64>,
-}
-
-impl Severity {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Critical => "critical",
-            Self::Warning => "warning",
-        }
-    }
+    pub heals: bool,
 }
 
 impl Problem {
     pub const SILENT: &str = "silent";
-
-    fn new(reason: &str, severity: Severity, cause: &str, remedy: &str) -> Self {
-        let [reason, cause, remedy] = [reason, cause, remedy].map(str::to_owned);
-        Self { reason, severity, cause, remedy, code: None, table: None, since_millis: None }
-    }
-
-    fn warning(reason: &str, cause: &str, remedy: &str) -> Self {
-        Self::new(reason, Severity::Warning, cause, remedy)
-    }
-
-    fn of_halt(reason: &str, StoredHalt { code, cause, remedy }: &StoredHalt) -> Self {
-        Self { code: Some(code.clone()), ..Self::new(reason, Severity::Critical, cause, remedy) }
-    }
-
-    fn of_table(self, table: &str) -> Self {
-        Self { table: Some(table.to_owned()), ..self }
-    }
-
-    /// With `change` made to its cause and its remedy.
-    pub fn reworded(self, change: impl Fn(&str) -> String) -> Self {
-        Self { cause: change(&self.cause), remedy: change(&self.remedy), ..self }
-    }
-
-    /// Whether the two are one problem, seen at different moments.
-    pub fn is_like(&self, other: &Self) -> bool {
-        let is_same_halt = self.code.is_some() && self.code == other.code;
-        is_same_halt || (&self.reason, &self.table) == (&other.reason, &other.table)
-    }
 
     pub fn halted(halt: &StoredHalt) -> Self {
         Self::of_halt("halted", halt)
@@ -131,7 +68,7 @@ impl Problem {
         let count = tables.len();
         let differs = |table: &str| {
             let cause = format!("a verification found that {table} differs from its topic");
-            Self::warning("differs", &cause, &heal_or_dismiss(table)).of_table(table)
+            Self::warning("differs", &cause, &repair_or_dismiss(table, false)).of_table(table)
         };
         some_of(tables.map(differs), count)
     }
@@ -145,7 +82,7 @@ impl Symptoms<'_> {
         problems.extend(self.of_log());
         problems.extend(self.of_lag());
         problems.extend(self.of_backfill());
-        problems.extend(self.concerns.into_iter().flat_map(of_tables));
+        problems.extend(self.concerns.into_iter().flat_map(|it| of_tables(it, self.heals)));
         problems.sort_by_key(|problem| problem.severity);
         problems
     }
@@ -183,7 +120,9 @@ impl Symptoms<'_> {
         // In any other state, a server that is away shows as a retry or is the halt's cause.
         let cause = self.unwatched.filter(|_| self.state == Condition::Stopped)?;
         let cause = format!("nothing can tell whether its log is at risk: {cause}");
-        Some(Problem::warning("unwatched", &cause, "wait for the server, or mend the fault"))
+        let remedy = "wait for the server, or mend the fault; a password that was refused is tried \
+                      again only once the connector is changed or resumed";
+        Some(Problem::warning("unwatched", &cause, remedy))
     }
 
     fn of_log(&self) -> Vec<Problem> {
@@ -253,12 +192,13 @@ impl Symptoms<'_> {
     }
 }
 
-fn of_tables(concerns: &Concerns) -> Vec<Problem> {
+fn of_tables(concerns: &Concerns, heals: bool) -> Vec<Problem> {
     let uncaptured = |Uncaptured { table, cause, remedy }: &Uncaptured| {
         Problem::warning("uncaptured", cause, remedy).of_table(table)
     };
     let drift = |Concern { table, cause }: &Concern| {
-        let remedy = format!("mend the cause; then {}", heal_or_dismiss(table));
+        let remedy =
+            format!("mend the cause if it remains, and {}", repair_or_dismiss(table, heals));
         let cause = format!("{table} may differ from its topic: {cause}");
         Problem::warning("drift", &cause, &remedy).of_table(table)
     };
@@ -269,11 +209,14 @@ fn of_tables(concerns: &Concerns) -> Vec<Problem> {
     .concat()
 }
 
-fn heal_or_dismiss(table: &str) -> String {
+/// `heal` is refused while healing is off, but for its `--dismiss`.
+fn repair_or_dismiss(table: &str, by_healing: bool) -> String {
     let table = table_flags([table]);
-    format!(
-        "repair it with `rowferry heal FILE {table}`, or add --dismiss to take the topic as it is"
-    )
+    let repair = match by_healing {
+        true => format!("`rowferry heal FILE {table}`"),
+        false => format!("`rowferry verify FILE {table} --repair`"),
+    };
+    format!("run {repair}, or take the topic as it is with `rowferry heal FILE {table} --dismiss`")
 }
 
 /// The first few of `count` problems that have one reason, and one that stands for the rest.

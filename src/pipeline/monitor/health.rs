@@ -4,9 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::attention::Problem;
-use super::healing::HealingHealth;
-use super::listing::TableList;
+use super::healing::{HealingHealth, TopicState};
+use super::problem::Problem;
 use super::tables::{BackfillPhase, Uncaptured};
 use crate::model::{LastBackfill, Status, StoredHalt, TableName};
 
@@ -104,6 +103,26 @@ pub(crate) struct TableBackfill {
     pub last_backfill: Option<LastBackfill>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_held_up: bool,
+}
+
+/// Those that need attention come first, and then those that are being worked on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TableList {
+    pub tables: Vec<TableEntry>,
+    /// Whether the limit has left any out.
+    pub has_more: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TableEntry {
+    /// Its `cause` also says why a table has not been compared, or what "equal" leaves out.
+    #[serde(flatten)]
+    pub topic: TopicState,
+    /// `None` for a table that is not captured.
+    pub backfill: Option<TableBackfill>,
+    /// Why it is not captured in full.
+    pub uncaptured: Option<String>,
 }
 
 /// The problems that need an operator.

@@ -3,35 +3,15 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::backfills::Backfills;
 use super::healing::{Committed, Equality, TopicState};
-use super::health::TableBackfill;
+use super::health::{TableBackfill, TableEntry, TableList};
 use super::tables::BackfillPhase;
-use crate::config::{ConnectorConfig, conceal};
+use crate::config::{ConnectorConfig, SnapshotMode, conceal};
 use crate::kafka::StoredState;
-use crate::model::TableName;
-
-/// Those that need attention come first, and then those that are being worked on.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct TableList {
-    pub tables: Vec<TableEntry>,
-    /// Whether the limit has left any out.
-    pub has_more: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct TableEntry {
-    /// Its `cause` also says why a table has not been compared.
-    #[serde(flatten)]
-    pub topic: TopicState,
-    /// `None` for a table that is not captured.
-    pub backfill: Option<TableBackfill>,
-    /// Why it is not captured in full.
-    pub uncaptured: Option<String>,
-}
+use crate::model::{Audit, BackfillOutcome, TableName};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -78,9 +58,12 @@ impl TableList {
         let entry = |table: &TableName| {
             let (backfill, mut topic) =
                 (backfills.get(table), TopicState::of(table, status, audits.get(table)));
-            if topic.state == Equality::Uncompared {
-                topic.cause = Some(why_uncompared(config, backfills, backfill).to_owned());
-            }
+            let note = match topic.state {
+                Equality::Uncompared => Some(why_uncompared(config, backfills, backfill)),
+                Equality::Equal => exception(audits.get(table), backfill),
+                _ => None,
+            };
+            topic.cause = topic.cause.or(note.map(str::to_owned));
             topic.cause = topic.cause.map(|cause| shown(config, &cause));
             let blocker = status.uncaptured.get(table).or(status.unreadable.get(table));
             let uncaptured = blocker.map(|blocker| shown(config, &blocker.cause));
@@ -100,6 +83,15 @@ pub(super) fn shown(config: &ConnectorConfig, text: &str) -> String {
     conceal(&config.invocation.word(text)).into_owned()
 }
 
+/// What healing does not hold against a topic.
+fn exception(audit: Option<&Audit>, backfill: Option<&TableBackfill>) -> Option<&'static str> {
+    if audit.is_some_and(|audit| audit.is_dismissed) {
+        return Some("but for what was dismissed");
+    }
+    let is_whole = backfill?.last_backfill?.outcome == BackfillOutcome::Copied;
+    (!is_whole).then_some("but for any rows that were never sent")
+}
+
 fn why_uncompared(
     config: &ConnectorConfig,
     backfills: &Backfills,
@@ -108,6 +100,7 @@ fn why_uncompared(
     match backfill {
         None => "it is not captured",
         Some(backfill) if backfill.phase != BackfillPhase::Done => "its backfill has not ended",
+        _ if config.backfill.mode == SnapshotMode::InitialOnly => "the connector only backfills",
         _ if !config.healing.is_enabled => "healing is turned off",
         _ if config.healing.sweep_interval.is_none() => "sweeps are turned off",
         _ if backfills.is_paused() => "sweeps wait while backfills are paused",

@@ -10,6 +10,7 @@ mod health;
 pub(crate) mod last_error;
 mod listing;
 mod liveness;
+mod problem;
 mod reports;
 mod retention_poller;
 mod tables;
@@ -23,10 +24,11 @@ use std::time::Duration;
 
 use prometheus_client::metrics::histogram::Histogram;
 
-pub(crate) use attention::{Problem, Severity, Symptoms};
+pub(crate) use attention::Symptoms;
 pub(crate) use healing::{Equality, TopicState, topic_states};
-pub(crate) use health::{Concerns, Condition, Health, TableBackfill};
-pub(crate) use listing::{TableList, TableQuery};
+pub(crate) use health::{Concerns, Condition, Health, TableBackfill, TableList};
+pub(crate) use listing::TableQuery;
+pub(crate) use problem::{Problem, Severity};
 pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 
 use crate::compare::Meter;
@@ -39,7 +41,7 @@ use backfills::Backfills;
 use healing::HealingHealth;
 use health::{BackfillHealth, LISTED_TABLES_MAX, TABLES_MAX};
 use listing::shown;
-use liveness::{Blocked, Liveness, Phase};
+use liveness::{Blocked, Liveness, Phase, Verdict};
 use retention_poller::RetentionPoller;
 
 const COMMIT_BUCKETS_SECONDS: [f64; 12] =
@@ -61,8 +63,8 @@ struct Record {
     /// What the poller has found: the halt that a start would meet, and why it could not look.
     next_halt: Option<StoredHalt>,
     unwatched: Option<String>,
-    /// Grows whenever a pipeline begins to start or to stream.
-    starts: u64,
+    /// Grows when what a poll that is under way will find no longer counts, as at a start.
+    epoch: u64,
     /// Whether a pipeline or the poller has told of the stored state.
     knows_tables: bool,
     /// As the database writes it.
@@ -121,7 +123,7 @@ impl Monitor {
             halt: None,
             next_halt: None,
             unwatched: None,
-            starts: 0,
+            epoch: 0,
             knows_tables: false,
             checkpoint: Checkpoint::default(),
             log: LogUse::default(),
@@ -202,20 +204,6 @@ impl Monitor {
             && verdict.condition == Condition::Streaming;
         let shown = |text: &str| shown(&record.config, text);
         let moved_at_millis = should_move.then_some(record.backfill_moved_at);
-        let symptoms = Symptoms {
-            now,
-            state: verdict.condition,
-            since_millis: Some(verdict.since),
-            cause: verdict.cause.as_deref(),
-            halt: record.halt.as_ref(),
-            next_halt: record.next_halt.as_ref(),
-            unwatched: record.unwatched.as_deref().filter(|_| !record.is_finished),
-            log: record.log,
-            backlog_seconds: record.backlog_seconds(now),
-            concerns: Some(&record.concerns),
-            held_up: record.backfills.held_up().map(ToString::to_string).collect(),
-            backfill_moved_at: moved_at_millis,
-        };
         let first_tables = TableQuery { limit: LISTED_TABLES_MAX, ..TableQuery::default() };
         Health {
             at_millis: now,
@@ -227,11 +215,7 @@ impl Monitor {
                 cause: shown(&halt.cause),
                 remedy: shown(&halt.remedy),
             }),
-            attention: symptoms
-                .judge()
-                .into_iter()
-                .map(|problem| problem.reworded(shown))
-                .collect(),
+            attention: record.attention(&verdict, moved_at_millis, now),
             is_finished: record.is_finished && verdict.condition == Condition::Stopped,
             is_unexamined: verdict.condition == Condition::Stopped
                 && !record.knows_tables
@@ -319,6 +303,31 @@ fn is_fenced(halt: &StoredHalt) -> bool {
 }
 
 impl Record {
+    fn attention(
+        &self,
+        verdict: &Verdict,
+        backfill_moved_at: Option<i64>,
+        now: i64,
+    ) -> Vec<Problem> {
+        let symptoms = Symptoms {
+            now,
+            state: verdict.condition,
+            since_millis: Some(verdict.since),
+            cause: verdict.cause.as_deref(),
+            halt: self.halt.as_ref(),
+            next_halt: self.next_halt.as_ref(),
+            unwatched: self.unwatched.as_deref().filter(|_| !self.is_finished),
+            log: self.log,
+            backlog_seconds: self.backlog_seconds(now),
+            concerns: Some(&self.concerns),
+            held_up: self.backfills.held_up().map(ToString::to_string).collect(),
+            backfill_moved_at,
+            heals: self.config.healing.is_enabled,
+        };
+        let worded = |problem: Problem| problem.reworded(|text| shown(&self.config, text));
+        symptoms.judge().into_iter().map(worded).collect()
+    }
+
     fn take_up(&mut self, state: &State, status: &Status, audits: &[Audit]) {
         (self.backfills, self.concerns) = (Backfills::of(state), Concerns::of(status));
         (self.healing, self.knows_tables) = (healing::Committed::of(status, audits), true);
@@ -328,7 +337,7 @@ impl Record {
     fn rest(&mut self, phase: Phase) {
         self.liveness.enter(phase, now_millis());
         if !self.knows_tables {
-            self.poller.polled_at = 0;
+            (self.poller.polled_at, self.epoch) = (0, self.epoch + 1);
         }
     }
 

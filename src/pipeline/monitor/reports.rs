@@ -25,7 +25,7 @@ impl Monitor {
         let (now, mut record) = (now_millis(), self.lock());
         record.liveness.enter(Phase::Starting, now);
         (record.halt, record.unwatched, record.poller.polled_at) = (None, None, now);
-        record.starts += 1;
+        record.epoch += 1;
     }
 
     pub(in crate::pipeline) fn streaming(
@@ -37,7 +37,7 @@ impl Monitor {
         record.is_finished = false;
         record.liveness.resumed(position, checkpoint.caught_up_at_millis, now);
         (record.next_halt, record.backfill_moved_at) = (None, now);
-        record.starts += 1;
+        record.epoch += 1;
         record.checkpoint.clone_from(checkpoint);
         record.take_up(state, status, audits);
     }
@@ -47,7 +47,8 @@ impl Monitor {
     }
 
     pub(in crate::pipeline) fn finished(&self) {
-        self.lock().is_finished = true;
+        let mut record = self.lock();
+        (record.is_finished, record.log) = (true, LogUse::default());
     }
 
     pub(in crate::pipeline) fn retrying(&self, fault: &Fault) {

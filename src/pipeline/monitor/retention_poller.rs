@@ -42,7 +42,7 @@ impl Drop for RetentionPoller {
 impl Monitor {
     fn poll(&self, stop: &StopHandle) {
         let record = self.lock();
-        let (config, starts) = (record.config.clone(), record.starts);
+        let (config, epoch) = (record.config.clone(), record.epoch);
         drop(record);
         let runtime = match query_runtime() {
             Ok(runtime) => runtime,
@@ -64,12 +64,12 @@ impl Monitor {
         unwatched.iter().for_each(|cause| tracing::debug!("no look at the log: {cause}"));
         let mut record = self.lock();
         // A run that has begun meanwhile knows better.
-        if record.starts == starts {
+        if record.epoch == epoch {
             stored.into_iter().flatten().for_each(|stored| record.recall(stored));
             record.unwatched = unwatched;
         }
         drop(record);
-        source.into_iter().for_each(|mut source| self.check_next_start(&mut *source, starts));
+        source.into_iter().for_each(|mut source| self.check_next_start(&mut *source, epoch));
         self.polled(log);
     }
 
@@ -88,7 +88,7 @@ impl Monitor {
         Cluster::connect(&kafka, &config, stop)?.read_state().map(Some)
     }
 
-    fn check_next_start(&self, source: &mut dyn Source, starts: u64) {
+    fn check_next_start(&self, source: &mut dyn Source, epoch: u64) {
         let record = self.lock();
         let (checkpoint, is_at_rest) = (record.checkpoint.clone(), record.liveness.is_at_rest());
         let is_finished = record.is_finished;
@@ -99,7 +99,7 @@ impl Monitor {
             Err(_) => return,
         };
         let mut record = self.lock();
-        if record.starts == starts {
+        if record.epoch == epoch {
             record.next_halt = next_halt.as_ref().map(Into::into);
         }
     }

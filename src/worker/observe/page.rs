@@ -26,12 +26,17 @@ const FILES: &[(&str, &str, &str)] = &[
     ("/ui/page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
     ("/ui/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/ui/actions.js", SCRIPT, include_str!("page/actions.js")),
+    ("/ui/api.js", SCRIPT, include_str!("page/api.js")),
     ("/ui/chart.js", SCRIPT, include_str!("page/chart.js")),
     ("/ui/detail.js", SCRIPT, include_str!("page/detail.js")),
+    ("/ui/dialog.js", SCRIPT, include_str!("page/dialog.js")),
     ("/ui/dom.js", SCRIPT, include_str!("page/dom.js")),
     ("/ui/format.js", SCRIPT, include_str!("page/format.js")),
     ("/ui/main.js", SCRIPT, include_str!("page/main.js")),
     ("/ui/model.js", SCRIPT, include_str!("page/model.js")),
+    ("/ui/problems.js", SCRIPT, include_str!("page/problems.js")),
+    ("/ui/progress.js", SCRIPT, include_str!("page/progress.js")),
+    ("/ui/tables.js", SCRIPT, include_str!("page/tables.js")),
 ];
 
 #[derive(Serialize)]

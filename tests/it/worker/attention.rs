@@ -85,6 +85,22 @@ fn neither_a_pause_nor_a_restart_hides_a_halt_drift_or_the_loss_of_the_slot() {
     assert_eq!(reasons_of(&status(&s)["attention"]), reasons_of(&problems));
 }
 
+#[test]
+fn a_halt_that_could_not_be_stored_outlasts_a_pause_and_its_worker() {
+    let s = Scenario::new(TABLE);
+    let w = Worker::start(&s, "");
+    w.create(&s);
+    w.await_state(&s, "RUNNING");
+    s.cluster.connect("postgres").sql(&format!("ALTER ROLE {} PASSWORD 'another'", s.name));
+    w.tell(204, "POST", &s, "/restart");
+    w.await_state(&s, "FAILED");
+    w.tell(202, "PUT", &s, "/pause");
+    w.await_state(&s, "PAUSED");
+    w.process.stop();
+    let problems = Worker::start(&s, "").await_attention(&s, &["halted", "unwatched"]);
+    assert_eq!(problems[0]["code"], "auth-failed");
+}
+
 on_both!(a_table_tells_what_was_copied_and_what_a_verification_found);
 
 fn a_table_tells_what_was_copied_and_what_a_verification_found<D: Database>() {

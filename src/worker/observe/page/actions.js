@@ -1,88 +1,104 @@
-// What the buttons do: calls of the worker's REST API.
+// What the buttons do: calls of the worker's REST API. Each takes a connector as the page shows it.
 
-import { byId, partsOf, setMessage, setText } from "./dom.js";
+import { call } from "./api.js";
+import { ask, failureOf, toast } from "./dialog.js";
+import { byId, setMessage } from "./dom.js";
 import { capitalize } from "./format.js";
 
-const TOAST_MILLIS = 6_000;
-const dialog = partsOf(byId("dialog"));
-let toastTimer;
+/** A request is stored, and only a connector that runs reads it. */
+const stored = ({ isFlowing }, what) => `Asked to ${what}${isFlowing ? "" : ", once the connector runs"}`;
 
-/** `fetch` refuses an address with a password in it, which the page's own may have. */
-export async function request(path, options) {
-  const response = await fetch(new URL(path, location.origin + location.pathname), options);
-  const body = await response.json().catch(() => null);
-  if (!response.ok) throw new Error(body?.message?.replace(/^\[.+?\] /, "") ?? `HTTP ${response.status}`);
-  return body;
-}
-
-function call(method, connector, action, body) {
-  const content = body && { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
-  return request(`../connectors/${encodeURIComponent(connector)}/${action}`, { method, ...content });
-}
-
-function toast(text, tone) {
-  const element = byId("toast");
-  element.dataset.tone = tone;
-  setText(element, text);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => setText(element, ""), TOAST_MILLIS);
-}
-
-async function perform(method, connector, action, done) {
+async function perform({ name }, method, route, done) {
+  const failure = byId("failure");
+  setMessage(failure, "");
   try {
-    await call(method, connector, action);
-    toast(done, "good");
+    await call(method, name, route);
+    toast(done);
   } catch (error) {
-    toast(capitalize(error.message), "bad");
+    setMessage(failure, `${name}: ${failureOf(error)}`);
+    failure.scrollIntoView({ block: "nearest" });
   }
 }
 
-/** Asks first. `send` gives the words for its success; after a refusal the dialog stays open. */
-function ask({ title, text, confirm, tables, send }) {
-  setText(dialog.title, title);
-  setText(dialog.text, text);
-  setText(dialog.confirm, confirm);
-  setMessage(dialog.refusal, "");
-  dialog.form.reset();
-  dialog.field.hidden = dialog.table.disabled = !tables;
-  dialog.names.replaceChildren(...(tables ?? []).map((table) => new Option("", table)));
-  dialog.cancel.onclick = () => dialog.root.close();
-  dialog.form.onsubmit = async (event) => {
-    event.preventDefault();
-    dialog.confirm.disabled = true;
-    try {
-      toast(await send(dialog.table.value), "good");
-      dialog.root.close();
-    } catch (error) {
-      setMessage(dialog.refusal, capitalize(error.message));
-    } finally {
-      dialog.confirm.disabled = false;
-    }
-  };
-  dialog.root.showModal();
+/** Asks, and then posts `body`. It and `done` may be functions of the table that was entered. */
+function confirmThenPost({ name }, route, { body, done, ...question }) {
+  const given = (value, table) => (value instanceof Function ? value(table) : value);
+  const send = (signal, table) => call("POST", name, route, { body: given(body, table), signal }).then(() => given(done, table));
+  ask(name, { ...question, send });
 }
 
-export const pause = (name) => perform("PUT", name, "pause", `Pausing ${name}`);
-export const resume = (name) => perform("PUT", name, "resume", `Resuming ${name}`);
-export const restart = (name) => perform("POST", name, "restart?includeTasks=true", `Restarting ${name}`);
-export const pauseBackfill = (name) => perform("POST", name, "backfill/pause", "Pausing the backfill");
-export const resumeBackfill = (name) => perform("POST", name, "backfill/resume", "Resuming the backfill");
+export const pause = (connector) => perform(connector, "PUT", "pause", `Pausing ${connector.name}`);
+export const resume = (connector) => perform(connector, "PUT", "resume", `Resuming ${connector.name}`);
+export const restart = (connector) => perform(connector, "POST", "restart?includeTasks=true", `Restarting ${connector.name}`);
 
-export function backfill(name, tables) {
-  ask({
-    title: `Backfill a table of ${name}`,
-    text: "Every row is read again and sent to the table's topic. Changes keep streaming meanwhile.",
+export const controlBackfills = (connector, action) =>
+  perform(connector, "POST", `backfill/${action}`, stored(connector, `${action} the backfills`));
+
+export const backfill = (connector) =>
+  confirmThenPost(connector, "backfill", {
+    title: `Backfill a table of ${connector.name}`,
+    text: "Every row is read and sent to the table's topic. Changes keep streaming meanwhile.",
     confirm: "Start backfill",
-    tables,
-    send: (table) => call("POST", name, "backfill", { tables: [table] }).then(() => `Backfilling ${table}`),
+    tables: connector.health?.backfill.tables.map(({ table }) => table) ?? [],
+    body: (table) => ({ tables: [table] }),
+    done: (table) => stored(connector, `backfill ${table}`),
+  });
+
+/** With no `table`, every backfill. */
+export const cancelBackfill = (connector, table) =>
+  confirmThenPost(connector, "backfill/cancel", {
+    title: table ? `Cancel the backfill of ${table}?` : `Cancel every backfill of ${connector.name}?`,
+    text: "Rows that have been sent stay in the topic. A table whose first backfill is cancelled lacks the rest, and has drift.",
+    confirm: table ? "Cancel the backfill" : "Cancel the backfills",
+    body: { tables: table ? [table] : [] },
+    done: stored(connector, table ? `cancel the backfill of ${table}` : "cancel the backfills"),
+  });
+
+/** With no `table`, all of them. */
+export const verify = (connector, table) =>
+  confirmThenPost(connector, "verify", {
+    title: `Verify ${table ?? `every table of ${connector.name}`}?`,
+    text: "Every row is read from the database and from Kafka, and the two are compared. Nothing is changed.",
+    confirm: "Start verifying",
+    body: { tables: table ? [table] : [] },
+    done: `Verifying ${table ?? connector.name}`,
+  });
+
+/** What a verification has found is repaired by another, which holds the table to the same standard. */
+export const repairsByHealing = ({ health, attention }, table) =>
+  !health?.healing?.is_off && !attention.some((it) => it.reason === "differs" && it.table === table);
+
+export function repair(connector, table) {
+  const heals = repairsByHealing(connector, table);
+  confirmThenPost(connector, heals ? "heal" : "verify", {
+    title: `Repair ${table}?`,
+    text: "The table is compared with its topic. Rows that differ are sent again, and rows that are gone get a delete.",
+    confirm: "Start the repair",
+    body: { tables: [table], ...(!heals && { repair: true }) },
+    done: stored(connector, `repair ${table}`),
   });
 }
 
-export function accept(name, { table, cause }) {
-  ask({
+export function dismiss(connector, table) {
+  const causes = ({ attention, health }) =>
+    JSON.stringify([attention, health?.drift ?? []].flat().filter((it) => it.table === table).map((it) => it.cause));
+  confirmThenPost(connector, "heal", {
+    title: `Take the topic of ${table} as it is?`,
+    text: "The warning goes away, and nothing is mended: consumers keep any rows that are missing, stale or extra.",
+    confirm: "Dismiss the warning",
+    holds: (latest) => causes(latest) === causes(connector),
+    body: { tables: [table], dismiss: true },
+    done: stored(connector, `dismiss the warning of ${table}`),
+  });
+}
+
+/** The request names the change, so that it can let no later one through. */
+export const accept = (connector, { table, cause }) =>
+  confirmThenPost(connector, "accept", {
     title: `Accept the change to ${table}?`,
     text: `${capitalize(cause)}. The connector will go on past this, so the topic's consumers must be ready for it.`,
-    confirm: "Accept and restart",
-    send: () => call("POST", name, "accept", { table }).then(() => `Accepted the change to ${table}`),
+    confirm: connector.isResting ? "Accept" : "Accept and restart",
+    holds: ({ health }) => health?.halt && health.blocked.some((it) => it.table === table && it.cause === cause),
+    body: { table, change: cause },
+    done: `Accepted the change to ${table}${connector.isResting ? ", for when the connector is resumed" : ""}`,
   });
-}

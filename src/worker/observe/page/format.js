@@ -9,6 +9,8 @@ export const compact = orDash(short.format);
 export const rate = orDash((value) => (value < 10 ? String(+value.toFixed(1)) : count(value)));
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A table's name keeps its case, also at the start. */
+export const sentence = (text, table) => `${table && text.startsWith(table) ? text : capitalize(text)}${text.endsWith(".") ? "" : "."}`;
 export const clock = (millis) => new Date(millis).toLocaleTimeString("en-GB");
 
 export const bytes = orDash((value) => {
@@ -29,3 +31,9 @@ export const duration = orDash((millis) => {
 });
 
 export const age = (millis) => (millis < 1000 ? "a moment" : duration(millis - (millis % 1000)));
+
+/** For a forecast, whose small change would only flicker. */
+export function roughly(millis) {
+  const step = millis < 60_000 ? 5_000 : 60_000;
+  return duration(Math.ceil(millis / step) * step);
+}

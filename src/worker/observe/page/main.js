@@ -1,54 +1,81 @@
 // Asks the worker for a report each second, and shows it.
 
-import { request } from "./actions.js";
+import { Refusal, addressOf, causeOf, request } from "./api.js";
 import { drawSpark } from "./chart.js";
 import { showDetail } from "./detail.js";
-import { byId, partsOf, setText, syncList } from "./dom.js";
-import { bytes, capitalize, clock, duration, plural, rate } from "./format.js";
+import { reviewDialog } from "./dialog.js";
+import { byId, partsOf, rescueFocus, setMessage, setText, syncList } from "./dom.js";
+import { bytes, capitalize, clock, duration, plural, rate, sentence } from "./format.js";
 import { digest } from "./model.js";
+import { titleOf } from "./problems.js";
 
 const POLL_MILLIS = 1_000;
-const ANSWER_MILLIS = 10_000;
+const ANSWER_MILLIS = 8_000;
+const PROBE_MILLIS = 2_000;
 const FILTER_FROM = 9;
 
 const tiles = partsOf(byId("tiles"));
-const isFlowing = ({ state }) => state === "streaming" || state === "backfilling";
-const concernOf = (health) => (health?.uncaptured_tables && "uncaptured tables") || (health?.drifted_tables && "drift");
-const needsAttention = ({ tone, health }) => tone === "bad" || tone === "warn" || Boolean(concernOf(health));
+const chosenName = () => new URLSearchParams(location.hash.slice(1)).get("connector");
+const linkTo = (name) => `#${new URLSearchParams({ connector: name })}`;
 let report = null;
 let connectors = [];
+let isLive = false;
 let shownName = null;
 
 function show() {
   if (!report) return;
-  const find = (wanted) => connectors.find(({ name }) => name === wanted);
-  const chosen = new URLSearchParams(location.hash.slice(1)).get("connector");
-  // The first may change, and what is shown must not change under a button.
-  const selected = find(chosen) ?? find(shownName) ?? connectors[0];
-  shownName = selected?.name;
-  const troubled = connectors.filter(needsAttention).length;
-  document.title = `${troubled ? `(${troubled}) ` : ""}rowferry`;
+  // Only the reader changes which is shown, so that no button can come to act on another.
+  shownName = chosenName() ?? shownName ?? connectors[0]?.name;
+  const selected = connectors.find(({ name }) => name === shownName);
+  const unwell = connectors.filter(({ attention }) => attention.length);
+  document.title = `${!isLive ? "(?) " : unwell.length ? `(${unwell.length}) ` : ""}rowferry`;
   setText(byId("group"), report.group);
   setText(byId("version"), `rowferry ${report.version}`);
-  setText(byId("example"), `curl --json @connector.json ${location.origin}/connectors`);
-  byId("empty").hidden = connectors.length > 0;
+  setText(byId("example"), `curl --json @connector.json ${addressOf("../connectors")}`);
+  byId("starting").hidden = !report.is_starting;
+  byId("empty").hidden = connectors.length > 0 || report.is_starting || !isLive || Boolean(report.notice);
+  byId("absent").hidden = Boolean(selected) || !connectors.length;
+  setText(byId("absent-name"), shownName);
   byId("columns").classList.toggle("single", report.read_only);
-  showTiles(troubled);
+  showUnwell(unwell);
+  showTiles(unwell);
   showConnectors(selected);
   showWorkers();
-  showDetail(selected, report);
+  showDetail(selected, report, show);
+  reviewDialog(connectors, isLive && !report.is_starting);
+  rescueFocus();
 }
 
-function showTiles(troubled) {
+/** On a narrow screen, where the panel is far down. */
+function showUnwell(unwell) {
+  syncList(byId("unwell"), "unwell-row", unwell, ({ name }) => name, (row, { name, tone, attention: [worst] }) => {
+    Object.assign(row.link, { href: linkTo(name), onclick: showPanel }).dataset.tone = tone;
+    setText(row.name, name);
+    setText(row.title, titleOf(worst));
+    setMessage(row.cause, sentence(worst.cause, worst.table));
+  });
+}
+
+/** That none needs attention is said only when it is known. */
+function verdictOf(unwell) {
+  if (!isLive || report.is_starting) return "Attention: not known";
+  if (unwell.length) return `${unwell.length} need${unwell.length > 1 ? "" : "s"} attention`;
+  if (report.notice) return "This may be out of date";
+  const isUnexamined = ({ state, health }) => !health || health.is_unexamined || state === "starting" || state === "restarting";
+  const unexamined = connectors.filter(isUnexamined).length;
+  return unexamined ? `Checking ${plural(unexamined, "connector")}` : "None needs attention";
+}
+
+function showTiles(unwell) {
   const sum = (field) => connectors.reduce((total, connector) => total + (connector[field] ?? 0), 0);
   const most = (tile, valueOf, format) => {
     const [first] = connectors.filter((c) => valueOf(c) != null).sort((a, b) => valueOf(b) - valueOf(a));
     setText(tiles[tile], format(first && valueOf(first)));
     setText(tiles[`${tile}Note`], first && valueOf(first) ? first.name : "");
   };
-  setText(tiles.streaming, `${connectors.filter(isFlowing).length} of ${connectors.length}`);
-  setText(tiles.streamingNote, troubled ? `${troubled} need${troubled > 1 ? "" : "s"} attention` : "None needs attention");
-  tiles.streamingNote.dataset.tone = connectors[0]?.tone === "bad" ? "bad" : troubled ? "warn" : "idle";
+  setText(tiles.streaming, report.is_starting ? "–" : `${connectors.filter(({ isFlowing }) => isFlowing).length} of ${connectors.length}`);
+  setText(tiles.streamingNote, verdictOf(unwell));
+  tiles.streamingNote.dataset.tone = unwell[0]?.tone ?? "idle";
   const isMeasured = connectors.some((connector) => connector.rate != null);
   setText(tiles.rate, rate(isMeasured ? sum("rate") : null));
   setText(tiles.rateNote, isMeasured ? `${bytes(sum("byteRate"))}/s` : "");
@@ -62,14 +89,13 @@ function showConnectors(selected) {
   filter.hidden = connectors.length < FILTER_FROM && !filter.value;
   const matching = connectors.filter(({ name }) => name.toLowerCase().includes(filter.value.toLowerCase()));
   syncList(byId("connectors"), "connector-row", matching, ({ name }) => name, (row, connector) => {
-    const { name, state, health } = connector;
-    const flow = isFlowing(connector) && connector.rate != null && `${rate(connector.rate)} rows/s`;
-    row.link.href = `#${new URLSearchParams({ connector: name })}`;
+    const { name, state, attention: [worst] } = connector;
+    const flow = connector.isFlowing && !worst && connector.rate != null && `${rate(connector.rate)} rows/s`;
+    Object.assign(row.link, { href: linkTo(name), onclick: showPanel });
     row.link.ariaCurrent = connector === selected ? "true" : null;
-    row.link.title = name;
     row.link.dataset.tone = connector.tone;
     setText(row.name, name);
-    const concern = state === "halted" ? health?.halt?.code : concernOf(health);
+    const concern = worst && (worst.reason === state ? worst.code : titleOf(worst).toLowerCase());
     setText(row.note, [capitalize(state), concern, flow].filter(Boolean).join(" · "));
     drawSpark(row.spark, connector.samples, "rate");
   });
@@ -84,28 +110,47 @@ function showWorkers() {
   });
 }
 
-function showConnection(isLive, notice) {
-  byId("connection").dataset.tone = isLive ? "good" : "bad";
-  setText(byId("connection"), isLive ? "Live" : "Disconnected");
-  setText(byId("notice"), notice && capitalize(notice));
+function showConnection(label, notice) {
+  byId("connection").dataset.tone = !isLive ? "bad" : notice ? "warn" : "good";
+  setText(byId("connection"), label);
+  setText(byId("notice"), notice);
   document.body.classList.toggle("disconnected", !isLive);
 }
 
+async function fetchReport() {
+  const ask = (millis, credentials) => request("overview", { signal: AbortSignal.timeout(millis), credentials });
+  // While the browser asks for a password it holds the request back, unless that may carry none.
+  const answer = await ask(ANSWER_MILLIS).catch((error) => (error.name === "TimeoutError" ? ask(PROBE_MILLIS, "omit") : Promise.reject(error)));
+  if (!answer?.connectors) throw new Refusal(200, "something other than rowferry answers: if it is a login page, reload");
+  return answer;
+}
+
 async function poll() {
-  const answer = await request("overview", { signal: AbortSignal.timeout(ANSWER_MILLIS) }).catch(() => null);
-  setTimeout(poll, POLL_MILLIS);
-  if (!answer) {
+  const isFirst = !report;
+  try {
+    report = await fetchReport();
+    [connectors, isLive] = [digest(report), true];
+    showConnection(report.is_starting ? "Starting" : report.notice ? "Out of date" : "Live", report.notice && sentence(report.notice));
+  } catch (error) {
+    isLive = false;
     const shown = report ? ` This is how things stood at ${clock(report.at_millis)}.` : "";
-    return showConnection(false, `The server does not answer.${shown}`);
+    showConnection(error.status === 401 ? "Signed out" : "Disconnected", sentence(causeOf(error)) + shown);
   }
-  [report, connectors] = [answer, digest(answer)];
-  showConnection(true, report.notice);
+  setTimeout(poll, POLL_MILLIS);
   show();
+  if (isFirst && chosenName()) showPanel();
+}
+
+/** On a narrow screen the panel lies below the list. */
+function showPanel() {
+  const isBelow = matchMedia("(max-width: 960px)").matches;
+  requestAnimationFrame(() => byId("detail").firstElementChild.scrollIntoView({ block: isBelow ? "start" : "nearest" }));
 }
 
 byId("filter").oninput = show;
 window.onhashchange = () => {
+  setMessage(byId("failure"), "");
   show();
-  byId("detail").firstElementChild.scrollIntoView({ block: "nearest" });
+  showPanel();
 };
 poll();

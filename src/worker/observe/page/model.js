@@ -3,34 +3,25 @@
 const HISTORY_MILLIS = 10 * 60_000;
 // A connector's worker publishes its health within this time of a change, and at least every 30 s.
 const PUBLISH_MILLIS = 4_000;
-const STALE_MILLIS = 90_000;
 
-// From the worst to the best.
-const TONES = {
-  halted: "bad",
-  silent: "bad",
-  stalled: "warn",
-  retrying: "warn",
-  unassigned: "warn",
-  starting: "busy",
-  restarting: "busy",
-  backfilling: "busy",
-  streaming: "good",
-  paused: "idle",
-  stopped: "idle",
-};
+// Of a connector that needs no attention. Whether one does is the server's to say.
+const TONES = { starting: "busy", restarting: "busy", backfilling: "busy", streaming: "good" };
 const RANKS = { bad: 0, warn: 1, busy: 2, good: 2, idle: 3 };
 
 let histories = new Map();
 
-function stateOf({ state, worker, health }, now) {
+export const toneOf = ({ severity }) => (severity === "critical" ? "bad" : "warn");
+
+function stateOf({ state, health, attention }) {
+  const unknown = attention.find(({ reason }) => reason === "silent" || reason === "unassigned");
+  if (unknown) return unknown.reason;
   if (state === "FAILED") return "halted";
   // In Connect's terms, a connector that has a worker is unassigned until it first streams.
-  const isStarting = state === "UNASSIGNED" && worker;
-  if (state !== "RUNNING" && !isStarting) return state.toLowerCase();
-  if (!health) return "starting";
-  if (now - health.at_millis > STALE_MILLIS) return "silent";
-  return health.state === "streaming" && health.backfill.tables_left ? "backfilling" : health.state;
+  if (state !== "RUNNING" && state !== "UNASSIGNED") return state.toLowerCase();
+  if (health?.is_finished) return "finished";
+  if (!health || health.state === "stopped") return "starting";
+  const { tables_left: left, paused } = health.backfill;
+  return health.state === "streaming" && left && !paused ? "backfilling" : health.state;
 }
 
 /** Rows and bytes a second, from the counters of two documents. */
@@ -48,7 +39,7 @@ function ratesOf(history, health, now) {
 
 /** A connector that is behind and at rest reports rarely, and falls further behind meanwhile. */
 function lagOf(health, now) {
-  if (health?.lag_millis == null) return null;
+  if (health?.lag_millis == null || health.is_finished) return null;
   const isFalling = health.state !== "streaming" && (health.lag_bytes ?? health.lag_transactions) !== 0;
   return health.lag_millis + (isFalling ? Math.max(0, now - health.at_millis) : 0);
 }
@@ -74,11 +65,14 @@ export function digest(report) {
   const now = report.at_millis;
   const followed = new Map();
   const connectors = report.connectors.map((connector) => {
-    const state = stateOf(connector, now);
+    const state = stateOf(connector);
     const history = follow(connector, state !== "silent" && state !== "unassigned", now);
     followed.set(connector.name, history);
     const { samples } = history;
-    return { ...connector, ...samples.at(-1), state, tone: TONES[state] ?? "warn", samples };
+    const tone = connector.attention.length ? toneOf(connector.attention[0]) : (TONES[state] ?? "idle");
+    const isFlowing = state === "streaming" || state === "backfilling";
+    const isResting = connector.state === "PAUSED" || connector.state === "STOPPED";
+    return { ...connector, ...samples.at(-1), state, tone, isFlowing, isResting, samples };
   });
   histories = followed;
   return connectors.sort((a, b) => RANKS[a.tone] - RANKS[b.tone] || a.name.localeCompare(b.name));
