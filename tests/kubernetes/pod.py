@@ -122,7 +122,9 @@ class Pod(Run):
         script = [f"socat {ends} >/dev/null 2>&1 &" for ends in inward + outward]
         listeners = sum(ends.startswith("TCP-LISTEN") for ends in inward + outward)
         # 0A is the state of a socket that listens.
-        script.append(f"until [ $(grep -c ' 0A ' /proc/net/tcp) = {listeners} ]; do sleep 0.1; done")
+        script.append(
+            f"until [ $(grep -c ' 0A ' /proc/net/tcp) = {listeners} ]; do sleep 0.1; done"
+        )
         script.append('exec /rowferry "$@"')
         return [*command, "sh", "-c", "\n".join(script), "sh", *arguments]
 
