@@ -121,10 +121,15 @@ pub(crate) fn status(
 impl StatusReport {
     /// The report has the fresher look at the servers, and the cluster knows what is not stored.
     fn add_cluster(&mut self, config: &ConnectorConfig, supervisor: &dyn Supervisor) {
+        self.worker = supervisor.standing();
+        // MySQL goes on listing a reader for a while after it has gone.
+        let is_idle =
+            self.worker.as_ref().is_some_and(|it| matches!(it.state, "PAUSED" | "STOPPED"));
         if supervisor.halt().is_some() {
             self.state = Phase::Halted;
+        } else if is_idle && self.state == Phase::Streaming {
+            self.state = Phase::Stopped;
         }
-        self.worker = supervisor.standing();
         for problem in self.worker.iter_mut().flat_map(|it| it.attention.drain(..)) {
             if !self.attention.iter().any(|known| known.is_like(&problem)) {
                 self.attention.push(problem.reworded(|text| unword(&config.name, text)));

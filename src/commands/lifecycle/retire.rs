@@ -41,7 +41,7 @@ impl Retire {
             let steps = self.plan(config, ConnectorState::find(config, kafka)?)?.steps;
             let [first, last] = [
                 "stop the connector",
-                "delete the connector from the workers; one that has its file declares it again",
+                "delete the connector, which comes back if a worker is started with its file",
             ];
             let steps = [vec![first.to_owned()], steps, vec![last.to_owned()]].concat();
             self.confirmation.check(&steps, session)?;
