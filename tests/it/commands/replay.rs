@@ -144,7 +144,7 @@ fn a_range_is_copied_exactly_once_though_the_copy_is_killed() {
 }
 
 #[test]
-fn a_range_of_times_is_copied_once_however_late_its_records_come() {
+fn a_range_of_times_is_copied_once_while_records_come_and_go() {
     let mut s = Scenario::new(ROWS);
     s.set("topic.creation.default.cleanup.policy", "delete");
     let run = s.set("topic.creation.default.partitions", 4).start_and_backfill();
@@ -173,12 +173,13 @@ fn a_range_of_times_is_copied_once_however_late_its_records_come() {
     assert_eq!(copied(&["--from-time", &from]), Vec::from_iter(10..40));
     copy_with(&["--from-time", &to, "--to-time", &from]).expect_refusal("bad-config");
 
-    // The first record that is left is from after that time, as may those be that are gone.
+    // Retention moves a time's offsets. That is no loss to a copy that has passed them.
     let first = s
         .records("t")
         .into_iter()
         .find(|it| it.partition == 0 && it.key["id"].as_i64() >= Some(30));
     kafka::delete_records_before(&topic, first.unwrap().offset);
+    assert_eq!(copied(&["--from-time", &from]), Vec::from_iter(10..40));
     copy_with(&["--from-time", &now()]).expect_exit(0);
     copy_with(&["--from-time", "2000-01-01"]).expect_halt("range-damaged");
 }
