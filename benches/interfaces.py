@@ -29,7 +29,8 @@ STRING = "org.apache.kafka.connect.storage.StringConverter"
 CONVERTERS = {
     "Avro": {},
     "JSON": JSON,
-    "JSON with schemas": JSON | {f"{it}.converter.schemas.enable": "true" for it in ("key", "value")},
+    "JSON with schemas": JSON
+    | {f"{it}.converter.schemas.enable": "true" for it in ("key", "value")},
     "strings": JSON | {"key.converter": STRING, "value.converter": STRING},
 }
 
@@ -126,7 +127,9 @@ def measure(sandbox: Sandbox, worker: Worker, settings: dict[str, str]) -> dict[
 
     def verify() -> None:
         api.call("POST", f"{path}/verify", {})
-        worker.wait_until("its end", lambda: api.call("GET", f"{path}/verify")["state"] != "running")
+        worker.wait_until(
+            "its end", lambda: api.call("GET", f"{path}/verify")["state"] != "running"
+        )
         if not (outcome := api.call("GET", f"{path}/verify")).get("summary", {}).get("clean"):
             raise Failure(f"the comparison has ended as {outcome['state']}, and not clean")
 
