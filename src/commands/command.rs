@@ -76,9 +76,7 @@ impl Command {
                 let keys = session.terminal.rows();
                 let summary = verify.run(config, kafka, &session.stop, &session.meter, keys)?;
                 session.print(summary.to_json(), summary.to_string().lines().map(str::to_owned));
-                let equal = summary.verdicts().filter(|(_, differs)| !differs);
-                let equal = Vec::from_iter(equal.map(|(table, _)| table));
-                session.supervisor.iter().try_for_each(|it| it.forget_differences(&equal))?;
+                session.supervisor.iter().try_for_each(|it| it.verified(&verify, &summary))?;
                 return Ok(Outcome::of(summary.is_clean()));
             }
             Self::Reset(confirmation) => return reset(config, kafka, confirmation, session),
@@ -86,6 +84,15 @@ impl Command {
             Self::Topic(command) => command.run(&TopicAccess::of(config, kafka), session)?,
         }
         Ok(Outcome::Done)
+    }
+
+    /// Its verb, if it is going to remove a connector's position.
+    pub fn destructive_action(&self) -> Option<&'static str> {
+        match self {
+            Self::Reset(confirmation) if confirmation.is_given => Some("reset"),
+            Self::Retire(retire) if retire.confirmation.is_given => Some("retire"),
+            _ => None,
+        }
     }
 
     /// Whether it prints, or copies, the values of rows or keys.

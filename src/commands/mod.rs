@@ -29,4 +29,4 @@ pub(crate) use topics::bounds::{Offsets, parse_time};
 pub(crate) use topics::replay::{AsOf, Bound, Replay, Republish};
 pub(crate) use topics::tail::{Start, Tail};
 pub(crate) use topics::{TopicAccess, TopicCommand};
-pub(crate) use verify::Verify;
+pub(crate) use verify::{Summary, Verify};

@@ -46,12 +46,12 @@ pub(crate) fn restart(arguments: &RestartArguments, console: &Console) -> Result
     // Only one of these has an effect, by whether it is paused.
     remote.ask(Method::POST, "restart", &Value::Null)?;
     remote.ask(Method::PUT, "resume", &Value::Null)?;
-    await_start(&remote, Duration::from_secs(arguments.wait))?;
+    await_start(&remote, &arguments.name.to_string_lossy(), Duration::from_secs(arguments.wait))?;
     print_lines(console, [format!("connector {} is running", arguments.name.display())]);
     Ok(())
 }
 
-fn await_start(remote: &Remote, wait: Duration) -> Result<(), Halt> {
+fn await_start(remote: &Remote, name: &str, wait: Duration) -> Result<(), Halt> {
     let began = Instant::now();
     loop {
         let status = remote.ask(Method::GET, "status", &Value::Null)?;
@@ -59,7 +59,9 @@ fn await_start(remote: &Remote, wait: Duration) -> Result<(), Halt> {
         let (state, trace) = (task["state"].as_str(), task["trace"].as_str());
         match (state, trace) {
             (Some("RUNNING"), None) => return Ok(()),
-            (Some("FAILED"), Some(trace)) => return Err(Halt::parse(trace)),
+            (Some("FAILED"), Some(trace)) => {
+                return Err(remote.invocation.word_refusal(&Halt::parse(trace).unworded(name)));
+            }
             _ if began.elapsed() < wait => thread::sleep(POLL_INTERVAL),
             _ => {
                 let why = trace.map(|trace| format!(": {trace}")).unwrap_or_default();

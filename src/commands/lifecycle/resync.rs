@@ -46,13 +46,16 @@ pub(in crate::commands) fn reset(
         Halt::bad_config("it was stopped before it changed anything", "run the command again")
     })?;
 
-    let start = || supervisor.iter().try_for_each(|it| it.start());
+    let standing = supervisor.and_then(|it| it.standing());
+    let was_held = standing.is_some_and(|it| matches!(it.state, "PAUSED" | "STOPPED"));
     supervisor.iter().try_for_each(|it| it.stop())?;
     let summary = match (reset.begin(), supervisor) {
         (Ok(()), Some(supervisor)) if !ends_early => resync.run(|| resync.watch(*supervisor))?,
         (begun, _) => {
+            // A reset that has failed is no reason to end a pause.
+            let starter = supervisor.filter(|_| begun.is_ok() || !was_held);
             let summary = begun.map_err(Fault::into_halt).and_then(|()| resync.run_here(session));
-            let started = start();
+            let started = starter.map_or(Ok(()), Supervisor::start);
             summary.and_then(|summary| started.map(|()| summary))?
         }
     };

@@ -45,13 +45,20 @@ impl Retire {
             ];
             let steps = [vec![first.to_owned()], steps, vec![last.to_owned()]].concat();
             self.confirmation.check(&steps, session)?;
+            session.stop.sleep(Duration::ZERO)?;
             supervisor.stop()?;
-            self.plan(config, self.await_stop(config, kafka, &session.stop)?)?.carry_out()?;
+            let found = self.await_stop(config, kafka, &session.stop);
+            let retire = |found| self.plan(config, found)?.carry_out(&session.stop);
+            found.and_then(retire).inspect_err(|_| {
+                let warning = "the connector stays stopped: run this again, or start it with \
+                               `rowferry restart FILE`";
+                tracing::warn!("{}", config.invocation.word(warning));
+            })?;
             supervisor.delete()?;
         } else {
             let retirement = self.plan(config, self.await_stop(config, kafka, &session.stop)?)?;
             self.confirmation.check(&retirement.steps, session)?;
-            retirement.carry_out()?;
+            retirement.carry_out(&session.stop)?;
         }
         tracing::info!("connector {} is retired", config.name);
         Ok(())
@@ -97,7 +104,8 @@ impl Retire {
 
 impl Retirement<'_> {
     /// The state goes last, so that an interrupted retirement can be run again.
-    fn carry_out(mut self) -> Result<(), Fault> {
+    fn carry_out(mut self, stop: &StopHandle) -> Result<(), Fault> {
+        stop.sleep(Duration::ZERO)?;
         let ConnectorState { source, cluster, stored, .. } = &mut self.found;
         let is_owned = stored.as_ref().is_some_and(|stored| stored.owner.is_some());
         if is_owned {

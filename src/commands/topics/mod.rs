@@ -74,7 +74,7 @@ impl<'a> TopicAccess<'a> {
     fn decoder(&self, stop: &StopHandle) -> Decoder {
         let converters = self.connector.iter().flat_map(|it| [&it.records.value, &it.records.key]);
         let avro = converters.into_iter().find(|it| matches!(it, Converter::Avro(_)));
-        match (&self.registry, avro) {
+        match (&self.registry, avro.or(self.connector.map(|it| &it.records.value))) {
             (Some((url, tls)), _) => Decoder::at(url, tls, stop),
             (None, Some(converter)) => Decoder::of(converter, stop),
             (None, None) => Decoder::default(),

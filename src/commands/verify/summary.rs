@@ -19,6 +19,10 @@ impl Summary {
         self.uncaptured.is_empty() && self.topics.iter().all(is_clean)
     }
 
+    pub fn has_table(&self, name: &str) -> bool {
+        self.topics.iter().flat_map(|it| &it.tables).any(|table| table.to_string() == name)
+    }
+
     /// Each table that was compared to the end, and whether it still differs from its topic.
     pub fn verdicts(&self) -> impl Iterator<Item = (String, bool)> {
         let decided =

@@ -17,5 +17,5 @@ pub(crate) use file::{
     Settings, lasting_path, read_declaration, read_declarations, read_properties, to_settings,
 };
 pub(crate) use pattern::Pattern;
-pub(crate) use providers::{conceal, conceal_from_caller};
+pub(crate) use providers::{conceal, conceal_from_caller, keep_visible};
 pub(crate) use rewrite::{ExactPattern, TooCostly};

@@ -131,6 +131,18 @@ fn conceal_some(text: &str, only_restricted: bool) -> Cow<'_, str> {
     concealed.into()
 }
 
+/// Keeps a text that is no secret as it is, even if a part of it has also been resolved.
+pub(crate) fn keep_visible(text: &str) {
+    add(&mut lock(&RESOLVED), text, text, true);
+}
+
+fn add(resolved: &mut Vec<Resolved>, value: &str, reference: &str, is_restricted: bool) {
+    if !resolved.iter().any(|it| it.value == value && it.is_restricted == is_restricted) {
+        resolved.push(Resolved { value: value.into(), reference: reference.into(), is_restricted });
+        resolved.sort_by_key(|known| Reverse(known.value.len()));
+    }
+}
+
 fn remember(value: &str, reference: &str, is_restricted: bool) {
     let mut resolved = lock(&RESOLVED);
     // It must not break a log line that is JSON.
@@ -141,12 +153,8 @@ fn remember(value: &str, reference: &str, is_restricted: bool) {
             || ["true", "false", env!("CARGO_PKG_NAME")].contains(&word)
     };
     for word in value.split(',').chain([value]).map(str::trim).filter(|word| !is_everywhere(word)) {
-        if !resolved.iter().any(|it| it.value == word && it.is_restricted == is_restricted) {
-            let (value, reference) = (word.to_owned(), reference.clone());
-            resolved.push(Resolved { value, reference, is_restricted });
-        }
+        add(&mut resolved, word, &reference, is_restricted);
     }
-    resolved.sort_by_key(|known| Reverse(known.value.len()));
 }
 
 /// `None` if there is no reference. What a reference gives is not searched for further ones.

@@ -172,7 +172,10 @@ impl WorkerConfig {
     }
 
     pub fn invocation(&self, name: &str) -> Invocation {
-        Invocation::on_worker(name, &self.url)
+        let invocation = Invocation::on_worker(name, &self.url);
+        // A connector is often named after its database or user, which a reference may have given.
+        super::syntax::keep_visible(&invocation.arguments());
+        invocation
     }
 
     /// Whether this override changes where the worker's client connects, or how safely.

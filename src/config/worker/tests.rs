@@ -203,3 +203,13 @@ fn an_error_does_not_confirm_a_guess_at_the_workers_own_secret() {
     let error = connector(&worker, "database.port=guess8d guess9d").unwrap_err();
     assert!(error.contains("guess8d guess9d"), "{error}");
 }
+
+#[test]
+fn a_remedy_names_its_connector_even_if_a_reference_has_given_that_name() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "key=shop5e").unwrap();
+    let worker = worker(&format!("client.rack=${{file:{}:key}}", file.path().display())).unwrap();
+    let remedy = worker.invocation("shop5e-cdc").word("run `rowferry reset FILE`");
+    assert_eq!(crate::config::conceal(&remedy), remedy);
+    assert!(!crate::config::conceal("user shop5e").contains("shop5e"));
+}

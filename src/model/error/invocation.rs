@@ -98,7 +98,8 @@ impl Invocation {
         )
     }
 
-    fn arguments(&self) -> String {
+    /// What stands for `FILE` in a command.
+    pub fn arguments(&self) -> String {
         let connector = self.connector.as_deref().unwrap_or("FILE");
         let words = [connector].into_iter().chain(self.options.iter().map(String::as_str));
         Vec::from_iter(words.map(shell_word)).join(" ")
@@ -112,6 +113,13 @@ pub(crate) fn unword(name: &str, text: &str) -> String {
     let first = parts.next().unwrap_or_default().to_owned();
     let after_url = parts.map(|part| part.trim_start_matches(|it| it != ' ' && it != '`'));
     after_url.fold(first, |text, rest| text + CONNECTOR + rest)
+}
+
+impl Halt {
+    /// With its remedy as [`unword`] gives it.
+    pub(crate) fn unworded(&self, name: &str) -> Self {
+        Self::new(self.code(), self.cause(), unword(name, self.remedy()))
+    }
 }
 
 /// The flags that name these tables in a remedy's command.

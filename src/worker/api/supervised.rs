@@ -2,8 +2,8 @@
 
 use super::connectors::remove;
 use super::control::{change_target, restart_if_running};
-use super::verify::forget_differences;
-use crate::commands::{Standing, Supervisor};
+use super::verify::{forget_differences, store};
+use crate::commands::{Standing, Summary, Supervisor, Verify};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::worker::cluster::records::{Ending, Status};
 use crate::worker::cluster::{Connector, Node, Record, Target};
@@ -35,7 +35,7 @@ impl Supervisor for Supervised<'_> {
         let connector = Connector::find(&self.node.configs.values(), self.name)?.ok()?;
         let status = Status::find(&self.node.statuses.values(), self.name)?.ok()?;
         match status.ending.filter(|_| status.revision == connector.revision)? {
-            Ending::Halted(halt) => Some(halt.into()),
+            Ending::Halted(halt) => Some(Halt::from(halt).unworded(self.name)),
             Ending::Finished => None,
         }
     }
@@ -44,6 +44,10 @@ impl Supervisor for Supervised<'_> {
         let status = self.node.connect_status(self.name)?;
         let state = status.state();
         Some(Standing { worker_id: status.worker_id, state, attention: status.attention })
+    }
+
+    fn verified(&self, verify: &Verify, summary: &Summary) -> Result<(), Halt> {
+        store(self.node, self.name, verify, summary).map_err(Fault::into_halt)
     }
 
     fn forget_differences(&self, tables: &[String]) -> Result<(), Halt> {

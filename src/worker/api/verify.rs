@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use super::failure::{conflict, find, not_found, parse};
 use super::settings::resolve;
 use super::{Answer, Api, Shared, answer, conceal_json};
-use crate::commands::{Meter, Verify};
-use crate::model::{Fault, Halt};
+use crate::commands::{Meter, Summary, Verify};
+use crate::model::{Fault, Halt, Invocation};
 use crate::runtime::{StopHandle, now_millis, spawn};
 use crate::worker::cluster::{Node, Record, Verification, catch_panic, conceal_halt};
 use crate::worker::http::ApiError;
@@ -90,6 +90,47 @@ pub(super) fn forget_differences(node: &Node, name: &str, tables: &[String]) -> 
     node.statuses.append(&vec![last.edit(name)])
 }
 
+/// Stores the result of a verification that a command has made.
+pub(super) fn store(
+    node: &Node,
+    name: &str,
+    verify: &Verify,
+    summary: &Summary,
+) -> Result<(), Fault> {
+    let mut verification = following(node, last(node, name)?);
+    conclude(&mut verification, &node.config.invocation(name), verify, summary);
+    node.statuses.append(&vec![verification.edit(name)])
+}
+
+fn following(node: &Node, earlier: Option<Verification>) -> Verification {
+    Verification {
+        worker: node.me.clone(),
+        started_at_millis: now_millis(),
+        summary: None,
+        halt: None,
+        differing: earlier.map(|earlier| earlier.differing).unwrap_or_default(),
+    }
+}
+
+fn conclude(
+    verification: &mut Verification,
+    invocation: &Invocation,
+    verify: &Verify,
+    summary: &Summary,
+) {
+    // A table that is no longer captured could otherwise never be cleared.
+    if verify.tables.is_empty() {
+        verification.differing.retain(|table, _| summary.has_table(table));
+    }
+    for (table, differs) in summary.verdicts() {
+        match differs {
+            true => verification.differing.insert(table, verification.started_at_millis),
+            false => verification.differing.remove(&table),
+        };
+    }
+    verification.summary = Some(conceal_json(invocation.word_json(summary.to_json())));
+}
+
 pub(super) async fn get(State(api): Shared, Path(name): Path<String>) -> Answer {
     api.call(move |node| {
         find(&node.configs.values(), &name)?;
@@ -127,13 +168,7 @@ fn begin(
         is_sole_writer: request.sole_writer,
         wait: PIPELINE_WAIT,
     };
-    let mut verification = Verification {
-        worker: node.me.clone(),
-        started_at_millis: now_millis(),
-        summary: None,
-        halt: None,
-        differing: earlier.map(|earlier| earlier.differing).unwrap_or_default(),
-    };
+    let mut verification = following(&node, earlier);
     withdrawal.sleep(Duration::ZERO)?;
     node.statuses.append(&vec![verification.edit(&name)])?;
     let begun = shown(&node, &verification);
@@ -146,18 +181,7 @@ fn begin(
             verification.differing = latest.differing;
         }
         match outcome {
-            Ok(summary) => {
-                for (table, differs) in summary.verdicts() {
-                    match differs {
-                        true => {
-                            verification.differing.insert(table, verification.started_at_millis)
-                        }
-                        false => verification.differing.remove(&table),
-                    };
-                }
-                verification.summary =
-                    Some(conceal_json(config.invocation.word_json(summary.to_json())));
-            }
+            Ok(summary) => conclude(&mut verification, &config.invocation, &verify, &summary),
             Err(halt) => {
                 verification.halt = Some(conceal_halt(&config.invocation.word_refusal(&halt)))
             }

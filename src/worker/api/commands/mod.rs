@@ -62,6 +62,7 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, call: Call) -> Answer {
         ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message)
     })?;
     let compares = matches!(command, Command::Verify(_));
+    let action = command.destructive_action();
     let turn = compares.then(|| VerifyGuard::take(api)).transpose()?;
 
     let (frames, inbox) = mpsc::channel(FRAMES_WAITING_MAX);
@@ -72,7 +73,12 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, call: Call) -> Answer {
             (Relay { frames, settings }, Supervised { node: &node, name: &name });
         let session =
             Session { terminal: &relay, supervisor: Some(&supervised), as_json, stop, meter };
+        // The command's own log goes to its caller alone.
+        action.inspect(|action| tracing::warn!("a command is to {action} connector {name}"));
         let end = relay.clone().run(|| catch_panic(|| command.run(&config, &kafka, &session)));
+        if let (Some(action), Frame::End(Err(halt))) = (action, &end) {
+            tracing::warn!("the command to {action} connector {name} has failed: {}", halt.cause);
+        }
         // Before the end shows, so that whoever has waited for it can begin the next.
         drop((permit, turn));
         let _ = relay.send(end);
