@@ -76,7 +76,10 @@ impl Command {
                 let keys = session.terminal.rows();
                 let summary = verify.run(config, kafka, &session.stop, &session.meter, keys)?;
                 session.print(summary.to_json(), summary.to_string().lines().map(str::to_owned));
-                session.supervisor.iter().try_for_each(|it| it.verified(&verify, &summary))?;
+                session
+                    .supervisor
+                    .iter()
+                    .try_for_each(|it| it.verified(&summary, verify.tables.is_empty()))?;
                 return Ok(Outcome::of(summary.is_clean()));
             }
             Self::Reset(confirmation) => return reset(config, kafka, confirmation, session),

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::verify::{Summary, Verify};
+use super::verify::Summary;
 use crate::compare::Meter;
 use crate::model::Halt;
 use crate::pipeline::{Monitor, Problem};
@@ -51,7 +51,7 @@ pub(crate) trait Supervisor: Sync {
     fn standing(&self) -> Option<Standing>;
 
     /// Keeps the result for the status page, and for the judgement of what needs attention.
-    fn verified(&self, verify: &Verify, summary: &Summary) -> Result<(), Halt>;
+    fn verified(&self, summary: &Summary, is_of_all_tables: bool) -> Result<(), Halt>;
 
     /// These tables no longer need attention for what a verification once found.
     fn forget_differences(&self, tables: &[String]) -> Result<(), Halt>;

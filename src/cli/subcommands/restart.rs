@@ -1,5 +1,6 @@
 //! `restart`: starts a worker's connector again, through Kafka Connect's own routes.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,6 +17,8 @@ use crate::cli::target::AccessOptions;
 use crate::model::{Halt, HaltCode};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// A fault that is still there often shows only at the first write.
+const SETTLING: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub(crate) struct RestartArguments {
@@ -25,6 +28,10 @@ pub(crate) struct RestartArguments {
 
     #[command(flatten)]
     changes: SettingChanges,
+
+    /// Add an item to one of the connector's lists; can be repeated
+    #[arg(long, env = "ROWFERRY_ADD", value_name = "KEY=ITEM")]
+    add: Vec<String>,
 
     /// Give up waiting if the connector does not stream within this time
     #[arg(long, env = "ROWFERRY_WAIT", value_name = "SECONDS", default_value_t = 30)]
@@ -39,7 +46,16 @@ pub(crate) fn restart(arguments: &RestartArguments, console: &Console) -> Result
         let remedy = "give its name and --worker URL; one that has a file is started with run";
         Halt::bad_config("only a worker's connector can be restarted", remedy)
     })?;
-    let changes = arguments.changes.to_pairs()?;
+    let mut changes = BTreeMap::from_iter(arguments.changes.to_pairs()?);
+    for addition in &arguments.add {
+        let (key, item) = addition
+            .split_once('=')
+            .ok_or_else(|| Halt::bad_config("an --add has no `=`", "write --add KEY=ITEM"))?;
+        let stored = remote.ask(Method::GET, "config", &Value::Null)?;
+        let list = changes.entry(key.to_owned()).or_insert(stored[key].as_str().map(str::to_owned));
+        let earlier = list.take().filter(|list| !list.trim().is_empty());
+        *list = Some(earlier.map_or(item.to_owned(), |earlier| format!("{earlier},{item}")));
+    }
     if !changes.is_empty() {
         remote.ask(Method::PATCH, "config", &Value::from_iter(changes))?;
     }
@@ -52,13 +68,18 @@ pub(crate) fn restart(arguments: &RestartArguments, console: &Console) -> Result
 }
 
 fn await_start(remote: &Remote, name: &str, wait: Duration) -> Result<(), Halt> {
-    let began = Instant::now();
+    let (began, mut running_since) = (Instant::now(), None);
     loop {
         let status = remote.ask(Method::GET, "status", &Value::Null)?;
         let task = &status["tasks"][0];
         let (state, trace) = (task["state"].as_str(), task["trace"].as_str());
         match (state, trace) {
-            (Some("RUNNING"), None) => return Ok(()),
+            (Some("RUNNING"), None) => {
+                if running_since.get_or_insert_with(Instant::now).elapsed() >= SETTLING {
+                    return Ok(());
+                }
+                thread::sleep(POLL_INTERVAL);
+            }
             (Some("FAILED"), Some(trace)) => {
                 return Err(remote.invocation.word_refusal(&Halt::parse(trace).unworded(name)));
             }

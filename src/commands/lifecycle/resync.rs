@@ -61,6 +61,10 @@ pub(in crate::commands) fn reset(
     };
     let Some(summary) = summary else { return Ok(Outcome::Done) };
     summary.to_string().lines().for_each(|line| tracing::info!("{}", config.invocation.word(line)));
+    supervisor.iter().try_for_each(|it| it.verified(&summary, true))?;
+    if !summary.is_clean() {
+        tracing::warn!("not every topic equals its table, as the lines above say");
+    }
     match supervisor {
         Some(_) => tracing::info!("the reset is done"),
         None => tracing::info!(

@@ -18,9 +18,9 @@ type Settings = BTreeMap<&'static str, String>;
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a request waits for a broker that has frozen, as in librdkafka's other clients.
 const SOCKET_TIMEOUT_MILLIS: u64 = 60_000;
-const QUEUE_BYTES_MIN: usize = 8 << 20;
+const QUEUE_BYTES_MIN: usize = 4 << 20;
 const QUEUE_BYTES_MAX: usize = 26 << 20;
-/// Emptying the queue costs a round trip, which so many full ones share.
+/// Enough for the requests in flight, and for the next to be ready behind them.
 const QUEUE_BATCHES: usize = 8;
 const QUEUE_BYTES_PER_PARTITION: usize = 80 << 10;
 
@@ -224,7 +224,7 @@ impl Endpoint {
     ) -> Result<Client, Fault> {
         let mut settings = owned(CONSUMER_DEFAULTS);
         settings.extend(owned(match reading {
-            Reading::ToEnd => &[("fetch.wait.max.ms", "5")],
+            Reading::ToEnd => &[("fetch.wait.max.ms", "2")],
             Reading::Uncommitted => {
                 &[("fetch.wait.max.ms", "5"), ("isolation.level", "read_uncommitted")]
             }

@@ -12,6 +12,7 @@ use crate::model::Halt;
 const COMMAND: &str = "`rowferry ";
 const CONNECTOR: &str = " FILE";
 const RESET: &str = "`rowferry reset FILE`";
+const START_AGAIN: &str = ", then start again";
 const NO_FILE: &str = " (FILE is a file of the connector's settings)";
 const NO_SECRETS: &str = " (with the secrets in place of the asterisks)";
 
@@ -91,7 +92,19 @@ impl Invocation {
         if self.runner != Runner::Worker || has_restart {
             return remedy.to_owned();
         }
-        let steps = remedy.strip_suffix(" then start again").unwrap_or(remedy);
+        // As in "..., add ITEM to KEY, then start again".
+        if let Some((steps, addition)) =
+            remedy.strip_suffix(START_AGAIN).and_then(|it| it.rsplit_once(", add "))
+            && let [item, "to", key] = addition.split(' ').collect::<Vec<_>>()[..]
+        {
+            let addition = format!("{key}={item}");
+            return format!(
+                "{steps}, then run `rowferry restart FILE --add {}`",
+                shell_word(&addition)
+            );
+        }
+        let steps = remedy.replace(START_AGAIN, "");
+        let steps = steps.strip_suffix(" then start again").unwrap_or(&steps);
         format!(
             "{}; then run `rowferry restart FILE`, adding --set KEY=VALUE to change a setting",
             steps.trim_end_matches([',', ';'])

@@ -3,7 +3,7 @@
 use super::connectors::remove;
 use super::control::{change_target, restart_if_running};
 use super::verify::{forget_differences, store};
-use crate::commands::{Standing, Summary, Supervisor, Verify};
+use crate::commands::{Standing, Summary, Supervisor};
 use crate::model::{Fault, Halt, HaltCode};
 use crate::worker::cluster::records::{Ending, Status};
 use crate::worker::cluster::{Connector, Node, Record, Target};
@@ -46,8 +46,8 @@ impl Supervisor for Supervised<'_> {
         Some(Standing { worker_id: status.worker_id, state, attention: status.attention })
     }
 
-    fn verified(&self, verify: &Verify, summary: &Summary) -> Result<(), Halt> {
-        store(self.node, self.name, verify, summary).map_err(Fault::into_halt)
+    fn verified(&self, summary: &Summary, is_of_all_tables: bool) -> Result<(), Halt> {
+        store(self.node, self.name, summary, is_of_all_tables).map_err(Fault::into_halt)
     }
 
     fn forget_differences(&self, tables: &[String]) -> Result<(), Halt> {

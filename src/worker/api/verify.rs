@@ -94,11 +94,11 @@ pub(super) fn forget_differences(node: &Node, name: &str, tables: &[String]) -> 
 pub(super) fn store(
     node: &Node,
     name: &str,
-    verify: &Verify,
     summary: &Summary,
+    is_of_all_tables: bool,
 ) -> Result<(), Fault> {
     let mut verification = following(node, last(node, name)?);
-    conclude(&mut verification, &node.config.invocation(name), verify, summary);
+    conclude(&mut verification, &node.config.invocation(name), summary, is_of_all_tables);
     node.statuses.append(&vec![verification.edit(name)])
 }
 
@@ -115,11 +115,11 @@ fn following(node: &Node, earlier: Option<Verification>) -> Verification {
 fn conclude(
     verification: &mut Verification,
     invocation: &Invocation,
-    verify: &Verify,
     summary: &Summary,
+    is_of_all_tables: bool,
 ) {
     // A table that is no longer captured could otherwise never be cleared.
-    if verify.tables.is_empty() {
+    if is_of_all_tables {
         verification.differing.retain(|table, _| summary.has_table(table));
     }
     for (table, differs) in summary.verdicts() {
@@ -181,7 +181,9 @@ fn begin(
             verification.differing = latest.differing;
         }
         match outcome {
-            Ok(summary) => conclude(&mut verification, &config.invocation, &verify, &summary),
+            Ok(summary) => {
+                conclude(&mut verification, &config.invocation, &summary, verify.tables.is_empty())
+            }
             Err(halt) => {
                 verification.halt = Some(conceal_halt(&config.invocation.word_refusal(&halt)))
             }

@@ -165,3 +165,25 @@ fn a_request_is_withdrawn_when_its_client_hangs_up() {
     w.await_table(&s, |it| it["backfill"]["phase"] == "done");
     assert_eq!(ops(&s.records("t")), "cr");
 }
+
+#[test]
+fn a_retirement_whose_caller_has_left_removes_nothing() {
+    let mut s = Scenario::new(TABLE);
+    let database = s.proxy(Server::Postgres);
+    let w = Worker::start(&s, "");
+    w.create(&s);
+    w.await_state(&s, "RUNNING");
+    w.tell(204, "PUT", &s, "/stop");
+    w.await_state(&s, "STOPPED");
+    wait_until("the slot to be free", || s.slot("active").unwrap() == "f");
+    database.when(Verdict::Hold, |message| message.contains("pg_publication"));
+    let url = format!("http://{}", w.id);
+    let retire = Process::rowferry(&["retire", &s.name, "--yes", "--worker", &url]);
+    w.process.wait_until("the plan", || database.intercepted() > 0);
+    retire.kill();
+    w.get(&path(&s, "/status"));
+    database.resume();
+    w.process.wait_for_log("the command to retire connector");
+    assert!(s.slot("active").is_some());
+    w.await_state(&s, "STOPPED");
+}

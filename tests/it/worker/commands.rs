@@ -113,6 +113,7 @@ fn every_command_reaches_a_connector_by_name_through_tls_and_a_password() {
     kafka::produce(&topic, &s.records("t")[0].key_bytes.clone().unwrap(), b"{}");
     let keys = lines(&run(&["verify", name, "--show-keys", "--json"]), 1);
     assert_eq!((&keys[0]["key"], &keys[1]["clean"]), (&json!({"id": 1}), &json!(false)));
+    assert!(output(&run(&["status", name])).contains("differs from its topic"));
 
     let steps = run(&["retire", name]);
     steps.expect_refusal("bad-config");

@@ -50,7 +50,7 @@ const CASES: &[(&str, Case)] = &[
                 s.sql("INSERT INTO t DEFAULT VALUES");
             },
             |_, remedy| {
-                let token = remedy.split(' ').find(|word| word.contains('@'))?;
+                let token = remedy.split([' ', '=', '`', '\'']).find(|word| word.contains('@'))?;
                 Some(("topic.changes.accepted", token.to_owned()))
             },
         ),
@@ -218,7 +218,8 @@ impl Way for Worker {
     }
     fn recover(&mut self, _: &Scenario, message: &str, setting: Option<String>) {
         for command in commands_in(message) {
-            match setting.as_ref().filter(|_| command.starts_with("rowferry restart ")) {
+            let lacks_it = command.starts_with("rowferry restart ") && !command.contains(" --add ");
+            match setting.as_ref().filter(|_| lacks_it) {
                 Some(setting) => follow(&format!("{command} --set {setting}")),
                 None => follow(&command),
             }
