@@ -97,11 +97,8 @@ impl Invocation {
             remedy.strip_suffix(START_AGAIN).and_then(|it| it.rsplit_once(", add "))
             && let [item, "to", key] = addition.split(' ').collect::<Vec<_>>()[..]
         {
-            let addition = format!("{key}={item}");
-            return format!(
-                "{steps}, then run `rowferry restart FILE --add {}`",
-                shell_word(&addition)
-            );
+            let addition = shell_word(&format!("{key}={item}")).into_owned();
+            return format!("{steps}, then run `rowferry restart FILE --add {addition}`");
         }
         let steps = remedy.replace(START_AGAIN, "");
         let steps = steps.strip_suffix(" then start again").unwrap_or(&steps);
