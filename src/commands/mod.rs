@@ -10,6 +10,7 @@ mod reports;
 mod requests;
 mod session;
 mod status;
+mod summary;
 mod topics;
 mod verify;
 
@@ -25,8 +26,9 @@ pub(crate) use preview::Preview;
 pub(crate) use requests::{accept_all, accepted_json, send_request};
 pub(crate) use session::{Confirmation, Outcome, Output, Session, Standing, Supervisor, Terminal};
 pub(crate) use status::{StatusReport, list_tables, status};
+pub(crate) use summary::Summary;
 pub(crate) use topics::bounds::{Offsets, parse_time};
 pub(crate) use topics::replay::{AsOf, Bound, Replay, Republish};
 pub(crate) use topics::tail::{Start, Tail};
 pub(crate) use topics::{TopicAccess, TopicCommand};
-pub(crate) use verify::{Summary, Verify};
+pub(crate) use verify::Verify;

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::verify::Summary;
+use super::summary::Summary;
 use crate::compare::Meter;
 use crate::model::Halt;
 use crate::pipeline::{Monitor, Problem};

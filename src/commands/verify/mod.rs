@@ -2,16 +2,14 @@
 
 mod pipeline;
 mod repair;
-mod summary;
 
 use std::io::{self, Write};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use summary::Summary;
-
 use super::requests::captured;
+use super::summary::Summary;
 use crate::compare::reading::{OUTPUT_BUFFER_BYTES, unwritable};
 use crate::compare::{Comparison, Meter, Problem, TopicLayout, TopicReport};
 use crate::config::{ConnectorConfig, KafkaConfig};
