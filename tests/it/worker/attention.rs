@@ -179,11 +179,11 @@ fn a_retirement_whose_caller_has_left_removes_nothing() {
     database.when(Verdict::Hold, |message| message.contains("pg_publication"));
     let url = format!("http://{}", w.id);
     let retire = Process::rowferry(&["retire", &s.name, "--yes", "--worker", &url]);
-    w.process.wait_until("the plan", || database.intercepted() > 0);
+    w.process.wait_for_log("a command is to retire connector");
     retire.kill();
-    w.get(&path(&s, "/status"));
+    w.process.wait_for_log("as its caller has left");
     database.resume();
-    w.process.wait_for_log("the command to retire connector");
+    w.process.wait_for_log(&format!("retire connector {} has failed", s.name));
     assert!(s.slot("active").is_some());
     w.await_state(&s, "STOPPED");
 }

@@ -41,6 +41,8 @@ struct Answering {
     frames: Receiver<Frame>,
     meter: Meter,
     stop: StopHandle,
+    /// For the log, while a command that destroys something has not ended.
+    unfinished: Option<String>,
 }
 
 pub(super) async fn run(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Answer {
@@ -67,7 +69,9 @@ fn begin(api: Arc<Api>, node: Arc<Node>, name: String, call: Call) -> Answer {
 
     let (frames, inbox) = mpsc::channel(FRAMES_WAITING_MAX);
     let (stop, meter) = (StopHandle::default(), Meter::default());
-    let answering = Answering { frames: inbox, meter: meter.clone(), stop: stop.clone() };
+    let unfinished = action.map(|action| format!("the command to {action} connector {name}"));
+    let answering =
+        Answering { frames: inbox, meter: meter.clone(), stop: stop.clone(), unfinished };
     let work = move || {
         let (relay, supervised) =
             (Relay { frames, settings }, Supervised { node: &node, name: &name });
@@ -114,6 +118,7 @@ impl Answering {
                 Frame::Progress { stage: conceal(&name).into_owned(), done, total }
             }
         };
+        self.unfinished.take_if(|_| matches!(frame, Frame::End(_)));
         Some((Ok(format!("{}\n", json!(frame))), self))
     }
 }
@@ -121,5 +126,8 @@ impl Answering {
 impl Drop for Answering {
     fn drop(&mut self) {
         self.stop.stop();
+        if let Some(command) = &self.unfinished {
+            tracing::warn!("{command} is told to stop, as its caller has left");
+        }
     }
 }
