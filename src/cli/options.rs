@@ -34,14 +34,19 @@ impl SettingChanges {
     pub fn to_pairs(&self) -> Result<Vec<(String, Option<String>)>, Halt> {
         let mut pairs: Vec<_> = self.unset.iter().map(|key| (key.clone(), None)).collect();
         for setting in &self.set {
-            // Not left to clap, whose message would quote what may be a password.
-            let (key, value) = setting
-                .split_once('=')
-                .ok_or_else(|| Halt::bad_config("a --set has no `=`", "write --set KEY=VALUE"))?;
-            pairs.push((key.trim().to_owned(), Some(value.to_owned())));
+            let (key, value) = split_setting("--set", setting)?;
+            pairs.push((key.to_owned(), Some(value.to_owned())));
         }
         Ok(pairs)
     }
+}
+
+/// Not left to clap, whose message would quote what may be a password.
+pub(super) fn split_setting<'a>(flag: &str, text: &'a str) -> Result<(&'a str, &'a str), Halt> {
+    let (key, value) = text.split_once('=').ok_or_else(|| {
+        Halt::bad_config(format!("a {flag} has no `=`"), format!("write {flag} KEY=VALUE"))
+    })?;
+    Ok((key.trim(), value))
 }
 
 #[derive(Args)]
@@ -80,11 +85,8 @@ impl KafkaOptions {
             None => BTreeMap::new(),
         };
         for setting in &self.settings {
-            // Not left to clap, whose message would quote what may be a password.
-            let (name, value) = setting
-                .split_once('=')
-                .ok_or_else(|| Halt::bad_config("a -X setting has no `=`", "write -X KEY=VALUE"))?;
-            entries.insert(name.trim().to_owned(), value.to_owned());
+            let (name, value) = split_setting("-X", setting)?;
+            entries.insert(name.to_owned(), value.to_owned());
         }
         Ok(self.entries.get_or_init(|| entries))
     }

@@ -11,7 +11,7 @@ use ureq::http::Method;
 
 use crate::cli::console::{Console, print_lines};
 use crate::cli::failure::Failure;
-use crate::cli::options::SettingChanges;
+use crate::cli::options::{SettingChanges, split_setting};
 use crate::cli::remote::Remote;
 use crate::cli::target::AccessOptions;
 use crate::model::{Halt, HaltCode};
@@ -47,11 +47,9 @@ pub(crate) fn restart(arguments: &RestartArguments, console: &Console) -> Result
         Halt::bad_config("only a worker's connector can be restarted", remedy)
     })?;
     let mut changes = BTreeMap::from_iter(arguments.changes.to_pairs()?);
+    let stored = remote.ask(Method::GET, "config", &Value::Null)?;
     for addition in &arguments.add {
-        let (key, item) = addition
-            .split_once('=')
-            .ok_or_else(|| Halt::bad_config("an --add has no `=`", "write --add KEY=ITEM"))?;
-        let stored = remote.ask(Method::GET, "config", &Value::Null)?;
+        let (key, item) = split_setting("--add", addition)?;
         let list = changes.entry(key.to_owned()).or_insert(stored[key].as_str().map(str::to_owned));
         let earlier = list.take().filter(|list| !list.trim().is_empty());
         *list = Some(earlier.map_or(item.to_owned(), |earlier| format!("{earlier},{item}")));
@@ -83,7 +81,10 @@ fn await_start(remote: &Remote, name: &str, wait: Duration) -> Result<(), Halt> 
             (Some("FAILED"), Some(trace)) => {
                 return Err(remote.invocation.word_refusal(&Halt::parse(trace).unworded(name)));
             }
-            _ if began.elapsed() < wait => thread::sleep(POLL_INTERVAL),
+            _ if began.elapsed() < wait => {
+                running_since = None;
+                thread::sleep(POLL_INTERVAL);
+            }
             _ => {
                 let why = trace.map(|trace| format!(": {trace}")).unwrap_or_default();
                 let cause =
