@@ -138,6 +138,11 @@ impl Records {
         })
     }
 
+    /// The topic of each run of records, so that one may come more than once.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.entries.chunk_by(|a, b| Arc::ptr_eq(&a.topic, &b.topic)).map(|run| &run[0].topic)
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

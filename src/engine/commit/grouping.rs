@@ -64,6 +64,7 @@ pub(crate) struct Group {
     first: BatchKind,
     last: BatchKind,
     joined: usize,
+    has_asked: bool,
     pace: Pace,
 }
 
@@ -77,7 +78,7 @@ pub(crate) struct Wait {
 
 impl Group {
     pub fn new(first: BatchKind, pace: Pace) -> Self {
-        Self { first, last: first, joined: 0, pace }
+        Self { first, last: first, joined: 0, has_asked: false, pace }
     }
 
     /// `None` means commit now. The transaction is `age` old, and has records for `partitions`.
@@ -89,6 +90,7 @@ impl Group {
         let has_time =
             age < allowed.min(timeout / 20) && last_heavy.is_some_and(|took| took < timeout / 10);
         match self.last {
+            _ if self.has_asked => None,
             BatchKind::Light if self.joined == 0 => {
                 Some(Wait { flush_after: OPENING, patience: FLUSH_PATIENCE })
             }
@@ -98,6 +100,11 @@ impl Group {
             }
             _ => None,
         }
+    }
+
+    /// No batch came by itself. One that has to be asked for has none behind it, so it is the last.
+    pub fn asked(&mut self) {
+        self.has_asked = true;
     }
 
     /// Whether the batch that was waited for joins. If not, it begins the next transaction.
@@ -149,6 +156,14 @@ mod tests {
         let distant = |millis| Pace { round_trip: MILLI * millis, ..NEARBY };
         assert_eq!([5, 300].map(|millis| joined(Heavy, Heavy, distant(millis), 0)), [20, 100]);
         assert_eq!([1000, 9000].map(|count| joined(Heavy, Heavy, NEARBY, count)), [104, 204]);
+    }
+
+    #[test]
+    fn a_batch_that_was_asked_for_joins_and_is_the_last() {
+        let mut group = Group::new(Heavy, NEARBY);
+        group.asked();
+        assert!(group.admit(Heavy));
+        assert!(group.wait(Duration::ZERO, 1000).is_none());
     }
 
     #[test]

@@ -377,6 +377,9 @@ impl World {
         {
             if is_running && self.random.bool() {
                 let in_flight = broker.in_flight.len();
+                if in_flight == 0 {
+                    group.asked();
+                }
                 flushed = engine.flush_records(broker);
                 self.coverage.count_if(broker.in_flight.len() > in_flight, "flushed to join");
             }

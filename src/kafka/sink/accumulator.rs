@@ -5,34 +5,75 @@
 //! each, and the requests cost far more than the records. The same memory holds some ten times as
 //! many here. A topic's records keep their order.
 
-use std::io;
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::num::NonZeroI64;
 use std::sync::Arc;
+use std::{io, iter};
 
 use bytes::{Buf, BufMut};
-use foldhash::HashMap;
+use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
 
-use crate::model::{Fault, Halt, Header, Record, Records, Stamp};
+use crate::model::{Halt, Header, Record, Records, Stamp};
 
 /// A few buckets of a full accumulator fit the producer's queue.
-const BUCKETS: usize = 64;
+const BUCKETS: u64 = 64;
 const ZSTD_LEVEL: i32 = 1;
 const ABSENT: u32 = u32::MAX;
 
+/// The records of one batch.
+pub(crate) struct Compressed {
+    blocks: Vec<Block>,
+    pub records: usize,
+    /// As [`Records::size_bytes`].
+    pub size_bytes: usize,
+}
+
+/// The records that one batch has for one bucket of topics.
+struct Block {
+    bucket: u64,
+    /// Each with its number of records, in the order in which they are packed.
+    topics: Vec<(Arc<str>, usize)>,
+    compressed: Box<[u8]>,
+    plain_bytes: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Accumulator {
-    /// A topic's number is its place here, and decides its bucket.
-    topics: Vec<Arc<str>>,
-    numbers: HashMap<Arc<str>, usize>,
-    buckets: Vec<Vec<Block>>,
+    topics: HashSet<Arc<str>>,
+    buckets: BTreeMap<u64, Vec<Block>>,
     pub plain_bytes: usize,
     pub compressed_bytes: usize,
 }
 
-/// The records that one batch had for one bucket.
-struct Block {
-    compressed: Box<[u8]>,
-    plain_bytes: usize,
+impl Compressed {
+    pub(super) fn of(records: &Records) -> Result<Self, Halt> {
+        let mut by_topic = HashMap::<_, Vec<_>>::default();
+        records.iter().for_each(|record| by_topic.entry(record.topic).or_default().push(record));
+        let mut buckets = BTreeMap::<_, Vec<_>>::new();
+        for (topic, records) in by_topic {
+            let bucket = FixedState::default().hash_one(topic) % BUCKETS;
+            buckets.entry(bucket).or_default().push((topic, records));
+        }
+        let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL).map_err(failed)?;
+        let (mut blocks, mut plain) = (Vec::new(), Vec::new());
+        for (bucket, topics) in buckets {
+            plain.clear();
+            topics.iter().flat_map(|it| &it.1).for_each(|&record| pack(record, &mut plain));
+            blocks.push(Block {
+                bucket,
+                topics: Vec::from_iter(topics.iter().map(|it| (Arc::clone(it.0), it.1.len()))),
+                compressed: compressor.compress(&plain).map_err(failed)?[..].into(),
+                plain_bytes: plain.len(),
+            });
+        }
+        Ok(Self { blocks, records: records.len(), size_bytes: records.size_bytes() })
+    }
+
+    pub fn compressed_bytes(&self) -> usize {
+        self.blocks.iter().map(|block| block.compressed.len()).sum()
+    }
 }
 
 impl Accumulator {
@@ -40,44 +81,30 @@ impl Accumulator {
         self.topics.len()
     }
 
-    pub fn add(&mut self, records: &Records) -> Result<(), Halt> {
-        let mut sorted = vec![Vec::new(); BUCKETS];
-        for record in records.iter() {
-            let number = self.number(record.topic);
-            pack(number, record, &mut sorted[number % BUCKETS]);
+    pub fn add(&mut self, batch: Compressed) {
+        for block in batch.blocks {
+            self.topics.extend(block.topics.iter().map(|(topic, _)| Arc::clone(topic)));
+            self.plain_bytes += block.plain_bytes;
+            self.compressed_bytes += block.compressed.len();
+            self.buckets.entry(block.bucket).or_default().push(block);
         }
-        let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL).map_err(failed)?;
-        self.buckets.resize_with(BUCKETS, Vec::new);
-        for (blocks, plain) in self.buckets.iter_mut().zip(sorted).filter(|it| !it.1.is_empty()) {
-            let compressed: Box<[u8]> = compressor.compress(&plain).map_err(failed)?[..].into();
-            self.plain_bytes += plain.len();
-            self.compressed_bytes += compressed.len();
-            blocks.push(Block { compressed, plain_bytes: plain.len() });
-        }
-        Ok(())
     }
 
-    fn number(&mut self, topic: &Arc<str>) -> usize {
-        self.numbers.get(topic).copied().unwrap_or_else(|| {
-            self.numbers.insert(Arc::clone(topic), self.topics.len());
-            self.topics.push(Arc::clone(topic));
-            self.topics.len() - 1
-        })
-    }
-
-    /// Gives `send` all the records, bucket by bucket, and says whether they are the last of theirs.
-    pub fn drain(
-        self,
-        mut send: impl FnMut(&Records, bool) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
-        let mut decompressor = zstd::bulk::Decompressor::new().map_err(failed)?;
-        for blocks in self.buckets {
-            for (later, block) in (0..blocks.len()).rev().zip(blocks) {
-                let plain = decompressor.decompress(&block.compressed, block.plain_bytes);
-                send(&unpack(&plain.map_err(failed)?, &self.topics), later == 0)?;
-            }
+    /// All the records of some topics. One topic may have most, so they come block by block.
+    pub fn take_bucket(&mut self) -> Option<impl Iterator<Item = Result<Records, Halt>> + use<>> {
+        let Some((_, blocks)) = self.buckets.pop_first() else {
+            self.topics.clear();
+            return None;
+        };
+        for block in &blocks {
+            self.plain_bytes -= block.plain_bytes;
+            self.compressed_bytes -= block.compressed.len();
         }
-        Ok(())
+        let mut decompressor = zstd::bulk::Decompressor::default();
+        Some(blocks.into_iter().map(move |block| {
+            let plain = decompressor.decompress(&block.compressed, block.plain_bytes);
+            Ok(unpack(&plain.map_err(failed)?, &block.topics))
+        }))
     }
 }
 
@@ -85,10 +112,9 @@ fn failed(error: io::Error) -> Halt {
     Halt::internal(format!("zstd failed on records in memory: {error}"))
 }
 
-fn pack(topic: usize, record: Record<'_>, out: &mut Vec<u8>) {
+fn pack(record: Record<'_>, out: &mut Vec<u8>) {
     let Record { topic: _, key, value, headers, stamp, partition_key } = record;
     let Stamp { timestamp_millis, partition, is_compactable } = stamp;
-    out.put_u32_le(topic as u32);
     out.put_i64_le(timestamp_millis.map_or(0, i64::from));
     out.put_u32_le(partition.map_or(ABSENT, i32::cast_unsigned));
     out.put_u8(is_compactable.into());
@@ -100,10 +126,9 @@ fn pack(topic: usize, record: Record<'_>, out: &mut Vec<u8>) {
     }
 }
 
-fn unpack(mut packed: &[u8], topics: &[Arc<str>]) -> Records {
+fn unpack(mut packed: &[u8], topics: &[(Arc<str>, usize)]) -> Records {
     let (mut records, mut headers) = (Records::default(), Vec::<Header>::new());
-    while !packed.is_empty() {
-        let topic = &topics[packed.get_u32_le() as usize];
+    for topic in topics.iter().flat_map(|(topic, count)| iter::repeat_n(topic, *count)) {
         let stamp = Stamp {
             timestamp_millis: NonZeroI64::new(packed.get_i64_le()),
             partition: Some(packed.get_u32_le()).filter(|&it| it != ABSENT).map(u32::cast_signed),
@@ -146,8 +171,6 @@ fn take<'a>(packed: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use super::*;
 
     type Owned = ([Option<Vec<u8>>; 3], Vec<Header>, Stamp);
@@ -196,15 +219,13 @@ mod tests {
             let (mut random, mut accumulator) =
                 (fastrand::Rng::with_seed(seed), Accumulator::default());
             let batches = Vec::from_iter((0..5).map(|_| any_batch(&mut random, topics)));
-            batches.iter().for_each(|batch| accumulator.add(batch).unwrap());
+            batches.iter().for_each(|batch| accumulator.add(Compressed::of(batch).unwrap()));
             assert_eq!(accumulator.topics(), by_topic(&batches).len());
-            let mut all = Records::default();
-            let keep = |records: &Records, _| {
-                records.iter().for_each(|record| all.push(record));
-                Ok(())
-            };
-            accumulator.drain(keep).unwrap();
-            assert!(by_topic(&[all]) == by_topic(&batches), "seed {seed}");
+            let all = Vec::from_iter(iter::from_fn(|| accumulator.take_bucket()).flatten());
+            let all = Vec::from_iter(all.into_iter().map(Result::unwrap));
+            assert!(by_topic(&all) == by_topic(&batches), "seed {seed}");
+            let Accumulator { plain_bytes, compressed_bytes, .. } = accumulator;
+            assert_eq!((accumulator.topics(), plain_bytes, compressed_bytes), (0, 0, 0));
         }
     }
 }

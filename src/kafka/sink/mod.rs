@@ -20,6 +20,7 @@ use crate::model::{
 };
 use crate::runtime::Scale;
 use accumulator::Accumulator;
+pub(crate) use accumulator::Compressed;
 use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
 pub(super) use data_topics::TopicRules;
@@ -28,7 +29,7 @@ use topic_monitor::TopicMonitor;
 
 /// With fewer topics in a batch, the producer's queue has enough for each.
 const ACCUMULATED_TOPICS_MIN: usize = 64;
-const ACCUMULATED_BYTES_MAX: usize = 14 << 20;
+const ACCUMULATED_BYTES_MAX: usize = 11 << 20;
 /// Of records, for each round of requests that sends what has accumulated.
 const ROUND_BYTES: usize = 4 << 20;
 /// Before compression, until the link's speed is known.
@@ -79,52 +80,73 @@ impl Sink {
         self.produce_all(records).map_err(|fault| self.producer.fail(fault))
     }
 
-    /// The same, for records that more are likely to follow in this transaction. Those of many
-    /// topics are held back until then.
-    pub fn send_or_accumulate(&mut self, records: &Records) -> Result<(), Fault> {
-        let topics = HashSet::from_iter(records.iter().map(|record| &**record.topic));
-        if topics.len().max(self.accumulator.topics()) < ACCUMULATED_TOPICS_MIN {
-            return self.send(records);
-        }
-        let has_new_topic = topics.iter().any(|name| self.data_topics.get(name).is_none());
-        self.accumulate(records, has_new_topic).map_err(|fault| self.producer.fail(fault))?;
-        let Accumulator { plain_bytes, compressed_bytes, .. } = self.accumulator;
-        let is_full = compressed_bytes > self.producer.queue_scale.of(ACCUMULATED_BYTES_MAX);
-        if is_full || plain_bytes > self.release_bytes_max { self.release() } else { Ok(()) }
-    }
-
-    fn accumulate(&mut self, records: &Records, has_new_topic: bool) -> Result<(), Fault> {
+    /// Creates those of the records' topics that are new.
+    pub fn open_topics(&mut self, records: &Records) -> Result<(), Fault> {
         self.producer.check_usable()?;
         self.markers.wait(&self.producer.client);
-        if has_new_topic {
-            self.data_topics.open(records, &mut self.producer)?;
+        if records.topics().all(|name| self.data_topics.get(name).is_some()) {
+            return Ok(());
         }
-        Ok(self.accumulator.add(records)?)
+        let opened = self.data_topics.open(records, &mut self.producer);
+        opened.map_err(|fault| self.producer.fail(fault))
     }
 
-    /// Sends what has accumulated, and waits until Kafka has stored it.
-    fn release(&mut self) -> Result<(), Fault> {
+    /// `None` if the records are better sent as they are, or have a topic that is not open.
+    pub fn compress(&self, records: &Records) -> Result<Option<Compressed>, Halt> {
+        let topics = HashSet::from_iter(records.topics());
+        let is_wanted = topics.len().max(self.accumulator.topics()) >= ACCUMULATED_TOPICS_MIN
+            && topics.iter().all(|name| self.data_topics.get(name).is_some());
+        is_wanted.then(|| Compressed::of(records)).transpose()
+    }
+
+    /// Adds the records to the transaction, and holds them until a release, a send or the commit.
+    pub fn accumulate(&mut self, records: Compressed) {
+        self.accumulator.add(records);
+    }
+
+    /// How much more may be held compressed. With none, it is time to release.
+    pub fn room_bytes(&self) -> usize {
+        let bytes_max = self.producer.queue_scale.of(ACCUMULATED_BYTES_MAX);
+        bytes_max.saturating_sub(self.accumulator.compressed_bytes)
+    }
+
+    pub fn is_release_due(&self) -> bool {
+        self.room_bytes() == 0 || self.accumulator.plain_bytes > self.release_bytes_max
+    }
+
+    /// Sends what has accumulated, in rounds of requests, and waits until Kafka has stored it.
+    pub fn release_with(
+        &mut self,
+        mut after_round: impl FnMut(&Self) -> Result<(), Halt>,
+    ) -> Result<(), Fault> {
         let (plain_bytes, started) = (self.accumulator.plain_bytes, Instant::now());
         if plain_bytes == 0 {
             return Ok(());
         }
         let mut queued_bytes = 0;
-        let sent = std::mem::take(&mut self.accumulator).drain(|records, ends_topics| {
-            self.produce_all(records)?;
-            queued_bytes += records.size_bytes();
+        while let Some(mut bucket) = self.accumulator.take_bucket() {
+            let queued = bucket.try_for_each(|records| {
+                let records = records?;
+                queued_bytes += records.size_bytes();
+                self.produce_all(&records)
+            });
+            queued.map_err(|fault| self.producer.fail(fault))?;
             // A flush at any other point would cost each of the bucket's topics a second request.
-            if ends_topics && queued_bytes >= ROUND_BYTES {
+            if queued_bytes >= ROUND_BYTES {
                 queued_bytes = 0;
                 self.producer.flush()?;
+                after_round(self).map_err(|halt| self.producer.fail(halt.into()))?;
             }
-            Ok(())
-        });
-        sent.map_err(|fault| self.producer.fail(fault))?;
+        }
         self.producer.flush()?;
         let allowed = self.transaction_timeout() / RELEASE_TIMEOUT_SHARE;
         self.release_bytes_max =
             (plain_bytes as f64 * allowed.div_duration_f64(started.elapsed())) as usize;
         Ok(())
+    }
+
+    fn release(&mut self) -> Result<(), Fault> {
+        self.release_with(|_| Ok(()))
     }
 
     pub fn scale_queue(&mut self, scale: Scale) {
@@ -222,13 +244,9 @@ impl Sink {
     }
 
     fn produce_all(&mut self, records: &Records) -> Result<(), Fault> {
-        self.producer.check_usable()?;
-        self.markers.wait(&self.producer.client);
+        self.open_topics(records)?;
         let mut rest = records.iter().peekable();
         while let Some(name) = rest.peek().map(|record| record.topic) {
-            if self.data_topics.get(name).is_none() {
-                self.data_topics.open(records, &mut self.producer)?;
-            }
             let topic = self.data_topics.get(name);
             let topic =
                 topic.ok_or_else(|| Halt::internal(format!("topic {name} did not open")))?;

@@ -70,15 +70,21 @@ fn accumulated_records_keep_their_order_and_share_their_transactions_fate() {
         batch
     };
     let mut sink = fixture.sink();
-    sink.send_or_accumulate(&batch("aborted")).unwrap();
+    let accumulate = |sink: &mut Sink, records: Records| {
+        sink.open_topics(&records).unwrap();
+        sink.accumulate(sink.compress(&records).unwrap().unwrap());
+    };
+    assert!(sink.compress(&batch("of topics that are not open")).unwrap().is_none());
+    accumulate(&mut sink, batch("aborted"));
     assert_eq!(sink.written_partitions(), 70);
     assert!(fixture.cluster.has_records(&topics).unwrap().is_none());
     sink.abort();
     sink.send(&batch("1")).unwrap();
-    sink.send_or_accumulate(&batch("2")).unwrap();
-    sink.send_or_accumulate(&records(&topics[69], &["3"], b"v")).unwrap();
+    assert!(sink.compress(&records(&topics[0], &["of one topic"], b"v")).unwrap().is_none());
+    accumulate(&mut sink, batch("2"));
+    accumulate(&mut sink, records(&topics[69], &["3"], b"v"));
     sink.send(&batch("4")).unwrap();
-    sink.send_or_accumulate(&batch("5")).unwrap();
+    accumulate(&mut sink, batch("5"));
     sink.commit().unwrap();
     assert_eq!(fixture.committed_keys(&topics[0]), ["1", "2", "4", "5"]);
     assert_eq!(fixture.committed_keys(&topics[69]), ["1", "2", "3", "4", "5"]);

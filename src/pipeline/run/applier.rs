@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use super::batch_writer::BatchWriter;
 use super::committer::{Committer, OpenTransaction};
 use super::inbox::Message;
+use super::intake::Intake;
 use super::output::{Pending, PipelineOutput};
 use super::overlap::Overlap;
 use super::signals::SignalFeed;
@@ -132,7 +133,6 @@ impl<'a> Applier<'a> {
 
     /// Sets `expiries` to what the next engine is to start with.
     pub fn run(mut self, writer: &mut BatchWriter, expiries: &mut u32) -> Result<Ending, Fault> {
-        // No batch is queued: one is being sent while the next is being filled.
         let ((to_committer, batches), (spares, from_committer)) =
             (mpsc::sync_channel(0), mpsc::channel());
         let (Pipeline { config, kafka, monitor, .. }, to_inbox) =
@@ -144,8 +144,7 @@ impl<'a> Applier<'a> {
         writer.sink.scale_queue(self.share.scale().clone());
         let committer = Committer {
             writer,
-            batches,
-            spares,
+            intake: Intake::new(batches, spares),
             acknowledger: self.source.acknowledger(),
             inbox: self.sender,
             monitor: &self.pipeline.monitor,

@@ -2,39 +2,22 @@
 //! commits.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use super::batch_writer::BatchWriter;
 use super::inbox::Message;
+use super::intake::{Batch, Contents, Intake};
 use crate::engine::{BatchKind, Commit, Group, Pace};
-use crate::model::{Fault, Halt, Records};
+use crate::model::{Fault, Halt};
 use crate::pipeline::monitor::{Counts, Monitor};
-use crate::pipeline::oversize::refusals::{LargeRecord, Refusals};
+use crate::pipeline::oversize::refusals::Refusals;
 use crate::runtime::allocator;
 use crate::source::Acknowledger;
 
-/// Records to send. Without a commit they are part of a large transaction, which a later batch
-/// ends.
-pub(super) struct Batch {
-    pub records: Records,
-    pub large_records: Vec<LargeRecord>,
-    /// With the rows and altered values of the whole Kafka transaction.
-    pub commit: Option<(Commit, Counts)>,
-}
-
-impl Batch {
-    fn kind(&self) -> BatchKind {
-        let record_bytes = (!self.records.is_empty()).then(|| self.records.size_bytes());
-        BatchKind::of(record_bytes, self.commit.is_some(), !self.large_records.is_empty())
-    }
-}
-
 pub(super) struct Committer<'a> {
     pub writer: &'a mut BatchWriter,
-    pub batches: Receiver<Batch>,
-    /// Takes emptied buffers back, so that none is allocated for each batch.
-    pub spares: Sender<Records>,
+    pub intake: Intake,
     pub acknowledger: Acknowledger,
     pub inbox: Sender<Message>,
     pub monitor: &'a Monitor,
@@ -67,12 +50,11 @@ impl Committer<'_> {
     }
 
     fn deliver_all(&mut self) -> Result<(), Fault> {
-        let mut next = None;
-        while let Some(batch) = next.take().or_else(|| self.batches.recv().ok()) {
+        while let Some(batch) = self.intake.next() {
             let large_records = batch.large_records.clone();
             let replaced = large_records.iter().filter(|large| large.is_replaced);
             self.open.replaced.extend(replaced.map(|large| large.identity));
-            next = self.deliver(batch).inspect_err(|_| {
+            self.deliver(batch).inspect_err(|_| {
                 if let Some(oversize) = self.writer.sink.oversize() {
                     self.refusals.learn(oversize, &large_records);
                 }
@@ -82,8 +64,7 @@ impl Committer<'_> {
         Ok(())
     }
 
-    /// Gives the next batch, if that has been taken and could not join this one.
-    fn deliver(&mut self, batch: Batch) -> Result<Option<Batch>, Fault> {
+    fn deliver(&mut self, batch: Batch) -> Result<(), Fault> {
         let started = Instant::now();
         // Outside stores are written after each Kafka transaction, for one batch.
         let is_whole = self.open.since.is_none() && self.writer.is_transactional();
@@ -94,24 +75,21 @@ impl Committer<'_> {
             // So the parts' pace is Kafka's and not the queue's, and a refusal is of this batch.
             self.writer.sink.drain()?;
             self.monitor.delivered_part();
-            return Ok(None);
+            return Ok(());
         };
-        let (mut joined, mut next) = (Vec::new(), None);
+        let mut joined = Vec::new();
         while let Some(wait) = group.wait(started.elapsed(), self.writer.sink.written_partitions())
         {
-            next = self.batches.recv_timeout(wait.flush_after).ok();
-            // A batch that has to be asked for has none behind it.
-            let is_last = next.is_none();
-            if is_last {
+            let next = self.intake.peek(wait.flush_after).or_else(|| {
+                group.asked();
                 let _ = self.inbox.send(Message::Flush);
-                next = self.batches.recv_timeout(wait.patience).ok();
-            }
-            let Some(batch) = next.take_if(|next| group.admit(next.kind())) else { break };
+                self.intake.peek(wait.patience)
+            });
+            let admitted = next.filter(|&next| group.admit(next));
+            let Some(batch) = admitted.and_then(|_| self.intake.next()) else { break };
             joined.extend(self.stage(batch)?);
-            if is_last {
-                break;
-            }
         }
+        self.release()?;
         self.writer.commit_staged(&first.0)?;
         self.pace.round_trip = self.writer.sink.round_trip();
         if kind == BatchKind::Heavy {
@@ -123,21 +101,32 @@ impl Committer<'_> {
             self.acknowledger.acknowledge(commit.checkpoint.position.unwrap_or_default());
             let _ = self.inbox.send(Message::Committed);
         }
-        Ok(next)
+        Ok(())
     }
 
-    fn stage(&mut self, batch: Batch) -> Result<Option<(Commit, Counts)>, Fault> {
-        match batch.kind() {
-            BatchKind::Heavy => self.writer.sink.send_or_accumulate(&batch.records)?,
-            _ => self.writer.sink.send(&batch.records)?,
+    fn release(&mut self) -> Result<(), Fault> {
+        self.writer.sink.release_with(|sink| self.intake.read_ahead(sink))
+    }
+
+    fn stage(&mut self, mut batch: Batch) -> Result<Option<(Commit, Counts)>, Fault> {
+        let (records, bytes) = batch.size();
+        self.open.counts.records += records as u64;
+        self.open.counts.bytes += bytes as u64;
+        if let Contents::Plain(records) = &batch.contents {
+            self.writer.sink.open_topics(records)?;
         }
-        let Batch { mut records, commit, .. } = batch;
-        self.open.counts.records += records.len() as u64;
-        self.open.counts.bytes += records.size_bytes() as u64;
-        records.clear();
-        // The applier may have ended already, and then needs no message.
-        let _ = self.spares.send(records);
-        let Some((commit, mut counts)) = commit else { return Ok(None) };
+        self.intake.compress(&mut batch, &self.writer.sink)?;
+        match batch.contents {
+            Contents::Plain(records) => {
+                self.writer.sink.send(&records)?;
+                self.intake.give_back(records);
+            }
+            Contents::Compressed(records) => self.writer.sink.accumulate(records),
+        }
+        if self.writer.sink.is_release_due() {
+            self.release()?;
+        }
+        let Some((commit, mut counts)) = batch.commit else { return Ok(None) };
         self.writer.stage(&commit)?;
         counts.add(std::mem::take(&mut self.open.counts));
         Ok(Some((commit, counts)))

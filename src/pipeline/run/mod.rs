@@ -4,6 +4,7 @@ mod applier;
 pub(super) mod batch_writer;
 mod committer;
 mod inbox;
+mod intake;
 mod output;
 mod overlap;
 mod signals;

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use super::committer::Batch;
+use super::intake::{Batch, Contents};
 use super::overlap::Overlap;
 use crate::engine::heal_protocol::{Answer, Healer};
 use crate::engine::{Commit, Emitted, Output, Report, Request};
@@ -59,13 +59,19 @@ impl PipelineOutput<'_> {
 
     /// Hands over the records before `end`. It waits while the committer is behind.
     fn ship(&mut self, end: RecordsMark, commit: Option<(Commit, Counts)>) -> Result<(), Fault> {
-        let mut rest = self.spares.try_recv().unwrap_or_default();
+        let mut rest = Records::default();
         self.pending.records.move_tail(end, &mut rest);
         self.pending.sealed = RecordsMark::default();
-        let records = mem::replace(&mut self.pending.records, rest);
+        let contents = Contents::Plain(mem::replace(&mut self.pending.records, rest));
         let large_records = self.oversize.take_sealed();
         // The committer hangs up only on a fault of its own, which is the one that gets reported.
-        self.batches.send(Batch { records, large_records, commit }).map_err(|_| Fault::Stopped)
+        self.batches.send(Batch { contents, large_records, commit }).map_err(|_| Fault::Stopped)?;
+        // Only now is the last batch's buffer sure to be back, so that two are enough.
+        if let Ok(mut spare) = self.spares.try_recv() {
+            self.pending.records.move_tail(RecordsMark::default(), &mut spare);
+            self.pending.records = spare;
+        }
+        Ok(())
     }
 
     #[inline]

@@ -140,3 +140,33 @@ fn topics_do_without_the_settings_that_a_cluster_refuses_unless_the_user_gave_th
     s.set("topic.creation.default.segment.bytes", 2_000_000);
     assert!(s.spawn().expect_refusal("bad-config").contains("topic.creation.*"));
 }
+
+/// The records of many topics are held compressed, and later batches are taken in while they are sent.
+#[test]
+fn a_backlog_over_many_topics_arrives_once_and_in_order_through_a_kill() {
+    const TABLES: i64 = 80;
+    const ROUNDS: i64 = 60;
+    let mut s = Scenario::new(&String::from_iter(
+        (0..TABLES).map(|n| format!("CREATE TABLE t{n} (id int PRIMARY KEY, body text);")),
+    ));
+    s.set("key.converter", "org.apache.kafka.connect.json.JsonConverter");
+    s.set("value.converter", "org.apache.kafka.connect.json.JsonConverter");
+    s.set("key.converter.schemas.enable", false).set("value.converter.schemas.enable", false);
+    s.start_and_backfill().stop();
+    for id in 0..ROUNDS {
+        let insert = |n| {
+            let repeats = (id * 37 + n * 101) % 900;
+            format!("INSERT INTO t{n} VALUES ({id}, repeat(md5('{id} {n}'), {repeats}));")
+        };
+        s.sql(&String::from_iter((0..TABLES).map(insert)));
+    }
+    let ids = |table: &str| column(&kafka::read_text(&s.topic(table)), "id");
+    let run = s.start();
+    run.wait_until("the first rows", || ids("t0").len() > 10);
+    run.kill();
+    s.catch_up(&s.start());
+    for table in (0..TABLES).step_by(13).map(|n| format!("t{n}")) {
+        assert_eq!(ids(&table), Vec::from_iter(0..ROUNDS), "{table}");
+    }
+    s.command("verify", &[]).expect_exit(0);
+}
