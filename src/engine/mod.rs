@@ -32,7 +32,7 @@ mod stream;
 mod tests;
 mod tracked;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -120,6 +120,8 @@ pub(crate) struct Recovered {
     pub status: Status,
     pub audits: Vec<Audit>,
     pub new_tables: NewTableCoverage,
+    /// The keyless tables whose topic has been lost, and has no record yet.
+    pub emptied: BTreeSet<TableName>,
 }
 
 #[derive(Debug)]
@@ -181,6 +183,7 @@ impl Engine {
             status,
             audits,
             new_tables,
+            emptied,
         } = stored;
         let Selection { captures, holds_events, evolves, deletes_dropped, topic_of, columns } =
             selection;
@@ -190,7 +193,7 @@ impl Engine {
         let mut status_log = StatusLog::new(status, audits, frontier, &settings);
         let healing = Healing::new(settings.healing, topic_of, deletes_dropped, &mut status_log);
         let mut backfill =
-            Backfill::new(settings.backfill, state, new_tables, holds_events, delivered);
+            Backfill::new(settings.backfill, state, new_tables, holds_events, delivered, emptied);
         status_log.retain_unreadable(&captures);
         backfill.retain_tables(captures, &mut status_log);
         let deadline = Deadline::new(settings.deadline);

@@ -207,8 +207,10 @@ fn judge_columns(config: &ConnectorConfig, tables: &[Arc<Table>], findings: &mut
             ));
         }
     }
-    findings.otherwise_pass(Subject::Keys, "every table has a key");
-    findings.otherwise_pass(Subject::Types, "every column's type has a mapping");
+    if !tables.is_empty() {
+        findings.otherwise_pass(Subject::Keys, "every table has a key");
+        findings.otherwise_pass(Subject::Types, "every column's type has a mapping");
+    }
 }
 
 /// Each table as its records would be written, and the changes of it that would halt the connector.

@@ -98,10 +98,15 @@ impl Backfill {
         let reason = Reason::Requested(id.to_owned());
         let mut jobs = Vec::new();
         for (table, selector) in &self.selected(selectors) {
+            let refills = selector.filter.is_none() && self.refills(table);
             let Some(progress) = self.state.table_mut(table) else { continue };
             // The drift may be a cancelled backfill, which had yet to wait for its writers.
             let await_writers = status_log.has_drifted(table) || progress.has_unawaited_writers;
-            if let Some(equal) = progress.waiting_request(selector.filter.as_deref()) {
+            let equal = match refills {
+                true => progress.jobs.first_mut(),
+                false => progress.waiting_request(selector.filter.as_deref()),
+            };
+            if let Some(equal) = equal {
                 equal.await_writers |= await_writers;
                 self.changed = true;
                 let cause = "an equal backfill is waiting, and stands for it".to_owned();
@@ -205,7 +210,9 @@ impl Backfill {
         status_log: &mut StatusLog,
     ) {
         let warning = format!("{cause}, so its topic may lack rows");
-        if self.drop_job(table, cause, status_log).is_some_and(|job| !job.reason.is_requested()) {
+        let refills = self.refills(table);
+        let job = self.drop_job(table, cause, status_log);
+        if refills || job.is_some_and(|job| !job.reason.is_requested()) {
             status_log.drift(table, warning);
         }
     }

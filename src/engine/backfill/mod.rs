@@ -92,6 +92,8 @@ pub(super) struct Backfill {
     /// The tables whose rows are events.
     event_tables: BTreeSet<TableName>,
     holds_events: TableTest,
+    /// Keyless tables whose topic was lost, and has been given none of their records since.
+    emptied: BTreeSet<TableName>,
     /// The tables with a deferrable key, each with the last commit in which a row took a key.
     deferrable: BTreeMap<TableName, Option<Position>>,
     delivered: Delivered,
@@ -115,6 +117,7 @@ impl Backfill {
         coverage: NewTableCoverage,
         holds_events: TableTest,
         pages: Vec<DeliveredKeys>,
+        mut emptied: BTreeSet<TableName>,
     ) -> Self {
         let mut delivered = Delivered::new(pages);
         let is_loading =
@@ -124,10 +127,13 @@ impl Backfill {
         for (name, progress) in &mut state.tables {
             mem::take(&mut progress.delivered).iter().for_each(|key| delivered.add(name, key));
         }
+        // An event whose row is gone would be lost if it were withheld.
+        emptied.retain(|name| !holds_events(name));
         let mut backfill = Self {
             throttle: Throttle::new(settings.rows_per_second_max),
             event_tables: state.tables.keys().filter(|name| holds_events(name)).cloned().collect(),
             holds_events,
+            emptied,
             deferrable: BTreeMap::new(),
             delivered,
             has_new_inserts: coverage.has_inserts,
@@ -300,7 +306,8 @@ impl Backfill {
                 continue;
             }
             let progress = self.state.tables.get(name)?;
-            let mut ready = Ready::new(chunk, work, window, progress);
+            let is_withheld = progress.is_in_first_load() || self.emptied.contains(name);
+            let mut ready = Ready::new(chunk, work, window, progress, is_withheld);
             self.delivered.of(name).into_iter().for_each(|keys| ready.leave_out(keys));
             ready.marks = self.marks(&ready);
             ready.is_healing = match self.job(&ready.table.name).map(|job| &job.reason) {
@@ -321,6 +328,7 @@ impl Backfill {
             return;
         }
         self.changed = true;
+        self.emptied.remove(name);
         for key in &ready.settled {
             let Some(progress) = self.state.table_mut(name) else { break };
             progress.reread.remove(key);
@@ -385,6 +393,11 @@ impl Backfill {
 
     fn is_in_first_load(&self, table: &TableName) -> bool {
         self.state.tables.get(table).is_some_and(TableProgress::is_in_first_load)
+    }
+
+    /// Whether the job under way will give a lost topic all its rows, as a first load does.
+    fn refills(&self, table: &TableName) -> bool {
+        self.emptied.contains(table) && self.will_send_all(table)
     }
 
     fn progress_or_new(&mut self, table: &TableName) -> &mut TableProgress {

@@ -56,14 +56,14 @@ impl Marks {
 }
 
 impl Ready {
+    /// `is_withheld` says that a keyless table's changes have been kept from its topic.
     pub(super) fn new(
         chunk: Chunk,
         work: Work,
         window: &mut Window,
         progress: &TableProgress,
+        is_withheld: bool,
     ) -> Self {
-        // A keyless table's changes are kept from the topic during its first load.
-        let withheld = progress.is_in_first_load();
         let mut gone = Vec::new();
         let Chunk { table, table_id, rows, resume_after, snapshot, read_at_micros, .. } = chunk;
         let (mut settled, mut to_reread, mut later_changes) = (Vec::new(), Vec::new(), Vec::new());
@@ -90,7 +90,7 @@ impl Ready {
         };
         if work == Work::Whole && Guard::HeldChanges.holds() {
             let changes = window.held.take_after(&snapshot);
-            if withheld {
+            if is_withheld {
                 later_changes = changes;
             } else {
                 rows = Box::new(without(rows, net_removals(changes)));

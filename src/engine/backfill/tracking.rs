@@ -17,13 +17,16 @@ const DROP_CAP_DOUBLINGS_MAX: u32 = 16;
 const HELD_DOUBLINGS_MAX: u32 = 5;
 
 impl Backfill {
-    /// Whether a change to this table is kept from the topic, because a first load will cover it.
+    /// Whether a change to this table is kept from the topic, because a backfill will cover it.
     pub fn withholds(&mut self, table: &Table, status_log: &mut StatusLog) -> bool {
         let Table { name, key, .. } = table;
         if !self.state.tables.contains_key(name) {
             self.streamed_new(name, status_log);
         }
-        let withholds = key.is_empty() && self.is_in_first_load(name);
+        let withholds = key.is_empty() && (self.is_in_first_load(name) || self.refills(name));
+        if !withholds {
+            self.emptied.remove(name);
+        }
         if withholds && self.event_tables.contains(name) {
             let cause = "it has no key, so its backfill misses events whose rows are gone";
             status_log.drift_again(name, cause);

@@ -4,7 +4,7 @@ mod checks;
 mod key_schemas;
 mod optional_topics;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
 use super::client::{Admin, Client, Endpoint, Offsets, Producer, Reading, await_plain_delivery};
@@ -79,6 +79,23 @@ impl Cluster {
         let used =
             |topic: &&String| ends.get(*topic).is_some_and(|e| e.values().any(|&end| end > 0));
         Ok(topics.iter().find(used).cloned())
+    }
+
+    /// Those of `topics` whose loss has been accepted, and that have had no record since.
+    pub fn emptied<'a>(
+        &self,
+        topics: impl Iterator<Item = &'a String>,
+        stored: &StoredState,
+    ) -> Result<BTreeSet<String>, Fault> {
+        let mut emptied = BTreeSet::new();
+        for (name, marker) in topics.filter_map(|name| stored.topics.get_key_value(name)) {
+            if self.topic_rules.accepts_loss(name, marker)
+                && self.has_records(std::slice::from_ref(name))?.is_none()
+            {
+                emptied.insert(name.clone());
+            }
+        }
+        Ok(emptied)
     }
 
     pub fn existing(&self, topics: &[&str]) -> Result<Vec<String>, Fault> {

@@ -3,8 +3,10 @@
 //! Keys hash over the partition count that was stored with the topic. librdkafka picks up a new
 //! count at any moment, so no check before a commit could keep a key from moving.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::config::{ConnectorConfig, TopicCreation};
 use crate::kafka::client::Producer;
@@ -41,6 +43,14 @@ impl TopicRules {
         self.expendable.iter().any(|it| it == name)
     }
 
+    fn accepts(&self, token: &str) -> bool {
+        self.accepted_changes.iter().any(|it| it == token || it == "all")
+    }
+
+    pub fn accepts_loss(&self, name: &str, marker: &TopicMarker) -> bool {
+        self.accepts(&marker.loss_token(name))
+    }
+
     /// The marker, unless the topic has changed in a way that is accepted. Any other loss halts.
     pub fn marker_in_force<'a>(
         &self,
@@ -49,12 +59,11 @@ impl TopicRules {
         found: Option<&TopicDescription>,
     ) -> Result<Option<&'a TopicMarker>, Halt> {
         let Some(marker) = marker else { return Ok(None) };
-        let accepts = |token| self.accepted_changes.iter().any(|it| *it == token || it == "all");
         match found {
             Some(found) if marker.is_of(found) => {
-                Ok((!accepts(marker.growth_token(name))).then_some(marker))
+                Ok((!self.accepts(&marker.growth_token(name))).then_some(marker))
             }
-            _ if self.is_expendable(name) || accepts(marker.loss_token(name)) => Ok(None),
+            _ if self.is_expendable(name) || self.accepts_loss(name, marker) => Ok(None),
             Some(_) => Err(marker.replaced(name)),
             None => Err(marker.deleted(name)),
         }

@@ -138,6 +138,14 @@ pub(crate) fn table_flags(tables: impl IntoIterator<Item = impl ToString>) -> St
     Vec::from_iter(tables.into_iter().map(|table| flag(table.to_string()))).join(" ")
 }
 
+/// The way back for a topic whose rows have no key to be repaired by.
+pub(crate) fn keyless_remedy(topic: &str) -> String {
+    format!(
+        "rows that have no key cannot be repaired; to rebuild topic {topic}, delete it, run \
+         `rowferry backfill FILE --topic {topic}`, and follow the halt that comes of that"
+    )
+}
+
 /// Only a NUL cannot be quoted, and no name or path holds one.
 fn shell_word(text: &str) -> Cow<'_, str> {
     shlex::try_quote(text).unwrap_or_default()

@@ -3,7 +3,7 @@
 use crate::compare::Counts;
 use crate::config::{ConnectorConfig, Operation, SnapshotMode};
 use crate::engine::heal_protocol::Pass;
-use crate::model::{Suspicion, table_flags};
+use crate::model::{Suspicion, keyless_remedy, table_flags};
 
 /// With more rows to send than this, and than this share of the table, it is read whole. A read
 /// by keys costs about as much for each row as that share of a whole read does.
@@ -63,7 +63,7 @@ pub(super) fn decide(
     let tables = table_flags(pass.tables.iter().map(|it| &it.name));
     if facts.is_keyless {
         let differs = has_ghosts || (mending.sends_missing && counts.missing > 0);
-        let objection = differs.then(|| "its rows have no key to mend them by".to_owned());
+        let objection = differs.then(|| keyless_remedy(&pass.topic));
         return Mending { objection, ..Mending::default() };
     } else if has_ghosts && facts.may_have_foreign_keys {
         mending.deletes = false;

@@ -139,11 +139,13 @@ fn too_large(origin: Origin<'_>, record: Record<'_>, limit: SizeLimit) -> Halt {
             (format!("the max.message.bytes of topic {topic}"), "the topic's max.message.bytes")
         }
     };
+    // With room for the batch around it.
+    let enough_bytes = (size_bytes + size_bytes / 8).next_multiple_of(1 << 20);
     Halt::new(
         HaltCode::RecordTooLarge,
         format!("a record of {size_bytes} bytes from {what} is over {limit}, {place}"),
         format!(
-            "raise {raise}, then start again; errors.tolerance=all with \
+            "raise {raise} to {enough_bytes}, then start again; errors.tolerance=all with \
              errors.deadletterqueue.topic.name skips such records"
         ),
     )

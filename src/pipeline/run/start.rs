@@ -1,5 +1,6 @@
 //! The order of a start: check, fence, read state, check the source against it, stream.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
@@ -12,7 +13,7 @@ use crate::format::Encoder;
 use crate::kafka::{Cluster, KeySchemaLookup, StoredState};
 use crate::model::{
     Amendment, Checkpoint, DeliveredKeys, Drift, Fault, Halt, HaltCode, Records, Selector, Signal,
-    SignalAction, State, Status,
+    SignalAction, State, Status, TableName,
 };
 use crate::pipeline::schema_topic::SchemaTopic;
 use crate::pipeline::{Attempt, Pipeline, advice};
@@ -70,6 +71,7 @@ impl Pipeline {
         self.owes_backfill &= !is_first_start;
         let discovery = servers.source.discover()?;
         let for_advice = (!self.has_streamed).then(|| stored.clone());
+        let emptied = emptied_tables(&servers, &stored)?;
         let StoredState { tables, histories, delivered, audits, schema_pages, .. } = stored;
         servers.source.recall_schemas(schema_pages);
         let (status, fresh) = (writer.status.clone(), source::afresh(Some(&checkpoint)));
@@ -82,6 +84,7 @@ impl Pipeline {
             status,
             audits,
             new_tables,
+            emptied,
         };
         let signal = self.owes_backfill.then(|| self.read_again(&recovered.state));
         let timeout = writer.sink.transaction_timeout();
@@ -269,6 +272,14 @@ impl Pipeline {
         let remedy = "start afresh with `rowferry reset FILE`";
         Err(Halt::new(HaltCode::SlotMissing, cause, remedy).into())
     }
+}
+
+/// The keyless tables whose topic is lost by the operator's consent, and has no record yet.
+fn emptied_tables(servers: &Servers, stored: &StoredState) -> Result<BTreeSet<TableName>, Fault> {
+    let keyless = stored.tables.iter().map(|it| &it.table).filter(|table| table.key.is_empty());
+    let keyless = Vec::from_iter(keyless.map(|it| (&it.name, servers.encoder.topic(&it.name))));
+    let emptied = servers.cluster.emptied(keyless.iter().map(|(_, topic)| topic), stored)?;
+    Ok(keyless.iter().filter(|it| emptied.contains(&it.1)).map(|it| it.0.clone()).collect())
 }
 
 pub(crate) fn check_first_start(

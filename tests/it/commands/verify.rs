@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Converter, LARGE, behind_its_back, lines};
 use crate::harness::{
-    CANARY, Cluster, Database, Scenario, Server, Writer, kafka, registry_get, wait_until,
+    CANARY, Cluster, Database, Scenario, Server, Writer, commands_in, kafka, registry_get,
+    wait_until,
 };
 
 const ROWS: &str = "
@@ -185,7 +186,9 @@ fn keyless_rows_are_counted_and_cannot_be_repaired() {
     let _run = behind_its_back(&mut s, run, damage);
     let report = verify(&s, &["--repair"], 1).1.remove(0);
     assert_eq!(counts(&report), json!([2, 0, 1]));
-    assert!(report["notes"].to_string().contains("cannot be repaired"));
+    let notes = report["notes"].to_string();
+    assert!(notes.contains("cannot be repaired"), "{notes}");
+    assert!(commands_in(&notes)[0].ends_with(&format!("--topic {}", s.topic("t"))), "{notes}");
 }
 
 #[test]

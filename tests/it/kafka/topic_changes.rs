@@ -154,3 +154,38 @@ fn a_reset_does_not_delete_a_topic_that_is_wrongly_named_as_the_state_topic() {
     }
     assert_eq!(s.records("t").len(), 50);
 }
+
+#[test]
+fn a_keyless_tables_lost_topic_is_refilled_with_each_row_once() {
+    let mut s = Scenario::new(
+        "CREATE TABLE t (v int); ALTER TABLE t REPLICA IDENTITY FULL;
+         INSERT INTO t VALUES (1), (1), (2), (3)",
+    );
+    let (topic, run) = (s.topic("t"), s.start_and_backfill());
+    let ask = |s: &Scenario| s.command("backfill", &["--topic", &topic]).expect_exit(0);
+    let sent = |s: &Scenario| {
+        let mut values = column(&s.records("t"), "v");
+        values.sort_unstable();
+        values
+    };
+    kafka::delete_topic(&topic);
+    ask(&s);
+    let halt = run.expect_halt("topic-missing");
+    s.sql("INSERT INTO t VALUES (4), (1); DELETE FROM t WHERE v = 2");
+    s.sql("UPDATE t SET v = 5 WHERE v = 3");
+    ask(&s);
+    accept(&mut s, &halt);
+    let run = s.start();
+    run.wait_for_log("backfill complete");
+    s.sql("INSERT INTO t VALUES (6)");
+    s.catch_up(&run);
+    assert_eq!(ops(&s.records("t")), "rrrrrc");
+    assert_eq!(sent(&s), [1, 1, 1, 4, 5, 6]);
+
+    // The topic has rows now, so a request no longer stands for the changes.
+    run.stop();
+    s.set("topic.changes.accepted", "all").sql("INSERT INTO t VALUES (7)");
+    ask(&s);
+    s.start().wait_for_log("backfill complete");
+    assert_eq!(ops(&s.records("t")), "rrrrrccrrrrrrr");
+}
