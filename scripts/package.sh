@@ -9,7 +9,8 @@ install_into() {
 # install_from_crate FOLDER: unpacked out there, the build can include no file that the crate lacks.
 install_from_crate() {
     local missing
-    missing=$(comm -23 <(git ls-files | sort) <(cargo package --locked --allow-dirty --list | sort))
+    # Cargo leaves out a folder that is a package of its own.
+    missing=$(comm -23 <(git ls-files -- ':!fuzz' | sort) <(cargo package --locked --allow-dirty --list | sort))
     [[ -z $missing ]] || die "the crate lacks these files: $missing"
     cargo package --locked --allow-dirty --no-verify --target-dir "$1"
     tar --extract --touch --strip-components 1 --file "$1"/package/rowferry-*.crate --one-top-level="$1/source"
