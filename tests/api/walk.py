@@ -44,8 +44,13 @@ class Walk:
         self.answers[f"{self.stage}: {request}{note and f' ({note})'}"] = answer
         return answer[1]
 
+    def await_state(self, state: str) -> None:
+        """A connector's own worker knows its state a moment before the others do."""
+        for api in (self.reader, self.api):
+            api.await_state(self.name, state)
+
     def reach(self, stage: str, state: str) -> None:
-        self.reader.await_state(self.name, state)
+        self.await_state(state)
         self.stage = stage
         self.step("GET N/status")
 
@@ -135,7 +140,7 @@ class Walk:
             ("PATCH N/config", {"tombstones.on.delete": None, "skipped.operations": "t"}),
         ]:
             self.step(request, body)
-            self.reader.await_state(self.name, "RUNNING")
+            self.await_state("RUNNING")
 
     def stopped(self) -> None:
         self.step("PUT N/stop")
