@@ -40,7 +40,10 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
     }
     let mut rows = vec![("Connector", report.connector.clone()), ("State", state)];
     rows.extend(report.worker.iter().map(|Standing { worker_id, state, .. }| {
-        ("Worker", format!("{}, where it is {state}", worker_id.as_deref().unwrap_or("none")))
+        let worker = worker_id.as_deref().unwrap_or("none");
+        let is_idle = matches!(*state, "PAUSED" | "STOPPED");
+        let hint = if is_idle { " until you run `rowferry restart FILE`" } else { "" };
+        ("Worker", format!("{worker}, where it is {state}{hint}"))
     }));
     rows.extend(report.position.clone().map(|position| ("Position", position)));
     rows.extend(report.split.iter().map(|split| {
@@ -87,7 +90,7 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
             ),
         ));
     }
-    rows.extend(healing_rows(&report.healing));
+    rows.extend(healing_rows(&report.healing, &report.attention));
     rows.extend(report.refused_signal.clone().map(|refusal| ("Refused", refusal)));
     let is_shown =
         |halt: &&StoredHalt| report.attention.iter().any(|it| it.code.as_ref() == Some(&halt.code));
@@ -103,8 +106,9 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
     rows
 }
 
-fn healing_rows(tables: &[TopicState]) -> Vec<(&'static str, String)> {
-    let equal = tables.iter().filter(|it| it.state == Equality::Equal);
+fn healing_rows(tables: &[TopicState], attention: &[Problem]) -> Vec<(&'static str, String)> {
+    let is_in_doubt = |table: &String| attention.iter().any(|it| it.table.as_ref() == Some(table));
+    let equal = tables.iter().filter(|it| it.state == Equality::Equal && !is_in_doubt(&it.table));
     let oldest = equal.clone().filter_map(|it| it.equal_at_millis).min();
     let mut rows = Vec::from_iter(oldest.map(|at| {
         let age = HumanDuration(Duration::from_millis(now_millis().abs_diff(at)));

@@ -10,8 +10,8 @@ use crate::engine::CHECKPOINT_INTERVAL;
 use crate::kafka::StoredState;
 use crate::model::{Checkpoint, Fault, Halt, Position, StoredHalt, unword};
 use crate::pipeline::{
-    Concerns, Condition, Problem, Symptoms, TableList, TableQuery, TableStatus, TopicState,
-    Uncaptured, table_statuses, topic_states,
+    Concerns, Condition, LostTopic, Problem, Symptoms, TableList, TableQuery, TableStatus,
+    TopicState, Uncaptured, table_statuses, topic_states,
 };
 use crate::runtime::now_millis;
 use crate::source::{LogReport, database};
@@ -113,7 +113,9 @@ pub(crate) fn status(
         let next_halt = checkpoint.map_or(Ok(None), |checkpoint| source.next_halt(checkpoint))?;
         Ok((log, next_halt.as_ref().map(StoredHalt::from)))
     });
-    let mut report = report(config, log, &stored, now_millis());
+    // An account that only watches need not be allowed to describe the data topics.
+    let lost_topics = LostTopic::find(config, &cluster, &stored).unwrap_or_default();
+    let mut report = report(config, log, &stored, &lost_topics, now_millis());
     supervisor.into_iter().for_each(|supervisor| report.add_cluster(config, supervisor));
     Ok(report)
 }
@@ -171,6 +173,7 @@ fn report(
     config: &ConnectorConfig,
     log: Result<(LogReport, Option<StoredHalt>), Fault>,
     stored: &StoredState,
+    lost_topics: &[LostTopic],
     now: i64,
 ) -> StatusReport {
     let checkpoint = stored.checkpoint.clone().unwrap_or_default();
@@ -204,6 +207,7 @@ fn report(
         halt: halt.as_ref().filter(|_| phase == Phase::Halted),
         next_halt: problem.as_ref(),
         unwatched: database_error.as_deref().filter(|_| phase != Phase::Finished),
+        lost_topics,
         log: log_use,
         backlog_seconds: lag_seconds,
         concerns: Some(&Concerns::of(&stored.status)),

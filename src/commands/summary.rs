@@ -1,5 +1,6 @@
 //! The result of `verify`, as text and as JSON. It holds no key or value.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::{Value as Json, json};
@@ -19,16 +20,11 @@ impl Summary {
         self.uncaptured.is_empty() && self.topics.iter().all(is_clean)
     }
 
-    pub fn has_table(&self, name: &str) -> bool {
-        self.topics.iter().flat_map(|it| &it.tables).any(|table| table.to_string() == name)
-    }
-
-    /// Each table that was compared to the end, and whether it still differs from its topic.
-    pub fn verdicts(&self) -> impl Iterator<Item = (String, bool)> {
-        let decided =
-            self.topics.iter().filter(|it| matches!(it.last().name(), "equal" | "different"));
-        decided
-            .flat_map(|it| it.tables.iter().map(|table| (table.to_string(), !it.is_proven_equal())))
+    /// The report that covers each table.
+    pub fn by_table(&self) -> BTreeMap<String, &TopicReport> {
+        let tables =
+            self.topics.iter().flat_map(|it| it.tables.iter().map(move |table| (table, it)));
+        tables.map(|(table, report)| (table.to_string(), report)).collect()
     }
 
     pub fn to_json(&self) -> Json {

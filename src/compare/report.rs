@@ -17,6 +17,8 @@ pub(crate) struct TopicReport {
     pub keys_repaired: u64,
     pub after_repair: Option<Outcome>,
     pub notes: Vec<String>,
+    /// What to do about its differences, if no repair can mend them.
+    pub remedy: Option<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -114,11 +116,16 @@ impl TopicReport {
             (None, None) => Outcome::Compared(Counts::default()),
         };
         let (topic, tables) = (layout.topic.clone(), layout.names.clone());
-        Self { topic, tables, outcome, keys_repaired: 0, after_repair: None, notes: Vec::new() }
+        let (keys_repaired, after_repair, notes, remedy) = Default::default();
+        Self { topic, tables, outcome, keys_repaired, after_repair, notes, remedy }
     }
 
     pub fn last(&self) -> &Outcome {
         self.after_repair.as_ref().unwrap_or(&self.outcome)
+    }
+
+    pub fn differs(&self) -> bool {
+        self.last().name() == "different"
     }
 
     pub fn is_proven_equal(&self) -> bool {

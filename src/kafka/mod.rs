@@ -35,5 +35,5 @@ pub(crate) use consume::{
 };
 pub(crate) use ffi::Message;
 pub(crate) use sink::copier::Copier;
-pub(crate) use sink::{Compressed, Oversize, Sink, SizeLimit};
+pub(crate) use sink::{Compressed, LostTopics, Oversize, Sink, SizeLimit};
 pub(crate) use state::StoredState;

@@ -23,8 +23,8 @@ use std::time::{Duration, Instant};
 pub(crate) use advice::protect;
 pub(crate) use lease::Lease;
 pub(crate) use monitor::{
-    BackfillPhase, Concerns, Condition, Equality, Health, Monitor, Problem, Severity, Symptoms,
-    TableBackfill, TableList, TableQuery, TableStatus, TopicState, Totals, Uncaptured,
+    BackfillPhase, Concerns, Condition, Equality, Health, LostTopic, Monitor, Problem, Severity,
+    Symptoms, TableBackfill, TableList, TableQuery, TableStatus, TopicState, Totals, Uncaptured,
     table_statuses, topic_states,
 };
 pub(crate) use run::batch_writer::BatchWriter;

@@ -3,6 +3,7 @@
 mod pipeline;
 mod repair;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::compare::{Comparison, Meter, Problem, TopicLayout, TopicReport};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::Request;
 use crate::kafka::StoredState;
-use crate::model::{Absence, Audit, Fault, Halt, TableName};
+use crate::model::{Absence, Audit, Fault, Halt, TableName, keyless_remedy};
 use crate::pipeline::{Uncaptured, protect};
 use crate::runtime::{StopHandle, query_runtime};
 use crate::source;
@@ -98,6 +99,20 @@ impl Verify {
         let mut repairs = Repairs::new(pipeline, &mut comparison, to_repair)?;
         let digests = comparison.read(pipeline, &layouts)?;
         let latest = pipeline.await_discovery(&mut comparison, &digests.stored, self.repairs)?;
+        // A repair of these would halt the connector.
+        let lost = pipeline.lost_topics(&layouts, &latest)?;
+        let mut remedies = BTreeMap::new();
+        for layout in &layouts {
+            let remedy = match lost.get(&layout.topic) {
+                Some(halt) => {
+                    let remedy = comparison.config.invocation.with_restart(halt.remedy());
+                    format!("{}; {remedy}", halt.cause())
+                }
+                None if layout.is_keyless() => keyless_remedy(&layout.topic),
+                None => continue,
+            };
+            remedies.insert(layout.topic.clone(), remedy);
+        }
         layouts.iter_mut().for_each(|layout| leave_out_kept(comparison.config, layout, &latest));
         let mut reports =
             comparison.differences(&digests, &layouts, |comparison, difference| {
@@ -105,7 +120,10 @@ impl Verify {
                     let line = comparison.describe(&difference, self.as_json);
                     printed(output.write_all((line + "\n").as_bytes()))?;
                 }
-                if self.repairs && !matches!(difference.problem, Problem::Split | Problem::Kept) {
+                if self.repairs
+                    && !matches!(difference.problem, Problem::Split | Problem::Kept)
+                    && !remedies.contains_key(&difference.layout.topic)
+                {
                     repairs.add(comparison, &difference, self.is_sole_writer)?;
                 }
                 Ok(())
@@ -130,6 +148,8 @@ impl Verify {
             if report.last().counts().is_some_and(|counts| counts.split > 0) {
                 report.notes.push(SPLIT_REMEDY.to_owned());
             }
+            report.remedy = remedies.remove(&report.topic).filter(|_| report.differs());
+            report.notes.extend(report.remedy.clone());
             if report.is_proven_equal() {
                 clear_drift(pipeline, report, &stored);
             }

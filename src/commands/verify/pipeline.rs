@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::commands::requests::never_started;
-use crate::compare::{Comparison, PipelineProgress};
+use crate::compare::{Comparison, PipelineProgress, TopicLayout};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::{Request, StoredRequest};
-use crate::kafka::{Cluster, StoredState};
+use crate::kafka::{Cluster, LostTopics, StoredState};
 use crate::model::{Fault, Halt, HaltCode, Stored};
 use crate::runtime::StopHandle;
 use crate::source::Source;
@@ -36,6 +36,14 @@ impl<'a> RemotePipeline<'a> {
         let stored = self.cluster.read_state()?;
         let has_started = stored.checkpoint.is_some() && stored.state.is_some();
         if has_started { Ok(stored) } else { Err(never_started(self.config)) }
+    }
+
+    pub fn lost_topics(
+        &self,
+        layouts: &[TopicLayout],
+        stored: &StoredState,
+    ) -> Result<LostTopics, Fault> {
+        self.cluster.lost_topics(layouts.iter().map(|layout| layout.topic.clone()), stored)
     }
 
     /// A keyless table's read stores nothing until it ends, so any commit counts as progress.

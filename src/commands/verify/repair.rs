@@ -6,7 +6,7 @@ use std::mem;
 use super::pipeline::RemotePipeline;
 use crate::compare::{Comparison, Difference, TopicLayout};
 use crate::format::Request;
-use crate::model::{Fault, Key, TableName, keyless_remedy, table_flags};
+use crate::model::{Fault, Key, TableName, table_flags};
 
 /// Half of what the pipeline takes, and well within one Kafka record.
 const BATCH_KEYS_MAX: usize = 2048;
@@ -59,10 +59,6 @@ impl<'a> Repairs<'a> {
         is_sole_writer: bool,
     ) -> Result<(), Fault> {
         let topic = difference.layout.topic.clone();
-        if difference.layout.is_keyless() {
-            self.objections.entry(topic).or_insert_with_key(|topic| keyless_remedy(topic));
-            return Ok(());
-        }
         let may_be_foreign = difference.layout.may_have_foreign_keys(comparison.config);
         if difference.row.is_none() && may_be_foreign && !is_sole_writer {
             let objection = "its extra keys may be another connector's, so they are deleted only under --sole-writer";

@@ -174,11 +174,15 @@ impl Engine {
                 };
                 let is_known_wrong = matches!(outcome, Outcome::Differs(_)) && !audit.is_dismissed;
                 if is_known_wrong || mark.suspicions.iter().any(is_suspect) {
-                    let cause = if is_marked { &mark.cause } else { "it differs from its topic" };
-                    self.status_log.drift_again(
-                        table,
-                        &format!("{cause}; that cannot be healed, as {reason}"),
-                    );
+                    let origin = if is_marked { &mark.cause } else { "it differs from its topic" };
+                    // A sweep or a request tells nothing new of how the difference came about.
+                    let earlier = self.status_log.status().drift.get(table).map(|it| &it.cause);
+                    let is_repeat = !is_marked || mark.has(Suspicion::Asked);
+                    let cause = match earlier.filter(|it| is_repeat && it.ends_with(reason)) {
+                        Some(earlier) => earlier.clone(),
+                        None => format!("{origin}; that cannot be healed, as {reason}"),
+                    };
+                    self.status_log.drift_again(table, &cause);
                 }
             }
         }

@@ -101,6 +101,15 @@ impl StatusLog {
         }
     }
 
+    /// `verify` has found the topic equal, so what kept healing from mending this drift is over too.
+    pub fn verified(&mut self, table: &TableName, drift: &Drift) {
+        let has_obstacle = self.audit(table).is_some_and(|audit| audit.obstacle.is_some());
+        if has_obstacle && self.status.drift.get(table) == Some(drift) {
+            self.audit_mut(table).obstacle = None;
+        }
+        self.clear_drift(table, drift);
+    }
+
     pub fn has_drifted(&self, table: &TableName) -> bool {
         self.status.drift.contains_key(table)
     }

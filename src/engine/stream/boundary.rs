@@ -125,7 +125,7 @@ impl Engine {
             SignalAction::Repair { table, keys } => {
                 self.backfill.request_repairs(&id, &table, keys, status_log)
             }
-            SignalAction::Verified { table, drift } => status_log.clear_drift(&table, &drift),
+            SignalAction::Verified { table, drift } => status_log.verified(&table, &drift),
             SignalAction::Invalid(cause) => status_log.refuse_signal(&id, cause),
         }
     }

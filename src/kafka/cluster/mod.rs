@@ -11,7 +11,7 @@ use super::client::{Admin, Client, Endpoint, Offsets, Producer, Reading, await_p
 use super::consume::last_values::Writer;
 use super::consume::{PartitionReader, SignalReader};
 use super::ffi::{ConfigResource, OffsetSpec, Topic};
-use super::sink::{Sink, TopicRules};
+use super::sink::{LostTopics, Sink, TopicRules};
 use super::state::{self, Contents, Owner, StateKey, StateWriter, StoredState};
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::{Fault, Halt, HaltCode, LastError, Stored};
@@ -79,6 +79,25 @@ impl Cluster {
         let used =
             |topic: &&String| ends.get(*topic).is_some_and(|e| e.values().any(|&end| end > 0));
         Ok(topics.iter().find(used).cloned())
+    }
+
+    /// Those of `topics` that have been deleted or replaced, without that being accepted.
+    pub fn lost_topics(
+        &self,
+        topics: impl Iterator<Item = String>,
+        stored: &StoredState,
+    ) -> Result<LostTopics, Fault> {
+        let names = Vec::from_iter(topics.filter(|name| stored.topics.contains_key(name)));
+        if names.is_empty() {
+            return Ok(LostTopics::new());
+        }
+        let found = self.admin.client()?.describe(&names)?;
+        let loss = |name: String| {
+            let (marker, found) = (stored.topics.get(&name), found.get(&name));
+            let halt = self.topic_rules.marker_in_force(&name, marker, found).err()?;
+            Some((name, halt))
+        };
+        Ok(names.into_iter().filter_map(loss).collect())
     }
 
     /// Those of `topics` whose loss has been accepted, and that have had no record since.

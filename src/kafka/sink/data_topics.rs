@@ -4,6 +4,7 @@
 //! count at any moment, so no check before a commit could keep a key from moving.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -13,6 +14,9 @@ use crate::kafka::client::Producer;
 use crate::kafka::ffi::{Topic, TopicDescription};
 use crate::kafka::state::TopicMarker;
 use crate::model::{Fault, Halt, Records, SchemaId};
+
+/// By name, the topics that held records and are gone, each with the halt that a write would meet.
+pub(crate) type LostTopics = BTreeMap<String, Halt>;
 
 /// How a connector makes its data topics, and which changes of them it lets through.
 #[derive(Clone)]
@@ -110,6 +114,18 @@ impl DataTopics {
     /// The names of the open topics.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.open.keys().map(|name| &**name)
+    }
+
+    /// In order, the names of those that hold records but are not open.
+    pub fn idle_names_after(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let later = self.stored.range::<str, _>((Bound::Excluded(name), Bound::Unbounded));
+        later.map(|(name, _)| name.as_str()).filter(|&name| !self.open.contains_key(name))
+    }
+
+    /// The halt that a write to it would meet.
+    pub fn loss(&self, name: &str, found: Option<&TopicDescription>) -> Option<Halt> {
+        let marker = self.pending.get(name).or(self.stored.get(name));
+        self.rules.marker_in_force(name, marker, found).err()
     }
 
     /// Opens those of the records' topics that are not open yet, creating the new ones in one request.

@@ -23,6 +23,7 @@ use accumulator::Accumulator;
 pub(crate) use accumulator::Compressed;
 use commit_markers::CommitMarkers;
 use data_topics::DataTopics;
+pub(crate) use data_topics::LostTopics;
 pub(super) use data_topics::TopicRules;
 pub(crate) use oversize::{Oversize, SizeLimit};
 use topic_monitor::TopicMonitor;
@@ -289,6 +290,11 @@ impl Sink {
         self.state_writer.committed();
         self.data_topics.committed();
         Ok(())
+    }
+
+    /// The data topics that are gone, if a commit has checked them since the last call.
+    pub fn take_lost_topics(&mut self) -> Option<&LostTopics> {
+        self.topic_monitor.take_lost()
     }
 
     /// Aborts the open transaction, if Kafka answers within two seconds.

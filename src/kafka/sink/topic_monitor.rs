@@ -3,30 +3,48 @@
 
 use std::time::{Duration, Instant};
 
-use super::data_topics::DataTopics;
+use super::data_topics::{DataTopics, LostTopics};
 use crate::kafka::client::Client;
-use crate::kafka::ffi::{ConfigResource, REQUEST_TIMEOUT};
+use crate::kafka::ffi::{Code, ConfigResource, REQUEST_TIMEOUT};
 use crate::kafka::state::{self, StateWriter};
 use crate::model::Halt;
 
 const INTERVAL: Duration = Duration::from_secs(9);
 /// A commit waits for the check, so a slow answer is skipped. The next check waits twice as long.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(250);
+/// The topics that have had no record since the start are checked in turns, so many at a time.
+const IDLE_TOPICS_PER_CHECK: usize = 256;
 
 pub(crate) struct TopicMonitor {
     state_topic: String,
     state_topic_id: String,
     checked_at: Instant,
     timeout: Duration,
+    /// The last of the idle topics to have had its turn.
+    last_idle: String,
+    lost: LostTopics,
+    has_news: bool,
 }
 
 impl TopicMonitor {
     pub fn new(state_topic: &str, state_topic_id: String) -> Self {
-        let state_topic = state_topic.to_owned();
-        Self { state_topic, state_topic_id, checked_at: Instant::now(), timeout: FIRST_TIMEOUT }
+        Self {
+            state_topic: state_topic.to_owned(),
+            state_topic_id,
+            checked_at: Instant::now(),
+            timeout: FIRST_TIMEOUT,
+            last_idle: String::new(),
+            lost: LostTopics::new(),
+            has_news: false,
+        }
     }
 
-    /// A topic that is missing is left to the next write, as it may be a dropped table's.
+    /// Gives them once after each check.
+    pub fn take_lost(&mut self) -> Option<&LostTopics> {
+        std::mem::take(&mut self.has_news).then_some(&self.lost)
+    }
+
+    /// A topic that is missing halts only the next write to it, as it may be a dropped table's.
     pub fn check_if_due(
         &mut self,
         client @ Client { native, .. }: &Client,
@@ -38,7 +56,12 @@ impl TopicMonitor {
         }
         self.checked_at = Instant::now();
         let own = self.state_topic.as_str();
-        let names: Vec<_> = data_topics.names().filter(|&name| name != own).chain([own]).collect();
+        let idle = data_topics.idle_names_after(&self.last_idle).take(IDLE_TOPICS_PER_CHECK);
+        let idle = Vec::from_iter(idle);
+        self.last_idle =
+            idle.get(IDLE_TOPICS_PER_CHECK - 1).copied().unwrap_or_default().to_owned();
+        let names = data_topics.names().chain(idle).filter(|&name| name != own);
+        let names = Vec::from_iter(names.chain([own]));
         let topics = native.describe_topics(&names);
         let settings = native.describe_config(ConfigResource::Topic(own));
         let topics = topics.ok().and_then(|request| request.poll(self.timeout)?.ok());
@@ -59,9 +82,20 @@ impl TopicMonitor {
             self.state_topic_id = found.id;
             state_writer.force_index();
         }
-        for (name, found) in &topics {
-            found.iter().try_for_each(|found| data_topics.check_open(name, found))?;
+        for (name, found) in topics {
+            let found = match found {
+                Err(error) if error.code != Code::UnknownTopicOrPartition => continue,
+                found => found.ok(),
+            };
+            if let Some(found) = found.as_ref().filter(|_| data_topics.get(&name).is_some()) {
+                data_topics.check_open(&name, found)?;
+            }
+            match data_topics.loss(&name, found.as_ref()) {
+                Some(halt) => self.lost.insert(name, halt),
+                None => self.lost.remove(&name),
+            };
         }
+        self.has_news = true;
         match settings.and_then(Result::ok) {
             Some(settings) => state::check_settings(client, own, &settings),
             None => Ok(()),

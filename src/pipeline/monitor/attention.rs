@@ -2,6 +2,7 @@
 //! `status` and the page all show its result, and none of them has thresholds of its own.
 
 use super::health::{Concern, Concerns, Condition};
+use super::lost_topics::LostTopic;
 use super::problem::{Problem, Severity};
 use super::tables::Uncaptured;
 use crate::model::{LogUse, StoredHalt, table_flags};
@@ -31,6 +32,7 @@ pub(crate) struct Symptoms<'a> {
     pub next_halt: Option<&'a StoredHalt>,
     /// Why the log or the stored state cannot be looked at.
     pub unwatched: Option<&'a str>,
+    pub lost_topics: &'a [LostTopic],
     pub log: LogUse,
     /// No change that is still to be delivered is older than this. `None` once it has finished.
     pub backlog_seconds: Option<u64>,
@@ -63,12 +65,21 @@ impl Problem {
         Self { since_millis, ..Self::new(Self::SILENT, Severity::Critical, &cause, remedy) }
     }
 
-    /// The tables in which `verify` found differences that it did not repair.
-    pub fn differing<'a>(tables: impl ExactSizeIterator<Item = &'a str>) -> Vec<Self> {
+    /// The tables in which `verify` found differences that it did not repair, each with what to do
+    /// if it cannot.
+    pub fn differing<'a>(
+        tables: impl ExactSizeIterator<Item = (&'a str, Option<&'a str>)>,
+    ) -> Vec<Self> {
         let count = tables.len();
-        let differs = |table: &str| {
+        let differs = |(table, remedy): (&str, Option<&str>)| {
             let cause = format!("a verification found that {table} differs from its topic");
-            Self::warning("differs", &cause, &repair_or_dismiss(table, false)).of_table(table)
+            let remedy = match remedy {
+                Some(it) => {
+                    format!("{it}; then run `rowferry verify FILE {}`", table_flags([table]))
+                }
+                None => repair_or_dismiss(table, false),
+            };
+            Self::warning("differs", &cause, &remedy).of_table(table)
         };
         some_of(tables.map(differs), count)
     }
@@ -79,6 +90,7 @@ impl Symptoms<'_> {
     pub fn judge(&self) -> Vec<Problem> {
         let mut problems = Vec::from_iter(self.of_state());
         problems.extend(self.of_next_start());
+        problems.extend(self.of_topics());
         problems.extend(self.of_log());
         problems.extend(self.of_lag());
         problems.extend(self.of_backfill());
@@ -123,6 +135,13 @@ impl Symptoms<'_> {
         let remedy = "wait for the server, or mend the fault; a password that was refused is tried \
                       again only once the connector is changed or resumed";
         Some(Problem::warning("unwatched", &cause, remedy))
+    }
+
+    fn of_topics(&self) -> Vec<Problem> {
+        let is_met = |lost: &LostTopic| self.halt.is_some_and(|it| it.cause == lost.halt.cause);
+        let lost = self.lost_topics.iter().filter(|lost| !is_met(lost));
+        let problem = |it: &LostTopic| Problem::of_halt("topic-lost", &it.halt).of_table(&it.table);
+        some_of(lost.clone().map(problem), lost.count())
     }
 
     fn of_log(&self) -> Vec<Problem> {
@@ -197,8 +216,10 @@ fn of_tables(concerns: &Concerns, heals: bool) -> Vec<Problem> {
         Problem::warning("uncaptured", cause, remedy).of_table(table)
     };
     let drift = |Concern { table, cause }: &Concern| {
-        let remedy =
-            format!("mend the cause if it remains, and {}", repair_or_dismiss(table, heals));
+        let remedy = format!(
+            "first mend the cause, if it remains; then {}",
+            repair_or_dismiss(table, heals)
+        );
         let cause = format!("{table} may differ from its topic: {cause}");
         Problem::warning("drift", &cause, &remedy).of_table(table)
     };

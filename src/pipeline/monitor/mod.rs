@@ -10,6 +10,7 @@ mod health;
 pub(crate) mod last_error;
 mod listing;
 mod liveness;
+mod lost_topics;
 mod problem;
 mod reports;
 mod retention_poller;
@@ -28,6 +29,7 @@ pub(crate) use attention::Symptoms;
 pub(crate) use healing::{Equality, TopicState, topic_states};
 pub(crate) use health::{Concerns, Condition, Health, TableBackfill, TableList};
 pub(crate) use listing::TableQuery;
+pub(crate) use lost_topics::LostTopic;
 pub(crate) use problem::{Problem, Severity};
 pub(crate) use tables::{BackfillPhase, TableStatus, Uncaptured, table_statuses};
 
@@ -63,6 +65,7 @@ struct Record {
     /// What the poller has found: the halt that a start would meet, and why it could not look.
     next_halt: Option<StoredHalt>,
     unwatched: Option<String>,
+    lost_topics: Vec<LostTopic>,
     /// Grows when what a poll that is under way will find no longer counts, as at a start.
     epoch: u64,
     /// Whether a pipeline or the poller has told of the stored state.
@@ -123,6 +126,7 @@ impl Monitor {
             halt: None,
             next_halt: None,
             unwatched: None,
+            lost_topics: Vec::new(),
             epoch: 0,
             knows_tables: false,
             checkpoint: Checkpoint::default(),
@@ -317,6 +321,7 @@ impl Record {
             halt: self.halt.as_ref(),
             next_halt: self.next_halt.as_ref(),
             unwatched: self.unwatched.as_deref().filter(|_| !self.is_finished),
+            lost_topics: &self.lost_topics,
             log: self.log,
             backlog_seconds: self.backlog_seconds(now),
             concerns: Some(&self.concerns),

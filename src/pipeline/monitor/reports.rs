@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::health::Concerns;
 use super::liveness::Phase;
-use super::{Counts, Monitor, Record};
+use super::{Counts, LostTopic, Monitor, Record};
 use crate::compare::Meter;
 use crate::engine::{Commit, Recovered};
+use crate::kafka::LostTopics;
 use crate::model::{Amendable, Fault, LogUse, Position, State, Status};
 use crate::runtime::now_millis;
 use crate::source::SpillArea;
@@ -37,6 +38,7 @@ impl Monitor {
         record.is_finished = false;
         record.liveness.resumed(position, checkpoint.caught_up_at_millis, now);
         (record.next_halt, record.backfill_moved_at) = (None, now);
+        record.lost_topics.clear();
         record.epoch += 1;
         record.checkpoint.clone_from(checkpoint);
         record.take_up(state, status, audits);
@@ -84,6 +86,11 @@ impl Monitor {
 
     pub(in crate::pipeline) fn saw_status(&self, status: &Status) {
         self.lock().concerns = Concerns::of(status);
+    }
+
+    pub(in crate::pipeline) fn saw_topics(&self, lost: &LostTopics) {
+        let record = &mut *self.lock();
+        record.lost_topics = LostTopic::among(&record.config, record.backfills.tables(), lost);
     }
 
     pub(in crate::pipeline) fn delivered_part(&self) {

@@ -1,7 +1,7 @@
 //! Looks at the server's log, and at the stored state, while the pipeline is paused, halted,
 //! retrying or stuck. That is when the log piles up, and when the pipeline tells nothing itself.
 
-use super::{Monitor, Record};
+use super::{LostTopic, Monitor, Record};
 use crate::kafka::{Cluster, StoredState};
 use crate::model::{Fault, HaltCode, StoredHalt};
 use crate::runtime::{StopHandle, now_millis, query_runtime, spawn};
@@ -65,7 +65,10 @@ impl Monitor {
         let mut record = self.lock();
         // A run that has begun meanwhile knows better.
         if record.epoch == epoch {
-            stored.into_iter().flatten().for_each(|stored| record.recall(stored));
+            if let Some(Ok((stored, lost_topics))) = stored {
+                record.recall(stored);
+                record.lost_topics = lost_topics;
+            }
             record.unwatched = unwatched;
         }
         drop(record);
@@ -74,7 +77,10 @@ impl Monitor {
     }
 
     /// `None` if the monitor knows enough. At rest the state is read each time, as commands change it.
-    fn read_state(&self, stop: &StopHandle) -> Result<Option<StoredState>, Fault> {
+    fn read_state(
+        &self,
+        stop: &StopHandle,
+    ) -> Result<Option<(StoredState, Vec<LostTopic>)>, Fault> {
         let record = self.lock();
         let is_needed = match record.liveness.is_at_rest() {
             true => !(record.is_finished && record.knows_tables),
@@ -85,7 +91,10 @@ impl Monitor {
         let Some(kafka) = record.kafka.clone().filter(|_| is_needed) else { return Ok(None) };
         let config = record.config.clone();
         drop(record);
-        Cluster::connect(&kafka, &config, stop)?.read_state().map(Some)
+        let cluster = Cluster::connect(&kafka, &config, stop)?;
+        let stored = cluster.read_state()?;
+        let lost_topics = LostTopic::find(&config, &cluster, &stored).unwrap_or_default();
+        Ok(Some((stored, lost_topics)))
     }
 
     fn check_next_start(&self, source: &mut dyn Source, epoch: u64) {

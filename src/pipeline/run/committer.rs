@@ -101,6 +101,7 @@ impl Committer<'_> {
             self.acknowledger.acknowledge(commit.checkpoint.position.unwrap_or_default());
             let _ = self.inbox.send(Message::Committed);
         }
+        self.writer.sink.take_lost_topics().into_iter().for_each(|it| self.monitor.saw_topics(it));
         Ok(())
     }
 

@@ -16,6 +16,7 @@ use super::failure::{conflict, find, not_found, parse};
 use super::settings::resolve;
 use super::{Answer, Api, Shared, answer, conceal_json};
 use crate::commands::{Meter, Summary, Verify};
+use crate::config::conceal;
 use crate::model::{Fault, Halt, Invocation};
 use crate::runtime::{StopHandle, now_millis, spawn};
 use crate::worker::cluster::{Node, Record, Verification, catch_panic, conceal_halt};
@@ -103,12 +104,14 @@ pub(super) fn store(
 }
 
 fn following(node: &Node, earlier: Option<Verification>) -> Verification {
+    let (differing, remedies) = earlier.map(|it| (it.differing, it.remedies)).unwrap_or_default();
     Verification {
         worker: node.me.clone(),
         started_at_millis: now_millis(),
         summary: None,
         halt: None,
-        differing: earlier.map(|earlier| earlier.differing).unwrap_or_default(),
+        differing,
+        remedies,
     }
 }
 
@@ -118,16 +121,22 @@ fn conclude(
     summary: &Summary,
     is_of_all_tables: bool,
 ) {
+    let Verification { differing, remedies, started_at_millis, .. } = verification;
+    let reports = summary.by_table();
     // A table that is no longer captured could otherwise never be cleared.
     if is_of_all_tables {
-        verification.differing.retain(|table, _| summary.has_table(table));
+        differing.retain(|table, _| reports.contains_key(table));
     }
-    for (table, differs) in summary.verdicts() {
-        match differs {
-            true => verification.differing.insert(table, verification.started_at_millis),
-            false => verification.differing.remove(&table),
-        };
+    for (table, report) in reports {
+        if report.is_proven_equal() {
+            differing.remove(&table);
+        } else if report.differs() {
+            remedies.remove(&table);
+            remedies.extend(report.remedy.as_deref().map(|it| (table.clone(), conceal(it).into())));
+            differing.insert(table, *started_at_millis);
+        }
     }
+    remedies.retain(|table, _| differing.contains_key(table));
     verification.summary = Some(conceal_json(invocation.word_json(summary.to_json())));
 }
 

@@ -73,7 +73,8 @@ impl Node {
     /// What verifications have found, unless the connector has since dealt with it or calls it drift.
     fn differences(&self, name: &str, health: Option<&Health>) -> Vec<Problem> {
         let last = Verification::find(&self.statuses.values(), name).and_then(Result::ok);
-        let mut differing = last.map(|last| last.differing).unwrap_or_default();
+        let (mut differing, remedies) =
+            last.map(|last| (last.differing, last.remedies)).unwrap_or_default();
         for topic in health.iter().flat_map(|health| &health.healing.tables) {
             let is_over = |&found_at| topic.equal_at_millis > Some(found_at);
             if topic.state == Equality::Drifted || differing.get(&topic.table).is_some_and(is_over)
@@ -81,7 +82,8 @@ impl Node {
                 differing.remove(&topic.table);
             }
         }
-        let problems = Problem::differing(differing.keys().map(String::as_str)).into_iter();
+        let tables = differing.keys().map(|it| (it.as_str(), remedies.get(it).map(String::as_str)));
+        let problems = Problem::differing(tables).into_iter();
         problems.map(|it| it.reworded(|text| self.config.invocation(name).word(text))).collect()
     }
 }

@@ -139,6 +139,9 @@ pub(crate) struct Verification {
     /// until it is found equal, or an operator has it healed or dismisses it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub differing: BTreeMap<String, i64>,
+    /// What to do about those of them that no repair can mend.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub remedies: BTreeMap<String, String>,
 }
 
 impl Stored for Verification {

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
+use super::remedies::follow;
 use super::{Worker, path};
 use crate::commands::status;
 use crate::harness::*;
@@ -138,6 +139,84 @@ fn a_table_tells_what_was_copied_and_what_a_verification_found<D: Database>() {
     assert!(reading["backfill"]["rows_estimate"].as_u64() > Some(10_000), "{reading}");
     ask("/backfill/cancel", json!({}));
     w.await_table(&s, |it| outcome(it) == "cancelled");
+}
+
+#[test]
+fn an_idle_tables_deleted_topic_needs_attention_unless_the_table_is_dropped() {
+    let s = Scenario::new(&format!(
+        "{TABLE}; CREATE TABLE gone AS SELECT 1 id; ALTER TABLE gone ADD PRIMARY KEY (id)"
+    ));
+    let w = Worker::start(&s, "");
+    w.create(&s);
+    w.process.wait_for_log("backfill complete");
+    s.sql("DROP TABLE gone");
+    w.process.wait_until("the drop", || status(&s)["tables"].as_array().unwrap().len() == 1);
+    ["t", "gone"].iter().for_each(|table| kafka::delete_topic(&s.topic(table)));
+    assert_eq!(w.await_attention(&s, &["topic-lost"])[0]["table"], "public.t");
+    // A new run has yet to write to it, and a paused one writes nothing.
+    w.tell(204, "POST", &s, "/restart");
+    w.await_state(&s, "RUNNING");
+    s.catch_up(&w.process);
+    w.await_attention(&s, &["topic-lost"]);
+    w.tell(202, "PUT", &s, "/pause");
+    w.await_state(&s, "PAUSED");
+    w.process.stop();
+    let w = Worker::start(&s, "");
+    w.await_attention(&s, &["topic-lost"]);
+    w.tell(202, "PUT", &s, "/resume");
+    w.await_state(&s, "RUNNING");
+
+    let repair = s.command("verify", &["--repair"]);
+    repair.expect_exit(1);
+    assert!(repair.output().contains("has been deleted"), "{}", repair.output());
+    let problems = w.await_attention(&s, &["topic-lost"]);
+    commands_in(problems[0]["remedy"].as_str().unwrap()).iter().for_each(|it| follow(it));
+    w.process.wait_until("the row", || !kafka::topics(&s.topic("t")).is_empty());
+    w.await_table(&s, |it| it["backfill"]["phase"] == "done");
+    s.assert_topic_equals_table("t");
+    w.await_attention(&s, &[]);
+}
+
+#[test]
+fn a_keyless_table_that_differs_is_rebuilt_by_its_remedies_and_then_needs_nothing() {
+    let s = Scenario::new(
+        "CREATE TABLE t (v int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1), (1)",
+    );
+    let w = Worker::start(&s, "");
+    w.create(&s);
+    w.process.wait_for_log("backfill complete");
+    s.sql("TRUNCATE t; INSERT INTO t VALUES (2)");
+    let cause = w.await_attention(&s, &["drift"])[0]["cause"].as_str().unwrap().to_owned();
+    w.expect(202, "POST", &path(&s, "/heal"), json!({"tables": ["public.t"]}));
+    w.process.wait_until("the pass", || w.process.log().contains("an operator asked for it"));
+    w.process.wait_until("its end", || {
+        w.get(&path(&s, "/status"))["tasks"][0]["health"]["healing"]["tables_left"] == 0
+    });
+    assert_eq!(w.await_attention(&s, &["drift"])[0]["cause"], cause);
+
+    kafka::delete_topic(&s.topic("t"));
+    follow(&commands_in(&cause)[0]);
+    let halt = w.await_state(&s, "FAILED")["trace"].as_str().unwrap().to_owned();
+    follow(commands_in(&halt).last().unwrap());
+    w.process.wait_until("the row", || !kafka::topics(&s.topic("t")).is_empty());
+    w.await_table(&s, |it| it["backfill"]["phase"] == "done");
+    s.command("verify", &[]).expect_exit(0);
+    w.await_attention(&s, &[]);
+    assert_ne!(w.await_table(&s, |it| it["state"] != "drifted")["state"], "incomparable");
+}
+
+#[test]
+fn a_difference_that_no_repair_can_mend_is_not_given_one_as_its_remedy() {
+    let mut s = Scenario::new(
+        "CREATE TABLE t (v int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)",
+    );
+    s.set("snapshot.mode", "no_data");
+    let w = Worker::start(&s, "");
+    w.create(&s);
+    w.await_state(&s, "RUNNING");
+    w.expect(202, "POST", &path(&s, "/verify"), json!({}));
+    let remedy = w.await_attention(&s, &["differs"])[0]["remedy"].to_string();
+    assert!(remedy.contains("to rebuild topic") && !remedy.contains("--repair"), "{remedy}");
 }
 
 #[test]

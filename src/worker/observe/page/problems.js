@@ -8,6 +8,7 @@ import { toneOf } from "./model.js";
 // A reason that is not here is its own title.
 const TITLES = {
   "cannot-resume": "Cannot resume",
+  "topic-lost": "A topic is gone",
   "slot-running-out": "The slot is running out",
   "log-expiring": "The log is expiring",
   "log-at-risk": "The log is at risk",
