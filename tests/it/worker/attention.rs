@@ -187,12 +187,13 @@ fn a_keyless_table_that_differs_is_rebuilt_by_its_remedies_and_then_needs_nothin
     w.process.wait_for_log("backfill complete");
     s.sql("TRUNCATE t; INSERT INTO t VALUES (2)");
     let cause = w.await_attention(&s, &["drift"])[0]["cause"].as_str().unwrap().to_owned();
+    let drift = || status(&s)["drift"][0].take();
+    let before = drift();
+    s.sql("INSERT INTO t VALUES (3)");
+    s.catch_up(&w.process);
     w.expect(202, "POST", &path(&s, "/heal"), json!({"tables": ["public.t"]}));
-    w.process.wait_until("the pass", || w.process.log().contains("an operator asked for it"));
-    w.process.wait_until("its end", || {
-        w.get(&path(&s, "/status"))["tasks"][0]["health"]["healing"]["tables_left"] == 0
-    });
-    assert_eq!(w.await_attention(&s, &["drift"])[0]["cause"], cause);
+    w.process.wait_until("the pass", || drift()["position"] != before["position"]);
+    assert!(drift()["cause"].to_string().contains("it was truncated"), "{}", drift());
 
     kafka::delete_topic(&s.topic("t"));
     follow(&commands_in(&cause)[0]);
