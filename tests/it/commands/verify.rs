@@ -170,6 +170,8 @@ fn older_schemas_and_unchanged_values_raise_no_alarm_and_nothing_is_registered()
 
         // The new key has never had the large value.
         s.sql("UPDATE t SET id = 4 WHERE id = 3");
+        // A row whose record comes during the verification would only count as changing.
+        s.catch_up(&run);
         let stale = lines(&s.command("verify", &["--json", "--show-keys"]), 1);
         assert_eq!((stale.len(), &stale[0]["columns"]), (2, &json!(["body"])), "{converter:?}");
     }

@@ -164,7 +164,8 @@ fn a_backlog_over_many_topics_arrives_once_and_in_order_through_a_kill() {
     let run = s.start();
     run.wait_until("the first rows", || ids("t0").len() > 10);
     run.kill();
-    s.catch_up(&s.start());
+    let run = s.start();
+    s.catch_up(&run);
     for table in (0..TABLES).step_by(13).map(|n| format!("t{n}")) {
         assert_eq!(ids(&table), Vec::from_iter(0..ROUNDS), "{table}");
     }

@@ -106,10 +106,13 @@ fn a_new_partition_is_no_copy_of_its_excluded_parent() {
 
 #[test]
 fn a_copy_of_a_table_that_is_published_in_part_is_held_back() {
-    let mut s = Scenario::new(&format!(
-        "CREATE TABLE t (id int PRIMARY KEY, token text); INSERT INTO t VALUES (1, '{CANARY}');
+    let mut s = Scenario::on(
+        Cluster::at_least(15, &[]),
+        &format!(
+            "CREATE TABLE t (id int PRIMARY KEY, token text); INSERT INTO t VALUES (1, '{CANARY}');
          CREATE PUBLICATION dbz_publication FOR TABLE t (id)"
-    ));
+        ),
+    );
     let run = s.set("table.discovery.interval.ms", 200).start_and_backfill();
     s.sql("CREATE TABLE vault (LIKE t INCLUDING ALL); INSERT INTO vault SELECT * FROM t");
     assert!(await_uncaptured(&s, &run, "vault").contains("published only in part"));
