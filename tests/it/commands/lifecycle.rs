@@ -113,6 +113,27 @@ fn retiring_waits_for_a_stop_and_a_yes_and_then_leaves_only_the_data() {
 }
 
 #[test]
+fn a_kept_slot_starts_after_what_was_delivered_though_no_acknowledgement_arrived() {
+    let mut s = Scenario::new(TABLE);
+    let database = s.proxy(Server::Postgres);
+    let run = s.start_and_backfill();
+    database
+        .when(Verdict::Drop, |message| message.from_client && message.kind == Kind::Postgres(b'd'));
+    s.sql("INSERT INTO t VALUES (2)");
+    run.wait_until("the row", || s.records("t").len() == 2);
+    run.stop();
+    s.sql("INSERT INTO t VALUES (3)");
+    output_of(&s, "retire", &["--keep-slot", "--yes"], 0);
+    let inserts = format!(
+        "SELECT count(*) FROM pg_logical_slot_peek_binary_changes('{}', NULL, NULL,
+             'proto_version', '1', 'publication_names', 'dbz_publication')
+         WHERE get_byte(data, 0) = ascii('I')",
+        s.name
+    );
+    assert_eq!(s.db.values(&inserts), ["1"]);
+}
+
+#[test]
 fn retiring_leaves_what_may_be_someone_elses() {
     let s = Scenario::new(TABLE);
     s.sql("CREATE PUBLICATION dbz_publication FOR TABLE t");

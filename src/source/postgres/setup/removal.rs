@@ -1,7 +1,7 @@
 //! Which of a connector's objects in the database `retire` and `reset` may drop, and dropping them.
 
 use super::{catch_all, slot};
-use crate::model::{Checkpoint, Halt, HaltCode};
+use crate::model::{Checkpoint, Halt, HaltCode, Position};
 use crate::source::identity::SourceIdentity;
 use crate::source::postgres::catalog::publications;
 use crate::source::postgres::conn::{Client, QueryResult, sql};
@@ -10,6 +10,7 @@ use crate::source::postgres::conn::{Client, QueryResult, sql};
 #[derive(Default)]
 pub(crate) struct Removal {
     drops_slot: bool,
+    advances_to: Option<Position>,
     drops: Vec<String>,
     /// Each thing that is dropped or kept, with the reason.
     pub steps: Vec<String>,
@@ -49,6 +50,25 @@ pub(crate) async fn plan(
     };
     let mut removal =
         Removal { drops_slot: slot.exists() && objection.is_none(), ..Removal::default() };
+    // An instance's last acknowledgement may never have reached the server.
+    if let Some(Checkpoint { position: Some(position), history_mark, .. }) = checkpoint
+        && keeps_slot
+        && (&source.system, &source.slot) == (&system, name)
+        && slot.check_covers(*position).is_ok()
+        && slot.confirmed() < Some(*position)
+    {
+        // A server that has restarted may have another log up to there, which only a start checks.
+        let started = target.server_started_micros();
+        let is_same_log = history_mark.is_some_and(|it| it.server_started_micros == started);
+        removal.advances_to = is_same_log.then_some(*position);
+        removal.steps.push(match is_same_log {
+            true => format!("advance slot {name} to {position}, which Kafka has reached"),
+            false => format!(
+                "leave slot {name} short of {position}, as the server has restarted; its next \
+                 reader repeats the last transactions, unless you first start and stop the connector"
+            ),
+        });
+    }
     removal.steps.extend(slot.exists().then(|| match objection {
         None => format!("drop slot {name}"),
         Some(reason) => format!(
@@ -83,6 +103,9 @@ impl Removal {
     pub async fn carry_out(&self, client: &mut Client) -> QueryResult<()> {
         if self.drops_slot {
             slot::discard(client).await?;
+        }
+        if let Some(position) = self.advances_to {
+            slot::advance(client, position).await?;
         }
         if !self.drops.is_empty() {
             publications::change(client, &self.drops, "COMMIT").await?;

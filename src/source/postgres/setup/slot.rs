@@ -250,6 +250,16 @@ pub(crate) async fn replace(client: &mut Client, head: Position) -> QueryResult<
     Err(unavailable(format!("slot {name} has moved on since this instance connected")).into())
 }
 
+/// Moves the slot on to `position`, if it is short of that. Fails if something else is reading from it.
+pub(crate) async fn advance(client: &mut Client, position: Position) -> QueryResult<()> {
+    claim(client).await?;
+    let advance = "SELECT pg_catalog.pg_replication_slot_advance(slot_name, $2::text::pg_lsn)::text
+                   FROM pg_catalog.pg_replication_slots
+                   WHERE slot_name::text = $1 AND confirmed_flush_lsn < $2::text::pg_lsn";
+    let name = client.target.config.slot.clone();
+    client.rows(advance, &[&name, &position.to_string()]).await.map(drop)
+}
+
 /// Drops the slot if it exists. Fails if something else is reading from it.
 pub(crate) async fn discard(client: &mut Client) -> QueryResult<()> {
     if claim(client).await?.is_some() {
