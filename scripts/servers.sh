@@ -208,12 +208,13 @@ connect_is_ready() {
     grep -q 'Kafka Connect started' "$STACK/connect/log"
 }
 
+# Its health answers before its other resources do.
 connect_sink_is_ready() {
-    answers connect_sink /health
+    answers connect_sink /health && answers connect_sink /connectors
 }
 
 connect_cluster_is_ready() {
-    answers connect_cluster /health
+    answers connect_cluster /health && answers connect_cluster /connectors
 }
 
 server_failed() {
