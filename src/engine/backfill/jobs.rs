@@ -109,9 +109,7 @@ impl Backfill {
             if let Some(equal) = equal {
                 equal.await_writers |= await_writers;
                 self.changed = true;
-                let cause = "an equal backfill is waiting, and stands for it".to_owned();
-                status_log
-                    .notice(&reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
+                note_merged(&reason, table, status_log);
             } else if progress.requests() < JOBS_PER_TABLE_MAX {
                 let job = Job::new(reason.clone(), selector.filter.clone(), 0);
                 jobs.push((table.clone(), Job { await_writers, ..job }));
@@ -124,6 +122,15 @@ impl Backfill {
             refuse(&reason, Vec::new(), cause, status_log);
         }
         self.add_jobs(jobs, status_log);
+    }
+
+    /// Drops the requests behind a refill that would send every row a second time.
+    pub(super) fn drop_repeats(&mut self, table: &TableName, status_log: &mut StatusLog) {
+        let Some(progress) = self.state.table_mut(table) else { return };
+        let is_repeat = |job: &mut Job| job.reason.is_requested() && job.filter.is_none();
+        for job in progress.jobs.extract_if(1.., is_repeat) {
+            note_merged(&job.reason, table, status_log);
+        }
     }
 
     pub fn cancel(&mut self, id: &str, selectors: &[Selector], status_log: &mut StatusLog) {
@@ -281,6 +288,11 @@ impl Backfill {
         assert_eq!(has_job, self.state.tables.keys().any(has_it));
         has_job
     }
+}
+
+fn note_merged(reason: &Reason, table: &TableName, status_log: &mut StatusLog) {
+    let cause = "an equal backfill is waiting, and stands for it".to_owned();
+    status_log.notice(reason, NoticeStep::Aborted { tables: vec![table.clone()], cause });
 }
 
 fn refuse(reason: &Reason, tables: Vec<TableName>, cause: String, status_log: &mut StatusLog) {

@@ -127,6 +127,10 @@ impl Backfill {
         for (name, progress) in &mut state.tables {
             mem::take(&mut progress.delivered).iter().for_each(|key| delivered.add(name, key));
         }
+        let is_refilling = |it: &TableProgress| {
+            it.jobs.first().is_some_and(|job| job.covers_changes && job.rows_sent == 0)
+        };
+        emptied.extend(state.tables.iter().filter(|it| is_refilling(it.1)).map(|it| it.0.clone()));
         // An event whose row is gone would be lost if it were withheld.
         emptied.retain(|name| !holds_events(name));
         let mut backfill = Self {
@@ -328,6 +332,9 @@ impl Backfill {
             return;
         }
         self.changed = true;
+        if self.refills(name) {
+            self.drop_repeats(name, status_log);
+        }
         self.emptied.remove(name);
         for key in &ready.settled {
             let Some(progress) = self.state.table_mut(name) else { break };

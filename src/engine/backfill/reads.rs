@@ -274,7 +274,8 @@ impl Backfill {
 
     /// Gives up the job if it is a repair, for a table whose rows must not be sent twice.
     fn forgo_repair(&mut self, table: &TableName, status_log: &mut StatusLog) -> bool {
-        let is_repair = self.job(table).is_some_and(|job| job.reason == Reason::Repair);
+        let is_repair =
+            self.job(table).is_some_and(|job| job.reason == Reason::Repair) && !self.refills(table);
         if is_repair {
             let cause =
                 "it may have gained rows outside the log, and reading it again would repeat others";
@@ -287,7 +288,7 @@ impl Backfill {
         self.edit_job(table, |job| job.plan = plan);
     }
 
-    fn edit_job(&mut self, table: &TableName, edit: impl FnOnce(&mut Job)) {
+    pub(super) fn edit_job(&mut self, table: &TableName, edit: impl FnOnce(&mut Job)) {
         if let Some(job) = self.state.table_mut(table).and_then(|table| table.jobs.first_mut()) {
             edit(job);
             self.changed = true;

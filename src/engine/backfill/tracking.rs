@@ -23,9 +23,12 @@ impl Backfill {
         if !self.state.tables.contains_key(name) {
             self.streamed_new(name, status_log);
         }
-        let withholds = key.is_empty() && (self.is_in_first_load(name) || self.refills(name));
+        let refills = key.is_empty() && self.refills(name);
+        let withholds = refills || (key.is_empty() && self.is_in_first_load(name));
         if !withholds {
             self.emptied.remove(name);
+        } else if refills && self.job(name).is_some_and(|job| !job.covers_changes) {
+            self.edit_job(name, |job| job.covers_changes = true);
         }
         if withholds && self.event_tables.contains(name) {
             let cause = "it has no key, so its backfill misses events whose rows are gone";

@@ -6,13 +6,14 @@ mod optional_topics;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use super::client::{Admin, Client, Endpoint, Offsets, Producer, Reading, await_plain_delivery};
 use super::consume::last_values::Writer;
-use super::consume::{PartitionReader, SignalReader};
+use super::consume::{Ending, PartitionReader, SignalReader, TopicClient};
 use super::ffi::{ConfigResource, OffsetSpec, Topic};
 use super::sink::{LostTopics, Sink, TopicRules};
-use super::state::{self, Contents, Owner, StateKey, StateWriter, StoredState};
+use super::state::{self, Contents, Owner, StateKey, StateWriter, StoredState, TopicMarker};
 use crate::config::{ConnectorConfig, KafkaConfig, TopicSettings};
 use crate::model::{Fault, Halt, HaltCode, LastError, Stored};
 use crate::runtime::{StopHandle, lock};
@@ -100,7 +101,7 @@ impl Cluster {
         Ok(names.into_iter().filter_map(loss).collect())
     }
 
-    /// Those of `topics` whose loss has been accepted, and that have had no record since.
+    /// Those of `topics` whose loss has been accepted, and that have had no committed record since.
     pub fn emptied<'a>(
         &self,
         topics: impl Iterator<Item = &'a String>,
@@ -108,13 +109,28 @@ impl Cluster {
     ) -> Result<BTreeSet<String>, Fault> {
         let mut emptied = BTreeSet::new();
         for (name, marker) in topics.filter_map(|name| stored.topics.get_key_value(name)) {
-            if self.topic_rules.accepts_loss(name, marker)
-                && self.has_records(std::slice::from_ref(name))?.is_none()
-            {
+            if self.topic_rules.accepts_loss(name, marker) && self.is_emptied(name, marker)? {
                 emptied.insert(name.clone());
             }
         }
         Ok(emptied)
+    }
+
+    fn is_emptied(&self, name: &str, marker: &TopicMarker) -> Result<bool, Fault> {
+        let topics = TopicClient { admin: self.admin.client()? };
+        let Some(found) = topics.admin.describe_one(name)? else { return Ok(true) };
+        let spans = topics.extent(name)?;
+        if marker.is_of(&found) {
+            return Ok(spans.values().all(|span| span.end == 0));
+        }
+        // It is a copy, or has only what an interrupted run has left aborted.
+        let mut reader = topics.read(name, &spans, Ending::Stop)?;
+        while !reader.is_done() {
+            if reader.poll(Duration::from_secs(1))?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     pub fn existing(&self, topics: &[&str]) -> Result<Vec<String>, Fault> {

@@ -141,7 +141,8 @@ pub(crate) fn table_flags(tables: impl IntoIterator<Item = impl ToString>) -> St
 /// The way back for a topic whose rows have no key to be repaired by.
 pub(crate) fn keyless_remedy(topic: &str) -> String {
     format!(
-        "rows that have no key cannot be repaired; to rebuild topic {topic}, delete it, run \
+        "rows that have no key cannot be repaired; to rebuild topic {topic}, which discards its \
+         history and any other writer's records, delete it, run \
          `rowferry backfill FILE --topic {topic}`, and follow the halt that comes of that"
     )
 }

@@ -236,6 +236,9 @@ pub(crate) struct Job {
     /// Whether the table joined the publication under transactions that may still be open.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub await_writers: bool,
+    /// It refills a keyless table's lost topic, and stands for changes that were kept from that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub covers_changes: bool,
     pub rows_estimate: u64,
     pub rows_sent: u64,
     /// Only to be shown: its reads have long found the table locked, or its writers unfinished.
@@ -255,6 +258,7 @@ impl Job {
             filter,
             partition,
             await_writers,
+            covers_changes: false,
             rows_estimate,
             rows_sent,
             is_held_up,

@@ -16,8 +16,9 @@ impl LostTopic {
         cluster: &Cluster,
         stored: &StoredState,
     ) -> Result<Vec<Self>, Fault> {
-        let is_finished = stored.checkpoint.as_ref().is_some_and(|it| it.retired);
-        let tables = stored.state.iter().filter(|_| !is_finished).flat_map(|it| it.tables.keys());
+        // One that has finished writes no more, and one that starts afresh forgets its topics.
+        let goes_on = stored.checkpoint.as_ref().is_none_or(|it| !it.retired && !it.afresh);
+        let tables = stored.state.iter().filter(|_| goes_on).flat_map(|it| it.tables.keys());
         let lost = cluster.lost_topics(tables.clone().map(|it| config.topic_of(it)), stored)?;
         Ok(Self::among(config, tables, &lost))
     }

@@ -10,6 +10,9 @@ use crate::source::{self, LogReport, Source, database};
 /// Longer than a pipeline that streams takes between its probes.
 pub(super) const INTERVAL_MILLIS: i64 = 20_000;
 
+/// The stored state, and its lost topics unless Kafka would not describe them.
+type Look = (StoredState, Option<Vec<LostTopic>>);
+
 /// It looks only when the health is asked for, and the pipeline has not looked lately.
 #[derive(Default)]
 pub(super) struct RetentionPoller {
@@ -67,7 +70,7 @@ impl Monitor {
         if record.epoch == epoch {
             if let Some(Ok((stored, lost_topics))) = stored {
                 record.recall(stored);
-                record.lost_topics = lost_topics;
+                lost_topics.into_iter().for_each(|lost| record.lost_topics = lost);
             }
             record.unwatched = unwatched;
         }
@@ -77,10 +80,7 @@ impl Monitor {
     }
 
     /// `None` if the monitor knows enough. At rest the state is read each time, as commands change it.
-    fn read_state(
-        &self,
-        stop: &StopHandle,
-    ) -> Result<Option<(StoredState, Vec<LostTopic>)>, Fault> {
+    fn read_state(&self, stop: &StopHandle) -> Result<Option<Look>, Fault> {
         let record = self.lock();
         let is_needed = match record.liveness.is_at_rest() {
             true => !(record.is_finished && record.knows_tables),
@@ -93,7 +93,7 @@ impl Monitor {
         drop(record);
         let cluster = Cluster::connect(&kafka, &config, stop)?;
         let stored = cluster.read_state()?;
-        let lost_topics = LostTopic::find(&config, &cluster, &stored).unwrap_or_default();
+        let lost_topics = LostTopic::find(&config, &cluster, &stored).ok();
         Ok(Some((stored, lost_topics)))
     }
 

@@ -171,10 +171,27 @@ fn a_keyless_tables_lost_topic_is_refilled_with_each_row_once() {
     kafka::delete_topic(&topic);
     ask(&s);
     let halt = run.expect_halt("topic-missing");
+    // As when a supervisor starts it again before the loss is accepted.
+    ask(&s);
+    s.spawn().expect_halt("topic-missing");
     s.sql("INSERT INTO t VALUES (4), (1); DELETE FROM t WHERE v = 2");
     s.sql("UPDATE t SET v = 5 WHERE v = 3");
     ask(&s);
     accept(&mut s, &halt);
+    // An interrupted refill leaves aborted records.
+    let broker = s.proxy(Server::Kafka);
+    let own = topic.clone();
+    let mut has_sent = false;
+    broker.when(Verdict::Hold, move |it| {
+        has_sent |= it.from_client && it.kind == Kind::PRODUCE && it.contains(&own);
+        has_sent && it.from_client && it.kind == Kind::END_TRANSACTION
+    });
+    let run = s.spawn();
+    run.wait_until("the refill's commit", || broker.intercepted() > 0);
+    run.kill();
+    broker.cut();
+    broker.resume();
+    s.sql("INSERT INTO t VALUES (9); DELETE FROM t WHERE v = 9");
     let run = s.start();
     run.wait_for_log("backfill complete");
     s.sql("INSERT INTO t VALUES (6)");
