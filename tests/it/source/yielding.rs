@@ -13,7 +13,7 @@ fn await_long_read<D: Database>(s: &Scenario<D>, run: &Process) {
         ),
         format!(
             "SELECT count(*) > 0 FROM information_schema.processlist
-             WHERE user = '{name}' AND info LIKE 'SELECT%md5%' AND time > 1"
+             WHERE user = '{name}' AND info LIKE 'SELECT%sha2%' AND time > 1"
         ),
     );
     let admin = s.connect();
@@ -38,7 +38,9 @@ fn within_a_second<D: Database>(s: &Scenario<D>, run: &Process, sql: &str) {
 /// `width` that it reads is large.
 fn read_slowly<D: Database>(s: &Scenario<D>, width: &str) -> Process {
     let run = s.start();
-    let condition = format!("md5(lpad('', {width} + id, 'x')) = '' OR id = 2000");
+    let text = format!("lpad('', {width} + id, 'x')");
+    let digest = D::dialect(format!("md5({text})"), format!("sha2({text}, 256)"));
+    let condition = format!("{digest} = '' OR id = 2000");
     request(s, &["--table", &s.qualified("t"), "--where", &condition]);
     run
 }

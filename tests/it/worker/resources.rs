@@ -16,7 +16,8 @@ const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, v text)";
 /// One transaction of two megabytes.
 fn insert<D: Database>(s: &Scenario<D>, first: i64) {
     let series = D::series(first, first + 999);
-    s.sql(&format!("INSERT INTO t SELECT g, repeat(md5(concat(g)), 60) FROM {series}"));
+    let text = D::dialect("repeat(md5(concat(g)), 60)", "repeat(sha2(g, 256), 30)");
+    s.sql(&format!("INSERT INTO t SELECT g, {text} FROM {series}"));
 }
 
 fn connections<D: Database>(s: &Scenario<D>) -> String {

@@ -69,7 +69,9 @@ pub(super) fn blame(error: QueryError) -> QueryResult<String> {
 /// The server's own message would quote the filter, or a row.
 fn describe(code: u16) -> String {
     let meaning = match code {
-        1046 => "it names a table without its database",
+        1046 => {
+            "it names a function that does not exist, or a table or function without its database"
+        }
         1054 => "it names a column that does not exist",
         1064 => "its syntax is wrong",
         1142 | 1143 | 1146 => "it names a table that does not exist, or may not be read",
