@@ -16,6 +16,9 @@ const ROUND_TRIP_TRIES: usize = 4;
 /// A host name's first address may refuse where its second accepts, so one failure proves nothing.
 const FAILURES_TO_GIVE_UP: u64 = 6;
 const WAIT_TO_GIVE_UP: Duration = Duration::from_secs(1);
+/// A broker that is behind the controller knows nothing of the newest topics for a while.
+const ABSENCE_MIN: Duration = Duration::from_secs(3);
+const ABSENCE_PAUSE: Duration = Duration::from_millis(100);
 pub(super) const PROPAGATION_PAUSE: Duration = Duration::from_millis(5);
 
 /// Offsets by topic, and then by partition.
@@ -39,6 +42,22 @@ impl Client {
             }
         }
         Ok(topics)
+    }
+
+    /// For topics that are known to have existed. One is left out only if it stays away.
+    pub fn describe_known(&self, names: &[impl AsRef<str>]) -> Result<Topics, Fault> {
+        let (mut missing, mut found) =
+            (Vec::from_iter(names.iter().map(AsRef::as_ref)), Topics::new());
+        let began = Instant::now();
+        while !missing.is_empty() {
+            found.extend(self.describe(&missing)?);
+            missing.retain(|&name| !found.contains_key(name));
+            if missing.is_empty() || began.elapsed() >= ABSENCE_MIN {
+                break;
+            }
+            thread::sleep(ABSENCE_PAUSE);
+        }
+        Ok(found)
     }
 
     pub fn describe_one(&self, name: &str) -> Result<Option<TopicDescription>, Fault> {

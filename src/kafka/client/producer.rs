@@ -402,7 +402,7 @@ impl Producer {
 
     /// librdkafka waits for a deleted topic to return for as long as the transaction lasts.
     fn check_topics(&self) -> Result<(), Fault> {
-        let found = self.client.describe(&Vec::from_iter(self.topics.keys()))?;
+        let found = self.client.describe_known(&Vec::from_iter(self.topics.keys()))?;
         match self.topics.iter().find(|(name, _)| !found.contains_key(*name)) {
             Some((_, topic)) => Err(topic.if_deleted.clone().into()),
             None => Ok(()),

@@ -137,6 +137,10 @@ impl DataTopics {
         }
         let names = Vec::from_iter(compactable.keys().copied());
         let mut found = producer.client.describe(&names)?;
+        let seems_lost =
+            |name: &&str| !found.contains_key(*name) && self.loss(name, None).is_some();
+        let doubtful = Vec::from_iter(names.iter().copied().filter(seems_lost));
+        found.extend(producer.client.describe_known(&doubtful)?);
         let (mut missing, mut spreads) = (Vec::new(), BTreeMap::new());
         for name in names {
             let marker_in_force =

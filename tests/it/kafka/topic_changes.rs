@@ -1,6 +1,7 @@
 //! A data topic that is deleted, replaced or given more partitions never loses rows or order unsaid.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use crate::harness::*;
 
@@ -57,6 +58,29 @@ fn a_topic_deleted_under_a_run_halts_and_a_reset_makes_it_anew() {
     assert!(!s.slot_has_reached(&position));
     s.command("reset", &["--yes"]).expect_exit(0);
     s.assert_topic_equals_table("t");
+}
+
+#[test]
+fn a_topic_that_a_broker_does_not_know_for_a_moment_is_not_taken_for_deleted() {
+    let mut s = after_a_first_run();
+    let (broker, topic) = (s.proxy(Server::Kafka), s.topic("t"));
+    let run = s.start();
+    s.catch_up(&run);
+    // The name follows its error code and its length in an answer to a request for metadata.
+    let entry = |code: u8| [&[0, code, topic.len() as u8 + 1], topic.as_bytes()].concat();
+    let (known, unknown, mut since) = (entry(0), entry(3), None);
+    broker.intercept(move |answer| {
+        if !answer.from_client && answer.kind == Kind::Kafka(3) && answer.contains(&topic) {
+            let since = since.get_or_insert_with(Instant::now);
+            if since.elapsed() < Duration::from_millis(500) {
+                answer.replace(&known, &unknown);
+            }
+        }
+        Verdict::Forward
+    });
+    s.sql("INSERT INTO t VALUES (2)");
+    s.catch_up(&run);
+    assert_eq!(column(&s.records("t"), "id"), [1, 2]);
 }
 
 #[test]
