@@ -39,10 +39,9 @@ fn status_rows(report: &StatusReport) -> Vec<(&'static str, String)> {
         state += &format!(" for {}: {cause}", span(seconds));
     }
     let mut rows = vec![("Connector", report.connector.clone()), ("State", state)];
-    rows.extend(report.worker.iter().map(|Standing { worker_id, state, .. }| {
+    rows.extend(report.worker.iter().map(|standing @ Standing { worker_id, state, .. }| {
         let worker = worker_id.as_deref().unwrap_or("none");
-        let is_idle = matches!(*state, "PAUSED" | "STOPPED");
-        let hint = if is_idle { " until you run `rowferry restart FILE`" } else { "" };
+        let hint = if standing.is_idle() { " until you run `rowferry restart FILE`" } else { "" };
         ("Worker", format!("{worker}, where it is {state}{hint}"))
     }));
     rows.extend(report.position.clone().map(|position| ("Position", position)));

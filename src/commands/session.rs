@@ -98,6 +98,12 @@ impl Session<'_> {
     }
 }
 
+impl Standing {
+    pub(super) fn is_idle(&self) -> bool {
+        matches!(self.state, "PAUSED" | "STOPPED")
+    }
+}
+
 impl Outcome {
     pub(super) fn of(is_clean: bool) -> Self {
         if is_clean { Self::Done } else { Self::Found }

@@ -125,8 +125,7 @@ impl StatusReport {
     fn add_cluster(&mut self, config: &ConnectorConfig, supervisor: &dyn Supervisor) {
         self.worker = supervisor.standing();
         // MySQL goes on listing a reader for a while after it has gone.
-        let is_idle =
-            self.worker.as_ref().is_some_and(|it| matches!(it.state, "PAUSED" | "STOPPED"));
+        let is_idle = self.worker.as_ref().is_some_and(Standing::is_idle);
         if supervisor.halt().is_some() {
             self.state = Phase::Halted;
         } else if is_idle && self.state == Phase::Streaming {

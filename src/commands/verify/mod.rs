@@ -15,7 +15,7 @@ use crate::compare::reading::{OUTPUT_BUFFER_BYTES, unwritable};
 use crate::compare::{Comparison, Meter, Problem, TopicLayout, TopicReport};
 use crate::config::{ConnectorConfig, KafkaConfig};
 use crate::format::Request;
-use crate::kafka::StoredState;
+use crate::kafka::{LostTopics, StoredState};
 use crate::model::{Absence, Audit, Fault, Halt, TableName, keyless_remedy};
 use crate::pipeline::{Uncaptured, protect};
 use crate::runtime::{StopHandle, query_runtime};
@@ -99,20 +99,8 @@ impl Verify {
         let mut repairs = Repairs::new(pipeline, &mut comparison, to_repair)?;
         let digests = comparison.read(pipeline, &layouts)?;
         let latest = pipeline.await_discovery(&mut comparison, &digests.stored, self.repairs)?;
-        // A repair of these would halt the connector.
         let lost = pipeline.lost_topics(&layouts, &latest)?;
-        let mut remedies = BTreeMap::new();
-        for layout in &layouts {
-            let remedy = match lost.get(&layout.topic) {
-                Some(halt) => {
-                    let remedy = comparison.config.invocation.with_restart(halt.remedy());
-                    format!("{}; {remedy}", halt.cause())
-                }
-                None if layout.is_keyless() => keyless_remedy(&layout.topic),
-                None => continue,
-            };
-            remedies.insert(layout.topic.clone(), remedy);
-        }
+        let mut remedies = remedies_beyond_repair(comparison.config, &layouts, &lost);
         layouts.iter_mut().for_each(|layout| leave_out_kept(comparison.config, layout, &latest));
         let mut reports =
             comparison.differences(&digests, &layouts, |comparison, difference| {
@@ -160,6 +148,21 @@ impl Verify {
         });
         Ok(Summary { topics: reports, uncaptured })
     }
+}
+
+/// By topic, what to do where a repair would halt the connector, or has no key to go by.
+fn remedies_beyond_repair(
+    config: &ConnectorConfig,
+    layouts: &[TopicLayout],
+    lost: &LostTopics,
+) -> BTreeMap<String, String> {
+    let remedy = |layout: &TopicLayout| match lost.get(&layout.topic) {
+        Some(halt) => {
+            Some(format!("{}; {}", halt.cause(), config.invocation.with_restart(halt.remedy())))
+        }
+        None => layout.is_keyless().then(|| keyless_remedy(&layout.topic)),
+    };
+    layouts.iter().filter_map(|layout| Some((layout.topic.clone(), remedy(layout)?))).collect()
 }
 
 /// Has the rows that the topic keeps count as no difference.
