@@ -50,6 +50,8 @@ impl Problem {
 }
 
 pub(crate) struct Difference<'a> {
+    /// The layout's index among those that are compared.
+    pub topic: usize,
     pub layout: &'a TopicLayout,
     pub problem: Problem,
     /// The records' key. If there is a row, it is for the sample encoder's decoder.
@@ -274,7 +276,7 @@ impl KeyState {
 
     fn difference<'a>(
         &self,
-        layout: &'a TopicLayout,
+        (topic, layout): (usize, &'a TopicLayout),
         problem: Problem,
         key: Option<&'a [u8]>,
     ) -> Difference<'a> {
@@ -290,6 +292,7 @@ impl KeyState {
         let pairs = names.iter().zip(self.digest.iter().zip(self.row.as_chunks().0));
         let columns = pairs.filter(|(_, (sent, own))| sent != own);
         Difference {
+            topic,
             layout,
             problem,
             key: kind.zip(key).map(|(kind, bytes)| Datum { kind, bytes }),
@@ -339,7 +342,7 @@ pub(super) fn find_differences(
                     Problem::Split => &mut counts.split,
                     Problem::Kept => &mut counts.kept,
                 } += wrong;
-                found(state.difference(layout, problem, key))?;
+                found(state.difference((topic, layout), problem, key))?;
             }
         }
         Ok(())

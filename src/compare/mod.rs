@@ -73,8 +73,6 @@ pub(crate) struct Digests {
     pub stored: StoredState,
     /// How long the tables took to read.
     pub read_for: Duration,
-    /// Whether retention has removed records from any of the topics.
-    pub has_expired: bool,
 }
 
 impl Digests {
@@ -166,13 +164,10 @@ impl<'a> Comparison<'a> {
         layout.tables[known..].iter_mut().for_each(|table| table.is_gone = true);
     }
 
-    /// About how many rows a topic's tables have, and how many records the topic.
-    pub fn size_of(&mut self, layout: &TopicLayout) -> Result<(u64, u64), Fault> {
-        let records =
-            self.client.extents(&[&layout.topic])?.values().map(reading::offsets_in).sum();
-        let tables = layout.tables.iter().filter(|own| !own.is_gone);
-        let rows = tables.map(|own| self.source.rows_estimate(&own.table.name));
-        Ok((rows.sum::<Result<_, _>>()?, records))
+    /// About how many records each of these topics has.
+    pub fn record_counts(&self, topics: &[&str]) -> Result<Vec<u64>, Fault> {
+        let extents = self.client.extents(topics)?;
+        Ok(topics.iter().map(|&topic| extents.get(topic).map_or(0, reading::offsets_in)).collect())
     }
 
     /// Reads the tables and their topics.
@@ -211,7 +206,7 @@ impl<'a> Comparison<'a> {
 
         meter.begin("waiting for the connector", 0);
         pipeline.catch_up(&mut **source)?;
-        let (extents, mut has_expired) = (client.extents(&topics)?, false);
+        let extents = client.extents(&topics)?;
         for ((index, layout), report) in (0..).zip(layouts).zip(&mut reports) {
             let (Some(_), Some(extent)) = (report.outcome.counts(), extents.get(&layout.topic))
             else {
@@ -226,12 +221,12 @@ impl<'a> Comparison<'a> {
                 report.notes.push(format!("{foreign} records of other connectors are left out"));
             }
             if extent.values().any(|span| span.start > 0) {
-                has_expired = true;
+                report.has_expired = true;
                 report.notes.push("retention has removed its oldest records".to_owned());
             }
         }
         let (buckets, encodings) = (rows.followed_by(records.buckets), records.encodings);
-        Ok(Digests { buckets, encodings, reports, stored, read_for, has_expired })
+        Ok(Digests { buckets, encodings, reports, stored, read_for })
     }
 
     /// Gives `found` each difference, and each row that is kept. It can be called again.

@@ -16,6 +16,8 @@ pub(crate) struct TopicReport {
     pub outcome: Outcome,
     pub keys_repaired: u64,
     pub after_repair: Option<Outcome>,
+    /// Whether retention has removed records from it.
+    pub has_expired: bool,
     pub notes: Vec<String>,
     /// What to do about its differences, if no repair can mend them.
     pub remedy: Option<String>,
@@ -116,8 +118,8 @@ impl TopicReport {
             (None, None) => Outcome::Compared(Counts::default()),
         };
         let (topic, tables) = (layout.topic.clone(), layout.names.clone());
-        let (keys_repaired, after_repair, notes, remedy) = Default::default();
-        Self { topic, tables, outcome, keys_repaired, after_repair, notes, remedy }
+        let (keys_repaired, after_repair, has_expired, notes, remedy) = Default::default();
+        Self { topic, tables, outcome, keys_repaired, after_repair, has_expired, notes, remedy }
     }
 
     pub fn last(&self) -> &Outcome {

@@ -244,7 +244,7 @@ impl Scan<'_> {
             }
         }
         self.meter.advance(count);
-        self.allowance.spend(bytes)?;
+        self.allowance.spend(self.indexes.0, bytes)?;
         Ok((count, bytes, resume_after))
     }
 }

@@ -66,7 +66,7 @@ impl TopicScan<'_> {
             };
             ticks.tick()?;
             if !is_late {
-                self.allowance.spend(record.value().map_or(0, <[u8]>::len))?;
+                self.allowance.spend(index, record.value().map_or(0, <[u8]>::len))?;
             }
             let place = Place::of(&record);
             match notes.add(

@@ -1,17 +1,18 @@
-//! What the engine and a healer say to each other during one pass over one topic.
+//! What the engine and a healer say to each other during one pass over some topics.
 //!
 //! ```text
 //! engine                                   healer
 //!   Request::Heal ──────────────────────▶  connects
-//!   stream and catalog are current  ◀────  Begin       ─▶ notes the topic's ends
-//!   the same                        ◀────  CatchUp     ─▶ reads the tables, and the topic that far
-//!   the same; watches keys from now ◀────  CatchUp     ─▶ reads the topic's rest, and compares
+//!   stream and catalog are current  ◀────  Begin       ─▶ notes the topics' ends
+//!   the same                        ◀────  CatchUp     ─▶ reads the tables, and the topics that far
+//!   the same; watches keys from now ◀────  CatchUp     ─▶ reads the topics' rest, and compares
 //!   mends between transactions      ◀────  Delete, Reread, ReadAll
 //!   clears or keeps the marks       ◀────  End
 //! ```
 //!
 //! Each step but the last is answered before the next is sent.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ use crate::model::{Checkpoint, Ghost, Kept, Key, Mark, Position, Suspicion, Tabl
 /// They run side by side, so that a small table waits for neither a large one nor a sweep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Healer {
-    /// Takes each marked topic, and passes on those that would keep it for long.
+    /// Takes the marked topics many at a time, and passes on those that would keep it for long.
     Small,
     Large,
     Sweep,
@@ -48,7 +49,7 @@ pub(crate) enum Step {
         keys: Vec<Key>,
     },
     ReadAll(TableName),
-    End(Verdict),
+    End(Verdicts),
 }
 
 pub(crate) enum Answer {
@@ -61,14 +62,16 @@ pub(crate) enum Answer {
 }
 
 pub(crate) struct Pass {
-    pub topic: String,
+    /// Those that have waited longest come first.
+    pub topics: Vec<PassTopic>,
+    pub protection: Protection,
+}
+
+pub(crate) struct PassTopic {
+    pub name: String,
     pub tables: Vec<PassTable>,
-    /// Tables of other topics that have only been altered. Most need no comparison, so that one
-    /// pass can clear a whole migration's marks.
-    pub altered: Vec<PassTable>,
     /// The rows that earlier passes have listed as kept, and that still are.
     pub kept: Vec<Kept>,
-    pub protection: Protection,
 }
 
 pub(crate) struct PassTable {
@@ -104,6 +107,9 @@ impl PassTable {
     }
 }
 
+/// By each topic's place in the pass. One that has none is left to the next pass.
+pub(crate) type Verdicts = BTreeMap<usize, Verdict>;
+
 #[derive(Debug)]
 pub(crate) struct Verdict {
     pub outcome: Outcome,
@@ -111,13 +117,11 @@ pub(crate) struct Verdict {
     pub kept: Option<Kept>,
     /// For how long it kept a connection busy.
     pub read_for: Duration,
-    /// Those of [`Pass::altered`] whose rows are as they were.
-    pub unchanged: Vec<TableName>,
 }
 
 impl From<Outcome> for Verdict {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, kept: None, read_for: Duration::ZERO, unchanged: Vec::new() }
+        Self { outcome, kept: None, read_for: Duration::ZERO }
     }
 }
 

@@ -31,8 +31,12 @@ pub(crate) trait Output {
         0
     }
 
-    /// Gives the [`Ghost::digest`] of each key that the last event has in this topic.
-    fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64));
+    /// Gives the [`Ghost::digest`] of each key that the last event has in a topic with a place.
+    fn last_keys(
+        &self,
+        place_of: &dyn Fn(&str) -> Option<usize>,
+        visit: &mut dyn FnMut(usize, u64),
+    );
 
     fn answer(&mut self, healer: Healer, answer: Answer);
 

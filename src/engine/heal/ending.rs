@@ -3,8 +3,9 @@
 use std::mem;
 use std::time::Duration;
 
-use super::{Covered, DEBOUNCE, Run};
-use crate::engine::heal_protocol::{Healer, Outcome, Verdict};
+use super::DEBOUNCE;
+use super::run::{Covered, Run, RunTopic};
+use crate::engine::heal_protocol::{Healer, Outcome, Verdict, Verdicts};
 use crate::engine::{Engine, Report};
 use crate::model::{Kept, Mark, Suspicion, SweepPace, TableName};
 
@@ -19,49 +20,64 @@ const SETBACKS_MAX: u32 = 2;
 const DELAY_DOUBLINGS_MAX: u32 = 8;
 
 impl Engine {
-    pub(super) fn end_pass(&mut self, healer: Healer, run: Run, verdict: Verdict, now_millis: i64) {
-        let Verdict { outcome, kept, read_for, unchanged } = verdict;
-        for table in unchanged.iter().filter(|&it| run.altered.contains(it)) {
-            self.status_log.edit(table).marks.remove(table);
-        }
+    pub(super) fn end_pass(
+        &mut self,
+        healer: Healer,
+        mut run: Run,
+        mut verdicts: Verdicts,
+        now_millis: i64,
+    ) {
         self.healing.look_at = [self.now; Healer::ALL.len()];
         if healer == Healer::Sweep {
+            let read_for: Duration = verdicts.values().map(|it| it.read_for).sum();
             let rest = (read_for + PASS_OVERHEAD) * REST_PER_SWEEP;
             let rest_millis = Some(u64::try_from(rest.as_millis()).unwrap_or(u64::MAX));
             self.status_log.status_mut().sweep =
                 Some(SweepPace { since_millis: now_millis, rest_millis });
         }
-        if let Outcome::Postponed(reason) = &outcome {
-            self.status_log
-                .report(Report::Postponed { topic: run.topic.clone(), reason: reason.clone() });
-            return self.postpone(&run, healer);
-        }
-        if outcome == Outcome::Large {
-            for table in run.tables.into_keys() {
-                self.healing.paces.entry(table).or_default().is_large = true;
+        let tables = self.tables_of(&run);
+        for (place, (topic, tables)) in run.take_topics().into_iter().zip(tables).enumerate() {
+            if let Some(verdict) = verdicts.remove(&place) {
+                self.end_topic(&run, (topic, tables), verdict, now_millis);
             }
-            return;
         }
-        // Rows that the stream has only just left incomplete are no sign of a repair that fails.
+    }
+
+    /// `present` has the topic's tables as they are now.
+    fn end_topic(
+        &mut self,
+        run: &Run,
+        (topic, present): (RunTopic, Vec<TableName>),
+        Verdict { outcome, kept, .. }: Verdict,
+        now_millis: i64,
+    ) {
+        let RunTopic { name, mut tables, is_void, rereading } = topic;
         let outcome = match outcome {
-            Outcome::Mended(rows) => Outcome::Mended(rows.saturating_sub(run.rereading)),
+            Outcome::Postponed(reason) => {
+                self.status_log.report(Report::Postponed { topic: name, reason });
+                return self.postpone(present, !tables.is_empty());
+            }
+            Outcome::Large => {
+                for table in tables.into_keys() {
+                    self.healing.paces.entry(table).or_default().is_large = true;
+                }
+                return;
+            }
+            // Rows that the stream has only just left incomplete are no sign of a repair that fails.
+            Outcome::Mended(rows) => Outcome::Mended(rows.saturating_sub(rereading)),
             other => other,
         };
-        let tables = match run.tables.is_empty() {
-            true => {
-                self.tables_of(&run.topic).into_iter().map(|it| (it, Covered::default())).collect()
-            }
-            false => run.tables,
-        };
+        if tables.is_empty() {
+            tables.extend(present.into_iter().map(|it| (it, Covered::default())));
+        }
         let rest = DEBOUNCE.max((self.now - run.started) * REST_PER_PASS);
         for (table, covered) in tables {
             let mark = self.status_log.status().marks.get(&table).cloned().unwrap_or_default();
-            let recurs =
-                run.is_void || mark.has(Suspicion::Deletes) || outcome == Outcome::Mended(0);
+            let recurs = is_void || mark.has(Suspicion::Deletes) || outcome == Outcome::Mended(0);
             let pace = self.healing.paces.entry(table.clone()).or_default();
             pace.not_before =
                 pace.not_before.max(self.now + if recurs { rest } else { Duration::ZERO });
-            if run.is_void {
+            if is_void {
                 continue;
             }
             if let Some(kept) = &kept {
@@ -72,26 +88,15 @@ impl Engine {
         }
     }
 
-    /// Tries the topic again later, and ever more seldom.
-    pub(super) fn postpone(&mut self, run: &Run, healer: Healer) {
-        self.healing.look_at[healer as usize] = self.now;
-        for table in self.tables_of(&run.topic) {
+    /// Tries a topic's tables again later, and ever more seldom.
+    pub(super) fn postpone(&mut self, tables: Vec<TableName>, has_begun: bool) {
+        for table in tables {
             let pace = self.healing.paces.entry(table).or_default();
             // Only a pass that has begun has cost more than a connection.
-            pace.setbacks += u32::from(!run.tables.is_empty() || pace.setbacks < 3);
+            pace.setbacks += u32::from(has_begun || pace.setbacks < 3);
             let delay = DEBOUNCE * (1 << (pace.setbacks - 1).min(DELAY_DOUBLINGS_MAX));
             (pace.not_before, pace.mended) = (pace.not_before.max(self.now + delay), None);
         }
-    }
-
-    fn tables_of(&self, topic: &str) -> Vec<TableName> {
-        let tables =
-            self.backfill.state().tables.keys().chain(self.status_log.status().marks.keys());
-        let mut tables =
-            Vec::from_iter(tables.filter(|it| (self.healing.topic_of)(it) == topic).cloned());
-        tables.sort();
-        tables.dedup();
-        tables
     }
 
     fn list_kept(&mut self, table: &TableName, kept: &Kept, covered: &Covered) {

@@ -1,8 +1,8 @@
 //! Healing: makes a topic equal its tables again, after rows have changed without being logged.
 //!
 //! Whatever may have done so *marks* the table, in the same commit. A *healer*, which runs outside
-//! the engine, then compares the topic with its tables in a *pass*. Stale and missing rows go
-//! through the backfill's window. A *ghost*, a key whose row is gone, is deleted by its bytes,
+//! the engine, then compares the topic with its tables in a *pass*, which many small topics share.
+//! Stale and missing rows go through the backfill's window. A *ghost*, a key whose row is gone, is deleted by its bytes,
 //! unless it has had a record meanwhile. A mark is cleared only by a pass that began after it and
 //! found nothing to mend. A *sweep* is a pass that no mark called for.
 //!
@@ -11,20 +11,21 @@
 
 mod ending;
 mod requests;
+mod run;
 mod schedule;
 mod steps;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::mem;
 use std::time::Duration;
 
 use super::guard::Guard;
-use super::heal_protocol::{Answer, ByHealer, Healer, Step};
+use super::heal_protocol::{ByHealer, Healer, Step};
 use super::status_log::StatusLog;
 use super::{Output, TableTest, TopicOf};
-use crate::model::{Drift, Key, Position, Suspicion, TableName};
-use watch::Watch;
+use crate::model::{Position, Suspicion, TableName};
+use run::{Run, Waiting};
 
 /// Lets a migration's other statements come first.
 const DEBOUNCE: Duration = Duration::from_secs(1);
@@ -55,41 +56,6 @@ pub(super) struct Healing {
     discoveries_asked: u64,
     discoveries_answered: u64,
     watches: u64,
-}
-
-/// A pass that is under way.
-struct Run {
-    topic: String,
-    started: Duration,
-    started_at_millis: i64,
-    /// Empty until it has begun.
-    tables: BTreeMap<TableName, Covered>,
-    /// See [`Pass::altered`](super::heal_protocol::Pass::altered). A new mark takes a table out.
-    altered: BTreeSet<TableName>,
-    waiting: Option<Waiting>,
-    watch: Option<Watch>,
-    /// Whether a later mark has put what it found in doubt.
-    is_void: bool,
-    /// How many rows were waiting to be read again when its topic was read.
-    rereading: u64,
-}
-
-#[derive(Default)]
-struct Covered {
-    /// The suspicions that have arisen since the pass began, which it does not settle.
-    later: BTreeSet<Suspicion>,
-    /// The drift that it clears, on request, if the topic is equal.
-    drift: Option<Drift>,
-    lists_kept: bool,
-}
-
-enum Waiting {
-    /// A step, with the number of discoveries that had been asked for when it came.
-    Step(Step, u64),
-    /// An answer that is due once so many commits are durable.
-    Commit(Answer, u64),
-    /// For the keys of a [`Step::Reread`], which are on their way.
-    Keys(TableName, Vec<Key>),
 }
 
 /// When one table may have its next pass.
@@ -142,10 +108,10 @@ impl Healing {
     pub fn take_marks(&mut self, now: Duration, status_log: &mut StatusLog) {
         for (table, suspicion) in mem::take(&mut status_log.marked) {
             for run in self.runs.iter_mut().flatten() {
-                run.altered.remove(&table);
-                let Some(covered) = run.tables.get_mut(&table) else { continue };
+                let Some(topic) = run.topic_mut(&(self.topic_of)(&table)) else { continue };
+                let Some(covered) = topic.tables.get_mut(&table) else { continue };
                 covered.later.extend(Guard::LaterMark.holds().then_some(suspicion));
-                run.is_void |= suspicion.voids_deletes() && Guard::VoidDeletes.holds();
+                topic.is_void |= suspicion.voids_deletes() && Guard::VoidDeletes.holds();
             }
             let pace = self
                 .paces
@@ -171,11 +137,7 @@ impl Healing {
     /// Notes the keys of the records that were emitted last, if a pass watches their topic.
     #[inline]
     pub fn emitted(&mut self, out: &impl Output) {
-        for Run { topic, watch, .. } in self.runs.iter_mut().flatten() {
-            if let Some(watch) = watch {
-                out.last_keys(topic, &mut |digest| watch.insert(digest));
-            }
-        }
+        self.runs.iter_mut().flatten().for_each(|run| run.watch_last_keys(out));
     }
 
     pub fn discovery_asked(&mut self) {

@@ -40,14 +40,13 @@ impl Engine {
     }
 
     /// Marks the tables that had left, and that the last discovery found. A discovery can be older
-    /// than a mark, so one whose absence is only marked so far waits for the pass over `topic`.
-    pub(in crate::engine) fn note_returns(&mut self, topic: Option<&str>) {
+    /// than a mark, so one whose absence is only marked so far waits for its topic to begin a pass.
+    pub(in crate::engine) fn note_returns(&mut self, is_beginning: impl Fn(&str) -> bool) {
         self.settle_absences();
         let status = self.status_log.status();
         let marked =
             status.marks.iter().filter(|(_, mark)| mark.absence().is_some()).map(|it| it.0);
-        let marked =
-            marked.filter(|table| topic.is_some_and(|it| (self.healing.topic_of)(table) == it));
+        let marked = marked.filter(|table| is_beginning(&(self.healing.topic_of)(table)));
         let audited =
             self.status_log.audits().filter(|it| it.absence.is_some()).map(|it| &it.table);
         let audited =

@@ -1,6 +1,5 @@
-//! Picks the topic for each healer's next pass.
+//! Picks the topics for each healer's next pass.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Healing, Pace, Run};
@@ -10,6 +9,8 @@ use crate::model::{Absence, Suspicion, SweepPace, TableName};
 
 /// How often to look again at marks that wait for a backfill, or for another healer.
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+/// A healer takes as many as it can. The limit keeps the stream from waiting while they are listed.
+const OFFERED_TABLES_MAX: usize = 4096;
 const SWEEP_LOOK_INTERVAL: Duration = Duration::from_secs(60);
 /// Leaves a new connector to its backfill and its backlog.
 const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(3600);
@@ -29,7 +30,7 @@ impl Healing {
     }
 
     fn is_under_way(&self, table: &TableName) -> bool {
-        self.runs.iter().flatten().any(|run| run.topic == (self.topic_of)(table))
+        self.runs.iter().flatten().any(|run| run.place_of(&(self.topic_of)(table)).is_some())
     }
 }
 
@@ -71,22 +72,14 @@ impl Engine {
                 continue;
             }
             let next = match healer {
-                Healer::Small | Healer::Large => self.next_marked(healer),
-                Healer::Sweep => self.next_swept(out.wall_millis()),
+                Healer::Small => self.next_marked(healer, OFFERED_TABLES_MAX),
+                Healer::Large => self.next_marked(healer, 1),
+                Healer::Sweep => self.next_swept(out.wall_millis()).map(|table| vec![table]),
             };
             match next {
-                Ok(table) => {
-                    self.healing.runs[index] = Some(Run {
-                        topic: (self.healing.topic_of)(&table),
-                        started: self.now,
-                        started_at_millis: out.wall_millis(),
-                        tables: BTreeMap::new(),
-                        altered: BTreeSet::new(),
-                        waiting: None,
-                        watch: None,
-                        is_void: false,
-                        rereading: 0,
-                    });
+                Ok(tables) => {
+                    let topics = tables.iter().map(|table| (self.healing.topic_of)(table));
+                    self.healing.runs[index] = Some(Run::new(topics, self.now, out.wall_millis()));
                     out.request(Request::Heal(healer, Box::new(self.checkpoint().clone())));
                 }
                 Err(look_at) => self.healing.look_at[index] = look_at,
@@ -94,8 +87,8 @@ impl Engine {
         }
     }
 
-    /// The marked table that has waited longest, or else when to look again.
-    fn next_marked(&self, healer: Healer) -> Result<TableName, Duration> {
+    /// The marked tables that have waited longest, or else when to look again.
+    fn next_marked(&self, healer: Healer, count: usize) -> Result<Vec<TableName>, Duration> {
         let unpaced = Pace::default();
         let mut marked =
             Vec::from_iter(self.status_log.status().marks.keys().filter_map(|table| {
@@ -104,10 +97,12 @@ impl Engine {
             }));
         marked.sort();
         let due = marked.iter().take_while(|(time, _)| *time <= self.now);
-        match (due.map(|it| it.1).find(|table| self.may_compare(table)), marked.first()) {
-            (Some(table), _) => Ok(table.clone()),
-            (None, Some((time, _))) => Err((self.now + LOOK_INTERVAL).max(*time)),
-            (None, None) => Err(Duration::MAX),
+        let due = due.map(|it| it.1).filter(|table| self.may_compare(table));
+        let due = Vec::from_iter(due.take(count).cloned());
+        match marked.first() {
+            _ if !due.is_empty() => Ok(due),
+            Some((time, _)) => Err((self.now + LOOK_INTERVAL).max(*time)),
+            None => Err(Duration::MAX),
         }
     }
 
@@ -140,7 +135,7 @@ impl Engine {
         Ok(table)
     }
 
-    pub(super) fn may_compare(&self, table: &TableName) -> bool {
+    fn may_compare(&self, table: &TableName) -> bool {
         self.backfill.is_settled(table) && !self.healing.is_under_way(table)
     }
 }

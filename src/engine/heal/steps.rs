@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::run::{Covered, Run, RunTopic, Waiting};
 use super::watch::Watch;
-use super::{Covered, Run, Waiting};
 use crate::engine::guard::Guard;
-use crate::engine::heal_protocol::{Answer, Healer, Pass, PassTable, Step};
+use crate::engine::heal_protocol::{Answer, Healer, Pass, PassTable, PassTopic, Step};
 use crate::engine::stream::boundary::NO_TRANSACTION;
 use crate::engine::{Engine, Output};
 use crate::model::{
@@ -35,13 +35,13 @@ impl Engine {
         self.healing.take_marks(self.now, &mut self.status_log);
         let Some(mut run) = self.healing.runs[healer as usize].take() else { return Ok(()) };
         let mut waiting = match run.waiting.take() {
-            Some(Waiting::Step(Step::End(verdict), _)) => {
-                self.end_pass(healer, run, verdict, out.wall_millis());
+            Some(Waiting::Step(Step::End(verdicts), _)) => {
+                self.end_pass(healer, run, verdicts, out.wall_millis());
                 return self.seal(out);
             }
             Some(Waiting::Step(step, asked)) if self.is_ready(&step, asked) => {
                 let Some(waiting) = self.carry_out(&mut run, step, out)? else {
-                    self.postpone(&run, healer);
+                    self.healing.look_at[healer as usize] = self.now;
                     out.answer(healer, Answer::Abandoned);
                     return self.seal(out);
                 };
@@ -97,7 +97,9 @@ impl Engine {
                 self.begin(run).map(|pass| Waiting::Commit(Answer::Begun(Box::new(pass)), commits))
             }
             Step::CatchUp(_) => {
-                run.rereading = run.tables.keys().map(|it| self.backfill.rows_to_reread(it)).sum();
+                for RunTopic { tables, rereading, .. } in &mut run.topics {
+                    *rereading = tables.keys().map(|it| self.backfill.rows_to_reread(it)).sum();
+                }
                 self.healing.watches += 1;
                 let bytes = self.healing.settings.as_ref().map_or(1, |it| it.watch_bytes);
                 run.watch = Some(Watch::new(bytes, self.healing.watches));
@@ -107,8 +109,10 @@ impl Engine {
                 Some(Waiting::Commit(Answer::CaughtUp(Box::new(checkpoint)), commits))
             }
             Step::Delete { table, ghosts } => {
-                if let Some(watch) = run.watch.as_ref().filter(|_| !run.is_void) {
-                    self.delete_ghosts(&table, &ghosts, watch, out)?;
+                let place = run.place_of(&(self.healing.topic_of)(&table.name));
+                let place = place.filter(|&place| !run.topics[place].is_void);
+                if let Some((watch, place)) = run.watch.as_ref().zip(place) {
+                    self.delete_ghosts(&table, &ghosts, |key| watch.may_contain(place, key), out)?;
                 }
                 Some(done)
             }
@@ -124,61 +128,50 @@ impl Engine {
         })
     }
 
+    /// Puts off each topic that has a table whose backfill is under way. `None` if that leaves none.
     fn begin(&mut self, run: &mut Run) -> Option<Pass> {
-        self.note_returns(Some(&run.topic));
+        self.note_returns(|topic| run.place_of(topic).is_some());
         self.healing.take_marks(self.now, &mut self.status_log);
-        let (status, captured) = (self.status_log.status(), &self.backfill.state().tables);
-        let absent = status.marks.keys().filter(|table| !captured.contains_key(table));
-        let names =
-            captured.keys().chain(absent).filter(|it| (self.healing.topic_of)(it) == run.topic);
-        let tables: Vec<_> = names.map(|name| self.pass_table(name, &run.topic)).collect();
-        if !tables.iter().all(|table| self.backfill.is_settled(&table.name)) {
-            return None;
+        let (tables, mut topics) = (self.tables_of(run), Vec::new());
+        for (RunTopic { name, .. }, tables) in run.take_topics().into_iter().zip(tables) {
+            if !tables.iter().all(|table| self.backfill.is_settled(table)) {
+                self.postpone(tables, false);
+                continue;
+            }
+            let tables = Vec::from_iter(tables.iter().map(|table| self.pass_table(table, &name)));
+            let covered = tables.iter().map(|it| (it.name.clone(), self.cover(it))).collect();
+            run.add(RunTopic { name: name.clone(), tables: covered, ..RunTopic::default() });
+            // A row that was read before the mark would pass for one that the stream has just written.
+            for table in tables.iter().filter(|_| Guard::HealDiscards.holds()) {
+                self.discard(&table.name, "a comparison");
+            }
+            topics.push(PassTopic { name, tables, kept: Vec::new() });
         }
-        for PassTable { name, mark, deletes_dropped, .. } in &tables {
-            let drift = status.drift.get(name).filter(|_| mark.has(Suspicion::Asked)).cloned();
-            run.tables.insert(
-                name.clone(),
-                Covered { drift, lists_kept: !deletes_dropped, ..Covered::default() },
-            );
+        for Audit { table, kept, .. } in self.status_log.audits() {
+            let Some(place) = run.place_of(&kept.topic) else { continue };
+            let is_deleted = (self.healing.deletes_dropped)(table)
+                || run.topics[place].tables.get(table).is_some_and(|it| !it.lists_kept);
+            topics[place].kept.extend((!is_deleted).then(|| kept.clone()));
         }
-        let is_deleted = |table: &TableName| {
-            (self.healing.deletes_dropped)(table)
-                || run.tables.get(table).is_some_and(|it| !it.lists_kept)
-        };
-        let kept = self
-            .status_log
-            .audits()
-            .filter(|it| it.kept.topic == run.topic && !is_deleted(&it.table));
-        let kept = kept.map(|audit| audit.kept.clone()).collect();
-        let altered = self.others_altered(&tables);
-        run.altered = altered.iter().map(|it| it.name.clone()).collect();
-        // A row that was read before the mark would pass for one that the stream has just written.
-        for table in tables.iter().filter(|_| Guard::HealDiscards.holds()) {
-            self.discard(&table.name, "a comparison");
-        }
-        Some(Pass {
-            topic: run.topic.clone(),
-            tables,
-            altered,
-            kept,
-            protection: self.schemas.protection_now(),
-        })
+        (!topics.is_empty()).then(|| Pass { topics, protection: self.schemas.protection_now() })
     }
 
-    /// None, unless the pass's own tables have only been altered too.
-    fn others_altered(&self, own: &[PassTable]) -> Vec<PassTable> {
-        if !own.iter().all(|table| table.mark.is_only_altered()) {
-            return Vec::new();
+    /// The captured or marked tables of each of the pass's topics.
+    pub(super) fn tables_of(&self, run: &Run) -> Vec<Vec<TableName>> {
+        let (marks, captured) = (&self.status_log.status().marks, &self.backfill.state().tables);
+        let absent = marks.keys().filter(|table| !captured.contains_key(table));
+        let mut tables = vec![Vec::new(); run.topics.len()];
+        for table in captured.keys().chain(absent) {
+            if let Some(place) = run.place_of(&(self.healing.topic_of)(table)) {
+                tables[place].push(table.clone());
+            }
         }
-        let others = self.status_log.status().marks.iter().filter(|(name, mark)| {
-            mark.is_only_altered()
-                && own.iter().all(|it| it.name != **name)
-                && self.may_compare(name)
-        });
-        let others = others.map(|(name, _)| self.pass_table(name, &(self.healing.topic_of)(name)));
-        let may_be_unchanged = |it: &PassTable| it.is_captured && !it.has_dropped_columns;
-        others.filter(may_be_unchanged).collect()
+        tables
+    }
+
+    fn cover(&self, PassTable { name, mark, deletes_dropped, .. }: &PassTable) -> Covered {
+        let drift = self.status_log.status().drift.get(name).filter(|_| mark.has(Suspicion::Asked));
+        Covered { drift: drift.cloned(), lists_kept: !deletes_dropped, ..Covered::default() }
     }
 
     fn pass_table(&self, name: &TableName, topic: &str) -> PassTable {
@@ -208,7 +201,7 @@ impl Engine {
         &mut self,
         described: &Arc<Table>,
         ghosts: &[Ghost],
-        watch: &Watch,
+        may_be_written: impl Fn(u64) -> bool,
         out: &mut impl Output,
     ) -> Result<(), Fault> {
         let table = match self.schemas.accepted(&described.name) {
@@ -226,7 +219,7 @@ impl Engine {
                 .all(|(old, new)| old.name == new.name && old.kind.is_same_as(&new.kind));
         let micros = out.wall_millis().saturating_mul(1000);
         for ghost in
-            ghosts.iter().filter(|it| !(watch.may_contain(it.digest) && Guard::GhostWatch.holds()))
+            ghosts.iter().filter(|it| !(may_be_written(it.digest) && Guard::GhostWatch.holds()))
         {
             let columns = ghost.columns.as_ref().filter(|_| has_same_key);
             let row = columns.map_or_else(|| Row::from_iter([]), |key| table.key_row(key));

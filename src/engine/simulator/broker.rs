@@ -152,9 +152,15 @@ impl Output for Broker {
         self.attempt()
     }
 
-    fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64)) {
+    fn last_keys(
+        &self,
+        place_of: &dyn Fn(&str) -> Option<usize>,
+        visit: &mut dyn FnMut(usize, u64),
+    ) {
         let (table, keys) = &self.last_keys;
-        keys.iter().filter(|_| wire::name(*table).to_string() == topic).copied().for_each(visit);
+        if let Some(place) = place_of(&wire::name(*table).to_string()) {
+            keys.iter().for_each(|&key| visit(place, key));
+        }
     }
 
     fn answer(&mut self, healer: Healer, answer: Answer) {

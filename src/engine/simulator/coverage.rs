@@ -48,6 +48,7 @@ const PATHS: &[&str] = &[
     "healed",
     "dropped rows kept",
     "mended by a sweep",
+    "several topics mended in one pass",
     "a comparison",
 ];
 

@@ -1,6 +1,7 @@
-//! The healers. Each reads its table a row at a time, and its topic as Kafka has committed it.
+//! The healers. Each reads its tables a row at a time, and their topics as Kafka has committed them.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use fastrand::Rng;
 
@@ -11,7 +12,9 @@ use super::setup::chance;
 use super::topic::Topic;
 use super::wire::{self, Catalog};
 use crate::engine::Input;
-use crate::engine::heal_protocol::{Answer, ByHealer, Healer, Outcome, Pass, Step, Verdict};
+use crate::engine::heal_protocol::{
+    Answer, ByHealer, Healer, Outcome, Pass, PassTopic, Step, Verdict, Verdicts,
+};
 use crate::model::{Ghost, Kept, KeyBytes, Position, TransactionSet};
 
 #[derive(Default)]
@@ -24,20 +27,29 @@ struct Run {
     is_waiting: bool,
     pass: Option<Box<Pass>>,
     unseen: TransactionSet,
-    /// How many records the topic had before the table was read.
-    ends: i64,
+    compared: Vec<Compared>,
+    verdicts: Verdicts,
     /// What queries saw of each table before the pass began.
     earlier: Vec<Rows>,
-    rows: Rows,
     steps: VecDeque<Step>,
+}
+
+/// One of the topics that a pass has taken on.
+struct Compared {
+    /// In the pass, and among the database's tables.
+    place: usize,
+    index: usize,
+    /// How many records it had before any table was read.
+    ends: i64,
+    rows: Rows,
 }
 
 #[derive(Clone, Copy, Default)]
 enum Stage {
     #[default]
     Beginning,
-    /// With the next key.
-    Reading(u64),
+    /// With how many tables have been read, and the next key.
+    Reading(usize, u64),
     Comparing,
     Mending,
 }
@@ -49,7 +61,7 @@ impl Healers {
 
     pub fn answer(&mut self, healer: Healer, answer: Answer) {
         let run = self.0[healer as usize].as_mut().expect("a pass to answer");
-        assert!(std::mem::take(&mut run.is_waiting), "an answer to no step");
+        assert!(mem::take(&mut run.is_waiting), "an answer to no step");
         match answer {
             Answer::Begun(pass) => run.pass = Some(pass),
             Answer::CaughtUp(checkpoint) => run.unseen = checkpoint.unseen,
@@ -60,11 +72,13 @@ impl Healers {
 
     /// A comparison trusts whatever the topic has gained since its pass began.
     pub fn check_trusted_rows(&self, topics: &[Topic]) -> Result<(), Violation> {
-        for run in self.0.iter().flatten().filter(|run| matches!(run.stage, Stage::Comparing)) {
-            let index = wire::index(&run.pass.as_ref().unwrap().tables[0].name);
+        let runs = self.0.iter().flatten().filter(|run| matches!(run.stage, Stage::Comparing));
+        for (run, &Compared { index, ends, .. }) in
+            runs.flat_map(|run| run.compared.iter().map(move |it| (run, it)))
+        {
             let topic = &topics[index];
             for (key, earlier) in &run.earlier[index] {
-                let is_trusted = topic.offsets.get(key).is_some_and(|&offset| offset >= run.ends);
+                let is_trusted = topic.offsets.get(key).is_some_and(|&offset| offset >= ends);
                 let is_older = |sent: &&Tuple| is_trusted && sent.version < earlier.version;
                 if let Some(sent) = topic.by_key.get(key).filter(is_older) {
                     return Err(format!("a pass trusts {sent:?}, which is older than {earlier:?}"));
@@ -75,7 +89,7 @@ impl Healers {
     }
 
     pub fn is_reading(&self) -> bool {
-        self.0.iter().flatten().any(|run| matches!(run.stage, Stage::Reading(_)))
+        self.0.iter().flatten().any(|run| matches!(run.stage, Stage::Reading(..)))
     }
 
     /// Moves one healer on, and gives its step if it takes one.
@@ -88,17 +102,17 @@ impl Healers {
     ) -> Option<Input> {
         let healer = Healer::ALL[random.usize(..Healer::ALL.len())];
         let run = self.0[healer as usize].as_mut().filter(|run| !run.is_waiting)?;
-        let is_sizing = run.pass.is_some() && matches!(run.stage, Stage::Beginning);
-        let step = match healer == Healer::Small && is_sizing && chance(random, 20) {
-            true => Step::End(Outcome::Large.into()),
-            false => run.next((database, catalog), topics, random, coverage)?,
-        };
+        if let (Some(pass), Stage::Beginning, Healer::Small) = (&run.pass, run.stage, healer) {
+            let large = (0..pass.topics.len()).filter(|_| chance(random, 20));
+            run.verdicts.extend(large.map(|place| (place, Outcome::Large.into())));
+        }
+        let step = run.next((database, catalog), topics, random, coverage)?;
         run.is_waiting = true;
-        if let Step::End(Verdict { outcome, .. }) = &step {
-            coverage.count_if(
-                healer == Healer::Sweep && matches!(outcome, Outcome::Mended(_)),
-                "mended by a sweep",
-            );
+        if let Step::End(verdicts) = &step {
+            let mended =
+                verdicts.values().filter(|it| matches!(it.outcome, Outcome::Mended(_))).count();
+            coverage.count_if(mended > 1, "several topics mended in one pass");
+            coverage.count_if(healer == Healer::Sweep && mended > 0, "mended by a sweep");
             self.0[healer as usize] = None;
         }
         Some(Input::Heal(healer, step))
@@ -118,46 +132,72 @@ impl Run {
             self.earlier = database.tables.iter().map(|table| table.visible.clone()).collect();
             return Some(Step::Begin(watermark));
         };
-        let index = wire::index(&pass.tables[0].name);
-        let (table, topic) = (&database.tables[index], &topics[index]);
         match self.stage {
-            Stage::Beginning if !table.setup.is_healable() => {
-                Some(Step::End(Outcome::Incomparable("it is not".into()).into()))
-            }
             Stage::Beginning => {
-                (self.ends, self.stage) = (topic.records, Stage::Reading(0));
-                Some(Step::CatchUp(watermark))
-            }
-            Stage::Reading(key) => {
-                self.unseen.remove_seen(&database.snapshot());
-                if table.locked_by.is_some() || !self.unseen.is_empty() {
-                    return chance(random, 2)
-                        .then(|| Step::End(Outcome::Postponed("it is locked".into()).into()));
+                for (place, topic) in pass.topics.iter().enumerate() {
+                    let index = wire::index(&topic.tables[0].name);
+                    if self.verdicts.contains_key(&place) || (place > 0 && chance(random, 20)) {
+                        continue;
+                    } else if database.tables[index].setup.is_healable() {
+                        let ends = topics[index].records;
+                        self.compared.push(Compared { place, index, ends, rows: Rows::new() });
+                    } else {
+                        self.verdicts
+                            .insert(place, Outcome::Incomparable("it is not".into()).into());
+                    }
                 }
-                let end = key + random.u64(1..=database.keys + 2);
-                self.rows.extend(table.visible.range(key..end));
-                self.stage =
-                    if end < database.keys + 2 { Stage::Reading(end) } else { Stage::Comparing };
+                self.stage = Stage::Reading(0, 0);
+                Some(match self.compared.is_empty() {
+                    true => Step::End(mem::take(&mut self.verdicts)),
+                    false => Step::CatchUp(watermark),
+                })
+            }
+            Stage::Reading(done, key) => {
+                let Compared { place, index, rows, .. } = &mut self.compared[done];
+                let (table, end) =
+                    (&database.tables[*index], key + random.u64(1..=database.keys + 2));
+                self.unseen.remove_seen(&database.snapshot());
+                if table.locked_by.is_none() && self.unseen.is_empty() {
+                    rows.extend(table.visible.range(key..end));
+                    self.stage = match end < database.keys + 2 {
+                        true => Stage::Reading(done, end),
+                        false => Stage::Reading(done + 1, 0),
+                    };
+                } else if chance(random, 2) {
+                    self.verdicts.insert(*place, Outcome::Postponed("it is locked".into()).into());
+                    self.compared.remove(done);
+                    self.stage = Stage::Reading(done, 0);
+                }
+                if matches!(self.stage, Stage::Reading(done, _) if done == self.compared.len()) {
+                    self.stage = Stage::Comparing;
+                }
                 matches!(self.stage, Stage::Comparing).then_some(Step::CatchUp(watermark))
             }
             Stage::Comparing => {
-                (self.steps, self.stage) =
-                    (self.compare(pass, (index, catalog), topic, random, coverage), Stage::Mending);
+                for it in &self.compared {
+                    let topic = (&pass.topics[it.place], &topics[it.index]);
+                    let verdict = it.compare(topic, catalog, &mut self.steps, random, coverage);
+                    self.verdicts.insert(it.place, verdict);
+                }
+                self.steps.push_back(Step::End(mem::take(&mut self.verdicts)));
+                self.stage = Stage::Mending;
                 None
             }
             Stage::Mending => self.steps.pop_front(),
         }
     }
+}
 
+impl Compared {
     fn compare(
         &self,
-        pass: &Pass,
-        (index, catalog): (usize, &Catalog),
-        topic: &Topic,
+        (offered, topic): (&PassTopic, &Topic),
+        catalog: &Catalog,
+        steps: &mut VecDeque<Step>,
         random: &mut Rng,
         coverage: &mut Coverage,
-    ) -> VecDeque<Step> {
-        let (own, mut steps) = (&pass.tables[0], VecDeque::new());
+    ) -> Verdict {
+        let (own, index) = (&offered.tables[0], self.index);
         let offset = |key: &u64| topic.offsets.get(key).copied().unwrap_or(-1);
         let extra = topic
             .by_key
@@ -165,7 +205,7 @@ impl Run {
             .filter(|key| offset(key) < self.ends && !self.rows.contains_key(key));
         let (kept, ghosts): (Vec<&u64>, Vec<_>) = extra.partition(|key| {
             own.keeps_extra_rows(false)
-                || pass.kept.iter().any(|kept| kept.contains(0, offset(key)))
+                || offered.kept.iter().any(|kept| kept.contains(0, offset(key)))
         });
         let differing = self.rows.iter().filter(|(key, row)| {
             offset(key) < self.ends
@@ -198,12 +238,11 @@ impl Run {
         let mut ranges = Vec::from_iter(kept.iter().map(|key| (offset(key), offset(key))));
         ranges.sort_unstable();
         let kept = Kept {
-            topic: pass.topic.clone(),
+            topic: offered.name.clone(),
             rows: kept.len() as u64,
             offsets: [(0, ranges)].into(),
         };
         let outcome = if wrong == 0 { Outcome::Equal } else { Outcome::Mended(wrong) };
-        steps.push_back(Step::End(Verdict { kept: Some(kept), ..outcome.into() }));
-        steps
+        Verdict { kept: Some(kept), ..outcome.into() }
     }
 }

@@ -90,7 +90,7 @@ impl Engine {
         let frontier = self.assembler.frontier();
         self.healing.take_marks(self.now, &mut self.status_log);
         self.backfill.discover(&discovery, frontier, self.now, &self.schemas, &mut self.status_log);
-        self.note_returns(None);
+        self.note_returns(|_| false);
         self.healing.discovery_answered(discovery.head, !self.status_log.marked.is_empty());
         let tables = &self.backfill.state().tables;
         for (table, blocker) in self.schemas.withheld().filter(|it| tables.contains_key(it.0)) {

@@ -1,7 +1,7 @@
 //! What spares a connector of many tables from looking at each.
 
 use super::*;
-use crate::engine::heal_protocol::{Healer, Outcome, Step, Verdict};
+use crate::engine::heal_protocol::{Healer, Outcome, Step};
 
 fn names() -> [TableName; 3] {
     ["a", "b", "c"].map(|table| TableName::new("s", table))
@@ -34,7 +34,7 @@ fn script() -> Script {
 }
 
 #[test]
-fn a_pass_clears_the_marks_of_other_tables_unless_they_were_altered_again() {
+fn a_pass_clears_the_marks_of_the_topics_it_has_judged_unless_they_were_altered_again() {
     let mut script = script();
     discover(&mut script, &[1, 1, 1]);
     for seconds in [0, 2] {
@@ -44,9 +44,9 @@ fn a_pass_clears_the_marks_of_other_tables_unless_they_were_altered_again() {
     script.engine.poll(Duration::from_secs(2), &mut script.out).unwrap();
     discover(&mut script, &[1, 1, 1]);
     discover(&mut script, &[1, 2, 1]);
-    let verdict = Verdict { unchanged: names()[1..].into(), ..Outcome::Unneeded.into() };
-    script.handle(Input::Heal(Healer::Small, Step::End(verdict)));
-    assert!(script.engine.status_log.status().marks.keys().eq(&names()[1..2]));
+    let verdicts = [1, 2].map(|place| (place, Outcome::Unneeded.into()));
+    script.handle(Input::Heal(Healer::Small, Step::End(verdicts.into())));
+    assert!(script.engine.status_log.status().marks.keys().eq(&names()[..2]));
 }
 
 #[test]

@@ -105,7 +105,7 @@ impl Output for Recorder {
         unreachable!("healing is left to the simulator")
     }
 
-    fn last_keys(&self, _: &str, _: &mut dyn FnMut(u64)) {}
+    fn last_keys(&self, _: &dyn Fn(&str) -> Option<usize>, _: &mut dyn FnMut(usize, u64)) {}
 
     fn answer(&mut self, _: heal_protocol::Healer, _: heal_protocol::Answer) {}
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::SendStep;
 use crate::compare::PipelineProgress;
-use crate::engine::heal_protocol::{Answer, Healer, Pass, Step, Verdict};
+use crate::engine::heal_protocol::{Answer, Healer, Pass, Step, Verdicts};
 use crate::kafka::StoredState;
 use crate::model::{Fault, Halt, Position};
 use crate::runtime::StopHandle;
@@ -35,15 +35,21 @@ impl Link {
 
     /// Waits only for the step before, so that the next is prepared while the engine works.
     pub fn ask(&self, step: Step) -> Result<(), Fault> {
-        if self.is_owed_answer.replace(true) {
-            self.answers.recv().map_err(|_| Fault::Stopped)?;
-        }
+        self.await_owed_answer()?;
+        self.is_owed_answer.set(true);
         (self.send)(self.healer, step);
         Ok(())
     }
 
-    pub fn end(&self, verdict: Verdict) {
-        let _ = self.ask(Step::End(verdict));
+    pub fn end(&self, verdicts: Verdicts) {
+        let _ = self.ask(Step::End(verdicts));
+    }
+
+    fn await_owed_answer(&self) -> Result<(), Fault> {
+        if self.is_owed_answer.take() {
+            self.answers.recv().map_err(|_| Fault::Stopped)?;
+        }
+        Ok(())
     }
 
     fn await_stream(
@@ -51,6 +57,7 @@ impl Link {
         step: fn(Position) -> Step,
         source: &mut dyn Source,
     ) -> Result<Answer, Fault> {
+        self.await_owed_answer()?;
         (self.send)(self.healer, step(source.watermark()?));
         let mut interval = PROBE_INTERVAL_MIN;
         loop {

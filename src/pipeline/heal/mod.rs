@@ -1,11 +1,13 @@
-//! The healers: threads that compare a topic with its tables, and have the engine mend it.
+//! The healers: threads that compare topics with their tables, and have the engine mend them.
 //!
 //! Each pass has a thread and connections of its own, and no fault of it stops the stream. The
 //! engine decides when one runs, and what becomes of its findings: see `engine/heal/`.
 
 mod link;
+mod mend;
 mod pass;
 mod policy;
+mod selection;
 mod shortcuts;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,7 +16,7 @@ use std::sync::mpsc::{self, Sender};
 
 use crate::compare::Meter;
 use crate::config::{ConnectorConfig, KafkaConfig};
-use crate::engine::heal_protocol::{Answer, ByHealer, Healer, Outcome, Step};
+use crate::engine::heal_protocol::{Answer, ByHealer, Healer, Outcome, Step, Verdicts};
 use crate::model::{Checkpoint, Fault, Halt, HaltCode};
 use crate::runtime::{StopHandle, in_current_span, spawn};
 use link::Link;
@@ -63,19 +65,25 @@ impl Healers {
         let (config, kafka) = (self.config.clone(), self.kafka.clone());
         let meter = if healer == Healer::Large { self.meter.clone() } else { Meter::default() };
         let heal = move || {
-            let run = || pass::run(&config, &kafka, &checkpoint, &link, &meter);
+            let mut verdicts = Verdicts::new();
+            let run = || pass::run(&config, &kafka, &checkpoint, (&link, &meter), &mut verdicts);
             let panicked = |_| Err(Halt::internal("a healer's thread panicked").into());
-            let verdict = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked);
+            let ended = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked);
             meter.begin("", 0);
             meter.name_tables(Vec::new());
-            match verdict {
-                Ok(verdict) => link.end(verdict),
-                Err(Fault::Stopped) => {}
-                Err(fault) => link.end(outcome_of(fault).into()),
+            match ended {
+                Ok(()) => {}
+                Err(Fault::Stopped) => return,
+                Err(fault) => {
+                    let first_left = (0..).find(|place| !verdicts.contains_key(place));
+                    verdicts.extend(first_left.zip(Some(outcome_of(fault).into())));
+                }
             }
+            link.end(verdicts);
         };
         if let Err(error) = spawn("healer", in_current_span(heal)) {
-            (self.send)(healer, Step::End(Outcome::Postponed(error.to_string()).into()));
+            let verdict = Outcome::Postponed(error.to_string()).into();
+            (self.send)(healer, Step::End([(0, verdict)].into()));
         }
     }
 
@@ -92,9 +100,14 @@ impl Drop for Healers {
     }
 }
 
+/// Whether no wait will end it. Its cause may lie in just one of a pass's topics.
+fn is_lasting(fault: &Fault) -> bool {
+    matches!(fault, Fault::Halt(halt) if halt.code() != HaltCode::NotCaughtUp)
+}
+
 fn outcome_of(fault: Fault) -> Outcome {
-    match fault {
-        Fault::Halt(halt) if halt.code() != HaltCode::NotCaughtUp => {
+    match &fault {
+        Fault::Halt(halt) if is_lasting(&fault) => {
             Outcome::Incomparable(format!("{}; to mend that, {}", halt.cause(), halt.remedy()))
         }
         other => Outcome::Postponed(other.to_string()),

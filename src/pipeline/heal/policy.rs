@@ -2,7 +2,7 @@
 
 use crate::compare::Counts;
 use crate::config::{ConnectorConfig, Operation, SnapshotMode};
-use crate::engine::heal_protocol::Pass;
+use crate::engine::heal_protocol::PassTopic;
 use crate::model::{Suspicion, keyless_remedy, table_flags};
 
 /// With more rows to send than this, and than this share of the table, it is read whole. A read
@@ -32,22 +32,22 @@ pub(super) struct Mending {
 }
 
 /// Whether the topic is meant to have every row of its tables.
-pub(super) fn has_all_rows(config: &ConnectorConfig, pass: &Pass) -> bool {
+pub(super) fn has_all_rows(config: &ConnectorConfig, topic: &PassTopic) -> bool {
     config.backfill.mode != SnapshotMode::NoData
-        && pass.tables.iter().all(|it| config.backfill.includes(&it.name) && !it.may_lack_rows)
+        && topic.tables.iter().all(|it| config.backfill.includes(&it.name) && !it.may_lack_rows)
 }
 
 pub(super) fn decide(
     config: &ConnectorConfig,
-    pass: &Pass,
+    topic: &PassTopic,
     counts: &Counts,
     facts: &Facts,
 ) -> Mending {
     let suspects = |test: fn(Suspicion) -> bool| {
-        pass.tables.iter().any(|it| it.mark.suspicions.iter().any(|&it| test(it)))
+        topic.tables.iter().any(|it| it.mark.suspicions.iter().any(|&it| test(it)))
     };
     let sends = |operation| !config.records.skipped.contains(&operation);
-    let has_all_rows = has_all_rows(config, pass);
+    let has_all_rows = has_all_rows(config, topic);
     // A row whose record has expired is with the consumers, unless it may have changed since.
     let may_be_expired = facts.has_expired && !suspects(Suspicion::changes_any_row);
     let mut mending = Mending {
@@ -60,10 +60,10 @@ pub(super) fn decide(
     let may_have_moved =
         suspects(|it| matches!(it, Suspicion::Cascaded | Suspicion::Keys | Suspicion::Settings));
     let may_have_come = suspects(|it| it == Suspicion::Anything) || (may_have_moved && has_ghosts);
-    let tables = table_flags(pass.tables.iter().map(|it| &it.name));
+    let tables = table_flags(topic.tables.iter().map(|it| &it.name));
     if facts.is_keyless {
         let differs = has_ghosts || (mending.sends_missing && counts.missing > 0);
-        let objection = differs.then(|| keyless_remedy(&pass.topic));
+        let objection = differs.then(|| keyless_remedy(&topic.name));
         return Mending { objection, ..Mending::default() };
     } else if has_ghosts && facts.may_have_foreign_keys {
         mending.deletes = false;

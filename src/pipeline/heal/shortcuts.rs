@@ -1,32 +1,27 @@
-//! The passes that need no comparison: nothing can differ, or nearly every row does.
-
-use std::time::{Duration, Instant};
+//! The topics that need no comparison: nothing can differ, or nearly every row does.
 
 use super::link::Link;
 use super::policy::has_all_rows;
 use crate::config::{ConnectorConfig, Operation};
-use crate::engine::heal_protocol::{Outcome, Pass, PassTable, Step};
+use crate::engine::heal_protocol::{Outcome, PassTable, PassTopic, Step};
 use crate::engine::{Protection, evolve};
-use crate::model::{
-    ChunkRows, Fault, ReadOutcome, ReadRequest, Row, Scope, Suspicion, TableName, Value,
-};
+use crate::model::{ChunkRows, Fault, ReadOutcome, ReadRequest, Row, Scope, Suspicion, Value};
 use crate::source::{Source, database};
 
 /// A smaller table is compared in no time.
 const LARGE_TABLE_ROWS: u64 = 50_000;
 const SAMPLED_RANGES: usize = 8;
 const SAMPLED_ROWS: usize = 100;
-/// For a look at other tables that have only been altered, while other small topics wait.
-const OTHERS_TIME_MAX: Duration = Duration::from_secs(5);
 
 /// The outcome, if there is a shortcut to it.
 pub(super) fn take(
     config: &ConnectorConfig,
-    pass: &mut Pass,
+    topic: &mut PassTopic,
+    protection: &mut Protection,
     source: &mut dyn Source,
     link: &Link,
 ) -> Result<Option<Outcome>, Fault> {
-    let tables = &pass.tables;
+    let tables = &topic.tables;
     if !tables.iter().any(|it| it.is_captured || (it.deletes_dropped && it.accepted.is_some())) {
         return Ok(Some(Outcome::Unneeded));
     } else if tables.iter().any(|it| config.is_outbox(&it.name)) {
@@ -40,11 +35,11 @@ pub(super) fn take(
             Outcome::Unneeded
         }));
     }
-    for table in &mut pass.tables {
-        consult_catalog(config, &mut pass.protection, table, source)?;
+    for table in &mut topic.tables {
+        consult_catalog(config, protection, table, source)?;
     }
-    let suspicions = Vec::from_iter(pass.tables.iter().flat_map(|it| &it.mark.suspicions));
-    let may_reuse_name = pass.tables.iter().any(|it| it.has_dropped_columns);
+    let suspicions = Vec::from_iter(topic.tables.iter().flat_map(|it| &it.mark.suspicions));
+    let may_reuse_name = topic.tables.iter().any(|it| it.has_dropped_columns);
     if !may_reuse_name
         && !suspicions.is_empty()
         && suspicions.iter().all(|&&it| it == Suspicion::Altered)
@@ -54,10 +49,10 @@ pub(super) fn take(
     let only_values = suspicions
         .iter()
         .all(|it| matches!(it, Suspicion::Unsure | Suspicion::Altered | Suspicion::Values));
-    if let [table] = &pass.tables[..]
+    if let [table] = &topic.tables[..]
         && only_values
         && !table.mark.new_columns.is_empty()
-        && has_all_rows(config, pass)
+        && has_all_rows(config, topic)
         && config.obstacle(&table.name).is_none()
         && config
             .records
@@ -71,21 +66,6 @@ pub(super) fn take(
         return Ok(Some(Outcome::Resent));
     }
     Ok(None)
-}
-
-/// It stops at the first that needs a pass of its own, or each later pass would look at that again.
-pub(super) fn unchanged_others(
-    config: &ConnectorConfig,
-    Pass { altered, mut protection, .. }: Pass,
-    source: &mut dyn Source,
-) -> Vec<TableName> {
-    let started = Instant::now();
-    let in_time = altered.into_iter().take_while(|_| started.elapsed() < OTHERS_TIME_MAX);
-    let unchanged = in_time.map_while(|mut table| {
-        consult_catalog(config, &mut protection, &mut table, source).ok()?;
-        table.mark.is_only_altered().then_some(table.name)
-    });
-    unchanged.collect()
 }
 
 /// Adds to the table's mark what its present columns say of it.

@@ -152,13 +152,16 @@ impl Output for PipelineOutput<'_> {
         self.pending.records.bytes_since(self.pending.last_row)
     }
 
-    fn last_keys(&self, topic: &str, visit: &mut dyn FnMut(u64)) {
-        let records = self.pending.records.since(self.pending.last_row);
-        records
-            .filter(|it| **it.topic == *topic)
-            .filter_map(|it| it.key)
-            .map(|key| self.encoder.key_digest(key))
-            .for_each(visit);
+    fn last_keys(
+        &self,
+        place_of: &dyn Fn(&str) -> Option<usize>,
+        visit: &mut dyn FnMut(usize, u64),
+    ) {
+        for record in self.pending.records.since(self.pending.last_row) {
+            if let Some((place, key)) = place_of(record.topic).zip(record.key) {
+                visit(place, self.encoder.key_digest(key));
+            }
+        }
     }
 
     fn answer(&mut self, healer: Healer, answer: Answer) {
