@@ -133,10 +133,9 @@ impl Verify {
         for report in &mut reports {
             report.keys_repaired = repairs.sent.get(&report.topic).copied().unwrap_or(0);
             report.notes.extend(repairs.objections.remove(&report.topic));
-            if report.last().counts().is_some_and(|counts| counts.split > 0) {
-                report.notes.push(SPLIT_REMEDY.to_owned());
-            }
-            report.remedy = remedies.remove(&report.topic).filter(|_| report.differs());
+            let has_split_keys = report.last().counts().is_some_and(|counts| counts.split > 0);
+            let remedy = remedies.remove(&report.topic).filter(|_| report.differs());
+            report.remedy = remedy.or_else(|| has_split_keys.then(|| SPLIT_REMEDY.to_owned()));
             report.notes.extend(report.remedy.clone());
             if report.is_proven_equal() {
                 clear_drift(pipeline, report, &stored);

@@ -55,7 +55,7 @@ impl Client {
             if missing.is_empty() || began.elapsed() >= ABSENCE_MIN {
                 break;
             }
-            thread::sleep(ABSENCE_PAUSE);
+            self.endpoint.stop.sleep(ABSENCE_PAUSE)?;
         }
         Ok(found)
     }

@@ -197,7 +197,7 @@ impl Cluster {
         if stored.topics.is_empty() {
             return Ok(());
         }
-        let found = self.admin.client()?.describe(&stored.data_topics())?;
+        let found = self.admin.client()?.describe_known(&stored.data_topics())?;
         for (name, marker) in std::mem::take(&mut stored.topics) {
             if found.get(&name).is_some_and(|found| marker.is_of(found)) {
                 stored.topics.insert(name, marker);

@@ -221,6 +221,21 @@ fn a_difference_that_no_repair_can_mend_is_not_given_one_as_its_remedy() {
 }
 
 #[test]
+fn a_key_in_two_partitions_is_not_given_a_repair_as_its_remedy() {
+    let s = Scenario::new(TABLE);
+    kafka::create_topic(&s.topic("t"), 2, &[]);
+    let w = Worker::start(&s, "");
+    w.create(&s);
+    w.process.wait_for_log("backfill complete");
+    let record = s.records("t").remove(0);
+    let [key, value] = [record.key_bytes, record.value_bytes].map(Option::unwrap);
+    kafka::produce_to(&record.topic, 1 - record.partition, &key, &value);
+    w.expect(202, "POST", &path(&s, "/verify"), json!({}));
+    let remedy = w.await_attention(&s, &["differs"])[0]["remedy"].to_string();
+    assert!(remedy.contains("delete the topic") && !remedy.contains("--repair"), "{remedy}");
+}
+
+#[test]
 fn a_request_is_withdrawn_when_its_client_hangs_up() {
     let mut s = Scenario::new(TABLE);
     s.set("snapshot.mode", "no_data");
