@@ -154,7 +154,7 @@ pub(crate) struct Discovery {
     pub uncaptured: BTreeMap<TableName, Blocker>,
     /// If anything is protected, the tables that no earlier discovery of this source has listed so.
     pub listings: Vec<ColumnListing>,
-    /// The highest [`Lineage::table`] in the database.
+    /// The highest [`Lineage::table`] up to which it has seen every table, captured or not.
     pub newest_table: u32,
     pub head: Position,
     /// Whether it has found just what the last one did, and so leaves the tables out.

@@ -111,7 +111,10 @@ impl Backfill {
                 (self.progress_or_new(&name).lineage, self.changed) = (Some(lineage.clone()), true);
                 self.by_id.take();
             }
-            let newest_known = self.state.newest_table.max(self.newest_old_table);
+            let newest_known = match self.state.newest_table {
+                0 => self.newest_old_table,
+                id => id,
+            };
             if let (None, Some(late)) = (&earlier, late)
                 && (was_blocked || lineage.table > newest_known)
             {

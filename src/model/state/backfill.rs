@@ -21,7 +21,7 @@ pub struct State {
     pub(crate) tables: BTreeMap<TableName, TableProgress>,
     /// Whether the first backfill has sent its first row.
     pub(crate) sent_first_row: bool,
-    /// The newest table that any discovery has seen, captured or not.
+    /// Discoveries have seen every table up to this id, captured or not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) newest_table: u32,
     /// Whether rows that are kept have been noted since the topics' first records. Not so after a

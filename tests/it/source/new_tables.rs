@@ -137,6 +137,28 @@ fn what_a_plain_owner_cannot_capture_shows_as_a_miss() {
 }
 
 #[test]
+fn a_miss_shows_though_a_later_table_was_found_first() {
+    for connector in EITHER_WAY {
+        let mut s = Scenario::new(OLD).without_healing();
+        let mut run = s.set("table.discovery.interval.ms", 200).start_and_backfill();
+        let migration = s.connect();
+        migration.sql(&format!("BEGIN; {}", passing_rows().join(";")));
+        s.sql("CREATE TABLE later (id int PRIMARY KEY)");
+        run.wait_for_log("public.later");
+        s.catch_up(&run);
+        if connector == Connector::Down {
+            run.stop();
+            migration.sql("COMMIT");
+            run = s.start();
+        } else {
+            migration.sql("COMMIT");
+        }
+        drop(migration);
+        await_miss(&s, &run);
+    }
+}
+
+#[test]
 fn rows_that_were_truncated_before_a_plain_owner_found_them_show_as_a_miss() {
     let mut s = Scenario::new(OLD).without_healing();
     s.set("table.discovery.interval.ms", 200);

@@ -20,6 +20,16 @@ use crate::source::postgres::catalog::{
 };
 use crate::source::postgres::conn::{Client, QueryResult, Watermarks};
 
+/// No table that any later query finds for the first time has an id as low as this. A table gets its
+/// id when its creation begins, and until that commits it shows only as a lock.
+const SETTLED_ID: &str = "
+    SELECT least(
+        (SELECT max(oid) FROM pg_catalog.pg_class),
+        (SELECT (min(relation)::int8 - 1)::oid FROM pg_catalog.pg_locks
+         WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock'
+           AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
+           AND NOT EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.oid = relation)))";
+
 #[derive(Default)]
 pub(crate) struct Discoverer {
     /// Has the publications that the stream reads.
@@ -85,6 +95,7 @@ impl Discoverer {
         config: &Arc<ConnectorConfig>,
         watermarks: &Watermarks,
     ) -> QueryResult<(Discovery, bool)> {
+        let settled_id: u32 = client.value(SETTLED_ID, &[]).await?;
         let mut inventory = Inventory::of_stream(client, config, &self.source).await?;
         let altered = self.identities.apply(client, config, &inventory).await?;
         altered.warnings.into_iter().for_each(|finding| self.warn(finding));
@@ -157,7 +168,7 @@ impl Discoverer {
             listings,
             tables: discovered_tables,
             uncaptured,
-            newest_table: inventory.newest_table(),
+            newest_table: inventory.newest_table().min(settled_id),
             head: probe.head,
             is_repeat: false,
         };
