@@ -189,14 +189,18 @@ impl Scan<'_> {
 
     fn read(&self, scope: Scope) -> Result<ReadOutcome, Interruption> {
         let request = ReadRequest::apart(&self.table.name, scope, self.pass == Pass::Wanted);
-        let started = Instant::now();
-        while started.elapsed() < self.allowance.lock_wait {
+        let deadline = Instant::now() + self.allowance.lock_wait();
+        loop {
+            let asked_at = Instant::now();
             match self.source.read(&request)? {
-                ReadOutcome::Busy => self.stop.sleep(BUSY_DELAY)?,
+                ReadOutcome::Busy if asked_at < deadline => self.stop.sleep(BUSY_DELAY)?,
+                ReadOutcome::Busy => {
+                    return Err(Interruption::Because("stays locked, or has been dropped"));
+                }
                 outcome => return Ok(outcome),
             }
+            self.allowance.note_lock_wait(asked_at.elapsed());
         }
-        Err(Interruption::Because("stays locked, or has been dropped"))
     }
 
     /// Gives the chunk's number of rows, their size, and the key to go on from.

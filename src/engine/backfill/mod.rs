@@ -228,6 +228,11 @@ impl Backfill {
             })
     }
 
+    /// Whether a discard would throw any of the table's rows away.
+    pub fn has_reads(&self, table: &TableName) -> bool {
+        self.windows.get(table).is_some_and(Window::has_reads)
+    }
+
     /// Whether every row of the table is still to be sent.
     pub fn will_send_all(&self, table: &TableName) -> bool {
         self.job(table).is_some_and(|job| {

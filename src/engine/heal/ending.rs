@@ -35,10 +35,11 @@ impl Engine {
             self.status_log.status_mut().sweep =
                 Some(SweepPace { since_millis: now_millis, rest_millis });
         }
-        let tables = self.tables_of(&run);
+        let share = (self.now - run.started) / verdicts.len().max(1) as u32;
+        let (tables, rest) = (self.tables_of(&run), DEBOUNCE.max(share * REST_PER_PASS));
         for (place, (topic, tables)) in run.take_topics().into_iter().zip(tables).enumerate() {
             if let Some(verdict) = verdicts.remove(&place) {
-                self.end_topic(&run, (topic, tables), verdict, now_millis);
+                self.end_topic((topic, tables), verdict, rest, (run.started_at_millis, now_millis));
             }
         }
     }
@@ -46,10 +47,10 @@ impl Engine {
     /// `present` has the topic's tables as they are now.
     fn end_topic(
         &mut self,
-        run: &Run,
         (topic, present): (RunTopic, Vec<TableName>),
         Verdict { outcome, kept, .. }: Verdict,
-        now_millis: i64,
+        rest: Duration,
+        times: (i64, i64),
     ) {
         let RunTopic { name, mut tables, is_void, rereading } = topic;
         let outcome = match outcome {
@@ -70,7 +71,6 @@ impl Engine {
         if tables.is_empty() {
             tables.extend(present.into_iter().map(|it| (it, Covered::default())));
         }
-        let rest = DEBOUNCE.max((self.now - run.started) * REST_PER_PASS);
         for (table, covered) in tables {
             let mark = self.status_log.status().marks.get(&table).cloned().unwrap_or_default();
             let recurs = is_void || mark.has(Suspicion::Deletes) || outcome == Outcome::Mended(0);
@@ -83,7 +83,6 @@ impl Engine {
             if let Some(kept) = &kept {
                 self.list_kept(&table, kept, &covered);
             }
-            let times = (run.started_at_millis, now_millis);
             self.settle(&table, mark, covered, &outcome, (kept.is_some(), times));
         }
     }

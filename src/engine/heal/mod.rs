@@ -2,9 +2,9 @@
 //!
 //! Whatever may have done so *marks* the table, in the same commit. A *healer*, which runs outside
 //! the engine, then compares the topic with its tables in a *pass*, which many small topics share.
-//! Stale and missing rows go through the backfill's window. A *ghost*, a key whose row is gone, is deleted by its bytes,
-//! unless it has had a record meanwhile. A mark is cleared only by a pass that began after it and
-//! found nothing to mend. A *sweep* is a pass that no mark called for.
+//! Stale and missing rows go through the backfill's window. A *ghost*, a key whose row is gone, is
+//! deleted by its bytes, unless it has had a record meanwhile. A mark is cleared only by a pass that
+//! began after it and found nothing to mend. A *sweep* is a pass that no mark called for.
 //!
 //! Nothing of a pass is stored, so after a crash the marks call for another.
 //! `docs/contributing/correctness.md` has the rules.
@@ -51,6 +51,8 @@ pub(super) struct Healing {
     paces: BTreeMap<TableName, Pace>,
     /// When to look for a pass to start.
     look_at: ByHealer<Duration>,
+    /// Whether its last pass took tables out of turn.
+    has_gone_ahead: ByHealer<bool>,
     /// Where the log ended at the last discovery that marked a table.
     marked_head: Position,
     discoveries_asked: u64,
@@ -97,6 +99,7 @@ impl Healing {
             runs: Default::default(),
             paces: BTreeMap::new(),
             look_at: Default::default(),
+            has_gone_ahead: Default::default(),
             marked_head: Position::default(),
             discoveries_asked: 0,
             discoveries_answered: 0,

@@ -1,16 +1,19 @@
 //! Picks the topics for each healer's next pass.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Healing, Pace, Run};
 use crate::engine::heal_protocol::Healer;
 use crate::engine::{Engine, Output, Request};
-use crate::model::{Absence, Suspicion, SweepPace, TableName};
+use crate::model::{Absence, Mark, Suspicion, SweepPace, TableName};
 
 /// How often to look again at marks that wait for a backfill, or for another healer.
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 /// A healer takes as many as it can. The limit keeps the stream from waiting while they are listed.
 const OFFERED_TABLES_MAX: usize = 4096;
+/// A cause that has marked more tables than this may only have put them in doubt.
+const FEW_TABLES: usize = 8;
 const SWEEP_LOOK_INTERVAL: Duration = Duration::from_secs(60);
 /// Leaves a new connector to its backfill and its backlog.
 const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(3600);
@@ -87,23 +90,37 @@ impl Engine {
         }
     }
 
-    /// The marked tables that have waited longest, or else when to look again.
-    fn next_marked(&self, healer: Healer, count: usize) -> Result<Vec<TableName>, Duration> {
+    /// The marked tables that have waited longest, or else when to look again. Every other pass
+    /// goes to those whose cause few share, so that they do not wait for a comparison of all.
+    fn next_marked(&mut self, healer: Healer, count: usize) -> Result<Vec<TableName>, Duration> {
         let unpaced = Pace::default();
-        let mut marked =
-            Vec::from_iter(self.status_log.status().marks.keys().filter_map(|table| {
-                let pace = self.healing.paces.get(table).unwrap_or(&unpaced);
-                (pace.healer() == healer).then_some((pace.not_before, table))
-            }));
+        let (mut marked, mut sharing) = (Vec::new(), BTreeMap::<_, usize>::new());
+        for (table, Mark { cause, .. }) in &self.status_log.status().marks {
+            let pace = self.healing.paces.get(table).unwrap_or(&unpaced);
+            marked.extend((pace.healer() == healer).then_some((pace.not_before, table, cause)));
+            *sharing.entry(cause).or_default() += 1;
+        }
         marked.sort();
-        let due = marked.iter().take_while(|(time, _)| *time <= self.now);
-        let due = due.map(|it| it.1).filter(|table| self.may_compare(table));
-        let due = Vec::from_iter(due.take(count).cloned());
+        let due = marked.iter().take_while(|it| it.0 <= self.now);
+        let is_rare = |it: &&(_, _, _)| sharing[it.2] <= FEW_TABLES;
+        let may_go_ahead = !self.healing.has_gone_ahead[healer as usize];
+        let rare = due.clone().filter(|it| may_go_ahead && is_rare(it));
+        let ahead = self.offer(rare.map(|it| it.1), count);
+        let has_gone_ahead = !ahead.is_empty();
+        let tables = if has_gone_ahead { ahead } else { self.offer(due.map(|it| it.1), count) };
+        self.healing.has_gone_ahead[healer as usize] = has_gone_ahead;
         match marked.first() {
-            _ if !due.is_empty() => Ok(due),
-            Some((time, _)) => Err((self.now + LOOK_INTERVAL).max(*time)),
+            _ if !tables.is_empty() => Ok(tables),
+            Some((time, ..)) => Err((self.now + LOOK_INTERVAL).max(*time)),
             None => Err(Duration::MAX),
         }
+    }
+
+    fn offer<'a>(&self, due: impl Iterator<Item = &'a TableName>, count: usize) -> Vec<TableName> {
+        let ready = due.filter(|table| self.may_compare(table)).enumerate();
+        // A pass discards the reads of each table that it is offered, and may get to only the first.
+        let ready = ready.filter(|(rank, table)| *rank == 0 || !self.backfill.has_reads(table));
+        ready.take(count).map(|it| it.1.clone()).collect()
     }
 
     /// The table that has gone longest without a comparison, if it is due one.

@@ -48,6 +48,16 @@ impl StatusLog {
         }
     }
 
+    /// For a certain cause, which adds no suspicion if a mere doubt has marked the table already.
+    pub fn restate_mark(&mut self, table: &TableName, cause: &str) {
+        if self.status().marks.get(table).is_some_and(|mark| mark.cause != cause)
+            && let Some(mark) = self.status.edit(table).marks.get_mut(table)
+        {
+            (mark.cause, self.changed) = (cause.to_owned(), true);
+            self.report(Report::Marked { table: table.clone(), cause: cause.to_owned() });
+        }
+    }
+
     pub fn note_new_columns(&mut self, table: &TableName, columns: Vec<String>) {
         if let Some(mark) = self.status.edit(table).marks.get_mut(table) {
             (mark.new_columns, self.changed) = (columns, true);

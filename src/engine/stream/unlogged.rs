@@ -64,6 +64,9 @@ impl Engine {
             Effect::Removed => Some(Suspicion::Absent(Absence::Dropped(0))),
         };
         suspicion.into_iter().for_each(|it| status_log.mark(table, it, cause));
+        if matches!(effect, Effect::Written(_) | Effect::Replaced) && suspicion.is_some() {
+            status_log.restate_mark(table, cause);
+        }
         if matches!(effect, Effect::Arrived | Effect::Created) {
             self.schemas.protection().created(table);
         }

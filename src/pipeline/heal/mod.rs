@@ -9,6 +9,7 @@ mod pass;
 mod policy;
 mod selection;
 mod shortcuts;
+mod tally;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -16,10 +17,11 @@ use std::sync::mpsc::{self, Sender};
 
 use crate::compare::Meter;
 use crate::config::{ConnectorConfig, KafkaConfig};
-use crate::engine::heal_protocol::{Answer, ByHealer, Healer, Outcome, Step, Verdicts};
-use crate::model::{Checkpoint, Fault, Halt, HaltCode};
+use crate::engine::heal_protocol::{Answer, ByHealer, Healer, Outcome, Step};
+use crate::model::{Checkpoint, Fault, Halt};
 use crate::runtime::{StopHandle, in_current_span, spawn};
 use link::Link;
+use tally::{Tally, TopicLimit};
 
 /// Hands a step to the engine.
 pub(super) type SendStep = Arc<dyn Fn(Healer, Step) + Send + Sync>;
@@ -32,6 +34,7 @@ pub(super) struct Healers {
     /// Shows the progress of a large topic's pass.
     meter: Meter,
     answers: ByHealer<Option<Sender<Answer>>>,
+    limits: ByHealer<TopicLimit>,
     closing: StopHandle,
 }
 
@@ -48,6 +51,7 @@ impl Healers {
             send,
             meter,
             answers: Default::default(),
+            limits: Default::default(),
             closing: StopHandle::default(),
         }
     }
@@ -64,9 +68,9 @@ impl Healers {
         };
         let (config, kafka) = (self.config.clone(), self.kafka.clone());
         let meter = if healer == Healer::Large { self.meter.clone() } else { Meter::default() };
+        let mut tally = Tally::new(self.limits[healer as usize].clone());
         let heal = move || {
-            let mut verdicts = Verdicts::new();
-            let run = || pass::run(&config, &kafka, &checkpoint, (&link, &meter), &mut verdicts);
+            let run = || pass::run(&config, &kafka, &checkpoint, (&link, &meter), &mut tally);
             let panicked = |_| Err(Halt::internal("a healer's thread panicked").into());
             let ended = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked);
             meter.begin("", 0);
@@ -74,12 +78,9 @@ impl Healers {
             match ended {
                 Ok(()) => {}
                 Err(Fault::Stopped) => return,
-                Err(fault) => {
-                    let first_left = (0..).find(|place| !verdicts.contains_key(place));
-                    verdicts.extend(first_left.zip(Some(outcome_of(fault).into())));
-                }
+                Err(fault) => tally.fail(fault),
             }
-            link.end(verdicts);
+            link.end(tally.verdicts);
         };
         if let Err(error) = spawn("healer", in_current_span(heal)) {
             let verdict = Outcome::Postponed(error.to_string()).into();
@@ -97,19 +98,5 @@ impl Healers {
 impl Drop for Healers {
     fn drop(&mut self) {
         self.closing.stop();
-    }
-}
-
-/// Whether no wait will end it. Its cause may lie in just one of a pass's topics.
-fn is_lasting(fault: &Fault) -> bool {
-    matches!(fault, Fault::Halt(halt) if halt.code() != HaltCode::NotCaughtUp)
-}
-
-fn outcome_of(fault: Fault) -> Outcome {
-    match &fault {
-        Fault::Halt(halt) if is_lasting(&fault) => {
-            Outcome::Incomparable(format!("{}; to mend that, {}", halt.cause(), halt.remedy()))
-        }
-        other => Outcome::Postponed(other.to_string()),
     }
 }

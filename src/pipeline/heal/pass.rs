@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::is_lasting;
 use super::link::Link;
 use super::mend::mend;
 use super::policy::{self, Facts, Mending};
 use super::selection::{self, SMALL_SECONDS};
+use super::tally::Tally;
 use crate::compare::{
     self, Allowance, Comparison, Digests, KeptBuilder, Meter, Problem, TopicLayout,
 };
 use crate::config::{ConnectorConfig, KafkaConfig, Operation};
-use crate::engine::heal_protocol::{Healer, Outcome, PassTopic, Verdict, Verdicts};
+use crate::engine::heal_protocol::{Healer, Outcome, PassTopic, Verdict};
 use crate::model::{Checkpoint, Fault};
 use crate::runtime::query_runtime;
 use crate::source;
@@ -19,13 +19,13 @@ use crate::source;
 /// Of rows and records together. No catalog tells this ahead, so it is counted as they are read.
 const SMALL_BYTES_MAX: usize = 64 << 20;
 
-/// Adds at least one verdict, unless it fails. A fault concerns the first topic that has none.
+/// Either adds a verdict, or lowers the limit for the next pass, or fails.
 pub(super) fn run(
     config: &ConnectorConfig,
     kafka: &KafkaConfig,
     checkpoint: &Checkpoint,
     (link, meter): (&Link, &Meter),
-    verdicts: &mut Verdicts,
+    tally: &mut Tally,
 ) -> Result<(), Fault> {
     // The policy honours the skipped operations. A comparison would refuse them.
     let mut unskipped = config.clone();
@@ -38,51 +38,38 @@ pub(super) fn run(
     let mut source =
         source::connect_for_reads(&unskipped, checkpoint, runtime.handle(), &link.stop)?;
     let mut pass = link.begin(&mut *source)?;
-    let places = selection::take_shortcuts(config, &mut pass, (&mut *source, link), verdicts)?;
+    let places = selection::take_shortcuts(config, &mut pass, (&mut *source, link), tally)?;
     if places.is_empty() {
         return Ok(());
     }
+    tally.at_work = places.len();
     let tables = places.iter().flat_map(|&place| &pass.topics[place].tables);
     meter.name_tables(tables.map(|table| table.name.to_string()).collect());
     let mut comparison = Comparison::new(&unskipped, kafka, source, &link.stop, meter)?;
-    let (places, mut layouts) =
-        selection::lay_out(&mut comparison, (&pass, &places), link.healer, verdicts)?;
+    let (places, layouts) =
+        selection::lay_out(&mut comparison, (&pass, &places), link.healer, tally)?;
     let Some(&first) = places.first() else { return Ok(()) };
-    let Some(digests) = read(&mut comparison, &mut layouts, link)? else {
-        verdicts.insert(first, selection::leave_to_large(&layouts[0].topic).into());
-        return Ok(());
+    tally.at_work = places.len();
+    if link.healer == Healer::Small {
+        comparison.allowance = Allowance::new(SMALL_BYTES_MAX, Duration::from_secs(SMALL_SECONDS));
+    }
+    let digests = match comparison.read(link, &layouts) {
+        Err(Fault::Stopped) if comparison.allowance.is_exceeded() => {
+            match &layouts[..] {
+                [only] => tally.judge(first, selection::leave_to_large(&only.topic)),
+                _ => tally.limit.set(comparison.allowance.topics_reached() / 2),
+            }
+            return Ok(());
+        }
+        digests => digests?,
     };
     let topics = Vec::from_iter(places.iter().map(|&place| &pass.topics[place]));
     let (found, mendings) = judge(config, &mut comparison, &digests, (&topics, &layouts))?;
     if mendings.iter().any(|it| it.rows > 0) {
         mend(&mut comparison, &digests, (&layouts, &mendings), link)?;
     }
-    verdicts.extend(places.into_iter().zip(found));
+    tally.verdicts.extend(places.into_iter().zip(found));
     Ok(())
-}
-
-/// Cuts `layouts` down to those that could be read together. `None` if the first is not small.
-fn read(
-    comparison: &mut Comparison<'_>,
-    layouts: &mut Vec<TopicLayout>,
-    link: &Link,
-) -> Result<Option<Digests>, Fault> {
-    loop {
-        if link.healer == Healer::Small {
-            comparison.allowance =
-                Allowance::new(SMALL_BYTES_MAX, Duration::from_secs(SMALL_SECONDS));
-        }
-        let (read, allowance) = (comparison.read(link, layouts), &comparison.allowance);
-        let count = match read {
-            Err(Fault::Stopped) if allowance.is_exceeded() && layouts.len() == 1 => {
-                return Ok(None);
-            }
-            Err(Fault::Stopped) if allowance.is_exceeded() => allowance.topics_reached(),
-            Err(fault) if is_lasting(&fault) && layouts.len() > 1 => layouts.len(),
-            read => return read.map(Some),
-        };
-        layouts.truncate((count / 2).max(1));
-    }
 }
 
 /// For each layout, its verdict and what has to be mended for that to hold.

@@ -3,19 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::link::Link;
-use super::{is_lasting, outcome_of, shortcuts};
+use super::shortcuts;
+use super::tally::Tally;
 use crate::compare::{Comparison, TopicLayout};
 use crate::config::ConnectorConfig;
 use crate::engine::Protection;
-use crate::engine::heal_protocol::{Healer, Outcome, Pass, PassTopic, Verdicts};
+use crate::engine::heal_protocol::{Healer, Outcome, Pass, PassTopic};
 use crate::model::{Fault, Suspicion};
 use crate::source::Source;
 
 /// Small topics are compared within so many seconds, on a modest machine.
 pub(super) const SMALL_SECONDS: u64 = 2;
 const ROWS_PER_SECOND: u64 = 50_000;
-/// Each takes some milliseconds however small it is, and none has a verdict until all have.
-const COMPARED_TOPICS_MAX: usize = 256;
 const SHORTCUTS_TIME_MAX: Duration = Duration::from_secs(5);
 
 /// The places of the first topics that have to be compared.
@@ -23,19 +22,16 @@ pub(super) fn take_shortcuts(
     config: &ConnectorConfig,
     Pass { topics, protection }: &mut Pass,
     (source, link): (&mut dyn Source, &Link),
-    verdicts: &mut Verdicts,
+    tally: &mut Tally,
 ) -> Result<Vec<usize>, Fault> {
     let (started, mut left) = (Instant::now(), Vec::new());
     for (place, topic) in topics.iter_mut().enumerate() {
-        match shortcuts::take(config, topic, protection, source, link) {
-            Ok(None) => left.push(place),
-            Ok(Some(outcome)) => drop(verdicts.insert(place, outcome.into())),
-            Err(fault) if is_lasting(&fault) => {
-                drop(verdicts.insert(place, outcome_of(fault).into()))
-            }
-            Err(fault) => return Err(fault),
+        tally.at_work = left.len() + 1;
+        match shortcuts::take(config, topic, protection, source, link)? {
+            Some(outcome) => tally.judge(place, outcome),
+            None => left.push(place),
         }
-        if left.len() == COMPARED_TOPICS_MAX || started.elapsed() >= SHORTCUTS_TIME_MAX {
+        if left.len() == tally.limit.get() || started.elapsed() >= SHORTCUTS_TIME_MAX {
             break;
         }
     }
@@ -47,40 +43,31 @@ pub(super) fn lay_out(
     comparison: &mut Comparison<'_>,
     (pass, places): (&Pass, &[usize]),
     healer: Healer,
-    verdicts: &mut Verdicts,
+    tally: &mut Tally,
 ) -> Result<(Vec<usize>, Vec<TopicLayout>), Fault> {
     let names = Vec::from_iter(places.iter().map(|&place| pass.topics[place].name.as_str()));
-    let record_counts = match comparison.record_counts(&names) {
-        Err(fault) if is_lasting(&fault) && places.len() > 1 => {
-            return lay_out(comparison, (pass, &places[..places.len() / 2]), healer, verdicts);
-        }
-        counts => counts?,
-    };
+    let (config, record_counts) = (comparison.config, comparison.record_counts(&names)?);
     let (mut chosen, mut total) = (Vec::new(), (0, 0));
-    for (&place, records) in places.iter().zip(record_counts) {
+    tally.limit.set(2 * tally.limit.get());
+    for (index, (&place, records)) in places.iter().zip(record_counts).enumerate() {
         let topic = &pass.topics[place];
-        let outcome = match layout_of(comparison, topic, &pass.protection) {
-            Ok((TopicLayout { blocker: Some(reason), lacks_table, .. }, _)) => match lacks_table {
-                true => Outcome::Postponed(reason),
-                false => Outcome::Incomparable(reason),
-            },
-            Ok((_, rows))
-                if healer == Healer::Small && !is_small(comparison.config, (rows, records)) =>
-            {
-                leave_to_large(&topic.name)
+        let (mut layout, rows) = layout_of(comparison, topic, &pass.protection)?;
+        match layout.blocker.take() {
+            Some(reason) if layout.lacks_table => tally.judge(place, Outcome::Postponed(reason)),
+            Some(reason) => tally.judge(place, Outcome::Incomparable(reason)),
+            None if healer == Healer::Small && !is_small(config, (rows, records)) => {
+                tally.judge(place, leave_to_large(&topic.name));
             }
-            Ok((layout, rows)) => {
+            None => {
                 total = (total.0 + rows, total.1 + records);
-                if !chosen.is_empty() && !is_small(comparison.config, total) {
+                if !chosen.is_empty() && !is_small(config, total) {
+                    // Or each later pass would look at all the rest again.
+                    tally.limit.set(2 * index);
                     break;
                 }
                 chosen.push((place, layout));
-                continue;
             }
-            Err(fault) if is_lasting(&fault) => outcome_of(fault),
-            Err(fault) => return Err(fault),
-        };
-        verdicts.insert(place, outcome.into());
+        }
     }
     Ok(chosen.into_iter().unzip())
 }

@@ -44,6 +44,26 @@ fn topics_that_share_a_pass_each_get_their_own_verdict<D: Database>() {
 }
 
 #[test]
+fn a_table_that_a_statement_has_changed_goes_ahead_of_those_that_are_only_in_doubt() {
+    let mut s = filled::<Mysql>(15);
+    let tables = Vec::from_iter((0..20).map(|n| format!("u{n:02}")));
+    for table in &tables {
+        s.sql(&format!("CREATE TABLE {table} LIKE t; INSERT INTO {table} SELECT * FROM t"));
+    }
+    s.set("schema.change.policy", "evolve").start_and_backfill().stop();
+    let session = s.connect();
+    session.sql("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+    session.sql("SET SESSION binlog_format = STATEMENT");
+    ["t", "u19"].iter().for_each(|it| session.sql(&format!("UPDATE {it} SET v = 0 WHERE id = 1")));
+    // So slowly that each table needs a pass of its own.
+    let run = s.set("snapshot.max.rows.per.second", 10).start();
+    let mending = format!("mending 1 rows of topic {}", s.topic("u19"));
+    run.wait_for_log(&mending);
+    let proofs = run.log().split(&mending).next().unwrap().matches("equals its topic").count();
+    assert!(proofs < tables.len() / 2, "{proofs}");
+}
+
+#[test]
 fn many_small_tables_are_compared_in_few_passes_though_one_among_them_is_large() {
     const SMALL: usize = 300;
     let mut s = Scenario::new("CREATE TABLE u100_heavy (id int PRIMARY KEY, body text)");
