@@ -1,11 +1,14 @@
 //! Tells the allocator, which only the binary knows, when memory matters more than speed.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 /// From this many connectors on. Each thread keeps a page for every size that it allocates, and a
 /// page that reuses freed memory is resident as a whole, which doubles what a connector costs.
 const CROWD: usize = 16;
+const COLLECT_INTERVAL: Duration = Duration::from_secs(1);
 
 static ALLOCATOR: OnceLock<Allocator> = OnceLock::new();
 static IS_CROWDED: AtomicBool = AtomicBool::new(false);
@@ -26,11 +29,17 @@ pub(crate) fn tune_for(connectors: usize) {
     ALLOCATOR.get().inspect(|allocator| (allocator.set_thrifty)(connectors >= CROWD));
 }
 
-/// For a thread whose buffers others free, and that may now rest. It would keep them until it next
+/// For a thread whose buffers others free, and that is to rest. It would keep them until it next
 /// allocates as much.
-#[inline]
-pub(crate) fn collect_if_crowded() {
-    if IS_CROWDED.load(Ordering::Relaxed) {
-        ALLOCATOR.get().inspect(|allocator| (allocator.collect)());
+pub(crate) fn collect() {
+    ALLOCATOR.get().inspect(|allocator| (allocator.collect)());
+}
+
+/// The same for one that may go on, and then has to get that memory from the system again.
+pub(crate) fn collect_if_due() {
+    thread_local!(static COLLECTED_AT: Cell<Instant> = Instant::now().into());
+    if IS_CROWDED.load(Ordering::Relaxed) || COLLECTED_AT.get().elapsed() >= COLLECT_INTERVAL {
+        collect();
+        COLLECTED_AT.set(Instant::now());
     }
 }

@@ -34,6 +34,8 @@ const TICK: Duration = Duration::from_millis(200);
 /// The same with nothing to do, as a worker has many such pipelines.
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const BATCH_BYTES: usize = 6 << 20;
+/// The room that is kept for a batch while there is nothing to do.
+const IDLE_BATCH_BYTES: usize = 256 << 10;
 
 pub(super) enum Ending {
     Stopped,
@@ -260,6 +262,10 @@ fn feed(
         if now >= tick_at {
             let idle_frontier = engine.idle_frontier();
             monitor.tick(idle_frontier);
+            if idle_frontier.is_some() {
+                output.shrink_to(IDLE_BATCH_BYTES);
+            }
+            allocator::collect_if_due();
             tick_at = now + if idle_frontier.is_some() { IDLE_TICK } else { TICK };
         }
         wake_at =
@@ -279,7 +285,7 @@ fn fit(
     engine.resize(scale.of(BATCH_BYTES), scale.of(chunks_bytes));
     if !scale.is_full() {
         output.shrink_to(scale.of(BATCH_BYTES));
-        allocator::collect_if_crowded();
+        allocator::collect_if_due();
     }
 }
 

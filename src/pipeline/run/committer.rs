@@ -15,6 +15,9 @@ use crate::pipeline::oversize::refusals::Refusals;
 use crate::runtime::allocator;
 use crate::source::Acknowledger;
 
+/// A pause this long is taken for the end of a burst.
+const REST_MIN: Duration = Duration::from_millis(200);
+
 pub(super) struct Committer<'a> {
     pub writer: &'a mut BatchWriter,
     pub intake: Intake,
@@ -59,7 +62,10 @@ impl Committer<'_> {
                     self.refusals.learn(oversize, &large_records);
                 }
             })?;
-            allocator::collect_if_crowded();
+            allocator::collect_if_due();
+            if self.intake.peek(REST_MIN).is_none() {
+                allocator::collect();
+            }
         }
         Ok(())
     }

@@ -88,7 +88,7 @@ impl EventBatcher {
         &self,
         mut keep_alive: impl FnMut() -> Result<(), Fault>,
     ) -> Result<bool, Fault> {
-        allocator::collect_if_crowded();
+        allocator::collect_if_due();
         let mut has_waited = false;
         loop {
             self.closing.sleep(Duration::ZERO)?;
