@@ -27,6 +27,8 @@ fn converted_and_skipped_rows_are_verified_and_healed() {
     assert_eq!((records.len(), &records[2].key_bytes), (3, &records[1].key_bytes));
     s.command("verify", &[]).expect_exit(0);
 
+    // The pass that follows the ALTER would mend these before `verify` saw them.
+    run.wait_for_log("equals its topic");
     s.sql("SET sql_log_bin = 0; DELETE FROM t WHERE id = 2; UPDATE t SET flag = 0; SET sql_log_bin = 1");
     s.command("verify", &[]).expect_exit(1);
     s.command("verify", &["--repair"]).expect_exit(0);
