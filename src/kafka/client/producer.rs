@@ -14,7 +14,7 @@ use super::endpoint::{BATCH_BYTES_DEFAULT, Client, Endpoint, QueueBytes};
 use super::faults::{is_not_ready, is_unknown_topic};
 use super::first_batches::FirstBatches;
 use super::wait::{SLICE, Wait};
-use crate::kafka::ffi::{Code, ConfigResource, Error, Sent, Shortfall, Topic};
+use crate::kafka::ffi::{Code, ConfigResource, Error, Run, Sent, Shortfall, Topic};
 use crate::model::{Fault, Halt, HaltCode, Header, Stamp};
 use crate::runtime::Scale;
 
@@ -132,7 +132,6 @@ impl Producer {
     }
 
     /// Adds a record to the transaction, which it begins if none is open.
-    #[inline]
     pub fn produce(
         &mut self,
         topic: &Topic,
@@ -141,6 +140,23 @@ impl Producer {
         headers: &[Header],
         stamp: Stamp,
     ) -> Result<(), Fault> {
+        let mut run = Run::new(topic);
+        self.produce_in(&mut run, key, value, headers, stamp)?;
+        self.queue(&mut run)
+    }
+
+    /// The same for one of a run of records, which [`Self::queue`] must end. Without that, the
+    /// transaction has records that are never shown to be stored, and cannot commit.
+    #[inline]
+    pub fn produce_in<'a>(
+        &mut self,
+        run: &mut Run<'a>,
+        key: Option<&'a [u8]>,
+        value: Option<&'a [u8]>,
+        headers: &[Header],
+        stamp: Stamp,
+    ) -> Result<(), Fault> {
+        let topic = run.topic;
         if !matches!(self.phase, Phase::Open) {
             self.begin()?;
         }
@@ -160,16 +176,22 @@ impl Producer {
         let room_bytes = size_bytes + RECORD_OVERHEAD_BYTES + headers.len() * HEADER_OVERHEAD_BYTES;
         let queue_bytes = self.queue_scale.of(self.queue_bytes.max_for(self.sent.partitions()));
         if self.queued_bytes + size_bytes > queue_bytes {
+            self.queue(run)?;
             self.make_room(queue_bytes.saturating_sub(size_bytes))?;
         }
         if !self.first_batches.admit(place, room_bytes) {
+            self.queue(run)?;
             self.flush()?;
         }
         self.queued_bytes += room_bytes;
         self.header_bytes += room_bytes - payload_bytes - RECORD_OVERHEAD_BYTES;
         let number = self.sent.number(place, payload_bytes);
-        let queued = topic.produce((partition, number), key, value, headers, stamp);
-        queued.map_err(|error| self.refused(topic, size_bytes, &error))
+        let added = run.add((partition, number), key, value, headers, stamp);
+        added.map_err(|error| self.refused(topic, size_bytes, &error))
+    }
+
+    pub fn queue(&mut self, run: &mut Run<'_>) -> Result<(), Fault> {
+        run.queue().map_err(|error| self.failed_to_queue(run.topic, &error))
     }
 
     /// Adds a stored value. Those may be compressed already, and a start that writes them cannot
@@ -357,21 +379,23 @@ impl Producer {
 
     #[cold]
     fn refused(&mut self, topic: &Topic, size_bytes: usize, error: &Error) -> Fault {
+        if error.code != Code::MessageSizeTooLarge {
+            return self.failed_to_queue(topic, error);
+        }
         let topic = topic.name();
-        let fault = if error.code == Code::MessageSizeTooLarge {
-            Fault::Halt(Halt::new(
-                HaltCode::RecordTooLarge,
-                format!(
-                    "a record of {size_bytes} bytes for topic {topic} is over max.request.size"
-                ),
-                "raise producer.override.max.request.size and the topic's max.message.bytes, \
-                 then start again",
-            ))
-        } else {
-            // Lets the report of an earlier failure, which is the cause, come in.
-            self.client.native.flush(ABORT_TIMEOUT);
-            self.explain(&format!("store records in topic {topic}"), error)
-        };
+        self.fail(Fault::Halt(Halt::new(
+            HaltCode::RecordTooLarge,
+            format!("a record of {size_bytes} bytes for topic {topic} is over max.request.size"),
+            "raise producer.override.max.request.size and the topic's max.message.bytes, \
+             then start again",
+        )))
+    }
+
+    #[cold]
+    fn failed_to_queue(&mut self, topic: &Topic, error: &Error) -> Fault {
+        // Lets the report of an earlier failure, which is the cause, come in.
+        self.client.native.flush(ABORT_TIMEOUT);
+        let fault = self.explain(&format!("store records in topic {}", topic.name()), error);
         self.fail(fault)
     }
 

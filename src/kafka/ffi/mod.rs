@@ -11,6 +11,7 @@ mod deliveries;
 mod group;
 mod login;
 mod producer;
+mod run;
 mod sockets;
 
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -29,6 +30,7 @@ pub(super) use deliveries::{Rejection, Sent, Shortfall, TopicPartition};
 pub(super) use group::Subscription;
 pub(super) use producer::Topic;
 pub(super) use rdkafka::types::RDKafkaErrorCode as Code;
+pub(super) use run::Run;
 pub(super) use sockets::Sockets;
 
 /// An error as librdkafka or a broker gave it. Neither ever quotes a record.

@@ -71,7 +71,7 @@ impl Topic {
 
     /// Queues a copy of one record. Its delivery report carries `number`.
     #[inline]
-    pub fn produce(
+    pub(super) fn produce(
         &self,
         (partition, number): (i32, usize),
         key: Option<&[u8]>,

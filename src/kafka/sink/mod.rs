@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 
 use super::client::Producer;
+use super::ffi::Run;
 use super::state::{Owner, StateKey, StateWriter, StoredState};
 use crate::model::{
     AcceptedTable, Amendment, Audit, Checkpoint, ColumnHistory, DeliveredKeys, Fault, Halt,
@@ -251,7 +252,7 @@ impl Sink {
             let topic = self.data_topics.get(name);
             let topic =
                 topic.ok_or_else(|| Halt::internal(format!("topic {name} did not open")))?;
-            let mut new_schema = None;
+            let (mut run, mut new_schema) = (Run::new(&topic.topic), None);
             while new_schema.is_none()
                 && let Some(record) = rest.next_if(|record| Arc::ptr_eq(record.topic, name))
             {
@@ -259,7 +260,7 @@ impl Sink {
                 stamp.partition =
                     stamp.partition.or(partition_key.map(|key| topic.topic.partition_of(key)));
                 new_schema = topic.new_schema_of(key);
-                let queued = self.producer.produce(&topic.topic, key, value, headers, stamp);
+                let queued = self.producer.produce_in(&mut run, key, value, headers, stamp);
                 queued.inspect_err(|fault| {
                     if matches!(fault, Fault::Halt(halt) if halt.code() == HaltCode::RecordTooLarge)
                     {
@@ -267,6 +268,7 @@ impl Sink {
                     }
                 })?;
             }
+            self.producer.queue(&mut run)?;
             new_schema.into_iter().for_each(|id| self.data_topics.add_key_schema(name, id));
         }
         Ok(())

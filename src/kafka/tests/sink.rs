@@ -59,6 +59,44 @@ fn null_and_empty_parts_and_headers_arrive_as_they_were_sent() {
 }
 
 #[test]
+fn records_of_any_size_with_or_without_headers_and_timestamps_keep_their_partitions_order() {
+    let fixture = Fixture::with(&[("topic.creation.default.partitions", "3")]);
+    let (topic, mut random) = (fixture.topic("t").into(), fastrand::Rng::with_seed(1));
+    let header = [Header { name: "h".into(), value: None }];
+    let (mut records, mut expected) = (Records::default(), Vec::new());
+    for n in 0..3000 {
+        // The first thousand are all of the kind that is queued many at a time.
+        let kind = if n < 1000 { 9 } else { random.u8(..10) };
+        let value = noise(if kind == 0 { random.usize(880..30_000) } else { random.usize(..50) });
+        let (key, partition) = (n.to_string().into_bytes(), random.i32(0..3));
+        let millis = std::num::NonZeroI64::new(if kind == 1 { 1_700_000_000_000 } else { 0 });
+        records.push(Record {
+            topic: &topic,
+            key: Some(&key),
+            value: Some(&value),
+            headers: if kind == 2 { &header } else { &[] },
+            stamp: Stamp {
+                timestamp_millis: millis,
+                partition: Some(partition),
+                ..Stamp::default()
+            },
+            partition_key: None,
+        });
+        expected.push((partition, key, value, kind == 1, kind == 2));
+    }
+    deliver(&mut fixture.sink(), &records).unwrap();
+
+    let mut found = Vec::from_iter(fixture.committed(&topic).into_iter().map(|it| {
+        let (key, value) = (it.key().unwrap().to_vec(), it.payload().unwrap().to_vec());
+        let is_stamped = it.timestamp().to_millis() == Some(1_700_000_000_000);
+        (it.partition(), key, value, is_stamped, it.headers().is_some())
+    }));
+    found.sort_by_key(|it| it.0);
+    expected.sort_by_key(|it| it.0);
+    assert!(found == expected);
+}
+
+#[test]
 fn accumulated_records_keep_their_order_and_share_their_transactions_fate() {
     let fixture = Fixture::new();
     let topics = Vec::from_iter((0..70).map(|n| fixture.topic(&format!("t{n}"))));
