@@ -11,8 +11,8 @@ const FLUSH_PATIENCE: Duration = Duration::from_micros(300);
 const LIGHT_BYTES_MAX: usize = 64 << 10;
 const HEAVY_BYTES_MIN: usize = 1 << 20;
 
-/// A transaction spends about six round trips on itself, which is then a seventh of its time.
-const ROUND_TRIPS_PER_GROUP: u32 = 40;
+/// A transaction spends about six round trips on itself, which is then a seventeenth of its time.
+const ROUND_TRIPS_PER_GROUP: u32 = 100;
 const ROUND_TRIPS_TIME_MAX: Duration = Duration::from_secs(1);
 /// The broker checks each partition, and writes it a marker, one after the other.
 const TIME_PER_PARTITION: Duration = Duration::from_millis(1);
@@ -147,15 +147,15 @@ mod tests {
     #[test]
     fn heavy_batches_are_joined_until_a_smaller_one_comes() {
         let nexts = [Light, Medium, Heavy, Exclusive];
-        assert_eq!(nexts.map(|next| joined(Heavy, next, NEARBY, 0)), [1, 1, 4, 0]);
+        assert_eq!(nexts.map(|next| joined(Heavy, next, NEARBY, 0)), [1, 1, 10, 0]);
         assert_eq!(nexts.map(|next| joined(Medium, next, NEARBY, 0)), [0; 4]);
     }
 
     #[test]
     fn the_dearer_a_transaction_the_more_are_joined() {
         let distant = |millis| Pace { round_trip: MILLI * millis, ..NEARBY };
-        assert_eq!([5, 300].map(|millis| joined(Heavy, Heavy, distant(millis), 0)), [20, 100]);
-        assert_eq!([1000, 9000].map(|count| joined(Heavy, Heavy, NEARBY, count)), [104, 204]);
+        assert_eq!([5, 300].map(|millis| joined(Heavy, Heavy, distant(millis), 0)), [50, 100]);
+        assert_eq!([1000, 9000].map(|count| joined(Heavy, Heavy, NEARBY, count)), [110, 210]);
     }
 
     #[test]
