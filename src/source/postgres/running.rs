@@ -88,8 +88,7 @@ impl Postgres {
                     children: children.clone(),
                     watermarks: watermarks.clone(),
                 };
-                let rereader =
-                    Arc::new(Rereader { target, rules, watermarks, client: None }.into());
+                let rereader = Arc::new(Rereader::new(target, rules, watermarks).into());
                 let stream = Stream {
                     toast: (config.unchanged_values == UnchangedValues::Reread)
                         .then(|| (ToastResolver::new(batcher.scale().clone()), rereader)),

@@ -16,6 +16,8 @@ use crate::net::dial::dial;
 
 const DEAD_AFTER: Duration = Duration::from_secs(30);
 const SERVER_WRITE_BYTES: usize = 8 << 10;
+/// After a read of this much, the server is likely to have more by the time that it is parsed.
+const WORTHWHILE_BYTES: usize = 64 << 10;
 const BATCH_BYTES: usize = 256 << 10;
 const BATCH_PAUSE: Duration = Duration::from_millis(1);
 
@@ -49,7 +51,7 @@ impl AsyncRead for QuerySocket {
             batch.clear();
             *taken = 0;
             let count = ready!(pin!(tcp.read_buf(batch)).poll(context))?;
-            if (SERVER_WRITE_BYTES..BATCH_BYTES).contains(&count) {
+            if (SERVER_WRITE_BYTES..WORTHWHILE_BYTES).contains(&count) {
                 self.pause = Some(Box::pin(tokio::time::sleep(BATCH_PAUSE)));
             }
         }
@@ -66,6 +68,10 @@ impl AsyncWrite for QuerySocket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        // The long answer has ended, and the pause after its last read would delay the next.
+        if self.pause.take().is_some() {
+            context.waker().wake_by_ref();
+        }
         Pin::new(&mut self.tcp).poll_write(context, bytes)
     }
 

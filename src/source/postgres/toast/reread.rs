@@ -1,9 +1,11 @@
 //! Reads TOASTed values from the table, but only from the row version that the change wrote.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use futures_util::future::{OptionFuture, join};
 
 use crate::model::{Column, Fault, Key, Row, Table, Transaction, Value};
 use crate::source::driver::idle::CONNECTION_IDLE_MAX;
@@ -13,8 +15,13 @@ use crate::source::postgres::catalog::{
 };
 use crate::source::postgres::conn::{Client, Copy, QueryResult, Target, Watermarks};
 
-/// The size that a run of completed rows, and a query's answer, is aimed at.
+/// The size that a run of completed rows, and a connection's answer, is aimed at.
 pub(crate) const RUN_BYTES: usize = 2 << 20;
+/// So many rows are a backlog, and two connections read half each: one spends half of its time
+/// on round trips, and on waiting for us.
+const SHARED_KEYS_MIN: usize = 256;
+pub(crate) const CONNECTIONS: usize = 2;
+const ALONE_FOR: Duration = Duration::from_secs(60);
 /// A commit reaches us before queries see it: for a moment, or while a synchronous standby lags.
 const VISIBILITY_PAUSES_MILLIS: &[u64] = &[1, 2, 5, 10, 25, 50, 100];
 
@@ -26,18 +33,46 @@ pub(crate) struct Wanted {
 }
 
 pub(crate) struct Rereader {
-    pub target: Arc<Target>,
-    pub rules: TreeRules,
-    pub watermarks: Arc<Watermarks>,
-    pub client: Option<(Instant, Client)>,
+    target: Arc<Target>,
+    rules: TreeRules,
+    watermarks: Arc<Watermarks>,
+    /// Each with the time of its last use.
+    clients: [Option<(Instant, Client)>; CONNECTIONS],
+    /// Until then, the second connection is not asked.
+    alone_until: Instant,
 }
 
 impl Rereader {
+    pub fn new(target: Arc<Target>, rules: TreeRules, watermarks: Arc<Watermarks>) -> Self {
+        Self { target, rules, watermarks, clients: Default::default(), alone_until: Instant::now() }
+    }
+
     /// Answers for the first of `wanted`, which are all of one table, and for at least one.
     pub async fn read(&mut self, wanted: &[Wanted]) -> Result<Vec<Option<Row>>, Fault> {
+        let is_shared = wanted.len() >= SHARED_KEYS_MIN && Instant::now() >= self.alone_until;
+        let (front, back) = wanted.split_at(wanted.len() / if is_shared { CONNECTIONS } else { 1 });
+        let [mut first, mut second] = take(&mut self.clients);
+        let helped = OptionFuture::from(is_shared.then(|| self.read_on(&mut second, back)));
+        let (rows, more) = join(self.read_on(&mut first, front), helped).await;
+        self.clients = [first, second];
+        let mut rows = rows?;
+        match more {
+            Some(Ok(more)) if rows.len() == front.len() => rows.extend(more),
+            // It was refused, or its rows do not follow the first's. They are asked for again.
+            Some(_) => self.alone_until = Instant::now() + ALONE_FOR,
+            None => {}
+        }
+        Ok(rows)
+    }
+
+    async fn read_on(
+        &self,
+        kept: &mut Option<(Instant, Client)>,
+        wanted: &[Wanted],
+    ) -> Result<Vec<Option<Row>>, Fault> {
         let mut count = wanted.len();
         loop {
-            let mut client = match self.client.take() {
+            let mut client = match kept.take() {
                 Some((_, client)) => client,
                 None => Client::connect(&self.target).await?,
             };
@@ -53,13 +88,15 @@ impl Rereader {
                 Err(error) => return Err(error.into()),
             };
             client.execute("ROLLBACK").await?;
-            self.client = Some((Instant::now(), client));
+            *kept = Some((Instant::now(), client));
             return Ok(rows);
         }
     }
 
     pub fn close_idle(&mut self) {
-        self.client.take_if(|(since, _)| since.elapsed() >= CONNECTION_IDLE_MAX);
+        for client in &mut self.clients {
+            client.take_if(|(since, _)| since.elapsed() >= CONNECTION_IDLE_MAX);
+        }
     }
 
     async fn query(

@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::cache::ToastCache;
-use super::reread::{RUN_BYTES, Wanted};
+use super::reread::{CONNECTIONS, RUN_BYTES, Wanted};
 use crate::model::{Change, ChangedRows, Fault, Row, StreamEvent, TableName, Transaction, Value};
 use crate::runtime::Scale;
 
 /// How much of a transaction is held, so that its later changes to a row are known.
 const HELD_BYTES_MAX: usize = 1 << 20;
-const KEYS_PER_QUERY_MAX: usize = 1024;
+const KEYS_PER_READ_MAX: usize = 1024 * CONNECTIONS;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Reads rows of one table, one request at a time.
@@ -171,10 +171,11 @@ impl ToastResolver {
 
     /// Asks for the first row that the changes from `from` on need, and for the next of its table.
     fn ask_table(&self, batch: &mut Batch, from: usize, reread: &mut dyn Reread) {
-        let keys_max = (RUN_BYTES / self.row_bytes.max(1)).clamp(1, KEYS_PER_QUERY_MAX);
+        let keys_max =
+            (CONNECTIONS * RUN_BYTES / self.row_bytes.max(1)).clamp(1, KEYS_PER_READ_MAX);
         let mut request = Request { sources: Vec::new(), resume_at: None };
         let (mut wanted, mut asked) = (Vec::<Wanted>::new(), HashSet::new());
-        for index in (from..batch.done + batch.events.len()).take(4 * KEYS_PER_QUERY_MAX) {
+        for index in (from..batch.done + batch.events.len()).take(4 * KEYS_PER_READ_MAX) {
             let Some(&ValueSource::Table(source, transaction)) = batch.sources.get(&index) else {
                 continue;
             };

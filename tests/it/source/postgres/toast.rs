@@ -148,3 +148,41 @@ fn a_backlog_that_takes_many_reads_of_two_tables_gives_each_row_its_own_value() 
         s.assert_topic_equals_table(table);
     }
 }
+
+/// Rows 1 to 700, whose bodies differ in size and are all stored apart.
+const BODIES: &str = "ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+    INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70 + g % 30) FROM generate_series(1, 700) g";
+
+#[test]
+fn a_bulk_update_of_partitions_is_completed_though_each_read_answers_for_few_rows() {
+    let s = Scenario::new(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, body text) PARTITION BY HASH (id);
+         CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+         CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1); {BODIES}"
+    ));
+    s.start_and_backfill().stop();
+    s.sql("UPDATE t SET n = 1");
+    let run = s.start();
+    s.catch_up(&run);
+
+    assert_eq!(ops(&s.records("t")), "r".repeat(700) + &"u".repeat(700));
+    s.assert_topic_equals_table("t");
+}
+
+#[test]
+fn a_bulk_update_is_completed_when_no_further_connection_is_allowed() {
+    let s =
+        Scenario::new(&format!("CREATE TABLE t (id int PRIMARY KEY, n int, body text); {BODIES}"));
+    let run = s.start_and_backfill();
+    s.sql("UPDATE t SET n = 1 WHERE id = 1");
+    s.catch_up(&run);
+    let limit =
+        |count| s.sql(&format!("RESET ROLE; ALTER ROLE {} CONNECTION LIMIT {count}", s.name));
+    limit(0);
+    s.sql("UPDATE t SET n = 2");
+    run.wait_until("the updates", || s.records("t").len() > 1400);
+    limit(-1);
+
+    assert_eq!(ops(&s.records("t")), "r".repeat(700) + &"u".repeat(701));
+    s.assert_topic_equals_table("t");
+}
