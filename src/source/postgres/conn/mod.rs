@@ -10,6 +10,7 @@ mod session;
 mod socket;
 pub(crate) mod sql;
 mod target;
+mod tcp;
 pub(crate) mod tls;
 mod watermarks;
 pub(crate) mod wire;

@@ -10,6 +10,7 @@ use openssl::ssl::SslStream;
 use postgres_protocol::message::frontend;
 
 use super::target::{CONNECT_TIMEOUT, Target};
+use super::tcp::Tcp;
 use super::tls::{Encryption, Failure};
 use crate::model::Fault;
 use crate::net::dial::dial_blocking;
@@ -17,7 +18,7 @@ use crate::net::dial::dial_blocking;
 pub(crate) const READ_BYTES: usize = 512 << 10;
 
 pub(crate) enum Socket {
-    Plain(TcpStream),
+    Plain(Tcp),
     Tls(SslStream<BufferedTcp>),
 }
 
@@ -26,19 +27,19 @@ impl Socket {
         let tcp = dial_blocking(&target.host.name, target.host.port, CONNECT_TIMEOUT);
         let mut tcp = tcp.map_err(|error| target.unreachable(error))?;
         if encryption == Encryption::Off {
-            return Ok(Self::Plain(tcp));
+            return Ok(Self::Plain(Tcp::new(tcp)));
         }
         match ask_for_tls(&mut tcp).map_err(|error| target.unreachable(error))? {
             b'S' => Self::encrypt(target, tcp),
-            b'N' if encryption == Encryption::IfOffered => Ok(Self::Plain(tcp)),
+            b'N' if encryption == Encryption::IfOffered => Ok(Self::Plain(Tcp::new(tcp))),
             b'N' => Err(target.offers_no_tls().into()),
             _ => Err(target.unreachable("it did not answer the request for TLS").into()),
         }
     }
 
     fn encrypt(target: &Target, tcp: TcpStream) -> Result<Self, Failure> {
-        let buffered =
-            BufferedTcp { tcp: BufReader::with_capacity(READ_BYTES, tcp), may_wait: true };
+        let tcp = BufReader::with_capacity(READ_BYTES, Tcp::new(tcp));
+        let buffered = BufferedTcp { tcp, may_wait: true };
         let session = target.tls_session().map_err(Fault::Halt)?.into_ssl(&target.host.name);
         let stream = session.and_then(|session| SslStream::new(session, buffered));
         let mut stream = stream.map_err(|error| target.unreachable(error))?;
@@ -51,7 +52,7 @@ impl Socket {
         }
     }
 
-    pub fn tcp(&self) -> &TcpStream {
+    pub fn tcp(&self) -> &Tcp {
         match self {
             Self::Plain(tcp) => tcp,
             Self::Tls(stream) => stream.get_ref().tcp.get_ref(),
@@ -91,7 +92,7 @@ impl Socket {
 
     pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
-            Self::Plain(tcp) => tcp.write_all(bytes),
+            Self::Plain(tcp) => tcp.stream.write_all(bytes),
             Self::Tls(stream) => stream.write_all(bytes),
         }
     }
@@ -99,7 +100,7 @@ impl Socket {
 
 /// Feeds OpenSSL from one large read, where it would make two system calls for each record.
 pub(crate) struct BufferedTcp {
-    tcp: BufReader<TcpStream>,
+    tcp: BufReader<Tcp>,
     may_wait: bool,
 }
 
@@ -117,7 +118,7 @@ impl Read for BufferedTcp {
 
 impl Write for BufferedTcp {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.tcp.get_mut().write_all(bytes).map(|()| bytes.len())
+        self.tcp.get_mut().stream.write_all(bytes).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

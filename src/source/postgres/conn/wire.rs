@@ -89,13 +89,13 @@ impl Wire {
 
     /// How long a read of the stream waits.
     pub fn set_poll(&mut self, poll: Duration) -> Result<(), Fault> {
-        let set = self.socket.tcp().set_read_timeout(Some(poll));
+        let set = self.socket.tcp().stream.set_read_timeout(Some(poll));
         set.map_err(|error| self.target.unreachable(error))
     }
 
-    /// How much the kernel holds for us while we do not read. It grows with the traffic.
+    /// How much the server can write while we do not read.
     pub fn buffer_bytes(&self) -> usize {
-        socket2::SockRef::from(self.socket.tcp()).recv_buffer_size().unwrap_or_default()
+        self.socket.tcp().buffer_bytes()
     }
 
     pub fn send_copy_data(&mut self, data: &[u8]) -> Result<(), Fault> {

@@ -11,11 +11,12 @@ use std::time::Duration;
 const BACKLOG_AGE: Duration = Duration::from_millis(20);
 /// A pause adds no more than this share to the delay that a transaction already has.
 const AGE_SHARE: u32 = 20;
-/// Under half of this, BBR widens its window until each write is a packet again.
-const PAUSE_MAX: Duration = Duration::from_millis(40);
+/// Under 20 ms, BBR widens its window until each write is a packet again. At 40 ms a fast server
+/// fills its send buffer, and waits for a quarter of the time.
+const PAUSE_MAX: Duration = Duration::from_millis(25);
 /// About the most that a server sends. With a pause no longer than the socket's buffer takes to
 /// fill at this rate, a small buffer never limits the stream.
-const FRAMES_PER_MILLI: usize = 250;
+const FRAMES_PER_MILLI: usize = 450;
 /// More than this would not fit the stream's queue, which would then be idle and full by turns.
 const BATCH_BYTES_MAX: usize = 3 << 20;
 
@@ -76,18 +77,18 @@ mod tests {
     #[test]
     fn a_live_stream_is_read_at_once_and_a_backlog_in_gulps() {
         let pauses = [-5, 0, 20, 21, 100, 60_000].map(|age| pause_millis(age, 250, 6 << 20));
-        assert_eq!(pauses, [None, None, None, Some(1), Some(5), Some(40)]);
+        assert_eq!(pauses, [None, None, None, Some(1), Some(5), Some(25)]);
     }
 
     #[test]
     fn a_small_buffer_is_not_left_to_fill() {
         let pauses = [0, 512 << 10].map(|bytes| pause_millis(60_000, 250, bytes));
-        assert_eq!(pauses, [Some(1), Some(8)]);
+        assert_eq!(pauses, [Some(1), Some(4)]);
     }
 
     #[test]
     fn large_rows_get_shorter_pauses_however_large_the_buffer() {
         let pauses = [1000, 100_000].map(|bytes| pause_millis(60_000, bytes, 32 << 20));
-        assert_eq!(pauses, [Some(12), Some(1)]);
+        assert_eq!(pauses, [Some(6), Some(1)]);
     }
 }
