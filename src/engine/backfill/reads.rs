@@ -18,6 +18,9 @@ const HELD_UP_AFTER: Duration = Duration::from_secs(30);
 const DENIED_DELAY: Duration = Duration::from_secs(3);
 /// Tables that are locked, or that only have keys to reread, do not count against the readers.
 const WINDOWS_PER_READER_MAX: usize = 8;
+/// Ranges differ in size, and in how much of them is cached. With one each, a reader would be left
+/// to finish alone.
+const RANGES_PER_READER: usize = 2;
 const KEYS_PER_READ: usize = 256;
 
 impl Backfill {
@@ -75,7 +78,11 @@ impl Backfill {
         let rows_max = window.rows_max.min(self.throttle.rows_max());
         let (scope, rows_max) = match &mut lane.work {
             Work::Plan => {
-                let (job, ranges_max) = (job?, settings.readers);
+                let job = job?;
+                let ranges_max = match settings.readers {
+                    1 => 1,
+                    readers => readers * RANGES_PER_READER,
+                };
                 let await_writers = job.await_writers && Guard::AwaitWriters.holds();
                 // A first load has its discovery's estimate.
                 let estimates_rows =

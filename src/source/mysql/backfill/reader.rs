@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::descriptions::Descriptions;
 use super::filter;
 use super::ranges::GuessedIndex;
 use super::select::{BAD_VALUE_CODES, Select};
@@ -39,6 +40,7 @@ pub(crate) struct Readers {
     pool: Arc<Pool>,
     config: BackfillConfig,
     area: SpillArea,
+    descriptions: Descriptions,
     /// The waits that have been logged.
     logged_waits: Mutex<HashSet<(TableName, &'static str)>>,
 }
@@ -53,7 +55,8 @@ struct Page {
 
 impl Readers {
     pub fn new(pool: Arc<Pool>, config: BackfillConfig, area: SpillArea) -> Self {
-        Self { pool, config, area, logged_waits: Mutex::default() }
+        let (descriptions, logged_waits) = Default::default();
+        Self { pool, config, area, descriptions, logged_waits }
     }
 
     pub async fn read(&self, request: &ReadRequest) -> Result<ReadOutcome, Fault> {
@@ -164,7 +167,7 @@ impl Readers {
         let filter = selection::filter_of(&self.config, request);
         let low = watermarks::low(client).await?;
         watermarks::begin(client, name).await?;
-        let Some(select) = Select::new(client, name, filter).await? else {
+        let Some(select) = self.descriptions.select(client, name, filter).await? else {
             return Ok(ReadOutcome::Busy);
         };
         selection::check_filterable(&self.config, request, select.table())?;

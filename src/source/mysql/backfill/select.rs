@@ -65,13 +65,19 @@ impl Select {
             name: sql::identifier(&column.name),
             is_descending: index.get(place).is_some_and(|&(is_descending, _)| is_descending),
         });
-        Ok(Some(Self {
+        let select = Self {
             has_snapshots: engine.flatten().is_some_and(|engine| engine == "InnoDB"),
             has_prefix: index.iter().any(|&(_, is_prefix)| is_prefix),
             parts: parts.collect(),
-            filter: filter.map(|filter| format!("({filter})")),
+            filter: None,
             description,
-        }))
+        };
+        Ok(Some(select.filtered(filter)))
+    }
+
+    /// The same statements, with this filter in place of any other.
+    pub fn filtered(self, filter: Option<&str>) -> Self {
+        Self { filter: filter.map(|filter| format!("({filter})")), ..self }
     }
 
     pub fn table(&self) -> &Arc<Table> {

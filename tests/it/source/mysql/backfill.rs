@@ -223,6 +223,23 @@ fn tables_that_appear_later_or_are_added_to_the_configuration_arrive_whole() {
 }
 
 #[test]
+fn a_chunk_is_read_by_the_definition_that_its_table_has_then() {
+    let mut s = Scenario::mysql(
+        "CREATE TABLE t (id int PRIMARY KEY AUTO_INCREMENT, v varchar(9) CHARSET latin1);
+         INSERT INTO t (v) VALUES ('é'), ('marker'), ('ü'), ('ß')",
+    )
+    .without_healing();
+    s.set("incremental.snapshot.chunk.size", 1).set("schema.change.policy", "evolve");
+    let (run, database) = start_with_chunk_held(&mut s, "marker");
+    // Its bytes would still be taken for Latin-1.
+    s.sql("ALTER TABLE t MODIFY v varchar(9) CHARSET utf8mb4; INSERT INTO t (v) VALUES ('ñ')");
+    database.resume();
+    run.wait_for_log("backfill complete");
+    s.catch_up(&run);
+    s.assert_topic_equals_table("t");
+}
+
+#[test]
 fn a_table_that_is_dropped_during_its_backfill_is_given_up() {
     let mut s = Scenario::mysql(FOUR_ROWS).without_healing();
     s.set("table.discovery.interval.ms", 200).set("incremental.snapshot.chunk.size", 1);
