@@ -1,7 +1,7 @@
 //! Keeps a table's [`Select`] from one chunk to the next, for as long as its definition stays.
 //!
-//! To describe a table takes four queries of `information_schema`, which cost the server a sixth as
-//! much as a chunk's rows. `SHOW CREATE TABLE` tells all that they do, for a twentieth of that.
+//! To describe a table takes four queries of `information_schema`, which cost the server a
+//! seventh as much as a chunk's rows. One `SHOW CREATE TABLE` shows whether their answers changed.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;

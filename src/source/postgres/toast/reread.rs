@@ -49,9 +49,12 @@ impl Rereader {
 
     /// Answers for the first of `wanted`, which are all of one table, and for at least one.
     pub async fn read(&mut self, wanted: &[Wanted]) -> Result<Vec<Option<Row>>, Fault> {
-        let is_shared = wanted.len() >= SHARED_KEYS_MIN && Instant::now() >= self.alone_until;
-        let (front, back) = wanted.split_at(wanted.len() / if is_shared { CONNECTIONS } else { 1 });
         let [mut first, mut second] = take(&mut self.clients);
+        // Were both to connect at once, the second could take the last connection that is allowed.
+        let is_shared = first.is_some()
+            && wanted.len() >= SHARED_KEYS_MIN
+            && Instant::now() >= self.alone_until;
+        let (front, back) = wanted.split_at(wanted.len() / if is_shared { CONNECTIONS } else { 1 });
         let helped = OptionFuture::from(is_shared.then(|| self.read_on(&mut second, back)));
         let (rows, more) = join(self.read_on(&mut first, front), helped).await;
         self.clients = [first, second];

@@ -160,9 +160,8 @@ fn a_bulk_update_of_partitions_is_completed_though_each_read_answers_for_few_row
          CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
          CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1); {BODIES}"
     ));
-    s.start_and_backfill().stop();
+    let run = s.start_and_backfill();
     s.sql("UPDATE t SET n = 1");
-    let run = s.start();
     s.catch_up(&run);
 
     assert_eq!(ops(&s.records("t")), "r".repeat(700) + &"u".repeat(700));
